@@ -1,0 +1,153 @@
+//! Claude Code's hook payloads.
+
+use serde_json::Value;
+
+use crate::agents::Decoder;
+use crate::agents::json::{self, Lenient};
+use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside, skill_activated};
+use crate::agents::tools::{api_error_type, mentions, number_after, split_mcp_name};
+use crate::record::{Field, Outcome, Record, Source, ToolType, event};
+
+const DENIALS: &[&str] = &[
+    "has been denied",
+    "needs approval",
+    "requires approval",
+    "haven't granted",
+    "doesn't want to proceed",
+    "denied by",
+    "hook error:",
+    "blocked by",
+];
+
+pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
+    let Observation { record, facts, transcript, .. } = observation;
+    describe_tool(decoder, payload, record);
+    let response = &payload["tool_response"];
+    match payload.text("hook_event_name").unwrap_or_default() {
+        event::POST_TOOL if record.has(Field::ToolType) => {
+            record.close_with(if response.is_true("interrupted") { Outcome::Interrupted } else { Outcome::Ok });
+            record.set(Field::OutputBytes, json::text_size(response));
+            // Such a call's duration is its launch's, not its work's.
+            let launched =
+                response.text("status") == Some("async_launched") || response.text("backgroundTaskId").is_some();
+            record.set_some(Field::Background, launched.then_some(true));
+            if let (Some(agent_id), Some(call)) = (response.text("agentId"), payload.text("tool_use_id")) {
+                facts.push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: call.to_owned() });
+            }
+        }
+        event::POST_TOOL_FAILURE if record.has(Field::ToolType) => match payload.is_true("is_interrupt") {
+            true => record.close_with(Outcome::Interrupted),
+            false => fail(decoder, record, json::first_text(&payload["error"])),
+        },
+        "PostToolBatch" => {
+            facts.extend(payload.items("tool_calls").iter().filter_map(|call| batch_ending(decoder, call, record)))
+        }
+        "PermissionDenied" => {
+            let mut denied = beside(record, event::POST_TOOL_FAILURE, Source::Derived);
+            denied.fill_from(record, &[Field::ToolUseId]);
+            describe_tool(decoder, payload, &mut denied);
+            denied.close_with(Outcome::Denied);
+            facts.push(Fact::CallEnded(Ending { record: denied, certainty: Certainty::Stated, post_follows: false }));
+        }
+        "UserPromptExpansion" if payload.text("expansion_type") == Some("slash_command") => {
+            if let Some(skill) = payload.text("command_name") {
+                let once_per = record.text(Field::TurnId).unwrap_or(record.str(Field::EventId));
+                facts.push(Fact::Derived(skill_activated(record, skill, "user", once_per)));
+                record.set(Field::Skill, skill);
+            }
+        }
+        event::STOP_FAILURE => {
+            let text = payload.text("error_details").or(payload.text("last_assistant_message")).unwrap_or_default();
+            record.set(Field::ErrorType, api_error_type(None, payload.text("error").unwrap_or(text)));
+            decoder.privacy.set_line(record, Field::Error, text);
+        }
+        _ => {}
+    }
+    if record.closes_call() {
+        record.set_some(Field::DurationMs, payload.int("duration_ms").filter(|millis| *millis >= 0));
+    }
+    // Inside a subagent `transcript_path` is still the main thread's.
+    if let (Some(agent_id), None) = (payload.text("agent_id"), payload.text("agent_transcript_path")) {
+        let plain = agent_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        *transcript = transcript
+            .take()
+            .filter(|_| plain)
+            .map(|main| main.with_extension("").join(format!("subagents/agent-{agent_id}.jsonl")));
+    }
+    // Compaction reports subagents that have no type, no start and no transcript.
+    transcript.take_if(|_| record.event_type() == event::SUBAGENT_STOP && !record.has(Field::SubagentType));
+}
+
+fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
+    let Some(name) = call.text("tool_name") else { return };
+    let input = &call["tool_input"];
+    let configured = call["mcp_server"].text("name");
+    let family = match (name, split_mcp_name(name, configured)) {
+        (_, Some((server, tool))) => {
+            record.set(Field::McpServer, configured.unwrap_or(server));
+            record.set(Field::McpTool, tool);
+            ToolType::Mcp
+        }
+        ("ReadMcpResourceTool" | "ReadMcpResourceDirTool" | "ListMcpResourcesTool", _)
+            if input.text("server").is_some() =>
+        {
+            record.set_some(Field::McpServer, input.text("server"));
+            ToolType::Mcp
+        }
+        ("Bash" | "PowerShell", _) => ToolType::Bash,
+        ("Skill", _) => {
+            record.set_some(
+                Field::Skill,
+                input.text("skill").or(input.text("command")).map(|skill| skill.trim_start_matches('/')),
+            );
+            ToolType::Skill
+        }
+        ("Agent" | "Task", _) => {
+            record.set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
+            ToolType::Agent
+        }
+        ("TaskUpdate", _) if input.text("status") == Some("completed") => {
+            record.set(Field::Trigger, "task_completed");
+            ToolType::Builtin
+        }
+        _ => ToolType::Builtin,
+    };
+    decoder.describe_call(record, name, family, input);
+}
+
+pub fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
+    let exit_code = text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
+    decoder.fail_call(record, text, exit_code);
+}
+
+/// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
+pub fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
+    if text.starts_with("Exit code ") {
+        fail(decoder, record, text);
+    } else if mentions(text, DENIALS) {
+        record.close_with(Outcome::Denied);
+        decoder.privacy.set_line(record, Field::Error, text);
+    } else if mentions(text, &["[request interrupted", "<tool_use_error>cancelled"]) {
+        record.close_with(Outcome::Interrupted);
+    } else if text.starts_with("<tool_use_error>") {
+        fail(decoder, record, text);
+    } else {
+        return false;
+    }
+    true
+}
+
+/// A batch is the only hook that reports denials and validation errors. For any other call the Post hook wins.
+fn batch_ending(decoder: &Decoder, call: &Value, batch: &Record) -> Option<Fact> {
+    let mut record = beside(batch, event::POST_TOOL, Source::Derived);
+    record.fill_from(batch, &[Field::Model, Field::PermissionMode]);
+    record.set(Field::ToolUseId, call.text("tool_use_id")?);
+    describe_tool(decoder, call, &mut record);
+    decoder.privacy.add_detail(&mut record, "input", &call["tool_input"]);
+    let worded = close_by_wording(decoder, &mut record, json::first_text(&call["tool_response"]));
+    if !worded {
+        record.close_with(Outcome::Unknown);
+    }
+    let certainty = if worded { Certainty::Worded } else { Certainty::Inferred };
+    Some(Fact::CallEnded(Ending { record, certainty, post_follows: false }))
+}

@@ -1,0 +1,81 @@
+//! Claude Code's native log events.
+
+use serde_json::Value;
+
+use super::request_event_id;
+use crate::agents::Decoder;
+use crate::agents::json::Lenient;
+use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside};
+use crate::agents::tools::api_error_type;
+use crate::config::Usage;
+use crate::record::{Field, Outcome, Record, Source, event};
+
+pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
+    let name = log.text("event.name").unwrap_or_default();
+    let fact = match (name, log.text("tool_use_id")) {
+        ("api_request" | "api_error", _) => {
+            Fact::Request(Sighting { record: request(decoder, log, place, name == "api_error"), complete: true })
+        }
+        ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
+            Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
+        }
+        ("tool_decision" | "tool_result", Some(call)) => {
+            let mut record = beside(place, event::POST_TOOL, Source::Native);
+            record.set(Field::ToolUseId, call);
+            record.set_some(Field::DurationMs, log.int("duration_ms"));
+            let mut certainty = Certainty::Stated;
+            match name {
+                "tool_decision" => record.close_with(Outcome::Denied),
+                _ if log.is_true("success") => record.close_with(Outcome::Ok),
+                _ => {
+                    // An interrupt is also a result without success, and other sources say more about errors.
+                    certainty = Certainty::Inferred;
+                    decoder.fail_call(&mut record, log.text("error").unwrap_or_default(), None);
+                }
+            }
+            Fact::CallEnded(Ending { record, certainty, post_follows: name == "tool_result" })
+        }
+        _ => return Vec::new(),
+    };
+    vec![fact]
+}
+
+fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Record {
+    let mut record = beside(place, event::MODEL_REQUEST, Source::Native);
+    for (field, key) in [
+        (Field::TurnId, "prompt.id"),
+        (Field::AgentId, "agent_id"),
+        (Field::RequestId, "request_id"),
+        (Field::Model, "model"),
+    ] {
+        record.set_some(field, log.text(key));
+    }
+    for (field, key) in [
+        (Field::DurationMs, "duration_ms"),
+        (Field::TtftMs, "ttft_ms"),
+        (Field::Attempts, "attempt"),
+        (Field::StatusCode, "status_code"),
+    ] {
+        record.set_some(field, log.int(key));
+    }
+    record.set_some(Field::EventId, log.text("request_id").map(request_event_id));
+    record
+        .set_some(Field::Trigger, log.text("query_source").filter(|source| *source == "compact").map(|_| "compaction"));
+    record.set(Field::Outcome, if failed { Outcome::Error } else { Outcome::Ok });
+    if failed {
+        let text = log.text("error").unwrap_or_default();
+        record.set(Field::ErrorType, api_error_type(log.int("status_code"), text));
+        decoder.privacy.set_line(&mut record, Field::Error, text);
+        return record;
+    }
+    let [input, output, cache_read, cache_write, cache_write_1h] =
+        ["input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "cache_creation_1h_tokens"]
+            .map(|key| log.int(key).unwrap_or(0));
+    decoder.set_usage(&mut record, Usage { input, output, cache_read, cache_write, cache_write_1h });
+    let cost = log["cost_usd"].as_f64().or_else(|| log.text("cost_usd")?.parse().ok());
+    if let Some(cost) = cost.filter(|cost| *cost > 0.0 && *cost < 1e6) {
+        record.set(Field::CostUsd, (cost * 1e9).round() / 1e9);
+        record.set(Field::CostSource, "agent");
+    }
+    record
+}

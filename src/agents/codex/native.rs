@@ -1,0 +1,80 @@
+//! Codex's native log events.
+
+use serde_json::Value;
+
+use super::{close_by_wording, usage};
+use crate::agents::Decoder;
+use crate::agents::json::Lenient;
+use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside, skill_activated};
+use crate::record::{Field, Outcome, Record, Source, event};
+
+const USAGE_KEYS: [&str; 4] =
+    ["input_token_count", "output_token_count", "cached_token_count", "cache_write_token_count"];
+
+pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
+    let fact = match log.text("event.name").unwrap_or_default() {
+        // `response.completed` comes twice, once with the counts, and with no id of the request.
+        "codex.sse_event" | "codex.websocket_event" if log.int(USAGE_KEYS[0]).is_some() => {
+            let mut record = beside(place, event::MODEL_REQUEST, Source::Native);
+            record.set_some(Field::Model, log.text("model"));
+            record.set_some(Field::TtftMs, log.int("ttft_ms"));
+            record.set(Field::Outcome, Outcome::Ok);
+            decoder.set_usage(&mut record, usage(log, USAGE_KEYS));
+            Some(Fact::Request(Sighting { record, complete: true }))
+        }
+        "codex.api_request" => log
+            .int("attempt")
+            .filter(|retries| *retries > 0)
+            .map(|retries| Fact::Retried { at: place.time, attempts: retries + 1 }),
+        "codex.skill_invocation" => log.text("skill.name").zip(log.text("turn.id")).map(|(skill, turn)| {
+            let trigger = if log.text("skill.invocation_type") == Some("explicit") { "user" } else { "model" };
+            let mut record = skill_activated(place, skill, trigger, turn);
+            record.set(Field::TurnId, turn);
+            Fact::Derived(record)
+        }),
+        "codex.tool_decision" => log.text("call_id").map(|call| match log.text("decision") {
+            Some("denied" | "abort") => {
+                ending(place, call, Certainty::Stated, false, |record| record.close_with(Outcome::Denied))
+            }
+            _ => Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time },
+        }),
+        "codex.tool_result" => tool_result(decoder, log, place),
+        _ => None,
+    };
+    fact.into_iter().collect()
+}
+
+fn ending(
+    place: &Record,
+    call: &str,
+    certainty: Certainty,
+    post_follows: bool,
+    close: impl FnOnce(&mut Record),
+) -> Fact {
+    let mut record = beside(place, event::POST_TOOL, Source::Native);
+    record.set(Field::ToolUseId, call);
+    close(&mut record);
+    Fact::CallEnded(Ending { record, certainty, post_follows })
+}
+
+fn tool_result(decoder: &Decoder, log: &Value, place: &Record) -> Option<Fact> {
+    let (name, output, success) =
+        (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
+    // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not ended.
+    let running = name == "exec_command" && output.split("\nOutput:").next()?.contains("Process running");
+    if running || matches!(name, "exec" | "write_stdin" | "tool_search") {
+        return None;
+    }
+    Some(ending(place, log.text("call_id")?, Certainty::Worded, success, |record| {
+        record.set_some(Field::DurationMs, log.int("duration_ms"));
+        record.set_some(Field::McpServer, log.text("mcp_server"));
+        match (name, success) {
+            // `success` is true for a command that exits 3.
+            ("exec_command", true) if close_by_wording(decoder, record, output) => {}
+            ("exec_command", true) => record.close_with(Outcome::Unknown),
+            (_, true) => record.close_with(Outcome::Ok),
+            (_, false) if close_by_wording(decoder, record, output) => {}
+            (_, false) => decoder.fail_call(record, output, None),
+        }
+    }))
+}

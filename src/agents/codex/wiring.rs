@@ -1,0 +1,204 @@
+//! Codex's settings files.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
+
+use super::trust;
+use crate::agents::settings::{
+    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel, read_json,
+};
+use crate::config::environment::section;
+use crate::config::file;
+
+pub const WIRING: Wiring = Wiring {
+    folder_variable: "CODEX_HOME",
+    folder_name: ".codex",
+    events: &[
+        "SessionStart",
+        "UserPromptSubmit",
+        "PreModelRequest",
+        "PostModelRequest",
+        "PreToolUse",
+        "PermissionRequest",
+        "PostToolUse",
+        "PreCompact",
+        "PostCompact",
+        "SubagentStart",
+        "SubagentStop",
+        "Stop",
+        "Interrupt",
+        "SessionEnd",
+    ],
+    // The most that SessionEnd and Interrupt accept.
+    hook_timeout_seconds: 3,
+    hooks_file,
+    wire,
+    unwire,
+    inspect,
+};
+
+const EXPORTERS: [(&str, &str); 3] =
+    [("exporter", "logs"), ("trace_exporter", "traces"), ("metrics_exporter", "metrics")];
+const CHAIN: &str = "--chain";
+
+fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
+    if scope == Scope::User { places.user.join("hooks.json") } else { places.project.join(".codex/hooks.json") }
+}
+
+fn config_file(places: &Places) -> PathBuf {
+    places.user.join("config.toml")
+}
+
+fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
+    let (mut pointed, mut chained, mut has_own_hooks) = (true, false, false);
+    plan.edit_toml(&config_file(places), |config, added| {
+        chained = put_notify(config, &[vec![wish.program.clone()], wish.arguments(&["notify"])].concat())?;
+        pointed = point_native(config, added, wish.native.as_ref())?;
+        has_own_hooks = config
+            .get("hooks")
+            .and_then(Item::as_table_like)
+            .is_some_and(|hooks| hooks.iter().any(|(key, _)| key != "state"));
+        if wish.mcp {
+            let server = section(table(config.as_item_mut(), "mcp_servers")?, "hooktel");
+            anyhow::ensure!(server.is_table_like(), "mcp_servers.hooktel is not a table");
+            server["command"] = value(&wish.program);
+            server["args"] = value(wish.arguments(&["mcp"]).iter().collect::<Array>());
+        }
+        Ok(())
+    })?;
+    if inspect(places).hooks.iter().all(|hook| hook.untrusted || !hook.command.contains(&wish.program)) {
+        plan.note("Codex runs new hooks only once you have reviewed them: start `codex` and trust them at \"Hooks need review\", or with /hooks.");
+    }
+    if chained {
+        plan.note("Codex takes one notify program, so hooktel now starts yours after itself.");
+    }
+    if !pointed {
+        plan.note("Codex already has native telemetry settings ([otel]), which were left alone. Tokens will come from its hooks.");
+    }
+    if has_own_hooks {
+        plan.note(
+            "Codex's config.toml has hooks too. Both sets run, but Codex warns; move yours to hooks.json to quiet it.",
+        );
+    }
+    Ok(())
+}
+
+fn table<'a>(parent: &'a mut Item, key: &str) -> Result<&'a mut Item> {
+    Some(section(parent, key)).filter(|item| item.is_table_like()).with_context(|| format!("{key} is not a table"))
+}
+
+/// How many leading words of `notify` are ours.
+fn our_words(notify: &Array) -> usize {
+    let word = |at| notify.get(at).and_then(|word| word.as_str());
+    match word(0).is_some_and(is_hooktel) {
+        true => (0..notify.len()).find(|at| word(*at) == Some(CHAIN)).map_or(notify.len(), |at| at + 1),
+        false => 0,
+    }
+}
+
+/// Makes `ours` the start of `notify`, ahead of the user's own program. Says whether there is one.
+fn put_notify(config: &mut DocumentMut, ours: &[String]) -> Result<bool> {
+    let notify = config["notify"].or_insert(value(Array::new())).as_array_mut().context("notify is not a list")?;
+    let old = our_words(notify);
+    let chained = notify.len() > old;
+    let wanted: Vec<&str> =
+        ours.iter().map(String::as_str).chain((chained && !ours.is_empty()).then_some(CHAIN)).collect();
+    if !notify.iter().take(old).map(|word| word.as_str()).eq(wanted.iter().copied().map(Some)) {
+        (0..old).for_each(|_| drop(notify.remove(0)));
+        let indent = notify.get(0).and_then(|first| first.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
+        // On one line, only the first word has no space before it.
+        if let Some(first) = notify.get_mut(0).filter(|_| indent.trim_matches(' ').is_empty()) {
+            first.decor_mut().set_prefix(if wanted.is_empty() { "" } else { " " });
+        }
+        for (at, word) in wanted.iter().enumerate() {
+            notify.insert_formatted(at, toml_edit::Value::from(*word).decorated(if at == 0 { "" } else { " " }, ""));
+        }
+    }
+    Ok(chained)
+}
+
+/// Sets our exporters to point at `target`, or removes them. Says no if the user has exporters of their own.
+fn point_native(config: &mut DocumentMut, added: &mut Added, target: Option<&NativeTarget>) -> Result<bool> {
+    let current = |key: &str| config.get("otel")?.get(key).map(|exporter| exporter.to_string().trim().to_owned());
+    let is_ours = |key: &str| current(key).map(|text| text.contains("Bearer hkti_") || added.get(key) == Some(&text));
+    let owners = EXPORTERS.map(|(key, _)| is_ours(key));
+    if target.is_some() && owners.contains(&Some(false)) {
+        return Ok(false);
+    }
+    added.clear();
+    for ((key, signal), owner) in EXPORTERS.into_iter().zip(owners) {
+        if let Some(target) = target {
+            let mut http = InlineTable::from_iter([
+                ("endpoint", format!("{}/v1/{signal}", target.url).as_str()),
+                ("protocol", "binary"),
+            ]);
+            if let Some(token) = &target.token {
+                http.insert("headers", InlineTable::from_iter([("Authorization", format!("Bearer {token}"))]).into());
+            }
+            let exporter = value(InlineTable::from_iter([("otlp-http", http)]));
+            added.insert(key.to_owned(), exporter.to_string().trim().to_owned());
+            table(config.as_item_mut(), "otel")?[key] = exporter;
+        } else if owner == Some(true) {
+            remove_key(config, "otel", key);
+        }
+    }
+    Ok(true)
+}
+
+/// Removes `parent.key`, and `parent` too if that empties it.
+fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
+    let Some(table) = config.get_mut(parent).and_then(Item::as_table_like_mut) else { return };
+    if table.remove(key).is_some() && table.is_empty() {
+        config.remove(parent);
+    }
+}
+
+fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
+    plan.undo_toml(&config_file(places), |config, added| {
+        if config.get("notify").and_then(Item::as_array).is_some_and(|notify| our_words(notify) > 0)
+            && !put_notify(config, &[])?
+        {
+            config.remove("notify");
+        }
+        let server = config.get("mcp_servers").and_then(|servers| servers.get("hooktel")?.get("command")?.as_str());
+        if server.is_some_and(is_hooktel) {
+            remove_key(config, "mcp_servers", "hooktel");
+        }
+        point_native(config, added, None).map(drop)
+    })
+}
+
+fn inspect(places: &Places) -> Inspection {
+    let mut inspection = Inspection::default();
+    let mut readable = |read: Result<Value>| {
+        read.unwrap_or_else(|error| {
+            inspection.obstacles.push((
+                format!("{error:#}"),
+                "mend the file; Codex cannot use settings that it cannot parse".to_owned(),
+            ));
+            Value::Null
+        })
+    };
+    let path = config_file(places);
+    let config = readable(file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path)));
+    let mut found = hooks::find(&config, &path, false);
+    let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
+    found.extend(hooks::find(&readable(read_json(&own)), &own, false));
+    if project != own {
+        found.extend(hooks::find(&readable(read_json(&project)), &project, true));
+    }
+    for mut hook in found {
+        let state = trust::state(&config, &hook);
+        hook.untrusted = !trust::covers(state, &hook);
+        inspection.hooks.extend((state["enabled"] != false).then_some(hook));
+    }
+    if config["features"]["hooks"] == false {
+        inspection
+            .obstacles
+            .push((format!("{} sets features.hooks = false", path.display()), "remove that setting".to_owned()));
+    }
+    inspection
+}

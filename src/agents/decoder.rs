@@ -1,0 +1,275 @@
+//! From a payload's bytes to an observation: the part that is the same for every agent.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use super::json::{self, Lenient};
+use super::observation::{Fact, Observation, id_in_session};
+use super::privacy::{Privacy, clean_id};
+use super::project::{self, Projects};
+use super::{AGENTS, Agent};
+use crate::config::{Config, Prices, Usage, Vocabulary};
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Record, Source, event};
+use crate::spool::Header;
+
+/// Payload keys that become a field as they are. The first that is present wins.
+const COPIED: &[(Field, &[&str])] = &[
+    (Field::SessionId, &["session_id"]),
+    (Field::TurnId, &["prompt_id", "turn_id"]),
+    (Field::ToolUseId, &["tool_use_id"]),
+    (Field::ParentToolUseId, &["parent_tool_use_id"]),
+    (Field::RequestId, &["request_id"]),
+    (Field::AgentId, &["agent_id"]),
+    (Field::TaskId, &["task_id"]),
+    (Field::Model, &["model", "to_model"]),
+    (Field::PermissionMode, &["permission_mode"]),
+    (Field::McpServer, &["mcp_server_name"]),
+];
+/// Keys that say, in one word, why an event fired.
+const TRIGGERS: &[&str] =
+    &["trigger", "reason", "notification_type", "expansion_type", "load_reason", "kind", "action", "source"];
+const SUMMARIES: &[&str] = &["prompt", "last_assistant_message", "message", "task_subject", "file_path", "new_cwd"];
+const DETAILS: &[(&str, &str)] = &[
+    ("prompt", "prompt"),
+    ("tool_input", "input"),
+    ("tool_response", "output"),
+    ("error", "error"),
+    ("last_assistant_message", "reply"),
+    ("compact_summary", "reply"),
+];
+/// Types that hooktel itself makes. A payload that claims one would forge evidence.
+const RESERVED: &[&str] = &[event::MODEL_REQUEST, event::TURN_SUMMARY, event::FINDING, event::VERDICT, event::MARK];
+
+/// How a payload came.
+pub struct Arrival<'a> {
+    pub id: EventId,
+    pub header: &'a Header,
+    /// It came over HTTP, so the paths in it are not ours to open.
+    pub remote: bool,
+}
+
+pub struct Decoder {
+    pub privacy: Privacy,
+    pub(super) vocabulary: Vocabulary,
+    pub(super) fingerprint_key: [u8; 32],
+    pub(super) projects: Projects,
+    prices: Prices,
+}
+
+impl Decoder {
+    pub fn new(config: &Config, fingerprint_key: &str) -> Self {
+        Decoder {
+            privacy: Privacy::new(config),
+            vocabulary: config.shell.clone(),
+            fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
+            projects: Projects::default(),
+            prices: Prices::with_overrides(&config.prices),
+        }
+    }
+
+    /// Always gives a record. `tail` is the end of a payload of which `bytes` is only the start.
+    pub fn decode(&self, bytes: &[u8], tail: Option<&[u8]>, arrival: &Arrival) -> Observation {
+        let attempt = || {
+            let mut parsed = json::parse::<Value>(bytes, tail.is_some())?;
+            if let Some(tail) = tail {
+                recover_ids(&mut parsed.value, tail);
+            }
+            let mut observation = self.decode_value(&parsed.value, arrival)?;
+            observation.record.set_some(Field::Cut, parsed.cut.then_some(true));
+            if parsed.cut {
+                observation.record.retain(|field| !matches!(field, Field::InputBytes | Field::OutputBytes));
+            }
+            Ok(observation)
+        };
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt))
+            .unwrap_or_else(|_| Err("the decoder failed on it".to_owned()))
+            .unwrap_or_else(|cause: String| {
+                let mut record = self.unparsed(arrival, &cause);
+                record.set(Field::InputBytes, bytes.len());
+                self.privacy.set_line(
+                    &mut record,
+                    Field::Summary,
+                    &String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]),
+                );
+                record.into()
+            })
+    }
+
+    pub fn unparsed(&self, arrival: &Arrival, cause: &str) -> Record {
+        let mut record = begin(event::UNPARSED, arrival);
+        record.set(Field::Message, cause);
+        self.privacy.set_line(&mut record, Field::Error, cause);
+        self.privacy.clean_names(&mut record);
+        record
+    }
+
+    pub fn decode_value(&self, payload: &Value, arrival: &Arrival) -> Result<Observation, String> {
+        if !payload.is_object() {
+            return Err("the payload is JSON, but not an object".to_owned());
+        }
+        let agent = agent_of(arrival.header).ok_or("--agent must be claude-code or codex")?;
+        let mut observation =
+            match (agent.read_notify.filter(|_| arrival.header.notify), payload.text("hook_event_name")) {
+                (Some(read_notify), _) => {
+                    let kind = payload.text("type").ok_or("the notify payload has no type")?;
+                    let mut observation = begin(kind, arrival).into();
+                    read_notify(self, payload, &mut observation);
+                    observation
+                }
+                (None, Some(event::CANARY)) => return Ok(canary(payload, arrival).into()),
+                (None, Some(name)) => self.hook(agent, payload, begin(name, arrival)),
+                (None, None) => return Err("the payload has no hook_event_name".to_owned()),
+            };
+        let record = &mut observation.record;
+        if RESERVED.contains(&record.event_type()) {
+            return Err(format!("{} is a type that only hooktel makes", record.event_type()));
+        }
+        if let Some(cwd) = payload.text("workspace_cwd").or(payload.text("cwd")).filter(|_| !record.has(Field::Project))
+        {
+            record.set(
+                Field::Project,
+                if arrival.remote { project::folder_name(cwd).to_owned() } else { self.projects.of(cwd) },
+            );
+        }
+        self.privacy.clean_names(record);
+        if record.closes_call() && record.has(Field::ToolUseId) {
+            record.set(Field::EventId, id_in_session(record, "call", record.str(Field::ToolUseId)));
+        }
+        if let (Some(turn_id), Some(trace)) =
+            (record.text(Field::TurnId), arrival.header.traceparent.as_deref().and_then(trace_of))
+            && !record.has(Field::AgentId)
+        {
+            observation.facts.push(Fact::TurnTraced { turn_id: turn_id.to_owned(), trace });
+        }
+        self.clean_facts(&mut observation.facts);
+        observation.transcript.take_if(|_| arrival.remote);
+        Ok(observation)
+    }
+
+    fn hook(&self, agent: &Agent, payload: &Value, mut record: Record) -> Observation {
+        let first = |keys: &[&str]| keys.iter().find_map(|key| payload.text(key));
+        for (field, keys) in COPIED {
+            record.set_some(*field, first(keys));
+        }
+        let is_word =
+            |text: &&str| text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        record.set_some(Field::Trigger, first(TRIGGERS).filter(is_word));
+        // A session started with `--agent` has a type on its main thread too; only `agent_id` means a subagent.
+        if matches!(record.event_type(), event::SUBAGENT_START | event::SUBAGENT_STOP) {
+            record.set_some(Field::SubagentType, payload.text("agent_type"));
+        } else if record.has(Field::AgentId) {
+            record.set_some(Field::InSubagentType, payload.text("agent_type"));
+        }
+        if record.event_type() == event::PROMPT {
+            let prompt = payload.text("prompt").unwrap_or_default();
+            let sender = match record.has(Field::AgentId) {
+                true => "parent_agent",
+                false if prompt.starts_with("<task-notification>") => "task_notification",
+                false => "user",
+            };
+            record.set(Field::Trigger, sender);
+            record.set(Field::InputBytes, prompt.len());
+        }
+        self.privacy.set_line(&mut record, Field::Summary, first(SUMMARIES).unwrap_or_default());
+        for (key, title) in DETAILS {
+            self.privacy.add_detail(&mut record, title, &payload[key]);
+        }
+        let transcript =
+            first(&["agent_transcript_path", "transcript_path"]).filter(|path| path.len() < 4096).map(Into::into);
+        let mut observation = Observation { transcript, ..record.into() };
+        (agent.read_hook)(self, payload, &mut observation);
+        observation
+    }
+
+    /// What a hook would have sent at `time`, for a payload rebuilt from a transcript.
+    pub(super) fn replay(&self, agent: &Agent, payload: &Value, place: &Record) -> Fact {
+        let mut record =
+            super::observation::beside(place, payload.text("hook_event_name").unwrap_or_default(), Source::Transcript);
+        let key = payload.text("tool_use_id").unwrap_or(place.str(Field::TurnId));
+        record.set(Field::EventId, id_in_session(place, record.event_type(), key));
+        record.fill_from(place, &[Field::Model]);
+        Fact::Replayed(Box::new(self.hook(agent, payload, record)))
+    }
+
+    /// What a native log record says. `place` has its time, its agent and its thread.
+    pub fn native(&self, agent: &Agent, attributes: &Value, place: &Record) -> Vec<Fact> {
+        let mut facts = (agent.read_native)(self, attributes, place);
+        self.clean_facts(&mut facts);
+        facts
+    }
+
+    pub(super) fn clean_facts(&self, facts: &mut [Fact]) {
+        for fact in facts {
+            match fact {
+                Fact::Version(version) => *version = self.privacy.redactor.line(version, 32),
+                Fact::Spawned { agent_id, tool_use_id } => [agent_id, tool_use_id].into_iter().for_each(clean_id),
+                Fact::TurnTraced { turn_id, trace } => [turn_id, trace].into_iter().for_each(clean_id),
+                _ => fact.record_mut().into_iter().for_each(|record| self.privacy.clean_names(record)),
+            }
+        }
+    }
+
+    /// Sets a request's tokens, and its cost if the price table has its model.
+    pub(super) fn set_usage(&self, record: &mut Record, usage: Usage) {
+        for (field, tokens) in
+            Field::TOKENS.into_iter().zip([usage.input, usage.output, usage.cache_read, usage.cache_write])
+        {
+            record.set(field, tokens.max(0));
+        }
+        if let Some(cost) = self.prices.cost(record.str(Field::Model), usage) {
+            record.set(Field::CostUsd, cost);
+            record.set(Field::CostSource, "price_table");
+        }
+    }
+}
+
+fn agent_of(header: &Header) -> Option<&'static Agent> {
+    match header.agent.as_str() {
+        _ if header.notify => AGENTS.iter().copied().find(|agent| agent.read_notify.is_some()),
+        "" => AGENTS.first().copied(),
+        name => super::named(name),
+    }
+}
+
+fn begin(event_type: &str, arrival: &Arrival) -> Record {
+    let source = match arrival {
+        Arrival { header: Header { notify: true, .. }, .. } => Source::Notify,
+        Arrival { remote: true, .. } => Source::Http,
+        _ => Source::Hook,
+    };
+    let mut record = Record::new(event_type, source, arrival.id.head() as Nanos);
+    record.set(Field::EventId, arrival.id);
+    record.set_some(Field::AgentTool, agent_of(arrival.header).map(|agent| agent.tool));
+    record.set_some(Field::Project, arrival.header.source_app.as_deref());
+    record
+}
+
+/// A canary brings its own id, so that its sender can look for it, and nothing else.
+fn canary(payload: &Value, arrival: &Arrival) -> Record {
+    let mut record = begin(event::CANARY, arrival);
+    record.set_some(Field::EventId, payload.text("event_id").and_then(EventId::parse));
+    record.remove(Field::Project);
+    record
+}
+
+/// `TRACEID-SPANID` from a W3C `traceparent`.
+fn trace_of(traceparent: &str) -> Option<String> {
+    let ids = traceparent.get(3..52)?;
+    ids.split('-').map(|id| hex::decode(id).map_or(0, |id| id.len())).eq([16, 8]).then(|| ids.to_owned())
+}
+
+/// Finds the keys that agents write after a tool's input and output.
+fn recover_ids(payload: &mut Value, tail: &[u8]) {
+    static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"[^\\]"(tool_use_id|tool_name|hook_event_name|session_id|prompt_id|turn_id|duration_ms)"\s*:\s*"?([A-Za-z0-9_:.-]+)"#).expect("a fixed pattern")
+    });
+    let Some(payload) = payload.as_object_mut() else { return };
+    let members: Vec<_> = MEMBER.captures_iter(tail).collect();
+    for member in members.iter().rev() {
+        let [key, value] = member.extract().1.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        payload.entry(key).or_insert(value.into());
+    }
+}

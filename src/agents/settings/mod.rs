@@ -1,0 +1,130 @@
+//! Wires hooktel into the agents' settings files, takes it out again, and reads what is there.
+
+pub mod hooks;
+mod plan;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+pub use plan::{Added, Change, Ledger, Plan, read_json};
+
+use super::Agent;
+use crate::platform;
+
+pub struct Wiring {
+    /// The variable that moves the agent's settings folder, and the folder's usual name.
+    pub folder_variable: &'static str,
+    pub folder_name: &'static str,
+    /// The events that are safe to observe.
+    pub events: &'static [&'static str],
+    pub(super) hook_timeout_seconds: u32,
+    pub hooks_file: fn(&Places, Scope) -> PathBuf,
+    /// Everything but the hooks, which all agents take in one format.
+    pub(super) wire: fn(&Places, &Wish, &mut Plan) -> Result<()>,
+    pub(super) unwire: fn(&Places, &mut Plan) -> Result<()>,
+    pub inspect: fn(&Places) -> Inspection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Scope {
+    /// Every project of this user
+    User,
+    /// This project, in a file that is checked in
+    Project,
+    /// This project, in a file that is not
+    Local,
+}
+
+impl Scope {
+    pub const ALL: [Scope; 3] = [Scope::User, Scope::Project, Scope::Local];
+}
+
+/// Where one agent's settings are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Places {
+    pub user: PathBuf,
+    /// The user's folder was moved by the agent's variable.
+    pub moved: bool,
+    pub project: PathBuf,
+}
+
+impl Places {
+    pub fn of(agent: &Agent) -> Result<Places> {
+        let chosen = std::env::var_os(agent.wiring.folder_variable).filter(|folder| !folder.is_empty());
+        let usual = || Some(platform::user_home()?.join(agent.wiring.folder_name));
+        let user = chosen
+            .clone()
+            .map(PathBuf::from)
+            .or_else(usual)
+            .context("cannot tell where your home folder is; set HOME")?;
+        Ok(Places { user: std::path::absolute(user)?, moved: chosen.is_some(), project: project_root()? })
+    }
+}
+
+/// The repository around the working directory, else the directory itself.
+pub fn project_root() -> Result<PathBuf> {
+    let here = std::env::current_dir()?;
+    Ok(here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned())
+}
+
+/// What `init` was asked for.
+pub struct Wish {
+    pub program: String,
+    /// `--home DIR`, if one was given.
+    pub home_arguments: Vec<String>,
+    pub scope: Scope,
+    pub native: Option<NativeTarget>,
+    pub mcp: bool,
+}
+
+pub struct NativeTarget {
+    pub url: String,
+    pub token: Option<String>,
+}
+
+impl Wish {
+    pub fn arguments(&self, command: &[&str]) -> Vec<String> {
+        command.iter().map(|word| word.to_string()).chain(self.home_arguments.iter().cloned()).collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Inspection {
+    pub hooks: Vec<hooks::Installed>,
+    /// Settings that keep every hook from running, each with its fix.
+    pub obstacles: Vec<(String, String)>,
+}
+
+/// Whether a program's path is that of some hooktel, this one or another.
+pub fn is_hooktel(program: &str) -> bool {
+    let path = Path::new(program);
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("hooktel"))
+        || std::env::current_exe().is_ok_and(|own| own == path)
+}
+
+pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
+    let words = [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
+    let command = shlex::try_join(words.iter().map(String::as_str))?;
+    let file = (agent.wiring.hooks_file)(places, wish.scope);
+    plan.edit_json(&file, |settings, _| hooks::register(settings, &agent.wiring, &command))?;
+    let elsewhere =
+        (agent.wiring.inspect)(places).hooks.into_iter().find(|hook| hook.file != file && hook.command != command);
+    if let Some(other) = elsewhere {
+        plan.note(format!(
+            "{} also runs a hooktel hook, so events would be captured twice. Remove one.",
+            other.file.display()
+        ));
+    }
+    plan.remember(agent, places);
+    (agent.wiring.wire)(places, wish, plan)
+}
+
+pub fn uninstall(agent: &Agent, places: &Places, plan: &mut Plan) -> Result<()> {
+    for scope in Scope::ALL {
+        plan.undo_json(&(agent.wiring.hooks_file)(places, scope), |settings, _| hooks::remove(settings))?;
+    }
+    plan.forget(agent, places);
+    (agent.wiring.unwire)(places, plan)
+}

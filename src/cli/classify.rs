@@ -1,0 +1,106 @@
+//! `classify`.
+
+use std::io::{BufRead, Read, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::Value;
+
+use crate::agents::observation::{Fact, skill_activated_by};
+use crate::agents::{Agent, Arrival, Decoder, json};
+use crate::config::{Config, Installation};
+use crate::home::Home;
+use crate::record::{EventId, time};
+use crate::spool::{Header, KEPT_END, MAX_PAYLOAD};
+
+#[derive(Args)]
+#[command(
+    after_help = r#"Each payload is read alone, so an outcome that only a later event or a transcript can tell is `unknown`.
+
+Example:
+  echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"cd a && git log"}}' | hooktel classify"#
+)]
+pub struct Classify {
+    /// The agent that sent them [default: claude-code]
+    #[arg(long, value_parser = super::agent_parser())]
+    agent: Option<&'static Agent>,
+    /// The project's name, instead of its repository's
+    #[arg(long, value_name = "NAME")]
+    source_app: Option<String>,
+    /// Accepted for symmetry: the output is always JSON
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+impl Classify {
+    pub fn run(self, home: Option<Home>) -> Result<()> {
+        let config = home.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+        let key = home.as_ref().and_then(Installation::load).map(|installation| installation.fingerprint_key);
+        let decoder = Decoder::new(&config, &key.unwrap_or_default());
+        let mut header = Header {
+            agent: self.agent.map_or("", |agent| agent.flag).to_owned(),
+            source_app: self.source_app,
+            ..Header::default()
+        };
+        let mut output = std::io::stdout().lock();
+        for_each_payload(std::io::stdin().lock(), |payload, tail| {
+            let mentions = |key: &str| memchr::memmem::find(payload, key.as_bytes()).is_some();
+            header.notify = mentions("\"type\"")
+                && !mentions("\"hook_event_name\"")
+                && json::parse::<Value>(payload, false)
+                    .is_ok_and(|parsed| parsed.value["type"] == "agent-turn-complete");
+            let observation = decoder.decode(
+                payload,
+                tail,
+                &Arrival { id: EventId::fresh(time::now()), header: &header, remote: false },
+            );
+            if observation.helper_thread {
+                eprintln!("hooktel: a payload from the thread that writes a session's title makes no record");
+                return Ok(());
+            }
+            let derived = observation
+                .facts
+                .into_iter()
+                .filter_map(|fact| if let Fact::Derived(record) = fact { Some(record) } else { None });
+            let skill = skill_activated_by(&observation.record);
+            for mut record in [observation.record].into_iter().chain(derived).chain(skill) {
+                config.label(&mut record);
+                writeln!(output, "{}", record.body())?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Splits input into payloads: one a line, or one over several lines if it is pretty-printed.
+fn for_each_payload(mut input: impl BufRead, mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>) -> Result<()> {
+    let (mut payload, mut line, mut depth) = (Vec::new(), Vec::new(), 0);
+    loop {
+        line.clear();
+        let length = (&mut input).take(MAX_PAYLOAD as u64 + 2).read_until(b'\n', &mut line)?;
+        // A line that starts an object at the margin starts a new payload, so a torn one costs only itself.
+        if !payload.is_empty() && (length == 0 || line.starts_with(b"{\"") || payload.len() > MAX_PAYLOAD) {
+            take(&std::mem::take(&mut payload), None)?;
+        }
+        if length == 0 {
+            return Ok(());
+        }
+        if length > MAX_PAYLOAD && !line.ends_with(b"\n") {
+            let mut tail = line.split_off(length - KEPT_END);
+            while !tail.ends_with(b"\n") && (&mut input).take(KEPT_END as u64).read_until(b'\n', &mut tail)? > 0 {
+                tail.drain(..tail.len().saturating_sub(KEPT_END));
+            }
+            take(&line[..KEPT_END], Some(&tail))?;
+            continue;
+        }
+        let content = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
+        if payload.is_empty() && content.trim_ascii().is_empty() {
+            continue;
+        }
+        depth = if payload.is_empty() { 0 } else { depth } + json::depth_change(content);
+        payload.extend_from_slice(content);
+        if depth <= 0 || !payload.trim_ascii_start().starts_with(b"{") {
+            take(&std::mem::take(&mut payload), None)?;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! `serve`, `stop`, `flush`, `open` and `token`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use serde_json::json;
+
+use super::output::{self, say};
+use crate::config::Installation;
+use crate::control::{self, PATIENCE, POLL, Request};
+use crate::home::Home;
+use crate::store::{Store, Stream};
+use crate::{daemon, platform};
+
+#[derive(Args)]
+#[command(after_help = "\
+If the config has no exporter, OTEL_EXPORTER_OTLP_* in the environment gives one.
+
+Examples:
+  hooktel serve
+  OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318 HOOKTEL_INSTANCE_ID=ci hooktel serve")]
+pub struct Serve {
+    /// The config and state folders of a daemon that a hook starts.
+    #[arg(long, num_args = 2, hide = true)]
+    folders: Vec<PathBuf>,
+}
+
+impl Serve {
+    pub fn run(self, home: impl FnOnce() -> std::io::Result<Home>) -> Result<()> {
+        match <[PathBuf; 2]>::try_from(self.folders) {
+            Ok([config_dir, state_dir]) => daemon::serve(Home::from_folders(config_dir, state_dir), true),
+            Err(_) => daemon::serve(home()?, false),
+        }
+    }
+}
+
+pub fn stop(home: &Home) -> Result<()> {
+    output::line(if control::stop(home)? { "Stopped the daemon." } else { "No daemon was running." })
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  hooktel flush\n  hooktel flush --final --timeout 2m    As the last step of a CI job"
+)]
+pub struct Flush {
+    /// Give up after this long
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Also close open calls and turns, as abandoned
+    #[arg(long = "final")]
+    close_open_calls: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Flush {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let (started, left) = (Instant::now(), |started: Instant| self.timeout.saturating_sub(started.elapsed()));
+        let pulse =
+            control::ask(home, &Request::Flush { close_open_calls: self.close_open_calls }, self.timeout)?.pulse;
+        if let Some(error) = pulse.config_error {
+            return Err(anyhow!("events are stored, but exports are stopped until the config is mended: {error}"));
+        }
+        let store = Store::open(&home.store_file())?;
+        let target = |(name, stream): (String, Stream)| {
+            Ok((store.account(&name, stream)?.unwrap_or_default(), store.end_of(stream)?, name, stream))
+        };
+        let targets = store.streams()?.into_iter().map(target).collect::<Result<Vec<_>>>()?;
+        let mut checked = Instant::now();
+        while !left(started).is_zero()
+            && targets
+                .iter()
+                .any(|(_, end, name, stream)| store.position(name, *stream).is_ok_and(|at| at < Some(*end)))
+        {
+            std::thread::sleep(POLL);
+            if checked.elapsed() > Duration::from_millis(500) {
+                // Starts a daemon again if this one was killed. A new one would otherwise linger before it sends.
+                let restarted =
+                    control::ask(home, &Request::Pulse, left(started)).is_ok_and(|now| now.pulse.pid != pulse.pid);
+                let _ = restarted.then(|| control::ask(home, &Request::Retry, left(started)));
+                checked = Instant::now();
+            }
+        }
+        let (mut waiting, mut refused) = (Vec::new(), Vec::new());
+        for (before, end, name, stream) in &targets {
+            let account = store.account(name, *stream)?.unwrap_or_default();
+            let said = account.last_reply.as_ref().filter(|reply| !reply.ok);
+            let said = said.map_or("no answer yet".to_owned(), |reply| {
+                [Some(&reply.message), reply.fix.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("\n  ")
+            });
+            let lost = account.rejected + account.unconfirmed - before.rejected - before.unconfirmed;
+            waiting.extend(
+                (account.position < *end)
+                    .then(|| format!("{name} {}: {} pending: {said}", stream.name(), account.pending)),
+            );
+            refused.extend((lost > 0).then(|| {
+                format!(
+                    "{name} {}: {lost} rejected or unconfirmed; `hooktel status` has the backend's words",
+                    stream.name()
+                )
+            }));
+        }
+        if self.json {
+            output::json(&json!({"flushed": waiting.is_empty(), "waiting": waiting, "refused": refused}))?;
+        } else if waiting.is_empty() {
+            output::line(if targets.is_empty() {
+                "All is stored. No exporter is configured."
+            } else {
+                "All is stored, and answered by every exporter."
+            })?;
+        }
+        waiting.iter().chain(&refused).for_each(|line| eprintln!("hooktel: {line}"));
+        Ok(if waiting.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  hooktel open\n  hooktel open --no-open    Over SSH: print the address, and forward its port"
+)]
+pub struct Open {
+    /// Print the address instead of opening a browser
+    #[arg(long)]
+    pub no_open: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Open {
+    pub fn run(&self, home: &Home) -> Result<()> {
+        let pulse = control::ask(home, &Request::Pulse, PATIENCE)?.pulse;
+        let base = pulse.url.ok_or_else(|| {
+            anyhow!("{}; run `hooktel init` to pick another port", pulse.port_error.unwrap_or_default())
+        })?;
+        let url = format!("{base}/?token={}", Installation::load_or_create(home)?.token);
+        if self.json {
+            return output::json(&json!({"url": url, "home": home.given}));
+        }
+        if !self.no_open && platform::open_in_browser(&url).is_err() {
+            eprintln!("hooktel: found no browser to start; open this address in one");
+        }
+        say!("{url}")
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  curl -H \"Authorization: Bearer $(hooktel token)\" http://127.0.0.1:4319/events/recent"
+)]
+pub struct Token {
+    /// The token that only writes
+    #[arg(long)]
+    ingest: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Token {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let installation = Installation::load_or_create(home)?;
+        let token = if self.ingest { installation.ingest_token } else { installation.token };
+        if self.json { output::json(&json!({"token": token})) } else { output::line(&token) }
+    }
+}

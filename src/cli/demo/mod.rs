@@ -1,0 +1,70 @@
+//! `demo`.
+
+mod script;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::daemon::Open;
+use crate::control::{self, PATIENCE, Request};
+use crate::home::Home;
+use crate::platform;
+use crate::record::time::{self, MINUTE};
+use crate::record::{EventId, Field, Record, Source, event};
+use crate::spool::{FORMAT, Header, Spool};
+
+#[derive(Args)]
+#[command(after_help = "\
+Your own config, store and agents are not touched. The demo's daemon ends by itself after half an hour without a page.
+
+Examples:
+  hooktel demo
+  hooktel demo --no-open")]
+pub struct Demo {
+    #[command(flatten)]
+    open: Open,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let folder = tempfile::Builder::new().prefix("hooktel-demo-").tempdir()?.keep();
+        let home = Home::locate(Some(folder.clone()))?;
+        platform::replace_file(
+            &home.config_file(),
+            b"listen = \"127.0.0.1:0\"\nsample = true\n\n[health]\ncanary_interval = \"0s\"\n",
+        )?;
+        let now = time::now();
+        let script = script::write(&folder, now)?;
+        // The past hour goes into the spool as a hook would have written it then; the present goes through the hook itself.
+        let spool = Spool::of(&home);
+        for payload in script.iter().filter(|payload| payload.time < now) {
+            let header = Header { format: FORMAT, agent: payload.agent.to_owned(), ..Header::default() };
+            spool.put(EventId::fresh(payload.time), &header, |file| {
+                file.write_all(payload.json.as_bytes()).map(|()| 0)
+            })?;
+        }
+        for payload in script.iter().filter(|payload| payload.time >= now) {
+            let mut hook = Command::new(std::env::current_exe()?)
+                .args(["hook", "--agent", payload.agent, "--home"])
+                .arg(&folder)
+                .stdin(Stdio::piped())
+                .spawn()?;
+            hook.stdin.take().into_iter().try_for_each(|mut stdin| stdin.write_all(payload.json.as_bytes()))?;
+            ensure!(hook.wait()?.success(), "the hook failed");
+        }
+        let mut mark = Record::new(event::MARK, Source::Derived, now - script::CHANGED_MINUTES_AGO * MINUTE);
+        mark.set(Field::EventId, EventId::fresh(now));
+        mark.set(Field::Label, "git-instructions");
+        control::ask(&home, &Request::Flush { close_open_calls: false }, PATIENCE)?;
+        control::ask(&home, &Request::Append { records: vec![mark], note: None }, PATIENCE)?;
+        let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+        eprintln!(
+            "Played {} sample events into {folder}\n  hooktel --home {folder} findings    (or report, compare, events)\n  hooktel --home {folder} stop",
+            script.len()
+        );
+        self.open.run(&home)
+    }
+}

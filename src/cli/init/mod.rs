@@ -1,0 +1,251 @@
+//! `init` and `uninstall`.
+
+mod config;
+
+pub use config::read_token;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::json;
+
+use super::output::{self, say};
+use crate::agents::privacy::Privacy;
+use crate::agents::settings::{self, Ledger, NativeTarget, Places, Plan, Scope, Wish};
+use crate::agents::{AGENTS, Agent};
+use crate::config::{Config, Endpoint, Installation, local_url};
+use crate::health::manifest::{self, Preset};
+use crate::home::Home;
+use crate::redact::Redactor;
+use crate::{control, health, platform};
+
+#[derive(Args)]
+#[command(after_help = "\
+With no backend named, OTEL_EXPORTER_OTLP_* in your shell gives one; with none of those, all stays local.
+
+Examples:
+  hooktel init
+  hooktel init --loki http://localhost:3100
+  hooktel init --endpoint https://otlp-gateway-ZONE.grafana.net/otlp --grafana-user 123456 --token-file token.txt
+  hooktel init --agent codex --mcp --dry-run")]
+pub struct Init {
+    /// Wire this agent; repeatable [default: those that are installed, or both if neither is]
+    #[arg(long, value_parser = super::agent_parser())]
+    agent: Vec<&'static Agent>,
+    /// Where the hooks go. Tokens, native telemetry and notify always go in your own settings
+    #[arg(long, default_value = "user")]
+    scope: Scope,
+    #[command(flatten)]
+    backend: config::Backend,
+    /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: gateway]
+    #[arg(long, value_name = "TARGET", value_parser = native, default_value = "gateway", hide_default_value = true)]
+    native: Native,
+    /// The events that the manifest requires [default: minimal]
+    #[arg(long)]
+    preset: Option<Preset>,
+    /// Pin the agents' present versions in the manifest
+    #[arg(long)]
+    pin: bool,
+    /// Also register `hooktel mcp` with the agents
+    #[arg(long)]
+    mcp: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+#[derive(Args)]
+struct Writing {
+    /// Show the changes as a diff, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone)]
+enum Native {
+    Gateway,
+    Off,
+    Collector(Endpoint),
+}
+
+fn native(text: &str) -> Result<Native, &'static str> {
+    match text {
+        "gateway" => Ok(Native::Gateway),
+        "off" => Ok(Native::Off),
+        url => url
+            .to_owned()
+            .try_into()
+            .map(Native::Collector)
+            .map_err(|_| "expected gateway, off, or a URL that starts with http:// or https://"),
+    }
+}
+
+fn chosen(agents: &[&'static Agent]) -> impl Iterator<Item = &'static Agent> {
+    AGENTS.iter().copied().filter(|agent| agents.is_empty() || agents.iter().any(|chosen| chosen.flag == agent.flag))
+}
+
+fn utf8(path: &Path) -> Result<String> {
+    path.to_str()
+        .map(str::to_owned)
+        .with_context(|| format!("{} is not UTF-8, so it cannot go in a settings file", path.display()))
+}
+
+/// This program's path: the one on the `PATH` if that leads here, since a package manager keeps it across upgrades.
+fn own_path() -> Result<PathBuf> {
+    let own = std::env::current_exe()?;
+    Ok(platform::find_program("hooktel")
+        .filter(|path| path.is_absolute() && path.canonicalize().is_ok_and(|target| target == own))
+        .unwrap_or(own))
+}
+
+impl Init {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let mut plan = Plan::new(Ledger::load(home));
+        let config = self.backend.write_config(home, &mut plan)?;
+        let installation = match self.writing.dry_run {
+            true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
+            false => Installation::load_or_create(home)?,
+        };
+        let native = match &self.native {
+            Native::Gateway => {
+                Some(NativeTarget { url: local_url(config.listen), token: Some(installation.ingest_token.clone()) })
+            }
+            Native::Off => None,
+            Native::Collector(url) => {
+                Some(NativeTarget { url: url.0.as_str().trim_end_matches('/').to_owned(), token: None })
+            }
+        };
+        let home_arguments = home
+            .given
+            .as_deref()
+            .map(utf8)
+            .transpose()?
+            .map(|folder| vec!["--home".to_owned(), folder])
+            .unwrap_or_default();
+        let wish = Wish { program: utf8(&own_path()?)?, home_arguments, scope: self.scope, native, mcp: self.mcp };
+        let default_manifest = if self.scope == Scope::Project {
+            manifest::in_project(&settings::project_root()?)
+        } else {
+            manifest::in_home(home)
+        };
+        let manifest_file = config.health.manifest.clone().unwrap_or(default_manifest);
+        let installed = |agent: &Agent, places: &Places| {
+            places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
+        };
+        let agents = chosen(&self.agent).map(|agent| Ok((agent, Places::of(agent)?))).collect::<Result<Vec<_>>>()?;
+        let any_installed = agents.iter().any(|(agent, places)| installed(agent, places));
+        for (agent, places) in &agents {
+            if self.agent.is_empty() && any_installed && !installed(agent, places) {
+                plan.note(format!(
+                    "{} is not installed here, so it was skipped. Add it later with `hooktel init --agent {}`.",
+                    agent.title, agent.flag
+                ));
+                continue;
+            }
+            settings::install(agent, places, &wish, &mut plan)?;
+            let version =
+                self.pin.then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20))).flatten();
+            if self.pin && version.is_none() {
+                plan.note(format!("`{} --version` gave no version, so {} is not pinned.", agent.program, agent.title));
+            }
+            plan.edit_toml(&manifest_file, |manifest, _| {
+                manifest::add_agent(manifest, agent, self.preset, version.as_deref())
+            })?;
+        }
+        let destination = match config.export.values().map(|exporter| exporter.endpoint.to_string()).collect::<Vec<_>>()
+        {
+            endpoints if endpoints.is_empty() => "Events stay on this machine".to_owned(),
+            endpoints => format!("Events go to {}", endpoints.join(" and ")),
+        };
+        let next = format!("{destination}. Start a new agent session, then run `hooktel doctor` or `hooktel open`.");
+        self.writing.finish(home, plan, &config, &next)
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Your config and stored events stay.\n\nExamples:\n  hooktel uninstall --dry-run\n  hooktel uninstall --agent codex"
+)]
+pub struct Uninstall {
+    /// Only this agent; repeatable [default: both]
+    #[arg(long, value_parser = super::agent_parser())]
+    agent: Vec<&'static Agent>,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Uninstall {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let ledger = Ledger::load(home);
+        let mut plan = Plan::new(ledger.clone());
+        for agent in chosen(&self.agent) {
+            let recorded =
+                ledger.agents.iter().filter(|(flag, _)| flag == agent.flag).map(|(_, places)| places.clone());
+            recorded
+                .chain([Places::of(agent)?])
+                .try_for_each(|places| settings::uninstall(agent, &places, &mut plan))?;
+            let path = manifest::in_home(home);
+            if path.exists() && !self.agent.is_empty() {
+                plan.edit_toml(&path, |manifest, _| {
+                    manifest.get_mut("agents").and_then(|agents| agents.as_table_like_mut()?.remove(agent.flag));
+                    Ok(())
+                })?;
+            }
+        }
+        let next = format!(
+            "The config is still in {}, and the stored events in {}.",
+            home.config_dir.display(),
+            home.state_dir.display()
+        );
+        self.writing.finish(home, plan, &Config::load(home).unwrap_or_default(), &next)?;
+        if self.agent.is_empty() && !self.writing.dry_run {
+            control::stop(home)?;
+        }
+        Ok(())
+    }
+}
+
+impl Writing {
+    fn finish(&self, home: &Home, mut plan: Plan, config: &Config, next: &str) -> Result<()> {
+        let diff = diff(&plan, config);
+        let written = if self.dry_run { Vec::new() } else { plan.carry_out(home)? };
+        if self.json {
+            let files: Vec<_> = written.iter().map(|(file, backup)| json!({"file": file, "backup": backup})).collect();
+            return output::json(&json!({"written": files, "diff": diff, "notes": plan.notes}));
+        }
+        if diff.is_empty() {
+            say!("Nothing to change.")?;
+        } else if self.dry_run {
+            say!("{diff}\nNothing was written.")?;
+        }
+        for (file, backup) in &written {
+            let verb = if file.exists() { "Wrote" } else { "Removed" };
+            say!(
+                "{verb} {}{}",
+                file.display(),
+                backup.as_ref().map(|backup| format!(" (backup: {})", backup.display())).unwrap_or_default()
+            )?;
+        }
+        plan.notes.iter().try_for_each(|note| say!("\n{note}"))?;
+        if self.dry_run { Ok(()) } else { say!("\n{next}") }
+    }
+}
+
+/// The changes, with every credential masked, ours and the user's.
+fn diff(plan: &Plan, config: &Config) -> String {
+    let redactor: Redactor = Privacy::new(config).redactor;
+    let credentials: Vec<String> = config.export.values().flat_map(|exporter| exporter.credentials()).collect();
+    let of_file = |change: &settings::Change| {
+        let [before, after] = [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
+        let name = change.path.display().to_string();
+        similar::TextDiff::from_lines(before, after).unified_diff().context_radius(1).header(&name, &name).to_string()
+    };
+    let whole = credentials.iter().fold(plan.changes().map(of_file).collect(), |diff: String, credential| {
+        diff.replace(credential, crate::redact::MASK)
+    });
+    whole.lines().map(|line| redactor.redact(line) + "\n").collect()
+}

@@ -1,0 +1,196 @@
+//! The commands: arguments in, text or JSON out. The rules live elsewhere.
+
+mod checks;
+mod classify;
+mod daemon;
+mod demo;
+mod events;
+mod grafana;
+mod import;
+mod init;
+mod insight;
+mod output;
+mod status;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::agents::{self, AGENTS, Agent};
+use crate::home::Home;
+use crate::record::time::{Nanos, parse_moment};
+use crate::record::{Condition, Filter};
+
+const WAITING: u8 = 3;
+
+/// Shows what Claude Code and Codex do, and proves that nothing is missing.
+#[derive(Parser)]
+#[command(
+    name = "hooktel",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  hooktel demo                                See it work, with no agent and no account
+  hooktel init --loki http://localhost:3100   Wire the agents and export to Loki
+  hooktel doctor                              Prove that an event gets all the way
+  hooktel report --since 1h --by bash_cli     See what failed and where time went
+
+Exit codes: 0 good, 1 failed or unhealthy, 2 usage, 3 waiting. `hook` and `notify` always exit 0."
+)]
+struct Cli {
+    /// Keep the config and all state in this folder [env: HOOKTEL_HOME]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Wire the agents and write the config
+    Init(Box<init::Init>),
+    /// Remove exactly what `init` added to the agents' settings
+    Uninstall(init::Uninstall),
+    /// Send a canary through the pipeline and show a receipt at each boundary
+    Doctor(checks::Doctor),
+    /// Give the verdict on one real run
+    Audit(checks::Audit),
+    /// Show where every payload and record is, and each exporter's last reply
+    Status(status::Show),
+    /// Open the live page
+    Open(daemon::Open),
+    /// Play sample sessions into a throw-away home and open the page
+    Demo(demo::Demo),
+    /// List stored records, oldest first
+    Events(events::Events),
+    /// Count calls, failures, time, tokens and cost, or explain one run
+    Report(insight::Report),
+    /// List the problems worth fixing, the costliest first
+    Findings(insight::Findings),
+    /// Note that something changed now, for `compare`
+    Mark(insight::Mark),
+    /// Compare the periods before and after a change
+    Compare(insight::Compare),
+    /// Fill the store from the agents' existing transcripts
+    Import(import::Import),
+    /// Answer an agent's questions over MCP, on standard input and output
+    #[command(after_help = "Example:\n  hooktel init --mcp    Register it with the agents")]
+    Mcp,
+    /// Work with Grafana
+    #[command(subcommand)]
+    Grafana(grafana::Grafana),
+    /// Wait until all captured so far is stored and answered by every exporter
+    Flush(daemon::Flush),
+    /// Run the daemon in the foreground; otherwise the first hook starts it
+    Serve(daemon::Serve),
+    /// Stop the daemon; the next hook starts it again
+    Stop,
+    /// Print the token for the HTTP routes
+    Token(daemon::Token),
+    /// Classify payloads from standard input, and store nothing
+    Classify(classify::Classify),
+    /// Take one hook payload on standard input (the agents run this)
+    #[command(after_help = "Example:\n  hooktel hook --agent codex < payload.json")]
+    Hook {
+        /// The agent that sent it [default: claude-code]
+        #[arg(long, value_parser = agent_parser())]
+        agent: Option<&'static Agent>,
+        /// The project's name, instead of its repository's
+        #[arg(long, value_name = "NAME")]
+        source_app: Option<String>,
+    },
+    /// Take one Codex notify payload (Codex runs this)
+    #[command(after_help = "Example, in Codex's config.toml:\n  notify = [\"/usr/local/bin/hooktel\", \"notify\"]")]
+    Notify {
+        /// Then start this program, with its arguments and the payload
+        #[arg(long, num_args = 1.., allow_hyphen_values = true, value_name = "PROGRAM")]
+        chain: Vec<String>,
+        /// The payload; without it, standard input
+        json: Option<String>,
+    },
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  hooktel completions bash > ~/.local/share/bash-completion/completions/hooktel")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for each command into a folder
+    #[command(after_help = "Example:\n  hooktel man | man -l -")]
+    Man { folder: Option<PathBuf> },
+}
+
+fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
+    let names = AGENTS.iter().map(|agent| clap::builder::PossibleValue::new(agent.flag).alias(agent.tool));
+    PossibleValuesParser::new(names).try_map(|name| agents::named(&name).ok_or("no such agent"))
+}
+
+/// The arguments that choose records.
+#[derive(Args)]
+struct Selection {
+    /// From this time: an age (1h, 7d), a date, or an RFC 3339 time
+    #[arg(long, value_parser = parse_moment, value_name = "TIME")]
+    since: Option<Nanos>,
+    /// Up to this time
+    #[arg(long, value_parser = parse_moment, value_name = "TIME")]
+    until: Option<Nanos>,
+    /// Only records with this value; FIELD!=VALUE excludes; repeatable
+    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    conditions: Vec<Condition>,
+}
+
+impl From<Selection> for Filter {
+    fn from(Selection { since, until, conditions }: Selection) -> Filter {
+        Filter { since, until, conditions, search: None }
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    dispatch(cli).unwrap_or_else(|error| {
+        // A reader that has seen enough, such as `head`, is no failure.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("hooktel: {}", crate::redact::printable(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let home = || Home::locate(cli.home.clone());
+    match cli.command {
+        Command::Doctor(command) => return command.run(&home()?),
+        Command::Audit(command) => return command.run(&home()?),
+        Command::Flush(command) => return command.run(&home()?),
+        Command::Status(command) => return command.run(&home()?),
+        Command::Init(command) => command.run(&home()?),
+        Command::Uninstall(command) => command.run(&home()?),
+        Command::Open(command) => command.run(&home()?),
+        Command::Demo(command) => command.run(),
+        Command::Events(command) => command.run(&home()?),
+        Command::Report(command) => command.run(&home()?),
+        Command::Findings(command) => command.run(&home()?),
+        Command::Mark(command) => command.run(&home()?),
+        Command::Compare(command) => command.run(&home()?),
+        Command::Import(command) => command.run(&home()?),
+        Command::Mcp => crate::mcp::serve(home()?),
+        Command::Grafana(command) => command.run(),
+        Command::Serve(command) => command.run(home),
+        Command::Stop => daemon::stop(&home()?),
+        Command::Token(command) => command.run(&home()?),
+        Command::Classify(command) => command.run(home().ok()),
+        // These reach this parser only to show their help.
+        Command::Hook { .. } | Command::Notify { .. } => Ok(()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hooktel", &mut script);
+            output::line(String::from_utf8_lossy(&script).trim_end())
+        }
+        Command::Man { folder: Some(folder) } => {
+            Ok(std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?)
+        }
+        Command::Man { folder: None } => Ok(clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

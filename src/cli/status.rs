@@ -1,0 +1,141 @@
+//! `status`.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::output::{self, ago, say};
+use crate::control;
+use crate::health::status::{ExporterFacts, Status};
+use crate::home::Home;
+use crate::record::time;
+use crate::store::Store;
+
+#[derive(Args)]
+#[command(after_help = "It starts no daemon and changes nothing.\n\nExample:\n  hooktel status --json")]
+pub struct Show {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let pulse = control::pulse(home, Duration::from_secs(2));
+        let status = Status::read(home, &Store::open(&home.store_file())?, pulse)?;
+        if self.json { output::json(&status) } else { print(&status) }?;
+        let broken = status.config_error.is_some() || status.daemon.is_some_and(|pulse| pulse.store_error.is_some());
+        Ok(if broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn counts(counts: &BTreeMap<String, i64>) -> String {
+    counts
+        .iter()
+        .map(|(name, count)| format!("{count} {}", name.replace(['_', '.'], " ")))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn print(status: &Status) -> Result<()> {
+    let Status { payloads, records, store, gateway, .. } = status;
+    match &status.daemon {
+        Some(pulse) => {
+            say!(
+                "Daemon       {} running as process {}; {}",
+                pulse.version,
+                pulse.pid,
+                pulse.url.as_ref().or(pulse.port_error.as_ref()).map_or("", String::as_str)
+            )?;
+            pulse.store_error.iter().try_for_each(|error| say!("             cannot store: {error}"))?;
+        }
+        None => say!("Daemon       not running; the next hook starts it")?,
+    }
+    match &status.config_error {
+        Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
+        None => say!("Config       {}", status.config_file.display())?,
+    }
+    say!("Store        {} ({}, content: {})", store.file.display(), ByteSize(store.bytes), store.content.name())?;
+    store
+        .set_aside
+        .iter()
+        .try_for_each(|path| say!("             a corrupt store was set aside: {}", path.display()))?;
+    match &status.last_verdict {
+        Some(last) if last.verdict != last.was => say!(
+            "Verdict      stale ({} was {} {}); run `hooktel doctor`",
+            last.scope,
+            last.was,
+            ago(last.at, time::now())
+        )?,
+        Some(last) => say!("Verdict      {} ({}, {})", last.verdict, last.scope, ago(last.at, time::now()))?,
+        None => say!("Verdict      none yet; run `hooktel doctor`")?,
+    }
+    let dropped = if payloads.dropped.is_empty() { String::new() } else { format!(" ({})", counts(&payloads.dropped)) };
+    say!("Spool        {} waiting, {} turned away", payloads.spooled, payloads.turned_away)?;
+    let (received, stored, settling) = (payloads.received, payloads.stored, payloads.settling);
+    say!(
+        "Payloads     {received} received = {stored} stored + {settling} settling + {} dropped{dropped}",
+        payloads.dropped.values().sum::<i64>()
+    )?;
+    if payloads.unparsed + status.late_evidence > 0 {
+        say!(
+            "             {} stored as Unparsed; {} outcomes learnt too late",
+            payloads.unparsed,
+            status.late_evidence
+        )?;
+    }
+    say!("Records      {} = {} kept + {} expired", records.total, records.kept, records.expired)?;
+    if !status.transcripts.is_empty() {
+        say!("Transcripts  {}", counts(&status.transcripts))?;
+    }
+    say!(
+        "Gateway      {}",
+        if gateway.counts.is_empty() { "has received nothing".to_owned() } else { counts(&gateway.counts) }
+    )?;
+    let policy = &gateway.policy;
+    say!("             labels: {}", policy.labels.join(", "))?;
+    say!(
+        "             drops: {}; spans of {} but {}",
+        policy.drop_events.join(", "),
+        policy.noisy_services.join(", "),
+        [&policy.keep_spans[..], &policy.keep_spans_with].concat().join(", ")
+    )?;
+    if status.exporters.is_empty() {
+        return say!("Exporters    none, so nothing leaves this machine");
+    }
+    status.exporters.iter().try_for_each(|(name, exporter)| print_exporter(name, exporter))
+}
+
+fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {
+    let target = exporter
+        .endpoint
+        .as_ref()
+        .zip(exporter.content)
+        .map(|(endpoint, content)| format!(": {endpoint} (content: {})", content.name()));
+    say!("\nExporter {name}{}", target.unwrap_or_default())?;
+    if exporter.streams.is_empty() {
+        return say!("  starts with the daemon");
+    }
+    let mut rows = vec![
+        ["", "pending", "delivered", "rejected", "unconfirmed", "filtered", "expired", "last reply"]
+            .map(str::to_owned)
+            .to_vec(),
+    ];
+    let mut fixes = Vec::new();
+    for (stream, it) in &exporter.streams {
+        let numbers = [it.pending, it.delivered, it.rejected, it.unconfirmed, it.filtered, it.expired]
+            .map(|count| count.to_string());
+        let reply = it.last_reply.as_ref().map(|reply| format!("{} ({})", reply.message, ago(reply.time, time::now())));
+        rows.push([stream.clone()].into_iter().chain(numbers).chain([output::or_dash(reply)]).collect());
+        fixes.extend(it.last_reply.as_ref().and_then(|reply| reply.fix.as_ref()).filter(|fix| !fixes.contains(fix)));
+    }
+    output::table("  ", "lrrrrrrl", &rows)?;
+    fixes.iter().try_for_each(|fix| say!("  To fix: {fix}"))?;
+    exporter.refusals.iter().try_for_each(|it| {
+        say!("  Refused {}, {} {} to {}: {}", ago(it.time, time::now()), it.stream, it.first_id, it.last_id, it.message)
+    })
+}

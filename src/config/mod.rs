@@ -1,0 +1,241 @@
+//! The user's settings. No file is a valid config: everything is stored locally and nothing leaves the machine.
+
+pub mod environment;
+mod exporter;
+pub mod file;
+mod gateway;
+mod installation;
+mod prices;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+pub use exporter::{Endpoint, Exporter, Protocol, ReadBack, Signal, Verify};
+pub use gateway::Policy;
+pub use installation::Installation;
+pub use prices::{Price, Prices, Usage};
+
+use crate::home::Home;
+use crate::record::{Content, Field, Record};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    /// Marks every record as sample data.
+    pub sample: bool,
+    pub identity: Identity,
+    pub store: Storage,
+    pub redact: Redaction,
+    pub shell: Vocabulary,
+    pub gateway: Policy,
+    pub health: Health,
+    pub prices: BTreeMap<String, Price>,
+    /// Never written back: exporters hold credentials.
+    #[serde(skip_serializing)]
+    pub export: BTreeMap<String, Exporter>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Config {
+            listen: SocketAddr::from(([127, 0, 0, 1], 4319)),
+            sample: false,
+            identity: Default::default(),
+            store: Default::default(),
+            redact: Default::default(),
+            shell: Default::default(),
+            gateway: Default::default(),
+            health: Default::default(),
+            prices: Default::default(),
+            export: Default::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Identity {
+    pub user: Option<String>,
+    pub team: Option<String>,
+    pub instance_id: Option<String>,
+    pub namespace: Option<String>,
+    pub environment: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    pub content: Content,
+    #[serde(with = "humantime_serde")]
+    pub max_age: Duration,
+    pub max_size: ByteSize,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Storage { content: Content::Summary, max_age: Duration::from_secs(30 * 86_400), max_size: ByteSize::gib(2) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Redaction {
+    pub patterns: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(pub regex::Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        // The last line gives the cause; those before it quote the pattern, which may itself be a secret.
+        let cause = |error: regex::Error| {
+            format!("not a regular expression ({})", error.to_string().lines().last().unwrap_or_default())
+        };
+        regex::Regex::new(&source).map(Pattern).map_err(cause)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> String {
+        pattern.0.as_str().to_owned()
+    }
+}
+
+/// What a user adds to the built-in tables of shell programs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Vocabulary {
+    /// Programs that run the rest of their command line, such as `with-env`.
+    pub wrappers: Vec<String>,
+    /// The same, but reported as `bash_runner`. May have several words, such as `devbox run`.
+    pub runners: Vec<String>,
+    /// Other names for a program, such as `k = "kubectl"`.
+    pub aliases: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Health {
+    /// How often the daemon repeats the canary while agents are active. Zero means never.
+    #[serde(with = "humantime_serde")]
+    pub canary_interval: Duration,
+    pub manifest: Option<PathBuf>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Health { canary_interval: Duration::from_secs(600), manifest: None }
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Config> {
+        let path = home.config_file();
+        Config::parse(&file::read(&path)?.unwrap_or_default(), &path)
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Config> {
+        let mut config: Config = file::parse_toml(text, path)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let files =
+            config.export.values_mut().flat_map(|it| [&mut it.ca_file, &mut it.client_cert, &mut it.client_key]);
+        for file in files.chain([&mut config.health.manifest]).flatten() {
+            *file = folder.join(&*file);
+        }
+        config.check().map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
+        Ok(config)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.store.max_size >= ByteSize::kib(256), "store.max_size must be at least 256KiB");
+        for (name, exporter) in &self.export {
+            let (asked, kept) = (exporter.content, self.store.content);
+            if asked > kept {
+                bail!(
+                    "export.{name} has content = {:?}, but the store keeps only {:?}; raise store.content or lower the exporter's",
+                    asked.name(),
+                    kept.name()
+                );
+            }
+            ensure!(
+                !exporter.endpoint.is_at(self.listen),
+                "export.{name} points at hooktel itself ({}), which would loop",
+                self.listen
+            );
+            ensure!(
+                !matches!(exporter.verify, Verify::Flag(true)),
+                "export.{name} has verify = true; give [export.{name}.verify] a loki_url instead"
+            );
+            ensure!(
+                exporter.client_cert.is_some() == exporter.client_key.is_some(),
+                "export.{name} needs both client_cert and client_key"
+            );
+        }
+        Ok(())
+    }
+
+    /// Adds the fields that come from the config.
+    pub fn label(&self, record: &mut Record) {
+        record.set_some(Field::User, self.identity.user.as_deref());
+        record.set_some(Field::Team, self.identity.team.as_deref());
+        record.set_some(Field::Sample, self.sample.then_some(true));
+    }
+}
+
+/// The address at which this machine reaches a listener.
+pub fn local_url(mut listen: SocketAddr) -> String {
+    if listen.ip().is_unspecified() {
+        listen.set_ip([127, 0, 0, 1].into());
+    }
+    format!("http://{listen}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(text: &str) -> String {
+        Config::parse(text, Path::new("config.toml")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn the_example_is_valid_with_every_comment_switched_on() {
+        let example = include_str!("../../config/config.toml");
+        let enabled: Vec<&str> = example.lines().map(|line| line.strip_prefix("#- ").unwrap_or(line)).collect();
+        assert_eq!(Config::parse(&enabled.join("\n"), Path::new("")).unwrap().export.len(), 2);
+    }
+
+    #[test]
+    fn faults_name_their_line_and_hide_credentials() {
+        assert!(fault("\n[store]\nmax_agee = '1d'").contains("line 3"));
+        for text in [
+            "[export.a]\nheaders = 'Basic hunter2'",
+            "[export.a]\nheaders = { Authorization = \"hunter2\\n\\u0001\" }",
+            "[export.a]\nheaders = { Authorization = \"hunter2 }",
+            "[export.a]\nendpoint = 'ftp://me:hunter2@host'",
+            "[redact]\npatterns = ['hunter2(']",
+        ] {
+            assert!(fault(text).contains("line 2") && !fault(text).contains("hunter2"), "{}", fault(text));
+        }
+    }
+
+    #[test]
+    fn unsafe_exporters_are_refused() {
+        let exporter = |rest: &str| fault(&format!("[export.a]\nendpoint = 'http://example.test'\n{rest}"));
+        assert!(exporter("labels = ['session_id']").contains("too many values"));
+        assert!(exporter("content = 'full'").contains("the store keeps only"));
+        assert!(exporter("[export.a.verify]\nloki = 'x'").contains("line 4"));
+        assert!(fault("[export.a]\nendpoint = 'http://localhost:4319/'").contains("itself"));
+    }
+}

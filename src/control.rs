@@ -1,0 +1,126 @@
+//! How commands talk to the daemon: one line of JSON each way, over a socket in the state folder.
+
+use std::io::{BufRead, BufReader, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::home::Home;
+use crate::platform;
+use crate::record::Record;
+use crate::record::time::Nanos;
+use crate::spool::{Spool, doorbell};
+use crate::store::{Store, TooNew};
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const STARTUP: Duration = Duration::from_secs(10);
+pub const POLL: Duration = Duration::from_millis(10);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Pulse,
+    /// Store all that is in the spool now.
+    Sync,
+    /// Also settle what only waits for a second source, and make the exporters send at once.
+    Flush {
+        close_open_calls: bool,
+    },
+    /// Make the exporters send or retry at once.
+    Retry,
+    Append {
+        records: Vec<Record>,
+        note: Option<(String, String)>,
+    },
+    Stop,
+}
+
+/// What only the running daemon knows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pulse {
+    pub pid: u32,
+    pub version: String,
+    /// Where it serves HTTP. A token goes only to this address, never to whatever else holds the configured port.
+    pub url: Option<String>,
+    pub port_error: Option<String>,
+    pub store_error: Option<String>,
+    pub config_error: Option<String>,
+    /// The last id that a page drew, and when it said so.
+    pub drawn: Option<(i64, Nanos)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Response {
+    pub error: Option<String>,
+    pub pulse: Pulse,
+    /// How many of the appended records were new.
+    pub added: usize,
+}
+
+fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Result<Response> {
+    let mut socket = platform::connect_socket(&home.control_socket())?;
+    socket.set_read_timeout(Some(timeout.max(POLL)))?;
+    socket.set_write_timeout(Some(timeout.max(POLL)))?;
+    socket.write_all(&[serde_json::to_vec(request)?, b"\n".to_vec()].concat())?;
+    let mut line = String::new();
+    BufReader::new(socket).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// The daemon's state, if one runs and answers. It starts none.
+pub fn pulse(home: &Home, timeout: Duration) -> Option<Pulse> {
+    exchange(home, &Request::Pulse, timeout).ok().map(|response| response.pulse)
+}
+
+/// Asks the daemon, starting one if need be. Every request is safe to repeat.
+pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response> {
+    let (started, mut last_ring) = (Instant::now(), None::<Instant>);
+    loop {
+        match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
+            Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
+            Ok(response) => return Ok(response),
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
+                bail!("the daemon did not answer in time; see {}", home.log_file().display())
+            }
+            Err(_) if started.elapsed() >= timeout.min(STARTUP) => {
+                bail!("the daemon does not start; run `hooktel serve` to see why")
+            }
+            Err(_) => {}
+        }
+        if last_ring.is_none_or(|at| at.elapsed() > Duration::from_millis(250)) {
+            if let Some(error) = Store::open(&home.store_file()).err().filter(|error| error.is::<TooNew>()) {
+                return Err(error);
+            }
+            doorbell::ring(home).with_context(|| format!("cannot start the daemon in {}", home.state_dir.display()))?;
+            last_ring = Some(Instant::now());
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+/// Opens the store for a question, having let the daemon store whatever was captured before it was asked.
+pub fn open_store(home: &Home) -> Result<Store> {
+    let open = || Store::open(&home.store_file());
+    // The daemon also migrates a store, and sets a corrupt one aside.
+    let behind = Spool::of(home).list().is_ok_and(|waiting| !waiting.is_empty())
+        || open().is_err_and(|error| !error.is::<TooNew>());
+    if behind && let Err(error) = ask(home, &Request::Sync, PATIENCE) {
+        eprintln!("hooktel: the newest events are not stored yet: {error:#}");
+    }
+    open()
+}
+
+/// Stops the daemon and waits until it is gone. Says whether one ran.
+pub fn stop(home: &Home) -> Result<bool> {
+    let (started, mut ran) = (Instant::now(), false);
+    while home.state_dir.exists() && doorbell::try_lock(home)?.is_none() {
+        anyhow::ensure!(started.elapsed() < STARTUP, "the daemon does not stop; see {}", home.log_file().display());
+        ran = true;
+        let _ = exchange(home, &Request::Stop, Duration::from_secs(1));
+        std::thread::sleep(POLL);
+    }
+    Ok(ran)
+}

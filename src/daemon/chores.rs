@@ -1,0 +1,90 @@
+//! What the daemon does by itself. Each chore sleeps until there is news, so an idle daemon does nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Daemon, Ending, log, requests};
+use crate::agents::settings::Ledger;
+use crate::health::{self, doctor};
+use crate::insight::findings;
+use crate::server::Hub;
+
+const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
+const IDLE: Duration = Duration::from_secs(30 * 60);
+const CANARY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub async fn raise_findings(daemon: &Daemon) {
+    let mut news = daemon.store.news();
+    while news.changed().await.is_ok() {
+        tokio::time::sleep(FINDINGS_INTERVAL).await;
+        news.mark_unchanged();
+        if let Err(error) = examine(daemon).await {
+            log::write(&daemon.home.log_file(), &format!("cannot look for findings: {error:#}"));
+        }
+    }
+}
+
+/// Stores the findings that are new. Each has a derived id, so the store refuses one that was raised before.
+pub async fn examine(daemon: &Daemon) -> Result<()> {
+    let mut examined = daemon.examined.lock().await;
+    let since = *examined;
+    let (last_id, records) =
+        daemon.store.read(move |store| Ok((store.last_id()?, findings::to_raise(store, since)?))).await?;
+    if !records.is_empty() {
+        requests::append(daemon, records, None).await?;
+    }
+    *examined = last_id;
+    Ok(())
+}
+
+pub async fn repeat_canary(daemon: &Arc<Daemon>) {
+    let received = || daemon.store.read(|store| store.counter("payloads.received"));
+    let (mut news, mut config) = (daemon.store.news(), daemon.config.subscribe());
+    let mut checked = None;
+    loop {
+        let interval = config.borrow_and_update().health.canary_interval;
+        let due = async {
+            // Canaries and verdicts are news too, but only an agent's events call for another.
+            while news.changed().await.is_ok() && (interval.is_zero() || received().await.ok() == checked) {}
+            tokio::time::sleep(interval).await;
+        };
+        tokio::select! {
+            _ = config.changed() => continue,
+            () = due => {}
+        }
+        checked = received().await.ok();
+        let home = daemon.home.clone();
+        let check = move || {
+            let evidence = doctor::examine(&health::Setup::as_installed(&home)?, CANARY_TIMEOUT)?;
+            health::keep(&home, &evidence)
+        };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(check).await {
+            log::write(&daemon.home.log_file(), &format!("cannot send the canary: {error:#}"));
+        }
+    }
+}
+
+/// Ends the daemon after a long quiet, unless anything is pending or anyone may still come to its port.
+pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
+    let mut news = daemon.store.news();
+    loop {
+        if tokio::time::timeout(IDLE, news.changed()).await.is_ok() {
+            continue;
+        }
+        let needed = daemon.store.read(|store| {
+            let pending = store
+                .streams()?
+                .iter()
+                .map(|(name, stream)| Ok(store.account(name, *stream)?.map_or(0, |it| it.pending)))
+                .sum::<Result<i64>>()?;
+            Ok(pending > 0 || store.counter("http_payloads")? > 0 || !store.counters("native.")?.is_empty())
+        });
+        let failing = daemon.pulse.borrow().store_error.is_some();
+        let awaited = hub.has_listeners() || Ledger::load(&daemon.home).has_native_senders();
+        if !daemon.home.state_dir.exists() || !(failing || awaited || needed.await.unwrap_or(true)) {
+            return daemon.end(Ending::Idle);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Takes payloads from the spool, each exactly once.
+//!
+//! A file goes only after its transaction is committed. That transaction also notes the files' names, so that a
+//! daemon that dies between the two deletes them on its restart instead of taking them again.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::pipeline::Pipeline;
+use crate::agents::observation::Observation;
+use crate::agents::{Arrival, Decoder};
+use crate::home::Home;
+use crate::record::EventId;
+use crate::record::time::{self, Nanos};
+use crate::spool::{Entry, Header, Spool};
+use crate::store::Writer;
+
+const FILES_PER_COMMIT: usize = 1000;
+const BYTES_PER_COMMIT: usize = 16 << 20;
+/// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
+const RISKY_SIZE: usize = 32 << 10;
+const MAX_CRASHES: usize = 3;
+const TAKEN: &str = "taken from the spool";
+
+pub struct SpoolIntake {
+    spool: Spool,
+    /// Names the risky payload being decoded, once for each attempt.
+    crash_marker: PathBuf,
+    waiting: VecDeque<EventId>,
+    pub listed_at: Nanos,
+    /// Files that are stored, or are about to be, and not yet deleted.
+    taken: BTreeSet<EventId>,
+}
+
+impl SpoolIntake {
+    pub fn new(home: &Home) -> Self {
+        SpoolIntake {
+            spool: Spool::of(home),
+            crash_marker: home.state("decoding"),
+            waiting: VecDeque::new(),
+            listed_at: 0,
+            taken: BTreeSet::new(),
+        }
+    }
+
+    pub fn recover(&mut self, writer: &Writer) -> Result<()> {
+        self.taken = writer.note(TAKEN)?.unwrap_or_default().as_chunks().0.iter().copied().map(EventId).collect();
+        self.release()
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn forget_listing(&mut self) {
+        self.waiting.clear();
+        self.taken.clear();
+    }
+
+    pub fn list(&mut self) -> Result<()> {
+        self.listed_at = time::now();
+        let mut ids = self.spool.list().context("cannot list the spool")?;
+        ids.retain(|id| !self.taken.contains(id));
+        self.waiting = ids.into();
+        Ok(())
+    }
+
+    pub fn take_some(&mut self, pipeline: &mut Pipeline) -> Result<()> {
+        let (mut files, mut bytes) = (0, 0);
+        while files < FILES_PER_COMMIT
+            && bytes < BYTES_PER_COMMIT
+            && let Some(id) = self.waiting.pop_front()
+        {
+            let entry = match self.spool.read(id) {
+                Ok(entry) => entry,
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::PermissionDenied) => {
+                    Entry { header: None, payload: Vec::new(), tail: None }
+                }
+                Err(error) => return Err(error).context("cannot read the spool"),
+            };
+            (files, bytes) = (files + 1, bytes + entry.payload.len());
+            let observation = self.decode(id, entry, &pipeline.decoder);
+            pipeline.take(observation)?;
+            self.taken.insert(id);
+        }
+        if files > 0 {
+            pipeline.writer.set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
+        }
+        Ok(())
+    }
+
+    fn decode(&self, id: EventId, entry: Entry, decoder: &Decoder) -> Observation {
+        let Some(header) = &entry.header else {
+            let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
+            return decoder
+                .unparsed(&Arrival { id, header: &unknown, remote: false }, "its spool file is torn or unreadable")
+                .into();
+        };
+        let arrival = Arrival { id, header, remote: false };
+        if entry.payload.len() < RISKY_SIZE {
+            return decoder.decode(&entry.payload, None, &arrival);
+        }
+        let attempts = std::fs::read_to_string(&self.crash_marker).unwrap_or_default();
+        let crashes = attempts.matches(&id.to_string()).count();
+        if crashes >= MAX_CRASHES {
+            return decoder.unparsed(&arrival, "decoding it ended the daemon three times").into();
+        }
+        let _ = std::fs::write(&self.crash_marker, format!("{attempts}{id}\n"));
+        let observation = decoder.decode(&entry.payload, entry.tail.as_deref(), &arrival);
+        let _ = std::fs::write(&self.crash_marker, attempts);
+        observation
+    }
+
+    /// Deletes the files of the transaction that was just committed.
+    pub fn release(&mut self) -> Result<()> {
+        self.taken.retain(|id| self.spool.remove(*id).is_err());
+        if self.is_drained() {
+            self.spool.recount().context("cannot update the spool's tally")?;
+        }
+        Ok(())
+    }
+}

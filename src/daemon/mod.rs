@@ -1,0 +1,177 @@
+//! The daemon's wiring and lifetime. One thread writes the store; one async runtime does everything else.
+
+mod chores;
+mod engine;
+mod intake;
+mod log;
+mod pipeline;
+mod requests;
+mod settings;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::watch;
+
+use crate::config::{Config, Installation};
+use crate::control::{self, Pulse};
+use crate::home::Home;
+use crate::spool::{Spool, doorbell};
+use crate::store::Handle;
+use crate::{VERSION, export, platform, server};
+use engine::{Engine, Mailbox};
+
+/// Why the daemon ends.
+#[derive(Clone, PartialEq)]
+enum Ending {
+    Stopped,
+    Idle,
+    ReplacedBy(PathBuf),
+}
+
+/// What the daemon's parts share.
+struct Daemon {
+    home: Home,
+    installation: Installation,
+    store: Handle,
+    engine: Mailbox,
+    /// Sent again, changed or not, when another file takes the store's place.
+    config: watch::Sender<Arc<Config>>,
+    pulse: watch::Sender<Pulse>,
+    hurry: watch::Sender<()>,
+    ending: watch::Sender<Option<Ending>>,
+    /// The last record that findings were looked for in.
+    examined: tokio::sync::Mutex<i64>,
+}
+
+impl Daemon {
+    fn end(&self, ending: Ending) {
+        self.ending.send_modify(|known| _ = known.get_or_insert(ending));
+    }
+}
+
+/// Runs until stopped. A `detached` daemon was started by a hook, whose lock it has as its standard input.
+pub fn serve(home: Home, detached: bool) -> Result<()> {
+    if detached {
+        platform::close_inherited_descriptors();
+    }
+    platform::create_files_privately();
+    let lock = if detached { platform::stdin_as_file()? } else { take_lock(&home)? };
+    let program = std::env::current_exe()?;
+    let log_file = home.log_file();
+    // A panic's message can quote a payload, so only its place is logged.
+    std::panic::set_hook(Box::new(move |panic| {
+        log::write(&log_file, &format!("internal fault at {:?}", panic.location()))
+    }));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+    let ending = runtime.block_on(run(home.clone(), program, detached));
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    let _ = std::fs::remove_file(home.control_socket());
+    doorbell::remove(&home);
+    match ending.inspect_err(|error| log::write(&home.log_file(), &format!("cannot run: {error:#}")))? {
+        Ending::Stopped => {}
+        Ending::Idle => {
+            lock.unlock()?;
+            // A hook that came as the daemon was leaving found the lock taken, and started none.
+            if !Spool::of(&home).list()?.is_empty() {
+                doorbell::ring(&home)?;
+            }
+        }
+        Ending::ReplacedBy(program) => {
+            let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+            let error = platform::become_program(&program, &arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+            return Err(error).context("cannot start the newer hooktel");
+        }
+    }
+    Ok(())
+}
+
+fn take_lock(home: &Home) -> Result<File> {
+    // A command that only checks the lock holds it for an instant.
+    for _ in 0..20 {
+        if let Some(lock) =
+            doorbell::try_lock(home).with_context(|| format!("cannot write to {}", home.state_dir.display()))?
+        {
+            return Ok(lock);
+        }
+        std::thread::sleep(control::POLL);
+    }
+    bail!("a daemon is already running for this home; `hooktel stop` ends it")
+}
+
+async fn run(home: Home, program: PathBuf, detached: bool) -> Result<Ending> {
+    let (sender, inbox) = mpsc::channel();
+    let mailbox = Mailbox(sender);
+    let writes = mailbox.clone();
+    let daemon = Arc::new(Daemon {
+        installation: Installation::load_or_create(&home)?,
+        store: Handle::new(home.store_file(), move |job| writes.write(job)),
+        engine: mailbox.clone(),
+        config: Default::default(),
+        pulse: watch::Sender::new(Pulse { pid: std::process::id(), version: VERSION.to_owned(), ..Pulse::default() }),
+        hurry: Default::default(),
+        ending: Default::default(),
+        examined: Default::default(),
+        home,
+    });
+    let home = &daemon.home;
+    let engine = Engine::start(daemon.clone(), program, detached)?;
+    let _watcher = settings::watch(home, mailbox.clone());
+    let rings = doorbell::listen(home).context("cannot create the doorbell")?;
+    let ringing = daemon.clone();
+    std::thread::spawn(move || {
+        for newer in rings {
+            match newer.filter(|program| platform::is_executable(program)) {
+                Some(program) => ringing.end(Ending::ReplacedBy(program)),
+                None => ringing.engine.wake(),
+            }
+        }
+    });
+    let writer =
+        std::thread::Builder::new().name("engine".to_owned()).stack_size(16 << 20).spawn(move || engine.run(inbox))?;
+    let hub = server::Hub::new(
+        home.clone(),
+        daemon.installation.clone(),
+        daemon.store.clone(),
+        daemon.config.subscribe(),
+        daemon.pulse.clone(),
+        Box::new(mailbox.clone()),
+    );
+    let socket = platform::bind_socket(&home.control_socket()).context("cannot create the control socket")?;
+    let (mut ending, mut pulse) = (daemon.ending.subscribe(), daemon.pulse.subscribe());
+    let answer_commands = async {
+        // Whoever gets an answer can rely on the port being open, or on being told why it is not.
+        let address = pulse.wait_for(|pulse| pulse.url.is_some() || pulse.port_error.is_some()).await?.clone();
+        let address = address.url.or(address.port_error).unwrap_or_default();
+        log::write(&home.log_file(), &format!("hooktel {VERSION} started: {address}"));
+        requests::answer(&daemon, socket).await
+    };
+    let outcome = tokio::select! {
+        _ = ending.wait_for(Option::is_some) => Ok(()),
+        signal = platform::termination() => signal.map_err(Into::into),
+        failure = answer_commands => failure,
+        () = server::serve(hub.clone()) => Ok(()),
+        () = keep_exporting(&daemon) => Ok(()),
+        () = chores::raise_findings(&daemon) => Ok(()),
+        () = chores::repeat_canary(&daemon) => Ok(()),
+        () = chores::leave_when_idle(&daemon, &hub), if detached => Ok(()),
+    };
+    daemon.end(Ending::Stopped);
+    mailbox.wake();
+    let _ = writer.join();
+    outcome.map(|()| daemon.ending.borrow().clone().unwrap_or(Ending::Stopped))
+}
+
+/// Restarts the exporters whenever the config changes. A batch in flight is simply sent again.
+async fn keep_exporting(daemon: &Daemon) {
+    let mut config = daemon.config.subscribe();
+    loop {
+        let current = config.borrow_and_update().clone();
+        let _running =
+            export::start(&daemon.home, &current, &daemon.installation.instance_id, &daemon.store, &daemon.hurry);
+        let _ = config.changed().await;
+    }
+}

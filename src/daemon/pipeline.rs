@@ -1,0 +1,261 @@
+//! What happens inside a transaction: observations go through their sessions, and what settles is stored.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::agents::observation::{Fact, Observation};
+use crate::agents::transcript::Cursor;
+use crate::agents::{self, Arrival, Decoder};
+use crate::config::{Config, Installation};
+use crate::export::metrics::Totals;
+use crate::gateway::{self, Cumulative, Delivery};
+use crate::otlp::Batch;
+use crate::record::time::{self, Nanos, SECOND};
+use crate::record::{EventId, Field, Record, event};
+use crate::server::Posted;
+use crate::session::{Output, Session, summary};
+use crate::store::{Appended, SessionName, SessionState, Stored, Writer};
+
+pub struct Pipeline {
+    pub writer: Writer,
+    pub decoder: Decoder,
+    config: Arc<Config>,
+    totals: Totals,
+    cumulative: Option<Cumulative>,
+    /// The sessions that this transaction has touched.
+    sessions: HashMap<SessionName, Session>,
+    has_news: bool,
+}
+
+/// Reads a session's transcripts for it.
+struct Follower<'a> {
+    name: &'a SessionName,
+    decoder: &'a Decoder,
+    troubles: Vec<&'static str>,
+}
+
+impl Follower<'_> {
+    /// Reads what was written up to the session's own clock, so that a backlog replays in its true order.
+    fn follow(&mut self, session: &mut Session, now: Nanos, must_exist: bool, chosen: impl Fn(&Cursor) -> bool) {
+        let Some(agent) = agents::named(&self.name.agent_tool) else { return };
+        let until = if time::now() - now < SECOND { Nanos::MAX } else { now + SECOND };
+        let mut cursors = std::mem::take(&mut session.transcripts);
+        for cursor in cursors.iter_mut().filter(|cursor| chosen(cursor)) {
+            let troubles = cursor.follow(agent, self.decoder, until, must_exist, &mut |fact, _| {
+                session.learn_from_transcript(fact, now)
+            });
+            self.troubles.extend(troubles.into_iter().map(|trouble| trouble.name()));
+        }
+        session.transcripts = cursors;
+    }
+
+    /// Settles what is due, after a last look for its evidence.
+    fn tick(&mut self, session: &mut Session, now: Nanos) {
+        if session.due().is_some_and(|due| due <= now) {
+            self.follow(session, now, true, |_| true);
+            session.tick(now);
+        }
+    }
+}
+
+impl Pipeline {
+    pub fn new(writer: Writer, config: &Arc<Config>, installation: &Installation) -> Result<Self> {
+        Ok(Pipeline {
+            totals: Totals::load(&writer)?,
+            writer,
+            decoder: Decoder::new(config, &installation.fingerprint_key),
+            config: config.clone(),
+            cumulative: None,
+            sessions: HashMap::new(),
+            has_news: false,
+        })
+    }
+
+    /// Takes one payload. It is counted here, and again once its fate is known.
+    pub fn take(&mut self, observation: Observation) -> Result<()> {
+        self.take_then(observation, |_| {})
+    }
+
+    fn take_then(&mut self, mut observation: Observation, then: impl FnOnce(&mut Session)) -> Result<()> {
+        let record = &mut observation.record;
+        self.writer.count("payloads.received", i64::from(record.event_type() != event::CANARY));
+        if matches!(record.event_type(), event::CANARY | event::UNPARSED) {
+            return self.store(observation.record).map(drop);
+        }
+        if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId)) {
+            record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
+        }
+        let (now, unsettled) = (record.time, record.clone());
+        // Before the first turn, a transcript does not exist or holds only history.
+        let path =
+            observation.transcript.take().filter(|_| unsettled.has(Field::TurnId) && unsettled.has(Field::SessionId));
+        let settled = self.with_session(&SessionName::of(&unsettled), |session, follower| {
+            follower.tick(session, now);
+            session.observe(observation);
+            if let Some(path) = path {
+                if !session.transcripts.iter().any(|cursor| cursor.path == path) {
+                    session.transcripts.push(Cursor::live(path.clone(), &unsettled));
+                }
+                follower.follow(session, now, false, |cursor| cursor.path == path);
+            }
+            then(session);
+        })?;
+        if !settled {
+            self.store(unsettled)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a payload whose sender waits for its id. Gives no record for one that makes none.
+    pub fn take_posted(&mut self, posted: Posted) -> Result<Result<Option<Stored>, String>> {
+        let arrival = Arrival { id: EventId::fresh(time::now()), header: &posted.header, remote: true };
+        let mut observation = match self.decoder.decode_value(&posted.payload, &arrival) {
+            Ok(observation) => observation,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        observation.record.set_some(Field::Cut, posted.cut.then_some(true));
+        let event_id = observation.record.event_id().unwrap_or(arrival.id);
+        self.writer.count("http_payloads", 1);
+        self.take_then(observation, |session| session.release_notices(Nanos::MAX))?;
+        self.writer.by_event_id(event_id).map(Ok)
+    }
+
+    pub fn take_native(&mut self, Delivery { events, mut batch, received, digest }: Delivery) -> Result<()> {
+        let now = time::now();
+        for run in events.chunk_by(|a, b| a.thread == b.thread && a.agent.tool == b.agent.tool) {
+            let (agent, thread) = (run[0].agent, run[0].thread.as_str());
+            let owner = self.writer.session_of_thread(thread)?;
+            let mut place = Record::default();
+            place.set(Field::AgentTool, agent.tool);
+            place.set(Field::SessionId, owner.as_deref().unwrap_or(thread));
+            place.set_some(Field::AgentId, owner.is_some().then_some(thread));
+            let mut facts = vec![Fact::Version(self.decoder.privacy.redactor.line(&run[0].version, 32))];
+            for event in run {
+                place.time = event.time;
+                facts.extend(self.decoder.native(agent, &event.attributes, &place));
+            }
+            self.with_session(&SessionName::of(&place), |session, follower| {
+                follower.follow(session, now, false, |_| true);
+                session.learn_native(facts, now);
+            })?;
+        }
+        if let Batch::Metrics(metrics) = &mut batch {
+            let mut cumulative = self.cumulative.take().map_or_else(|| Cumulative::load(&self.writer), Ok)?;
+            cumulative.convert(metrics, digest, &self.config.gateway, &self.writer)?;
+            self.cumulative = Some(cumulative);
+            batch.retain_resources(|_| true);
+        }
+        let (signal, kept, mut pieces) = (batch.signal(), batch.items(), Vec::new());
+        self.writer.count(&format!("native.{}.received", signal.name()), received as i64);
+        self.writer.count(&format!("native.{}.dropped", signal.name()), (received - kept) as i64);
+        gateway::in_pieces(batch, &mut pieces);
+        for (items, body) in pieces {
+            let queued = self.writer.queue_native(signal, items, &body)?;
+            self.writer.count(
+                &format!("native.{}.{}", signal.name(), if queued { "queued" } else { "no_exporter" }),
+                items as i64,
+            );
+            self.has_news |= queued;
+        }
+        Ok(())
+    }
+
+    pub fn settle_due(&mut self, now: Nanos) -> Result<()> {
+        for name in self.writer.sessions_due(now)? {
+            self.with_session(&name, |session, follower| follower.tick(session, now))?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self, close_open_calls: bool) -> Result<()> {
+        let now = time::now();
+        self.save_sessions()?;
+        for name in self.writer.sessions_due(Nanos::MAX)? {
+            self.with_session(&name, |session, follower| {
+                follower.follow(session, now, true, |_| true);
+                if close_open_calls { session.finish(now) } else { session.hurry(now) }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
+    fn with_session(&mut self, name: &SessionName, work: impl FnOnce(&mut Session, &mut Follower)) -> Result<bool> {
+        let saved = || {
+            anyhow::Ok(
+                self.writer
+                    .session_state(name)?
+                    .and_then(|state| serde_json::from_str(&state).ok())
+                    .unwrap_or_default(),
+            )
+        };
+        if !self.sessions.contains_key(name) {
+            self.sessions.insert(name.clone(), saved()?);
+        }
+        let Some(session) = self.sessions.get_mut(name) else { return Ok(false) };
+        let mut follower = Follower { name, decoder: &self.decoder, troubles: Vec::new() };
+        let held = session.held();
+        let survived = catch_unwind(AssertUnwindSafe(|| work(session, &mut follower))).is_ok();
+        if !survived {
+            // The same state would fail again on every restart.
+            *session = Session::default();
+            self.writer.count("payloads.dropped.internal_fault", held as i64);
+        }
+        follower.troubles.iter().for_each(|trouble| self.writer.count(&format!("transcripts.{trouble}"), 1));
+        for output in session.take_output() {
+            match output {
+                Output::Record(record) => _ = self.store(record)?,
+                Output::TurnEnded { mut summary, opened_by } => {
+                    let records = self.writer.of_turn(&summary, opened_by)?;
+                    summary::complete(&mut summary, &records);
+                    self.store(summary)?;
+                }
+                Output::Dropped(reason) => self.writer.count(&format!("payloads.dropped.{reason}"), 1),
+                Output::LateEvidence => self.writer.count("late_evidence", 1),
+                Output::Thread(thread) => self.writer.add_thread(&thread, &name.session_id)?,
+            }
+        }
+        Ok(survived)
+    }
+
+    /// Stores a finished record, and says whether it was new.
+    pub fn store(&mut self, mut record: Record) -> Result<bool> {
+        self.config.label(&mut record);
+        let is_new = matches!(self.writer.append(&mut record)?, Appended::New);
+        if record.was_sent() && record.event_type() != event::CANARY {
+            self.writer.count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
+            self.writer.count("unparsed", i64::from(is_new && record.event_type() == event::UNPARSED));
+        }
+        if is_new && !record.has(Field::Imported) {
+            self.totals.observe(&record);
+        }
+        self.has_news |= is_new;
+        Ok(is_new)
+    }
+
+    fn save_sessions(&mut self) -> Result<()> {
+        for (name, session) in &self.sessions {
+            let state = serde_json::to_string(session)?;
+            let saved = SessionState {
+                state: &state,
+                due: session.due(),
+                held: session.held(),
+                activity: session.activity().name(),
+            };
+            self.writer.save_session(name, &saved)?;
+        }
+        Ok(())
+    }
+
+    /// Commits, and says whether readers have anything new.
+    pub fn commit(&mut self) -> Result<bool> {
+        self.save_sessions()?;
+        self.sessions.clear();
+        self.totals.save(&self.writer)?;
+        self.writer.commit()?;
+        Ok(std::mem::take(&mut self.has_news))
+    }
+}

@@ -1,0 +1,75 @@
+//! Answers commands on the control socket.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::engine::Message;
+use super::{Daemon, Ending, chores};
+use crate::control::{POLL, Request, Response};
+use crate::record::Record;
+
+pub async fn answer(daemon: &Arc<Daemon>, socket: std::os::unix::net::UnixListener) -> Result<()> {
+    socket.set_nonblocking(true)?;
+    let socket = UnixListener::from_std(socket)?;
+    loop {
+        match socket.accept().await {
+            Ok((client, _)) => drop(tokio::spawn(converse(daemon.clone(), client))),
+            // Out of descriptors, for now.
+            Err(_) => tokio::time::sleep(POLL).await,
+        }
+    }
+}
+
+async fn converse(daemon: Arc<Daemon>, client: UnixStream) -> Result<()> {
+    let (mut client, mut line) = (BufReader::with_capacity(64 << 10, client), String::new());
+    client.read_line(&mut line).await?;
+    let outcome = match serde_json::from_str(&line) {
+        Ok(request) => carry_out(&daemon, request).await,
+        Err(_) => Err(anyhow!("the running daemon is another version; run `hooktel stop` and try again")),
+    };
+    // A client that gets no answer asks the next daemon.
+    anyhow::ensure!(outcome.is_ok() || daemon.ending.borrow().is_none());
+    let response = Response {
+        error: outcome.as_ref().err().map(|error| format!("{error:#}")),
+        added: outcome.unwrap_or(0),
+        pulse: daemon.pulse.borrow().clone(),
+    };
+    Ok(client.write_all(&[serde_json::to_vec(&response)?, b"\n".to_vec()].concat()).await?)
+}
+
+async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
+    match request {
+        Request::Pulse => {}
+        Request::Sync => daemon.engine.run(Message::AfterSpool, |_| Ok(())).await.map_err(|_| store_failure(daemon))?,
+        Request::Flush { close_open_calls } => {
+            let flushed = daemon.engine.run(Message::AfterSpool, move |pipeline| pipeline.flush(close_open_calls));
+            flushed.await.map_err(|_| store_failure(daemon))?;
+            daemon.hurry.send_replace(());
+            chores::examine(daemon).await?;
+            daemon.hurry.send_replace(());
+        }
+        Request::Retry => daemon.hurry.send_replace(()),
+        Request::Append { records, note } => return append(daemon, records, note).await,
+        Request::Stop => daemon.end(Ending::Stopped),
+    }
+    Ok(0)
+}
+
+pub async fn append(daemon: &Daemon, records: Vec<Record>, note: Option<(String, String)>) -> Result<usize> {
+    anyhow::ensure!(records.iter().all(|record| record.event_id().is_some()), "a record has no event_id");
+    let added = daemon.engine.run(Message::Now, move |pipeline| {
+        note.iter().try_for_each(|(name, text)| pipeline.writer.set_note(name, text.as_bytes()))?;
+        records.into_iter().map(|record| pipeline.store(record).map(usize::from)).sum()
+    });
+    added.await.map_err(|_| store_failure(daemon))
+}
+
+fn store_failure(daemon: &Daemon) -> anyhow::Error {
+    anyhow!(
+        "the store does not take writes: {}",
+        daemon.pulse.borrow().store_error.as_deref().unwrap_or("see the daemon's log")
+    )
+}

@@ -1,0 +1,151 @@
+//! What a backend's reply means for the batch that was sent.
+
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
+use reqwest::StatusCode;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use serde_json::Value;
+use tonic::Code;
+use tonic_types::StatusExt;
+
+use crate::agents::json::Lenient;
+use crate::config::Signal;
+use crate::otlp::wire::{ExportResponse, PartialSuccess};
+
+/// Loki stores the rest of a request that it refuses for one of these reasons.
+const PARTIAL_REFUSALS: &[&str] =
+    &["too far behind", "timestamp too", "entry size", "structured metadata", "total ignored", "out of order"];
+
+pub const CHECK_CREDENTIALS: &str =
+    "check the token in the exporter's headers and its scopes; a multi-tenant Loki also needs X-Scope-OrgID";
+pub const CHECK_NETWORK: &str =
+    "check that the backend runs and that the exporter's endpoint, proxy and ca_file are right";
+
+#[derive(Debug, PartialEq)]
+pub enum Fate {
+    Delivered,
+    /// Final, in part or whole. `None` means that an unknown number of items was refused.
+    Refused {
+        rejected: Option<i64>,
+    },
+    TooLarge,
+    /// The batch stays, and is sent again.
+    Retry {
+        after: Option<Duration>,
+    },
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub fate: Fate,
+    pub message: String,
+    pub fix: Option<&'static str>,
+}
+
+impl Answer {
+    pub fn unreachable(message: String) -> Answer {
+        Answer { fate: Fate::Retry { after: None }, message, fix: Some(CHECK_NETWORK) }
+    }
+
+    pub fn accepted(status: &str, partial: Option<PartialSuccess>) -> Answer {
+        let PartialSuccess { rejected, error_message } = partial.unwrap_or_default();
+        let fate = if rejected > 0 { Fate::Refused { rejected: Some(rejected) } } else { Fate::Delivered };
+        let count = if rejected > 0 { format!(", but {rejected} rejected") } else { String::new() };
+        Answer { fate, fix: refusal_fix(&error_message), message: joined(&format!("{status}{count}"), &error_message) }
+    }
+
+    fn refused(message: String) -> Answer {
+        let counted = message.split_once("total ignored: ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        let partly = PARTIAL_REFUSALS.iter().any(|reason| message.to_lowercase().contains(reason));
+        Answer {
+            fate: Fate::Refused { rejected: if partly { counted } else { Some(i64::MAX) } },
+            fix: refusal_fix(&message),
+            message,
+        }
+    }
+
+    pub fn from_http(signal: Signal, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Answer {
+        let json = serde_json::from_slice::<Value>(body).ok();
+        let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+            && body.trim_ascii().starts_with(b"<");
+        let code = format!("HTTP {}", status.as_u16());
+        if matches!(status.as_u16(), 200..=204) && !is_page {
+            let partial =
+                json.as_ref().map(partial_success).or_else(|| ExportResponse::decode(body).ok()?.partial_success);
+            return Answer::accepted(&code, partial);
+        }
+        // Loki's errors are a binary Status whatever their content type says.
+        let binary =
+            tonic_types::Status::decode(body).ok().map(|status| status.message).filter(|words| !words.is_empty());
+        let words = json.as_ref().and_then(|json| json.text("message").map(str::to_owned)).or(binary);
+        let message = joined(&code, &words.unwrap_or_else(|| String::from_utf8_lossy(body).into_owned()));
+        let fix = match status.as_u16() {
+            413 => return Answer { fate: Fate::TooLarge, message, fix: None },
+            _ if message.contains("larger than max") => return Answer { fate: Fate::TooLarge, message, fix: None },
+            400 | 422 => return Answer::refused(message),
+            401 | 403 => CHECK_CREDENTIALS,
+            404 | 405 if signal != Signal::Logs => {
+                "this backend may take logs only, as a bare Loki does: set signals = [\"logs\"]"
+            }
+            200..=204 | 300..=399 | 404 | 405 => {
+                "check the endpoint's path: /v1/logs is appended to it, and for Loki it ends in /otlp"
+            }
+            260 => "the operator has blocked ingestion for this tenant; the backlog is kept",
+            407 => "check the user and password in the exporter's proxy",
+            415 => "try another protocol, or gzip = false",
+            429 => "the backend is throttling; the backlog is kept",
+            508 => "the endpoint leads back to hooktel's own gateway; point it at the backend",
+            _ => "the backend is failing; the backlog is kept and retried",
+        };
+        Answer { fate: Fate::Retry { after: retry_after(headers) }, message, fix: Some(fix) }
+    }
+
+    pub fn from_grpc(status: &tonic::Status) -> Answer {
+        let message = joined(&format!("gRPC {:?}", status.code()), status.message());
+        let after = status.get_details_retry_info().and_then(|info| info.retry_delay);
+        let fix = match status.code() {
+            Code::ResourceExhausted | Code::OutOfRange if after.is_none() && message.contains("large") => {
+                return Answer { fate: Fate::TooLarge, message, fix: None };
+            }
+            Code::InvalidArgument => return Answer::refused(message),
+            Code::Unauthenticated | Code::PermissionDenied => CHECK_CREDENTIALS,
+            Code::Unimplemented => "check that the endpoint speaks OTLP over gRPC and takes this signal",
+            _ => CHECK_NETWORK,
+        };
+        Answer { fate: Fate::Retry { after }, message, fix: Some(fix) }
+    }
+}
+
+fn joined(status: &str, words: &str) -> String {
+    if words.trim().is_empty() { status.to_owned() } else { format!("{status}: {}", words.trim()) }
+}
+
+fn refusal_fix(words: &str) -> Option<&'static str> {
+    match words {
+        _ if words.contains("too new") || words.contains("too old") => {
+            Some("check this machine's clock; Loki also refuses a backlog over a week old")
+        }
+        _ if words.contains("too far behind") => {
+            Some("another machine may share this instance_id, or this machine's clock went back")
+        }
+        _ => None,
+    }
+}
+
+fn partial_success(reply: &Value) -> PartialSuccess {
+    let partial = reply.get("partialSuccess").unwrap_or(&reply["partial_success"]);
+    let rejected =
+        partial.as_object().and_then(|members| partial.int(members.keys().find(|key| key.starts_with("rejected"))?));
+    let words = partial.text("errorMessage").or(partial.text("error_message"));
+    PartialSuccess { rejected: rejected.unwrap_or(0), error_message: words.unwrap_or_default().to_owned() }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    value
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
+}

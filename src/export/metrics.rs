@@ -1,0 +1,231 @@
+//! Running totals of the records, and hooktel's own figures, as cumulative OTLP metrics.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::Result;
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
+use opentelemetry_proto::tonic::metrics::v1::{
+    AggregationTemporality, Gauge, Histogram, HistogramDataPoint, Metric, NumberDataPoint, ResourceMetrics,
+    ScopeMetrics, Sum,
+};
+use serde::{Deserialize, Serialize};
+
+use super::scope;
+use crate::home::Home;
+use crate::otlp::{Metrics, Resource, attribute};
+use crate::record::time::{self, Nanos};
+use crate::record::{Field, Outcome, Record, event};
+use crate::spool::Spool;
+use crate::store::{Store, Stream, Writer};
+
+const FAMILY: &str = "totals";
+/// How many values a label may have before the rest become `other`.
+const MAX_VALUES: usize = 50;
+const BOUNDS_SECONDS: [f64; 12] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Counter,
+    Histogram,
+    Gauge,
+}
+
+const CALLS: &str = "hooktel.tool.calls";
+const DURATION: &str = "hooktel.tool.duration";
+const REQUESTS: &str = "hooktel.model.requests";
+const TOKENS: &str = "hooktel.tokens";
+const COST: &str = "hooktel.cost";
+const BACKLOG: &str = "hooktel.export.backlog";
+const DROPPED: &str = "hooktel.export.dropped";
+const TURNED_AWAY: &str = "hooktel.spool.dropped";
+
+/// A unit in braces adds no suffix to the name in Prometheus.
+const METRICS: [(&str, Form, &str, &str); 8] = [
+    (CALLS, Form::Counter, "{call}", "Tool calls by outcome"),
+    (DURATION, Form::Histogram, "s", "How long tool calls ran"),
+    (REQUESTS, Form::Counter, "{request}", "Model requests by outcome"),
+    (TOKENS, Form::Counter, "{token}", "Tokens by type; input excludes cached tokens"),
+    (COST, Form::Counter, "{USD}", "The cost of the model requests that have one, in US dollars"),
+    (BACKLOG, Form::Gauge, "{record}", "Log records that wait for an exporter"),
+    (DROPPED, Form::Counter, "{record}", "Log records that an exporter did not deliver"),
+    (TURNED_AWAY, Form::Counter, "{payload}", "Payloads that a full spool or disk turned away"),
+];
+
+/// A metric's name and its labels.
+type Key = (String, Vec<(String, String)>);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Total {
+    start: Nanos,
+    sum: f64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    buckets: Vec<u64>,
+}
+
+fn key(name: &str, labels: &[(&str, &str)]) -> Key {
+    (name.to_owned(), labels.iter().map(|(label, value)| (label.to_string(), value.to_string())).collect())
+}
+
+fn saved(store: &Store) -> Result<BTreeMap<Key, Total>> {
+    store
+        .series(FAMILY)?
+        .iter()
+        .map(|(key, total)| Ok((serde_json::from_str(key)?, serde_json::from_slice(total)?)))
+        .collect()
+}
+
+/// The totals, which are saved with the records that moved them and so survive any restart.
+pub struct Totals {
+    series: BTreeMap<Key, Total>,
+    changed: BTreeSet<Key>,
+    values: HashMap<String, BTreeSet<String>>,
+}
+
+impl Totals {
+    pub fn load(store: &Store) -> Result<Totals> {
+        let (series, mut values) = (saved(store)?, HashMap::<_, BTreeSet<_>>::new());
+        for (label, value) in series.keys().flat_map(|(_, labels)| labels) {
+            values.entry(label.clone()).or_default().insert(value.clone());
+        }
+        Ok(Totals { series, changed: BTreeSet::new(), values })
+    }
+
+    pub fn observe(&mut self, record: &Record) {
+        if record.closes_call() {
+            // A server's tools would multiply the names, and its own name says enough.
+            let name = if record.has(Field::McpServer) { Field::McpServer } else { Field::ToolName };
+            self.total(
+                CALLS,
+                record,
+                &[Field::AgentTool, Field::ToolType, name, Field::BashCli, Field::Outcome],
+                None,
+            )
+            .sum += 1.0;
+            let ran = matches!(record.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
+                && !record.has(Field::Background);
+            if let Some(seconds) = record.int(Field::DurationMs).filter(|_| ran).map(|millis| millis as f64 / 1000.0) {
+                let total = self.total(DURATION, record, &[Field::AgentTool, Field::ToolType], None);
+                total.buckets.resize(BOUNDS_SECONDS.len() + 1, 0);
+                total.buckets[BOUNDS_SECONDS.partition_point(|bound| *bound < seconds)] += 1;
+                total.sum += seconds;
+            }
+        } else if record.event_type() == event::MODEL_REQUEST {
+            let labels = [Field::AgentTool, Field::Model];
+            self.total(REQUESTS, record, &[Field::AgentTool, Field::Model, Field::Outcome], None).sum += 1.0;
+            for (field, tokens) in Field::TOKENS.into_iter().filter_map(|field| Some((field, record.float(field)?))) {
+                self.total(TOKENS, record, &labels, field.name().strip_suffix("_tokens")).sum += tokens;
+            }
+            if let Some(cost) = record.float(Field::CostUsd) {
+                self.total(COST, record, &labels, None).sum += cost;
+            }
+        }
+    }
+
+    fn total(&mut self, name: &str, record: &Record, fields: &[Field], token_type: Option<&str>) -> &mut Total {
+        let mut labels: Vec<(&str, &str)> = token_type.map(|kind| ("type", kind)).into_iter().collect();
+        for (label, value) in fields.iter().filter_map(|field| Some((field.name(), record.text(*field)?))) {
+            let known = self.values.get(label).is_some_and(|values| values.contains(value)) || {
+                let values = self.values.entry(label.to_owned()).or_default();
+                values.len() < MAX_VALUES && values.insert(value.to_owned())
+            };
+            labels.push((label, if known { value } else { "other" }));
+        }
+        let key = key(name, &labels);
+        if !self.changed.contains(&key) {
+            self.changed.insert(key.clone());
+        }
+        self.series.entry(key).or_insert_with(|| Total { start: time::now(), ..Total::default() })
+    }
+
+    pub fn save(&mut self, writer: &Writer) -> Result<()> {
+        let save = |key: Key| {
+            writer.set_series(FAMILY, &serde_json::to_string(&key)?, Some(&serde_json::to_vec(&self.series[&key])?))
+        };
+        std::mem::take(&mut self.changed).into_iter().try_for_each(save)
+    }
+}
+
+/// hooktel's own backlog and drops.
+#[derive(Clone, PartialEq)]
+pub struct OwnFigures(Vec<(Key, Total)>);
+
+impl OwnFigures {
+    pub fn read(store: &Store, home: &Home) -> Result<OwnFigures> {
+        let start = store.counter("created")?;
+        let mut figures = vec![(key(TURNED_AWAY, &[]), Spool::of(home).refused() as i64)];
+        for (exporter, _) in store.streams()?.iter().filter(|(_, stream)| *stream == Stream::LOGS) {
+            let account = store.account(exporter, Stream::LOGS)?.unwrap_or_default();
+            figures.push((key(BACKLOG, &[("exporter", exporter)]), account.pending));
+            let drops =
+                [("rejected", account.rejected), ("unconfirmed", account.unconfirmed), ("expired", account.expired)];
+            figures.extend(
+                drops.map(|(reason, count)| (key(DROPPED, &[("exporter", exporter), ("reason", reason)]), count)),
+            );
+        }
+        Ok(OwnFigures(
+            figures
+                .into_iter()
+                .map(|(key, count)| (key, Total { start, sum: count as f64, buckets: Vec::new() }))
+                .collect(),
+        ))
+    }
+}
+
+pub fn encode(store: &Store, own: &OwnFigures, resource: &Resource) -> Result<Metrics> {
+    let mut series = saved(store)?;
+    series.extend(own.0.iter().cloned());
+    let (now, aggregation_temporality) = (time::now() as u64, AggregationTemporality::Cumulative as i32);
+    let metric = |&(name, form, unit, description): &(&str, Form, &str, &str)| {
+        let points = series.iter().filter(|((known, _), _)| known == name);
+        let points = points.map(|((_, labels), total)| {
+            (labels.iter().map(|(label, value)| attribute(label, value.as_str())).collect(), total)
+        });
+        points.clone().next()?;
+        let numbers = points.clone().map(|(attributes, total)| NumberDataPoint {
+            attributes,
+            start_time_unix_nano: total.start as u64,
+            time_unix_nano: now,
+            value: Some(if name == COST { Number::AsDouble(total.sum) } else { Number::AsInt(total.sum as i64) }),
+            ..NumberDataPoint::default()
+        });
+        let histograms = points.map(|(attributes, total)| HistogramDataPoint {
+            attributes,
+            start_time_unix_nano: total.start as u64,
+            time_unix_nano: now,
+            count: total.buckets.iter().sum(),
+            sum: Some(total.sum),
+            bucket_counts: total.buckets.clone(),
+            explicit_bounds: BOUNDS_SECONDS.to_vec(),
+            ..HistogramDataPoint::default()
+        });
+        let data = match form {
+            Form::Counter => {
+                Data::Sum(Sum { data_points: numbers.collect(), aggregation_temporality, is_monotonic: true })
+            }
+            Form::Gauge => Data::Gauge(Gauge { data_points: numbers.collect() }),
+            Form::Histogram => {
+                Data::Histogram(Histogram { data_points: histograms.collect(), aggregation_temporality })
+            }
+        };
+        Some(Metric {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            unit: unit.to_owned(),
+            data: Some(data),
+            ..Metric::default()
+        })
+    };
+    let scope_metrics = vec![ScopeMetrics {
+        scope: scope(),
+        metrics: METRICS.iter().filter_map(metric).collect(),
+        ..ScopeMetrics::default()
+    }];
+    Ok(Metrics {
+        resource_metrics: vec![ResourceMetrics {
+            resource: Some(resource.clone()),
+            scope_metrics,
+            ..ResourceMetrics::default()
+        }],
+    })
+}

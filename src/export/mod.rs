@@ -1,0 +1,82 @@
+//! Sends the store's contents to OTLP backends. Each stream of each exporter is one task behind one cursor.
+
+mod answer;
+pub mod client;
+mod logs;
+pub mod metrics;
+mod sender;
+mod source;
+mod traces;
+mod transport;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use transport::safe_to_show;
+
+use crate::config::{Config, Exporter};
+use crate::home::Home;
+use crate::otlp::{self, InstrumentationScope, Resource, attribute};
+use crate::store::{Handle, Stream};
+
+/// What the streams of one exporter share.
+struct Destination {
+    name: String,
+    exporter: Exporter,
+    config: Arc<Config>,
+    home: Home,
+    resource: Resource,
+}
+
+/// Each stream that the config asks for, and whether it backfills.
+pub fn streams(config: &Config) -> Vec<(String, Stream, bool)> {
+    let of = |(name, exporter): (&String, &Exporter)| {
+        let wanted = Stream::all()
+            .filter(|stream| exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native));
+        wanted.map(|stream| (name.clone(), stream, exporter.backfill)).collect::<Vec<_>>()
+    };
+    config.export.iter().flat_map(of).collect()
+}
+
+/// Starts the exporters. They run until the set is dropped; `hurry` makes each send or retry at once.
+pub fn start(
+    home: &Home,
+    config: &Arc<Config>,
+    installation_id: &str,
+    store: &Handle,
+    hurry: &watch::Sender<()>,
+) -> JoinSet<()> {
+    let identity = &config.identity;
+    let mut attributes = vec![
+        attribute("service.name", otlp::SERVICE_NAME),
+        attribute("service.instance.id", identity.instance_id.as_deref().unwrap_or(installation_id)),
+    ];
+    attributes.extend(identity.namespace.as_deref().map(|name| attribute("service.namespace", name)));
+    attributes.extend(identity.environment.as_deref().map(|name| attribute("deployment.environment.name", name)));
+    let mut tasks = JoinSet::new();
+    for (name, exporter) in &config.export {
+        let resource = Resource { attributes: attributes.clone(), ..Resource::default() };
+        let destination = Arc::new(Destination {
+            name: name.clone(),
+            exporter: exporter.clone(),
+            config: config.clone(),
+            home: home.clone(),
+            resource,
+        });
+        let transport = Arc::new(transport::Transport::new(exporter.clone(), installation_id));
+        for (_, stream, _) in streams(config).into_iter().filter(|(owner, ..)| owner == name) {
+            tasks.spawn(
+                sender::Sender::new(destination.clone(), stream, transport.clone(), store.clone(), hurry.subscribe())
+                    .run(),
+            );
+        }
+    }
+    tasks
+}
+
+/// Without a version, so that an upgrade changes no byte of a retried record.
+fn scope() -> Option<InstrumentationScope> {
+    Some(InstrumentationScope { name: "hooktel".to_owned(), ..InstrumentationScope::default() })
+}

@@ -1,0 +1,216 @@
+//! Applies the content level and redaction to native telemetry.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+
+use super::listed;
+use crate::agents::privacy::{MAX_LINE, MAX_PART, Privacy};
+use crate::config::{Config, Policy};
+use crate::otlp::{self, Any, AnyValue, Batch, KeyValue};
+use crate::record::Content as Level;
+use crate::redact::{self, Redactor};
+
+/// Loki refuses an entry with over 128 items or 64 KB of metadata, its resource's included.
+const MAX_ATTRIBUTES: usize = 96;
+const MAX_ATTRIBUTE_BYTES: usize = 48 << 10;
+/// Values that may have spaces or slashes and are names all the same.
+const NAMES: &[&str] = &[
+    "model",
+    "canonical_model",
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "language",
+    "endpoint",
+    "agent_name",
+    "rpc.method",
+    "terminal.type",
+    "mcp_server",
+    "mcp_servers",
+    "mcp_server.name",
+    "mcp.server.name",
+    "anthropic.mcp.server.name",
+    "server",
+    "os.version",
+];
+
+#[derive(Clone, Copy)]
+enum Rule {
+    Drop,
+    Secret,
+    Content(Level),
+    Name,
+    /// Not in any list: metadata, unless its value reads like free text or a path.
+    Unlisted,
+}
+
+pub struct Content<'a> {
+    policy: &'a Policy,
+    level: Level,
+    redactor: Option<Redactor>,
+    rules: HashMap<String, Rule>,
+    config: &'a Config,
+}
+
+fn reads_like_content(text: &str) -> bool {
+    text.len() > 128 || text.bytes().any(|byte| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'\\' | b'{'))
+}
+
+impl<'a> Content<'a> {
+    pub fn new(config: &'a Config, level: Level) -> Self {
+        Content { policy: &config.gateway, level, redactor: None, rules: HashMap::new(), config }
+    }
+
+    /// Redacts, and drops what is above the level.
+    pub fn clean(mut self, batch: &mut Batch) {
+        self.redactor = Some(Privacy::new(self.config).redactor);
+        self.narrow(batch);
+    }
+
+    /// Drops what is above the level, from a batch that is already redacted.
+    pub fn narrow(mut self, batch: &mut Batch) {
+        batch.retain_resources(|resource| {
+            self.attributes(&mut resource.attributes);
+            true
+        });
+        match batch {
+            Batch::Logs(logs) => {
+                for scope in logs.resource_logs.iter_mut().flat_map(|resource| &mut resource.scope_logs) {
+                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
+                    for log in &mut scope.log_records {
+                        self.attributes(&mut log.attributes);
+                        // Codex puts a source location there, and Loki needs some line to show.
+                        log.event_name.clear();
+                        let mut body = log.body.take().filter(|body| body.value.is_some());
+                        body.take_if(|body| !self.value(body, Rule::Unlisted));
+                        log.body = body
+                            .or_else(|| Some(otlp::any(otlp::text(&log.attributes, "event.name").unwrap_or("log"))));
+                    }
+                }
+            }
+            Batch::Traces(traces) => {
+                for scope in traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans) {
+                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
+                    for span in &mut scope.spans {
+                        self.text(&mut span.name, Rule::Name);
+                        self.attributes(&mut span.attributes);
+                        span.links.iter_mut().for_each(|link| self.attributes(&mut link.attributes));
+                        for event in &mut span.events {
+                            if !self.text(&mut event.name, Rule::Unlisted) {
+                                event.name = "event".to_owned();
+                            }
+                            self.attributes(&mut event.attributes);
+                        }
+                        if let Some(status) = span.status.as_mut().filter(|status| !status.message.is_empty())
+                            && !self.text(&mut status.message, Rule::Content(Level::Summary))
+                        {
+                            status.message.clear();
+                        }
+                    }
+                }
+            }
+            Batch::Metrics(metrics) => {
+                for scope in metrics.resource_metrics.iter_mut().flat_map(|resource| &mut resource.scope_metrics) {
+                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
+                    for metric in &mut scope.metrics {
+                        match &mut metric.data {
+                            Some(Data::Sum(sum)) => {
+                                sum.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
+                            }
+                            Some(Data::Gauge(gauge)) => {
+                                gauge.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
+                            }
+                            Some(Data::Histogram(all)) => {
+                                all.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
+                            }
+                            _ => metric.data = None,
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn rule(&mut self, key: &str) -> Rule {
+        if let Some(rule) = self.rules.get(key) {
+            return *rule;
+        }
+        let rule = match key {
+            // Loki fails a whole request for one name that has no letter or digit.
+            _ if listed(&self.policy.drop_attributes, key)
+                || key.len() > 256
+                || !key.contains(|c: char| c.is_ascii_alphanumeric()) =>
+            {
+                Rule::Drop
+            }
+            _ if listed(&self.policy.summary_attributes, key) => Rule::Content(Level::Summary),
+            _ if listed(&self.policy.full_attributes, key) => Rule::Content(Level::Full),
+            _ if redact::names_a_secret(key) => Rule::Secret,
+            _ if NAMES.contains(&key) || listed(&self.policy.labels, key) => Rule::Name,
+            _ => Rule::Unlisted,
+        };
+        self.rules.insert(key.to_owned(), rule);
+        rule
+    }
+
+    fn attributes(&mut self, attributes: &mut Vec<KeyValue>) {
+        let mut bytes = 0;
+        attributes.retain_mut(|KeyValue { key, value, .. }| {
+            let rule = self.rule(key);
+            let Some(size) = value
+                .as_mut()
+                .and_then(|value| self.value(value, rule).then(|| key.len() + prost::Message::encoded_len(value)))
+            else {
+                return false;
+            };
+            let fits = bytes + size <= MAX_ATTRIBUTE_BYTES;
+            bytes += if fits { size } else { 0 };
+            fits
+        });
+        attributes.truncate(MAX_ATTRIBUTES);
+    }
+
+    /// Cleans a value, and says whether to keep it.
+    fn value(&mut self, value: &mut AnyValue, rule: Rule) -> bool {
+        match (&mut value.value, rule) {
+            (_, Rule::Drop) | (Some(Any::BytesValue(_)), _) => false,
+            (_, Rule::Content(level)) if level > self.level => false,
+            (Some(Any::StringValue(text)), _) => self.text(text, rule),
+            (Some(Any::ArrayValue(array)), _) => {
+                array.values.retain_mut(|item| self.value(item, rule));
+                true
+            }
+            (Some(Any::KvlistValue(list)), _) => {
+                self.attributes(&mut list.values);
+                self.level == Level::Full
+            }
+            _ => true,
+        }
+    }
+
+    fn text(&self, text: &mut String, rule: Rule) -> bool {
+        let needs = match rule {
+            Rule::Content(level) => level,
+            Rule::Unlisted if reads_like_content(text) => Level::Full,
+            _ => Level::Metadata,
+        };
+        if needs > self.level {
+            return false;
+        }
+        let limit = if self.level == Level::Full { MAX_PART } else { MAX_LINE };
+        match (&self.redactor, rule) {
+            (Some(_), Rule::Secret) => *text = redact::MASK.to_owned(),
+            (Some(redactor), _) => {
+                let harmless =
+                    text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'@');
+                if !harmless || matches!(redactor.redact(text), Cow::Owned(_)) {
+                    *text = redact::without_emails(&redactor.excerpt(text, limit + 256)).into_owned();
+                }
+            }
+            (None, _) => {}
+        }
+        text.truncate(text.floor_char_boundary(limit));
+        true
+    }
+}

@@ -1,0 +1,199 @@
+//! Strips unbounded labels from native metrics, and turns their sums and histograms into running totals.
+//!
+//! Without their session labels, the series of many short processes become one. So deltas are added up, and so are
+//! the increases of each process's cumulative series. The totals are saved with the data that moved them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
+use opentelemetry_proto::tonic::metrics::v1::{AggregationTemporality, HistogramDataPoint, NumberDataPoint};
+use prost::Message;
+
+use super::listed;
+use crate::config::Policy;
+use crate::otlp::{self, KeyValue, Metrics, resource_text};
+use crate::record::time::{self, MILLI};
+use crate::store::{Store, Writer};
+
+const FAMILY: &str = "native";
+/// Past this many series, new label values become `other`. Past twice as many, the one updated longest ago starts over.
+const MAX_SERIES: usize = 4000;
+const REMEMBERED_REQUESTS: usize = 128;
+
+/// Every total is kept as a histogram point. A sum uses only its `sum`.
+type Total = HistogramDataPoint;
+
+pub struct Cumulative {
+    totals: HashMap<String, Total>,
+    changed: BTreeSet<String>,
+}
+
+fn key_of(kind: &str, scope: &str, attributes: &[KeyValue]) -> String {
+    let mut sorted: Vec<Vec<u8>> = attributes.iter().map(Message::encode_length_delimited_to_vec).collect();
+    sorted.sort();
+    format!("{kind} {}", &blake3::hash(&[scope.as_bytes(), &sorted.concat()].concat()).to_hex()[..32])
+}
+
+fn as_total(point: &NumberDataPoint) -> Total {
+    let sum = point.value.map(|value| match value {
+        Number::AsDouble(number) => number,
+        Number::AsInt(number) => number as f64,
+    });
+    Total {
+        attributes: point.attributes.clone(),
+        start_time_unix_nano: point.start_time_unix_nano,
+        time_unix_nano: point.time_unix_nano,
+        sum,
+        ..Total::default()
+    }
+}
+
+impl Cumulative {
+    pub fn load(store: &Store) -> Result<Self> {
+        let totals = store
+            .series(FAMILY)?
+            .into_iter()
+            .map(|(key, bytes)| Ok((key, Total::decode(&bytes[..])?)))
+            .collect::<Result<_>>()?;
+        Ok(Cumulative { totals, changed: BTreeSet::new() })
+    }
+
+    /// Converts in place. A request that was seen before is emptied, or its deltas would count twice.
+    pub fn convert(&mut self, metrics: &mut Metrics, digest: [u8; 32], policy: &Policy, writer: &Writer) -> Result<()> {
+        let mut seen = writer.note("metric requests")?.unwrap_or_default();
+        if seen.chunks(32).any(|known| known == digest) {
+            metrics.resource_metrics.clear();
+            return Ok(());
+        }
+        seen.drain(..seen.len().saturating_sub(32 * REMEMBERED_REQUESTS));
+        writer.set_note("metric requests", &[&seen[..], &digest].concat())?;
+        for resource in &mut metrics.resource_metrics {
+            let job = ["service.namespace", "service.name"]
+                .map(|key| resource_text(resource.resource.as_ref(), key))
+                .join("/");
+            for scope in &mut resource.scope_metrics {
+                scope.metrics.retain_mut(|metric| {
+                    metric
+                        .data
+                        .as_mut()
+                        .is_some_and(|data| self.convert_data(data, &format!("{job} {}", metric.name), policy))
+                });
+            }
+        }
+        while self.totals.len() > 2 * MAX_SERIES {
+            let mut by_age: Vec<_> =
+                self.totals.iter().map(|(key, total)| (total.time_unix_nano, key.clone())).collect();
+            by_age.sort();
+            for (_, key) in by_age.into_iter().take(MAX_SERIES / 4) {
+                self.totals.remove(&key);
+                self.changed.insert(key);
+            }
+        }
+        let save =
+            |key: String| writer.set_series(FAMILY, &key, self.totals.get(&key).map(Message::encode_to_vec).as_deref());
+        std::mem::take(&mut self.changed).into_iter().try_for_each(save)
+    }
+
+    fn convert_data(&mut self, data: &mut Data, metric: &str, policy: &Policy) -> bool {
+        let cumulative = AggregationTemporality::Cumulative as i32;
+        match data {
+            Data::Sum(sum) => {
+                let whole = sum.data_points.iter().all(|point| matches!(point.value, Some(Number::AsInt(_))));
+                let points = sum.data_points.iter().map(as_total).collect();
+                let number = |total: Total| NumberDataPoint {
+                    value: total.sum.map(|sum| {
+                        if whole && sum.fract() == 0.0 { Number::AsInt(sum as i64) } else { Number::AsDouble(sum) }
+                    }),
+                    attributes: total.attributes,
+                    start_time_unix_nano: total.start_time_unix_nano,
+                    time_unix_nano: total.time_unix_nano,
+                    ..NumberDataPoint::default()
+                };
+                sum.data_points = self
+                    .add_all(points, metric, sum.aggregation_temporality == cumulative, policy)
+                    .into_iter()
+                    .map(number)
+                    .collect();
+                sum.aggregation_temporality = cumulative;
+            }
+            Data::Histogram(histogram) => {
+                let points = std::mem::take(&mut histogram.data_points);
+                histogram.data_points =
+                    self.add_all(points, metric, histogram.aggregation_temporality == cumulative, policy);
+                histogram.aggregation_temporality = cumulative;
+            }
+            Data::Gauge(gauge) => {
+                for point in &mut gauge.data_points {
+                    point.attributes.retain(|attribute| listed(&policy.metric_labels, &attribute.key));
+                    point.exemplars.clear();
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Adds points to their series, and gives each series that they moved once.
+    fn add_all(&mut self, points: Vec<Total>, metric: &str, is_cumulative: bool, policy: &Policy) -> Vec<Total> {
+        let mut moved = BTreeSet::new();
+        for mut point in points.into_iter().filter(|point| point.sum.is_none_or(f64::is_finite)) {
+            if is_cumulative {
+                self.reduce_to_increase(&mut point, metric);
+            }
+            point.attributes.retain(|attribute| listed(&policy.metric_labels, &attribute.key));
+            let mut key = key_of("total", metric, &point.attributes);
+            if self.totals.len() >= MAX_SERIES && !self.totals.contains_key(&key) {
+                point.attributes.iter_mut().for_each(|attribute| attribute.value = Some(otlp::any("other")));
+                key = key_of("total", metric, &point.attributes);
+            }
+            let now = time::now() as u64;
+            let blank = || Total {
+                attributes: point.attributes.clone(),
+                start_time_unix_nano: Some(point.start_time_unix_nano)
+                    .filter(|start| (1..now).contains(start))
+                    .unwrap_or(now),
+                explicit_bounds: point.explicit_bounds.clone(),
+                bucket_counts: vec![0; point.bucket_counts.len()],
+                ..Total::default()
+            };
+            let total = self.totals.entry(key.clone()).or_insert_with(blank);
+            if total.explicit_bounds != point.explicit_bounds {
+                *total = blank();
+            }
+            total.count = total.count.saturating_add(point.count);
+            total.sum = Some(total.sum.unwrap_or(0.0) + point.sum.unwrap_or(0.0));
+            total
+                .bucket_counts
+                .iter_mut()
+                .zip(&point.bucket_counts)
+                .for_each(|(count, more)| *count = count.saturating_add(*more));
+            // Prometheus refuses a sample that is not later, by its milliseconds, than the one before.
+            if moved.insert(key) {
+                total.time_unix_nano = now.max(total.time_unix_nano + MILLI as u64);
+            }
+        }
+        self.changed.extend(moved.iter().cloned());
+        moved.iter().filter_map(|key| self.totals.get(key).cloned()).collect()
+    }
+
+    fn reduce_to_increase(&mut self, point: &mut Total, metric: &str) {
+        let key = key_of("source", &format!("{metric} {}", point.start_time_unix_nano), &point.attributes);
+        let latest = Total { attributes: Vec::new(), exemplars: Vec::new(), ..point.clone() };
+        let before = self.totals.get(&key).cloned().unwrap_or_default();
+        if before.time_unix_nano > latest.time_unix_nano {
+            *point = Total { count: 0, sum: None, bucket_counts: vec![0; point.bucket_counts.len()], ..point.clone() };
+            return;
+        }
+        point.count = point.count.saturating_sub(before.count);
+        point.sum = point.sum.map(|sum| sum - before.sum.unwrap_or(0.0));
+        point
+            .bucket_counts
+            .iter_mut()
+            .zip(&before.bucket_counts)
+            .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
+        self.totals.insert(key.clone(), latest);
+        self.changed.insert(key);
+    }
+}

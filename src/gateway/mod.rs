@@ -1,0 +1,172 @@
+//! The policy for the agents' native telemetry: what is joined to sessions, and what is passed on.
+
+mod content;
+mod cumulative;
+pub mod receive;
+mod spans;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use opentelemetry_proto::tonic::logs::v1::LogRecord;
+use serde_json::Value;
+
+pub use content::Content;
+pub use cumulative::Cumulative;
+
+use crate::agents::{self, Agent};
+use crate::config::Config;
+use crate::otlp::{self, Any, Batch, KeyValue, Logs, Resource, attribute};
+use crate::record::time::{self, Nanos};
+
+/// The resource attributes that a default Loki indexes.
+const LOKI_LABELS: &[&str] = &[
+    "service.name",
+    "service.namespace",
+    "service.instance.id",
+    "deployment.environment",
+    "deployment.environment.name",
+    "cloud.region",
+    "cloud.availability_zone",
+    "container.name",
+];
+/// Marks what has been through this gateway, so that it cannot go round for ever.
+const PASSED: &str = "hooktel.gateway";
+/// A queued request is sent whole, so it must stay near the size of a batch.
+const MAX_QUEUED_BYTES: usize = 1_000_000;
+
+/// Whether a list of the policy has `name`.
+fn listed(list: &[String], name: &str) -> bool {
+    list.iter().any(|entry| entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix)))
+}
+
+/// A native log record that says something about a session. It is not yet redacted, and never stored as it is.
+pub struct NativeEvent {
+    pub agent: &'static Agent,
+    pub thread: String,
+    pub version: String,
+    pub time: Nanos,
+    pub attributes: Value,
+}
+
+/// One request, after the policy.
+pub struct Delivery {
+    pub events: Vec<NativeEvent>,
+    pub batch: Batch,
+    pub received: usize,
+    /// Tells a retried request from a new one.
+    pub digest: [u8; 32],
+}
+
+#[derive(Default)]
+pub struct Gateway {
+    lineage: Mutex<spans::Lineage>,
+}
+
+impl Gateway {
+    pub fn apply(&self, mut batch: Batch, digest: [u8; 32], config: &Arc<Config>, installation_id: &str) -> Delivery {
+        let (received, mut events) = (batch.items(), Vec::new());
+        let instance_id = config.identity.instance_id.as_deref().unwrap_or(installation_id);
+        batch.retain_resources(|resource| {
+            let of = |key| otlp::text(&resource.attributes, key);
+            of(PASSED) != Some(installation_id)
+                && (of("service.name"), of("service.instance.id")) != (Some(otlp::SERVICE_NAME), Some(instance_id))
+        });
+        match &mut batch {
+            Batch::Logs(logs) => events = sift_logs(logs, config),
+            Batch::Traces(traces) => {
+                self.lineage.lock().unwrap_or_else(PoisonError::into_inner).thin(traces, &config.gateway)
+            }
+            Batch::Metrics(_) => {}
+        }
+        Content::new(config, config.store.content).clean(&mut batch);
+        batch.retain_resources(|resource| {
+            relabel(resource, config, instance_id);
+            resource.attributes.push(attribute(PASSED, installation_id));
+            true
+        });
+        Delivery { events, batch, received, digest }
+    }
+}
+
+/// Encodes a batch as requests of a bounded size, each with its number of items.
+pub fn in_pieces(mut batch: Batch, pieces: &mut Vec<(usize, Vec<u8>)>) {
+    let (items, bytes) = (batch.items(), batch.encode());
+    if bytes.len() > MAX_QUEUED_BYTES && items > 1 {
+        drop(bytes);
+        let later = batch.split_off_half();
+        in_pieces(batch, pieces);
+        in_pieces(later, pieces);
+    } else if items > 0 {
+        pieces.push((items, bytes));
+    }
+}
+
+/// Stamps this machine's identity, and renames the labels that the policy does not keep, which makes them metadata.
+fn relabel(resource: &mut Resource, config: &Config, instance_id: &str) {
+    let identity = [
+        ("service.namespace", &config.identity.namespace),
+        ("deployment.environment.name", &config.identity.environment),
+    ];
+    let stamps: Vec<KeyValue> = identity
+        .iter()
+        .filter_map(|(key, value)| Some(attribute(key, value.as_deref()?)))
+        .chain([attribute("service.instance.id", instance_id)])
+        .collect();
+    resource.attributes.retain(|attribute| attribute.key != PASSED);
+    for KeyValue { key, .. } in &mut resource.attributes {
+        let indexed = LOKI_LABELS.contains(&key.as_str()) || key.starts_with("k8s.") && key.ends_with(".name");
+        if indexed && !listed(&config.gateway.labels, key) || stamps.iter().any(|stamp| stamp.key == *key) {
+            key.insert_str(0, "native.");
+        }
+    }
+    resource.attributes.extend(stamps);
+}
+
+/// Mends timestamps, drops noise, and copies out the events that sessions need.
+fn sift_logs(logs: &mut Logs, config: &Config) -> Vec<NativeEvent> {
+    let (now, mut events) = (time::now(), Vec::new());
+    for resource in &mut logs.resource_logs {
+        let [service, version] =
+            ["service.name", "service.version"].map(|key| otlp::resource_text(resource.resource.as_ref(), key));
+        let agent = agents::of_service(service);
+        for scope in &mut resource.scope_logs {
+            scope.log_records.retain_mut(|log| {
+                let name = otlp::text(&log.attributes, "event.name").unwrap_or_default();
+                if log.time_unix_nano == 0 {
+                    let stated = otlp::text(&log.attributes, "event.timestamp").and_then(time::from_rfc3339);
+                    log.time_unix_nano = Some(log.observed_time_unix_nano)
+                        .filter(|time| *time > 0)
+                        .unwrap_or(stated.unwrap_or(now) as u64);
+                }
+                if let Some(agent) = agent.filter(|agent| agent.native_events.contains(&name)) {
+                    events.extend(native_event(agent, version, log));
+                }
+                !listed(&config.gateway.drop_events, name)
+            });
+        }
+    }
+    events
+}
+
+fn native_event(agent: &'static Agent, version: &str, log: &LogRecord) -> Option<NativeEvent> {
+    let plain = |attribute: &KeyValue| {
+        let value = match attribute.value.as_ref()?.value.as_ref()? {
+            Any::StringValue(text) => text[..text.floor_char_boundary(8 << 10)].into(),
+            Any::IntValue(number) => (*number).into(),
+            Any::DoubleValue(number) => (*number).into(),
+            Any::BoolValue(flag) => (*flag).into(),
+            _ => return None,
+        };
+        Some((attribute.key.clone(), value))
+    };
+    let mut thread = otlp::text(&log.attributes, agent.native_thread)?.to_owned();
+    agents::privacy::clean_id(&mut thread);
+    let attributes = Value::Object(log.attributes.iter().filter_map(plain).collect());
+    Some(NativeEvent {
+        agent,
+        thread,
+        version: version.to_owned(),
+        time: Nanos::try_from(log.time_unix_nano).ok()?,
+        attributes,
+    })
+}

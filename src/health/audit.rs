@@ -1,0 +1,139 @@
+//! One real run's evidence: its delivery, its coverage and its deliverable.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::doctor::{READ_BACK, STORED};
+use super::outcome::Expectation;
+use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
+use super::{Setup, configuration, coverage, delivery};
+use crate::agents;
+use crate::control::{self, Request};
+use crate::record::time::{self, MILLI};
+use crate::record::{Content, Field, Filter, Record, Source, event};
+use crate::store::{Order, Store, Stored};
+
+pub fn examine(
+    setup: &Setup,
+    session: &str,
+    expectations: &[Expectation],
+    timeout: Duration,
+    command_timeout: Duration,
+) -> Result<Evidence> {
+    let deadline = Instant::now() + timeout;
+    let flushed = control::ask(&setup.home, &Request::Flush { close_open_calls: false }, timeout);
+    let store = Store::open(&setup.home.store_file())?;
+    let rows = records_of(&store, session)?;
+    if rows.is_empty() && flushed.is_ok() && store.session(session)?.is_some() {
+        bail!("that session was imported, not captured, so it has no delivery to audit");
+    }
+    let records: Vec<&Record> = rows.iter().map(|row| &row.record).collect();
+    let mut receipts = Vec::new();
+    let run = match records.iter().find_map(|record| agents::named(record.str(Field::AgentTool))) {
+        Some(agent) => {
+            let wired = setup.wired(agent);
+            let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
+            let from = |source: Source| records.iter().any(|record| record.str(Field::Source) == source.word());
+            receipts.push(match from(Source::Http) && !from(Source::Hook) {
+                true => Check(Boundary::Configuration, "configured", "")
+                    .unproven("this run was posted over HTTP, by hooks that hooktel does not manage", None),
+                false => wired.receipt(version, from(Source::Hook)),
+            });
+            coverage::assess(&records, &wired.needs, &setup.manifest.waits)
+        }
+        None => {
+            let wired = setup.agents_in_use();
+            receipts.extend(
+                wired
+                    .iter()
+                    .map(|wired| wired.receipt(None, false))
+                    .chain(wired.is_empty().then(configuration::nothing_wired)),
+            );
+            let after = if session == "last" {
+                "hooktel was set up".to_owned()
+            } else {
+                format!("session {session:?} was expected")
+            };
+            Run { awaited: vec![Awaited { event: "event".to_owned(), after, deadline: time::now() }], ..Run::default() }
+        }
+    };
+    let last_sent = records.iter().filter(|record| record.was_sent()).map(|record| record.time).max();
+    receipts.push(match (flushed, last_sent) {
+        (Err(error), _) => STORED.failed(format!("{error:#}"), "run `hooktel doctor`"),
+        // The run is as old as its last event, however fresh the other receipts are.
+        (_, Some(at)) => Receipt {
+            at,
+            ..STORED.passed(format!(
+                "{} events from the agent are committed",
+                records.iter().filter(|it| it.was_sent()).count()
+            ))
+        },
+        (_, None) => STORED.unproven("the agent sent no event", None),
+    });
+    if rows.is_empty() {
+        receipts
+            .extend([READ_BACK, delivery::ON_STREAM].map(|check| check.unproven("there is no record to follow", None)));
+    } else {
+        receipts.push(READ_BACK.passed(format!(
+            "{} records of session {}",
+            rows.len(),
+            records[0].str(Field::SessionId)
+        )));
+        let mut by_id = rows.clone();
+        by_id.sort_by_key(|row| row.id);
+        receipts.extend(delivery::follow(setup, &store, &by_id, deadline)?);
+    }
+    receipts.push(coverage_receipt(&run));
+    receipts.extend(
+        expectations.iter().map(|expectation| expectation.check(run.stopped, Instant::now() + command_timeout)),
+    );
+    Ok(Evidence {
+        scope: Scope::Run,
+        checked_at: time::now(),
+        ttl: setup.manifest.ttl,
+        hook_exit_code: None,
+        receipts,
+        run: Some(run),
+    })
+}
+
+fn records_of(store: &Store, session: &str) -> Result<Vec<Stored>> {
+    let mut rows = Vec::new();
+    if let Some(session) = store.session(session)? {
+        let filter = Filter::default().with(Field::SessionId, &session.session_id).with(Field::Imported, "");
+        store.select(&filter, &[], Order::OldestFirst, |mut row| {
+            row.record.retain(|field| field.level() == Content::Metadata);
+            rows.extend((!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row));
+            ControlFlow::Continue(())
+        })?;
+    }
+    Ok(rows)
+}
+
+/// For people to read. The verdict judges the run's deadlines itself, by its own clock.
+fn coverage_receipt(run: &Run) -> Receipt {
+    let (check, now) = (
+        Check(Boundary::Coverage, "coverage", "anything about events that the manifest does not require"),
+        time::now(),
+    );
+    let left = |deadline| {
+        if deadline > now { format!("{} left", time::spoken((deadline - now) / MILLI)) } else { "overdue".to_owned() }
+    };
+    let events = run.awaited.iter().map(|it| format!("no {} after {} ({})", it.event, it.after, left(it.deadline)));
+    let waits = run.waits.iter().map(|it| {
+        format!("{} waits for {} ({})", it.tool_name, it.owner.as_deref().unwrap_or("nobody"), left(it.deadline))
+    });
+    let open = events.chain(waits).collect::<Vec<_>>().join("; ");
+    let overdue = run.awaited.iter().any(|it| it.deadline <= now)
+        || run.waits.iter().any(|it| it.deadline <= now || it.owner.is_none());
+    match open.is_empty() {
+        true => check.passed("every required event that was due has come"),
+        false if overdue => check.failed(
+            open,
+            "check matchers, hook trust and versions; answer the permission request, or give waits an owner",
+        ),
+        false => check.unproven(open, None),
+    }
+}

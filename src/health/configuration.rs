@@ -1,0 +1,120 @@
+//! Drift: where the agents' real settings fall short of the manifest.
+
+use std::collections::BTreeSet;
+
+use super::Setup;
+use super::manifest::Needs;
+use super::verdict::{Boundary, Check, Receipt};
+use crate::agents::settings::Inspection;
+use crate::agents::settings::hooks::{Installed, narrowing};
+use crate::agents::{AGENTS, Agent};
+use crate::platform;
+
+const CHECK_PROVES: &str = "that the agent runs them";
+
+pub struct Wired {
+    pub agent: &'static Agent,
+    pub needs: Needs,
+    pub inspection: Inspection,
+}
+
+impl Setup {
+    pub(super) fn wired(&self, agent: &'static Agent) -> Wired {
+        let mut inspection = Inspection::default();
+        for found in self
+            .places
+            .iter()
+            .filter(|(known, _)| known.flag == agent.flag)
+            .map(|(_, places)| (agent.wiring.inspect)(places))
+        {
+            inspection.hooks.extend(found.hooks);
+            inspection.obstacles.extend(found.obstacles);
+        }
+        Wired {
+            agent,
+            needs: self.manifest.agents.get(agent.flag).cloned().unwrap_or_else(|| Needs::minimal(agent)),
+            inspection,
+        }
+    }
+
+    /// The agents that the manifest names, or, if it names none, those that have a hook of ours.
+    pub(super) fn agents_in_use(&self) -> Vec<Wired> {
+        let named = &self.manifest.agents;
+        let in_use = |wired: &Wired| {
+            named.contains_key(wired.agent.flag) || named.is_empty() && !wired.inspection.hooks.is_empty()
+        };
+        AGENTS.iter().map(|agent| self.wired(agent)).filter(in_use).collect()
+    }
+}
+
+pub fn program_exists(hook: &Installed) -> bool {
+    // What the shell would expand is for the shell to find, when the canary runs.
+    hook.words()
+        .first()
+        .is_some_and(|program| program.contains(['$', '~']) || platform::find_program(program).is_some())
+}
+
+pub fn nothing_wired() -> Receipt {
+    Check(Boundary::Configuration, "configured", CHECK_PROVES)
+        .failed("no agent has a hooktel hook", "run `hooktel init`")
+}
+
+impl Wired {
+    /// `version` is the one in use, if known. `hooks_ran` says that the agent evidently trusts its hooks.
+    pub fn receipt(&self, version: Option<&str>, hooks_ran: bool) -> Receipt {
+        let name = format!("configured: {}", self.agent.flag);
+        let check = Check(Boundary::Configuration, &name, CHECK_PROVES);
+        let init = format!("run `hooktel init --agent {}`", self.agent.flag);
+        let mut faults = self.inspection.obstacles.clone();
+        let (mut missing, mut untrusted, mut gone) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for event in self.needs.events.keys().map(String::as_str) {
+            let hooks: Vec<&Installed> = self.inspection.hooks.iter().filter(|hook| hook.event == event).collect();
+            let narrowed = |hook: &Installed| narrowing(hook.matcher.as_deref(), &hook.handler);
+            let distrusted = |hook: &Installed| hook.untrusted && !self.needs.trust_bypassed && !hooks_ran;
+            match hooks.first() {
+                _ if hooks.iter().any(|hook| program_exists(hook) && narrowed(hook).is_none() && !distrusted(hook)) => {
+                }
+                None => missing.push(event),
+                Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
+                Some(hook) => match narrowed(hook) {
+                    Some(how) => {
+                        faults.push((format!("the {event} hook in {} {how}", hook.file.display()), init.clone()))
+                    }
+                    None => untrusted.push(event),
+                },
+            }
+        }
+        if !missing.is_empty() {
+            faults.push((format!("no hook for {}", missing.join(", ")), format!("{init}, or narrow the manifest")));
+        }
+        faults.extend(gone.iter().map(|program| {
+            (format!("the hooks run {program}, which is not there"), format!("the binary has moved: {init}"))
+        }));
+        if !untrusted.is_empty() {
+            let fix = "start codex and trust them with /hooks; for automation that bypasses the review, set trust_bypassed = true in the manifest";
+            faults.push((format!("the hooks for {} are not trusted yet", untrusted.join(", ")), fix.to_owned()));
+        }
+        if let Some((pinned, found)) =
+            self.needs.version.as_deref().zip(version).filter(|(pinned, found)| pinned != found)
+        {
+            faults.push((
+                format!("version {found} is in use, and {pinned} is pinned"),
+                "check that its events still arrive, then run `hooktel init --pin`".to_owned(),
+            ));
+        }
+        let (mut evidence, mut fixes): (Vec<String>, Vec<String>) = faults.into_iter().unzip();
+        evidence.dedup();
+        fixes.dedup();
+        if !evidence.is_empty() {
+            return check.failed(evidence.join("; "), fixes.join("; "));
+        }
+        let events = self.needs.events.keys().cloned().collect::<Vec<_>>().join(", ");
+        match (&self.needs.version, version) {
+            (Some(pinned), None) => check.unproven(
+                format!("hooks for {events}; version {pinned} is pinned, but the one in use is unknown"),
+                None,
+            ),
+            _ => check.passed(format!("hooks for {events}")),
+        }
+    }
+}

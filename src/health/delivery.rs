@@ -1,0 +1,167 @@
+//! The receipts that follow stored records onward: to the stream, to each backend, and back from Loki.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+
+use super::verdict::{Boundary, Check, Receipt, State};
+use super::{Setup, read_back};
+use crate::agents::json::Lenient;
+use crate::config::{Config, Exporter, Installation, Signal, Verify};
+use crate::control::{self, POLL, Pulse, Request};
+use crate::record::time::{self, MILLI, Nanos};
+use crate::store::{Store, Stored, Stream};
+
+pub const ON_STREAM: Check = Check(Boundary::Presentation, "on the stream", "that a browser drew it");
+/// How long an exporter that has failed once gets to recover before its failure is the receipt.
+const SECOND_CHANCE: Duration = Duration::from_millis(600);
+
+/// Follows `records`, which are in order of id and not empty.
+pub fn follow(setup: &Setup, store: &Store, records: &[Stored], deadline: Instant) -> Result<Vec<Receipt>> {
+    let installation = Installation::load_or_create(&setup.home)?;
+    let asked_at = time::now();
+    let pulse = control::ask(&setup.home, &Request::Retry, deadline.saturating_duration_since(Instant::now()))
+        .map(|response| response.pulse);
+    let pulse = pulse.unwrap_or_else(|error| Pulse { port_error: Some(format!("{error:#}")), ..Pulse::default() });
+    let last_id = records.last().context("there is no record to follow")?.id;
+    let onward = async {
+        let exporters = async {
+            match &setup.config {
+                Ok(config) => {
+                    let each = config.export.iter().map(|(name, exporter)| {
+                        let trail = Trail { name, exporter, config, installation: &installation, records, deadline };
+                        async move { trail.receipts(store, asked_at).await }
+                    });
+                    join_all(each).await.into_iter().collect::<Result<Vec<_>>>().map(|receipts| receipts.concat())
+                }
+                Err(error) => Ok(vec![
+                    Check(Boundary::Transport, "exporters", "")
+                        .failed(format!("exports are stopped: {error:#}"), "mend the config"),
+                ]),
+            }
+        };
+        let (streamed, exported) = tokio::join!(on_stream(&pulse, &installation.token, last_id, deadline), exporters);
+        Ok([vec![streamed], exported?].concat())
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(onward)
+}
+
+async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Receipt {
+    let Some(url) = &pulse.url else {
+        let cause = pulse.port_error.clone().unwrap_or_default();
+        return ON_STREAM.failed(
+            cause,
+            "the port is taken: free it, or run `hooktel init`, which picks another and rewires the agents",
+        );
+    };
+    let replay = async {
+        let mut request =
+            format!("{}/stream?canaries=true&after={}", url.replacen("http", "ws", 1), id - 1).into_client_request()?;
+        request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
+        let (mut socket, _) = tokio_tungstenite::connect_async(request).await?;
+        let initial: Value = serde_json::from_slice(&socket.next().await.context("the stream ended")??.into_data())?;
+        anyhow::ensure!(initial.items("data").iter().any(|record| record["id"] == id), "its replay lacks id {id}");
+        Ok(())
+    };
+    let page = pulse.drawn.map_or("no page has reported".to_owned(), |(id, at)| {
+        format!("a page drew id {id} {} ago", time::spoken((time::now() - at) / MILLI))
+    });
+    match tokio::time::timeout_at(deadline.into(), replay)
+        .await
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in time")))
+    {
+        Ok(()) => ON_STREAM.passed(format!("the replay at {url} has id {id}; {page}")),
+        Err(error) => ON_STREAM
+            .failed(format!("{url}/stream: {error:#}"), "run `hooktel stop`; the next event starts a new daemon"),
+    }
+}
+
+/// Some records' way through one exporter.
+pub struct Trail<'a> {
+    pub name: &'a str,
+    pub exporter: &'a Exporter,
+    pub config: &'a Config,
+    pub installation: &'a Installation,
+    pub records: &'a [Stored],
+    pub deadline: Instant,
+}
+
+impl Trail<'_> {
+    async fn receipts(&self, store: &Store, asked_at: Nanos) -> Result<Vec<Receipt>> {
+        let names = ["accepted by", "read back from"].map(|verb| format!("{verb} {}", self.name));
+        let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");
+        let kept = Check(Boundary::Persistence, &names[1], "that it will be retained, or that a dashboard shows it");
+        if !self.exporter.signals.contains(&Signal::Logs) {
+            return Ok(vec![accepted.unproven("this exporter takes no logs, so there is no id to follow", None)]);
+        }
+        let accepted = self.acceptance(store, asked_at, &accepted).await?;
+        let how = format!("to prove it, give [export.{}.verify] a loki_url, with headers that may read", self.name);
+        let kept = match &self.exporter.verify {
+            _ if accepted.state == State::Failed => kept.unproven("not tried, since it was not accepted", None),
+            Verify::Loki(loki) => read_back::from_loki(self, loki, &kept).await,
+            Verify::Flag(_) => kept.unproven("storage there is unproven: the config says verify = false", Some(how)),
+            Verify::Unset => {
+                kept.failed("this exporter has no read-back", format!("{how}; or accept that with verify = false"))
+            }
+        };
+        Ok(vec![accepted, kept])
+    }
+
+    async fn acceptance(&self, store: &Store, asked_at: Nanos, check: &Check<'_>) -> Result<Receipt> {
+        let (first, last) = (self.records[0].id, self.records[self.records.len() - 1].id);
+        let mut give_up = self.deadline;
+        let account = loop {
+            let account = store.account(self.name, Stream::LOGS)?.unwrap_or_default();
+            let failing = account.last_reply.as_ref().filter(|reply| !reply.ok && reply.time >= asked_at);
+            give_up = if failing.is_some() { give_up.min(Instant::now() + SECOND_CHANCE) } else { self.deadline };
+            if account.position >= last {
+                break account;
+            }
+            if Instant::now() >= give_up {
+                let ahead = store.count_between(account.position, last - 1)?;
+                let queue = if ahead > 0 { format!("; {ahead} records wait ahead of it") } else { String::new() };
+                return Ok(match account.last_reply.filter(|reply| !reply.ok) {
+                    Some(reply) => check.failed(
+                        format!("{}: {}{queue}", self.exporter.endpoint, reply.message),
+                        reply.fix.unwrap_or_default(),
+                    ),
+                    None if ahead > 0 => check.failed(
+                        format!("not sent in time{queue}"),
+                        "let the backlog drain with `hooktel flush`, or raise --timeout",
+                    ),
+                    None => check.failed(
+                        format!("{} did not answer in time", self.exporter.endpoint),
+                        "check that the backend is reachable, or raise --timeout",
+                    ),
+                });
+            }
+            tokio::time::sleep(POLL).await;
+        };
+        let ours = |ids: std::ops::RangeInclusive<i64>| self.records.iter().any(|record| ids.contains(&record.id));
+        let refusal = store
+            .refusals(self.name)?
+            .into_iter()
+            .find(|it| it.stream == Stream::LOGS.name() && ours(it.first_id..=it.last_id));
+        Ok(match (refusal, account.last_reply) {
+            (Some(refusal), reply) => {
+                let fix = reply
+                    .and_then(|reply| reply.fix)
+                    .unwrap_or_else(|| "the backend's own words say what it refuses".to_owned());
+                check.failed(format!("{}: {}", self.exporter.endpoint, refusal.message), fix)
+            }
+            _ if first <= account.start => check.failed(
+                "the exporter was added after these records, so it never sent them",
+                "add it under a new name with backfill = true",
+            ),
+            (None, reply) => check.passed(format!(
+                "{} answered {}",
+                self.exporter.endpoint,
+                reply.filter(|it| it.ok).map_or("with success".to_owned(), |it| it.message)
+            )),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Receipts at each boundary, and the verdict that follows from them.
+
+pub mod audit;
+mod configuration;
+mod coverage;
+mod delivery;
+pub mod doctor;
+pub mod manifest;
+pub mod outcome;
+mod process;
+mod read_back;
+pub mod status;
+pub mod verdict;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use process::installed_version;
+
+use crate::agents::settings::{Ledger, Places};
+use crate::agents::{self, AGENTS, Agent};
+use crate::config::Config;
+use crate::control::{self, Request};
+use crate::home::Home;
+use crate::record::time;
+use crate::record::{EventId, Field, Record, Source, event};
+use manifest::Manifest;
+use verdict::{Evidence, Judgement};
+
+/// The note that holds the last pipeline verdict with its receipts.
+const LAST_RECEIPTS: &str = "last receipts";
+
+/// What is being checked.
+pub struct Setup {
+    home: Home,
+    config: Result<Config>,
+    manifest: Manifest,
+    /// Where each agent's settings are. One agent may be wired in several projects.
+    places: Vec<(&'static Agent, Places)>,
+}
+
+impl Setup {
+    /// As the user's shell and working directory have it.
+    pub fn here(home: &Home, manifest: Option<PathBuf>) -> Result<Setup> {
+        let places = AGENTS.iter().map(|agent| Ok((*agent, Places::of(agent)?))).collect::<Result<_>>()?;
+        Setup::new(home, manifest, places)
+    }
+
+    /// As `init` left it, for the daemon, which has no environment.
+    pub fn as_installed(home: &Home) -> Result<Setup> {
+        let wired =
+            Ledger::load(home).agents.into_iter().filter_map(|(flag, places)| Some((agents::named(&flag)?, places)));
+        Setup::new(home, None, wired.collect())
+    }
+
+    fn new(home: &Home, manifest: Option<PathBuf>, places: Vec<(&'static Agent, Places)>) -> Result<Setup> {
+        let config = Config::load(home);
+        let named = manifest.or_else(|| config.as_ref().ok()?.health.manifest.clone());
+        let manifest = Manifest::find(home, named, places.first().map(|(_, places)| places.project.as_path()))?;
+        Ok(Setup { home: home.clone(), config, manifest, places })
+    }
+}
+
+/// Stores a verdict as a record, which is exported like any other.
+pub fn keep(home: &Home, evidence: &Evidence) -> Result<()> {
+    let judgement = Judgement::of(evidence.clone(), evidence.checked_at);
+    let mut record = Record::new(event::VERDICT, Source::Derived, evidence.checked_at);
+    record.set(Field::EventId, EventId::fresh(record.time));
+    record.set(Field::Verdict, judgement.verdict.name());
+    record.set(Field::Scope, evidence.scope.name());
+    record.set(Field::ValidForMs, time::span(evidence.ttl) / time::MILLI);
+    // A receipt's own words may hold paths, which are content.
+    record.set(Field::Message, judgement.verdict.meaning());
+    if let Some(run) = &evidence.run {
+        record.set_some(Field::SessionId, run.session_id.as_deref());
+        record.set_some(Field::AgentTool, run.agent_tool.as_deref());
+    }
+    let note = evidence
+        .run
+        .is_none()
+        .then(|| serde_json::to_string(&judgement))
+        .transpose()?
+        .map(|text| (LAST_RECEIPTS.to_owned(), text));
+    control::ask(home, &Request::Append { records: vec![record], note }, Duration::from_secs(1)).map(drop)
+}

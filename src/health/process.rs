@@ -1,0 +1,40 @@
+//! Runs a command line for a bounded time.
+
+use std::io::{Seek, Write};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use crate::agents::Agent;
+use crate::platform;
+
+/// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves running can block us.
+pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(ExitStatus, String)> {
+    let mut output = tempfile::tempfile()?;
+    let mut child = command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?;
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),
+            None => {
+                platform::kill_group(child.id());
+                child.wait()?;
+                bail!("did not end in time");
+            }
+        }
+    };
+    output.seek(std::io::SeekFrom::Start(output.metadata()?.len().saturating_sub(4096)))?;
+    let mut tail = Vec::new();
+    std::io::Read::read_to_end(&mut output, &mut tail)?;
+    Ok((status, String::from_utf8_lossy(&tail).into_owned()))
+}
+
+/// The version of the agent on the `PATH`.
+pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {
+    platform::find_program(agent.program)?;
+    let (status, output) = run(&mut platform::shell(&format!("{} --version", agent.program)), b"", deadline).ok()?;
+    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+    output.split_whitespace().find(is_version).filter(|_| status.success()).map(str::to_owned)
+}

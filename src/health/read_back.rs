@@ -1,0 +1,138 @@
+//! Reads records back from Loki, and checks which side of the label/metadata split their fields are on.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::delivery::Trail;
+use super::verdict::{Check, Receipt};
+use crate::agents::json::Lenient;
+use crate::config::ReadBack;
+use crate::export::{client, safe_to_show};
+use crate::otlp::SERVICE_NAME;
+use crate::record::Field;
+
+const PAGE: usize = 1000;
+const MAX_RESULT: usize = 64 << 20;
+
+/// What is wrong, and its fix.
+type Fault = (String, &'static str);
+
+#[derive(Default)]
+struct Found {
+    event_ids: HashSet<String>,
+    /// Loki said which fields are labels. An old one does not.
+    categorised: bool,
+}
+
+pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) -> Receipt {
+    let total = trail.records.len();
+    let (mut missing, mut pause) = (total, Duration::from_millis(25));
+    // What was accepted a moment ago may not be visible yet.
+    while let Ok(answer) = tokio::time::timeout_at(trail.deadline.into(), query(trail, loki)).await {
+        let found = match answer {
+            Ok(found) => found,
+            Err((fault, fix)) => {
+                return check.failed(safe_to_show(&format!("{}: {fault}", loki.loki_url), trail.exporter), fix);
+            }
+        };
+        missing = trail.records.iter().filter(|row| !found.event_ids.contains(row.record.str(Field::EventId))).count();
+        if missing == 0 {
+            let split = if found.categorised {
+                "with labels and metadata on the right sides"
+            } else {
+                "but does not say which fields are labels"
+            };
+            return check.passed(format!("{} returns {total} of {total}, {split}", loki.loki_url));
+        }
+        if Instant::now() + pause >= trail.deadline {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+    check.failed(
+        format!("{} returns {} of {total}", loki.loki_url, total - missing),
+        "check that loki_url and its tenant are where the exporter writes, that no collector in between drops data, and this machine's clock",
+    )
+}
+
+async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
+    let unreachable = |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
+    let client = client::for_exporter(trail.exporter, &loki.loki_url.0)
+        .and_then(|builder| Ok(builder.build()?))
+        .map_err(|error| unreachable(format!("{error:#}")))?;
+    let field = if trail.records.len() == 1 { Field::EventId } else { Field::SessionId };
+    // A JSON string is a LogQL string too.
+    let quoted = |text: &str| Value::from(text).to_string();
+    let instance = trail.config.identity.instance_id.as_deref().unwrap_or(&trail.installation.instance_id);
+    let selector = format!("{{service_name={}}} | service_instance_id={}", quoted(SERVICE_NAME), quoted(instance));
+    let logql = format!("{selector} | {}={}", field.name(), quoted(trail.records[0].record.str(field)));
+    let stamps = || trail.records.iter().map(|row| row.stamp);
+    let (mut start, end) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0) + 1);
+    let mut found = Found::default();
+    loop {
+        let parameters = [
+            ("query", logql.clone()),
+            ("start", start.to_string()),
+            ("end", end.to_string()),
+            ("limit", PAGE.to_string()),
+            ("direction", "forward".to_owned()),
+        ];
+        let request = client
+            .get(loki.loki_url.joined("loki/api/v1/query_range"))
+            .query(&parameters)
+            .headers(loki.headers.0.clone());
+        let response = request
+            .header("X-Loki-Response-Encoding-Flags", "categorize-labels")
+            .send()
+            .await
+            .map_err(|error| unreachable(client::describe(error)))?;
+        let status = response.status().as_u16();
+        let body = client::body(response, MAX_RESULT).await.map_err(|error| unreachable(client::describe(error)))?;
+        let Some(reply) =
+            serde_json::from_slice::<Value>(&body).ok().filter(|reply| status == 200 && reply["data"].is_object())
+        else {
+            let fix = match status {
+                401 | 403 => {
+                    "reading needs its own credentials: on Grafana Cloud, the Loki user id and a token with logs:read"
+                }
+                _ => "loki_url is Loki's base address, without /otlp or /loki",
+            };
+            return Err((format!("HTTP {status}: {}", String::from_utf8_lossy(&body)), fix));
+        };
+        let (mut entries, mut newest) = (0, start);
+        for stream in reply["data"].items("result") {
+            for entry in stream.items("values") {
+                let line = serde_json::from_str::<Value>(entry[1].as_str().unwrap_or_default()).unwrap_or_default();
+                found.event_ids.extend(line.text("event_id").map(str::to_owned));
+                if entry[2].is_object() {
+                    check_split(&stream["stream"], &entry[2]["structuredMetadata"])?;
+                    found.categorised = true;
+                }
+                (entries, newest) =
+                    (entries + 1, newest.max(entry[0].as_str().and_then(|stamp| stamp.parse().ok()).unwrap_or(0)));
+            }
+        }
+        if entries < PAGE || newest == start {
+            return Ok(found);
+        }
+        start = newest;
+    }
+}
+
+fn check_split(labels: &Value, metadata: &Value) -> Result<(), Fault> {
+    const FIX: &str = "in Loki's otlp_config, index only bounded fields and keep the rest as structured metadata";
+    let unbounded = |field: &&Field| !field.is_dimension() && labels.get(field.name()).is_some();
+    match Field::ALL.iter().find(unbounded) {
+        Some(field) => Err((format!("{} is an index label, which opens a stream for each value", field.name()), FIX)),
+        None if labels.get("service_instance_id").is_none() => {
+            Err(("service_instance_id is not a label, so machines share one stream".to_owned(), FIX))
+        }
+        None if metadata.get("event_id").is_none() => {
+            Err(("the fields are not kept as structured metadata".to_owned(), FIX))
+        }
+        None => Ok(()),
+    }
+}

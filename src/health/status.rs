@@ -1,0 +1,177 @@
+//! The accounts: where every payload and every record is.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::LAST_RECEIPTS;
+use super::verdict::{Judgement, Verdict};
+use crate::config::{Config, Policy};
+use crate::control::Pulse;
+use crate::home::Home;
+use crate::record::time::{self, Nanos, rfc3339};
+use crate::record::{Content, Field};
+use crate::spool::Spool;
+use crate::store::{Account, Kind, Refusal, Store, Stream};
+
+const SHOWN_REFUSALS: usize = 5;
+
+#[derive(Serialize)]
+pub struct Status {
+    pub daemon: Option<Pulse>,
+    pub config_file: PathBuf,
+    pub config_error: Option<String>,
+    pub store: StoreFacts,
+    pub payloads: Payloads,
+    pub records: Records,
+    pub exporters: BTreeMap<String, ExporterFacts>,
+    pub gateway: GatewayFacts,
+    /// How many transcripts have had each kind of trouble.
+    pub transcripts: BTreeMap<String, i64>,
+    pub late_evidence: i64,
+    pub last_verdict: Option<LastVerdict>,
+}
+
+#[derive(Serialize)]
+pub struct StoreFacts {
+    pub file: PathBuf,
+    pub bytes: u64,
+    pub content: Content,
+    /// Corrupt stores that were moved out of the way.
+    pub set_aside: Vec<PathBuf>,
+}
+
+/// `received` is `stored + settling` plus all of `dropped`.
+#[derive(Serialize)]
+pub struct Payloads {
+    pub spooled: usize,
+    pub turned_away: u64,
+    pub received: i64,
+    pub stored: i64,
+    pub settling: i64,
+    pub dropped: BTreeMap<String, i64>,
+    /// Those of `stored` that could not be read.
+    pub unparsed: i64,
+}
+
+/// `total` is `kept + expired`, and the sum of each exporter's account.
+#[derive(Serialize)]
+pub struct Records {
+    pub total: i64,
+    pub kept: i64,
+    pub expired: i64,
+}
+
+#[derive(Default, Serialize)]
+pub struct ExporterFacts {
+    pub endpoint: Option<String>,
+    pub content: Option<Content>,
+    pub streams: BTreeMap<String, Account>,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Serialize)]
+pub struct GatewayFacts {
+    /// `SIGNAL.received` is the sum of `SIGNAL.dropped`, `SIGNAL.queued` and `SIGNAL.no_exporter`.
+    pub counts: BTreeMap<String, i64>,
+    pub policy: Policy,
+}
+
+#[derive(Serialize)]
+pub struct LastVerdict {
+    /// `stale` once it has expired.
+    pub verdict: String,
+    pub was: String,
+    pub scope: String,
+    #[serde(with = "rfc3339")]
+    pub at: Nanos,
+}
+
+impl Status {
+    /// What stops or slows capture or export now.
+    pub fn problems(&self) -> Vec<String> {
+        let daemon = self.daemon.iter().flat_map(|pulse| [&pulse.store_error, &pulse.port_error]).flatten().cloned();
+        let config = self.config_error.iter().map(|error| format!("exports are stopped: {error}"));
+        let failing = self.exporters.iter().flat_map(|(name, exporter)| {
+            let stuck = exporter.streams.iter().filter(|(_, account)| account.pending > 0);
+            stuck.filter_map(move |(stream, account)| {
+                Some(format!("{name} {stream}: {}", account.last_reply.as_ref().filter(|reply| !reply.ok)?.message))
+            })
+        });
+        daemon.chain(config).chain(failing).collect()
+    }
+
+    pub fn read(home: &Home, store: &Store, daemon: Option<Pulse>) -> Result<Status> {
+        let loaded = Config::load(home);
+        let config_error =
+            loaded.as_ref().err().map(|error| format!("{error:#}")).or_else(|| daemon.as_ref()?.config_error.clone());
+        let (config, spool) = (loaded.unwrap_or_default(), Spool::of(home));
+        let aside = std::fs::read_dir(&home.state_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let set_aside = aside
+            .filter(|path| {
+                path.extension().and_then(|it| it.to_str()?.strip_prefix("corrupt-")?.parse::<u64>().ok()).is_some()
+            })
+            .collect();
+        store.snapshot(|| {
+            let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
+            for (name, exporter) in &config.export {
+                let facts = exporters.entry(name.clone()).or_default();
+                (facts.endpoint, facts.content) = (Some(exporter.endpoint.to_string()), Some(exporter.content));
+            }
+            for (name, stream) in store.streams()? {
+                let facts = exporters.entry(name.clone()).or_default();
+                facts.streams.extend(store.account(&name, stream)?.map(|account| (Stream::name(stream), account)));
+                facts.refusals = store.refusals(&name)?.into_iter().take(SHOWN_REFUSALS).collect();
+            }
+            let last_id = store.last_id()?;
+            let last_verdict = store.latest(Kind::Verdict, 1)?.pop().map(|row| {
+                let (record, was) = (&row.record, row.record.str(Field::Verdict).to_owned());
+                let expired = time::now() - record.time > record.span_of(Field::ValidForMs);
+                LastVerdict {
+                    verdict: if expired { Verdict::Stale.name() } else { was.clone() },
+                    was,
+                    scope: record.str(Field::Scope).to_owned(),
+                    at: record.time,
+                }
+            });
+            Ok(Status {
+                daemon,
+                config_file: home.config_file(),
+                config_error,
+                store: StoreFacts {
+                    file: home.store_file(),
+                    bytes: store.size()?,
+                    content: config.store.content,
+                    set_aside,
+                },
+                payloads: Payloads {
+                    spooled: spool.list()?.len(),
+                    turned_away: spool.refused(),
+                    received: store.counter("payloads.received")?,
+                    stored: store.counter("payloads.stored")?,
+                    settling: store.held_payloads()?,
+                    dropped: store.counters("payloads.dropped.")?,
+                    unparsed: store.counter("unparsed")?,
+                },
+                records: Records {
+                    total: store.counter("records")?,
+                    kept: store.count_between(store.first_id()?.map_or(last_id, |first| first - 1), last_id)?,
+                    expired: store.counter("records_expired")?,
+                },
+                exporters,
+                gateway: GatewayFacts { counts: store.counters("native.")?, policy: config.gateway.clone() },
+                transcripts: store.counters("transcripts.")?,
+                late_evidence: store.counter("late_evidence")?,
+                last_verdict,
+            })
+        })
+    }
+}
+
+/// The last pipeline check's receipts, judged by the present time.
+pub fn last_receipts(store: &Store) -> Result<Option<Judgement>> {
+    let evidence = store.note(LAST_RECEIPTS)?.and_then(|text| serde_json::from_slice(&text).ok());
+    Ok(evidence.map(|evidence| Judgement::of(evidence, time::now())))
+}

@@ -1,0 +1,58 @@
+//! Where one installation keeps its files.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::platform;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// The folder that `--home` or `HOOKTEL_HOME` named, if one did.
+    pub given: Option<PathBuf>,
+    pub config_dir: PathBuf,
+    pub state_dir: PathBuf,
+}
+
+impl Home {
+    pub fn locate(flag: Option<PathBuf>) -> io::Result<Home> {
+        let variable = || std::env::var_os("HOOKTEL_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        if let Some(folder) = flag.or_else(variable) {
+            let folder = std::path::absolute(folder)?;
+            return Ok(Home { config_dir: folder.clone(), state_dir: folder.join("state"), given: Some(folder) });
+        }
+        let (config_dir, state_dir) = platform::default_folders()
+            .ok_or_else(|| io::Error::other("cannot tell where your home folder is; pass --home DIR"))?;
+        Ok(Home { given: None, config_dir, state_dir })
+    }
+
+    /// The home that [`Home::serve_arguments`] describes.
+    pub fn from_folders(config_dir: PathBuf, state_dir: PathBuf) -> Home {
+        Home { given: (state_dir == config_dir.join("state")).then(|| config_dir.clone()), config_dir, state_dir }
+    }
+
+    /// The arguments that start a daemon for this home without any environment.
+    pub fn serve_arguments(&self) -> [&OsStr; 4] {
+        ["serve".as_ref(), "--folders".as_ref(), self.config_dir.as_ref(), self.state_dir.as_ref()]
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config_dir.join("config.toml")
+    }
+
+    pub fn state(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.state_dir.join(name)
+    }
+
+    pub fn store_file(&self) -> PathBuf {
+        self.state("store.db")
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.state("daemon.log")
+    }
+
+    pub fn control_socket(&self) -> PathBuf {
+        self.state("control.sock")
+    }
+}

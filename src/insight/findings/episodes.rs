@@ -1,0 +1,138 @@
+//! Findings about one stretch of one session.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Finding, group};
+use crate::agents;
+use crate::insight::history::{History, Step};
+use crate::record::time::{MINUTE, Nanos};
+use crate::record::{Field, ToolType, event};
+
+const MIN_REPEATS: usize = 5;
+const MIN_FRUITLESS_REQUESTS: usize = 8;
+const MIN_FRUITLESS_TOKENS: i64 = 100_000;
+const STORM_WINDOW: Nanos = 10 * MINUTE;
+const STORM_REQUESTS: usize = 3;
+const STORM_ATTEMPTS: i64 = 6;
+
+/// An episode is the same one however long it has grown, so its first step names it.
+fn episode(finding: Finding, steps: &[&Step]) -> Finding {
+    Finding { session_id: Some(steps[0].session.to_string()), identity: steps[0].event_id.to_string(), ..finding }
+}
+
+/// Whether a call that succeeded may have changed what a repeat of an earlier call will find.
+fn changes_things(call: &Step) -> bool {
+    let edits = agents::named(call.name(Field::AgentTool))
+        .is_some_and(|agent| agent.editing_tools.contains(&call.name(Field::ToolName)));
+    call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
+}
+
+/// Asking again is how an agent waits.
+fn is_polling(call: &Step) -> bool {
+    let name = call.name(Field::ToolName);
+    call.passed()
+        && (call.name(Field::BashCli) == "sleep"
+            || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
+}
+
+/// The same call, or the same failure, again and again with nothing new tried between. An edit is something new.
+pub fn loops(history: &History) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for calls in group(history.calls(), |call| Some((call.thread, call.turn))).into_values() {
+        let mut tried = HashSet::new();
+        let mut stretches = vec![Vec::new()];
+        for call in calls.into_iter().filter(|call| !is_polling(call)) {
+            if changes_things(call) && tried.insert(call.fingerprint) {
+                stretches.push(Vec::new());
+            }
+            stretches.last_mut().into_iter().for_each(|stretch| stretch.push(call));
+        }
+        for stretch in stretches.into_iter().filter(|stretch| stretch.len() >= MIN_REPEATS) {
+            let steps = || stretch.iter().copied();
+            let same_call =
+                group(steps(), |call| call.fingerprint).into_values().map(|calls| (calls, "made the same call to"));
+            let same_failure = group(steps(), |call| {
+                Some((call.name(Field::ToolName), call.name(Field::BashCli), call.error_fingerprint?))
+            });
+            let repeats = same_call.chain(same_failure.into_values().map(|calls| (calls, "got the same failure from")));
+            if let Some((calls, how)) =
+                repeats.filter(|(calls, _)| calls.len() >= MIN_REPEATS).max_by_key(|(calls, _)| calls.len())
+            {
+                let tool = calls[0].names.text(Field::BashCli).unwrap_or(calls[0].name(Field::ToolName));
+                let message =
+                    format!("The agent {how} {tool} {} times in one turn, with no change between.", calls.len());
+                let suggestion = "Tell it to stop and report after two identical failures, and give it the fact that it was missing.".to_owned();
+                found.push(episode(Finding::new("loop", tool, &calls, stretch.len(), message, suggestion), &calls));
+            }
+        }
+    }
+    found
+}
+
+pub fn spend_without_progress(history: &History) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
+        // A call of unknown outcome may well have been progress.
+        for stretch in steps.split(|step| step.is_call() && step.is(event::POST_TOOL)) {
+            let requests: Vec<&Step> =
+                stretch.iter().copied().filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0).collect();
+            let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
+            if requests.len() >= MIN_FRUITLESS_REQUESTS && tokens >= MIN_FRUITLESS_TOKENS {
+                let message = format!(
+                    "{} model requests in a row used {tokens} tokens without one tool call that succeeded.",
+                    requests.len()
+                );
+                let suggestion =
+                    "Read that turn with `hooktel report --session`; remove what blocked the agent, or cap its turns."
+                        .to_owned();
+                found.push(episode(
+                    Finding::new(
+                        "spend_without_progress",
+                        &requests[0].session,
+                        &requests,
+                        requests.len(),
+                        message,
+                        suggestion,
+                    ),
+                    &requests,
+                ));
+            }
+        }
+    }
+    found
+}
+
+pub fn retry_storms(history: &History) -> Vec<Finding> {
+    let by_session: BTreeMap<_, _> =
+        group(history.steps.iter().filter(|step| step.is(event::MODEL_REQUEST)), |request| Some(&*request.session));
+    let mut found = Vec::new();
+    for (session, requests) in by_session {
+        let wasted = |request: &Step| request.retries + i64::from(request.failed());
+        let troubled: Vec<&Step> = requests.iter().copied().filter(|request| wasted(request) > 0).collect();
+        for spell in troubled.chunk_by(|earlier, later| later.time - earlier.time <= STORM_WINDOW) {
+            let attempts: i64 = spell.iter().map(|request| wasted(request)).sum();
+            let during = requests
+                .iter()
+                .filter(|request| (spell[0].time..=spell[spell.len() - 1].time).contains(&request.time))
+                .count();
+            if spell.len() >= STORM_REQUESTS && attempts >= STORM_ATTEMPTS && attempts * 2 >= during as i64 {
+                let message = format!(
+                    "{} of {during} model requests were retried or failed, with {attempts} failed attempts in all.",
+                    spell.len()
+                );
+                let suggestion =
+                    "Check the provider's status and your rate limits; run fewer agents at once, or switch model."
+                        .to_owned();
+                // A failed attempt is not billed.
+                found.push(episode(
+                    Finding {
+                        stake_usd: None,
+                        ..Finding::new("retry_storm", session, spell, during, message, suggestion)
+                    },
+                    spell,
+                ));
+            }
+        }
+    }
+    found
+}

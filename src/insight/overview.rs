@@ -1,0 +1,120 @@
+//! Everything on the overview, from one pass over the store.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::report::{Figures, Groups, Role, Tally};
+use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
+use crate::record::{Field, Filter, Outcome, Record, ToolType, event};
+use crate::store::{Kind, Store};
+
+const SHOWN_ROWS: usize = 8;
+const MAX_BUCKETS: i64 = 72;
+const STEPS: [Nanos; 9] =
+    [SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, 60 * MINUTE, 180 * MINUTE, DAY / 2, DAY];
+
+const GROUPED_BY: &[Field] = &[
+    Field::EventType,
+    Field::AgentTool,
+    Field::Project,
+    Field::Model,
+    Field::Trigger,
+    Field::ToolName,
+    Field::ToolType,
+    Field::McpServer,
+    Field::BashCli,
+    Field::SubagentType,
+    Field::Skill,
+    Field::Outcome,
+];
+
+type Belongs = fn(&Record) -> bool;
+
+/// Each breakdown's field, and the records that it counts.
+const BREAKDOWNS: [(Field, Belongs); 9] = [
+    (Field::ToolType, Record::closes_call),
+    (Field::BashCli, Record::closes_call),
+    (Field::ToolName, |record| record.closes_call() && record.tool_type() == Some(ToolType::Builtin)),
+    (Field::McpServer, Record::closes_call),
+    (Field::Skill, |record| record.event_type() == event::SKILL_ACTIVATED),
+    (Field::SubagentType, Record::closes_call),
+    (Field::AgentTool, Record::closes_call),
+    (Field::Project, Record::closes_call),
+    (Field::Model, |record| record.event_type() == event::MODEL_REQUEST),
+];
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub total: Figures,
+    /// Prompts that a person sent.
+    pub prompts: u64,
+    pub start_ms: i64,
+    pub step_ms: i64,
+    pub buckets: Vec<Bucket>,
+    pub breakdowns: BTreeMap<&'static str, Vec<Share>>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Bucket {
+    pub calls: u64,
+    pub failures: u64,
+    pub tokens: i64,
+}
+
+#[derive(Serialize)]
+pub struct Share {
+    pub value: String,
+    pub count: u64,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
+    let end = filter.until.unwrap_or_else(time::now).max(0);
+    let start = filter.since.unwrap_or(end - DAY).clamp(0, end);
+    let step = STEPS.into_iter().find(|step| (end - start) / step < MAX_BUCKETS).unwrap_or((end - start) / MAX_BUCKETS);
+    let start = start - start % step;
+    let mut buckets = vec![Bucket::default(); ((end - 1 - start).max(0) / step + 1) as usize];
+    let mut groups = Groups::new(GROUPED_BY);
+    store.scan(filter, &[Kind::Call, Kind::Request, Kind::Milestone], GROUPED_BY, |entry| {
+        let role = groups.add(entry);
+        let Some(bucket) = usize::try_from((entry.time - start) / step).ok().and_then(|at| buckets.get_mut(at)) else {
+            return;
+        };
+        bucket.calls += u64::from(matches!(role, Role::Call { .. }));
+        bucket.failures += u64::from(matches!(role, Role::Call { outcome: Outcome::Error, .. }));
+        bucket.tokens += entry.measures.tokens.unwrap_or_default().iter().sum::<i64>();
+    })?;
+    let (mut total, mut prompts) = (Tally::default(), 0);
+    for (values, tally) in &groups.tallies {
+        total.merge(tally);
+        prompts += if values.event_type() == event::PROMPT && values.str(Field::Trigger) == "user" {
+            tally.records
+        } else {
+            0
+        };
+    }
+    let breakdown = |(field, belongs): (Field, Belongs)| {
+        let mut merged: BTreeMap<&str, Tally> = BTreeMap::new();
+        for (values, tally) in groups.tallies.iter().filter(|(values, _)| belongs(values) && values.has(field)) {
+            merged.entry(values.str(field)).or_default().merge(tally);
+        }
+        let mut shares: Vec<Share> = merged
+            .into_iter()
+            .map(|(value, tally)| Share { value: value.to_owned(), count: tally.records, figures: tally.finish() })
+            .collect();
+        shares.sort_by_key(|share| std::cmp::Reverse((share.figures.total_ms + share.figures.model_ms, share.count)));
+        shares.truncate(SHOWN_ROWS);
+        (field.name(), shares)
+    };
+    Ok(Overview {
+        total: total.finish(),
+        prompts,
+        start_ms: start / MILLI,
+        step_ms: step / MILLI,
+        buckets,
+        breakdowns: BREAKDOWNS.into_iter().map(breakdown).collect(),
+    })
+}

@@ -1,0 +1,197 @@
+//! Calls, failures, time, tokens and cost, grouped by any fields.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::dollars;
+use crate::record::{Field, Filter, Outcome, Record, event};
+use crate::store::{Entry, Kind, Measures, Store};
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Figures {
+    pub calls: u64,
+    /// Calls whose outcome is `error`.
+    pub failures: u64,
+    /// `error / (ok + error)`; absent if there is neither.
+    pub failure_rate: Option<f64>,
+    pub p50_ms: Option<i64>,
+    pub p95_ms: Option<i64>,
+    /// The sum of the calls' durations. Calls that ran at once each count.
+    pub total_ms: i64,
+    pub requests: u64,
+    pub model_ms: i64,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
+    pub cache_read_tokens: i64,
+    pub cache_write_tokens: i64,
+    /// The cost of the requests that have one; absent if none has.
+    pub cost_usd: Option<f64>,
+    /// Requests that used tokens at an unknown price, and are missing from `cost_usd`.
+    pub unpriced_requests: u64,
+}
+
+/// What an entry counts as, which follows from its fields alone.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Call { outcome: Outcome, timed: bool },
+    Request,
+    Other,
+}
+
+impl Role {
+    pub fn of(fields: &Record) -> Role {
+        match fields.outcome().filter(|_| fields.closes_call()) {
+            Some(outcome) => {
+                // A background call's duration is its launch's, a denied call never ran, and an abandoned one never ended.
+                let timed = !fields.has(Field::Background) && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
+                Role::Call { outcome, timed }
+            }
+            None if fields.event_type() == event::MODEL_REQUEST => Role::Request,
+            None => Role::Other,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    figures: Figures,
+    pub records: u64,
+    passed: u64,
+    durations: Vec<u32>,
+}
+
+impl Tally {
+    pub fn add(&mut self, role: Role, measures: &Measures) {
+        let figures = &mut self.figures;
+        self.records += 1;
+        match role {
+            Role::Call { outcome, timed } => {
+                figures.calls += 1;
+                figures.failures += u64::from(outcome == Outcome::Error);
+                self.passed += u64::from(outcome == Outcome::Ok);
+                if let Some(millis) = measures.duration_ms.filter(|_| timed) {
+                    figures.total_ms += millis;
+                    self.durations.push(millis.try_into().unwrap_or(u32::MAX));
+                }
+            }
+            Role::Request => {
+                let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
+                figures.requests += 1;
+                figures.model_ms += measures.duration_ms.unwrap_or(0);
+                figures.input_tokens += input;
+                figures.output_tokens += output;
+                figures.cache_read_tokens += cache_read;
+                figures.cache_write_tokens += cache_write;
+                figures.cost_usd = sum(figures.cost_usd, measures.cost_usd);
+                figures.unpriced_requests += u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
+            }
+            Role::Other => {}
+        }
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        let (own, more) = (&mut self.figures, &other.figures);
+        own.calls += more.calls;
+        own.failures += more.failures;
+        own.total_ms += more.total_ms;
+        own.requests += more.requests;
+        own.model_ms += more.model_ms;
+        own.input_tokens += more.input_tokens;
+        own.output_tokens += more.output_tokens;
+        own.cache_read_tokens += more.cache_read_tokens;
+        own.cache_write_tokens += more.cache_write_tokens;
+        own.cost_usd = sum(own.cost_usd, more.cost_usd);
+        own.unpriced_requests += more.unpriced_requests;
+        self.records += other.records;
+        self.passed += other.passed;
+        self.durations.extend(&other.durations);
+    }
+
+    pub fn finish(mut self) -> Figures {
+        // Nearest rank: a duration that really occurred.
+        let mut percentile = |percent: usize| {
+            let rank = (self.durations.len() * percent).div_ceil(100).checked_sub(1)?;
+            Some(i64::from(*self.durations.select_nth_unstable(rank).1))
+        };
+        let (p50_ms, p95_ms, decided) = (percentile(50), percentile(95), self.passed + self.figures.failures);
+        let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
+        Figures { p50_ms, p95_ms, failure_rate, cost_usd: self.figures.cost_usd.map(dollars), ..self.figures }
+    }
+}
+
+fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.zip(b).map(|(a, b)| a + b).or(a).or(b)
+}
+
+/// Tallies for each combination of some fields' values.
+pub struct Groups<'a> {
+    by: &'a [Field],
+    known: HashMap<(i64, i64), (usize, Role)>,
+    positions: HashMap<String, usize>,
+    pub tallies: Vec<(Record, Tally)>,
+}
+
+impl<'a> Groups<'a> {
+    pub fn new(by: &'a [Field]) -> Self {
+        Groups { by, known: HashMap::new(), positions: HashMap::new(), tallies: Vec::new() }
+    }
+
+    pub fn add(&mut self, entry: &Entry) -> Role {
+        let (position, role) = entry.key.and_then(|key| self.known.get(&key).copied()).unwrap_or_else(|| {
+            let position =
+                *self.positions.entry(entry.fields.body_of(|field| self.by.contains(&field))).or_insert_with(|| {
+                    let mut values = Record::default();
+                    values.fill_from(entry.fields, self.by);
+                    self.tallies.push((values, Tally::default()));
+                    self.tallies.len() - 1
+                });
+            let found = (position, Role::of(entry.fields));
+            self.known.extend(entry.key.map(|key| (key, found)));
+            found
+        });
+        self.tallies[position].1.add(role, &entry.measures);
+        role
+    }
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Row {
+    /// The value of each field that the report is grouped by; null where it does not apply.
+    #[serde(flatten)]
+    pub group: BTreeMap<String, Option<String>>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Report {
+    pub by: Vec<String>,
+    /// Most calls first.
+    pub rows: Vec<Row>,
+    pub total: Figures,
+}
+
+pub fn report(store: &Store, filter: &Filter, by: &[Field]) -> Result<Report> {
+    let by = if by.is_empty() { &[Field::ToolType] } else { by };
+    let mut groups = Groups::new(by);
+    store.scan(filter, &[Kind::Call, Kind::Request], by, |entry| _ = groups.add(entry))?;
+    let mut total = Tally::default();
+    let row = |(values, tally): (Record, Tally)| {
+        total.merge(&tally);
+        Row {
+            group: by
+                .iter()
+                .map(|field| (field.name().to_owned(), values.get(*field).map(ToString::to_string)))
+                .collect(),
+            figures: tally.finish(),
+        }
+    };
+    let mut rows: Vec<Row> = groups.tallies.into_iter().map(row).collect();
+    rows.sort_by(|a, b| {
+        (b.figures.calls, b.figures.requests, &a.group).cmp(&(a.figures.calls, a.figures.requests, &b.group))
+    });
+    Ok(Report { by: by.iter().map(|field| field.name().to_owned()).collect(), rows, total: total.finish() })
+}

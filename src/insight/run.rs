@@ -1,0 +1,211 @@
+//! One run explained: where its time went, and where its trouble lay.
+
+use std::cmp::Reverse;
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::report::{self, Figures, Role, Row, Tally};
+use crate::record::{Field, Filter, Outcome, Record, ToolType, event, time};
+use crate::store::{Kind, Measures, Order, Store};
+
+const LISTED: usize = 5;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Explanation {
+    pub session_id: String,
+    pub agent_tool: String,
+    pub project: Option<String>,
+    pub state: String,
+    pub started: String,
+    pub last_event: String,
+    pub turns: usize,
+    /// Over the turns that have ended. Parallel work counts once, so the parts add up to `wall_ms`.
+    pub time: TimeSplit,
+    pub total: Figures,
+    pub retries: i64,
+    pub trouble: Trouble,
+    pub slowest_turns: Vec<Turn>,
+    /// Turns in which model requests were retried, most retries first.
+    pub retried_turns: Vec<Turn>,
+    pub slowest_calls: Vec<Call>,
+    /// Calls by family, shell program and MCP server, most time first.
+    pub tools: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct TimeSplit {
+    pub wall_ms: i64,
+    pub model_ms: i64,
+    pub tool_ms: i64,
+    pub wait_ms: i64,
+    pub other_ms: i64,
+}
+
+impl TimeSplit {
+    fn add(&mut self, turn: &Record) {
+        let of = |field| turn.int(field).unwrap_or(0);
+        self.wall_ms += of(Field::TurnWallMs);
+        self.model_ms += of(Field::TurnModelMs);
+        self.tool_ms += of(Field::TurnToolMs);
+        self.wait_ms += of(Field::TurnWaitMs);
+        self.other_ms += of(Field::TurnOtherMs);
+    }
+}
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Trouble {
+    /// `model`, `tools` or `orchestration`, whichever lost the most time; absent if there was no trouble.
+    pub mostly: Option<&'static str>,
+    /// Requests that failed or were retried.
+    pub model: Loss,
+    /// Calls that failed.
+    pub tools: Loss,
+    /// Calls that were denied, interrupted or abandoned, and subagents that failed.
+    pub orchestration: Loss,
+}
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Loss {
+    pub count: usize,
+    pub ms: i64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Turn {
+    pub turn_id: String,
+    pub ended: String,
+    pub outcome: Option<String>,
+    #[serde(flatten)]
+    pub time: TimeSplit,
+    pub calls: i64,
+    pub failures: i64,
+    pub retries: i64,
+    pub cost_usd: Option<f64>,
+    /// Captured text: the start of the prompt.
+    pub summary: Option<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Call {
+    pub event_id: String,
+    pub turn_id: Option<String>,
+    pub tool_name: String,
+    pub bash_cli: Option<String>,
+    pub outcome: String,
+    pub duration_ms: i64,
+    /// Captured text: the command or path.
+    pub summary: Option<String>,
+}
+
+fn keep_top<T>(list: &mut Vec<T>, item: T, size: impl Fn(&T) -> i64) {
+    list.push(item);
+    list.sort_by_key(|item| Reverse(size(item)));
+    list.truncate(LISTED);
+}
+
+impl Explanation {
+    fn take(&mut self, record: &Record, role: Role) {
+        let (text, int) = (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
+        let loss = match role {
+            Role::Call { outcome, timed } => {
+                if timed {
+                    let call = Call {
+                        event_id: record.str(Field::EventId).to_owned(),
+                        turn_id: record.root_turn().map(str::to_owned),
+                        tool_name: record.str(Field::ToolName).to_owned(),
+                        bash_cli: text(Field::BashCli),
+                        outcome: outcome.word().to_owned(),
+                        duration_ms: int(Field::DurationMs),
+                        summary: text(Field::Summary),
+                    };
+                    keep_top(&mut self.slowest_calls, call, |call| call.duration_ms);
+                }
+                match outcome {
+                    Outcome::Ok | Outcome::Unknown => None,
+                    Outcome::Error if record.tool_type() != Some(ToolType::Agent) => Some(&mut self.trouble.tools),
+                    _ => Some(&mut self.trouble.orchestration),
+                }
+            }
+            Role::Request => {
+                self.retries += (int(Field::Attempts) - 1).max(0);
+                (int(Field::Attempts) > 1 || record.outcome() == Some(Outcome::Error))
+                    .then_some(&mut self.trouble.model)
+            }
+            Role::Other if record.event_type() == event::TURN_SUMMARY => {
+                let mut turn = Turn {
+                    turn_id: record.str(Field::TurnId).to_owned(),
+                    ended: time::to_rfc3339(record.time),
+                    outcome: text(Field::Outcome),
+                    time: TimeSplit::default(),
+                    calls: int(Field::TurnCalls),
+                    failures: int(Field::TurnFailures),
+                    retries: int(Field::TurnRetries),
+                    cost_usd: record.float(Field::TurnCostUsd),
+                    summary: text(Field::Summary),
+                };
+                turn.time.add(record);
+                self.time.add(record);
+                self.turns += 1;
+                if turn.retries > 0 {
+                    keep_top(&mut self.retried_turns, turn.clone(), |turn| turn.retries);
+                }
+                keep_top(&mut self.slowest_turns, turn, |turn| turn.time.wall_ms);
+                None
+            }
+            Role::Other => None,
+        };
+        if let Some(loss) = loss {
+            loss.count += 1;
+            loss.ms += int(Field::WaitMs)
+                + if record.outcome() == Some(Outcome::Abandoned) { 0 } else { int(Field::DurationMs) };
+        }
+    }
+}
+
+/// `wanted` is a session's id, the start of one, or `last`.
+pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
+    let session = store
+        .session(wanted)?
+        .with_context(|| format!("no session matches {wanted:?}; `hooktel report --by session_id` lists them"))?;
+    let filter = Filter::default().with(Field::SessionId, &session.session_id);
+    let mut tools = report::report(store, &filter, &[Field::ToolType, Field::BashCli, Field::McpServer])?.rows;
+    tools.retain(|row| row.figures.calls > 0);
+    tools.sort_by_key(|row| Reverse(row.figures.total_ms));
+    tools.truncate(4 * LISTED);
+    let mut explanation = Explanation {
+        session_id: session.session_id,
+        agent_tool: session.agent_tool,
+        project: session.project,
+        state: session.state,
+        started: time::to_rfc3339(session.first_time),
+        last_event: time::to_rfc3339(session.last_time),
+        turns: 0,
+        time: TimeSplit::default(),
+        total: Figures::default(),
+        retries: 0,
+        trouble: Trouble::default(),
+        slowest_turns: Vec::new(),
+        retried_turns: Vec::new(),
+        slowest_calls: Vec::new(),
+        tools,
+    };
+    let mut total = Tally::default();
+    store.select(&filter, &[Kind::Call, Kind::Request, Kind::Turn], Order::OldestFirst, |row| {
+        let role = Role::of(&row.record);
+        total.add(role, &Measures::of(&row.record));
+        explanation.take(&row.record, role);
+        ControlFlow::Continue(())
+    })?;
+    explanation.total = total.finish();
+    let Trouble { mostly, model, tools, orchestration } = &mut explanation.trouble;
+    let losses = [("model", &*model), ("tools", &*tools), ("orchestration", &*orchestration)];
+    *mostly = losses
+        .into_iter()
+        .filter(|(_, loss)| loss.count > 0)
+        .max_by_key(|(_, loss)| (loss.ms, loss.count))
+        .map(|(name, _)| name);
+    Ok(explanation)
+}

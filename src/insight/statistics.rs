@@ -1,0 +1,100 @@
+//! Confidence intervals, and tests of a difference.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+const Z_95: f64 = 1.96;
+/// A comparison makes five tests. At 1% each, it claims a change that is not there at most 5% of the time.
+const Z_99: f64 = 2.576;
+
+/// A value with its 95% confidence interval.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub value: f64,
+    /// How many independent trials it is worth.
+    trials: f64,
+}
+
+impl Rate {
+    pub fn of(hits: usize, trials: usize) -> Option<Rate> {
+        (trials > 0).then(|| Rate { value: hits as f64 / trials as f64, trials: trials as f64 })
+    }
+
+    /// From each turn's hits and trials. Calls in one turn tend to fail together, so they count for less than their number.
+    pub fn of_clusters(clusters: &[(usize, usize)]) -> Option<Rate> {
+        let plain =
+            Rate::of(clusters.iter().map(|(hits, _)| hits).sum(), clusters.iter().map(|(_, trials)| trials).sum())?;
+        let count = clusters.iter().filter(|(_, trials)| *trials > 0).count() as f64;
+        let spread: f64 =
+            clusters.iter().map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2)).sum();
+        let if_independent = plain.trials * plain.value * (1.0 - plain.value);
+        let design_effect =
+            if count > 1.0 && if_independent > 0.0 { spread * count / (count - 1.0) / if_independent } else { 1.0 };
+        Some(Rate { trials: plain.trials / design_effect.max(1.0), ..plain })
+    }
+
+    /// Wilson's interval, which holds for small samples and for rates near 0 and 1.
+    fn interval(self, z: f64) -> Estimate {
+        let (p, n) = (self.value, self.trials);
+        let (centre, scale) = (p + z * z / (2.0 * n), 1.0 + z * z / n);
+        let reach = z * (p * (1.0 - p) / n + z * z / (4.0 * n * n)).sqrt();
+        Estimate { value: p, low: ((centre - reach) / scale).max(0.0), high: ((centre + reach) / scale).min(1.0) }
+    }
+
+    pub fn estimate(self) -> Estimate {
+        self.interval(Z_95)
+    }
+
+    /// Newcombe's test, at 99%.
+    pub fn exceeds(self, other: Rate) -> bool {
+        let (own, other) = (self.interval(Z_99), other.interval(Z_99));
+        own.value - other.value > (own.value - own.low).hypot(other.high - other.value)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mean {
+    value: f64,
+    error: f64,
+    count: f64,
+}
+
+impl Mean {
+    pub fn of(values: &[f64]) -> Option<Mean> {
+        let count = Some(values.len() as f64).filter(|count| *count >= 2.0)?;
+        let value = values.iter().sum::<f64>() / count;
+        Some(Mean {
+            value,
+            error: (values.iter().map(|it| (it - value).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt(),
+            count,
+        })
+    }
+
+    /// Student's t, by the first terms of its expansion around the normal quantile.
+    fn reach(self, z: f64) -> f64 {
+        let freedom = self.count - 1.0;
+        self.error
+            * (z + (z.powi(3) + z) / (4.0 * freedom)
+                + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom))
+    }
+
+    pub fn estimate(self) -> Estimate {
+        Estimate {
+            value: self.value,
+            low: (self.value - self.reach(Z_95)).max(0.0),
+            high: self.value + self.reach(Z_95),
+        }
+    }
+
+    /// At 99%. The small margin keeps two constant series from differing by rounding.
+    pub fn exceeds(self, other: Mean) -> bool {
+        self.value - other.value > self.reach(Z_99).hypot(other.reach(Z_99)) + 1e-9
+    }
+}

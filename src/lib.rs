@@ -1,0 +1,44 @@
+//! hooktel shows what coding agents do, and proves that nothing is missing.
+//!
+//! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP routes.
+
+mod agents;
+mod cli;
+mod config;
+mod control;
+mod daemon;
+mod export;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+mod gateway;
+mod health;
+mod home;
+mod import;
+mod insight;
+mod mcp;
+mod otlp;
+mod platform;
+mod record;
+mod redact;
+mod server;
+mod session;
+mod shell;
+mod spool;
+mod store;
+
+use std::process::ExitCode;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs the program with the process's arguments.
+pub fn run() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    match spool::hook::Invocation::parse(&arguments) {
+        Some(hook) => {
+            std::panic::set_hook(Box::new(|_| {}));
+            let _ = std::panic::catch_unwind(|| hook.run());
+            ExitCode::SUCCESS
+        }
+        None => cli::run(),
+    }
+}

@@ -1,0 +1,217 @@
+//! Everything that depends on the operating system. Linux and other Unix systems are covered.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal};
+use rustix::time::ClockId;
+
+const NONBLOCK: i32 = OFlags::NONBLOCK.bits() as i32;
+
+pub fn user_home() -> Option<PathBuf> {
+    std::env::home_dir()
+}
+
+/// The folders for the config and for the state when no home is given.
+pub fn default_folders() -> Option<(PathBuf, PathBuf)> {
+    let folder = |variable: &str, fallback: &str| {
+        let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(chosen.or_else(|| Some(user_home()?.join(fallback)))?.join("hooktel"))
+    };
+    Some((folder("XDG_CONFIG_HOME", ".config")?, folder("XDG_STATE_HOME", ".local/state")?))
+}
+
+/// Where an administrator puts Claude Code's managed settings.
+pub fn claude_managed_settings() -> &'static Path {
+    Path::new(if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode/managed-settings.json"
+    } else {
+        "/etc/claude-code/managed-settings.json"
+    })
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options under which a new file is readable by its owner alone.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+/// Replaces a file in one step. A symlink is written through, and an existing file keeps its mode.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut target = path.to_owned();
+    for _ in 0..40 {
+        let Ok(next) = fs::read_link(&target) else { break };
+        target = target.parent().unwrap_or(Path::new("")).join(next);
+    }
+    let folder = target.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    if let Ok(existing) = fs::metadata(&target) {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&target)?;
+    Ok(())
+}
+
+/// Opens a regular file. A FIFO or a device could block for ever or act on being opened.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+    }
+    OpenOptions::new().read(true).custom_flags(NONBLOCK).open(path)
+}
+
+/// Tells a file from another that later takes its name.
+pub fn file_id(metadata: &fs::Metadata) -> u64 {
+    metadata.ino()
+}
+
+/// Changes whenever the file at `path` is edited or replaced.
+pub fn file_revision(path: &Path) -> Option<[i64; 4]> {
+    let found = fs::metadata(path).ok()?;
+    Some([found.ino() as i64, found.len() as i64, found.mtime(), found.mtime_nsec()])
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    if name.contains('/') {
+        return Some(PathBuf::from(name)).filter(|path| is_executable(path));
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+/// Reads from standard input, or gives `None` if nothing comes within `patience`.
+pub fn read_stdin(buffer: &mut [u8], patience: Duration) -> io::Result<Option<usize>> {
+    let stdin = io::stdin();
+    let limit = Timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos() as _ };
+    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
+    if rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, Some(&limit)))? == 0 {
+        return Ok(None);
+    }
+    Ok(Some(rustix::io::retry_on_intr(|| rustix::io::read(&stdin, &mut *buffer))?))
+}
+
+/// Creates a FIFO and opens it so that reads block and never see its end.
+pub fn listen_on_fifo(path: &Path) -> io::Result<File> {
+    let _ = fs::remove_file(path);
+    #[cfg(not(target_os = "macos"))]
+    rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?;
+    #[cfg(target_os = "macos")]
+    Command::new("/usr/bin/mkfifo").args(["-m", "600"]).arg(path).status()?;
+    OpenOptions::new().read(true).write(true).open(path)
+}
+
+/// Opens a FIFO for writes that never block. Fails if no process reads it.
+pub fn open_fifo(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).custom_flags(NONBLOCK).open(path)
+}
+
+/// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's descriptor.
+fn with_socket_path<T>(path: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > 100 => {
+            let folder = File::open(folder)?;
+            action(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+        }
+        _ => action(path),
+    }
+}
+
+pub fn bind_socket(path: &Path) -> io::Result<UnixListener> {
+    let _ = fs::remove_file(path);
+    with_socket_path(path, |path| UnixListener::bind(path))
+}
+
+pub fn connect_socket(path: &Path) -> io::Result<UnixStream> {
+    with_socket_path(path, |path| UnixStream::connect(path))
+}
+
+/// Starts a program in a session of its own, with no environment and none of the caller's pipes.
+pub fn spawn_detached(program: &Path, arguments: &[&OsStr], stdin: File) -> io::Result<()> {
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().current_dir("/").stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    command.spawn().map(drop)
+}
+
+/// Closes what a parent leaked beyond the standard streams. Call it before anything is opened.
+pub fn close_inherited_descriptors() {
+    let Ok(entries) = fs::read_dir("/dev/fd") else { return };
+    let numbers: Vec<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers {
+        // The listing's own descriptor is among them, and closed by now.
+        if number > 2 && fs::symlink_metadata(format!("/dev/fd/{number}")).is_ok() {
+            // SAFETY: the descriptor is open, and nothing in this process owns it.
+            drop(unsafe { OwnedFd::from_raw_fd(number) });
+        }
+    }
+}
+
+pub fn stdin_as_file() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Makes every file that this process creates owner-only, SQLite's side files included.
+pub fn create_files_privately() {
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+}
+
+/// Becomes another program. Returns only on failure.
+pub fn become_program(program: &Path, arguments: &[&OsStr]) -> io::Error {
+    Command::new(program).args(arguments).exec()
+}
+
+/// A command line for the user's shell, in a process group of its own so that all of it can be ended.
+pub fn shell(line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", line]).process_group(0);
+    command
+}
+
+pub fn kill_group(leader: u32) {
+    if let Some(leader) = Pid::from_raw(leader as i32) {
+        let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+    }
+}
+
+/// Time since boot, sleep included. Setting the clock does not move it.
+pub fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    let now = rustix::time::clock_gettime(ClockId::Boottime);
+    #[cfg(not(target_os = "linux"))]
+    let now = rustix::time::clock_gettime(ClockId::Monotonic);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// Resolves when the process is asked to end.
+pub async fn termination() -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! { _ = terminate.recv() => Ok(()), _ = interrupt.recv() => Ok(()) }
+}
+
+pub fn open_in_browser(url: &str) -> io::Result<()> {
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+}

@@ -1,0 +1,83 @@
+//! Which records a question is about.
+
+use super::time::Nanos;
+use super::{Field, Record, Value, event};
+
+/// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub field: Field,
+    pub value: String,
+    pub negated: bool,
+}
+
+impl Condition {
+    pub fn equals(field: Field, value: &str) -> Self {
+        Condition { field, value: value.to_owned(), negated: false }
+    }
+
+    pub fn holds(&self, record: &Record) -> bool {
+        let equal = match record.get(self.field) {
+            Some(Value::Text(text)) => *text == self.value,
+            Some(other) => other.to_string() == self.value,
+            None => self.value.is_empty(),
+        };
+        equal != self.negated
+    }
+}
+
+impl std::str::FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, value) = text.split_once('=').ok_or("expected FIELD=VALUE, such as tool_type=bash")?;
+        Ok(Condition {
+            field: name.trim_end_matches('!').parse()?,
+            value: value.to_owned(),
+            negated: name.ends_with('!'),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub since: Option<Nanos>,
+    /// Exclusive.
+    pub until: Option<Nanos>,
+    pub conditions: Vec<Condition>,
+    /// Text that some value must contain, in any case.
+    pub search: Option<String>,
+}
+
+impl Filter {
+    pub fn with(mut self, field: Field, value: &str) -> Self {
+        self.conditions.push(Condition::equals(field, value));
+        self
+    }
+
+    pub fn range(&self) -> std::ops::Range<Nanos> {
+        self.since.unwrap_or(Nanos::MIN)..self.until.unwrap_or(Nanos::MAX)
+    }
+
+    /// The value that a condition pins `field` to.
+    pub fn pinned(&self, field: Field) -> Option<&str> {
+        self.conditions.iter().find(|it| it.field == field && !it.negated).map(|it| it.value.as_str())
+    }
+
+    /// Whether the conditions on the fields that `known` selects hold. Canaries match only when asked for.
+    pub fn admits(&self, record: &Record, known: impl Fn(Field) -> bool) -> bool {
+        let asked_for = || self.pinned(Field::EventType).is_some() || self.pinned(Field::EventId).is_some();
+        (record.event_type() != event::CANARY || asked_for())
+            && self.conditions.iter().filter(|it| known(it.field)).all(|it| it.holds(record))
+    }
+
+    pub fn matches(&self, record: &Record) -> bool {
+        let contains = |needle: &String| {
+            let needle = needle.to_lowercase();
+            record.iter().any(|(_, value)| matches!(value, Value::Text(text) if text.to_lowercase().contains(&needle)))
+        };
+        self.range().contains(&record.time)
+            && self.admits(record, |_| true)
+            && self.search.as_ref().is_none_or(contains)
+    }
+}

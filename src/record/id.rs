@@ -1,0 +1,44 @@
+//! Event ids: 16 bytes, written as hex.
+
+use super::time::Nanos;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EventId(pub [u8; 16]);
+
+impl EventId {
+    /// A new id. It starts with the time, so ids sort by arrival and the store's index grows at one end.
+    pub fn fresh(time: Nanos) -> Self {
+        let mut bytes = [0; 16];
+        bytes[..8].copy_from_slice(&time.to_be_bytes());
+        bytes[8..12].copy_from_slice(&std::process::id().to_be_bytes());
+        bytes[12..].copy_from_slice(&getrandom::u32().unwrap_or_default().to_be_bytes());
+        Self(bytes)
+    }
+
+    /// The same id for the same parts, in every version: the store refuses a second record with it.
+    pub fn derived(parts: &[&str]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
+        }
+        let mut bytes = [0; 16];
+        hasher.finalize_xof().fill(&mut bytes);
+        Self(bytes)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut bytes = [0; 16];
+        hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
+    }
+
+    /// The first eight bytes: the time of a fresh id, a short hash of a derived one.
+    pub fn head(self) -> i64 {
+        (i128::from_be_bytes(self.0) >> 64) as i64
+    }
+}
+
+impl std::fmt::Display for EventId {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}

@@ -1,0 +1,83 @@
+//! Points and spans of time, both as nanoseconds.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub type Nanos = i64;
+
+pub const MILLI: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1000 * MILLI;
+pub const MINUTE: Nanos = 60 * SECOND;
+pub const HOUR: Nanos = 60 * MINUTE;
+pub const DAY: Nanos = 24 * HOUR;
+
+pub fn now() -> Nanos {
+    span(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub fn span(duration: Duration) -> Nanos {
+    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+pub fn duration(span: Nanos) -> Duration {
+    Duration::from_nanos(span.max(0) as u64)
+}
+
+pub fn to_rfc3339(time: Nanos) -> String {
+    jiff::Timestamp::from_nanosecond(time.into()).map(|time| format!("{time:.3}")).unwrap_or_default()
+}
+
+pub fn from_rfc3339(text: &str) -> Option<Nanos> {
+    text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok()
+}
+
+pub fn to_local(time: Nanos) -> String {
+    let local =
+        jiff::Timestamp::from_nanosecond(time.into()).map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    local.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default()
+}
+
+/// Reads `now`, an age such as `90m`, an RFC 3339 time, or a local date with an optional time.
+pub fn parse_moment(text: &str) -> Result<Nanos, String> {
+    let local = || {
+        let zoned = text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?;
+        zoned.timestamp().as_nanosecond().try_into().ok()
+    };
+    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    age.map(|age| now().saturating_sub(span(age)))
+        .or_else(|| from_rfc3339(text))
+        .or_else(local)
+        .ok_or_else(|| format!("{text:?} is not an age (90m, 2d), a date (2026-12-01) or an RFC 3339 time"))
+}
+
+/// Reads `START..END`. An empty end is now.
+pub fn parse_period(text: &str) -> Result<std::ops::Range<Nanos>, String> {
+    let (start, end) = text.split_once("..").ok_or("expected START..END, such as 14d..7d")?;
+    let period = parse_moment(start)?..parse_moment(if end.is_empty() { "now" } else { end })?;
+    if period.is_empty() { Err("the period ends before it starts".to_owned()) } else { Ok(period) }
+}
+
+/// A length of time as people say it: `850ms`, `4.2s`, `3m 05s`.
+pub fn spoken(millis: i64) -> String {
+    let seconds = millis / 1000;
+    match millis {
+        ..1000 => format!("{millis}ms"),
+        1000..60_000 => format!("{:.1}s", millis as f64 / 1000.0),
+        60_000..3_600_000 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        3_600_000..172_800_000 => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// Writes a time as RFC 3339 in files that people read.
+pub mod rfc3339 {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(time: &super::Nanos, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&super::to_rfc3339(*time))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Nanos, D::Error> {
+        super::from_rfc3339(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("expected an RFC 3339 time"))
+    }
+}

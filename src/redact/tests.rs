@@ -1,0 +1,122 @@
+use super::*;
+
+const SECRET: &str = "Zq9hunter2Zq9";
+
+/// Built at run time, so that secret scanners find no token in this file.
+fn tokens() -> Vec<String> {
+    let body = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8";
+    let prefixes = [
+        "sk-ant-oat01-",
+        "sk-proj-",
+        "sk-",
+        "sk_live_",
+        "ghp_",
+        "github_pat_",
+        "glpat-",
+        "glc_",
+        "glsa_",
+        "xoxb-",
+        "AIza",
+        "npm_",
+        "hf_",
+        "pypi-",
+    ];
+    let mut tokens: Vec<String> = prefixes.iter().map(|prefix| format!("{prefix}{body}")).collect();
+    tokens.push(format!("AKIA{}", "Z".repeat(16)));
+    tokens.push(format!("eyJ{body}.eyJ{body}.{body}"));
+    tokens
+}
+
+const CARRIERS: &[&str] = &[
+    "export PGPASSWORD=@; psql",
+    "DB_PASSWORD='a @ b' make",
+    "AWS_SECRET_ACCESS_KEY=\"a \\\" @\" aws s3 ls",
+    "STRIPE_KEY=@",
+    "MYSQL_PWD=a&@",
+    "mysql -u root -p@ app",
+    "tool --password @",
+    "tool --token=@ --verbose",
+    "tool --api-key \\\n  '@'",
+    "curl -u admin:@ localhost",
+    "curl -H 'Authorization: Basic @' localhost",
+    "curl -H \"X-Api-Key: @\" localhost",
+    "curl -H 'Cookie: a=b; session=@' localhost",
+    "curl -d \"{\\\"password\\\":\\\"@\\\"}\" localhost",
+    "curl 'https://example.test/a?b=1&access_token=@&c=2'",
+    "curl 'https://example.test/a?sig=@'",
+    "psql postgres://app:@%@db/app",
+    "git clone https://@@%example.test/repo",
+    "{\"client_secret\": \"@\"}",
+    "password: @",
+    "docker login -u me -p @ registry",
+    "sshpass -p '@' ssh host",
+    "redis-cli -a @ ping",
+    "aws configure set aws_secret_access_key @",
+    "ALTER USER app PASSWORD '@'",
+    "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Basic%20@",
+    "-----BEGIN OPENSSH PRIVATE KEY-----\n@\n-----END OPENSSH PRIVATE KEY-----",
+    "-----BEGIN PRIVATE KEY-----\n@",
+];
+
+fn planted(carrier: &str) -> String {
+    carrier.replace("%@", "%").replace('@', SECRET).replace("%db", "@db").replace("%example", "@example")
+}
+
+#[test]
+fn secrets_are_hidden_wherever_they_stand() {
+    for text in CARRIERS.iter().map(|carrier| planted(carrier)) {
+        let clean = Redactor::default().redact(&text);
+        assert!(!clean.contains(SECRET) && clean.contains(MASK), "{text} -> {clean}");
+    }
+    for token in tokens() {
+        assert_eq!(Redactor::default().redact(&format!("use {token} now")), format!("use {MASK} now"));
+    }
+}
+
+#[test]
+fn ordinary_text_is_left_alone() {
+    for text in [
+        "git commit -m 'Fix the token parser'",
+        "mkdir -p src/keys && ssh -p 22 host",
+        "llm --max-tokens 100 max_tokens=5 --password-file ./pw",
+        "git checkout 4b5a0b9c1d2e3f4a5b6c7d8e9f0a1b2c3d4e5f6a",
+        "curl http://localhost:8080/a@b && git clone ssh://git@example.test/repo",
+        "cargo test task-scheduler-integration-tests",
+        "docker run -u 1000:1000 app",
+    ] {
+        assert_eq!(Redactor::default().redact(text), text);
+    }
+}
+
+#[test]
+fn own_patterns_apply_and_overlaps_merge() {
+    let redactor = Redactor::new(vec![compile("ACME-[0-9]+"), compile("x*")]);
+    assert_eq!(redactor.redact("ACME-12 and token=ACME-3z"), format!("{MASK} and token={MASK}"));
+}
+
+#[test]
+fn no_cut_exposes_part_of_a_secret() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let tokens = tokens();
+    for _ in 0..3000 {
+        let (text, secret) = match random.choice(&tokens).filter(|_| random.bool()) {
+            Some(token) => (token.clone(), &token[token.len() - 16..token.len() - 10]),
+            None => (planted(random.choice(CARRIERS).unwrap()), &SECRET[..4]),
+        };
+        // A long secret in front shrinks when it is masked, which pulls the window's end into view.
+        let front = if random.bool() {
+            format!("sk-ant-{}", "k".repeat(random.usize(2150..2260)))
+        } else {
+            "é".repeat(random.usize(..110))
+        };
+        let colour = if random.bool() { "\x1b[31m" } else { "" };
+        let clean =
+            Redactor::default().line(&format!("{front} {colour}{text} {}", "tail ".repeat(random.usize(..600))), 200);
+        assert!(!clean.contains(secret) && clean.len() <= 200, "{clean}");
+    }
+}
+
+#[test]
+fn terminal_escapes_are_dropped() {
+    assert_eq!(printable("a\x1b[2Jb\x1b]0;title\x07c\u{9b}1md\x08\u{202e}e\n"), "abcde\n");
+}

@@ -1,0 +1,104 @@
+//! What the live page asks. These routes serve the page alone, and may change with it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::{Query, State};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::events::shown;
+use super::{Failure, Hub};
+use crate::health::status::{self, Status};
+use crate::insight::{compare, findings, overview, run};
+use crate::record::time::{self, parse_moment};
+use crate::record::{Field, Filter};
+use crate::store::{Kind, Store};
+
+const FEED_ROWS: usize = 200;
+const SESSION_ROWS: usize = 200;
+const WATERFALL_ROWS: usize = 3000;
+
+type Parameters = Query<Vec<(String, String)>>;
+
+/// `since`, `until` and `q`, and any field's name with the value that it must have.
+fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
+    let mut filter = Filter::default();
+    for (name, value) in parameters {
+        match (name.as_str(), Field::named(name)) {
+            ("since", _) => filter.since = Some(parse_moment(value).map_err(Failure::bad_request)?),
+            ("until", _) => filter.until = Some(parse_moment(value).map_err(Failure::bad_request)?),
+            ("q", _) => filter.search = Some(value.clone()),
+            (_, Some(field)) => filter = filter.with(field, value),
+            _ => {}
+        }
+    }
+    Ok(filter)
+}
+
+pub fn routes() -> Router<Arc<Hub>> {
+    let question = |answer: fn(&Store, &Filter) -> Result<Value>| {
+        get(move |State(hub): State<Arc<Hub>>, Query(parameters): Parameters| async move {
+            let filter = filter_of(&parameters)?;
+            Ok::<_, Failure>(Json(hub.store.read(move |store| answer(store, &filter)).await?))
+        })
+    };
+    Router::new()
+        .route("/api/overview", question(|store, filter| Ok(json!(overview::overview(store, filter)?))))
+        .route("/api/feed", question(feed))
+        .route("/api/sessions", question(|store, filter| Ok(json!(store.sessions(filter, SESSION_ROWS)?))))
+        .route("/api/session", question(session))
+        .route("/api/findings", question(findings))
+        .route("/api/pipeline", get(pipeline))
+        .route("/api/drawn", post(drawn))
+}
+
+fn feed(store: &Store, filter: &Filter) -> Result<Value> {
+    Ok(
+        json!({"last_id": store.last_id()?, "records": store.last(filter, &[], FEED_ROWS)?.iter().map(shown).collect::<Value>()}),
+    )
+}
+
+fn session(store: &Store, filter: &Filter) -> Result<Value> {
+    let Some(session) = store.session(filter.pinned(Field::SessionId).unwrap_or("last"))? else {
+        return Ok(Value::Null);
+    };
+    let own = Filter::default().with(Field::SessionId, &session.session_id);
+    let mut rows = store.last(&own, &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone], WATERFALL_ROWS)?;
+    rows.iter_mut().for_each(|row| row.record.remove(Field::Detail));
+    Ok(
+        json!({"run": run::explain(store, &session.session_id)?, "truncated": rows.len() == WATERFALL_ROWS, "records": rows.iter().map(shown).collect::<Value>()}),
+    )
+}
+
+/// `label` picks the mark to compare around.
+fn findings(store: &Store, filter: &Filter) -> Result<Value> {
+    let mut work = filter.clone();
+    work.conditions.retain(|condition| condition.field != Field::Label);
+    let periods = compare::around_mark(store, filter.pinned(Field::Label)).ok();
+    Ok(json!({
+        "findings": findings::find(store, &work)?,
+        "marks": compare::marks(store)?.into_iter().map(|(label, _)| label).collect::<Value>(),
+        "comparison": periods.map(|periods| compare::compare(store, &work, &periods)).transpose()?,
+    }))
+}
+
+async fn pipeline(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
+    let (home, pulse, sample) = (hub.home.clone(), hub.pulse.borrow().clone(), hub.config.borrow().sample);
+    let answer = hub.store.read(move |store| {
+        let status = Status::read(&home, store, Some(pulse))?;
+        Ok(json!({"sample": sample, "problems": status.problems(), "status": status, "check": status::last_receipts(store)?}))
+    });
+    Ok(Json(answer.await?))
+}
+
+#[derive(serde::Deserialize)]
+struct Drawn {
+    id: i64,
+}
+
+async fn drawn(State(hub): State<Arc<Hub>>, Query(Drawn { id }): Query<Drawn>) -> Json<Value> {
+    hub.pulse.send_modify(|pulse| pulse.drawn = Some((id, time::now())));
+    Json(json!({}))
+}

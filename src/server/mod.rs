@@ -1,0 +1,200 @@
+//! HTTP: the event API, the stream, the gateway's receiver and the live page.
+
+mod access;
+mod api;
+mod events;
+mod otlp;
+mod page;
+mod stream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, oneshot, watch};
+
+use crate::config::{Config, Installation, local_url};
+use crate::control::Pulse;
+use crate::gateway::{Delivery, Gateway};
+use crate::home::Home;
+use crate::spool::Header;
+use crate::store::{Handle, Stored};
+
+/// How many bodies are held at once, which with their limits bounds memory.
+const BODIES_AT_ONCE: usize = 8;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const REBIND: Duration = Duration::from_secs(2);
+
+/// A payload that came over HTTP.
+pub struct Posted {
+    pub header: Header,
+    pub payload: Value,
+    pub cut: bool,
+}
+
+/// The way into the store. Each answer comes after the commit, and none comes if that fails.
+pub trait Intake: Send + Sync {
+    /// Gives the record, none for a payload that makes no record, or why the payload is unfit.
+    fn event(&self, posted: Posted) -> oneshot::Receiver<Result<Option<Stored>, String>>;
+    fn native(&self, delivery: Delivery) -> oneshot::Receiver<()>;
+}
+
+pub struct Hub {
+    home: Home,
+    installation: Installation,
+    store: Handle,
+    config: watch::Receiver<Arc<Config>>,
+    pulse: watch::Sender<Pulse>,
+    intake: Box<dyn Intake>,
+    gateway: Gateway,
+    bodies: Semaphore,
+    /// Each open stream holds a clone.
+    listeners: Arc<()>,
+}
+
+impl Hub {
+    pub fn new(
+        home: Home,
+        installation: Installation,
+        store: Handle,
+        config: watch::Receiver<Arc<Config>>,
+        pulse: watch::Sender<Pulse>,
+        intake: Box<dyn Intake>,
+    ) -> Arc<Hub> {
+        let (gateway, listeners) = Default::default();
+        Arc::new(Hub {
+            home,
+            installation,
+            store,
+            config,
+            pulse,
+            intake,
+            gateway,
+            bodies: Semaphore::new(BODIES_AT_ONCE),
+            listeners,
+        })
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        Arc::strong_count(&self.listeners) > 1
+    }
+
+    fn store_failure(&self) -> Failure {
+        let cause = self.pulse.borrow().store_error.clone().unwrap_or_else(|| "see the daemon's log".to_owned());
+        Failure(StatusCode::SERVICE_UNAVAILABLE, format!("the store does not take writes: {cause}"))
+    }
+}
+
+struct Failure(StatusCode, String);
+
+impl Failure {
+    fn bad_request(cause: impl ToString) -> Failure {
+        Failure(StatusCode::BAD_REQUEST, cause.to_string())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({"error": self.1}))).into_response()
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
+async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Failure> {
+    let too_large =
+        || Failure(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} MiB", limit >> 20));
+    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    if declared.is_some_and(|length| length > limit) {
+        discard(body).await;
+        return Err(too_large());
+    }
+    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
+    read.map_err(|_| Failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned()))?
+        .map_err(|_| too_large())
+}
+
+/// Reads a refused body for a moment: a client that is still writing would see a reset instead of our answer.
+async fn discard(body: Body) {
+    use futures_util::StreamExt;
+    let mut chunks = body.into_data_stream();
+    let started = tokio::time::Instant::now();
+    while started.elapsed() < Duration::from_secs(2)
+        && matches!(tokio::time::timeout(Duration::from_millis(200), chunks.next()).await, Ok(Some(Ok(_))))
+    {}
+}
+
+fn routes(hub: Arc<Hub>) -> Router {
+    let writing = Router::new()
+        .route("/events", post(events::post_event))
+        .route("/hooks/claude-code", post(events::post_hook))
+        .route("/codex/notify", post(events::post_notify))
+        .route("/v1/logs", post(otlp::receive))
+        .route("/v1/traces", post(otlp::receive))
+        .route("/v1/metrics", post(otlp::receive))
+        .route_layer(middleware::from_fn_with_state(hub.clone(), access::to_write));
+    let reading = Router::new()
+        .route("/events/recent", get(events::recent))
+        .route("/events/filter-options", get(events::filter_options))
+        .route("/stream", get(stream::open))
+        .merge(api::routes())
+        .merge(page::routes())
+        .route_layer(middleware::from_fn_with_state(hub.clone(), access::to_read));
+    let unknown = async || Failure(StatusCode::NOT_FOUND, "no such route".to_owned());
+    writing
+        .merge(reading)
+        .route("/health", get(health))
+        .fallback(unknown)
+        .layer(middleware::map_response(access::harden))
+        .with_state(hub)
+}
+
+async fn health(hub: axum::extract::State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
+    // Every transaction first takes what waits in the spool, so an empty one proves both.
+    match tokio::time::timeout(Duration::from_secs(5), hub.store.write(|_| Ok(()))).await {
+        Ok(Ok(())) => Ok(Json(json!({"status": "ok"}))),
+        Ok(Err(_)) => Err(hub.store_failure()),
+        Err(_) => Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the store has not answered for 5 seconds".to_owned())),
+    }
+}
+
+/// Serves for ever, following the config's `listen`. A busy port is reported and tried again; nothing else waits for it.
+pub async fn serve(hub: Arc<Hub>) {
+    let mut config = hub.config.clone();
+    loop {
+        let address = config.borrow_and_update().listen;
+        let serving = async {
+            match TcpListener::bind(address).await {
+                Ok(listener) => {
+                    hub.pulse.send_modify(|pulse| {
+                        (pulse.url, pulse.port_error) = (listener.local_addr().ok().map(local_url), None)
+                    });
+                    let _ = axum::serve(
+                        listener.tap_io(|connection| drop(connection.set_nodelay(true))),
+                        routes(hub.clone()),
+                    )
+                    .await;
+                }
+                Err(error) => hub.pulse.send_modify(|pulse| {
+                    (pulse.url, pulse.port_error) = (None, Some(format!("cannot listen on {address}: {error}")))
+                }),
+            }
+            tokio::time::sleep(REBIND).await;
+        };
+        tokio::select! {
+            () = serving => {}
+            _ = async { config.wait_for(|config| config.listen != address).await.map(drop) } => {}
+        }
+    }
+}

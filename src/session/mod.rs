@@ -1,0 +1,276 @@
+//! Settling: observations and a clock go in, finished records come out. No I/O happens here.
+//!
+//! A [`Session`] holds what cannot be said yet: calls without an outcome, requests that another source may still
+//! describe, turns still running. Its host stores it in the same transaction as its output, so a restart resumes
+//! exactly. Each settled record has a derived id, so the store refuses a second one even when this memory has forgotten.
+
+mod calls;
+mod requests;
+pub mod summary;
+mod turns;
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agents::observation::{Fact, Observation};
+use crate::agents::transcript::Cursor;
+use crate::record::time::{MILLI, Nanos, SECOND};
+use crate::record::{EventId, Field, Record, Source, event};
+
+/// How long a notify payload waits for the hook that reports the same turn.
+const NOTIFY_WAIT: Nanos = 2 * SECOND;
+/// How long a call waits for a hook that may have been overtaken by a later one.
+const GRACE: Nanos = 500 * MILLI;
+const REMEMBERED: usize = 256;
+
+#[derive(Debug)]
+pub enum Output {
+    Record(Record),
+    /// A `TurnSummary` that [`summary::complete`] fills in from the turn's records, none of which is older than `opened_by`.
+    TurnEnded {
+        summary: Record,
+        opened_by: Option<EventId>,
+    },
+    /// A payload that makes no record, and why.
+    Dropped(&'static str),
+    /// Evidence for a call that was already closed without it.
+    LateEvidence,
+    /// A subagent's thread, by which other sources may name this session.
+    Thread(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Running,
+    Waiting,
+    Stopped,
+}
+
+impl Activity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Activity::Running => "running",
+            Activity::Waiting => "waiting",
+            Activity::Stopped => "stopped",
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    /// The project and version that later records inherit.
+    context: Record,
+    first_seen: Nanos,
+    last_seen: Nanos,
+    /// It was seen from its start, so its transcripts hold nothing from before capture.
+    fresh: bool,
+    /// The agent's native telemetry reaches us.
+    native: bool,
+    /// It is a helper thread of the agent's interface.
+    helper: bool,
+    calls: calls::Calls,
+    requests: requests::Requests,
+    turns: turns::Turns,
+    /// Notify payloads that wait for their hook.
+    notices: Vec<Record>,
+    /// The ids of the latest settled records.
+    done: VecDeque<i64>,
+    /// When to read the transcripts again although no hook has come.
+    look_again: Option<Nanos>,
+    pub transcripts: Vec<Cursor>,
+    #[serde(skip)]
+    output: Vec<Output>,
+}
+
+fn remember<T>(latest: &mut VecDeque<T>, item: T) {
+    if latest.len() >= REMEMBERED {
+        latest.pop_front();
+    }
+    latest.push_back(item);
+}
+
+impl Session {
+    /// A session that is rebuilt from its transcripts alone.
+    pub fn imported() -> Self {
+        Session { fresh: true, ..Session::default() }
+    }
+
+    pub fn observe(&mut self, observation: Observation) {
+        let Observation { record, facts, helper_thread, .. } = observation;
+        if helper_thread {
+            self.helper = true;
+            return self.output.push(Output::Dropped("title_thread"));
+        }
+        let id = record.event_id();
+        let twin = self.notices.iter().position(|notice| notice.event_id() == id);
+        if record.str(Field::Source) != Source::Notify.word() {
+            if let Some(twin) = twin {
+                self.notices.remove(twin);
+                self.output.push(Output::Dropped("duplicate"));
+            }
+            self.accept(record, facts);
+        } else if twin.is_some() || self.is_done(id) {
+            self.output.push(Output::Dropped("duplicate"));
+        } else {
+            self.notices.push(record);
+        }
+    }
+
+    fn accept(&mut self, mut record: Record, facts: Vec<Fact>) {
+        let now = record.time;
+        if self.first_seen == 0 {
+            self.first_seen = now;
+        }
+        self.last_seen = self.last_seen.max(now);
+        self.context.set_some(Field::Project, record.text(Field::Project));
+        self.follow_subagent(&mut record);
+        self.enrich(&mut record);
+        self.follow_turn(&record);
+        let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
+        match record.event_type() {
+            event::SESSION_START => self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear"),
+            event::PRE_TOOL => self.open_call(&record, has(|fact| matches!(fact, Fact::FailsSilently))),
+            event::PERMISSION_REQUEST => self.ask_permission(&mut record),
+            event::INTERRUPT => self.interrupt_calls(&record),
+            event::STOP | event::STOP_FAILURE | event::SUBAGENT_STOP => {
+                self.mark_done(record.event_id());
+                self.end_thread(record.text(Field::AgentId), now);
+            }
+            event::SESSION_END => self.abandon_all(now),
+            _ => {}
+        }
+        if has(|fact| matches!(fact, Fact::RequestStarted)) {
+            self.start_request(&record);
+            self.resume_thread(record.text(Field::AgentId), now);
+        }
+        if record.closes_call() && record.has(Field::ToolUseId) {
+            self.post_call(record, has(|fact| matches!(fact, Fact::AwaitsEnding)));
+        } else {
+            record.retain(|field| field != Field::Fingerprint);
+            self.emit(record);
+        }
+        facts.into_iter().for_each(|fact| self.learn(fact, now));
+    }
+
+    /// Takes a fact from the agent's native telemetry.
+    pub fn learn_native(&mut self, facts: Vec<Fact>, now: Nanos) {
+        self.native = true;
+        facts.into_iter().for_each(|fact| self.learn(fact, now));
+    }
+
+    /// Takes a fact from a transcript. What a resumed session did before capture began is left to `import`.
+    pub fn learn_from_transcript(&mut self, mut fact: Fact, now: Nanos) {
+        let began = self.first_seen - 5 * SECOND;
+        let history = !self.fresh
+            && fact
+                .record_mut()
+                .is_some_and(|record| record.time < began && !self.turns.has(record.str(Field::TurnId)));
+        if !history {
+            self.learn(fact, now);
+        }
+    }
+
+    fn learn(&mut self, fact: Fact, now: Nanos) {
+        match fact {
+            Fact::CallEnded(ending) => self.end_call(ending, now),
+            Fact::PermissionAnswered { tool_use_id, at } => self.answer_permission(&tool_use_id, at),
+            Fact::Request(sighting) => self.sight_request(sighting, now),
+            Fact::Retried { at, attempts } => self.note_retry(at, attempts),
+            Fact::Spawned { agent_id, tool_use_id } => self.turns.link_subagent(agent_id, tool_use_id),
+            Fact::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
+            Fact::TurnEnded { turn_id, at, outcome } => self.end_reported_turn(&turn_id, at, outcome, now),
+            Fact::Version(version) => self.context.set(Field::AgentVersion, version),
+            Fact::Derived(record) => self.emit(record),
+            Fact::Replayed(observation) => self.accept(observation.record, observation.facts),
+            Fact::AwaitsEnding | Fact::FailsSilently | Fact::RequestStarted => {}
+        }
+    }
+
+    /// When [`Session::tick`] next has something to do.
+    pub fn due(&self) -> Option<Nanos> {
+        let notices = self.notices.iter().map(|notice| notice.time + NOTIFY_WAIT);
+        notices.chain(self.look_again).chain(self.calls.due()).chain(self.requests.due()).chain(self.turns_due()).min()
+    }
+
+    /// Settles whatever has waited long enough.
+    pub fn tick(&mut self, now: Nanos) {
+        self.look_again.take_if(|at| *at <= now);
+        self.release_notices(now);
+        self.close_due_calls(now);
+        self.release_requests(now);
+        self.summarise_turns(now);
+    }
+
+    /// Settles all that only waits for a second opinion. Calls that are still open stay open.
+    pub fn hurry(&mut self, now: Nanos) {
+        self.release_notices(Nanos::MAX);
+        self.calls.hurry();
+        self.requests.hurry();
+        self.turns.hurry();
+        self.tick(now);
+    }
+
+    /// Settles everything: no more will come.
+    pub fn finish(&mut self, now: Nanos) {
+        self.release_notices(Nanos::MAX);
+        self.abandon_all(now.min(self.last_seen));
+        self.hurry(now);
+    }
+
+    pub fn release_notices(&mut self, now: Nanos) {
+        for notice in self.notices.extract_if(.., |notice| notice.time + NOTIFY_WAIT <= now).collect::<Vec<_>>() {
+            self.accept(notice, Vec::new());
+        }
+    }
+
+    fn abandon_all(&mut self, at: Nanos) {
+        self.abandon_calls(at);
+        self.requests.complete(|_| true, at + self.patience());
+        self.abandon_turns(at);
+    }
+
+    pub fn take_output(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.output)
+    }
+
+    /// How many payloads wait here to become records.
+    pub fn held(&self) -> usize {
+        self.notices.len() + self.calls.held()
+    }
+
+    pub fn activity(&self) -> Activity {
+        match self.turns.any_running() {
+            true if self.calls.any_waiting() => Activity::Waiting,
+            true => Activity::Running,
+            false => Activity::Stopped,
+        }
+    }
+
+    fn enrich(&self, record: &mut Record) {
+        record.fill_from(&self.context, &[Field::Project, Field::AgentVersion]);
+        self.turns.attribute(record);
+        if self.helper {
+            record.remove(Field::SessionId);
+        }
+    }
+
+    fn emit(&mut self, mut record: Record) {
+        self.enrich(&mut record);
+        self.output.push(Output::Record(record));
+    }
+
+    fn is_done(&self, id: Option<EventId>) -> bool {
+        id.is_some_and(|id| self.done.contains(&id.head()))
+    }
+
+    fn mark_done(&mut self, id: Option<EventId>) {
+        if let Some(id) = id {
+            remember(&mut self.done, id.head());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

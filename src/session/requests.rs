@@ -1,0 +1,182 @@
+//! Makes one `ModelRequest` of what several sources say about a request.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Session, remember};
+use crate::agents::observation::{Sighting, id_in_session};
+use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
+use crate::record::{Field, Outcome, Record, Source};
+
+const PATIENCE: Nanos = 2 * SECOND;
+/// Claude Code exports its logs every five seconds unless told otherwise.
+const PATIENCE_FOR_NATIVE: Nanos = 7 * SECOND;
+const PATIENCE_WHILE_INCOMPLETE: Nanos = 10 * MINUTE;
+/// Past this many, the oldest is released: a long transcript that is read at once must not fill memory.
+const MAX_PENDING: usize = 64;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requests {
+    pending: Vec<Pending>,
+    /// When each request in flight was first sent.
+    started: VecDeque<(String, Nanos)>,
+    retries: VecDeque<(Nanos, i64)>,
+    /// Some source gives ids. One that does not can then only add to their requests, or it would count them twice.
+    identified: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Pending {
+    record: Record,
+    complete: bool,
+    seen_natively: bool,
+    deadline: Nanos,
+}
+
+/// Whose figures win.
+fn authority(record: &Record) -> u8 {
+    match record.str(Field::Source).parse() {
+        Ok(Source::Native) => 2,
+        Ok(Source::Transcript) => 0,
+        _ => 1,
+    }
+}
+
+impl Requests {
+    pub fn due(&self) -> Option<Nanos> {
+        self.pending.iter().map(|pending| pending.deadline).min()
+    }
+
+    pub fn hurry(&mut self) {
+        self.pending.iter_mut().filter(|pending| pending.complete).for_each(|pending| pending.deadline = Nanos::MIN);
+    }
+
+    pub fn complete(&mut self, chosen: impl Fn(&Record) -> bool, deadline: Nanos) {
+        for pending in self.pending.iter_mut().filter(|pending| !pending.complete && chosen(&pending.record)) {
+            (pending.complete, pending.deadline) = (true, deadline);
+        }
+    }
+
+    pub fn any_in_turn(&self, turn_id: &str) -> bool {
+        self.pending.iter().any(|pending| pending.record.root_turn() == Some(turn_id))
+    }
+}
+
+impl Session {
+    pub(super) fn patience(&self) -> Nanos {
+        if self.native { PATIENCE_FOR_NATIVE } else { PATIENCE }
+    }
+
+    pub(super) fn start_request(&mut self, hook: &Record) {
+        let id = hook.str(Field::RequestId);
+        if !self.requests.started.iter().any(|(known, _)| known == id) {
+            remember(&mut self.requests.started, (id.to_owned(), hook.time));
+        }
+    }
+
+    pub(super) fn note_retry(&mut self, at: Nanos, attempts: i64) {
+        remember(&mut self.requests.retries, (at, attempts));
+    }
+
+    pub(super) fn sight_request(&mut self, Sighting { mut record, complete }: Sighting, now: Nanos) {
+        if !record.has(Field::EventId) {
+            return self.sight_unidentified(record, now);
+        }
+        if self.is_done(record.event_id()) {
+            return;
+        }
+        self.enrich(&mut record);
+        self.note_request(&record, now);
+        let patience = self.patience();
+        let Requests { pending, started, identified, .. } = &mut self.requests;
+        if !std::mem::replace(identified, true) {
+            pending.clear();
+        }
+        if let Some(at) = started.iter().position(|(id, _)| id == record.str(Field::RequestId)) {
+            record.set(Field::DurationMs, (record.time - started[at].1).max(0) / MILLI);
+            // An attempt that failed is part of the request that follows it.
+            pending.retain(|earlier| {
+                earlier.complete || earlier.record.get(Field::RequestId) != record.get(Field::RequestId)
+            });
+            if complete {
+                started.remove(at);
+            }
+        }
+        let native = authority(&record) == 2;
+        match pending.iter_mut().find(|known| known.record.get(Field::EventId) == record.get(Field::EventId)) {
+            Some(known) => {
+                let attempts = known.record.int(Field::Attempts).max(record.int(Field::Attempts));
+                if authority(&record) < authority(&known.record) {
+                    std::mem::swap(&mut record, &mut known.record);
+                }
+                known.record.overlay(&record);
+                known.record.time = record.time;
+                known.record.set_some(Field::Attempts, attempts);
+                known.complete |= complete;
+                known.seen_natively |= native;
+                if known.complete {
+                    known.deadline = if known.seen_natively { Nanos::MIN } else { now + patience };
+                }
+            }
+            None => {
+                // Only the transcript knows of retries, and it may be a moment behind.
+                let wait = if native {
+                    SECOND
+                } else if complete {
+                    patience
+                } else {
+                    PATIENCE_WHILE_INCOMPLETE
+                };
+                pending.push(Pending { record, complete, seen_natively: native, deadline: now + wait });
+            }
+        }
+        if pending.len() > MAX_PENDING {
+            pending[0].deadline = Nanos::MIN;
+        }
+        self.release_requests(Nanos::MIN);
+    }
+
+    fn sight_unidentified(&mut self, mut record: Record, now: Nanos) {
+        if self.requests.identified {
+            let same_usage = |known: &Record| Field::TOKENS.iter().all(|field| known.get(*field) == record.get(*field));
+            if let Some(known) =
+                self.requests.pending.iter_mut().find(|known| !known.seen_natively && same_usage(&known.record))
+            {
+                known.record.fill_from(&record, &[Field::TtftMs, Field::CostUsd, Field::CostSource]);
+                (known.seen_natively, known.deadline) = (true, now + 100 * MILLI);
+            }
+            return;
+        }
+        let key = format!("{} {:?} {}", record.str(Field::AgentId), record.int(Field::OutputTokens), record.time);
+        record.set(Field::EventId, id_in_session(&record, "request", &key));
+        record.fill(Field::TurnId, self.turns.current());
+        self.requests.pending.push(Pending {
+            record,
+            complete: true,
+            seen_natively: true,
+            deadline: now + PATIENCE_FOR_NATIVE,
+        });
+    }
+
+    pub(super) fn release_requests(&mut self, now: Nanos) {
+        while let Some(at) = self.requests.pending.iter().position(|pending| pending.deadline <= now) {
+            let mut record = self.requests.pending.remove(at).record;
+            let in_flight = record.time - record.span_of(Field::DurationMs)..=record.time;
+            let retried = self
+                .requests
+                .retries
+                .iter()
+                .filter(|(at, _)| in_flight.contains(at))
+                .map(|(_, attempts)| *attempts)
+                .max();
+            record.set_some(Field::Attempts, retried.max(record.int(Field::Attempts)));
+            if record.outcome() != Some(Outcome::Error) {
+                record.remove(Field::StatusCode);
+            }
+            self.mark_done(record.event_id());
+            self.emit(record);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Which program does the work in a shell command.
+
+mod commands;
+mod programs;
+mod words;
+
+use crate::config::Vocabulary;
+use commands::Walker;
+use programs::Program;
+
+/// The longest command that is read whole.
+pub const MAX_COMMAND: usize = 1 << 20;
+const MAX_LISTED: usize = 16;
+const UNKNOWN: &str = "unknown";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Analysis {
+    pub cli: String,
+    pub subcommand: Option<String>,
+    pub runner: Option<String>,
+    /// The distinct programs, glue aside, `cli` first.
+    pub clis: Vec<String>,
+    /// The command went past a limit of size or nesting, and only part of it was read.
+    pub cut: bool,
+}
+
+pub fn analyse(command: &str, vocabulary: &Vocabulary) -> Analysis {
+    let kept = &command[..command.floor_char_boundary(MAX_COMMAND)];
+    let mut walker = Walker::new(vocabulary);
+    walker.script(kept, &Default::default());
+    let found = walker.found;
+    let working = || found.iter().filter(|program| !program.is_glue());
+    let main: Option<&Program> = working()
+        .find(|program| !program.substituted)
+        .or_else(|| working().next())
+        .or_else(|| found.iter().find(|program| program.family != "cd"))
+        .or(found.first());
+    let mut clis: Vec<String> = Vec::new();
+    for program in main.filter(|program| !program.is_glue()).into_iter().chain(working()) {
+        if clis.len() < MAX_LISTED && !clis.contains(&program.family) {
+            clis.push(program.family.clone());
+        }
+    }
+    Analysis {
+        cli: main.map_or(UNKNOWN, |program| &program.family).to_owned(),
+        subcommand: main.and_then(|program| program.subcommand.clone()),
+        runner: main.and_then(|program| program.runner.clone()),
+        clis,
+        cut: walker.cut || kept.len() < command.len(),
+    }
+}
+
+#[cfg(test)]
+mod tests;

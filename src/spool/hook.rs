@@ -1,0 +1,116 @@
+//! `hooktel hook` and `hooktel notify`: hand one payload over and leave.
+//!
+//! This runs on every tool call. It reads no config and prints nothing, and its caller always exits 0: agents feed
+//! stdout to the model and read exit 2 as "block this". So arguments are read by hand, and unknown ones are ignored.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::{FORMAT, Header, KEPT_END, MAX_PAYLOAD, Spool, doorbell};
+use crate::home::Home;
+use crate::platform;
+use crate::record::{EventId, time};
+
+/// How long standard input may be silent, before and after it looks like a whole object.
+const PATIENCE: Duration = Duration::from_millis(700);
+const PATIENCE_WHEN_WHOLE: Duration = Duration::from_millis(250);
+/// Codex allows some hooks three seconds.
+const LONGEST_READ: Duration = Duration::from_millis(2500);
+
+#[derive(Default)]
+pub struct Invocation {
+    home: Option<PathBuf>,
+    header: Header,
+    /// A notify payload that came as an argument.
+    argument: Option<OsString>,
+    /// The user's own notify program, with its arguments.
+    chained: Vec<OsString>,
+}
+
+impl Invocation {
+    /// Recognises a hook or notify command line. Asking for help is left to the ordinary parser.
+    pub fn parse(arguments: &[OsString]) -> Option<Invocation> {
+        let mut call = Invocation::default();
+        let mut command = None;
+        let mut rest = arguments.iter();
+        while let Some(argument) = rest.next() {
+            let text = argument.to_string_lossy();
+            let (flag, joined) = match text.split_once('=') {
+                Some((flag, value)) if flag.starts_with("--") => (flag, Some(OsString::from(value))),
+                _ => (&*text, None),
+            };
+            let mut value = || joined.clone().or_else(|| rest.next().cloned());
+            let short = |value: OsString| value.to_string_lossy().chars().take(1024).collect::<String>();
+            match (flag, command) {
+                ("--home", _) => call.home = value().map(PathBuf::from),
+                ("--agent", _) => call.header.agent = value().map(short).unwrap_or_default(),
+                ("--source-app", _) => call.header.source_app = value().map(short),
+                ("-h" | "--help", _) => return None,
+                ("--chain", Some("notify")) => {
+                    call.chained = rest.by_ref().cloned().collect();
+                    call.argument = call.chained.last().cloned();
+                }
+                _ if flag.starts_with('-') => {}
+                ("hook", None) => command = Some("hook"),
+                ("notify", None) => command = Some("notify"),
+                (_, None) => return None,
+                (_, Some("notify")) => call.argument = Some(argument.clone()),
+                _ => {}
+            }
+        }
+        call.header.notify = command? == "notify";
+        Some(call)
+    }
+
+    pub fn run(mut self) {
+        let id = EventId::fresh(time::now());
+        self.header.format = FORMAT;
+        self.header.traceparent = std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
+        if let Ok(home) = Home::locate(self.home.take()) {
+            let spool = Spool::of(&home);
+            let written =
+                spool.put(id, &self.header, |file| match self.argument.as_deref().map(OsStr::as_encoded_bytes) {
+                    Some(payload) => file.write_all(payload).map(|()| payload.len() as u64),
+                    None => copy_stdin(file),
+                });
+            if written.is_err() {
+                let _ = spool.count_refusal();
+                // An agent that cannot finish writing sees a broken pipe.
+                let _ = self.argument.is_none().then(|| copy_stdin(&mut io::sink()));
+            }
+            let _ = doorbell::ring(&home);
+        }
+        if let [program, arguments @ ..] = &self.chained[..] {
+            let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();
+        }
+    }
+}
+
+/// Copies standard input until it ends, falls silent or takes too long. Of an oversize payload it keeps the two ends.
+fn copy_stdin(file: &mut dyn Write) -> io::Result<u64> {
+    let started = Instant::now();
+    let mut buffer = vec![0; 8 << 10];
+    let (mut copied, mut tail, mut patience) = (0, Vec::new(), PATIENCE);
+    while let Ok(Some(length @ 1..)) = platform::read_stdin(&mut buffer, patience) {
+        let chunk = &buffer[..length];
+        if copied <= MAX_PAYLOAD + KEPT_END {
+            file.write_all(chunk)?;
+            copied += length;
+        } else {
+            tail.drain(..tail.len().saturating_sub(KEPT_END));
+            tail.extend_from_slice(chunk);
+        }
+        patience = if chunk.trim_ascii_end().ends_with(b"}") { PATIENCE_WHEN_WHOLE } else { PATIENCE };
+        if started.elapsed() > if tail.is_empty() { LONGEST_READ } else { PATIENCE } {
+            break;
+        }
+        if length == buffer.len() {
+            buffer.resize(KEPT_END, 0);
+        }
+    }
+    file.write_all(&tail)?;
+    Ok((copied + tail.len()) as u64)
+}

@@ -1,0 +1,76 @@
+//! The store as the daemon's tasks use it: reads off the runtime's thread, and writes through the one writer.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use tokio::sync::{oneshot, watch};
+
+use super::{Store, Writer};
+
+const IDLE_READERS: usize = 2;
+
+/// Work for the writer. The sender is answered once it is committed, and dropped if it fails.
+pub type WriteJob = (Box<dyn FnOnce(&mut Writer) -> Result<()> + Send>, oneshot::Sender<()>);
+
+#[derive(Clone)]
+pub struct Handle(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    /// Rises when another file takes the store's place.
+    generation: AtomicU64,
+    readers: Mutex<Vec<(u64, Store)>>,
+    submit: Box<dyn Fn(WriteJob) + Send + Sync>,
+    news: watch::Sender<()>,
+}
+
+impl Handle {
+    pub fn new(path: PathBuf, submit: impl Fn(WriteJob) + Send + Sync + 'static) -> Self {
+        let (generation, readers) = Default::default();
+        Handle(Arc::new(Shared { path, generation, readers, submit: Box::new(submit), news: watch::Sender::new(()) }))
+    }
+
+    pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Store) -> Result<T> + Send + 'static) -> Result<T> {
+        let shared = self.0.clone();
+        let answer = tokio::task::spawn_blocking(move || {
+            let readers = || shared.readers.lock().unwrap_or_else(PoisonError::into_inner);
+            let generation = shared.generation.load(Ordering::Acquire);
+            let idle = readers().pop().filter(|(opened_in, _)| *opened_in == generation);
+            let store = idle.map_or_else(|| Store::open(&shared.path), |(_, store)| Ok(store))?;
+            let answer = store.snapshot(|| query(&store))?;
+            let mut readers = readers();
+            if readers.len() < IDLE_READERS {
+                readers.push((generation, store));
+            }
+            Ok(answer)
+        });
+        match answer.await? {
+            // Only the writer can set the file aside, and it may never touch the damaged page itself.
+            Err(error) if super::is_corrupt(&error) => {
+                self.write(|_| Err(error)).await.and(Err(anyhow::anyhow!("the store is corrupt")))
+            }
+            answer => answer,
+        }
+    }
+
+    pub async fn write(&self, change: impl FnOnce(&mut Writer) -> Result<()> + Send + 'static) -> Result<()> {
+        let (done, committed) = oneshot::channel();
+        (self.0.submit)((Box::new(change), done));
+        committed.await.context("the store does not take writes")
+    }
+
+    /// Changes whenever there is something new to read.
+    pub fn news(&self) -> watch::Receiver<()> {
+        self.0.news.subscribe()
+    }
+
+    pub fn announce(&self) {
+        self.0.news.send_replace(());
+    }
+
+    pub fn forget_readers(&self) {
+        self.0.generation.fetch_add(1, Ordering::Release);
+    }
+}

@@ -1,0 +1,176 @@
+//! The one source of truth: SQLite in WAL mode, with one [`Writer`] and any number of readers.
+
+mod handle;
+mod outbox;
+mod records;
+mod retention;
+mod sessions;
+mod timeline;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, types::FromSql};
+
+pub use handle::{Handle, WriteJob};
+pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
+pub use records::{Order, Stored};
+pub use sessions::{SessionName, SessionState};
+pub use timeline::{Entry, Measures};
+pub use writer::{Appended, Writer};
+
+use crate::record::{Record, event};
+
+/// Migrations are only ever added. A store's `user_version` is the number that it has had.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A coarse class of record, for queries that need only some. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Other = 0,
+    Call = 1,
+    Request = 2,
+    Turn = 3,
+    /// A prompt, a skill's activation or a subagent's end.
+    Milestone = 4,
+    Canary = 5,
+    Verdict = 6,
+    Finding = 7,
+    Mark = 8,
+}
+
+impl Kind {
+    pub fn of(record: &Record) -> Kind {
+        match record.event_type() {
+            _ if record.closes_call() => Kind::Call,
+            event::MODEL_REQUEST => Kind::Request,
+            event::TURN_SUMMARY => Kind::Turn,
+            event::PROMPT | event::SKILL_ACTIVATED | event::SUBAGENT_STOP => Kind::Milestone,
+            event::CANARY => Kind::Canary,
+            event::VERDICT => Kind::Verdict,
+            event::FINDING => Kind::Finding,
+            event::MARK => Kind::Mark,
+            _ => Kind::Other,
+        }
+    }
+
+    /// A bit for each of `kinds`; none means all.
+    fn mask(kinds: &[Kind]) -> i64 {
+        if kinds.is_empty() { -1 } else { kinds.iter().map(|kind| 1 << *kind as i64).sum() }
+    }
+}
+
+#[derive(Debug)]
+pub struct TooNew(usize);
+
+impl std::fmt::Display for TooNew {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (found, known) = (self.0, MIGRATIONS.len());
+        write!(
+            f,
+            "the store has format {found}, from a newer hooktel; this one reads up to {known} and leaves it untouched. Upgrade hooktel"
+        )
+    }
+}
+
+impl std::error::Error for TooNew {}
+
+pub fn is_corrupt(error: &anyhow::Error) -> bool {
+    let code = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
+    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+pub struct Store {
+    connection: Connection,
+}
+
+impl Store {
+    /// Opens a store for reading. One that does not exist yet reads as empty.
+    pub fn open(path: &Path) -> Result<Store> {
+        if path.exists() {
+            let store = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            match store.version().with_context(|| format!("cannot read {}", path.display()))? {
+                0 => {}
+                version if version == MIGRATIONS.len() => return Ok(store),
+                _ => anyhow::bail!("the store needs an upgrade; run `hooktel flush` once"),
+            }
+        }
+        let empty = Store { connection: Connection::open_in_memory()? };
+        empty.migrate()?;
+        Ok(empty)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Store> {
+        let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX);
+        let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Ok(Store { connection })
+    }
+
+    fn version(&self) -> Result<usize> {
+        let version: usize = self.one("PRAGMA user_version", [])?.unwrap_or(0);
+        if version > MIGRATIONS.len() { Err(TooNew(version).into()) } else { Ok(version) }
+    }
+
+    fn migrate(&self) -> Result<()> {
+        for (done, migration) in MIGRATIONS.iter().enumerate().skip(self.version()?) {
+            self.connection.execute_batch(&format!("BEGIN; {migration} PRAGMA user_version = {}; COMMIT", done + 1))?;
+        }
+        Ok(())
+    }
+
+    /// Runs several reads against one moment of the store.
+    pub fn snapshot<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _held = self.connection.is_autocommit().then(|| self.connection.unchecked_transaction()).transpose()?;
+        read()
+    }
+
+    fn run(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    /// The first column of the first row, unless there is none or it is NULL.
+    fn one<T: FromSql>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>> {
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(parameters, |row| row.get::<_, Option<T>>(0))
+            .optional()?
+            .flatten())
+    }
+
+    fn all<T>(&self, sql: &str, parameters: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.connection.prepare_cached(sql)?.query_and_then(parameters, read)?.collect()
+    }
+
+    pub fn counter(&self, name: &str) -> Result<i64> {
+        Ok(self.one("SELECT value FROM counters WHERE name = ?", [name])?.unwrap_or(0))
+    }
+
+    /// The counters whose names start with `prefix`, without it.
+    pub fn counters(&self, prefix: &str) -> Result<BTreeMap<String, i64>> {
+        let sql = "SELECT substr(name, length(?1) + 1), value FROM counters WHERE substr(name, 1, length(?1)) = ?1";
+        Ok(self.all(sql, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+    }
+
+    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.one("SELECT value FROM notes WHERE name = ?", [name])
+    }
+
+    pub fn series(&self, family: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        self.all("SELECT key, value FROM series WHERE family = ? ORDER BY key", [family], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })
+    }
+
+    /// The bytes in use, free pages aside.
+    pub fn size(&self) -> Result<u64> {
+        let sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        Ok(self.one(sql, [])?.unwrap_or(0))
+    }
+}

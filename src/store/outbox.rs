@@ -1,0 +1,262 @@
+//! Each exporter's cursors and accounts, and the native data that waits for them.
+
+use anyhow::{Context, Result};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Store, Writer};
+use crate::config::Signal;
+use crate::record::time::{self, Nanos, rfc3339};
+
+const KEPT_REFUSALS: i64 = 1000;
+/// How long native data still waits for an exporter that has left the config.
+const REMOVED_GRACE: Nanos = 10 * time::MINUTE;
+
+/// One thing that an exporter sends, in order, behind a cursor of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub signal: Signal,
+    /// The gateway's data, as opposed to what is made from records.
+    pub native: bool,
+}
+
+impl Stream {
+    pub const LOGS: Stream = Stream { signal: Signal::Logs, native: false };
+
+    pub fn all() -> impl Iterator<Item = Stream> {
+        [false, true].into_iter().flat_map(|native| Signal::ALL.map(|signal| Stream { signal, native }))
+    }
+
+    pub fn name(self) -> String {
+        format!("{}{}", if self.native { "native_" } else { "" }, self.signal.name())
+    }
+}
+
+/// A backend's latest answer, or why there was none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    #[serde(with = "rfc3339")]
+    pub time: Nanos,
+    pub ok: bool,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+/// Where every item of a stream is. The six counts add up to all that the stream has had.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Account {
+    pub pending: i64,
+    pub delivered: i64,
+    pub rejected: i64,
+    /// In a batch of which the backend refused an unnamed part.
+    pub unconfirmed: i64,
+    pub filtered: i64,
+    pub expired: i64,
+    /// The ids up to `start` came before the exporter did, and those up to `position` are dealt with.
+    pub start: i64,
+    pub position: i64,
+    pub last_reply: Option<Reply>,
+}
+
+/// What became of the items in `after + 1..=through`.
+#[derive(Debug, Default)]
+pub struct Acknowledgement {
+    pub after: i64,
+    pub through: i64,
+    pub delivered: i64,
+    pub rejected: i64,
+    pub unconfirmed: i64,
+    pub filtered: i64,
+    /// The backend's words, if it refused anything.
+    pub refusal: Option<String>,
+    pub reply: Option<Reply>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Refusal {
+    pub stream: String,
+    pub first_id: i64,
+    pub last_id: i64,
+    #[serde(with = "rfc3339")]
+    pub time: Nanos,
+    pub message: String,
+}
+
+pub struct NativeBatch {
+    pub id: i64,
+    pub items: i64,
+    pub body: Vec<u8>,
+}
+
+impl Store {
+    /// The streams of the exporters in the last good config.
+    pub fn streams(&self) -> Result<Vec<(String, Stream)>> {
+        let named = self.all("SELECT exporter, stream FROM cursors WHERE removed IS NULL", [], |row| {
+            Ok((row.get(0)?, row.get::<_, String>(1)?))
+        })?;
+        Ok(named
+            .into_iter()
+            .filter_map(|(exporter, name)| Some((exporter, Stream::all().find(|stream| stream.name() == name)?)))
+            .collect())
+    }
+
+    pub fn account(&self, exporter: &str, stream: Stream) -> Result<Option<Account>> {
+        let sql = "SELECT delivered, rejected, unconfirmed, filtered, expired, start, position, reply FROM cursors WHERE exporter = ? AND stream = ?";
+        let mut found = self.all(sql, params![exporter, stream.name()], |row| {
+            Ok(Account {
+                pending: self.items_between(stream, row.get(6)?, i64::MAX)?,
+                delivered: row.get(0)?,
+                rejected: row.get(1)?,
+                unconfirmed: row.get(2)?,
+                filtered: row.get(3)?,
+                expired: row.get(4)?,
+                start: row.get(5)?,
+                position: row.get(6)?,
+                last_reply: row.get::<_, Option<String>>(7)?.and_then(|reply| serde_json::from_str(&reply).ok()),
+            })
+        })?;
+        Ok(found.pop())
+    }
+
+    pub fn position(&self, exporter: &str, stream: Stream) -> Result<Option<i64>> {
+        self.one("SELECT position FROM cursors WHERE exporter = ? AND stream = ?", params![exporter, stream.name()])
+    }
+
+    /// The position at which a stream has nothing left to send.
+    pub fn end_of(&self, stream: Stream) -> Result<i64> {
+        match stream.native {
+            true => Ok(self.one("SELECT max(id) FROM native WHERE signal = ?", [stream.signal.name()])?.unwrap_or(0)),
+            false => self.last_id(),
+        }
+    }
+
+    pub(super) fn items_between(&self, stream: Stream, after: i64, through: i64) -> Result<i64> {
+        if !stream.native {
+            return self.count_between(after, through.min(self.last_id()?));
+        }
+        let sql = "SELECT sum(items) FROM native WHERE signal = ? AND id > ? AND id <= ?";
+        Ok(self.one(sql, params![stream.signal.name(), after, through])?.unwrap_or(0))
+    }
+
+    /// An exporter's refusals, newest first.
+    pub fn refusals(&self, exporter: &str) -> Result<Vec<Refusal>> {
+        let sql = "SELECT stream, first_id, last_id, time, message FROM refusals WHERE exporter = ? ORDER BY id DESC";
+        self.all(sql, [exporter], |row| {
+            Ok(Refusal {
+                stream: row.get(0)?,
+                first_id: row.get(1)?,
+                last_id: row.get(2)?,
+                time: row.get(3)?,
+                message: row.get(4)?,
+            })
+        })
+    }
+
+    /// The next native batches: at least one if any waits, and no more than fit in `bytes`.
+    pub fn native_after(&self, signal: Signal, id: i64, limit: usize, bytes: usize) -> Result<Vec<NativeBatch>> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT id, items, size, body FROM native WHERE signal = ? AND id > ? ORDER BY id LIMIT ?",
+        )?;
+        let mut rows = statement.query(params![signal.name(), id, limit])?;
+        let (mut found, mut size) = (Vec::new(), 0);
+        while let Some(row) = rows.next()? {
+            size += row.get::<_, usize>(2)?;
+            if size > bytes && !found.is_empty() {
+                break;
+            }
+            found.push(NativeBatch { id: row.get(0)?, items: row.get(1)?, body: row.get(3)? });
+        }
+        Ok(found)
+    }
+}
+
+impl Writer {
+    /// Makes the cursors match the config. A new one starts after the record `now`, unless it backfills.
+    pub fn set_streams(&mut self, wanted: &[(String, Stream, bool)], now: i64) -> Result<()> {
+        self.run("UPDATE cursors SET removed = coalesce(removed, ?)", [time::now()])?;
+        let oldest = self.first_id()?.map_or(self.last_id()?, |first| first - 1);
+        for (exporter, stream, backfill) in wanted {
+            let start = if stream.native {
+                self.end_of(*stream)?
+            } else if *backfill {
+                oldest
+            } else {
+                now.max(oldest)
+            };
+            let before = if stream.native {
+                0
+            } else {
+                self.counter("records")? - self.items_between(*stream, start, i64::MAX)?
+            };
+            let sql = "INSERT INTO cursors (exporter, stream, start, position, filtered) VALUES (?1, ?2, ?3, ?3, ?4) ON CONFLICT DO UPDATE SET removed = NULL";
+            self.run(sql, params![exporter, stream.name(), start, before])?;
+        }
+        Ok(())
+    }
+
+    pub fn acknowledge(&mut self, exporter: &str, stream: Stream, done: &Acknowledgement) -> Result<()> {
+        let name = stream.name();
+        // A batch from a store that has since been set aside fits no cursor of this one.
+        let fits = |position: &i64| *position >= done.after && (stream.native || done.through <= self.newest_id());
+        let Some(position) = self.position(exporter, stream)?.filter(fits) else { return Ok(()) };
+        // Retention may have overtaken a batch in flight and counted it as expired.
+        let counted = done.delivered + done.rejected + done.unconfirmed + done.filtered;
+        let overtaken =
+            if position > done.after { counted - self.items_between(stream, position, done.through)? } else { 0 };
+        let reply = done.reply.as_ref().map(serde_json::to_string).transpose()?;
+        let sql = "UPDATE cursors SET position = max(position, ?), delivered = delivered + ?, rejected = rejected + ?, unconfirmed = unconfirmed + ?,
+                   filtered = filtered + ?, expired = expired - ?, reply = coalesce(?, reply) WHERE exporter = ? AND stream = ?";
+        self.run(
+            sql,
+            params![
+                done.through,
+                done.delivered,
+                done.rejected,
+                done.unconfirmed,
+                done.filtered,
+                overtaken,
+                reply,
+                exporter,
+                name
+            ],
+        )?;
+        if let Some(message) = &done.refusal {
+            let sql = "INSERT INTO refusals (exporter, stream, first_id, last_id, time, message) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
+            let id: i64 = self
+                .one(sql, params![exporter, name, done.after + 1, done.through, time::now(), message])?
+                .context("no id for a refusal")?;
+            self.run("DELETE FROM refusals WHERE id <= ?", [id - KEPT_REFUSALS])?;
+        }
+        if stream.native { self.drop_acknowledged_native() } else { Ok(()) }
+    }
+
+    /// Queues native data, unless no exporter takes its signal.
+    pub fn queue_native(&mut self, signal: Signal, items: usize, body: &[u8]) -> Result<bool> {
+        let sql = "INSERT INTO native (signal, items, size, body) SELECT ?1, ?2, ?3, ?4 WHERE EXISTS (SELECT 1 FROM cursors WHERE stream = 'native_' || ?1 AND removed IS NULL)";
+        Ok(self.run(sql, params![signal.name(), items, body.len(), body])? > 0)
+    }
+
+    pub(super) fn drop_acknowledged_native(&self) -> Result<()> {
+        self.run("DELETE FROM cursors WHERE stream LIKE 'native%' AND removed < ?", [time::now() - REMOVED_GRACE])?;
+        let sql = "DELETE FROM native WHERE signal = ?1 AND id <= coalesce((SELECT min(position) FROM cursors WHERE stream = 'native_' || ?1), 1 << 62)";
+        Signal::ALL.iter().try_for_each(|signal| self.run(sql, [signal.name()]).map(drop))
+    }
+
+    /// Moves the cursors of a stream that are behind `through` up to it, and counts what they pass as expired.
+    pub(super) fn expire(&self, stream: Stream, through: i64) -> Result<()> {
+        let sql = "SELECT exporter, position FROM cursors WHERE stream = ? AND position < ?";
+        for (exporter, position) in
+            self.all(sql, params![stream.name(), through], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?
+        {
+            let lost = self.items_between(stream, position, through)?;
+            let sql = "UPDATE cursors SET position = ?, expired = expired + ? WHERE exporter = ? AND stream = ?";
+            self.run(sql, params![through, lost, exporter, stream.name()])?;
+            if lost > 0 {
+                let sql = "INSERT INTO refusals (exporter, stream, first_id, last_id, time, message) VALUES (?, ?, ?, ?, ?, 'expired before it could be sent')";
+                self.run(sql, params![exporter, stream.name(), position + 1, through, time::now()])?;
+                self.run("DELETE FROM refusals WHERE id <= last_insert_rowid() - ?", [KEPT_REFUSALS])?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading whole records.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+
+use super::timeline::Shapes;
+use super::{Kind, Store};
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Filter, Record};
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub id: i64,
+    /// Its OTLP timestamp.
+    pub stamp: Nanos,
+    pub record: Record,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+const SELECT: &str = "SELECT id, time, stamp, body FROM records";
+
+fn stored(row: &Row) -> Result<Stored> {
+    Ok(Stored {
+        id: row.get(0)?,
+        stamp: row.get(2)?,
+        record: Record::from_body(row.get(1)?, row.get_ref(3)?.as_str()?)?,
+    })
+}
+
+impl Store {
+    /// The highest id ever given, even if retention has removed its record.
+    pub fn last_id(&self) -> Result<i64> {
+        self.counter("last_id")
+    }
+
+    pub fn first_id(&self) -> Result<Option<i64>> {
+        self.one("SELECT min(id) FROM records", [])
+    }
+
+    pub fn by_id(&self, id: i64) -> Result<Option<Stored>> {
+        Ok(self.all(&format!("{SELECT} WHERE id = ?"), [id], stored)?.pop())
+    }
+
+    pub fn by_event_id(&self, event_id: EventId) -> Result<Option<Stored>> {
+        Ok(self.all(&format!("{SELECT} WHERE event_id = ?"), [event_id.0], stored)?.pop())
+    }
+
+    /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
+    pub fn after(&self, id: i64, kinds: &[Kind], limit: usize, bytes: usize) -> Result<Vec<Stored>> {
+        let mut statement = self
+            .connection
+            .prepare_cached(&format!("{SELECT} WHERE id > ? AND (1 << kind) & ? ORDER BY id LIMIT ?"))?;
+        let mut rows = statement.query(params![id, Kind::mask(kinds), limit])?;
+        let (mut found, mut size) = (Vec::new(), 0);
+        while size < bytes
+            && let Some(row) = rows.next()?
+        {
+            size += row.get_ref(3)?.as_bytes()?.len();
+            found.push(stored(row)?);
+        }
+        Ok(found)
+    }
+
+    /// The id after which the last `count` records start, canaries aside.
+    pub fn id_before_last(&self, count: usize) -> Result<i64> {
+        Ok(self.one("SELECT id FROM records WHERE kind != 5 ORDER BY id DESC LIMIT 1 OFFSET ?", [count])?.unwrap_or(0))
+    }
+
+    /// The latest canaries, verdicts, findings or marks, newest first.
+    pub fn latest(&self, kind: Kind, limit: usize) -> Result<Vec<Stored>> {
+        self.all(
+            &format!("{SELECT} WHERE kind >= 5 AND kind = ? ORDER BY id DESC LIMIT ?"),
+            params![kind as i64, limit],
+            stored,
+        )
+    }
+
+    /// How many records have an id in `after + 1..=through`, canaries aside.
+    pub fn count_between(&self, after: i64, through: i64) -> Result<i64> {
+        let sql = "SELECT count(*) FROM records WHERE kind >= 5 AND kind = 5 AND id > ? AND id <= ?";
+        Ok((through - after).max(0) - self.one(sql, [after, through])?.unwrap_or(0))
+    }
+
+    /// The records of one turn, given a record that none of them precedes.
+    pub fn of_turn(&self, summary: &Record, opened_by: Option<EventId>) -> Result<Vec<Record>> {
+        let first: Option<i64> =
+            opened_by.map(|id| self.one("SELECT id FROM records WHERE event_id = ?", [id.0])).transpose()?.flatten();
+        let sql = format!(
+            "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
+             AND id >= ? AND kind <= 2 AND instr(body, ?) ORDER BY id"
+        );
+        let turn = serde_json::to_string(summary.str(Field::TurnId))?;
+        self.all(
+            &sql,
+            params![summary.str(Field::SessionId), summary.str(Field::AgentTool), first.unwrap_or(0), turn],
+            |row| {
+                let mut record = stored(row)?.record;
+                record.retain(|field| field.level() == crate::record::Content::Metadata);
+                Ok(record)
+            },
+        )
+    }
+
+    /// Visits the records that match, in order of time. No `kinds` means all.
+    pub fn select(
+        &self,
+        filter: &Filter,
+        kinds: &[Kind],
+        order: Order,
+        mut visit: impl FnMut(Stored) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if let Some(event_id) = filter.pinned(Field::EventId) {
+            let found = EventId::parse(event_id).map(|id| self.by_event_id(id)).transpose()?.flatten();
+            let _ = found.filter(|found| filter.matches(&found.record)).map(visit);
+            return Ok(());
+        }
+        let direction = if order == Order::OldestFirst { "ASC" } else { "DESC" };
+        let (source, session) = super::timeline::source(filter);
+        let sql = format!(
+            "SELECT t.id, t.shape FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time {direction}, t.id {direction}"
+        );
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        let mut rows =
+            statement.query(params![filter.range().start, filter.range().end, session, Kind::mask(kinds)])?;
+        let mut shapes = Shapes::new(self, filter);
+        while let Some(row) = rows.next()? {
+            if shapes.admitted(row.get(1)?)?.is_some()
+                && let Some(found) = self.by_id(row.get(0)?)?.filter(|found| filter.matches(&found.record))
+                && visit(found).is_break()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The last `limit` records that match, oldest first.
+    pub fn last(&self, filter: &Filter, kinds: &[Kind], limit: usize) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        self.select(filter, kinds, Order::NewestFirst, |stored| {
+            found.push(stored);
+            if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        found.truncate(limit);
+        found.reverse();
+        Ok(found)
+    }
+}

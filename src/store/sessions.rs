@@ -1,0 +1,165 @@
+//! The list of sessions, and the saved state of those that are being settled.
+
+use anyhow::{Context, Result};
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Store, Writer};
+use crate::record::time::Nanos;
+use crate::record::{Field, Filter, Record};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SessionName {
+    pub session_id: String,
+    pub agent_tool: String,
+}
+
+impl SessionName {
+    pub fn of(record: &Record) -> Self {
+        SessionName {
+            session_id: record.str(Field::SessionId).to_owned(),
+            agent_tool: record.str(Field::AgentTool).to_owned(),
+        }
+    }
+}
+
+pub struct SessionState<'a> {
+    pub state: &'a str,
+    pub due: Option<Nanos>,
+    pub held: usize,
+    pub activity: &'a str,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SessionRow {
+    pub session_id: String,
+    pub agent_tool: String,
+    pub project: Option<String>,
+    #[serde(with = "crate::record::time::rfc3339")]
+    pub first_time: Nanos,
+    #[serde(with = "crate::record::time::rfc3339")]
+    pub last_time: Nanos,
+    /// `running`, `waiting`, `stopped` or `verified`.
+    pub state: String,
+}
+
+const SELECT: &str = "SELECT session_id, agent_tool, project, first_time, last_time,
+    iif(verified AND activity = 'stopped', 'verified', activity) FROM sessions WHERE last_time IS NOT NULL";
+
+fn session_row(row: &Row) -> Result<SessionRow> {
+    Ok(SessionRow {
+        session_id: row.get(0)?,
+        agent_tool: row.get(1)?,
+        project: row.get(2)?,
+        first_time: row.get(3)?,
+        last_time: row.get(4)?,
+        state: row.get(5)?,
+    })
+}
+
+impl Store {
+    /// The sessions that were active in the filter's time and match its agent and project, latest first.
+    pub fn sessions(&self, filter: &Filter, limit: usize) -> Result<Vec<SessionRow>> {
+        let sql = format!(
+            "{SELECT} AND last_time >= ?1 AND first_time < ?2 AND (?3 IS NULL OR agent_tool = ?3) AND (?4 IS NULL OR project = ?4)
+             AND (?5 IS NULL OR session_id = ?5) ORDER BY last_time DESC LIMIT ?6"
+        );
+        let [agent, project, session] =
+            [Field::AgentTool, Field::Project, Field::SessionId].map(|field| filter.pinned(field));
+        self.all(&sql, params![filter.range().start, filter.range().end, agent, project, session, limit], session_row)
+    }
+
+    /// Finds a session by its id, by a start of its id that no other shares, or as `last`.
+    pub fn session(&self, wanted: &str) -> Result<Option<SessionRow>> {
+        let sql = format!(
+            "{SELECT} AND (?1 = 'last' OR substr(session_id, 1, length(?1)) = ?1) ORDER BY session_id = ?1 DESC, last_time DESC LIMIT 2"
+        );
+        let found = self.all(&sql, [wanted], session_row)?;
+        let ambiguous = found.len() > 1 && wanted != "last" && found[0].session_id != wanted;
+        anyhow::ensure!(!ambiguous, "several sessions start with {wanted:?}; give more of the id");
+        Ok(found.into_iter().next())
+    }
+
+    /// Replaces `session_id=last` by that session's id.
+    pub fn resolve(&self, mut filter: Filter) -> Result<Filter> {
+        for condition in filter.conditions.iter_mut().filter(|it| it.field == Field::SessionId && it.value == "last") {
+            self.session("last")?.into_iter().for_each(|session| condition.value = session.session_id);
+        }
+        Ok(filter)
+    }
+
+    pub fn session_state(&self, name: &SessionName) -> Result<Option<String>> {
+        self.one(
+            "SELECT state FROM sessions WHERE session_id = ? AND agent_tool = ?",
+            [&name.session_id, &name.agent_tool],
+        )
+    }
+
+    /// Whether a session has records that were not imported.
+    pub fn was_captured(&self, name: &SessionName) -> Result<bool> {
+        let sql = "SELECT captured FROM sessions WHERE session_id = ? AND agent_tool = ?";
+        Ok(self.one(sql, [&name.session_id, &name.agent_tool])?.unwrap_or(false))
+    }
+
+    pub fn sessions_due(&self, by: Nanos) -> Result<Vec<SessionName>> {
+        let name = |row: &Row| Ok(SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? });
+        self.all("SELECT session_id, agent_tool FROM sessions WHERE due <= ? ORDER BY due", [by], name)
+    }
+
+    pub fn next_due(&self) -> Result<Option<Nanos>> {
+        self.one("SELECT min(due) FROM sessions WHERE due IS NOT NULL", [])
+    }
+
+    /// How many payloads wait in sessions to be settled.
+    pub fn held_payloads(&self) -> Result<i64> {
+        Ok(self.one("SELECT sum(held) FROM sessions WHERE due IS NOT NULL", [])?.unwrap_or(0))
+    }
+
+    /// The session that a subagent's thread belongs to.
+    pub fn session_of_thread(&self, thread_id: &str) -> Result<Option<String>> {
+        self.one("SELECT session_id FROM threads WHERE thread_id = ?", [thread_id])
+    }
+}
+
+impl Writer {
+    pub(super) fn session_key(&mut self, session_id: &str, agent_tool: &str) -> Result<i64> {
+        let name = (session_id.to_owned(), agent_tool.to_owned());
+        if let Some(key) = self.session_keys.get(&name) {
+            return Ok(*key);
+        }
+        let key = match self
+            .one("SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?", [session_id, agent_tool])?
+        {
+            Some(key) => key,
+            None => self
+                .one(
+                    "INSERT INTO sessions (session_id, agent_tool, last_id) VALUES (?, ?, ?) RETURNING key",
+                    params![session_id, agent_tool, self.newest_id() + 1],
+                )?
+                .context("no key for a new session")?,
+        };
+        self.session_keys.insert(name, key);
+        Ok(key)
+    }
+
+    pub fn save_session(&mut self, name: &SessionName, saved: &SessionState) -> Result<()> {
+        let key = self.session_key(&name.session_id, &name.agent_tool)?;
+        let sql = "UPDATE sessions SET state = ?, due = ?, held = ?, activity = ? WHERE key = ?";
+        self.run(sql, params![saved.state, saved.due, saved.held, saved.activity, key]).map(drop)
+    }
+
+    pub fn add_thread(&self, thread_id: &str, session_id: &str) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO threads VALUES (?, ?)", [thread_id, session_id]).map(drop)
+    }
+
+    pub(super) fn write_session_news(&mut self) -> Result<()> {
+        self.session_keys.clear();
+        for (key, news) in std::mem::take(&mut self.session_news) {
+            let sql = "UPDATE sessions SET project = coalesce(project, ?1), last_id = ?4, captured = captured OR ?5, verified = coalesce(?6, verified),
+                       first_time = coalesce(min(first_time, ?2), first_time, ?2), last_time = coalesce(max(last_time, ?3), last_time, ?3) WHERE key = ?7";
+            let (first, last) = news.times.unzip();
+            self.run(sql, params![news.project, first, last, news.last_id, news.captured, news.verified, key])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! Appending to the store.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rusqlite::{OpenFlags, params};
+
+use super::{Kind, Store};
+use crate::record::time::{self, MINUTE, Nanos};
+use crate::record::{Field, Record};
+
+/// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its clock.
+const MAX_SKEW: Nanos = 5 * MINUTE;
+
+pub enum Appended {
+    New,
+    /// A record with this `event_id` is already there.
+    Duplicate,
+}
+
+/// What a transaction's records add to their session's row.
+#[derive(Default)]
+pub(super) struct SessionNews {
+    pub project: Option<String>,
+    pub times: Option<(Nanos, Nanos)>,
+    pub last_id: i64,
+    pub captured: bool,
+    pub verified: Option<bool>,
+}
+
+/// Batches a transaction's bookkeeping. After a failed transaction, drop it and open another.
+pub struct Writer {
+    store: Store,
+    last_id: i64,
+    newest_stamp: Nanos,
+    counts: HashMap<String, i64>,
+    /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
+    shapes: HashMap<String, (i64, i64)>,
+    pub(super) session_keys: HashMap<(String, String), i64>,
+    pub(super) session_news: HashMap<i64, SessionNews>,
+}
+
+impl std::ops::Deref for Writer {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl Writer {
+    pub fn open(path: &Path) -> Result<Writer> {
+        if path.exists() {
+            // Even closing a writable connection can change the file, and a newer store must stay untouched.
+            Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?.version()?;
+        }
+        let store = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        // FULL, because a spool file is deleted and a sender is answered on the strength of a commit.
+        store.connection.execute_batch(
+            "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY",
+        )?;
+        store.migrate().context("cannot migrate the store")?;
+        store.run("INSERT OR IGNORE INTO counters VALUES ('created', ?)", [time::now()])?;
+        Ok(Writer {
+            last_id: store.last_id()?,
+            newest_stamp: store.counter("newest_stamp")?,
+            store,
+            counts: HashMap::new(),
+            shapes: HashMap::new(),
+            session_keys: HashMap::new(),
+            session_news: HashMap::new(),
+        })
+    }
+
+    /// Moves a corrupt store out of the way, with its side files. Nothing is deleted.
+    pub fn set_aside(path: &Path) -> Result<PathBuf> {
+        let aside = PathBuf::from(format!("{}.corrupt-{}", path.display(), time::now() / time::MILLI));
+        for suffix in ["-wal", "-shm"] {
+            let _ = std::fs::rename(format!("{}{suffix}", path.display()), format!("{}{suffix}", aside.display()));
+        }
+        std::fs::rename(path, &aside)?;
+        Ok(aside)
+    }
+
+    pub fn begin(&mut self) -> Result<()> {
+        self.run("BEGIN IMMEDIATE", []).map(drop)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.write_session_news()?;
+        if !self.shapes.is_empty() {
+            let sql = "INSERT OR REPLACE INTO counters VALUES ('last_id', ?), ('newest_stamp', ?)";
+            self.store.run(sql, [self.last_id, self.newest_stamp])?;
+        }
+        for (shape, last_id) in std::mem::take(&mut self.shapes).into_values() {
+            self.store.run("UPDATE shapes SET last_id = ? WHERE id = ?", [last_id, shape])?;
+        }
+        for (name, amount) in self.counts.drain() {
+            self.store.run(
+                "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
+                params![name, amount],
+            )?;
+        }
+        self.run("COMMIT", []).map(drop)
+    }
+
+    pub fn newest_id(&self) -> i64 {
+        self.last_id
+    }
+
+    pub fn count(&mut self, name: &str, amount: i64) {
+        match self.counts.get_mut(name) {
+            Some(count) => *count += amount,
+            None if amount != 0 => drop(self.counts.insert(name.to_owned(), amount)),
+            None => {}
+        }
+    }
+
+    pub fn set_note(&self, name: &str, value: &[u8]) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", params![name, value]).map(drop)
+    }
+
+    /// Saves a series, or with `None` forgets it.
+    pub fn set_series(&self, family: &str, key: &str, value: Option<&[u8]>) -> Result<()> {
+        match value {
+            Some(value) => {
+                self.run("INSERT OR REPLACE INTO series VALUES (?, ?, ?)", params![family, key, value]).map(drop)
+            }
+            None => self.run("DELETE FROM series WHERE family = ? AND key = ?", [family, key]).map(drop),
+        }
+    }
+
+    /// Freezes a record. Its OTLP timestamp is fixed here, so that every retry sends the same bytes.
+    pub fn append(&mut self, record: &mut Record) -> Result<Appended> {
+        let event_id = record.event_id().context("a record has no event_id")?;
+        let (now, imported, kind) = (time::now(), record.has(Field::Imported), Kind::of(record));
+        // An imported record is never exported; its stamp only starts its retention.
+        let stamp = if imported || record.time > now + MAX_SKEW {
+            now
+        } else {
+            record.time.max(self.newest_stamp.min(now) - MAX_SKEW)
+        };
+        if stamp != record.time && !imported {
+            record.set(Field::EventTime, time::to_rfc3339(record.time));
+        }
+        let session =
+            record.text(Field::SessionId).map(|id| self.session_key(id, record.str(Field::AgentTool))).transpose()?;
+        let id = self.last_id + 1;
+        let sql = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)";
+        if self.run(sql, params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()])? == 0 {
+            return Ok(Appended::Duplicate);
+        }
+        self.last_id = id;
+        if !imported {
+            self.newest_stamp = self.newest_stamp.min(now + MAX_SKEW).max(stamp);
+        }
+        let shape = self.shape_of(record, id)?;
+        let [input, output, cache_read, cache_write] = Field::TOKENS.map(|field| record.int(field));
+        let (duration, cost) = (record.int(Field::DurationMs), record.float(Field::CostUsd));
+        let row = params![
+            record.time,
+            id,
+            kind as i64,
+            shape,
+            session,
+            duration,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            cost
+        ];
+        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        self.count("records", i64::from(kind != Kind::Canary));
+        if let Some(session) = session {
+            let news = self.session_news.entry(session).or_default();
+            news.last_id = id;
+            if kind == Kind::Verdict {
+                news.verified = Some(record.str(Field::Verdict) == "healthy");
+            } else if kind != Kind::Finding {
+                news.times = Some(news.times.map_or((record.time, record.time), |(first, last)| {
+                    (first.min(record.time), last.max(record.time))
+                }));
+                news.project = news.project.take().or_else(|| record.text(Field::Project).map(str::to_owned));
+                news.captured |= !imported;
+                news.verified =
+                    (record.event_type() == crate::record::event::PROMPT).then_some(false).or(news.verified);
+            }
+        }
+        Ok(Appended::New)
+    }
+
+    fn shape_of(&mut self, record: &Record, record_id: i64) -> Result<i64> {
+        let body = record.body_of(Field::is_dimension);
+        if let Some((shape, last_id)) = self.shapes.get_mut(&body) {
+            *last_id = record_id;
+            return Ok(*shape);
+        }
+        let shape = match self.one("SELECT id FROM shapes WHERE body = ?", [&body])? {
+            Some(shape) => shape,
+            None => self
+                .one("INSERT INTO shapes (body, last_id) VALUES (?, 0) RETURNING id", [&body])?
+                .context("no id for a new shape")?,
+        };
+        self.shapes.insert(body, (shape, record_id));
+        Ok(shape)
+    }
+}
