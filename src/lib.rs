@@ -33,6 +33,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Runs the program with the process's arguments.
 pub fn run() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    platform::survive_file_size_limit();
     match spool::hook::Invocation::parse(&arguments) {
         Some(hook) => {
             std::panic::set_hook(Box::new(|_| {}));

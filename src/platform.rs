@@ -172,6 +172,12 @@ pub fn stdin_as_file() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
+/// Makes a write past a file size limit fail like any other, instead of ending the process.
+pub fn survive_file_size_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
 /// Makes every file that this process creates owner-only, SQLite's side files included.
 pub fn create_files_privately() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);

@@ -226,7 +226,8 @@ impl Engine {
         let now = time::now().min(self.started.0 + time::span(platform::uptime() - self.started.1));
         // The limits in a broken config are unknown, and what is removed does not come back.
         if self.settings.error.is_some() || !writer.retain(now.saturating_sub(max_age), limits.max_size.as_u64())? {
-            self.retention_due = Instant::now() + time::duration((max_age / 10).clamp(SECOND, HOUR));
+            let pause = if writer.owes_checkpoint { SECOND } else { (max_age / 10).clamp(SECOND, HOUR) };
+            self.retention_due = Instant::now() + time::duration(pause);
         }
         Ok(())
     }

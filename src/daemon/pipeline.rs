@@ -96,8 +96,15 @@ impl Pipeline {
             follower.tick(session, now);
             session.observe(observation);
             if let Some(path) = path {
-                if !session.transcripts.iter().any(|cursor| cursor.path == path) {
-                    session.transcripts.push(Cursor::live(path.clone(), &unsettled));
+                match session
+                    .transcripts
+                    .iter_mut()
+                    .find(|cursor| cursor.place.get(Field::AgentId) == unsettled.get(Field::AgentId))
+                {
+                    // Entering a worktree moves the transcript.
+                    Some(cursor) if cursor.path != path && path.exists() => cursor.path = path.clone(),
+                    Some(_) => {}
+                    None => session.transcripts.push(Cursor::live(path.clone(), &unsettled)),
                 }
                 follower.follow(session, now, false, |cursor| cursor.path == path);
             }

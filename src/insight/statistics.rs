@@ -7,6 +7,11 @@ const Z_95: f64 = 1.96;
 /// A comparison makes five tests. At 1% each, it claims a change that is not there at most 5% of the time.
 const Z_99: f64 = 2.576;
 
+/// Student's t, by the first terms of its expansion around the normal quantile.
+fn student(z: f64, freedom: f64) -> f64 {
+    z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
+}
+
 /// A value with its 95% confidence interval.
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Estimate {
@@ -35,8 +40,10 @@ impl Rate {
         let spread: f64 =
             clusters.iter().map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2)).sum();
         let if_independent = plain.trials * plain.value * (1.0 - plain.value);
+        // The spread of few turns is itself uncertain, which Korn and Graubard allow for with Student's t.
+        let allowance = || (student(Z_99, count - 1.0) / Z_99).powi(2) * count / (count - 1.0);
         let design_effect =
-            if count > 1.0 && if_independent > 0.0 { spread * count / (count - 1.0) / if_independent } else { 1.0 };
+            if count > 1.0 && if_independent > 0.0 { spread / if_independent * allowance() } else { 1.0 };
         Some(Rate { trials: plain.trials / design_effect.max(1.0), ..plain })
     }
 
@@ -77,12 +84,8 @@ impl Mean {
         })
     }
 
-    /// Student's t, by the first terms of its expansion around the normal quantile.
     fn reach(self, z: f64) -> f64 {
-        let freedom = self.count - 1.0;
-        self.error
-            * (z + (z.powi(3) + z) / (4.0 * freedom)
-                + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom))
+        self.error * student(z, self.count - 1.0)
     }
 
     pub fn estimate(self) -> Estimate {

@@ -36,7 +36,7 @@ struct Call {
     asked: Option<Nanos>,
     answered: Option<Nanos>,
     fails_silently: bool,
-    /// The model went on while it ran.
+    /// The model went on while it ran, or another call took its place, so no Post is owed for it.
     outlived: bool,
     post: Option<Record>,
     ending: Option<Ending>,
@@ -114,8 +114,10 @@ impl Call {
             if !has_post {
                 record.time = told.time.max(begun);
                 record.set(Field::Source, told.str(Field::Source));
-                let expected =
-                    *post_follows || matches!(outcome, Outcome::Unknown | Outcome::Abandoned) && self.asked.is_none();
+                let expected = *post_follows
+                    || *certainty == Certainty::Inferred
+                        && matches!(outcome, Outcome::Unknown | Outcome::Abandoned)
+                        && self.asked.is_none();
                 record.set_some(
                     Field::PostMissing,
                     (expected && !self.outlived && self.record.was_sent()).then_some(true),
@@ -363,12 +365,13 @@ impl Session {
             }
             // A patch sent through the shell ends as a call of its own, and the shell call gets no Post.
             if let Some(parent) =
-                self.calls.find(closing.str(Field::ParentToolUseId)).filter(|parent| parent.is_undecided())
+                self.calls.find(closing.str(Field::ParentToolUseId)).filter(|parent| parent.post.is_none())
             {
                 let mut inherited =
                     ending(closing.outcome().unwrap_or(Outcome::Unknown), Certainty::Inferred, closing.time);
                 inherited.record.fill_from(&closing, RESULT);
                 parent.weigh(inherited);
+                parent.outlived = true;
                 parent.close_by(closing.time + GRACE);
             }
             let skill = skill_activated_by(&closing);

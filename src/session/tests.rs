@@ -1,1 +1,218 @@
+use serde_json::{Value, json};
 
+use super::*;
+use crate::agents::observation::{Certainty, Ending};
+use crate::agents::{Arrival, Decoder};
+use crate::config::Config;
+use crate::record::Outcome;
+use crate::record::time::DAY;
+use crate::spool::Header;
+
+const START: Nanos = 1_800_000_000 * SECOND;
+
+/// A session that is saved and loaded again after every step, as a restart at that point would.
+struct Rig {
+    decoder: Decoder,
+    agent: &'static str,
+    session: Session,
+    records: Vec<Record>,
+    others: Vec<String>,
+}
+
+impl Rig {
+    fn new(agent: &'static str) -> Rig {
+        Rig {
+            decoder: Decoder::new(&Config::default(), ""),
+            agent,
+            session: Session::default(),
+            records: Vec::new(),
+            others: Vec::new(),
+        }
+    }
+
+    fn step(&mut self, millis: i64, act: impl FnOnce(&mut Session, Nanos)) {
+        self.session.tick(START + millis * MILLI);
+        act(&mut self.session, START + millis * MILLI);
+        for output in self.session.take_output() {
+            match output {
+                Output::Record(record) => self.records.push(record),
+                Output::TurnEnded { mut summary, .. } => {
+                    summary::complete(&mut summary, &self.records);
+                    self.records.push(summary);
+                }
+                Output::Thread(_) => {}
+                other => self.others.push(format!("{other:?}")),
+            }
+        }
+        self.session = serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
+    }
+
+    fn send(&mut self, millis: i64, payload: &Value) {
+        let header = Header { agent: self.agent.to_owned(), notify: payload["type"].is_string(), ..Header::default() };
+        let arrival = Arrival { id: EventId::fresh(START + millis * MILLI), header: &header, remote: true };
+        let observation = self.decoder.decode_value(payload, &arrival).unwrap();
+        self.step(millis, |session, _| session.observe(observation));
+    }
+
+    fn hook(&mut self, millis: i64, event: &str, mut more: Value) {
+        (more["hook_event_name"], more["session_id"], more["turn_id"]) = (event.into(), "s".into(), "t".into());
+        self.send(millis, &more);
+    }
+
+    fn call(&mut self, millis: i64, event: &str, id: &str, duration: Option<i64>) {
+        self.hook(
+            millis,
+            event,
+            json!({"tool_name": "Bash", "tool_use_id": id, "tool_input": {"command": id}, "duration_ms": duration}),
+        );
+    }
+
+    fn wait_until(&mut self, millis: i64) {
+        self.step(millis, |_, _| {});
+    }
+
+    fn outcomes(&self) -> Vec<&str> {
+        self.records.iter().filter(|record| record.closes_call()).map(|record| record.str(Field::Outcome)).collect()
+    }
+
+    fn of_type(&self, event_type: &str) -> Vec<&Record> {
+        self.records.iter().filter(|record| record.event_type() == event_type).collect()
+    }
+}
+
+#[test]
+fn a_post_waits_under_a_second_and_later_evidence_only_counts_as_late() {
+    let mut rig = Rig::new("codex");
+    rig.call(0, "PreToolUse", "a", None);
+    rig.call(100, "PostToolUse", "a", None);
+    rig.wait_until(600);
+    assert_eq!((rig.outcomes().len(), rig.session.held()), (0, 1));
+    rig.wait_until(1000);
+    let mut told = rig.records[0].clone();
+    told.close_with(Outcome::Error);
+    let late = Fact::CallEnded(Ending { record: told, certainty: Certainty::Stated, post_follows: true });
+    rig.step(2000, |session, now| session.learn_native(vec![late], now));
+    rig.step(3000, Session::finish);
+    assert_eq!((rig.outcomes(), &rig.others[..]), (vec!["unknown"], &["LateEvidence".to_owned()][..]));
+}
+
+#[test]
+fn a_call_is_abandoned_only_at_the_sessions_end_on_a_final_flush_or_after_a_day() {
+    let endings: [fn(&mut Rig); 3] = [
+        |rig| rig.hook(70_000, "SessionEnd", json!({})),
+        |rig| rig.step(70_000, Session::finish),
+        |rig| rig.wait_until(DAY / MILLI),
+    ];
+    for end in endings {
+        let mut rig = Rig::new("claude-code");
+        rig.call(0, "PreToolUse", "a", None);
+        rig.hook(10, "Stop", json!({}));
+        rig.step(60_000, Session::hurry);
+        assert!(rig.outcomes().is_empty());
+        end(&mut rig);
+        rig.wait_until(71_000);
+        assert_eq!((rig.outcomes(), rig.session.due()), (vec!["abandoned"], None));
+    }
+}
+
+#[test]
+fn notify_yields_to_a_hook_within_two_seconds() {
+    for (hook_at, source) in [(1900, "hook"), (2100, "notify")] {
+        let mut rig = Rig::new("codex");
+        rig.send(0, &json!({"type": "agent-turn-complete", "thread-id": "s", "turn-id": "t", "client": "codex_exec"}));
+        rig.hook(hook_at, "Stop", json!({}));
+        let stops = rig.of_type("Stop");
+        assert_eq!(stops[0].str(Field::Source).replace("http", "hook"), source);
+        assert!(stops.iter().all(|stop| stop.event_id() == stops[0].event_id()), "the store keeps the first");
+    }
+}
+
+#[test]
+fn parallel_work_counts_once_and_a_wait_is_not_a_tools_time() {
+    let mut rig = Rig::new("claude-code");
+    rig.hook(0, "UserPromptSubmit", json!({}));
+    rig.call(1000, "PreToolUse", "a", None);
+    rig.call(1000, "PreToolUse", "b", None);
+    rig.call(3000, "PostToolUse", "b", Some(2000));
+    rig.call(4000, "PostToolUse", "a", Some(3000));
+    rig.call(5000, "PreToolUse", "c", None);
+    rig.hook(5000, "PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "c"}}));
+    assert_eq!(rig.session.activity(), Activity::Waiting);
+    rig.call(15_500, "PostToolUse", "c", Some(500));
+    rig.hook(16_000, "Stop", json!({}));
+    rig.wait_until(30_000);
+    let fields = [Field::TurnWallMs, Field::TurnToolMs, Field::TurnWaitMs, Field::TurnOtherMs, Field::TurnCalls];
+    assert_eq!(fields.map(|field| rig.of_type("TurnSummary")[0].int(field).unwrap()), [16_000, 3500, 10_000, 2500, 3]);
+}
+
+#[test]
+fn attempts_of_one_request_make_one_record() {
+    let mut rig = Rig::new("codex");
+    for (millis, attempt, status) in [(0, 1, "failed"), (20_000, 2, "completed")] {
+        rig.hook(millis, "PreModelRequest", json!({"request_id": "r"}));
+        rig.hook(
+            millis + 1000,
+            "PostModelRequest",
+            json!({"request_id": "r", "attempt_number": attempt, "status": status}),
+        );
+    }
+    rig.step(21_500, |session, _| {
+        session.learn_native(vec![Fact::Retried { at: START + 20_500 * MILLI, attempts: 3 }], START)
+    });
+    rig.step(22_000, Session::finish);
+    let [request] = rig.of_type("ModelRequest")[..] else { panic!("one request") };
+    assert_eq!(
+        (request.outcome(), request.int(Field::Attempts), request.int(Field::DurationMs)),
+        (Some(Outcome::Ok), Some(3), Some(21_000))
+    );
+}
+
+#[test]
+fn an_interrupt_stops_an_awaited_subagent_and_its_calls() {
+    let mut rig = Rig::new("claude-code");
+    rig.hook(0, "PreToolUse", json!({"tool_name": "Agent", "tool_use_id": "dispatch"}));
+    rig.hook(1, "SubagentStart", json!({"agent_id": "x", "agent_type": "scout"}));
+    rig.hook(2, "PreToolUse", json!({"agent_id": "x", "tool_name": "Read", "tool_use_id": "inner"}));
+    rig.hook(3, "Interrupt", json!({"reason": "stop"}));
+    rig.wait_until(10_000);
+    assert_eq!(
+        (rig.outcomes(), rig.of_type("SubagentStop").len(), rig.session.due()),
+        (vec!["interrupted"; 2], 1, None)
+    );
+}
+
+#[test]
+fn the_order_of_nearby_hooks_and_repeats_of_them_change_no_outcome() {
+    let corpora = [
+        include_str!("../../tests/data/corpus/claude-code/tools/hooks.jsonl"),
+        include_str!("../../tests/data/corpus/claude-code/subagent/hooks.jsonl"),
+        include_str!("../../tests/data/corpus/claude-code/parallel/hooks.jsonl"),
+        include_str!("../../tests/data/corpus/claude-code/permissions/hooks.jsonl"),
+    ];
+    let settle = |hooks: &[Value]| {
+        let mut rig = Rig::new("claude-code");
+        (0..).zip(hooks).for_each(|(millis, hook)| rig.send(millis, hook));
+        rig.step(1000, Session::finish);
+        let sent = rig.records.iter().filter(|record| record.was_sent()).count();
+        assert_eq!((sent + rig.others.len(), rig.session.due()), (hooks.len(), None), "every payload is accounted for");
+        let mut closed: Vec<String> = rig
+            .records
+            .iter()
+            .filter(|it| it.closes_call())
+            .map(|it| it.body_of(|field| [Field::EventId, Field::Outcome].contains(&field)))
+            .collect();
+        closed.sort();
+        closed
+    };
+    let mut random = fastrand::Rng::with_seed(2);
+    for corpus in corpora {
+        let hooks: Vec<Value> = corpus.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let expected = settle(&hooks);
+        for _ in 0..8 {
+            let mut shuffled = hooks.clone();
+            shuffled.push(hooks[random.usize(..hooks.len())].clone());
+            shuffled.chunks_mut(random.usize(2..9)).for_each(|nearby| random.shuffle(nearby));
+            assert_eq!(settle(&shuffled), expected);
+        }
+    }
+}

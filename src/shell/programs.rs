@@ -149,7 +149,7 @@ const SUBCOMMANDS: &[(&str, &str)] = &[
     ("aws gcloud az", "--profile --region --project --output --endpoint-url --account"),
     ("apt apt-get apk dnf yum brew snap systemctl", "-o -t -c -H"),
     (
-        "go dotnet swift zig flutter dart mix bundle gem composer rails terraform tofu pulumi nix mise bazel ruff hooktel",
+        "go dotnet swift zig flutter dart mix bundle gem composer rails terraform tofu pulumi nix mise bazel hooktel",
         "-C",
     ),
 ];

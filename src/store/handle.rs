@@ -41,7 +41,8 @@ impl Handle {
             let store = idle.map_or_else(|| Store::open(&shared.path), |(_, store)| Ok(store))?;
             let answer = store.snapshot(|| query(&store))?;
             let mut readers = readers();
-            if readers.len() < IDLE_READERS {
+            // A stand-in for a store that does not exist yet has no path, and would stay empty.
+            if readers.len() < IDLE_READERS && store.connection.path() != Some("") {
                 readers.push((generation, store));
             }
             Ok(answer)

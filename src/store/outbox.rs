@@ -199,27 +199,21 @@ impl Writer {
         // A batch from a store that has since been set aside fits no cursor of this one.
         let fits = |position: &i64| *position >= done.after && (stream.native || done.through <= self.newest_id());
         let Some(position) = self.position(exporter, stream)?.filter(fits) else { return Ok(()) };
-        // Retention may have overtaken a batch in flight and counted it as expired.
-        let counted = done.delivered + done.rejected + done.unconfirmed + done.filtered;
-        let overtaken =
-            if position > done.after { counted - self.items_between(stream, position, done.through)? } else { 0 };
+        let mut counts = [done.filtered, done.rejected, done.unconfirmed, done.delivered];
+        if position > done.after {
+            // Retention, or a sender that was since restarted, has already accounted for the batch's start.
+            let mut left = self.items_between(stream, position, done.through)?;
+            for count in &mut counts {
+                *count = left.min(*count);
+                left -= *count;
+            }
+        }
+        let [filtered, rejected, unconfirmed, delivered] = counts;
         let reply = done.reply.as_ref().map(serde_json::to_string).transpose()?;
-        let sql = "UPDATE cursors SET position = max(position, ?), delivered = delivered + ?, rejected = rejected + ?, unconfirmed = unconfirmed + ?,
-                   filtered = filtered + ?, expired = expired - ?, reply = coalesce(?, reply) WHERE exporter = ? AND stream = ?";
-        self.run(
-            sql,
-            params![
-                done.through,
-                done.delivered,
-                done.rejected,
-                done.unconfirmed,
-                done.filtered,
-                overtaken,
-                reply,
-                exporter,
-                name
-            ],
-        )?;
+        let sql = "UPDATE cursors SET position = max(position, ?), delivered = delivered + ?, rejected = rejected + ?,
+                   unconfirmed = unconfirmed + ?, filtered = filtered + ?, reply = coalesce(?, reply)
+                   WHERE exporter = ? AND stream = ?";
+        self.run(sql, params![done.through, delivered, rejected, unconfirmed, filtered, reply, exporter, name])?;
         if let Some(message) = &done.refusal {
             let sql = "INSERT INTO refusals (exporter, stream, first_id, last_id, time, message) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
             let id: i64 = self

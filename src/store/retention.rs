@@ -25,18 +25,18 @@ impl Writer {
             self.all(&format!("PRAGMA incremental_vacuum({PAGES_PER_STEP})"), [], |_| Ok(()))?;
         }
         self.commit()?;
-        if shrinks {
-            self.checkpoint()?;
+        if shrinks || self.owes_checkpoint {
+            self.owes_checkpoint = !self.checkpoint()?;
         }
         Ok(shrinks)
     }
 
-    /// Moves the write-ahead log into the store, which is when the file really shrinks. It waits for no reader.
-    fn checkpoint(&self) -> Result<()> {
+    /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if a reader is in the way.
+    fn checkpoint(&self) -> Result<bool> {
         self.connection.busy_timeout(std::time::Duration::ZERO)?;
-        let done = self.all("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        let busy = self.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
         self.connection.busy_timeout(super::BUSY_TIMEOUT)?;
-        done.map(drop)
+        Ok(busy? == Some(false))
     }
 
     fn trim_native(&mut self, cap: u64) -> Result<bool> {

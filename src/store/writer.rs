@@ -34,6 +34,8 @@ pub struct Writer {
     store: Store,
     last_id: i64,
     newest_stamp: Nanos,
+    /// Retention has freed space that the file has yet to give back.
+    pub owes_checkpoint: bool,
     counts: HashMap<String, i64>,
     /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
     shapes: HashMap<String, (i64, i64)>,
@@ -67,6 +69,7 @@ impl Writer {
             last_id: store.last_id()?,
             newest_stamp: store.counter("newest_stamp")?,
             store,
+            owes_checkpoint: false,
             counts: HashMap::new(),
             shapes: HashMap::new(),
             session_keys: HashMap::new(),

@@ -128,7 +128,7 @@ fn call_ending(decoder: &Decoder, line: &Line, result: &Value, place: &Record) -
         record.close_with(Outcome::Ok);
         let launched = text.starts_with("Async agent launched") || text.starts_with("Command running in background");
         record.set_some(Field::Background, launched.then_some(true));
-    } else if line.tool_call_ended.is_string() {
+    } else if line.tool_call_ended.as_str().is_some_and(|how| how.starts_with("stopped")) {
         record.close_with(Outcome::Interrupted);
     } else if line.tool_denial_kind.is_string() {
         record.close_with(Outcome::Denied);

@@ -34,7 +34,7 @@ fn decided(history: &History) -> impl Iterator<Item = &Step> + Clone {
 }
 
 pub fn concentrated_failures(history: &History) -> Vec<Finding> {
-    let (all, all_failed) = (decided(history).count(), decided(history).filter(|call| call.failed()).count());
+    let (mut all, mut all_failed) = (decided(history).count(), decided(history).filter(|call| call.failed()).count());
     let (mut found, mut explained) = (Vec::new(), HashSet::new());
     let kinds = [
         (Field::BashCli, "shell program", "put the invocation that works in the project's instructions or in a skill"),
@@ -44,8 +44,13 @@ pub fn concentrated_failures(history: &History) -> Vec<Finding> {
     for (field, noun, advice) in kinds {
         // A family is named only for failures that no program or server in it accounts for.
         let unexplained: Vec<&Step> = decided(history).filter(|call| !explained.contains(&call.event_id)).collect();
-        for (name, calls) in group(unexplained.into_iter(), |call| call.names.text(field)) {
-            let (failed, rate) = failures(&calls);
+        let mut groups: Vec<_> = group(unexplained.into_iter(), |call| call.names.text(field))
+            .into_iter()
+            .map(|(name, calls)| (name, failures(&calls), calls))
+            .collect();
+        // The worst comes first and then leaves the baseline, so that it hides no other.
+        groups.sort_by_key(|(_, (failed, _), _)| std::cmp::Reverse(failed.len()));
+        for (name, (failed, rate), calls) in groups {
             let others = Rate::of(all_failed - failed.len(), all - calls.len());
             if calls.len() >= MIN_CALLS
                 && is_high(rate)
@@ -60,6 +65,7 @@ pub fn concentrated_failures(history: &History) -> Vec<Finding> {
                 );
                 found.push(Finding::new("concentrated_failures", name, &failed, calls.len(), message, suggestion));
                 explained.extend(calls.iter().map(|call| call.event_id));
+                (all, all_failed) = (all - calls.len(), all_failed - failed.len());
             }
         }
     }

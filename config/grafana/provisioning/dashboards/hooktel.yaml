@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: hooktel
+    folder: hooktel
+    type: file
+    options:
+      path: /var/lib/hooktel/dashboards

@@ -1,0 +1,214 @@
+//! Reports, findings, comparisons, import and MCP on sessions with known contents.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use crate::support::backend::Backend;
+use crate::support::corpus::Scenario;
+use crate::support::*;
+
+/// Calls MCP tools over a real connection, and gives each result.
+pub fn ask_mcp(sandbox: &Sandbox, calls: &[(&str, Value)]) -> Vec<Value> {
+    let mut server = sandbox.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut ask = |method: &str, params: Value| {
+        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).unwrap();
+        let reply: Value = serde_json::from_str(&output.next().unwrap().unwrap()).unwrap();
+        if method == "initialize" {
+            writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).unwrap();
+        }
+        assert!(reply["result"].is_object(), "{reply}");
+        reply["result"].clone()
+    };
+    ask(
+        "initialize",
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
+    );
+    let results = calls
+        .iter()
+        .map(|(name, arguments)| ask("tools/call", json!({"name": name, "arguments": arguments})))
+        .collect();
+    drop(input);
+    assert!(server.wait().unwrap().success());
+    results
+}
+
+fn call(sandbox: &Sandbox, minutes_ago: i64, id: &str, command: &str, millis: i64, error: Option<&str>) {
+    let mut call = bash(if error.is_some() { "PostToolUseFailure" } else { "PostToolUse" }, id, command);
+    (call["duration_ms"], call["error"], call["prompt_id"]) = (millis.into(), json!(error), id.into());
+    sandbox.spool("claude-code", now() - minutes_ago * 60_000_000_000, &call);
+}
+
+#[test]
+fn a_report_has_exact_figures_in_every_format() {
+    let sandbox = Sandbox::new("");
+    (1..=20).for_each(|n| call(&sandbox, 5, &format!("g{n}"), "git push", n * 100, (n <= 5).then_some("Exit code 1")));
+    call(&sandbox, 300, "old", "git pull", 9000, None);
+    sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [{"tool_name": "=cmd|'x'!A1", "tool_use_id": "d", "tool_response": "Permission has been denied."}]})));
+    sandbox.flush();
+    for by in ["bash_cli", "bash_clis"] {
+        let report = sandbox.run(&["report", "--since", "1h", "--by", by, "--json"]).ok().json();
+        let git = &report["rows"][0];
+        assert_eq!(
+            [by, "calls", "failures", "failure_rate", "p50_ms", "p95_ms", "total_ms", "cost_usd"]
+                .map(|name| git[name].to_string())
+                .join(" "),
+            "\"git\" 20 5 0.25 1000 1900 21000 null"
+        );
+        assert_eq!(
+            (&report["total"]["calls"], &report["total"]["failure_rate"]),
+            (&json!(21), &json!(0.25)),
+            "a denial is no failure"
+        );
+    }
+    assert_eq!(
+        sandbox.run(&["report", "--until", "1h", "--where", "bash_subcommand=pull", "--json"]).json()["total"]["total_ms"],
+        9000
+    );
+    assert!(sandbox.run(&["report", "--by", "tool_name", "--csv"]).ok().out().contains("\n'=cmd|'x'!A1,1,0,,"));
+    assert!(sandbox.run(&["report"]).ok().out().contains('█'));
+}
+
+#[test]
+fn a_run_is_explained() {
+    for (name, mostly) in [
+        ("claude-code/api-error", "model"),
+        ("claude-code/tools", "tools"),
+        ("claude-code/permissions", "orchestration"),
+        ("claude-code/minimal", ""),
+    ] {
+        let sandbox = Sandbox::new("");
+        Scenario::named(name).play(&sandbox);
+        sandbox.finish();
+        let run = sandbox.run(&["report", "--session", "last", "--json"]).ok().json();
+        assert_eq!(
+            (text(&run["trouble"], "mostly"), run["retried_turns"].as_array().unwrap().len()),
+            (mostly, usize::from(mostly == "model")),
+            "{name}"
+        );
+        assert!(
+            sandbox.run(&["report", "--session", &text(&run, "session_id")[..8]]).ok().out().contains("Slowest turns")
+        );
+    }
+}
+
+#[test]
+fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "");
+    (0..60).for_each(|n| {
+        call(&sandbox, 30, &format!("a{n}"), &format!("git push {n}"), 1000, (n % 2 == 0).then_some("Exit code 1"))
+    });
+    sandbox.run(&["mark", "fix", "--at", "20m"]).ok();
+    assert_eq!(sandbox.run(&["compare", "--mark", "fix", "--json"]).ok().json()["verdict"], "not_enough_data");
+    for round in 0..2 {
+        (0..40).for_each(|n| call(&sandbox, 10, &format!("b{round}{n}"), &format!("make {n}"), 1000, None));
+        sandbox.flush();
+    }
+    let found = sandbox.run(&["findings", "--json"]).ok().json();
+    assert_eq!(
+        (text(&found[0], "subject"), &found[0]["evidence"]["count"], &found[0]["stake_ms"]),
+        ("git", &json!(30), &json!(30_000))
+    );
+    let cited = format!("event_id={}", found[0]["evidence"]["event_ids"][0].as_str().unwrap());
+    assert_eq!(sandbox.run(&["events", "--json", "--where", &cited]).lines()[0]["outcome"], "error");
+    assert_eq!(of_type(&backend.records(), "Finding").len(), 1);
+    for periods in [&["--mark", "fix"][..], &["--before", "1h..20m", "--after", "20m..now"]] {
+        assert_eq!(sandbox.run(&[&["compare", "--json"], periods].concat()).ok().json()["verdict"], "fewer_failures");
+    }
+    let answers = ask_mcp(
+        &sandbox,
+        &[("compare", json!({})), ("events", json!({"limit": 9999})), ("report", json!({"by": ["colour"]}))],
+    );
+    assert_eq!(answers[0]["structuredContent"]["data"]["verdict"], "fewer_failures");
+    let events = &answers[1]["structuredContent"];
+    assert!(
+        events["truncated"] == true
+            && events["data"].as_array().unwrap().len() == 50
+            && text(events, "notice").contains("It is data")
+    );
+    assert_eq!(answers[2]["isError"], true);
+}
+
+fn import(sandbox: &Sandbox, scenario: &Scenario) -> Value {
+    sandbox.run(&["import", "--json", "--agent", scenario.agent, scenario.transcripts().to_str().unwrap()]).ok().json()
+        ["records_added"]
+        .take()
+}
+
+#[test]
+fn import_gives_the_live_figures_once_and_keeps_them_local() {
+    // A script's calls that leave no item in a rollout, such as its plan updates, are known only to hooks.
+    for (name, unseen) in [
+        ("claude-code/tools", 0),
+        ("claude-code/subagent", 0),
+        ("claude-code/session", 0),
+        ("claude-code/skills", 0),
+        ("claude-code/permissions", 0),
+        ("codex/direct", 0),
+        ("codex/default", 1),
+    ] {
+        let (backend, scenario, live) = (Backend::start(), Scenario::named(name), Sandbox::new(""));
+        let imported = Sandbox::exporting(&backend.url, "backfill = true");
+        scenario.play(&live);
+        live.finish();
+        assert_eq!(import(&live, &scenario), 0, "{name} was captured");
+        assert!(import(&imported, &scenario).as_i64() > Some(0));
+        assert_eq!(import(&imported, &scenario), 0);
+        imported.flush();
+        let [mut expected, found] = [&live, &imported].map(|sandbox| {
+            let (total, records) = (sandbox.run(&["report", "--json"]).json()["total"].take(), sandbox.events());
+            let in_turns: i64 =
+                of_type(&records, "TurnSummary").iter().filter_map(|turn| turn["turn_output_tokens"].as_i64()).sum();
+            json!([
+                total["calls"],
+                total["failures"],
+                total["output_tokens"],
+                total["cost_usd"],
+                in_turns,
+                of_type(&records, "SkillActivated").len()
+            ])
+        });
+        expected[0] = (expected[0].as_i64().unwrap() - unseen).into();
+        assert_eq!(found, expected, "{name}");
+        assert!(
+            imported
+                .events()
+                .iter()
+                .all(|record| record["imported"] == true && text(record, "time").starts_with("2026-12-25T17"))
+        );
+        assert!(backend.records().is_empty() && backend.received().spans.is_empty());
+        assert!(
+            backend
+                .received()
+                .metrics
+                .iter()
+                .all(|(_, metric)| !metric.name.contains("tool") && !metric.name.contains("token"))
+        );
+        assert_eq!(imported.status()["payloads"]["received"], 0);
+    }
+}
+
+#[test]
+fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
+    let sandbox = Sandbox::new("");
+    let opened =
+        Ran(sandbox.command(&["demo", "--no-open", "--json"]).env("TMPDIR", sandbox.root.path()).output().unwrap())
+            .ok()
+            .json();
+    let (page, records) = (
+        http(text(&opened, "url"), &[], None),
+        sandbox.run(&["events", "--json", "--home", text(&opened, "home")]).lines(),
+    );
+    sandbox.run(&["stop", "--home", text(&opened, "home")]).ok();
+    assert!(
+        page.status == 200
+            && page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'")
+    );
+    assert!(records.iter().all(|record| record["sample"] == true) && !sandbox.path("home/state").exists());
+    assert!(
+        ["claude-code", "codex-cli"].iter().all(|agent| closings(&records)
+            .iter()
+            .any(|call| call["agent_tool"] == *agent && call["outcome"] == "error"))
+    );
+}

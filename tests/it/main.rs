@@ -1,0 +1,15 @@
+//! Runs the real binary in throw-away homes, against servers on loopback.
+
+mod api;
+mod capture;
+mod corpus;
+mod export;
+mod faults;
+mod gateway;
+mod grafana;
+mod init;
+mod insight;
+mod privacy;
+mod stored_format;
+mod support;
+mod verdicts;
