@@ -111,14 +111,12 @@ struct Server {
     home: Home,
 }
 
-type Reply<T> = Result<Json<Answer<T>>, String>;
-
 impl Server {
     /// `question` gives its answer, and whether that was cut short.
     async fn answer<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Store) -> Result<(T, bool)> + Send + 'static,
-    ) -> Reply<T> {
+    ) -> Result<Json<Answer<T>>, String> {
         let home = self.home.clone();
         let answer = tokio::task::spawn_blocking(move || question(&control::open_store(&home)?))
             .await
@@ -137,7 +135,7 @@ fn bound<T>(list: &mut Vec<T>) -> bool {
 impl Server {
     /// Tool calls, failures, durations, tokens and cost, grouped by fields. Use it for "which tool family failed most in the last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by mcp_server, where session_id=last). Covers all time unless `since` is given.
     #[tool(annotations(read_only_hint = true))]
-    async fn report(&self, Parameters(question): Parameters<ReportQuestion>) -> Reply<Report> {
+    async fn report(&self, Parameters(question): Parameters<ReportQuestion>) -> Result<Json<Answer<Report>>, String> {
         self.answer(move |store| {
             let by: Result<Vec<Field>, String> = question.by.iter().map(|name| name.parse()).collect();
             let mut report =
@@ -150,13 +148,19 @@ impl Server {
 
     /// Explains one run: where its time went, its slowest turns and calls, the turns with model retries, its busiest programs and servers, and whether trouble lay with the model, the tools or the orchestration.
     #[tool(annotations(read_only_hint = true))]
-    async fn session(&self, Parameters(question): Parameters<SessionQuestion>) -> Reply<Explanation> {
+    async fn session(
+        &self,
+        Parameters(question): Parameters<SessionQuestion>,
+    ) -> Result<Json<Answer<Explanation>>, String> {
         self.answer(move |store| Ok((run::explain(store, question.session.as_deref().unwrap_or("last"))?, false))).await
     }
 
     /// Problems worth fixing, such as concentrated failures, loops and wasted spend, each with evidence and a suggestion, the costliest first. Covers 7 days unless `since` is given. An empty list means that nothing stands out from chance.
     #[tool(annotations(read_only_hint = true))]
-    async fn findings(&self, Parameters(selection): Parameters<Selection>) -> Reply<Vec<Finding>> {
+    async fn findings(
+        &self,
+        Parameters(selection): Parameters<Selection>,
+    ) -> Result<Json<Answer<Vec<Finding>>>, String> {
         self.answer(move |store| {
             let mut found = findings::find(store, &selection.filter(store, Some("7d"))?)?;
             let truncated = bound(&mut found);
@@ -167,7 +171,10 @@ impl Server {
 
     /// Compares the periods before and after a change: did it reduce failures, or move them into the shell? Gives failure rates with confidence intervals, the tool mix, and time and cost per turn, or says that there is not enough data.
     #[tool(annotations(read_only_hint = true))]
-    async fn compare(&self, Parameters(question): Parameters<CompareQuestion>) -> Reply<Comparison> {
+    async fn compare(
+        &self,
+        Parameters(question): Parameters<CompareQuestion>,
+    ) -> Result<Json<Answer<Comparison>>, String> {
         self.answer(move |store| {
             let period = |text: &str| crate::record::time::parse_period(text).map_err(|error| anyhow!(error));
             let periods = match (&question.before, &question.after) {
@@ -183,7 +190,10 @@ impl Server {
 
     /// The latest stored records that match, oldest first. Use it to read the errors behind a number (where outcome=error) or a finding's evidence (where event_id=...).
     #[tool(annotations(read_only_hint = true))]
-    async fn events(&self, Parameters(question): Parameters<EventsQuestion>) -> Reply<Vec<Map<String, Value>>> {
+    async fn events(
+        &self,
+        Parameters(question): Parameters<EventsQuestion>,
+    ) -> Result<Json<Answer<Vec<Map<String, Value>>>>, String> {
         self.answer(move |store| {
             let limit = question.limit.unwrap_or(20).min(MAX_ROWS);
             let rows = store.last(&question.selection.filter(store, None)?, &[], limit + 1)?;
@@ -200,7 +210,7 @@ impl Server {
 
     /// Whether the other tools' answers can be trusted: the last verdict on the telemetry pipeline, and anything that holds up capture or export.
     #[tool(annotations(read_only_hint = true))]
-    async fn health(&self) -> Reply<Health> {
+    async fn health(&self) -> Result<Json<Answer<Health>>, String> {
         let home = self.home.clone();
         self.answer(move |store| {
             let status = Status::read(&home, store, control::pulse(&home, Duration::from_secs(2)))?;
