@@ -36,7 +36,7 @@ struct Answer<T> {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Selection {
     /// The start: an age such as "1h" or "7d", a date, or an RFC 3339 time.
     since: Option<String>,
@@ -56,6 +56,7 @@ impl Selection {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct ReportQuestion {
     /// Fields to group by: tool_type (the default), tool_name, bash_cli, mcp_server, mcp_tool, subagent_type, model, project, session_id and others.
     #[serde(default)]
@@ -65,12 +66,15 @@ struct ReportQuestion {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct SessionQuestion {
     /// A session's id, the start of one, or "last" (the default), which is usually the caller's own.
+    #[serde(alias = "session_id")]
     session: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct CompareQuestion {
     /// The label given to `hooktel mark`. The default is the latest mark.
     mark: Option<String>,
@@ -84,6 +88,7 @@ struct CompareQuestion {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct EventsQuestion {
     /// How many of the latest records to return: 20 by default, 50 at most.
     limit: Option<usize>,

@@ -82,14 +82,16 @@ impl Exporter {
     /// Every credential that a backend could echo in its reply.
     pub fn credentials(&self) -> Vec<String> {
         let read_back = match &self.verify {
-            Verify::Loki(read_back) => Some(&read_back.headers),
+            Verify::Loki(read_back) => Some(read_back),
             _ => None,
         };
-        let headers = [Some(&self.headers), read_back].into_iter().flatten().flat_map(|headers| &headers.0);
+        let headers =
+            [Some(&self.headers), read_back.map(|it| &it.headers)].into_iter().flatten().flat_map(|headers| &headers.0);
         let values = headers
             .filter(|(name, _)| *name != "x-scope-orgid")
             .filter_map(|(_, value)| value.to_str().ok()?.split(' ').next_back());
-        values.chain(self.endpoint.0.password()).filter(|value| value.len() >= 4).map(str::to_owned).collect()
+        let passwords = self.endpoint.0.password().into_iter().chain(read_back.and_then(|it| it.loki_url.0.password()));
+        values.chain(passwords).filter(|value| value.len() >= 4).map(str::to_owned).collect()
     }
 }
 

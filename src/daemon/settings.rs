@@ -71,6 +71,13 @@ impl Settings {
         Ok(config)
     }
 
+    /// The agents send to this address, whatever else is wrong with the file.
+    fn written_address(&self) -> Option<std::net::SocketAddr> {
+        let text = file::read(&self.home.config_file()).ok()??;
+        let address = |line: &str| line.parse::<DocumentMut>().ok()?.get("listen")?.as_str()?.parse().ok();
+        file::without_bom(&text).lines().find_map(address)
+    }
+
     /// The last good settings, which have no exporters. With none, the user's own patterns are unknown, so no text is kept.
     fn for_capture_only(&self) -> Config {
         let saved =
@@ -78,6 +85,7 @@ impl Settings {
         saved.unwrap_or_else(|| {
             let mut config = Config::default();
             config.store.content = Content::Metadata;
+            config.listen = self.written_address().unwrap_or(config.listen);
             config
         })
     }

@@ -13,7 +13,7 @@ use crate::agents::{self, observation::id_in_session};
 use crate::otlp::{Resource, Traces, attribute};
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, ToolType, event};
-use crate::session::summary::periods;
+use crate::session::summary::{CONTINUED, periods};
 use crate::store::Stored;
 
 fn span_id(record: &Record, kind: &str, key: &str) -> Vec<u8> {
@@ -22,6 +22,10 @@ fn span_id(record: &Record, kind: &str, key: &str) -> Vec<u8> {
 
 fn turn_span(record: &Record) -> Vec<u8> {
     span_id(record, "turn span", "")
+}
+
+fn is_continuation(summary: &Record) -> bool {
+    summary.str(Field::Trigger) == CONTINUED
 }
 
 /// The span of the subagent that a record ran inside, else its turn's.
@@ -43,6 +47,7 @@ pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
             span_id(record, "call span", record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)))
         }
         event::MODEL_REQUEST => span_id(record, "request span", record.str(Field::EventId)),
+        event::TURN_SUMMARY if is_continuation(record) => span_id(record, "turn span", record.str(Field::EventId)),
         _ => thread_span(record),
     };
     Some((id_in_session(record, "trace", turn).0.to_vec(), span))
@@ -79,7 +84,8 @@ fn spans(record: &Record) -> Vec<Span> {
     let dispatcher = record.text(Field::ParentToolUseId).map(|call| span_id(record, "call span", call));
     let (operation, subject, parent, start) = match record.event_type() {
         event::TURN_SUMMARY => {
-            ("invoke_agent", Field::AgentTool, Vec::new(), record.time - record.span_of(Field::TurnWallMs))
+            let parent = if is_continuation(record) { turn_span(record) } else { Vec::new() };
+            ("invoke_agent", Field::AgentTool, parent, record.time - record.span_of(Field::TurnWallMs))
         }
         event::SUBAGENT_STOP => {
             ("invoke_agent", Field::SubagentType, dispatcher.unwrap_or_else(|| turn_span(record)), work.start)

@@ -146,6 +146,7 @@ pub fn around_mark(store: &Store, label: Option<&str>) -> Result<[Range<Nanos>; 
 }
 
 pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> Result<Comparison> {
+    anyhow::ensure!(periods[0].end <= periods[1].start, "the period before must end by the start of the period after");
     let read = |range: &Range<Nanos>| {
         History::read(store, &Filter { since: Some(range.start), until: Some(range.end), ..filter.clone() })
     };

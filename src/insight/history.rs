@@ -19,6 +19,7 @@ const NAMES: &[Field] = &[
     Field::ToolType,
     Field::McpServer,
     Field::BashCli,
+    Field::BashClis,
     Field::SubagentType,
     Field::Skill,
     Field::Outcome,
@@ -60,6 +61,11 @@ impl Step {
     /// It is a call that counts towards a failure rate.
     pub fn is_decided_call(&self) -> bool {
         self.is_call() && (self.failed() || self.passed())
+    }
+
+    /// It ran several programs, so its failure may be any one's, and the others may have done their work.
+    pub fn is_compound(&self) -> bool {
+        self.name(Field::BashClis).contains(',')
     }
 
     pub fn is(&self, event_type: &str) -> bool {

@@ -43,7 +43,7 @@ struct Call {
     deadline: Option<Nanos>,
 }
 
-fn closing_id(record: &Record) -> EventId {
+pub(super) fn closing_id(record: &Record) -> EventId {
     id_in_session(record, "call", record.str(Field::ToolUseId))
 }
 

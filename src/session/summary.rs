@@ -6,6 +6,9 @@ use std::ops::Range;
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, event};
 
+/// The `trigger` of a summary that covers what a turn did after its first one.
+pub const CONTINUED: &str = "continued";
+
 const TURN_TOKENS: [Field; 4] =
     [Field::TurnInputTokens, Field::TurnOutputTokens, Field::TurnCacheReadTokens, Field::TurnCacheWriteTokens];
 

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Output, Session, remember};
+use super::calls::closing_id;
+use super::{Output, Session, remember, summary};
 use crate::agents::observation::{beside, id_in_session};
 use crate::record::time::{DAY, MILLI, Nanos, SECOND};
 use crate::record::{EventId, Field, Outcome, Record, Source, event};
@@ -220,12 +221,17 @@ impl Session {
         self.force_subagents(awaited, Outcome::Interrupted, interrupt.time)
     }
 
+    fn is_new_work(&self, record: &Record) -> bool {
+        is_work(record) && record.event_type() != event::PROMPT && !self.is_done(Some(closing_id(record)))
+    }
+
     pub(super) fn follow_turn(&mut self, record: &Record) {
         let Some(turn_id) = record.root_turn().filter(|_| record.event_type() != event::SESSION_END) else { return };
         let (now, on_main_thread) = (record.time, !record.has(Field::AgentId));
         if !self.turns.has(turn_id) {
-            let id = id_in_session(record, "turn", turn_id);
-            if !on_main_thread || self.is_done(Some(id)) {
+            let mut id = id_in_session(record, "turn", turn_id);
+            let summarised = self.is_done(Some(id));
+            if !on_main_thread || summarised && !self.is_new_work(record) {
                 return;
             }
             if record.event_type() == event::PROMPT {
@@ -233,6 +239,11 @@ impl Session {
                 self.end_thread(None, now);
             }
             let mut summary = beside(record, event::TURN_SUMMARY, Source::Derived);
+            if summarised {
+                // A slow Stop hook sent the agent back. The stored summary is frozen, so the rest gets its own.
+                id = id_in_session(record, "turn", &format!("{turn_id} {}", record.str(Field::EventId)));
+                summary.set(Field::Trigger, summary::CONTINUED);
+            }
             summary.set(Field::EventId, id);
             self.turns.open.push(Turn {
                 summary,

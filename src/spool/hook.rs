@@ -34,7 +34,7 @@ impl Invocation {
     /// Recognises a hook or notify command line. Asking for help is left to the ordinary parser.
     pub fn parse(arguments: &[OsString]) -> Option<Invocation> {
         let mut call = Invocation::default();
-        let mut command = None;
+        let (mut command, mut may_be_value) = (None, false);
         let mut rest = arguments.iter();
         while let Some(argument) = rest.next() {
             let text = argument.to_string_lossy();
@@ -53,9 +53,10 @@ impl Invocation {
                     call.chained = rest.by_ref().cloned().collect();
                     call.argument = call.chained.last().cloned();
                 }
-                _ if flag.starts_with('-') => {}
+                _ if flag.starts_with('-') => may_be_value = true,
                 ("hook", None) => command = Some("hook"),
                 ("notify", None) => command = Some("notify"),
+                (_, None) if may_be_value => may_be_value = false,
                 (_, None) => return None,
                 (_, Some("notify")) => call.argument = Some(argument.clone()),
                 _ => {}

@@ -212,3 +212,61 @@ fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
             .any(|call| call["agent_tool"] == *agent && call["outcome"] == "error"))
     );
 }
+
+#[test]
+fn editing_searching_and_polling_in_the_shell_are_not_loops() {
+    let kinds = |command: fn(i64) -> String, millis: i64, error: Option<&str>| {
+        let sandbox = Sandbox::new("");
+        for n in 0..12 {
+            let event = if error.is_some() { "PostToolUseFailure" } else { "PostToolUse" };
+            let mut call = bash(event, &n.to_string(), &command(n));
+            (call["duration_ms"], call["error"], call["prompt_id"]) = (millis.into(), json!(error), "p".into());
+            sandbox.spool("claude-code", now() - (20 - n) * 60_000_000_000, &call);
+        }
+        sandbox.flush();
+        let found = sandbox.run(&["findings", "--json"]).ok().out();
+        ["\"loop\"", "\"shell_instead_of_tool\""].map(|kind| found.contains(kind))
+    };
+    let red = Some("Exit code 101\ntest result: FAILED");
+    assert_eq!(kinds(|_| "cargo test".into(), 100, red), [true, false]);
+    assert_eq!(kinds(|n| format!("sed -i s/a/b{n}/ f && cargo test"), 100, red), [false, false]);
+    assert_eq!(kinds(|_| "sleep 30; gh run view 1".into(), 30_000, None), [false, false]);
+    assert!(!kinds(|n| format!("grep name{n} f"), 10, Some("Exit code 1"))[0]);
+}
+
+#[test]
+fn a_question_that_would_be_misread_is_refused() {
+    let sandbox = Sandbox::new("");
+    call(&sandbox, 5, "a", "git push", 100, None);
+    sandbox.flush();
+    let overlapping = sandbox.run(&["compare", "--before", "1h..now", "--after", "1h..now"]);
+    assert!(overlapping.code() != 0 && overlapping.all().contains("must end by"), "{}", overlapping.all());
+    let replies = ask_mcp(&sandbox, &[("report", json!({"group_by": ["bash_cli"]}))]);
+    assert!(replies[0]["isError"] == true && replies[0].to_string().contains("group_by"), "{}", replies[0]);
+}
+
+#[test]
+fn work_after_a_slow_stop_hook_gets_a_summary_of_its_own() {
+    let sandbox = Sandbox::new("");
+    let events = [
+        (0, payload("UserPromptSubmit", json!({"prompt": "go"}))),
+        (1, bash("PreToolUse", "a", "ls")),
+        (2, bash("PostToolUse", "a", "ls")),
+        (3, payload("Stop", json!({}))),
+        (40, bash("PreToolUse", "b", "ls")),
+        (41, bash("PostToolUseFailure", "b", "ls")),
+        (42, bash("PreToolUse", "c", "ls")),
+        (43, bash("PostToolUse", "c", "ls")),
+        (44, payload("Stop", json!({"stop_hook_active": true}))),
+    ];
+    let start = now() - 100_000_000_000;
+    for (second, mut event) in events {
+        event["prompt_id"] = "p".into();
+        sandbox.spool("claude-code", start + second * 1_000_000_000, &event);
+    }
+    sandbox.finish();
+    let records = sandbox.events();
+    let figures = |it: &Value| json!([it["turn_calls"], it["turn_failures"], it["trigger"] == "continued"]);
+    let summaries: Vec<Value> = of_type(&records, "TurnSummary").into_iter().map(figures).collect();
+    assert_eq!(summaries, [json!([1, 0, false]), json!([2, 1, true])]);
+}

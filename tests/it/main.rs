@@ -9,6 +9,7 @@ mod gateway;
 mod grafana;
 mod init;
 mod insight;
+mod layout;
 mod privacy;
 mod stored_format;
 mod support;

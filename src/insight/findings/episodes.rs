@@ -9,6 +9,7 @@ use crate::record::time::{MINUTE, Nanos};
 use crate::record::{Field, ToolType, event};
 
 const MIN_REPEATS: usize = 5;
+const MIN_PAUSE_MS: i64 = 2000;
 const MIN_FRUITLESS_REQUESTS: usize = 8;
 const MIN_FRUITLESS_TOKENS: i64 = 100_000;
 const STORM_WINDOW: Nanos = 10 * MINUTE;
@@ -20,18 +21,19 @@ fn episode(finding: Finding, steps: &[&Step]) -> Finding {
     Finding { session_id: Some(steps[0].session.to_string()), identity: steps[0].event_id.to_string(), ..finding }
 }
 
-/// Whether a call that succeeded may have changed what a repeat of an earlier call will find.
+/// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
     let edits = agents::named(call.name(Field::AgentTool))
         .is_some_and(|agent| agent.editing_tools.contains(&call.name(Field::ToolName)));
-    call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
+    call.is_compound() || call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
 }
 
-/// Asking again is how an agent waits.
+/// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
 fn is_polling(call: &Step) -> bool {
     let name = call.name(Field::ToolName);
     call.passed()
         && (call.name(Field::BashCli) == "sleep"
+            || call.names.has(Field::BashCli) && call.ms >= MIN_PAUSE_MS
             || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
 }
 
@@ -41,11 +43,11 @@ pub fn loops(history: &History) -> Vec<Finding> {
     for calls in group(history.calls(), |call| Some((call.thread, call.turn))).into_values() {
         let mut tried = HashSet::new();
         let mut stretches = vec![Vec::new()];
-        for call in calls.into_iter().filter(|call| !is_polling(call)) {
+        for call in calls {
             if changes_things(call) && tried.insert(call.fingerprint) {
                 stretches.push(Vec::new());
             }
-            stretches.last_mut().into_iter().for_each(|stretch| stretch.push(call));
+            stretches.last_mut().filter(|_| !is_polling(call)).into_iter().for_each(|stretch| stretch.push(call));
         }
         for stretch in stretches.into_iter().filter(|stretch| stretch.len() >= MIN_REPEATS) {
             let steps = || stretch.iter().copied();

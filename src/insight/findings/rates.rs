@@ -80,8 +80,9 @@ pub fn shell_instead_of_tool(history: &History) -> Vec<Finding> {
             .collect::<BTreeSet<_>>()
     };
     let (tools, servers) = (used(Field::ToolName), used(Field::McpServer));
-    let by_program =
-        group(decided(history), |call| Some((call.name(Field::AgentTool), call.names.text(Field::BashCli)?)));
+    let by_program = group(decided(history).filter(|call| !call.is_compound()), |call| {
+        Some((call.name(Field::AgentTool), call.names.text(Field::BashCli)?))
+    });
     let finding = |((agent, program), calls): ((&str, &str), Vec<&Step>)| {
         let has = |stand_in: &&agents::StandIn| {
             stand_in.programs.contains(&program) && (stand_in.always || tools.contains(&(agent, stand_in.tool)))
