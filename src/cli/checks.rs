@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 
 use super::WAITING;
@@ -38,8 +39,9 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let deadline = Instant::now() + self.common.timeout;
         let evidence = doctor::examine(&Setup::here(home, self.common.manifest)?, self.common.timeout)?;
-        conclude(home, evidence, self.common.json)
+        conclude(home, evidence, deadline, self.common.json)
     }
 }
 
@@ -54,16 +56,16 @@ Examples:
 )]
 pub struct Audit {
     /// The session's id, the start of it, or `last`
-    #[arg(long, default_value = "last", value_name = "ID")]
+    #[arg(long, default_value = "last", value_name = "ID", value_parser = not_blank)]
     session: String,
     /// This file must exist; repeatable
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", value_parser = PathBufValueParser::new().try_map(path_not_blank))]
     expect_file: Vec<PathBuf>,
     /// This file must contain this text; repeatable
     #[arg(long, value_name = "PATH=TEXT", value_parser = path_and_text)]
     expect_contains: Vec<Expectation>,
     /// This shell command must exit 0; repeatable
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = not_blank)]
     expect_command: Vec<String>,
     /// How long each such command may run
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
@@ -76,6 +78,16 @@ pub struct Audit {
     at: Option<Nanos>,
     #[command(flatten)]
     common: Common,
+}
+
+/// An unset shell variable must not become a check that always passes.
+fn not_blank(argument: &str) -> Result<String, &'static str> {
+    if argument.trim().is_empty() { Err("it is blank") } else { Ok(argument.to_owned()) }
+}
+
+fn path_not_blank(path: PathBuf) -> Result<PathBuf, &'static str> {
+    not_blank(&path.to_string_lossy())?;
+    Ok(path)
 }
 
 fn path_and_text(argument: &str) -> Result<Expectation, &'static str> {
@@ -102,16 +114,18 @@ impl Audit {
             .chain(self.expect_command.into_iter().map(Expectation::Command))
             .collect();
         let setup = Setup::here(home, self.common.manifest)?;
+        let deadline = Instant::now() + self.common.timeout;
         conclude(
             home,
             audit::examine(&setup, &self.session, &expectations, self.common.timeout, self.command_timeout)?,
+            deadline,
             self.common.json,
         )
     }
 }
 
-fn conclude(home: &Home, evidence: Evidence, json: bool) -> Result<ExitCode> {
-    if let Err(error) = health::keep(home, &evidence) {
+fn conclude(home: &Home, evidence: Evidence, deadline: Instant, json: bool) -> Result<ExitCode> {
+    if let Err(error) = health::keep_by(home, &evidence, deadline) {
         eprintln!("hooktel: this verdict was not stored: {error:#}");
     }
     let now = evidence.checked_at;

@@ -13,7 +13,7 @@ use crate::agents;
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI};
 use crate::record::{Content, Field, Filter, Record, Source, event};
-use crate::store::{Order, Store, Stored};
+use crate::store::{Order, SessionName, Store, Stored};
 
 pub fn examine(
     setup: &Setup,
@@ -25,12 +25,13 @@ pub fn examine(
     let deadline = Instant::now() + timeout;
     let flushed = control::ask(&setup.home, &Request::Flush { close_open_calls: false }, timeout);
     let store = Store::open(&setup.home.store_file())?;
-    let rows = records_of(&store, session)?;
-    if rows.is_empty() && flushed.is_ok() && store.session(session)?.is_some() {
+    let found = if session == "last" { last_run(&store)? } else { store.session(session)?.map(|row| row.session_id) };
+    let rows = found.as_deref().map(|id| records_of(&store, id)).transpose()?.unwrap_or_default();
+    if rows.is_empty() && flushed.is_ok() && found.is_some() {
         bail!("that session was imported, not captured, so it has no delivery to audit");
     }
     let records: Vec<&Record> = rows.iter().map(|row| &row.record).collect();
-    let mut receipts = Vec::new();
+    let (mut receipts, mut unjudged) = (Vec::new(), Vec::new());
     let run = match records.iter().find_map(|record| agents::named(record.str(Field::AgentTool))) {
         Some(agent) => {
             let wired = setup.wired(agent);
@@ -41,6 +42,7 @@ pub fn examine(
                     .unproven("this run was posted over HTTP, by hooks that hooktel does not manage", None),
                 false => wired.receipt(version, from(Source::Hook)),
             });
+            unjudged = coverage::unjudged(&wired.needs);
             coverage::assess(&records, &wired.needs, &setup.manifest.waits)
         }
         None => {
@@ -85,7 +87,7 @@ pub fn examine(
         by_id.sort_by_key(|row| row.id);
         receipts.extend(delivery::follow(setup, &store, &by_id, deadline)?);
     }
-    receipts.push(coverage_receipt(&run));
+    receipts.push(coverage_receipt(&run, &unjudged));
     receipts.extend(
         expectations.iter().map(|expectation| expectation.check(run.stopped, Instant::now() + command_timeout)),
     );
@@ -99,21 +101,44 @@ pub fn examine(
     })
 }
 
-fn records_of(store: &Store, session: &str) -> Result<Vec<Stored>> {
-    let mut rows = Vec::new();
-    if let Some(session) = store.session(session)? {
-        let filter = Filter::default().with(Field::SessionId, &session.session_id).with(Field::Imported, "");
-        store.select(&filter, &[], Order::OldestFirst, |mut row| {
-            row.record.retain(|field| field.level() == Content::Metadata);
-            rows.extend((!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row));
-            ControlFlow::Continue(())
+fn captured(session_id: &str) -> Filter {
+    Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "")
+}
+
+/// The latest captured session in which something ran. Resuming Claude Code leaves one with only `InstructionsLoaded`.
+fn last_run(store: &Store) -> Result<Option<String>> {
+    let mut idle = None;
+    for row in store.sessions(&Filter::default(), i32::MAX as usize)? {
+        let name = SessionName { session_id: row.session_id, agent_tool: row.agent_tool };
+        if !store.was_captured(&name)? {
+            continue;
+        }
+        let mut ran = false;
+        store.select(&captured(&name.session_id), &[], Order::OldestFirst, |Stored { record, .. }| {
+            ran = record.closes_call()
+                || matches!(record.event_type(), event::SESSION_START | event::PROMPT | event::PRE_TOOL | event::STOP);
+            if ran { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
+        if ran {
+            return Ok(Some(name.session_id));
+        }
+        idle.get_or_insert(name.session_id);
     }
+    Ok(idle)
+}
+
+fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
+    let mut rows = Vec::new();
+    store.select(&captured(session_id), &[], Order::OldestFirst, |mut row| {
+        row.record.retain(|field| field.level() == Content::Metadata);
+        rows.extend((!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row));
+        ControlFlow::Continue(())
+    })?;
     Ok(rows)
 }
 
 /// For people to read. The verdict judges the run's deadlines itself, by its own clock.
-fn coverage_receipt(run: &Run) -> Receipt {
+fn coverage_receipt(run: &Run, unjudged: &[String]) -> Receipt {
     let (check, now) = (
         Check(Boundary::Coverage, "coverage", "anything about events that the manifest does not require"),
         time::now(),
@@ -125,7 +150,9 @@ fn coverage_receipt(run: &Run) -> Receipt {
     let waits = run.waits.iter().map(|it| {
         format!("{} waits for {} ({})", it.tool_name, it.owner.as_deref().unwrap_or("nobody"), left(it.deadline))
     });
-    let open = events.chain(waits).collect::<Vec<_>>().join("; ");
+    let unjudged = (!unjudged.is_empty())
+        .then(|| format!("not judged, since nothing says when they are due: {}", unjudged.join(", ")));
+    let open = events.chain(waits).chain(unjudged).collect::<Vec<_>>().join("; ");
     let overdue = run.awaited.iter().any(|it| it.deadline <= now)
         || run.waits.iter().any(|it| it.deadline <= now || it.owner.is_none());
     match open.is_empty() {

@@ -60,6 +60,20 @@ pub fn nothing_wired() -> Receipt {
 }
 
 impl Wired {
+    /// The hooks whose command serves every required event that has a hook, so that one canary speaks for them all.
+    pub fn common_hooks(&self) -> impl Iterator<Item = &Installed> {
+        let serves = move |hook: &Installed, event: &str| {
+            self.required_hooks().any(|other| other.event == event && other.words() == hook.words())
+        };
+        self.required_hooks().filter(move |hook| self.required_hooks().all(|other| serves(hook, &other.event)))
+    }
+
+    fn required_hooks(&self) -> impl Iterator<Item = &Installed> {
+        self.inspection.hooks.iter().filter(|hook| {
+            self.needs.events.contains_key(&hook.event) && narrowing(hook.matcher.as_deref(), &hook.handler).is_none()
+        })
+    }
+
     /// `version` is the one in use, if known. `hooks_ran` says that the agent evidently trusts its hooks.
     pub fn receipt(&self, version: Option<&str>, hooks_ran: bool) -> Receipt {
         let name = format!("configured: {}", self.agent.flag);
@@ -90,6 +104,18 @@ impl Wired {
         faults.extend(gone.iter().map(|program| {
             (format!("the hooks run {program}, which is not there"), format!("the binary has moved: {init}"))
         }));
+        if let Some(first) = self.required_hooks().next().filter(|_| self.common_hooks().next().is_none()) {
+            let others: BTreeSet<&str> = self
+                .required_hooks()
+                .filter(|hook| hook.words() != first.words())
+                .map(|hook| hook.event.as_str())
+                .collect();
+            let others = Vec::from_iter(others).join(", ");
+            faults.push((
+                format!("the hooks for {others} run a different command than the one for {}", first.event),
+                init.clone(),
+            ));
+        }
         if !untrusted.is_empty() {
             let fix = "start codex and trust them with /hooks; for automation that bypasses the review, set trust_bypassed = true in the manifest";
             faults.push((format!("the hooks for {} are not trusted yet", untrusted.join(", ")), fix.to_owned()));

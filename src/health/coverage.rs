@@ -7,6 +7,25 @@ use super::verdict::{Awaited, Run, Wait};
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Outcome, Record, Source, ToolType, event};
 
+/// The events for which [`assess`] has a rule.
+const JUDGED: [&str; 10] = [
+    event::SESSION_START,
+    event::PROMPT,
+    event::PRE_TOOL,
+    event::POST_TOOL,
+    event::POST_TOOL_FAILURE,
+    event::SUBAGENT_START,
+    event::SUBAGENT_STOP,
+    "TaskCreated",
+    "TaskCompleted",
+    event::STOP,
+];
+
+/// The required events of which nothing says when they are due.
+pub fn unjudged(needs: &Needs) -> Vec<String> {
+    needs.events.keys().filter(|event| !JUDGED.contains(&event.as_str())).cloned().collect()
+}
+
 /// Whether a call's agent has a hook for failures. One that has none sends its ordinary Post.
 fn reports_failures(call: &Record) -> bool {
     crate::agents::named(call.str(Field::AgentTool))

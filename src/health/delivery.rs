@@ -96,19 +96,50 @@ impl Trail<'_> {
         let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");
         let kept = Check(Boundary::Persistence, &names[1], "that it will be retained, or that a dashboard shows it");
         if !self.exporter.signals.contains(&Signal::Logs) {
-            return Ok(vec![accepted.unproven("this exporter takes no logs, so there is no id to follow", None)]);
+            let unproven = || accepted.unproven("this exporter takes no logs, so there is no id to follow", None);
+            return Ok(vec![self.stuck_signal(store, asked_at, &accepted).await?.unwrap_or_else(unproven)]);
         }
-        let accepted = self.acceptance(store, asked_at, &accepted).await?;
+        let logs = self.acceptance(store, asked_at, &accepted).await?;
         let how = format!("to prove it, give [export.{}.verify] a loki_url, with headers that may read", self.name);
         let kept = match &self.exporter.verify {
-            _ if accepted.state == State::Failed => kept.unproven("not tried, since it was not accepted", None),
+            _ if logs.state == State::Failed => kept.unproven("not tried, since it was not accepted", None),
             Verify::Loki(loki) => read_back::from_loki(self, loki, &kept).await,
             Verify::Flag(_) => kept.unproven("storage there is unproven: the config says verify = false", Some(how)),
             Verify::Unset => {
                 kept.failed("this exporter has no read-back", format!("{how}; or accept that with verify = false"))
             }
         };
-        Ok(vec![accepted, kept])
+        let stuck =
+            if logs.state == State::Failed { None } else { self.stuck_signal(store, asked_at, &accepted).await? };
+        Ok(vec![stuck.unwrap_or(logs), kept])
+    }
+
+    /// The other signals have no id to follow, but fail if records wait behind a failed reply.
+    async fn stuck_signal(&self, store: &Store, asked_at: Nanos, check: &Check<'_>) -> Result<Option<Receipt>> {
+        let streams = crate::export::streams(self.config);
+        let patience = Instant::now() + SECOND_CHANCE;
+        loop {
+            let (mut stuck, mut unanswered) = (None, false);
+            for (_, stream, _) in
+                streams.iter().filter(|(name, stream, _)| name == self.name && *stream != Stream::LOGS)
+            {
+                let Some(account) = store.account(self.name, *stream)?.filter(|it| it.pending > 0) else { continue };
+                match account.last_reply {
+                    Some(reply) if !reply.ok => stuck = stuck.or(Some((stream.name(), account.pending, reply))),
+                    reply => unanswered |= reply.is_none_or(|reply| reply.time < asked_at),
+                }
+            }
+            // An old failure may be mended, so its retry gets all the time there is.
+            let retrying = stuck.as_ref().is_some_and(|(.., reply)| reply.time < asked_at);
+            let undecided = retrying || (stuck.is_some() || unanswered) && Instant::now() < patience;
+            if !undecided || Instant::now() >= self.deadline {
+                return Ok(stuck.map(|(signal, pending, reply)| {
+                    let evidence = format!("{} {signal}: {}; {pending} pending", self.exporter.endpoint, reply.message);
+                    check.failed(evidence, reply.fix.unwrap_or_else(|| "see `hooktel status`".to_owned()))
+                }));
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
 
     async fn acceptance(&self, store: &Store, asked_at: Nanos, check: &Check<'_>) -> Result<Receipt> {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::configuration::{self, Wired, program_exists};
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
-use super::{Setup, delivery, process};
+use super::{GRACE, Setup, delivery, process};
 use crate::agents::settings::hooks::Installed;
 use crate::control::{self, POLL};
 use crate::home::Home;
@@ -95,7 +95,9 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
     };
     let mut commands: Vec<_> = wired
         .iter()
-        .filter_map(|it| Some((it.agent.flag.to_owned(), it.inspection.hooks.iter().find_map(runnable)?)))
+        .filter_map(|it| {
+            Some((it.agent.flag.to_owned(), it.common_hooks().chain(&it.inspection.hooks).find_map(runnable)?))
+        })
         .collect();
     if commands.is_empty() {
         commands.push((OWN_BINARY.to_owned(), format!("{} hook", shlex::try_quote(&own.to_string_lossy())?)));
@@ -166,7 +168,8 @@ fn await_stored(
         }
         if overdue || checked.elapsed() > Duration::from_secs(1) {
             checked = Instant::now();
-            match control::pulse(home, Duration::from_millis(200)).map(|pulse| pulse.store_error) {
+            let patience = deadline.saturating_duration_since(checked).clamp(GRACE, Duration::from_millis(200));
+            match control::pulse(home, patience).map(|pulse| pulse.store_error) {
                 Some(Some(error)) => {
                     return Err((
                         format!("the canary waits in the spool: {error}"),

@@ -121,9 +121,13 @@ impl Manifest {
             path.display(),
             manifest.version
         );
-        for (name, needs) in std::mem::take(&mut manifest.agents) {
+        for (name, mut needs) in std::mem::take(&mut manifest.agents) {
             let agent = agents::named(&name)
                 .with_context(|| format!("{}: agents.{name} is not claude-code or codex", path.display()))?;
+            // Requiring nothing would pass an agent that has no hook at all.
+            if needs.events.is_empty() {
+                needs.events = Needs::minimal(agent).events;
+            }
             manifest.agents.insert(agent.flag.to_owned(), needs);
         }
         manifest.waits.owner.take_if(|owner| owner.trim().is_empty());

@@ -13,7 +13,7 @@ pub mod status;
 pub mod verdict;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -27,10 +27,13 @@ use crate::home::Home;
 use crate::record::time;
 use crate::record::{EventId, Field, Record, Source, event};
 use manifest::Manifest;
-use verdict::{Evidence, Judgement};
+use verdict::{Evidence, Judgement, State};
 
 /// The note that holds the last pipeline verdict with its receipts.
 const LAST_RECEIPTS: &str = "last receipts";
+/// What the daemon gets to answer in once the time is up.
+const GRACE: Duration = Duration::from_millis(100);
+const TIME_TO_KEEP: Duration = Duration::from_secs(1);
 
 /// What is being checked.
 pub struct Setup {
@@ -65,6 +68,14 @@ impl Setup {
 
 /// Stores a verdict as a record, which is exported like any other.
 pub fn keep(home: &Home, evidence: &Evidence) -> Result<()> {
+    keep_by(home, evidence, Instant::now() + TIME_TO_KEEP)
+}
+
+/// As [`keep`], but a daemon that has just failed to store gets only the time that is left.
+pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()> {
+    let failing = evidence.receipts.iter().any(|it| it.name == doctor::STORED.1 && it.state == State::Failed);
+    let left = deadline.saturating_duration_since(Instant::now());
+    let patience = if failing { left.clamp(GRACE, TIME_TO_KEEP) } else { TIME_TO_KEEP };
     let judgement = Judgement::of(evidence.clone(), evidence.checked_at);
     let mut record = Record::new(event::VERDICT, Source::Derived, evidence.checked_at);
     record.set(Field::EventId, EventId::fresh(record.time));
@@ -83,5 +94,5 @@ pub fn keep(home: &Home, evidence: &Evidence) -> Result<()> {
         .then(|| serde_json::to_string(&judgement))
         .transpose()?
         .map(|text| (LAST_RECEIPTS.to_owned(), text));
-    control::ask(home, &Request::Append { records: vec![record], note }, Duration::from_secs(1)).map(drop)
+    control::ask(home, &Request::Append { records: vec![record], note }, patience).map(drop)
 }

@@ -28,7 +28,7 @@ struct Found {
 
 pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) -> Receipt {
     let total = trail.records.len();
-    let (mut missing, mut pause) = (total, Duration::from_millis(25));
+    let (mut missing, mut pause) = (None, Duration::from_millis(25));
     // What was accepted a moment ago may not be visible yet.
     while let Ok(answer) = tokio::time::timeout_at(trail.deadline.into(), query(trail, loki)).await {
         let found = match answer {
@@ -37,8 +37,9 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
                 return check.failed(safe_to_show(&format!("{}: {fault}", loki.loki_url), trail.exporter), fix);
             }
         };
-        missing = trail.records.iter().filter(|row| !found.event_ids.contains(row.record.str(Field::EventId))).count();
-        if missing == 0 {
+        missing =
+            Some(trail.records.iter().filter(|row| !found.event_ids.contains(row.record.str(Field::EventId))).count());
+        if missing == Some(0) {
             let split = if found.categorised {
                 "with labels and metadata on the right sides"
             } else {
@@ -52,6 +53,12 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_secs(1));
     }
+    let Some(missing) = missing else {
+        return check.failed(
+            format!("{} did not answer in time", loki.loki_url),
+            "check that loki_url is reachable, or raise --timeout",
+        );
+    };
     check.failed(
         format!("{} returns {} of {total}", loki.loki_url, total - missing),
         "check that loki_url and its tenant are where the exporter writes, that no collector in between drops data, and this machine's clock",

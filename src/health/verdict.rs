@@ -204,7 +204,11 @@ fn decide(evidence: &Evidence, now: Nanos) -> (Verdict, String) {
             Some(owner) => (wait.deadline <= now)
                 .then(|| format!("{owner} was due to decide on {} {} ago", wait.tool_name, ago(wait.deadline))),
         });
-        let gap = late.or(stuck);
+        // With no deadline to judge by the clock, the receipt's own word stands.
+        let reported = at(Boundary::Coverage)
+            .find(|receipt| receipt.state == State::Failed && run.awaited.is_empty() && run.waits.is_empty())
+            .map(|receipt| format!("{}: {}", receipt.name, receipt.evidence));
+        let gap = late.or(stuck).or(reported);
         let owned = run.waits.first().map(|wait| {
             format!(
                 "{} has {} left to decide on {}",

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::backend::{Backend, Behaviour};
+use crate::support::backend::{Backend, Behaviour, serve};
 use crate::support::corpus::Scenario;
 use crate::support::*;
 
@@ -270,6 +270,99 @@ fn coverage_counts_only_what_was_sent_and_only_where_it_is_due() {
         );
     }
     expect(&wired().0, AUDIT, "coverage_gap", "no event came");
+}
+
+#[test]
+fn a_refused_signal_fails_delivery_until_it_is_mended() {
+    let (sandbox, _backend) = wired();
+    let open = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let gate = open.clone();
+    let traces = async move || {
+        let open = gate.load(std::sync::atomic::Ordering::SeqCst);
+        if open { axum::http::StatusCode::NO_CONTENT } else { axum::http::StatusCode::UNAUTHORIZED }
+    };
+    let router = axum::Router::new().route("/v1/traces", axum::routing::post(traces));
+    let url = serve(router.fallback(async || axum::http::StatusCode::NO_CONTENT));
+    for signals in ["'logs', 'traces'", "'traces'"] {
+        sandbox.configure(&format!("[export.default]\nendpoint = '{url}'\nverify = false\nsignals = [{signals}]"));
+        play(&sandbox, WHOLE_RUN);
+        eventually("the traces are refused", || {
+            sandbox.status()["exporters"]["default"]["streams"]["traces"]["last_reply"]["ok"] == false
+        });
+        expect(&sandbox, DOCTOR, "delivery_failed_hidden", "traces: ");
+    }
+    open.store(true, std::sync::atomic::Ordering::SeqCst);
+    expect(&sandbox, DOCTOR, "healthy", "");
+}
+
+#[test]
+fn a_silent_loki_is_not_said_to_have_answered() {
+    let (sandbox, backend) = wired();
+    let silent = serve(axum::Router::new().fallback(std::future::pending::<()>));
+    sandbox.configure(&format!("[export.default]\nendpoint = '{}/otlp'\nverify.loki_url = '{silent}'", backend.url));
+    expect(&sandbox, HASTY_DOCTOR, "persistence_unverified", "did not answer in time");
+}
+
+#[test]
+fn a_frozen_daemon_does_not_hold_doctor_past_its_timeout() {
+    let (sandbox, _backend) = wired();
+    sandbox.serve();
+    let pid = sandbox.signal_daemon(Signal::STOP).unwrap();
+    let started = std::time::Instant::now();
+    let frozen = sandbox.run(&["doctor", "--timeout", "1s"]);
+    let took = started.elapsed();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::CONT).unwrap();
+    assert!(frozen.code() == 1 && took.as_millis() < 2100, "{took:?} {}", frozen.all());
+}
+
+#[test]
+fn an_agent_that_lists_no_events_needs_the_minimal_ones() {
+    let sandbox = Sandbox::new("");
+    sandbox.write(MANIFEST, "version = 1\n[agents.codex]\ntrust_bypassed = true");
+    expect(&sandbox, DOCTOR, "manifest_drift", "no hook for PostToolUse, PreToolUse, SessionStart, Stop");
+}
+
+#[test]
+fn required_hooks_must_share_the_command_that_is_proven() {
+    let (sandbox, _backend) = wired();
+    let mut settings: Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
+    settings["hooks"]["Stop"][0]["hooks"][0]["command"] = json!(format!("{BINARY} hook --home /dev/null/other"));
+    sandbox.write(SETTINGS, settings.to_string());
+    expect(&sandbox, DOCTOR, "manifest_drift", "run a different command");
+}
+
+#[test]
+fn coverage_names_what_it_cannot_judge_and_its_failure_replays() {
+    let (sandbox, _backend) = wired();
+    edit(&sandbox, MANIFEST, "SessionStart =", "SessionEnd = '1m'\nSessionStart =");
+    play(&sandbox, WHOLE_RUN);
+    let mut evidence = expect(&sandbox, AUDIT, "healthy", "when they are due: SessionEnd");
+    let receipt = evidence["receipts"].as_array_mut().unwrap().iter_mut().find(|it| it["name"] == "coverage").unwrap();
+    assert_eq!(receipt["state"], "unproven");
+    receipt["state"] = json!("failed");
+    let replayed = sandbox.pipe(&["audit", "--evidence", "-", "--json"], evidence.to_string());
+    assert_eq!(replayed.json()["verdict"], "coverage_gap");
+}
+
+#[test]
+fn audit_refuses_blank_values() {
+    let sandbox = Sandbox::new("");
+    for flag in ["--expect-command", "--expect-file", "--session"] {
+        for blank in ["", " "] {
+            assert_eq!(sandbox.run(&[AUDIT, &[flag, blank]].concat()).code(), 2, "{flag} {blank:?}");
+        }
+    }
+}
+
+#[test]
+fn last_is_a_captured_session_in_which_something_ran() {
+    let (sandbox, _backend) = wired();
+    let scenario = Scenario::named("claude-code/tools");
+    sandbox.run(&["import", "--agent", scenario.agent, scenario.transcripts().to_str().unwrap()]).ok();
+    expect(&sandbox, AUDIT, "coverage_gap", "no event came");
+    play(&sandbox, WHOLE_RUN);
+    sandbox.hook(&payload("InstructionsLoaded", json!({"session_id": "phantom"})));
+    assert_eq!(expect(&sandbox, AUDIT, "healthy", "")["run"]["session_id"], "s1");
 }
 
 #[test]
