@@ -51,8 +51,29 @@ impl Privacy {
         let text = match value {
             Value::Null => return,
             _ if redact::names_a_secret(key) => redact::MASK.to_owned(),
-            Value::Array(items) => return items.iter().for_each(|item| self.render(item, key, part)),
-            Value::Object(object) => return object.iter().for_each(|(key, item)| self.render(item, key, part)),
+            Value::Array(items) => {
+                for run in items.chunk_by(|left, right| left.is_string() && right.is_string()) {
+                    match run {
+                        _ if part.len() >= MAX_PART => break,
+                        [item] => self.render(item, key, part),
+                        _ => self.render(&joined(run, key).into(), key, part),
+                    }
+                }
+                return;
+            }
+            Value::Object(object) => {
+                let is_secret_pair = ["name", "Name", "key", "Key"]
+                    .iter()
+                    .any(|member| object.get(*member).and_then(Value::as_str).is_some_and(redact::names_a_secret));
+                for (key, item) in object {
+                    if is_secret_pair && key.eq_ignore_ascii_case("value") {
+                        self.render(&redact::MASK.into(), key, part);
+                    } else {
+                        self.render(item, key, part);
+                    }
+                }
+                return;
+            }
             Value::String(text) => self.redactor.excerpt(text, MAX_PART),
             other => self.redactor.excerpt(&other.to_string(), MAX_PART),
         };
@@ -77,6 +98,27 @@ impl Privacy {
     }
 }
 
+/// Strings in a row as one text: a key spans the lines of a patch, and a flag's value is the next argument.
+fn joined(items: &[Value], key: &str) -> String {
+    let strings = || items.iter().filter_map(Value::as_str);
+    let is_flag = |item: &str| item.starts_with('-') && !item.contains(char::is_whitespace);
+    let is_command = matches!(key, "args" | "argv" | "command" | "cmd") || key != "lines" && strings().any(is_flag);
+    let (mut text, mut previous) = (String::new(), "");
+    for item in strings() {
+        // More than an excerpt reads, so that the cut is still the excerpt's.
+        if text.len() > 2 * MAX_PART {
+            break;
+        }
+        if !text.is_empty() {
+            text.push(if is_command { ' ' } else { '\n' });
+        }
+        let is_secret = is_command && is_flag(previous) && redact::names_a_secret(previous.trim_start_matches('-'));
+        text += if is_secret { redact::MASK } else { &item[..item.floor_char_boundary(2 * MAX_PART)] };
+        previous = item;
+    }
+    text
+}
+
 fn is_clean(text: &str, redactor: &Redactor) -> bool {
     text.len() <= MAX_NAME && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && redactor.redact(text) == text
 }
@@ -85,5 +127,40 @@ fn is_clean(text: &str, redactor: &Redactor) -> bool {
 pub fn clean_id(id: &mut String) {
     if !is_clean(id, &Redactor::default()) {
         *id = EventId::derived(&["id", id]).to_string();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn rendered(value: &Value) -> String {
+        let mut part = String::new();
+        Privacy { level: Content::Full, redactor: Redactor::default() }.render(value, "", &mut part);
+        part
+    }
+
+    #[test]
+    fn secrets_that_span_values_are_redacted() {
+        let lines = ["+-----BEGIN OPENSSH PRIVATE KEY-----", "+hunter2", "+-----END OPENSSH PRIVATE KEY-----"];
+        for value in [
+            json!({"structuredPatch": [{"lines": lines}]}),
+            json!({"args": ["mysql", "--password", "a hunter2"]}),
+            json!(["curl", "-u", "me:hunter2"]),
+            json!({"name": "DB_PASSWORD", "value": "hunter2"}),
+            json!({"passwords": ["hunter2"]}),
+            json!({"secrets": {"db": "hunter2"}}),
+        ] {
+            let part = rendered(&value);
+            assert!(!part.contains("hunter2") && part.contains(redact::MASK), "{value} -> {part}");
+        }
+    }
+
+    #[test]
+    fn ordinary_values_are_not_redacted() {
+        let value = json!([{"args": ["ls", "-l"]}, {"input_tokens": 5}, {"token_file": "a"}, {"lines": ["-a", "+b"]}]);
+        assert_eq!(rendered(&value), "args: ls -l\ninput_tokens: 5\ntoken_file: a\nlines: -a\n+b\n");
     }
 }

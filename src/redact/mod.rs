@@ -31,7 +31,8 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
 static ANY_HINT: LazyLock<Regex> = LazyLock::new(|| {
     compile(&rules::all().iter().map(|(hint, _)| format!("(?:{hint})")).collect::<Vec<_>>().join("|"))
 });
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", rules::SECRET_NAME)));
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", rules::secret_name())));
+static PLAIN_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", rules::PLAIN_NAME)));
 static EMAIL: LazyLock<Regex> =
     LazyLock::new(|| compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
@@ -52,6 +53,11 @@ impl Redactor {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.redact_start(text, text.len())
+    }
+
+    /// The text up to `end`, redacted in the light of all of it.
+    fn redact_start<'a>(&self, text: &'a str, end: usize) -> Cow<'a, str> {
         let mut secrets: Vec<Range<usize>> = Vec::new();
         if ANY_HINT.is_match(text) {
             for rule in RULES.iter().filter(|rule| rule.hint.is_match(text)) {
@@ -61,9 +67,9 @@ impl Redactor {
             }
         }
         secrets.extend(self.own.iter().flat_map(|pattern| pattern.find_iter(text)).map(|secret| secret.range()));
-        secrets.retain(|secret| !secret.is_empty());
+        secrets.retain(|secret| !secret.is_empty() && secret.start < end);
         if secrets.is_empty() {
-            return text.into();
+            return text[..end].into();
         }
         secrets.sort_by_key(|secret| secret.start);
         let (mut clean, mut done) = (String::new(), 0);
@@ -74,7 +80,7 @@ impl Redactor {
             }
             done = done.max(secret.end);
         }
-        (clean + &text[done..]).into()
+        (clean + &text[done.min(end)..end]).into()
     }
 
     /// Redacts, and then cuts to at most `limit` bytes. The cost depends on `limit`, not on the text's length.
@@ -85,7 +91,11 @@ impl Redactor {
             // A word that the window splits may be the unrecognisable start of a secret.
             window = &window[..window.rfind(char::is_whitespace).unwrap_or(window.len())];
         }
-        let mut clean = self.redact(&printable(window)).into_owned();
+        // The window's end is read but never shown: what gives a secret away may follow it, as in `echo x | sudo -S`.
+        let unshown = if windowed { window.len().saturating_sub(limit + LOOKAHEAD / 2) } else { 0 };
+        let window = printable(window);
+        let end = window.floor_char_boundary(window.len().saturating_sub(unshown));
+        let mut clean = self.redact_start(&window, end).into_owned();
         if windowed || clean.len() > limit {
             clean.truncate(clean.floor_char_boundary(limit - '…'.len_utf8()));
             clean.push('…');
@@ -101,7 +111,7 @@ impl Redactor {
 
 /// Whether a key's name says that its value is a secret.
 pub fn names_a_secret(key: &str) -> bool {
-    SECRET_NAME.is_match(key)
+    SECRET_NAME.is_match(key) && !PLAIN_NAME.is_match(key)
 }
 
 pub fn without_emails(text: &str) -> Cow<'_, str> {

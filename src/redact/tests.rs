@@ -56,10 +56,47 @@ const CARRIERS: &[&str] = &[
     "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Basic%20@",
     "-----BEGIN OPENSSH PRIVATE KEY-----\n@\n-----END OPENSSH PRIVATE KEY-----",
     "-----BEGIN PRIVATE KEY-----\n@",
+    "DB_PASSWORD_PRODUCTION=@",
+    "GITHUB_TOKEN_CI=@",
+    "OPENAI_API_KEY_OLD=@",
+    "API_KEYS=@",
+    "token_file=a token=@",
+    "tool --password-stdin --token @",
+    "dbPass=@",
+    "SMTP_PW=@",
+    "Uid=sa;Pwd=@;",
+    "UID=sa;PWD=@;",
+    "\"SecretString\": \"@\"",
+    "client-key-data: @",
+    "api_key: str = \"@\"",
+    "- name: DB_PASSWORD\n  value: @",
+    "{\"name\":\"DB_PASSWORD\",\"value\":\"@\"}",
+    "<password>@</password>",
+    "machine example.test login y password @",
+    "echo @ | docker login -u me --password-stdin",
+    "echo '@' | sudo -S make install",
+    "curl -b 'session=@' localhost",
+    "vault login @",
+    "cargo login @",
+    "keytool -list -storepass @",
+    "htpasswd -b f u @",
+    "htpasswd -nb u @ > f",
+    "setx API_KEY @",
+    "api.telegram.org/bot123456789:AA@/getMe",
+    "u:@%tcp(h)/db",
+    "OTEL_EXPORTER_OTLP_HEADERS=x-honeycomb-team=@",
+    "{\"OTEL_EXPORTER_OTLP_HEADERS\": \"x-honeycomb-team=@\"}",
+    "my password is @",
+    "the password is @",
 ];
 
 fn planted(carrier: &str) -> String {
-    carrier.replace("%@", "%").replace('@', SECRET).replace("%db", "@db").replace("%example", "@example")
+    carrier
+        .replace("%@", "%")
+        .replace('@', SECRET)
+        .replace("%db", "@db")
+        .replace("%example", "@example")
+        .replace("%tcp", "@tcp")
 }
 
 #[test]
@@ -83,6 +120,13 @@ fn ordinary_text_is_left_alone() {
         "curl http://localhost:8080/a@b && git clone ssh://git@example.test/repo",
         "cargo test task-scheduler-integration-tests",
         "docker run -u 1000:1000 app",
+        "max_tokens=100 input_tokens: 5 input_token_count=3 token_file=path token_stream = lex()",
+        "DB_PASSWORD_FILE=/run/pw SECRET_NAME=db GITHUB_TOKEN_URL=/a bypass=1",
+        "PWD=/path; PWD=/other OLDPWD=/path",
+        "login with password reset, if the password is required or my password is not set",
+        "curl -b cookies.txt localhost && git checkout -b fix",
+        "echo done | sudo tee log; vault login -method=oidc role=reader",
+        "- name: LOG_LEVEL\n  value: debug",
     ] {
         assert_eq!(Redactor::default().redact(text), text);
     }

@@ -1,5 +1,6 @@
 //! Walks a script's tokens and finds its simple commands, in source order.
 
+use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::slice::Iter;
 
@@ -32,7 +33,9 @@ enum Open {
 pub struct Walker<'a> {
     vocabulary: &'a Vocabulary,
     work: usize,
-    pub found: Vec<Program>,
+    found: Vec<Program>,
+    /// The programs in each function's body, held back until its first call.
+    functions: BTreeMap<String, Vec<Program>>,
     pub cut: bool,
 }
 
@@ -52,7 +55,13 @@ fn is_redirection(token: &Token) -> bool {
 
 impl<'a> Walker<'a> {
     pub fn new(vocabulary: &'a Vocabulary) -> Self {
-        Walker { vocabulary, work: 0, found: Vec::new(), cut: false }
+        Walker { vocabulary, work: 0, found: Vec::new(), functions: BTreeMap::new(), cut: false }
+    }
+
+    /// Takes what was found. A function that was never seen to be called ranks like a substitution.
+    pub fn programs(&mut self) -> Vec<Program> {
+        let uncalled = std::mem::take(&mut self.functions).into_values().flatten();
+        self.found.drain(..).chain(uncalled.map(|program| Program { substituted: true, ..program })).collect()
     }
 
     pub fn script(&mut self, script: &str, setting: &Setting) {
@@ -68,10 +77,25 @@ impl<'a> Walker<'a> {
         let mut setting = Setting { depth: setting.depth + 1, ..setting.clone() };
         let outer_substituted = setting.substituted;
         let mut process_substitutions = 0;
+        let mut function: Option<String> = None;
+        // For each open `{`, the function that it is the body of, and where its programs start.
+        let mut braces: Vec<Option<(String, usize)>> = Vec::new();
         while let Some(token) = tokens.next() {
             let next_is = |tokens: &mut Tokens, text| tokens.peek().is_some_and(|next| is_operator(next, text));
             match token {
                 Token::Word(word, _) => {
+                    let defined = function.take();
+                    match word.as_str() {
+                        _ if !command.is_empty() => {}
+                        "function" => function = tokens.peek().map(|name| name.to_str().to_owned()),
+                        "{" => braces.push(defined.map(|name| (name, self.found.len()))),
+                        "}" => {
+                            if let Some((name, start)) = braces.pop().flatten() {
+                                self.functions.entry(name).or_default().extend(self.found.drain(start..));
+                            }
+                        }
+                        _ => {}
+                    }
                     let names_descriptor = word.bytes().all(|byte| byte.is_ascii_digit())
                         && tokens.peek().is_some_and(|next| is_redirection(next) && adjacent(token, next));
                     if word.ends_with('=') && next_is(&mut tokens, "(") {
@@ -98,6 +122,7 @@ impl<'a> Walker<'a> {
                     "(" if next_is(&mut tokens, ")") => {
                         // A function's name is no command.
                         tokens.next();
+                        function = command.pop().or(function);
                         command.clear();
                     }
                     "(" if tokens.peek().is_some_and(|next| is_operator(next, "(") && adjacent(token, next))
@@ -192,12 +217,18 @@ impl<'a> Walker<'a> {
         let mut runner = setting.runner.clone();
         match programs::resolve(&values, self.vocabulary, &mut runner) {
             Resolved::Nothing => {}
+            _ if self.functions.contains_key(&values[0]) => {
+                let body = self.functions.get_mut(&values[0]).into_iter().flat_map(std::mem::take);
+                self.found.extend(body.map(|it| Program { substituted: it.substituted || setting.substituted, ..it }));
+            }
             Resolved::Program { family, subcommand } => {
                 self.found.push(Program { family, subcommand, runner, substituted: setting.substituted });
             }
             Resolved::Script { shell, text } => {
                 let before = self.found.len();
-                self.script(&text, &Setting { runner: runner.clone(), ..*setting });
+                // `eval "$(fnm env)"` only prepares for the work.
+                let substituted = setting.substituted || shell == "eval" && text.starts_with("$(");
+                self.script(&text, &Setting { runner: runner.clone(), substituted, ..*setting });
                 if self.found.len() == before {
                     self.found.push(Program {
                         family: shell,

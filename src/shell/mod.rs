@@ -28,7 +28,7 @@ pub fn analyse(command: &str, vocabulary: &Vocabulary) -> Analysis {
     let kept = &command[..command.floor_char_boundary(MAX_COMMAND)];
     let mut walker = Walker::new(vocabulary);
     walker.script(kept, &Default::default());
-    let found = walker.found;
+    let found = walker.programs();
     let working = || found.iter().filter(|program| !program.is_glue());
     let main: Option<&Program> = working()
         .find(|program| !program.substituted)

@@ -34,7 +34,8 @@ fn listed(list: &str, word: &str) -> bool {
 }
 
 const GLUE: &str = "cd pushd popd export unset source . set shopt echo printf sleep true false : test [ [[ exit return \
-    wait read local declare typeset readonly alias unalias trap shift break continue umask ulimit let disown hash exec";
+    wait read local declare typeset readonly alias unalias trap shift break continue umask ulimit let disown hash exec \
+    command type";
 const SHELLS: &str = "sh bash zsh dash ksh ash fish";
 const INTERPRETERS: &str = "python pypy pip ruby perl php node lua luajit tclsh";
 
@@ -60,7 +61,8 @@ const fn runner(words: &'static str, valued: &'static str, switches: &'static st
 }
 
 const UV_VALUED: &str = "--with -w --with-editable --with-requirements --from --python -p --project --directory --package \
-    --extra --group --only-group --no-group --env-file --index --index-url --default-index --extra-index-url --cache-dir --config-file";
+    --extra --group --only-group --no-group --env-file --index --index-url --default-index --extra-index-url --cache-dir --config-file \
+    --color --link-mode --resolution --prerelease --index-strategy --no-extra --exclude-newer --find-links";
 const UV_SWITCHES: &str = "-q --quiet -v --verbose --frozen --locked --no-sync --isolated --no-project --all-extras --all-groups \
     --all-packages --dev --no-dev --offline --no-cache -n --active --refresh --exact -m --module -s --script -U --upgrade --no-editable";
 const NODE_VALUED: &str =
