@@ -83,8 +83,10 @@ impl Decoder {
 
     /// Marks a call as failed, and reads what it can from the error's text.
     pub(super) fn fail_call(&self, record: &mut Record, text: &str, exit_code: Option<i64>) {
+        // The agent's notice comes before the command's own output, which may say anything.
+        let notice = opening(text).lines().find(|line| !line.is_empty() && !line.starts_with("Exit code "));
         let kind = match exit_code {
-            _ if mentions(text, &["command timed out"]) => ErrorType::Timeout,
+            _ if notice.is_some_and(|line| line.to_lowercase().starts_with("command timed out")) => ErrorType::Timeout,
             Some(_) => ErrorType::ExitCode,
             None if mentions(
                 text,

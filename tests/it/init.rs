@@ -133,6 +133,48 @@ fn init_is_idempotent_and_uninstall_undoes_exactly_it() {
 }
 
 #[test]
+fn the_users_own_commands_and_flags_are_kept() {
+    let sandbox = Sandbox::new("");
+    let group = |command: &str| json!({"hooks": [{"type": "command", "command": command}]});
+    let theirs = ["hooktel hook --agent claude-code; ./me.sh", "hooktel hook>log", "hooktel events hook"].map(group);
+    let hooks = json!({"Stop": theirs, "Setup": [group("hooktel hook --source-app 'a;b'")]});
+    sandbox.write(CLAUDE, json!({"hooks": hooks}).to_string());
+    sandbox.write(CODEX, "notify = ['/bin/hooktel-toast', '--loud']");
+    sandbox.run(&["init"]).ok();
+    let (wired, notify) = (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)["notify"].to_string());
+    assert_eq!(wired["hooks"]["Stop"].as_array().unwrap()[..3], theirs);
+    assert_eq!(command_of(&wired, "Setup"), command_of(&wired, "Stop") + " --source-app 'a;b'");
+    assert!(notify.ends_with(r#""--chain","/bin/hooktel-toast","--loud"]"#), "{notify}");
+    sandbox.write(CODEX, sandbox.read(CODEX).replace(r#""notify","#, r#""notify", "--source-app", "mine","#));
+    sandbox.run(&["init"]).ok();
+    assert!(sandbox.read(CODEX).contains(r#""--source-app", "mine", "--chain""#));
+    assert!(sandbox.run(&["init"]).ok().out().starts_with("Nothing to change"));
+    sandbox.run(&["uninstall"]).ok();
+    assert_eq!(settings(&sandbox, CLAUDE)["hooks"]["Stop"], json!(theirs));
+    assert_eq!(toml_of(&sandbox, CODEX)["notify"], json!(["/bin/hooktel-toast", "--loud"]));
+}
+
+#[test]
+fn uninstall_keeps_a_section_that_has_a_comment() {
+    for (json, toml) in [
+        ("{\n  \"env\": { // mine\n  }\n}", "# mine\n[otel]\n"),
+        ("{\n  \"env\": {}, // mine\n  \"a\": 1\n}", "[otel] # mine\n"),
+        ("{\n  \"hooks\": {\n    \"Stop\": [\n      // mine\n    ]\n  }\n}", "[otel]\n# mine\n[tui]\n"),
+        ("{\n  // mine\n  \"env\": {}\n}", "[otel]\n# mine\nexporter = 'Bearer hkti_'\n"),
+    ] {
+        let sandbox = Sandbox::new("");
+        sandbox.write(CLAUDE, json);
+        sandbox.write(CODEX, toml);
+        let before = settings(&sandbox, CLAUDE);
+        sandbox.run(&["init"]).ok();
+        [CLAUDE, CODEX].iter().for_each(|name| _ = sandbox.write(name, sandbox.read(name) + "\n"));
+        sandbox.run(&["uninstall"]).ok();
+        assert_eq!((settings(&sandbox, CLAUDE), &toml_of(&sandbox, CODEX)["otel"]), (before, &json!({})), "{toml}");
+        assert!([CLAUDE, CODEX].iter().all(|name| sandbox.read(name).contains(" mine")), "{json} {toml}");
+    }
+}
+
+#[test]
 fn a_symlink_and_a_files_mode_are_kept_and_a_backup_is_made() {
     let sandbox = Sandbox::new("");
     let target = sandbox.write("dotfiles/settings.json", "{\"mine\": 1}");
@@ -150,7 +192,7 @@ fn a_symlink_and_a_files_mode_are_kept_and_a_backup_is_made() {
 fn a_file_that_does_not_parse_is_refused_and_nothing_is_written() {
     let utf16: Vec<u8> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(&str, &[u8], &str); 6] = [
-        (CLAUDE, b"{\n\"a\": 1\n\"b\": 2}", "settings.json, line"),
+        (CLAUDE, b"{\n\"a\": 1\n\"b\": 2}", "settings.json, line 2: the file is not valid JSON"),
         (CLAUDE, "{“a”: 1}".as_bytes(), "curly quotes"),
         (CLAUDE, b"{\"hooks\": []}", "not an object"),
         (CLAUDE, &utf16, "UTF-8"),
@@ -207,13 +249,15 @@ fn native_telemetry_is_pointed_moved_removed_or_left_alone() {
     };
     sandbox.run(&["init"]).ok();
     sandbox.run(&["init", "--native", "http://localhost:4318/"]).ok();
+    sandbox.run(&["init"]).ok();
     assert_eq!(endpoints(), (json!("http://localhost:4318"), json!("http://localhost:4318/v1/logs")));
     assert!(!(sandbox.read(CLAUDE) + &sandbox.read(CODEX)).contains("hkti_"), "the token is for the gateway alone");
     sandbox.run(&["init", "--native", "off"]).ok();
+    sandbox.run(&["init", "--mcp"]).ok();
     assert_eq!(endpoints(), (Value::Null, Value::Null));
     sandbox.write(CLAUDE, r#"{"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://theirs"}}"#);
     sandbox.write(CODEX, "[otel.exporter.otlp-http]\nendpoint = 'http://theirs'\n");
-    assert_eq!(sandbox.run(&["init"]).ok().out().matches("left alone").count(), 2);
+    assert_eq!(sandbox.run(&["init", "--native", "gateway"]).ok().out().matches("left alone").count(), 2);
     sandbox.run(&["uninstall"]).ok();
     assert_eq!(endpoints(), (json!("http://theirs"), json!("http://theirs")));
 }
@@ -274,4 +318,27 @@ fn the_plugin_registers_the_same_events_as_init() {
     assert!(
         plugin["hooks"].as_object().unwrap().keys().eq(settings(&sandbox, CLAUDE)["hooks"].as_object().unwrap().keys())
     );
+}
+
+#[test]
+fn only_the_agents_own_wording_decides_an_outcome() {
+    let cases = [
+        (
+            "<tool_use_error>String to replace not found.\nString: // blocked by CORS</tool_use_error>",
+            "error:invalid_input",
+        ),
+        ("Exit code 1\nFAILED a.py \"command timed out\"", "error:exit_code"),
+        ("Exit code 143\nCommand timed out after 2m 0s", "error:timeout"),
+        ("Permission to use Bash with command a\nb has been denied.", "denied"),
+    ];
+    for (response, expected) in cases {
+        let sandbox = Sandbox::new("");
+        let call = json!({"tool_name": "Bash", "tool_use_id": "c1", "tool_input": {}, "tool_response": response});
+        sandbox.hook(&bash("PreToolUse", "c1", "ls"));
+        sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [call]})));
+        sandbox.finish();
+        let events = sandbox.events();
+        let got = ["outcome", "error_type"].map(|field| text(closings(&events)[0], field)).join(":");
+        assert_eq!(got.trim_end_matches(':'), expected);
+    }
 }

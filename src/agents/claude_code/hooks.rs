@@ -5,18 +5,20 @@ use serde_json::Value;
 use crate::agents::Decoder;
 use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside, skill_activated};
-use crate::agents::tools::{api_error_type, mentions, number_after, split_mcp_name};
+use crate::agents::tools::{api_error_type, number_after, opening, split_mcp_name};
 use crate::record::{Field, Outcome, Record, Source, ToolType, event};
 
-const DENIALS: &[&str] = &[
-    "has been denied",
-    "needs approval",
-    "requires approval",
-    "haven't granted",
-    "doesn't want to proceed",
-    "denied by",
-    "hook error:",
-    "blocked by",
+/// How Claude Code's refusals start, and what they go on to say.
+const DENIALS: &[(&str, &str)] = &[
+    ("permission to ", ""),
+    ("permission for this ", "denied"),
+    ("claude requested permissions", ""),
+    ("the user doesn't want to proceed", ""),
+    ("this ", "requires approval"),
+    ("file is ", "denied by your permission settings"),
+    ("pretooluse:", "hook error:"),
+    ("blocked by ", ""),
+    ("denied by ", ""),
 ];
 
 pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
@@ -122,14 +124,19 @@ pub fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
 
 /// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
 pub fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
+    // Only the start is the agent's own. What follows may quote the call's input or output.
+    let line = opening(text).trim_start_matches("<tool_use_error>").lines().next().unwrap_or_default().to_lowercase();
+    let invalid = text.starts_with("<tool_use_error>");
+    // This one starts with the command's name.
+    let asks = !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
     if text.starts_with("Exit code ") {
         fail(decoder, record, text);
-    } else if mentions(text, DENIALS) {
+    } else if asks || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase)) {
         record.close_with(Outcome::Denied);
         decoder.privacy.set_line(record, Field::Error, text);
-    } else if mentions(text, &["[request interrupted", "<tool_use_error>cancelled"]) {
+    } else if line.starts_with("[request interrupted") || invalid && line.starts_with("cancelled") {
         record.close_with(Outcome::Interrupted);
-    } else if text.starts_with("<tool_use_error>") {
+    } else if invalid {
         fail(decoder, record, text);
     } else {
         return false;

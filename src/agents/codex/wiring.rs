@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 
 use super::trust;
 use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel, read_json,
+    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks, is_hooktel, read_json,
 };
 use crate::config::environment::section;
 use crate::config::file;
@@ -90,22 +90,22 @@ fn table<'a>(parent: &'a mut Item, key: &str) -> Result<&'a mut Item> {
     Some(section(parent, key)).filter(|item| item.is_table_like()).with_context(|| format!("{key} is not a table"))
 }
 
-/// How many leading words of `notify` are ours.
-fn our_words(notify: &Array) -> usize {
-    let word = |at| notify.get(at).and_then(|word| word.as_str());
-    match word(0).is_some_and(is_hooktel) {
-        true => (0..notify.len()).find(|at| word(*at) == Some(CHAIN)).map_or(notify.len(), |at| at + 1),
-        false => 0,
-    }
+/// How many leading words of `notify` are ours, and the arguments that the user added among them.
+fn our_words(notify: &Array) -> Option<(usize, Vec<String>)> {
+    let words: Vec<String> =
+        notify.iter().map_while(|word| word.as_str()).take_while(|word| *word != CHAIN).map(str::to_owned).collect();
+    Some((notify.len().min(words.len() + 1), extra_arguments(&words, "notify")?))
 }
 
 /// Makes `ours` the start of `notify`, ahead of the user's own program. Says whether there is one.
 fn put_notify(config: &mut DocumentMut, ours: &[String]) -> Result<bool> {
     let notify = config["notify"].or_insert(value(Array::new())).as_array_mut().context("notify is not a list")?;
-    let old = our_words(notify);
+    let (old, extra) = our_words(notify).unwrap_or_default();
     let chained = notify.len() > old;
-    let wanted: Vec<&str> =
-        ours.iter().map(String::as_str).chain((chained && !ours.is_empty()).then_some(CHAIN)).collect();
+    let wanted: Vec<&str> = match ours {
+        [] => Vec::new(),
+        _ => ours.iter().chain(&extra).map(String::as_str).chain(chained.then_some(CHAIN)).collect(),
+    };
     if !notify.iter().take(old).map(|word| word.as_str()).eq(wanted.iter().copied().map(Some)) {
         (0..old).for_each(|_| drop(notify.remove(0)));
         let indent = notify.get(0).and_then(|first| first.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
@@ -148,19 +148,34 @@ fn point_native(config: &mut DocumentMut, added: &mut Added, target: Option<&Nat
     Ok(true)
 }
 
-/// Removes `parent.key`, and `parent` too if that empties it.
+/// Removes `parent.key`, and `parent` too if that leaves it with no key and no comment.
 fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
+    let comment = |text: Option<&RawString>| text?.as_str().filter(|text| text.contains('#')).map(str::to_owned);
+    // The lines above a key would go with it, so they move up to the header.
+    if let Some(table) = config.get_mut(parent).and_then(Item::as_table_mut)
+        && let Some(above) = table.key(key).and_then(|key| comment(key.leaf_decor().prefix()))
+    {
+        let beside = comment(table.decor().suffix()).unwrap_or_default();
+        table.decor_mut().set_suffix(format!("{beside}\n{}", above.trim_end()));
+    }
     let Some(table) = config.get_mut(parent).and_then(Item::as_table_like_mut) else { return };
-    if table.remove(key).is_some() && table.is_empty() {
+    if table.remove(key).is_none() || !table.is_empty() {
+        return;
+    }
+    let decor = config[parent].as_table().map(Table::decor).or(config[parent].as_value().map(|value| value.decor()));
+    let mut decors = decor.into_iter().chain(config.key(parent).map(|key| key.leaf_decor()));
+    let carries = decors.any(|decor| comment(decor.prefix()).or(comment(decor.suffix())).is_some());
+    // The parser gives the comments under a header to whatever follows them.
+    let text = config.to_string();
+    let below = text.lines().map(str::trim).skip_while(|line| *line != format!("[{parent}]")).nth(1);
+    if !carries && !below.is_some_and(|line| line.starts_with('#')) {
         config.remove(parent);
     }
 }
 
 fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
     plan.undo_toml(&config_file(places), |config, added| {
-        if config.get("notify").and_then(Item::as_array).is_some_and(|notify| our_words(notify) > 0)
-            && !put_notify(config, &[])?
-        {
+        if config.get("notify").and_then(Item::as_array).and_then(our_words).is_some() && !put_notify(config, &[])? {
             config.remove("notify");
         }
         let server = config.get("mcp_servers").and_then(|servers| servers.get("hooktel")?.get("command")?.as_str());

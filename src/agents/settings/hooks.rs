@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject};
 use serde_json::Value;
 
-use super::{Wiring, is_hooktel};
+use super::{Wiring, extra_arguments};
 use crate::agents::json::Lenient;
 
 /// One of our handlers, as it is in the settings.
@@ -50,10 +50,38 @@ fn our_command(handler: &Value) -> Option<String> {
         )
         .ok()?;
     }
-    let words = shlex::split(&command)?;
+    extra_arguments(&shlex::split(&command)?, "hook")?;
     // A user's own pipeline around hooktel is theirs to keep.
-    let plain = !words.iter().any(|word| matches!(word.as_str(), "|" | "&&" | "||" | ";"));
-    (is_hooktel(words.first()?) && words.iter().any(|word| word == "hook") && plain).then_some(command)
+    (!has_shell_syntax(command.trim())).then_some(command)
+}
+
+/// Whether a command line is more than one program and its arguments.
+fn has_shell_syntax(command: &str) -> bool {
+    let (mut letters, mut quote) = (command.chars().peekable(), None);
+    while let Some(letter) = letters.next() {
+        match (quote, letter) {
+            (Some(open), _) if letter == open => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => _ = letters.next(),
+            (_, '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | ')' | '#' | '\n') => return true,
+            (_, '$') if letters.peek() == Some(&'(') => return true,
+            (None, '\'' | '"') => quote = Some(letter),
+            _ => {}
+        }
+    }
+    false
+}
+
+/// `command` with the arguments that the user gave a handler, unless it should stay as it is.
+fn renewed(handler: &Value, command: &str) -> Option<String> {
+    let old = our_command(handler)?;
+    let extra = extra_arguments(&shlex::split(&old)?, "hook")?;
+    // Quoting these again would keep the shell from expanding them.
+    if extra.iter().any(|word| word.contains('$') || word.starts_with('~')) {
+        return None;
+    }
+    let extra = shlex::try_join(extra.iter().map(String::as_str)).ok()?;
+    Some(if extra.is_empty() { command.to_owned() } else { format!("{command} {extra}") }).filter(|new| *new != old)
 }
 
 pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Installed> {
@@ -98,9 +126,9 @@ pub fn register(settings: &CstObject, wiring: &Wiring, command: &str) -> Result<
                     continue;
                 }
                 covered = true;
-                if our_command(&found).as_deref() != Some(command) {
+                if let Some(command) = renewed(&found, command) {
                     handler.get("args").into_iter().for_each(|arguments| arguments.remove());
-                    handler.get("command").into_iter().for_each(|old| old.set_value(command.into()));
+                    handler.get("command").into_iter().for_each(|old| old.set_value(command.as_str().into()));
                 }
             }
         }
@@ -122,7 +150,7 @@ pub fn object<const N: usize>(members: [(&str, CstInputValue); N]) -> CstInputVa
 
 fn remove_handler(group: &CstNode, handler: CstObject) {
     handler.remove();
-    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty()) {
+    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty()) && !holds_comment(group) {
         group.clone().remove();
     }
 }
@@ -138,14 +166,29 @@ pub fn remove(settings: &CstObject) -> Result<()> {
             .collect();
         let had_ours = !ours.is_empty();
         ours.into_iter().for_each(|(group, handler)| remove_handler(&group, handler));
-        if had_ours && groups.elements().is_empty() {
+        if had_ours && groups.elements().is_empty() && !is_commented(&event.clone().into()) {
             remove_member(settings, "hooks", &event.decoded_name().unwrap_or_default());
         }
     }
     Ok(())
 }
 
-/// Removes `parent.key`, and `parent` too if that empties it.
+fn holds_comment(node: &CstNode) -> bool {
+    node.is_comment() || node.children().iter().any(holds_comment)
+}
+
+/// Whether a member has a comment in it, beside it or on the line above. `init` writes none, so it is the user's.
+fn is_commented(member: &CstNode) -> bool {
+    let mut before = member.previous_siblings().filter(|node| !node.is_whitespace());
+    let above = [CstNode::is_newline, CstNode::is_comment, CstNode::is_newline]
+        .iter()
+        .all(|is| before.next().is_some_and(|node| is(&node)));
+    let after = member.next_siblings().find(|node| !node.is_whitespace() && !node.is_comma());
+    let beside = member.leading_comments_same_line().next().is_some() || after.is_some_and(|node| node.is_comment());
+    above || beside || holds_comment(member)
+}
+
+/// Removes `parent.key`, and `parent` too if that leaves it with no member and no comment.
 pub fn remove_member(settings: &CstObject, parent: &str, key: &str) {
     let Some((object, member)) =
         settings.object_value(parent).and_then(|object| object.get(key).map(|member| (object, member)))
@@ -154,6 +197,6 @@ pub fn remove_member(settings: &CstObject, parent: &str, key: &str) {
     };
     member.remove();
     if object.properties().is_empty() {
-        settings.get(parent).into_iter().for_each(|parent| parent.remove());
+        settings.get(parent).filter(|it| !is_commented(&it.clone().into())).into_iter().for_each(|it| it.remove());
     }
 }

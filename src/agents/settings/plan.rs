@@ -27,6 +27,8 @@ pub type Added = BTreeMap<String, String>;
 pub struct Ledger {
     /// Each wired agent's flag, and where its settings are.
     pub agents: Vec<(String, Places)>,
+    /// Each agent's last `--native`, by its flag.
+    native: BTreeMap<String, String>,
     files: BTreeMap<PathBuf, Entry>,
 }
 
@@ -84,8 +86,9 @@ fn parse_json(text: &str, path: &Path) -> Result<CstRootNode> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    CstRootNode::parse(text, &options)
-        .map_err(|error| file::fault(text, path, error.range().start, &error.kind().to_string()))
+    CstRootNode::parse(text, &options).map_err(|error| {
+        file::fault(text, path, error.range().start, &format!("the file is not valid JSON: {}", error.kind()))
+    })
 }
 
 /// A JSON settings file's value, or null if there is no such file.
@@ -111,7 +114,14 @@ impl Plan {
         }
     }
 
+    /// Puts an agent's `--native` on record if one was given, and gives the one that holds.
+    pub fn native_choice(&mut self, agent: &Agent, given: Option<&str>) -> Option<&str> {
+        self.ledger.native.extend(given.map(|choice| (agent.flag.to_owned(), choice.to_owned())));
+        self.ledger.native.get(agent.flag).map(String::as_str)
+    }
+
     pub(super) fn forget(&mut self, agent: &Agent, places: &Places) {
+        self.ledger.native.remove(agent.flag);
         self.ledger.agents.retain(|(flag, known)| flag != agent.flag || known != places);
     }
 

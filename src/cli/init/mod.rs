@@ -39,9 +39,9 @@ pub struct Init {
     scope: Scope,
     #[command(flatten)]
     backend: config::Backend,
-    /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: gateway]
-    #[arg(long, value_name = "TARGET", value_parser = native, default_value = "gateway", hide_default_value = true)]
-    native: Native,
+    /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: as last time, or gateway]
+    #[arg(long, value_name = "TARGET", value_parser = |text: &str| native(text).map(|_| text.to_owned()))]
+    native: Option<String>,
     /// The events that the manifest requires [default: minimal]
     #[arg(long)]
     preset: Option<Preset>,
@@ -65,7 +65,6 @@ struct Writing {
     json: bool,
 }
 
-#[derive(Clone)]
 enum Native {
     Gateway,
     Off,
@@ -110,7 +109,7 @@ impl Init {
             true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
             false => Installation::load_or_create(home)?,
         };
-        let native = match &self.native {
+        let target = |choice: Native| match choice {
             Native::Gateway => {
                 Some(NativeTarget { url: local_url(config.listen), token: Some(installation.ingest_token.clone()) })
             }
@@ -126,7 +125,8 @@ impl Init {
             .transpose()?
             .map(|folder| vec!["--home".to_owned(), folder])
             .unwrap_or_default();
-        let wish = Wish { program: utf8(&own_path()?)?, home_arguments, scope: self.scope, native, mcp: self.mcp };
+        let mut wish =
+            Wish { program: utf8(&own_path()?)?, home_arguments, scope: self.scope, native: None, mcp: self.mcp };
         let default_manifest = if self.scope == Scope::Project {
             manifest::in_project(&settings::project_root()?)
         } else {
@@ -146,6 +146,8 @@ impl Init {
                 ));
                 continue;
             }
+            let choice = plan.native_choice(agent, self.native.as_deref()).unwrap_or("gateway");
+            wish.native = target(native(choice).map_err(anyhow::Error::msg).context("give --native again")?);
             settings::install(agent, places, &wish, &mut plan)?;
             let version =
                 self.pin.then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20))).flatten();
