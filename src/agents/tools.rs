@@ -107,7 +107,10 @@ impl Decoder {
         self.privacy.set_line(record, Field::Error, text);
         // Times, counts and line numbers differ between two runs of the same failure.
         let steady: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_digit()).take(64 << 10).collect();
-        record.set(Field::ErrorFingerprint, &blake3::keyed_hash(&self.fingerprint_key, &steady).to_hex()[..16]);
+        // A bare exit code does not say that two calls failed for the same reason.
+        if steady.trim_ascii() != b"Exit code" && !steady.trim_ascii().is_empty() {
+            record.set(Field::ErrorFingerprint, &blake3::keyed_hash(&self.fingerprint_key, &steady).to_hex()[..16]);
+        }
     }
 }
 

@@ -104,7 +104,8 @@ impl Transport {
         });
         macro_rules! export {
             ($client:ident, $request:expr, $rejected:ident) => {{
-                let client = $client::new(carrier);
+                // The Collector compresses its reply if the request was.
+                let client = $client::new(carrier).accept_compressed(CompressionEncoding::Gzip);
                 let mut client =
                     if self.exporter.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client };
                 let partial = client.export($request.clone()).await.map(|reply| reply.into_inner().partial_success);

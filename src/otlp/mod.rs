@@ -75,11 +75,22 @@ impl Batch {
     }
 
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
-        match self {
-            Batch::Logs(request) => serde_json::to_vec(request),
-            Batch::Traces(request) => serde_json::to_vec(request),
-            Batch::Metrics(request) => serde_json::to_vec(request),
+        /// The Collector refuses a null where a number may stand, such as a histogram's `min`.
+        fn drop_nulls(value: &mut serde_json::Value) {
+            if let Some(members) = value.as_object_mut() {
+                members.retain(|_, member| !member.is_null());
+                members.values_mut().for_each(drop_nulls);
+            } else if let Some(items) = value.as_array_mut() {
+                items.iter_mut().for_each(drop_nulls);
+            }
         }
+        let mut value = match self {
+            Batch::Logs(request) => serde_json::to_value(request),
+            Batch::Traces(request) => serde_json::to_value(request),
+            Batch::Metrics(request) => serde_json::to_value(request),
+        }?;
+        drop_nulls(&mut value);
+        serde_json::to_vec(&value)
     }
 
     /// How many log records, spans or metrics it has.

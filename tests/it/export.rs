@@ -308,3 +308,14 @@ fn metrics_are_cumulative_across_restarts_with_bounded_labels() {
     assert_eq!(format!("{:?}", other.value), "Some(AsInt(20))");
     assert!(matches!(latest("hooktel.spool.dropped"), Data::Sum(_)));
 }
+
+#[test]
+fn json_has_no_nulls_which_the_collector_would_refuse() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "protocol = 'http/json'");
+    sandbox.hook(&bash("PreToolUse", "a", "ls"));
+    sandbox.hook(&bash("PostToolUse", "a", "ls"));
+    sandbox.finish();
+    let sent = backend.all_bytes();
+    assert!(contains(&sent, "explicitBounds") && !contains(&sent, ":null"));
+}

@@ -43,6 +43,8 @@ impl Behaviour {
     }
 }
 
+type Script = Box<dyn FnMut(&[u8]) -> Behaviour + Send>;
+
 #[derive(Default)]
 pub struct Received {
     pub loki: Loki,
@@ -52,7 +54,7 @@ pub struct Received {
     /// Every request, stored or not: when it came, its headers and its plain body.
     pub requests: Vec<(i64, HeaderMap, Vec<u8>)>,
     /// Decides from a request's plain body.
-    script: Option<Box<dyn FnMut(&[u8]) -> Behaviour + Send>>,
+    script: Option<Script>,
 }
 
 #[derive(Clone)]
@@ -72,7 +74,16 @@ pub fn serve(router: axum::Router) -> String {
 impl Backend {
     pub fn start() -> Backend {
         let backend = Backend { url: String::new(), received: Default::default() };
-        let grpc = LogsServiceServer::new(backend.clone()).accept_compressed(tonic::codec::CompressionEncoding::Gzip);
+        let gzip = tonic::codec::CompressionEncoding::Gzip;
+        // Like the Collector, it compresses its reply whether or not the client offered to read that.
+        let grpc = tower::ServiceBuilder::new()
+            .map_request(|mut request: axum::extract::Request| {
+                if let Some(encoding) = request.headers().get("grpc-encoding").cloned() {
+                    request.headers_mut().insert("grpc-accept-encoding", encoding);
+                }
+                request
+            })
+            .service(LogsServiceServer::new(backend.clone()).accept_compressed(gzip).send_compressed(gzip));
         let query = async |State(backend): State<Backend>, Query(parameters): Query<HashMap<String, String>>| {
             axum::Json(backend.received().loki.query_range(&parameters))
         };
