@@ -353,7 +353,8 @@ impl Session {
             }
             call.close_by(at + GRACE);
         }
-        self.calls.early.clear();
+        // A transcript that is read late already has the endings of the session's next run.
+        self.calls.early.retain(|ending| ending.record.has(Field::ToolUseId));
     }
 
     pub(super) fn close_due_calls(&mut self, now: Nanos) {
