@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import claude_code
-import test_agents
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+
+import claude_code
+import test_agents
 
 QUESTIONS = [
     ("report", {"by": ["tool_type"], "since": "1h"}),
@@ -62,7 +63,7 @@ class Questions(test_agents.Case):
             async with stdio_client(server) as streams, ClientSession(*streams) as session:
                 await session.initialize()
                 tools = (await session.list_tools()).model_dump(by_alias=True)["tools"]
-                self.assertCountEqual([t["name"] for t in tools], "report session findings compare events health".split())
+                self.assertCountEqual([t["name"] for t in tools], ["report", "session", "findings", "compare", "events", "health"])
                 self.assertTrue(all(t["annotations"]["readOnlyHint"] and t["outputSchema"] for t in tools))
                 # The client holds each result to its tool's output schema.
                 calls = [*QUESTIONS, ("findings", {}), ("events", {}), ("health", {})]
