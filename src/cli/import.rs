@@ -73,6 +73,8 @@ impl Import {
             "{}",
             if summary.files == 0 {
                 "If the agents keep theirs elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME."
+            } else if summary.records_added == 0 {
+                "Nothing was new: these were read before, or are not this agent's transcripts."
             } else {
                 "Next: `hooktel report` or `hooktel findings`."
             }

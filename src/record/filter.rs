@@ -1,7 +1,7 @@
 //! Which records a question is about.
 
 use super::time::Nanos;
-use super::{Field, Record, Value, event};
+use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event};
 
 /// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL.
 #[derive(Clone, Debug)]
@@ -31,11 +31,19 @@ impl std::str::FromStr for Condition {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, value) = text.split_once('=').ok_or("expected FIELD=VALUE, such as tool_type=bash")?;
-        Ok(Condition {
-            field: name.trim_end_matches('!').parse()?,
-            value: value.to_owned(),
-            negated: name.ends_with('!'),
-        })
+        let field: Field = name.trim_end_matches('!').parse()?;
+        let words = match field {
+            Field::Source => Source::WORDS,
+            Field::ToolType => ToolType::WORDS,
+            Field::Outcome => Outcome::WORDS,
+            Field::ErrorType => ErrorType::WORDS,
+            _ => &[],
+        };
+        // A misspelt word would match nothing, which reads as "no failures".
+        if !words.is_empty() && !value.is_empty() && !words.contains(&value) {
+            return Err(format!("{} is one of {}", field.name(), words.join(", ")));
+        }
+        Ok(Condition { field, value: value.to_owned(), negated: name.ends_with('!') })
     }
 }
 

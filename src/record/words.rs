@@ -11,6 +11,8 @@ macro_rules! words {
         pub enum $set { $(#[serde(rename = $word)] $variant),* }
 
         impl $set {
+            pub const WORDS: &[&str] = &[$($word),*];
+
             pub fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word),* }
             }

@@ -241,6 +241,8 @@ fn a_question_that_would_be_misread_is_refused() {
     sandbox.flush();
     let overlapping = sandbox.run(&["compare", "--before", "1h..now", "--after", "1h..now"]);
     assert!(overlapping.code() != 0 && overlapping.all().contains("must end by"), "{}", overlapping.all());
+    let misspelt = sandbox.run(&["report", "--where", "outcome=failed"]);
+    assert!(misspelt.code() == 2 && misspelt.all().contains("outcome is one of ok, error"), "{}", misspelt.all());
     let replies = ask_mcp(&sandbox, &[("report", json!({"group_by": ["bash_cli"]}))]);
     assert!(replies[0]["isError"] == true && replies[0].to_string().contains("group_by"), "{}", replies[0]);
 }
