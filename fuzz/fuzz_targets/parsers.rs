@@ -15,4 +15,14 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("HOOKT
     _ => panic!("set HOOKTEL_FUZZ to shell, redaction, payloads, transcripts or otlp"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));
+/// The shell tokenizer panics on some broken input, which hooktel catches. Any other panic is a finding.
+fn let_the_tokenizer_unwind() {
+    let abort = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|place| place.file().contains("brush-parser")) {
+            abort(panic);
+        }
+    }));
+}
+
+libfuzzer_sys::fuzz_target!(init: let_the_tokenizer_unwind(), |bytes: &[u8]| PARSER(bytes));

@@ -57,6 +57,10 @@ pub fn all() -> Vec<(&'static str, String)> {
     vec![
         (VENDOR_HINT, VENDOR_TOKENS.join("|")),
         ("PRIVATE KEY", r"-----BEGIN[A-Z0-9 ]* PRIVATE KEY(?s:.*?)(?:-----END[A-Z0-9 ]*-----|$)".into()),
+        // A key whose first line is not shown, as in the output of `tail`.
+        ("PRIVATE KEY", r"((?:(?:^|\s|\\n)[+-]?[A-Za-z0-9+/=]{16,}(?:(?:\s|\\n)+[+-]?[A-Za-z0-9+/=]+)*))(?:\s|\\n)+[+-]?-----END[A-Z0-9 ]* PRIVATE KEY".into()),
+        // The starts of an OpenSSH key and of a PEM key that was encoded again, as in a kubeconfig.
+        ("b3BlbnNzaC1rZXktdjE|LS0tLS1CRUdJTi", r"b3BlbnNzaC1rZXktdjE[A-Za-z0-9+/=]*(?:\s+[A-Za-z0-9+/=]{16,})*|LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJ|BFQyBQUklW|BPUEVOU1NI)[A-Za-z0-9+/=]*".into()),
         // A password, or a long user name on its own, which is how tokens go in Git URLs.
         ("://", r#"://(?:[^\s/:"']*:([^\s/"']+|[^\s/"'0-9][^\s@"']*)|([^\s/:@"']{16,}))@"#.into()),
         (r"[?&][a-zA-Z_-]+=", r#"[?&](?i-u:key|sig|code|[a-z-]*signature)=([^\s&#"']+)"#.into()),
@@ -77,6 +81,13 @@ pub fn all() -> Vec<(&'static str, String)> {
         ("(?i-u:password is)", format!(r"(?i-u:my (?:[a-z]+ )?password is):? +(?:(?:not|wrong|incorrect|correct|expired|being|too|still|in|stored|the)\s()|{VALUE})")),
         ("(?i-u:password is)", r#"(?i-u:password is):? +("[^"\n]+"|'[^'\n]+'|\S*[A-Za-z][0-9@#$%]\S*|[0-9]\S{3,})"#.into()),
         (NAME_HINT, format!(r"(?:^|\s)--?{SECRET_NAME}(?:[ \t]|\\\r?\n)+{VALUE}")),
+        (r"--[a-zA-Z]", named(r"(?:^|\s)--", r"[ \t]+", &format!("(?:--()|{VALUE})"))),
+        // In YAML, a plain value runs to the end of its line, and a block to the end of its indented lines.
+        (NAME_HINT, named(r"(?m:^)[ \t+-]*", r":[ \t]+", r#"([^\s"'][^\r\n]*)"#)),
+        (r": +[|>]", named(r"(?-u:\b)", r": +[|>][+-]?[ \t]*", r"((?:\r?\n[ \t]+[^\r\n]*)+)")),
+        ("openssl", in_command("openssl", r"-[kK]\s+|-pass(?:in|out)?\s+")),
+        ("ssh-keygen", in_command("ssh-keygen", r"-[NP]\s*")),
+        ("zip", in_command("zip|unzip", r"-P\s*")),
         (NAME_HINT, named(r"(?-u:\b)(?:setx?|SETX|setenv|ENV)[ \t]+(?:/[mM] +)?(?:\S+:)?", r"[ \t]+", VALUE)),
         (r"(?i-u:password|identified)", r"(?i-u:password|identified by)\s+'([^']*)".into()),
         ("mysql|mariadb", in_command("mysql[a-z]*|mariadb(?:-[a-z]+)?", "-p")),

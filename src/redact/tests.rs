@@ -88,6 +88,17 @@ const CARRIERS: &[&str] = &[
     "{\"OTEL_EXPORTER_OTLP_HEADERS\": \"x-honeycomb-team=@\"}",
     "my password is @",
     "the password is @",
+    "tool --password-admin @",
+    "tool --token-file a --secret-value @",
+    "db:\n  password: correct horse @\n  port: 1",
+    "private_key: |\n  first\n  @\n",
+    "openssl enc -aes-256-cbc -k @ -in a",
+    "openssl pkcs12 -export -passout pass:@",
+    "ssh-keygen -t ed25519 -N '@' -f key",
+    "zip -r -P @ a.zip src",
+    "@@\nQmFzZTY0==\n-----END RSA PRIVATE KEY-----",
+    "b3BlbnNzaC1rZXktdjEAAAAA@",
+    "tls.crt: LS0tLS1CRUdJTiBSU0EgUFJJVkFURSBLRVktLS0tLQo@",
 ];
 
 fn planted(carrier: &str) -> String {
@@ -126,6 +137,8 @@ fn ordinary_text_is_left_alone() {
         "login with password reset, if the password is required or my password is not set",
         "curl -b cookies.txt localhost && git checkout -b fix",
         "echo done | sudo tee log; vault login -method=oidc role=reader",
+        "docker login --password-stdin registry && git commit --no-secret-scan --amend",
+        "max_tokens: 100\ntoken_file: the path\nunzip -p a.zip b",
         "- name: LOG_LEVEL\n  value: debug",
     ] {
         assert_eq!(Redactor::default().redact(text), text);

@@ -96,7 +96,8 @@ impl<'a> Walker<'a> {
                         }
                         _ => {}
                     }
-                    let names_descriptor = word.bytes().all(|byte| byte.is_ascii_digit())
+                    let names_descriptor = (word.bytes().all(|byte| byte.is_ascii_digit())
+                        || word.starts_with('{') && word.ends_with('}'))
                         && tokens.peek().is_some_and(|next| is_redirection(next) && adjacent(token, next));
                     if word.ends_with('=') && next_is(&mut tokens, "(") {
                         self.skip_until(&mut tokens, &setting, |token| is_operator(token, ")"));

@@ -104,6 +104,11 @@ const LAUNCHERS: &[Launcher] = &[
     wrapper("caffeinate", "-t -w", 0),
     wrapper("xvfb-run", "-n -s -e -f -p -w --server-args --server-num --error-file --auth-file", 0),
     wrapper("cross-env", "", 0),
+    wrapper("strace", "-o -e -p -s -u -a -b -E -I -O -P -S -X --output", 0),
+    wrapper("valgrind", "", 0),
+    wrapper("direnv exec", "", 1),
+    Launcher { switches: "-o --override", ..wrapper("dotenv run", "-f --file", 0) },
+    Launcher { operands: 1, ..runner("rustup run", "", "--install") },
     runner("npx", NODE_VALUED, NODE_SWITCHES),
     runner("pnpx", NODE_VALUED, NODE_SWITCHES),
     runner("bunx", NODE_VALUED, NODE_SWITCHES),
@@ -128,6 +133,19 @@ const LAUNCHERS: &[Launcher] = &[
     runner("micromamba run", CONDA_VALUED, CONDA_SWITCHES),
     runner("bundle exec", "--gemfile", ""),
     runner("composer exec", "", ""),
+];
+
+/// Runners whose own arguments can be anything, each with the words that end them.
+const MARKED_RUNNERS: &[(&str, &str)] = &[
+    ("mise exec", "--"),
+    ("mise x", "--"),
+    ("nix develop", "-c --command"),
+    ("nix shell", "-c --command"),
+    ("dotenv", "--"),
+    ("dotenvx run", "--"),
+    ("op run", "--"),
+    ("doppler run", "--"),
+    ("aws-vault exec", "--"),
 ];
 
 /// Programs that have subcommands, and their options that take a value before the subcommand.
@@ -292,6 +310,12 @@ pub fn resolve(command: &[String], vocabulary: &Vocabulary, outermost_runner: &m
         let built_in = LAUNCHERS.iter().find_map(|it| {
             let rest = after_name(it.words, it.valued, it.switches, &family, arguments)?;
             Some((after_options(rest, it.valued, it.switches).and_then(|rest| rest.get(it.operands..)), it.is_runner))
+        });
+        let built_in = built_in.or_else(|| {
+            MARKED_RUNNERS.iter().find_map(|(name, markers)| {
+                let rest = after_name(name, "", "", &family, arguments)?;
+                Some((Some(&rest[rest.iter().position(|word| listed(markers, word))? + 1..]), true))
+            })
         });
         let own = |names: &[String], is_runner| {
             let rest = names.iter().find_map(|name| after_name(name, "", "", &family, arguments))?;
