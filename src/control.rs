@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::config::{Config, Outline};
 use crate::home::Home;
 use crate::platform;
 use crate::record::Record;
@@ -47,8 +48,18 @@ pub struct Pulse {
     pub port_error: Option<String>,
     pub store_error: Option<String>,
     pub config_error: Option<String>,
+    /// The exporter that a daemon in the foreground has from its environment, and that no file shows.
+    pub environment_exporter: Option<Outline>,
     /// The last id that a page drew, and when it said so.
     pub drawn: Option<(i64, Nanos)>,
+}
+
+impl Pulse {
+    /// The config with the exporters that the daemon really has.
+    pub fn complete(&self, mut config: Config) -> Config {
+        config.export.extend(self.environment_exporter.as_ref().and_then(Outline::named_exporter));
+        config
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,9 +81,18 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
     Ok(serde_json::from_str(&line)?)
 }
 
-/// The daemon's state, if one runs and answers. It starts none.
-pub fn pulse(home: &Home, timeout: Duration) -> Option<Pulse> {
-    exchange(home, &Request::Pulse, timeout).ok().map(|response| response.pulse)
+/// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts none.
+pub fn pulse(home: &Home, timeout: Duration) -> Result<Option<Pulse>> {
+    match exchange(home, &Request::Pulse, timeout) {
+        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => bail!("{} does not answer", name(home)),
+        answer => Ok(answer.ok().map(|response| response.pulse)),
+    }
+}
+
+/// The daemon, with the process id that the user would need to end it.
+fn name(home: &Home) -> String {
+    let pid = std::fs::read_to_string(home.lock_file()).ok().and_then(|text| text.parse::<u32>().ok());
+    pid.map_or("the daemon".to_owned(), |pid| format!("the daemon (process {pid})"))
 }
 
 /// Asks the daemon, starting one if need be. Every request is safe to repeat.
@@ -83,7 +103,7 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
             Ok(response) => return Ok(response),
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
-                bail!("the daemon did not answer in time; see {}", home.log_file().display())
+                bail!("{} did not answer in time; see {}", name(home), home.log_file().display())
             }
             Err(_) if started.elapsed() >= timeout.min(STARTUP) => {
                 bail!("the daemon does not start; run `hooktel serve` to see why")
@@ -117,7 +137,7 @@ pub fn open_store(home: &Home) -> Result<Store> {
 pub fn stop(home: &Home) -> Result<bool> {
     let (started, mut ran) = (Instant::now(), false);
     while home.state_dir.exists() && doorbell::try_lock(home)?.is_none() {
-        anyhow::ensure!(started.elapsed() < STARTUP, "the daemon does not stop; see {}", home.log_file().display());
+        anyhow::ensure!(started.elapsed() < STARTUP, "{} does not stop; see {}", name(home), home.log_file().display());
         ran = true;
         let _ = exchange(home, &Request::Stop, Duration::from_secs(1));
         std::thread::sleep(POLL);

@@ -48,6 +48,10 @@ impl Home {
         self.state("store.db")
     }
 
+    pub fn lock_file(&self) -> PathBuf {
+        self.state("daemon.lock")
+    }
+
     pub fn log_file(&self) -> PathBuf {
         self.state("daemon.log")
     }

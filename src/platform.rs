@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal};
 use rustix::time::ClockId;
 
 const NONBLOCK: i32 = OFlags::NONBLOCK.bits() as i32;
@@ -123,7 +123,9 @@ pub fn listen_on_fifo(path: &Path) -> io::Result<File> {
 
 /// Opens a FIFO for writes that never block. Fails if no process reads it.
 pub fn open_fifo(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).custom_flags(NONBLOCK).open(path)
+    let fifo = OpenOptions::new().write(true).custom_flags(NONBLOCK).open(path)?;
+    // A backup tool may have restored it as a plain file, which takes every write.
+    if fifo.metadata()?.file_type().is_fifo() { Ok(fifo) } else { Err(io::ErrorKind::InvalidInput.into()) }
 }
 
 /// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's descriptor.
@@ -166,6 +168,20 @@ pub fn close_inherited_descriptors() {
             drop(unsafe { OwnedFd::from_raw_fd(number) });
         }
     }
+}
+
+/// Raises the limits that a parent set for its own sake, as far as that is allowed.
+pub fn lift_limits() {
+    for resource in [Resource::Nofile, Resource::Fsize, Resource::Cpu, Resource::As] {
+        let maximum = rustix::process::getrlimit(resource).maximum;
+        let _ = rustix::process::setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
+}
+
+/// Whether a limit that cannot be lifted may be what keeps files from opening or growing.
+pub fn is_confined() -> bool {
+    let maximum = |resource| rustix::process::getrlimit(resource).maximum;
+    maximum(Resource::Fsize).is_some() || maximum(Resource::Nofile).is_some_and(|files| files < 256)
 }
 
 pub fn stdin_as_file() -> io::Result<File> {
@@ -215,6 +231,21 @@ pub async fn termination() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::select! { _ = terminate.recv() => Ok(()), _ = interrupt.recv() => Ok(()) }
+}
+
+/// What our libraries would take from the system's libm, whose loading is a tenth of a hook's time.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod instead_of_libm {
+    // SAFETY: each has the signature and the meaning of the C function of its name.
+    #[unsafe(no_mangle)]
+    extern "C" fn log(x: f64) -> f64 {
+        libm::log(x)
+    }
+
+    #[unsafe(no_mangle)]
+    extern "C" fn pow(x: f64, y: f64) -> f64 {
+        libm::pow(x, y)
+    }
 }
 
 pub fn open_in_browser(url: &str) -> io::Result<()> {

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{self, say};
+use super::output::{self, counted, say};
 use crate::agents::settings::Places;
 use crate::agents::{AGENTS, Agent};
 use crate::home::Home;
@@ -29,7 +29,7 @@ pub struct Import {
     /// Only files written to since this time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     since: Option<Nanos>,
-    /// Files or folders to read instead of the agent's own
+    /// Files or folders to read instead of the agent's own; needs --agent
     #[arg(requires = "agent")]
     paths: Vec<PathBuf>,
     /// Print JSON
@@ -61,10 +61,10 @@ impl Import {
         }
         summary.files_with_trouble.iter().for_each(|path| eprintln!("hooktel: some of {path:?} could not be read"));
         say!(
-            "Read {} transcripts ({}) and added {} records.",
-            summary.files,
+            "Read {} ({}) and added {}.",
+            counted(summary.files, "file"),
             ByteSize(summary.bytes),
-            summary.records_added
+            counted(summary.records_added, "record")
         )?;
         if summary.files_already_captured > 0 {
             say!("{} belong to sessions that hooks captured, and were left alone.", summary.files_already_captured)?;

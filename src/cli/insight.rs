@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::Selection;
-use super::output::{self, bar, count, money, or_dash, say};
+use super::output::{self, bar, count, counted, money, or_dash, say};
 use crate::agents::privacy::Privacy;
 use crate::config::Config;
 use crate::control::{self, PATIENCE, Request};
@@ -140,16 +140,16 @@ fn print_run(run: &Explanation) -> Result<()> {
         run.state
     )?;
     say!(
-        "{} turns, {} calls ({} failed), {} model requests ({} retries), {} tokens, cost {}",
-        run.turns,
-        total.calls,
+        "{}, {} ({} failed), {} (retries: {}), {} tokens, cost {}",
+        counted(run.turns, "finished turn"),
+        counted(total.calls, "call"),
         total.failures,
-        total.requests,
+        counted(total.requests, "model request"),
         run.retries,
         tokens(total),
         cost(total)
     )?;
-    say!("\nWhere {} went:", spoken(time.wall_ms))?;
+    say!("\nWhere the finished turns' {} went:", spoken(time.wall_ms))?;
     let parts = [
         ("model", time.model_ms),
         ("tools", time.tool_ms),
@@ -183,7 +183,7 @@ fn print_run(run: &Explanation) -> Result<()> {
         }
     }
     let turn = |it: &Turn| {
-        let counts = format!("{} calls, {} failed, {} retries", it.calls, it.failures, it.retries);
+        let counts = format!("{}, {} failed, retries: {}", counted(it.calls, "call"), it.failures, it.retries);
         vec![spoken(it.time.wall_ms), it.turn_id.clone(), counts, it.summary.clone().unwrap_or_default()]
     };
     let calls = run.slowest_calls.iter().map(|it| {
@@ -311,8 +311,8 @@ impl Compare {
             .before
             .zip(self.after)
             .map_or_else(|| compare::around_mark(&store, self.mark.as_deref()), |periods| Ok(periods.into()))?;
-        let comparison =
-            compare::compare(&store, &Filter { conditions: self.conditions, ..Filter::default() }, &periods)?;
+        let filter = store.resolve(Filter { conditions: self.conditions, ..Filter::default() })?;
+        let comparison = compare::compare(&store, &filter, &periods)?;
         if self.json { output::json(&comparison) } else { print_comparison(&comparison) }
     }
 }
@@ -329,7 +329,7 @@ fn print_comparison(comparison: &Comparison) -> Result<()> {
     };
     let mut rows = vec![
         vec![String::new(), "before".to_owned(), "after".to_owned()],
-        row("calls", &|it| format!("{} in {} turns", it.calls, it.turns)),
+        row("calls", &|it| format!("{} in {}", it.calls, counted(it.turns, "turn"))),
         row("failure rate", &|it| interval(it.failure_rate, percent)),
     ];
     for name in periods.iter().flat_map(|it| it.tool_mix.keys()).collect::<std::collections::BTreeSet<_>>() {

@@ -53,6 +53,12 @@ pub fn count(number: i64) -> String {
     }
 }
 
+/// A number and a noun whose plural ends in s.
+pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 pub fn ago(at: time::Nanos, now: time::Nanos) -> String {
     format!("{} ago", time::spoken((now - at).max(0) / time::MILLI))
 }

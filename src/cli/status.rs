@@ -28,7 +28,8 @@ impl Show {
         let pulse = control::pulse(home, Duration::from_secs(2));
         let status = Status::read(home, &Store::open(&home.store_file())?, pulse)?;
         if self.json { output::json(&status) } else { print(&status) }?;
-        let broken = status.config_error.is_some() || status.daemon.is_some_and(|pulse| pulse.store_error.is_some());
+        let broken = status.config_error.or(status.daemon_error).is_some()
+            || status.daemon.is_some_and(|pulse| pulse.store_error.is_some());
         Ok(if broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
@@ -53,7 +54,9 @@ fn print(status: &Status) -> Result<()> {
             )?;
             pulse.store_error.iter().try_for_each(|error| say!("             cannot store: {error}"))?;
         }
-        None => say!("Daemon       not running; the next hook starts it")?,
+        None => {
+            say!("Daemon       {}", status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it"))?
+        }
     }
     match &status.config_error {
         Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
@@ -104,7 +107,7 @@ fn print(status: &Status) -> Result<()> {
         policy.noisy_services.join(", "),
         [&policy.keep_spans[..], &policy.keep_spans_with].concat().join(", ")
     )?;
-    if status.exporters.is_empty() {
+    if status.exporters.is_empty() && status.config_error.is_none() {
         return say!("Exporters    none, so nothing leaves this machine");
     }
     status.exporters.iter().try_for_each(|(name, exporter)| print_exporter(name, exporter))

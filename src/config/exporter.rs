@@ -95,6 +95,25 @@ impl Exporter {
     }
 }
 
+/// An exporter without its credentials: enough for another process to follow its accounts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    name: String,
+    endpoint: String,
+    signals: Vec<Signal>,
+}
+
+impl Outline {
+    pub fn of((name, exporter): (&String, &Exporter)) -> Outline {
+        Outline { name: name.clone(), endpoint: exporter.endpoint.to_string(), signals: exporter.signals.clone() }
+    }
+
+    pub fn named_exporter(&self) -> Option<(String, Exporter)> {
+        let table = serde_json::json!({"endpoint": self.endpoint, "signals": self.signals, "verify": false});
+        Some((self.name.clone(), serde_json::from_value(table).ok()?))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub enum Protocol {
     #[default]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 const MAX_SIZE: u64 = 64 << 20;
@@ -19,6 +19,13 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     std::io::read_to_string(file)
         .map(Some)
         .with_context(|| format!("cannot read {}; it must be saved as UTF-8", path.display()))
+}
+
+/// As [`read`], but a link to nothing is an error: the file that it stands for has only gone out of reach.
+pub fn read_linked(path: &Path) -> Result<Option<String>> {
+    let text = read(path)?;
+    ensure!(text.is_some() || !path.is_symlink(), "{} links to a file that is not there", path.display());
+    Ok(text)
 }
 
 pub fn without_bom(text: &str) -> &str {
@@ -41,7 +48,7 @@ pub fn fault(text: &str, path: &Path, offset: usize, message: &str) -> anyhow::E
     let hint = match line {
         _ if line.contains(['“', '”', '‘', '’']) => " (the line has curly quotes; use straight ones)",
         _ if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) => " (the line has a non-breaking or invisible space)",
-        _ if line.contains('\0') => " (the file looks like UTF-16; save it as UTF-8)",
+        _ if line.contains('\0') => " (the line has NUL bytes: the file is damaged, or is UTF-16 and must be UTF-8)",
         _ if line.trim_end().contains('\r') => " (the lines end in a bare CR; save it with LF or CRLF)",
         _ => "",
     };

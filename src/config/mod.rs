@@ -1,10 +1,11 @@
-//! The user's settings. No file is a valid config: everything is stored locally and nothing leaves the machine.
+//! The user's settings. With no file, everything is stored locally and nothing leaves the machine.
 
 pub mod environment;
 mod exporter;
 pub mod file;
 mod gateway;
 mod installation;
+mod last_good;
 mod prices;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-pub use exporter::{Endpoint, Exporter, Protocol, ReadBack, Signal, Verify};
+pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::Policy;
 pub use installation::Installation;
 pub use prices::{Price, Prices, Usage};
@@ -69,7 +70,7 @@ pub struct Identity {
     pub environment: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Storage {
     pub content: Content,
@@ -141,8 +142,7 @@ impl Default for Health {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Config> {
-        let path = home.config_file();
-        Config::parse(&file::read(&path)?.unwrap_or_default(), &path)
+        Config::parse(&Config::read_text(home)?, &home.config_file())
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Config> {

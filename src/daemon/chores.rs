@@ -83,7 +83,7 @@ pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
         });
         let failing = daemon.pulse.borrow().store_error.is_some();
         let awaited = hub.has_listeners() || Ledger::load(&daemon.home).has_native_senders();
-        if !daemon.home.state_dir.exists() || !(failing || awaited || needed.await.unwrap_or(true)) {
+        if !(failing || awaited || needed.await.unwrap_or(true)) {
             return daemon.end(Ending::Idle);
         }
     }

@@ -1,12 +1,12 @@
 //! The one thread that writes the store. It sleeps until a message or a deadline, then does one transaction.
 
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::oneshot;
 
+use super::footing::Footing;
 use super::intake::SpoolIntake;
 use super::pipeline::Pipeline;
 use super::settings::Settings;
@@ -86,15 +86,16 @@ pub struct Engine {
     /// Jobs that wait for the next listing of the spool, and those that wait for the current one to be stored.
     unlisted: Vec<Job>,
     listed: Vec<Job>,
-    program: (PathBuf, Option<[i64; 4]>),
+    footing: Footing,
+    /// It has the resource limits of the hook that started it. The next hook may start one without them.
+    confined: bool,
     /// The wall clock and the uptime at the start.
     started: (Nanos, Duration),
     retention_due: Instant,
 }
 
 impl Engine {
-    pub fn start(daemon: Arc<Daemon>, program: PathBuf, detached: bool) -> Result<Engine> {
-        let revision = platform::file_revision(&program);
+    pub fn start(daemon: Arc<Daemon>, footing: Footing, detached: bool) -> Result<Engine> {
         let mut engine = Engine {
             settings: Settings::new(&daemon.home, !detached),
             intake: SpoolIntake::new(&daemon.home),
@@ -103,7 +104,8 @@ impl Engine {
             unannounced: true,
             unlisted: Vec::new(),
             listed: Vec::new(),
-            program: (program, revision),
+            footing,
+            confined: detached && platform::is_confined(),
             started: (time::now(), platform::uptime()),
             retention_due: Instant::now(),
         };
@@ -125,6 +127,10 @@ impl Engine {
             if matches!(first, Some(Message::Wake)) && !wait.is_zero() {
                 std::thread::sleep(GATHER);
             }
+            if let Some(ending) = self.footing.lost() {
+                self.daemon.end(ending);
+                break;
+            }
             let mut jobs = Vec::new();
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
@@ -137,8 +143,9 @@ impl Engine {
             wait = step
                 .unwrap_or_else(|_| Err(anyhow::anyhow!("an internal fault")))
                 .unwrap_or_else(|error| self.fail(&error));
-            self.notice_new_program();
         }
+        // So that the one file is the whole store, for whoever copies it.
+        let _ = self.pipeline.map(|pipeline| pipeline.writer.checkpoint());
     }
 
     /// Opens the store if need be, and brings everything in line with the config.
@@ -150,7 +157,8 @@ impl Engine {
             error.iter().for_each(|error| {
                 log::write(&home.log_file(), &format!("exports are stopped until the config is mended: {error}"))
             });
-            self.daemon.pulse.send_modify(|pulse| pulse.config_error = error);
+            let exporter = self.settings.environment_exporter.clone();
+            self.daemon.pulse.send_modify(|pulse| (pulse.config_error, pulse.environment_exporter) = (error, exporter));
         }
         let config = &self.settings.config;
         let mut pipeline = match self.pipeline.take() {
@@ -158,6 +166,7 @@ impl Engine {
             Some(pipeline) => Pipeline::new(pipeline.writer, config, installation)?,
             None => {
                 let writer = Writer::open(&home.store_file())?;
+                self.footing.note_store();
                 self.intake.recover(&writer)?;
                 Pipeline::new(writer, config, installation)?
             }
@@ -244,6 +253,7 @@ impl Engine {
                 &home.log_file(),
                 &format!("the store is corrupt ({message}); it was moved to {} and a new one begun", aside.display()),
             );
+            self.footing.note_store();
             self.daemon.store.forget_readers();
             self.unannounced = true;
             return Duration::ZERO;
@@ -252,15 +262,11 @@ impl Engine {
             log::write(&home.log_file(), &format!("cannot store events, which wait in the spool: {message}"));
             self.daemon.pulse.send_modify(|pulse| pulse.store_error = Some(message));
         }
+        if self.confined {
+            self.daemon.end(Ending::Stopped);
+        }
         self.unlisted.clear();
         self.listed.clear();
         RETRY
-    }
-
-    fn notice_new_program(&self) {
-        let (program, revision) = &self.program;
-        if platform::file_revision(program) != *revision && platform::is_executable(program) {
-            self.daemon.end(Ending::ReplacedBy(program.clone()));
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::agents::{Arrival, Decoder};
 use crate::home::Home;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
-use crate::spool::{Entry, Header, Spool};
+use crate::spool::{Bin, Entry, Header, Spool};
 use crate::store::Writer;
 
 const FILES_PER_COMMIT: usize = 1000;
@@ -23,10 +23,13 @@ const BYTES_PER_COMMIT: usize = 16 << 20;
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;
 const MAX_CRASHES: usize = 3;
+/// A commit of more files than this is part of a backlog.
+const DELETED_AT_ONCE: usize = 200;
 const TAKEN: &str = "taken from the spool";
 
 pub struct SpoolIntake {
     spool: Spool,
+    bin: Bin,
     /// Names the risky payload being decoded, once for each attempt.
     crash_marker: PathBuf,
     waiting: VecDeque<EventId>,
@@ -37,8 +40,11 @@ pub struct SpoolIntake {
 
 impl SpoolIntake {
     pub fn new(home: &Home) -> Self {
+        let spool = Spool::of(home);
+        spool.prepare_for_refusals();
         SpoolIntake {
-            spool: Spool::of(home),
+            bin: Bin::beside(&spool),
+            spool,
             crash_marker: home.state("decoding"),
             waiting: VecDeque::new(),
             listed_at: 0,
@@ -117,8 +123,12 @@ impl SpoolIntake {
 
     /// Deletes the files of the transaction that was just committed.
     pub fn release(&mut self) -> Result<()> {
-        self.taken.retain(|id| self.spool.remove(*id).is_err());
+        let is_backlog = self.taken.len() > DELETED_AT_ONCE;
+        self.taken
+            .retain(|id| if is_backlog { self.bin.take(&self.spool, *id) } else { self.spool.remove(*id) }.is_err());
         if self.is_drained() {
+            self.bin.empty();
+            self.spool.shrink();
             self.spool.recount().context("cannot update the spool's tally")?;
         }
         Ok(())

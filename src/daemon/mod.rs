@@ -2,6 +2,7 @@
 
 mod chores;
 mod engine;
+mod footing;
 mod intake;
 mod log;
 mod pipeline;
@@ -9,6 +10,7 @@ mod requests;
 mod settings;
 
 use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -23,6 +25,7 @@ use crate::spool::{Spool, doorbell};
 use crate::store::Handle;
 use crate::{VERSION, export, platform, server};
 use engine::{Engine, Mailbox};
+use footing::Footing;
 
 /// Why the daemon ends.
 #[derive(Clone, PartialEq)]
@@ -30,6 +33,8 @@ enum Ending {
     Stopped,
     Idle,
     ReplacedBy(PathBuf),
+    /// Its lock file is gone, so the state folder may be another daemon's by now.
+    Displaced,
 }
 
 /// What the daemon's parts share.
@@ -57,22 +62,28 @@ impl Daemon {
 pub fn serve(home: Home, detached: bool) -> Result<()> {
     if detached {
         platform::close_inherited_descriptors();
+        platform::lift_limits();
     }
     platform::create_files_privately();
     let lock = if detached { platform::stdin_as_file()? } else { take_lock(&home)? };
-    let program = std::env::current_exe()?;
+    // For the messages of commands that get no answer. A full disk must not keep the daemon from starting.
+    let _ = lock.set_len(0).and_then(|()| write!(&lock, "{}", std::process::id()));
+    let footing = Footing::new(&home, &lock)?;
     let log_file = home.log_file();
     // A panic's message can quote a payload, so only its place is logged.
     std::panic::set_hook(Box::new(move |panic| {
         log::write(&log_file, &format!("internal fault at {:?}", panic.location()))
     }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
-    let ending = runtime.block_on(run(home.clone(), program, detached));
+    let ending = runtime.block_on(run(home.clone(), footing, detached));
     runtime.shutdown_timeout(Duration::from_millis(200));
-    let _ = std::fs::remove_file(home.control_socket());
-    doorbell::remove(&home);
+    if !matches!(ending, Ok(Ending::Displaced)) {
+        let _ = std::fs::remove_file(home.control_socket());
+        doorbell::remove(&home);
+    }
     match ending.inspect_err(|error| log::write(&home.log_file(), &format!("cannot run: {error:#}")))? {
         Ending::Stopped => {}
+        Ending::Displaced => bail!("{} was deleted or replaced; start the daemon again", home.lock_file().display()),
         Ending::Idle => {
             lock.unlock()?;
             // A hook that came as the daemon was leaving found the lock taken, and started none.
@@ -83,7 +94,7 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
         Ending::ReplacedBy(program) => {
             let arguments: Vec<_> = std::env::args_os().skip(1).collect();
             let error = platform::become_program(&program, &arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-            return Err(error).context("cannot start the newer hooktel");
+            return Err(error).context("cannot restart the daemon");
         }
     }
     Ok(())
@@ -102,7 +113,7 @@ fn take_lock(home: &Home) -> Result<File> {
     bail!("a daemon is already running for this home; `hooktel stop` ends it")
 }
 
-async fn run(home: Home, program: PathBuf, detached: bool) -> Result<Ending> {
+async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
     let (sender, inbox) = mpsc::channel();
     let mailbox = Mailbox(sender);
     let writes = mailbox.clone();
@@ -118,7 +129,7 @@ async fn run(home: Home, program: PathBuf, detached: bool) -> Result<Ending> {
         home,
     });
     let home = &daemon.home;
-    let engine = Engine::start(daemon.clone(), program, detached)?;
+    let engine = Engine::start(daemon.clone(), footing, detached)?;
     let _watcher = settings::watch(home, mailbox.clone());
     let rings = doorbell::listen(home).context("cannot create the doorbell")?;
     let ringing = daemon.clone();

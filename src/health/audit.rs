@@ -13,7 +13,7 @@ use crate::agents;
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI};
 use crate::record::{Content, Field, Filter, Record, Source, event};
-use crate::store::{Order, SessionName, Store, Stored};
+use crate::store::{Order, Store, Stored};
 
 pub fn examine(
     setup: &Setup,
@@ -25,7 +25,8 @@ pub fn examine(
     let deadline = Instant::now() + timeout;
     let flushed = control::ask(&setup.home, &Request::Flush { close_open_calls: false }, timeout);
     let store = Store::open(&setup.home.store_file())?;
-    let found = if session == "last" { last_run(&store)? } else { store.session(session)?.map(|row| row.session_id) };
+    let found =
+        if session == "last" { store.last_session(true) } else { store.session(session) }?.map(|row| row.session_id);
     let rows = found.as_deref().map(|id| records_of(&store, id)).transpose()?.unwrap_or_default();
     if rows.is_empty() && flushed.is_ok() && found.is_some() {
         bail!("that session was imported, not captured, so it has no delivery to audit");
@@ -101,35 +102,10 @@ pub fn examine(
     })
 }
 
-fn captured(session_id: &str) -> Filter {
-    Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "")
-}
-
-/// The latest captured session in which something ran. Resuming Claude Code leaves one with only `InstructionsLoaded`.
-fn last_run(store: &Store) -> Result<Option<String>> {
-    let mut idle = None;
-    for row in store.sessions(&Filter::default(), i32::MAX as usize)? {
-        let name = SessionName { session_id: row.session_id, agent_tool: row.agent_tool };
-        if !store.was_captured(&name)? {
-            continue;
-        }
-        let mut ran = false;
-        store.select(&captured(&name.session_id), &[], Order::OldestFirst, |Stored { record, .. }| {
-            ran = record.closes_call()
-                || matches!(record.event_type(), event::SESSION_START | event::PROMPT | event::PRE_TOOL | event::STOP);
-            if ran { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        if ran {
-            return Ok(Some(name.session_id));
-        }
-        idle.get_or_insert(name.session_id);
-    }
-    Ok(idle)
-}
-
 fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
     let mut rows = Vec::new();
-    store.select(&captured(session_id), &[], Order::OldestFirst, |mut row| {
+    let captured = Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "");
+    store.select(&captured, &[], Order::OldestFirst, |mut row| {
         row.record.retain(|field| field.level() == Content::Metadata);
         rows.extend((!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row));
         ControlFlow::Continue(())

@@ -8,6 +8,7 @@ use super::verdict::{Boundary, Check, Receipt};
 use crate::agents::settings::Inspection;
 use crate::agents::settings::hooks::{Installed, narrowing};
 use crate::agents::{AGENTS, Agent};
+use crate::config::{Config, Endpoint, Installation};
 use crate::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
@@ -29,12 +30,25 @@ impl Setup {
         {
             inspection.hooks.extend(found.hooks);
             inspection.obstacles.extend(found.obstacles);
+            if found.native.is_some_and(|(url, headers)| self.gateway_would_refuse(&url, &headers)) {
+                inspection.obstacles.push((
+                    "its native telemetry goes to the gateway with a token that is not this installation's".to_owned(),
+                    format!("run `hooktel init --agent {}`", agent.flag),
+                ));
+            }
         }
         Wired {
             agent,
             needs: self.manifest.agents.get(agent.flag).cloned().unwrap_or_else(|| Needs::minimal(agent)),
             inspection,
         }
+    }
+
+    /// As after the state folder, and with it the tokens, was deleted.
+    fn gateway_would_refuse(&self, url: &str, headers: &str) -> bool {
+        let is_gateway = |config: &Config| Endpoint::try_from(url.to_owned()).is_ok_and(|url| url.is_at(config.listen));
+        let is_known = |own: Installation| [own.ingest_token, own.token].iter().any(|token| headers.contains(token));
+        self.config.as_ref().is_ok_and(is_gateway) && !Installation::load(&self.home).is_some_and(is_known)
     }
 
     /// The agents that the manifest names, or, if it names none, those that have a hook of ours.
@@ -88,6 +102,10 @@ impl Wired {
             match hooks.first() {
                 _ if hooks.iter().any(|hook| program_exists(hook) && narrowed(hook).is_none() && !distrusted(hook)) => {
                 }
+                None if !self.agent.wiring.events.contains(&event) => faults.push((
+                    format!("the manifest requires {event}, which `init` registers no hook for"),
+                    format!("check its spelling against {}", self.agent.wiring.events.join(", ")),
+                )),
                 None => missing.push(event),
                 Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
                 Some(hook) => match narrowed(hook) {

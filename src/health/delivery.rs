@@ -32,6 +32,7 @@ pub fn follow(setup: &Setup, store: &Store, records: &[Stored], deadline: Instan
         let exporters = async {
             match &setup.config {
                 Ok(config) => {
+                    let config = &pulse.complete(config.clone());
                     let each = config.export.iter().map(|(name, exporter)| {
                         let trail = Trail { name, exporter, config, installation: &installation, records, deadline };
                         async move { trail.receipts(store, asked_at).await }

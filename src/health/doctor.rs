@@ -169,7 +169,7 @@ fn await_stored(
         if overdue || checked.elapsed() > Duration::from_secs(1) {
             checked = Instant::now();
             let patience = deadline.saturating_duration_since(checked).clamp(GRACE, Duration::from_millis(200));
-            match control::pulse(home, patience).map(|pulse| pulse.store_error) {
+            match control::pulse(home, patience).ok().flatten().map(|pulse| pulse.store_error) {
                 Some(Some(error)) => {
                     return Err((
                         format!("the canary waits in the spool: {error}"),

@@ -109,8 +109,9 @@ impl Manifest {
                 &path,
             );
         }
-        let path = project.map(in_project).filter(|path| path.exists()).unwrap_or_else(|| in_home(home));
-        Manifest::parse(file::read(&path)?.as_deref().unwrap_or(BLANK), &path)
+        let path =
+            project.map(in_project).filter(|path| path.symlink_metadata().is_ok()).unwrap_or_else(|| in_home(home));
+        Manifest::parse(file::read_linked(&path)?.as_deref().unwrap_or(BLANK), &path)
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Manifest> {

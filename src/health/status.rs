@@ -21,6 +21,8 @@ const SHOWN_REFUSALS: usize = 5;
 #[derive(Serialize)]
 pub struct Status {
     pub daemon: Option<Pulse>,
+    /// A daemon runs and does not answer.
+    pub daemon_error: Option<String>,
     pub config_file: PathBuf,
     pub config_error: Option<String>,
     pub store: StoreFacts,
@@ -100,14 +102,17 @@ impl Status {
                 Some(format!("{name} {stream}: {}", account.last_reply.as_ref().filter(|reply| !reply.ok)?.message))
             })
         });
-        daemon.chain(config).chain(failing).collect()
+        daemon.chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
     }
 
-    pub fn read(home: &Home, store: &Store, daemon: Option<Pulse>) -> Result<Status> {
+    pub fn read(home: &Home, store: &Store, daemon: Result<Option<Pulse>>) -> Result<Status> {
+        let daemon_error = daemon.as_ref().err().map(|error| format!("{error:#}"));
+        let daemon = daemon.unwrap_or_default();
         let loaded = Config::load(home);
         let config_error =
             loaded.as_ref().err().map(|error| format!("{error:#}")).or_else(|| daemon.as_ref()?.config_error.clone());
-        let (config, spool) = (loaded.unwrap_or_default(), Spool::of(home));
+        let config = loaded.unwrap_or_else(|_| Config::for_capture_only(home));
+        let (config, spool) = (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
         let aside = std::fs::read_dir(&home.state_dir).into_iter().flatten().flatten().map(|entry| entry.path());
         let set_aside = aside
             .filter(|path| {
@@ -138,6 +143,7 @@ impl Status {
             });
             Ok(Status {
                 daemon,
+                daemon_error,
                 config_file: home.config_file(),
                 config_error,
                 store: StoreFacts {

@@ -135,10 +135,11 @@ pub fn marks(store: &Store) -> Result<Vec<(String, Nanos)>> {
 /// The periods on each side of the latest mark with this label, or of the latest of all. Each ends at the next mark.
 pub fn around_mark(store: &Store, label: Option<&str>) -> Result<[Range<Nanos>; 2]> {
     let marks = marks(store)?;
-    let (_, at) = marks
-        .iter()
-        .find(|(known, _)| label.is_none_or(|label| known == label))
-        .context("there is no such mark; set one with `hooktel mark LABEL`")?;
+    let (_, at) =
+        marks.iter().find(|(known, _)| label.is_none_or(|label| known == label)).context(match marks.is_empty() {
+            true => "there is no mark yet; set one with `hooktel mark LABEL`, or give --before and --after",
+            false => "there is no such mark; `hooktel events --where event_type=Mark` lists them",
+        })?;
     let times = || marks.iter().map(|(_, time)| *time);
     let start = times().filter(|time| time < at).fold(at - MAX_PERIOD, Nanos::max);
     let end = times().filter(|time| time > at).fold((at + MAX_PERIOD).min(time::now().max(*at)), Nanos::min);

@@ -87,7 +87,7 @@ fn findings(store: &Store, filter: &Filter) -> Result<Value> {
 async fn pipeline(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
     let (home, pulse, sample) = (hub.home.clone(), hub.pulse.borrow().clone(), hub.config.borrow().sample);
     let answer = hub.store.read(move |store| {
-        let status = Status::read(&home, store, Some(pulse))?;
+        let status = Status::read(&home, store, Ok(Some(pulse)))?;
         Ok(json!({"sample": sample, "problems": status.problems(), "status": status, "check": status::last_receipts(store)?}))
     });
     Ok(Json(answer.await?))

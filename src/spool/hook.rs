@@ -14,11 +14,10 @@ use crate::home::Home;
 use crate::platform;
 use crate::record::{EventId, time};
 
-/// How long standard input may be silent, before and after it looks like a whole object.
-const PATIENCE: Duration = Duration::from_millis(700);
-const PATIENCE_WHEN_WHOLE: Duration = Duration::from_millis(250);
-/// Codex allows some hooks three seconds.
-const LONGEST_READ: Duration = Duration::from_millis(2500);
+/// How long standard input may stay open after a whole payload.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// How long a busy agent may take to write one. Codex allows some hooks three seconds.
+const LONGEST_READ: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Invocation {
@@ -90,28 +89,36 @@ impl Invocation {
     }
 }
 
-/// Copies standard input until it ends, falls silent or takes too long. Of an oversize payload it keeps the two ends.
+/// Copies standard input until it ends, or takes too long. Of an oversize payload it keeps the two ends.
 fn copy_stdin(file: &mut dyn Write) -> io::Result<u64> {
     let started = Instant::now();
     let mut buffer = vec![0; 8 << 10];
-    let (mut copied, mut tail, mut patience) = (0, Vec::new(), PATIENCE);
-    while let Ok(Some(length @ 1..)) = platform::read_stdin(&mut buffer, patience) {
-        let chunk = &buffer[..length];
+    let (mut copied, mut head, mut tail) = (0, Vec::new(), Vec::new());
+    while started.elapsed() < LONGEST_READ {
+        let chunk = match platform::read_stdin(&mut buffer, PATIENCE) {
+            Ok(Some(length @ 1..)) => &buffer[..length],
+            Ok(None) if is_unfinished(&head) => continue,
+            _ => break,
+        };
+        if head.len() < KEPT_END {
+            head.extend_from_slice(chunk);
+        }
         if copied <= MAX_PAYLOAD + KEPT_END {
             file.write_all(chunk)?;
-            copied += length;
+            copied += chunk.len();
         } else {
             tail.drain(..tail.len().saturating_sub(KEPT_END));
             tail.extend_from_slice(chunk);
         }
-        patience = if chunk.trim_ascii_end().ends_with(b"}") { PATIENCE_WHEN_WHOLE } else { PATIENCE };
-        if started.elapsed() > if tail.is_empty() { LONGEST_READ } else { PATIENCE } {
-            break;
-        }
-        if length == buffer.len() {
+        if chunk.len() == buffer.len() {
             buffer.resize(KEPT_END, 0);
         }
     }
     file.write_all(&tail)?;
     Ok((copied + tail.len()) as u64)
+}
+
+/// Whether more must follow these bytes for them to be JSON.
+fn is_unfinished(head: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(head).is_err_and(|error| error.is_eof())
 }

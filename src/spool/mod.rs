@@ -3,9 +3,10 @@
 //! One file a payload, in `spool/`, named by its event id. It holds one line of JSON (the [`Header`]) and then the
 //! payload as it came. A file is written under its name plus `.part` and then renamed, without fsync.
 //!
-//! Two side files carry counts as their length, so that a hook adds to them with one append: `spool.tally` has a
-//! byte for each block in the spool, and `spool.refused` a byte for each payload that was turned away.
+//! Two side files carry counts as their length, so that a hook need not read them: `spool.tally` has a byte for
+//! each block in the spool, and `spool.refused` a byte for each payload that was turned away.
 
+mod bin;
 pub mod doorbell;
 pub mod hook;
 
@@ -15,10 +16,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use bin::Bin;
+
 use crate::home::Home;
 use crate::platform;
 use crate::record::EventId;
-use crate::record::time::{self, MINUTE, Nanos};
+use crate::record::time::{self, MINUTE};
 
 pub const FORMAT: u32 = 1;
 /// The largest payload that is read whole.
@@ -28,6 +31,8 @@ pub const KEPT_END: usize = 64 << 10;
 pub const CAP_BYTES: u64 = 1 << 30;
 const BLOCK: u64 = 4096;
 const MAX_HEADER: usize = 16 << 10;
+/// The size of a folder that has held a few thousand files.
+const GROWN_FOLDER: u64 = 128 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -98,7 +103,15 @@ impl Spool {
     }
 
     pub fn count_refusal(&self) -> io::Result<()> {
-        self.side_file("refused")?.write_all(&[0])
+        let refused = self.side_file("refused")?;
+        refused.lock()?;
+        // A hole takes no block, so this works on a full disk.
+        refused.set_len(refused.metadata()?.len() + 1)
+    }
+
+    /// Makes the file that counts refusals, while there is room for its name.
+    pub fn prepare_for_refusals(&self) {
+        let _ = self.side_file("refused");
     }
 
     /// How many payloads the cap or a full disk has turned away.
@@ -112,14 +125,15 @@ impl Spool {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             other => other?,
         };
-        let orphaned_before: Nanos = time::now() - MINUTE;
+        let now = time::now();
         let mut ids = Vec::new();
         for entry in entries {
             let entry = entry?;
             let name = entry.file_name();
             let name = name.to_str().unwrap_or_default();
             match name.strip_suffix(".part").and_then(EventId::parse) {
-                Some(id) if id.head() < orphaned_before => {
+                // Its hook's clock may have been ahead.
+                Some(id) if id.head().abs_diff(now) > MINUTE.unsigned_abs() => {
                     ids.extend(fs::rename(entry.path(), self.path(id)).map(|()| id))
                 }
                 _ => ids.extend(EventId::parse(name)),
@@ -151,6 +165,14 @@ impl Spool {
         match fs::remove_file(self.path(id)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             other => other,
+        }
+    }
+
+    /// A folder keeps the size that a backlog gave it, and every listing reads all of it. The next hook makes a new one.
+    pub fn shrink(&self) {
+        if fs::metadata(&self.folder).is_ok_and(|folder| folder.len() > GROWN_FOLDER) {
+            // It fails unless the folder is empty.
+            let _ = fs::remove_dir(&self.folder);
         }
     }
 

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, types::FromSql};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi, types::FromSql};
 
 pub use handle::{Handle, WriteJob};
 pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
@@ -105,6 +105,12 @@ impl Store {
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Store> {
+        let length = |suffix| std::fs::metadata(format!("{}{suffix}", path.display())).ok().map(|file| file.len());
+        // SQLite would delete the log and begin anew, without a word.
+        if length("-wal") > Some(0) && length("") == Some(0) {
+            let message = format!("{} has been emptied", path.display());
+            return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), Some(message)).into());
+        }
         let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX);
         let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;

@@ -32,7 +32,7 @@ impl Writer {
     }
 
     /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if a reader is in the way.
-    fn checkpoint(&self) -> Result<bool> {
+    pub fn checkpoint(&self) -> Result<bool> {
         self.connection.busy_timeout(std::time::Duration::ZERO)?;
         let busy = self.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
         self.connection.busy_timeout(super::BUSY_TIMEOUT)?;

@@ -5,7 +5,8 @@ use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::{Store, Writer};
-use crate::record::time::Nanos;
+use crate::agents;
+use crate::record::time::{self, Nanos};
 use crate::record::{Field, Filter, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,19 +72,38 @@ impl Store {
 
     /// Finds a session by its id, by a start of its id that no other shares, or as `last`.
     pub fn session(&self, wanted: &str) -> Result<Option<SessionRow>> {
+        if wanted == "last" {
+            return self.last_session(false);
+        }
         let sql = format!(
-            "{SELECT} AND (?1 = 'last' OR substr(session_id, 1, length(?1)) = ?1) ORDER BY session_id = ?1 DESC, last_time DESC LIMIT 2"
+            "{SELECT} AND substr(session_id, 1, length(?1)) = ?1 ORDER BY session_id = ?1 DESC, last_time DESC LIMIT 2"
         );
         let found = self.all(&sql, [wanted], session_row)?;
-        let ambiguous = found.len() > 1 && wanted != "last" && found[0].session_id != wanted;
+        let ambiguous = found.len() > 1 && found[0].session_id != wanted;
         anyhow::ensure!(!ambiguous, "several sessions start with {wanted:?}; give more of the id");
         Ok(found.into_iter().next())
     }
 
-    /// Replaces `session_id=last` by that session's id.
+    /// The latest session in which something ran. Resuming Claude Code leaves one with only `InstructionsLoaded`.
+    pub fn last_session(&self, captured_only: bool) -> Result<Option<SessionRow>> {
+        let ran = "SELECT 1 FROM records WHERE session = key AND (kind BETWEEN 1 AND 4
+                   OR body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";
+        // An event from a clock that was ahead counts by when it was stored.
+        let latest = "iif(last_time > ?2, (SELECT stamp FROM records WHERE id = last_id), last_time)";
+        let sql = format!("{SELECT} AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1");
+        Ok(self.all(&sql, params![captured_only, time::now()], session_row)?.pop())
+    }
+
+    /// Replaces `session_id=last` and an agent's flag by the stored values, and refuses a period that nothing can be in.
     pub fn resolve(&self, mut filter: Filter) -> Result<Filter> {
-        for condition in filter.conditions.iter_mut().filter(|it| it.field == Field::SessionId && it.value == "last") {
-            self.session("last")?.into_iter().for_each(|session| condition.value = session.session_id);
+        anyhow::ensure!(filter.range().start <= filter.range().end, "`since` is later than `until`; swap them");
+        for condition in &mut filter.conditions {
+            let stored = match (condition.field, condition.value.as_str()) {
+                (Field::SessionId, "last") => self.last_session(false)?.map(|session| session.session_id),
+                (Field::AgentTool, name) => agents::named(name).map(|agent| agent.tool.to_owned()),
+                _ => None,
+            };
+            stored.into_iter().for_each(|value| condition.value = value);
         }
         Ok(filter)
     }

@@ -175,6 +175,55 @@ class Scenarios(Case):
             self.assertEqual(self.records("ModelRequest")[0]["attempts"], 2)
 
 
+class Settings(Case):
+    def captured(self):
+        self.hooktel("flush", "--final")
+        return {r["event_type"] for r in self.records() if r["source"] == "hook"}
+
+    def ignored(self, file, spoil, rig, *arguments):
+        """Says whether the agent ran no hook of a spoilt file, and holds `doctor` to the same view."""
+        self.init("off")
+        path = self.home / file
+        path.write_text(spoil(path.read_text()))
+        self.play(rig, "minimal", *arguments)
+        ignored = not self.captured()
+        doctor = subprocess.run(
+            [self.program, "doctor"], env=self.environment(), cwd=self.home, capture_output=True, text=True, check=False
+        )
+        self.assertEqual("ignore the whole file" in doctor.stdout, ignored, doctor.stdout)
+        return ignored
+
+    def claude_ignores(self, spoil):
+        return self.ignored(".claude/settings.json", spoil, "claude_code.py", "--claude", CLAUDE, "--no-telemetry")
+
+    def codex_ignores(self, spoil):
+        project = self.home / f"{self.home.name}-project"
+        self.addCleanup(shutil.rmtree, f"/var/tmp/{project.name}-home", ignore_errors=True)
+        program = MODULES / ".bin/codex"
+        return self.ignored(".codex/hooks.json", spoil, "codex.py", "--codex", program, "--project", project)
+
+    def test_claude_ignores_a_file_with_a_comment(self):
+        self.assertTrue(self.claude_ignores(lambda text: "// mine\n" + text))
+
+    def test_claude_reads_a_byte_order_mark(self):
+        self.assertFalse(self.claude_ignores(lambda text: "\ufeff" + text))
+
+    def test_codex_ignores_a_file_with_a_comment(self):
+        self.assertTrue(self.codex_ignores(lambda text: "// mine\n" + text))
+
+    def test_codex_ignores_a_file_with_a_byte_order_mark(self):
+        self.assertTrue(self.codex_ignores(lambda text: "\ufeff" + text))
+
+    def test_the_plugin_captures_without_init(self):
+        self.init("off")
+        self.hooktel("uninstall")
+        (self.home / ".claude/settings.json").write_text("{}")
+        plugin = ["--claude-arg=--plugin-dir", f"--claude-arg={HERE.parent.parent / 'config/claude-plugin'}"]
+        path = f"PATH={Path(self.program).parent}:/usr/bin:/bin"
+        self.play("claude_code.py", "minimal", "--claude", CLAUDE, "--no-telemetry", *plugin, "--env", path)
+        self.assertLessEqual({"SessionStart", "PreToolUse", "PostToolUse", "Stop"}, self.captured())
+
+
 def add_scenarios():
     assert CLAUDE_OUTCOMES.keys() == claude_code.scenarios(Path()).keys()
     assert CODEX_OUTCOMES.keys() == codex.SCENARIOS.keys()

@@ -38,6 +38,46 @@ fn the_hook_leaves_when_stdin_never_closes() {
 }
 
 #[test]
+fn the_hook_waits_for_an_agent_that_stalls_in_mid_payload() {
+    let (sandbox, payload) = (Sandbox::new(""), bash("PreToolUse", "c1", "git status").to_string());
+    let mut hook = sandbox.command(&["hook"]).stdin(Stdio::piped()).spawn().unwrap();
+    let (mut stdin, (start, rest)) = (hook.stdin.take().unwrap(), payload.split_at(payload.find('}').unwrap() + 1));
+    stdin.write_all(start.as_bytes()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(600));
+    stdin.write_all(rest.as_bytes()).unwrap();
+    assert!(hook.wait().unwrap().success());
+    assert_eq!(sandbox.events()[0]["bash_cli"], "git");
+}
+
+#[test]
+fn a_backlog_leaves_no_raw_payload_behind() {
+    let sandbox = Sandbox::new("");
+    let leftover = sandbox.write("home/state/spool.stored/from-a-killed-daemon", "raw");
+    (0..4000).for_each(|_| sandbox.spool("claude-code", now(), &payload("Note", json!({}))));
+    sandbox.flush();
+    let payloads = sandbox.status()["payloads"].take();
+    assert_eq!(json!([payloads["stored"], payloads["spooled"]]), json!([4000, 0]));
+    eventually("the stored files are deleted", || !leftover.parent().unwrap().exists());
+    sandbox.hook(&bash("Note", "afterwards", "ls"));
+    assert_eq!(sandbox.events().len(), 4001);
+}
+
+#[test]
+fn an_agent_is_selected_by_either_of_its_names() {
+    let sandbox = Sandbox::new("");
+    sandbox.hook_bytes("codex", bash("PreToolUse", "c1", "ls").to_string());
+    for condition in ["agent_tool=codex", "agent_tool=codex-cli"] {
+        assert_eq!(sandbox.run(&["events", "--json", "--where", condition]).ok().lines().len(), 1);
+    }
+}
+
+#[test]
+fn a_period_that_ends_before_it_starts_is_refused() {
+    let ran = Sandbox::new("").run(&["report", "--since", "1h", "--until", "2h"]);
+    assert!(ran.code() == 1 && ran.all().contains("later than"), "{}", ran.all());
+}
+
+#[test]
 fn the_way_a_payload_is_written_changes_nothing() {
     let sandbox = Sandbox::new("");
     let plain = bash("PreToolUse", "c1", "git commit -m MARK");
@@ -274,4 +314,27 @@ fn help_completions_and_the_manual_cover_the_commands() {
     }
     assert!(sandbox.run(&["completions", "zsh"]).ok().out().contains("--expect-file"));
     assert!(sandbox.run(&["man"]).ok().out().contains(".TH hooktel"));
+}
+
+#[test]
+fn only_the_agents_own_wording_decides_an_outcome() {
+    let cases = [
+        (
+            "<tool_use_error>String to replace not found.\nString: // blocked by CORS</tool_use_error>",
+            "error:invalid_input",
+        ),
+        ("Exit code 1\nFAILED a.py \"command timed out\"", "error:exit_code"),
+        ("Exit code 143\nCommand timed out after 2m 0s", "error:timeout"),
+        ("Permission to use Bash with command a\nb has been denied.", "denied"),
+    ];
+    for (response, expected) in cases {
+        let sandbox = Sandbox::new("");
+        let call = json!({"tool_name": "Bash", "tool_use_id": "c1", "tool_input": {}, "tool_response": response});
+        sandbox.hook(&bash("PreToolUse", "c1", "ls"));
+        sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [call]})));
+        sandbox.finish();
+        let events = sandbox.events();
+        let got = ["outcome", "error_type"].map(|field| text(closings(&events)[0], field)).join(":");
+        assert_eq!(got.trim_end_matches(':'), expected);
+    }
 }

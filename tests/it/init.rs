@@ -140,7 +140,7 @@ fn the_users_own_commands_and_flags_are_kept() {
     let hooks = json!({"Stop": theirs, "Setup": [group("hooktel hook --source-app 'a;b'")]});
     sandbox.write(CLAUDE, json!({"hooks": hooks}).to_string());
     sandbox.write(CODEX, "notify = ['/bin/hooktel-toast', '--loud']");
-    sandbox.run(&["init"]).ok();
+    assert!(sandbox.run(&["init"]).ok().out().contains("so Stop would be captured twice"));
     let (wired, notify) = (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)["notify"].to_string());
     assert_eq!(wired["hooks"]["Stop"].as_array().unwrap()[..3], theirs);
     assert_eq!(command_of(&wired, "Setup"), command_of(&wired, "Stop") + " --source-app 'a;b'");
@@ -191,10 +191,12 @@ fn a_symlink_and_a_files_mode_are_kept_and_a_backup_is_made() {
 #[test]
 fn a_file_that_does_not_parse_is_refused_and_nothing_is_written() {
     let utf16: Vec<u8> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&str, &[u8], &str); 6] = [
+    let cases: [(&str, &[u8], &str); 8] = [
         (CLAUDE, b"{\n\"a\": 1\n\"b\": 2}", "settings.json, line 2: the file is not valid JSON"),
         (CLAUDE, "{“a”: 1}".as_bytes(), "curly quotes"),
         (CLAUDE, b"{\"hooks\": []}", "not an object"),
+        (CLAUDE, br#"{"hooks": {}, "hooks": {}}"#, r#""hooks" is given twice"#),
+        (CLAUDE, br#"{"hooks": {"Stop": [], "Stop": []}}"#, r#""hooks.Stop" is given twice"#),
         (CLAUDE, &utf16, "UTF-8"),
         (CODEX, b"a = 1\na = 2", "config.toml, line 2"),
         (CODEX, b"notify = 'say'", "not a list"),
@@ -302,6 +304,17 @@ fn the_exporter_comes_from_flags_or_from_the_shell() {
 }
 
 #[test]
+fn a_token_file_holds_the_bare_token() {
+    let sandbox = Sandbox::new("");
+    let init = ["init", "--endpoint", "https://cloud.example", "--grafana-user", "1", "--token-file", "-"];
+    for saved in ["\"glc_abc\"", "TOKEN=glc_abc", "glc_\u{200b}abc", "g\0l\0c\0", ""] {
+        assert!(sandbox.pipe(&init, saved).all().contains("the token and nothing else"), "{saved:?}");
+    }
+    sandbox.pipe(&init, "glc_abc==\n").ok();
+    assert!(sandbox.run(&["init", "--endpoint", "https://cloud.example/otlp"]).ok().out().contains("are not kept"));
+}
+
+#[test]
 fn a_taken_port_is_replaced_by_a_free_one() {
     let squatter = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let sandbox = Sandbox::new(&format!("listen = '{}'", squatter.local_addr().unwrap()));
@@ -318,27 +331,4 @@ fn the_plugin_registers_the_same_events_as_init() {
     assert!(
         plugin["hooks"].as_object().unwrap().keys().eq(settings(&sandbox, CLAUDE)["hooks"].as_object().unwrap().keys())
     );
-}
-
-#[test]
-fn only_the_agents_own_wording_decides_an_outcome() {
-    let cases = [
-        (
-            "<tool_use_error>String to replace not found.\nString: // blocked by CORS</tool_use_error>",
-            "error:invalid_input",
-        ),
-        ("Exit code 1\nFAILED a.py \"command timed out\"", "error:exit_code"),
-        ("Exit code 143\nCommand timed out after 2m 0s", "error:timeout"),
-        ("Permission to use Bash with command a\nb has been denied.", "denied"),
-    ];
-    for (response, expected) in cases {
-        let sandbox = Sandbox::new("");
-        let call = json!({"tool_name": "Bash", "tool_use_id": "c1", "tool_input": {}, "tool_response": response});
-        sandbox.hook(&bash("PreToolUse", "c1", "ls"));
-        sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [call]})));
-        sandbox.finish();
-        let events = sandbox.events();
-        let got = ["outcome", "error_type"].map(|field| text(closings(&events)[0], field)).join(":");
-        assert_eq!(got.trim_end_matches(':'), expected);
-    }
 }

@@ -100,12 +100,13 @@ fn planted_secrets_reach_nothing_and_each_level_keeps_only_its_own() {
 
 #[test]
 fn a_broken_config_keeps_the_users_own_patterns() {
-    let sandbox = Sandbox::new("[redact]\npatterns = ['ACME-\\w+']");
+    let sandbox = Sandbox::new("[store]\ncontent = 'full'\n[redact]\npatterns = ['ACME-\\w+']");
     sandbox.flush();
     sandbox.run(&["stop"]).ok();
     sandbox.configure("[redact");
     sandbox.hook(&bash("PreToolUse", "c1", "echo ACME-123"));
     assert_eq!(sandbox.events()[0]["summary"], "echo [REDACTED]");
+    assert_eq!(sandbox.status()["store"]["content"], "full");
 }
 
 #[test]

@@ -172,6 +172,42 @@ fn manifest_drift() {
 }
 
 #[test]
+fn settings_that_the_agent_ignores_for_a_comment_are_drift() {
+    let (sandbox, _backend) = wired();
+    sandbox.write("project/.claude/settings.json", "// holds no hook of ours\n{}");
+    expect(&sandbox, DOCTOR, "healthy", "");
+    sandbox.write(SETTINGS, format!("\n// mine\n{}", sandbox.read(SETTINGS)));
+    expect(&sandbox, DOCTOR, "manifest_drift", "line 2: a comment or a trailing comma");
+    assert!(sandbox.run(&["init", "--agent", "claude-code"]).ok().out().contains("no hook will run"));
+}
+
+#[test]
+fn a_token_that_the_gateway_no_longer_knows_is_drift() {
+    let sandbox = Sandbox::new("");
+    sandbox.run(&["init"]).ok();
+    let stale = || sandbox.run(DOCTOR).out().matches("not this installation's").count();
+    std::fs::remove_dir_all(sandbox.path("home/state")).unwrap();
+    assert!(stale() >= 2);
+    sandbox.run(&["init"]).ok();
+    assert_eq!(stale(), 0);
+}
+
+#[test]
+fn an_exporter_from_the_daemons_environment_is_checked_too() {
+    let (sandbox, backend) = (Sandbox::new(""), Backend::start());
+    sandbox.run(&["init", "--agent", "claude-code"]).ok();
+    free_the_port(&sandbox);
+    backend.always(Behaviour::status(401, "bad token"));
+    let endpoint = format!("{}/otlp", backend.url);
+    let mut daemon = sandbox.command(&["serve"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint).spawn().unwrap();
+    eventually("the daemon answers", || sandbox.daemon_pid().is_some());
+    expect(&sandbox, DOCTOR, "delivery_failed_hidden", "bad token");
+    assert_eq!(sandbox.status()["exporters"]["default"]["endpoint"], endpoint);
+    sandbox.run(&["stop"]).ok();
+    daemon.wait().unwrap();
+}
+
+#[test]
 fn codex_hooks_must_be_trusted_as_they_are_now() {
     let sandbox = Sandbox::new("");
     sandbox.write(MANIFEST, "version = 1\n[agents.codex.events]\nPreToolUse = '1m'");
@@ -363,6 +399,7 @@ fn last_is_a_captured_session_in_which_something_ran() {
     play(&sandbox, WHOLE_RUN);
     sandbox.hook(&payload("InstructionsLoaded", json!({"session_id": "phantom"})));
     assert_eq!(expect(&sandbox, AUDIT, "healthy", "")["run"]["session_id"], "s1");
+    assert_eq!(sandbox.run(&["report", "--session", "last", "--json"]).json()["session_id"], "s1");
 }
 
 #[test]

@@ -7,9 +7,7 @@ use jsonc_parser::cst::CstObject;
 use serde_json::{Value, json};
 
 use crate::agents::json::Lenient;
-use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel, read_json,
-};
+use crate::agents::settings::{Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel};
 use crate::config::environment::variable;
 use crate::platform;
 
@@ -178,13 +176,12 @@ fn inspect(places: &Places) -> Inspection {
     let mut disabled = None;
     // Later files override earlier ones.
     for (file, from_project) in files.into_iter().chain([(managed.clone(), false)]) {
-        let settings = read_json(&file).unwrap_or_else(|error| {
-            inspection.obstacles.push((
-                format!("{error:#}"),
-                "mend the file; Claude Code ignores settings that it cannot parse".to_owned(),
-            ));
-            Value::Null
-        });
+        let settings = inspection.read_json(&file);
+        let [url, headers] =
+            ["ENDPOINT", "HEADERS"].map(|name| settings["env"].text(&format!("OTEL_EXPORTER_OTLP_{name}")));
+        if let Some((url, headers)) = url.zip(headers) {
+            inspection.native = Some((url.to_owned(), headers.to_owned()));
+        }
         let found = hooks::find(&settings, &file, from_project);
         if file == managed && settings.is_true("allowManagedHooksOnly") {
             inspection.hooks.clear();

@@ -8,7 +8,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 
 use super::trust;
 use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks, is_hooktel, read_json,
+    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks, is_hooktel,
 };
 use crate::config::environment::section;
 use crate::config::file;
@@ -188,22 +188,16 @@ fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
 
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
-    let mut readable = |read: Result<Value>| {
-        read.unwrap_or_else(|error| {
-            inspection.obstacles.push((
-                format!("{error:#}"),
-                "mend the file; Codex cannot use settings that it cannot parse".to_owned(),
-            ));
-            Value::Null
-        })
-    };
     let path = config_file(places);
-    let config = readable(file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path)));
+    let config = file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path));
+    let config: Value = inspection.unless_broken(config).unwrap_or_default();
+    let logs = &config["otel"]["exporter"]["otlp-http"];
+    inspection.native = logs["endpoint"].as_str().map(|url| (url.to_owned(), logs["headers"].to_string()));
     let mut found = hooks::find(&config, &path, false);
     let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
-    found.extend(hooks::find(&readable(read_json(&own)), &own, false));
+    found.extend(hooks::find(&inspection.read_json(&own), &own, false));
     if project != own {
-        found.extend(hooks::find(&readable(read_json(&project)), &project, true));
+        found.extend(hooks::find(&inspection.read_json(&project), &project, true));
     }
     for mut hook in found {
         let state = trust::state(&config, &hook);

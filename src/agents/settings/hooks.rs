@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject};
 use serde_json::Value;
 
-use super::{Wiring, extra_arguments};
+use super::{Wiring, extra_arguments, is_hooktel};
 use crate::agents::json::Lenient;
 
 /// One of our handlers, as it is in the settings.
@@ -103,6 +103,22 @@ pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Installed>
         }
     }
     found
+}
+
+/// The events on which a longer command of the user's runs a hooktel hook too.
+pub fn wrapped(settings: &CstObject) -> Vec<String> {
+    let runs_hook = |handler: &Value| {
+        let words =
+            handler.text("command").unwrap_or_default().split(|c: char| c.is_whitespace() || "'\";&|<>()".contains(c));
+        our_command(handler).is_none()
+            && words.skip_while(|word| !is_hooktel(word)).skip(1).find(|word| !word.is_empty()) == Some("hook")
+    };
+    let events = settings.object_value("hooks").and_then(|events| events.to_serde_value()).unwrap_or_default();
+    let names = events.as_object().into_iter().flat_map(|events| events.keys());
+    names
+        .filter(|name| events.items(name).iter().flat_map(|group| group.items("hooks")).any(runs_hook))
+        .cloned()
+        .collect()
 }
 
 fn our_handlers(group: &CstNode) -> Vec<CstObject> {

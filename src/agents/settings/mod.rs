@@ -1,5 +1,6 @@
 //! Wires hooktel into the agents' settings files, takes it out again, and reads what is there.
 
+mod dialect;
 pub mod hooks;
 mod plan;
 
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use plan::{Added, Change, Ledger, Plan, read_json};
+pub use plan::{Added, Change, Ledger, Plan};
 
 use super::Agent;
 use crate::platform;
@@ -33,7 +34,7 @@ pub enum Scope {
     User,
     /// This project, in a file that is checked in
     Project,
-    /// This project, in a file that is not
+    /// This project, in a file that you keep out of Git. Codex has no such file, and takes the project's
     Local,
 }
 
@@ -65,7 +66,7 @@ impl Places {
 
 /// The repository around the working directory, else the directory itself.
 pub fn project_root() -> Result<PathBuf> {
-    let here = std::env::current_dir()?;
+    let here = std::env::current_dir().context("cannot tell the working directory; it may have been deleted")?;
     Ok(here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned())
 }
 
@@ -95,6 +96,8 @@ pub struct Inspection {
     pub hooks: Vec<hooks::Installed>,
     /// Settings that keep every hook from running, each with its fix.
     pub obstacles: Vec<(String, String)>,
+    /// Where the agent sends its own logs, and the headers that go with them.
+    pub native: Option<(String, String)>,
 }
 
 /// Whether a program's path is that of some hooktel, this one or another.
@@ -128,7 +131,19 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
     let words = [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
     let command = shlex::try_join(words.iter().map(String::as_str))?;
     let file = (agent.wiring.hooks_file)(places, wish.scope);
-    plan.edit_json(&file, |settings, _| hooks::register(settings, &agent.wiring, &command))?;
+    let mut wrapped = Vec::new();
+    plan.edit_json(&file, |settings, _| {
+        wrapped = hooks::wrapped(settings);
+        hooks::register(settings, &agent.wiring, &command)
+    })?;
+    plan.note_if_ignored(&file);
+    if !wrapped.is_empty() {
+        plan.note(format!(
+            "A command of yours in {} also runs `hooktel hook`, so {} would be captured twice. Take it out of yours.",
+            file.display(),
+            wrapped.join(", ")
+        ));
+    }
     let elsewhere =
         (agent.wiring.inspect)(places).hooks.into_iter().find(|hook| hook.file != file && hook.command != command);
     if let Some(other) = elsewhere {

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstObject, CstRootNode};
+use jsonc_parser::cst::CstObject;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use similar::{Algorithm, DiffOp};
 use toml_edit::DocumentMut;
 
-use super::Places;
+use super::{Places, dialect};
 use crate::agents::Agent;
 use crate::config::file;
 use crate::home::Home;
@@ -71,31 +69,6 @@ pub struct Plan {
 
 fn hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_string()
-}
-
-fn parse_json(text: &str, path: &Path) -> Result<CstRootNode> {
-    let options = ParseOptions {
-        allow_comments: true,
-        allow_trailing_commas: true,
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        allow_single_quoted_strings: false,
-        allow_hexadecimal_numbers: false,
-        allow_unary_plus_numbers: false,
-        allow_bare_decimal_point_numbers: false,
-        allow_non_finite_numbers: false,
-        allow_extended_string_escapes: false,
-    };
-    CstRootNode::parse(text, &options).map_err(|error| {
-        file::fault(text, path, error.range().start, &format!("the file is not valid JSON: {}", error.kind()))
-    })
-}
-
-/// A JSON settings file's value, or null if there is no such file.
-pub fn read_json(path: &Path) -> Result<Value> {
-    Ok(parse_json(file::without_bom(&file::read(path)?.unwrap_or_default()), path)?
-        .to_serde_value()
-        .unwrap_or_default())
 }
 
 impl Plan {
@@ -167,7 +140,7 @@ impl Plan {
         edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>,
     ) -> Result<()> {
         self.edit(path, undoing, |text, added| {
-            let root = parse_json(text, path)?;
+            let root = dialect::parse(text, path)?;
             let settings = root
                 .object_value_or_create()
                 .with_context(|| format!("{} does not hold a JSON object", path.display()))?;
@@ -195,7 +168,9 @@ impl Plan {
     }
 
     pub fn edit_json(&mut self, path: &Path, edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>) -> Result<()> {
-        self.json(path, false, edit)
+        self.json(path, false, |settings, added| {
+            dialect::refuse_repeated_keys(settings).and_then(|()| edit(settings, added))
+        })
     }
 
     pub fn undo_json(&mut self, path: &Path, edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>) -> Result<()> {
@@ -225,6 +200,12 @@ impl Plan {
             .find(|change| change.path == path)
             .and_then(|change| change.after.as_deref())
             .unwrap_or_default()
+    }
+
+    /// Warns if the agent will not read a JSON file as the plan leaves it.
+    pub(super) fn note_if_ignored(&mut self, path: &Path) {
+        let cause = dialect::why_ignored(self.text_of(path), path);
+        self.notes.extend(cause.map(|cause| format!("{cause}, so no hook will run. Make it plain JSON.")));
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {

@@ -54,9 +54,10 @@ pub fn read_token(path: &std::path::Path) -> Result<String> {
         file::read(path)?.with_context(|| format!("there is no {}", path.display()))?
     };
     let token = file::without_bom(&text).trim();
+    let is_plain = |letter: char| letter.is_ascii_graphic() && !"\"'".contains(letter);
     ensure!(
-        !token.is_empty() && !token.contains(char::is_whitespace),
-        "{} must hold the token and nothing else",
+        !token.is_empty() && token.chars().all(is_plain) && !token.trim_end_matches('=').contains('='),
+        "{} must hold the token and nothing else: no name, quotes or invisible characters",
         path.display()
     );
     Ok(token.to_owned())
@@ -114,6 +115,9 @@ impl Backend {
             (Some(_), Some(known)) if same.is_some() => known,
             (None, Some(known)) => known,
             (Some(named), _) => {
+                notes.extend(existing.export.get(name).map(|old| {
+                    format!("This replaces the exporter for {}, whose headers and options are not kept.", old.endpoint)
+                }));
                 // A new address starts clean: one backend's credentials must not go to another.
                 let mut table = Table::new();
                 table["endpoint"] = value(named.0.as_str().trim_end_matches('/'));
@@ -191,7 +195,7 @@ fn without_suffix(mut endpoint: Endpoint, suffixes: &[&str]) -> Endpoint {
 
 /// `wanted` if it is free or our own daemon has it, else a port that is free.
 fn free_address(home: &Home, wanted: SocketAddr) -> Result<SocketAddr> {
-    let own = control::pulse(home, Duration::from_secs(2)).and_then(|pulse| pulse.url);
+    let own = control::pulse(home, Duration::from_secs(2)).ok().and_then(|pulse| pulse?.url);
     if own == Some(local_url(wanted)) {
         return Ok(wanted);
     }

@@ -4,6 +4,7 @@ mod config;
 
 pub use config::read_token;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -138,6 +139,7 @@ impl Init {
         };
         let agents = chosen(&self.agent).map(|agent| Ok((agent, Places::of(agent)?))).collect::<Result<Vec<_>>>()?;
         let any_installed = agents.iter().any(|(agent, places)| installed(agent, places));
+        let mut collectors = BTreeSet::new();
         for (agent, places) in &agents {
             if self.agent.is_empty() && any_installed && !installed(agent, places) {
                 plan.note(format!(
@@ -147,7 +149,11 @@ impl Init {
                 continue;
             }
             let choice = plan.native_choice(agent, self.native.as_deref()).unwrap_or("gateway");
-            wish.native = target(native(choice).map_err(anyhow::Error::msg).context("give --native again")?);
+            let choice = native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
+            if let Native::Collector(url) = &choice {
+                collectors.insert(format!(" The agents' own telemetry goes straight to {url}, unredacted."));
+            }
+            wish.native = target(choice);
             settings::install(agent, places, &wish, &mut plan)?;
             let version =
                 self.pin.then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20))).flatten();
@@ -163,7 +169,10 @@ impl Init {
             endpoints if endpoints.is_empty() => "Events stay on this machine".to_owned(),
             endpoints => format!("Events go to {}", endpoints.join(" and ")),
         };
-        let next = format!("{destination}. Start a new agent session, then run `hooktel doctor` or `hooktel open`.");
+        let collectors = String::from_iter(collectors);
+        let next = format!(
+            "{destination}.{collectors} Start a new agent session, then run `hooktel doctor` or `hooktel open`."
+        );
         self.writing.finish(home, plan, &config, &next)
     }
 }
@@ -203,7 +212,12 @@ impl Uninstall {
             home.config_dir.display(),
             home.state_dir.display()
         );
-        self.writing.finish(home, plan, &Config::load(home).unwrap_or_default(), &next)?;
+        self.writing.finish(
+            home,
+            plan,
+            &Config::load(home).unwrap_or_else(|_| Config::for_capture_only(home)),
+            &next,
+        )?;
         if self.agent.is_empty() && !self.writing.dry_run {
             control::stop(home)?;
         }

@@ -79,13 +79,15 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
             let requests: Vec<&Step> =
                 stretch.iter().copied().filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0).collect();
             let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
-            if requests.len() >= MIN_FRUITLESS_REQUESTS && tokens >= MIN_FRUITLESS_TOKENS {
+            // With no call at all, the calls went unseen, as in a session that only native telemetry reports.
+            let tried = stretch.iter().any(|step| step.is_call());
+            if tried && requests.len() >= MIN_FRUITLESS_REQUESTS && tokens >= MIN_FRUITLESS_TOKENS {
                 let message = format!(
                     "{} model requests in a row used {tokens} tokens without one tool call that succeeded.",
                     requests.len()
                 );
                 let suggestion =
-                    "Read that turn with `hooktel report --session`; remove what blocked the agent, or cap its turns."
+                    "Read that session with `hooktel report --session ID`; remove what blocked the agent, or cap its turns."
                         .to_owned();
                 found.push(episode(
                     Finding::new(

@@ -166,6 +166,9 @@ fn spend_without_progress() {
             .and_then(|it| it.stake_usd)
     };
     assert_eq!([found(10, true), found(10, false), found(3, true)], [Some(2.5), None, None]);
+    let mut without_hooks = Work::default();
+    (0..10).for_each(|_| without_hooks.request(1));
+    assert_eq!(without_hooks.subjects("spend_without_progress"), NONE);
 }
 
 #[test]

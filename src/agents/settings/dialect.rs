@@ -1,0 +1,74 @@
+//! The JSON that people write, which is kept, and the stricter JSON that the agents read.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstObject, CstRootNode};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Inspection, hooks};
+use crate::config::file;
+
+/// The members that `init` edits.
+const EDITED: [&str; 3] = ["hooks", "env", "mcpServers"];
+
+pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
+    let options = ParseOptions {
+        allow_comments: true,
+        allow_trailing_commas: true,
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        allow_bare_decimal_point_numbers: false,
+        allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
+    };
+    CstRootNode::parse(text, &options).map_err(|error| {
+        file::fault(text, path, error.range().start, &format!("the file is not valid JSON: {}", error.kind()))
+    })
+}
+
+/// Why an agent passes over a whole file that [`parse`] takes, if it does.
+pub fn why_ignored(text: &str, path: &Path) -> Option<String> {
+    let line = serde_json::from_str::<IgnoredAny>(file::without_bom(text)).err()?.line();
+    Some(format!(
+        "{}, line {line}: a comment or a trailing comma makes the agent ignore the whole file",
+        path.display()
+    ))
+}
+
+/// An edit would go to the first of two members with one name, and the agent reads the last.
+pub fn refuse_repeated_keys(settings: &CstObject) -> Result<()> {
+    let names = |object: CstObject| object.properties().into_iter().filter_map(|member| member.decoded_name());
+    let sections = names(settings.clone()).filter(|name| EDITED.contains(&name.as_str()));
+    let events = settings.object_value("hooks").into_iter().flat_map(names).map(|event| format!("hooks.{event}"));
+    let mut seen = HashSet::new();
+    match sections.chain(events).find(|name| !seen.insert(name.clone())) {
+        Some(name) => bail!("{name:?} is given twice, and the agent reads only one; merge them"),
+        None => Ok(()),
+    }
+}
+
+impl Inspection {
+    /// A JSON file's settings, or null if there are none to read. What keeps our hooks in it from running is noted.
+    pub fn read_json(&mut self, path: &Path) -> Value {
+        let read = file::read(path).and_then(|text| {
+            let text = text.unwrap_or_default();
+            Ok((parse(file::without_bom(&text), path)?.to_serde_value().unwrap_or_default(), why_ignored(&text, path)))
+        });
+        let (settings, ignored): (Value, _) = self.unless_broken(read).unwrap_or_default();
+        let ignored = ignored.filter(|_| !hooks::find(&settings, path, false).is_empty());
+        self.obstacles.extend(ignored.map(|cause| (cause, "make the file plain JSON".to_owned())));
+        settings
+    }
+
+    pub fn unless_broken<T>(&mut self, read: Result<T>) -> Option<T> {
+        let fix = "mend the file; the agent cannot use settings that it cannot parse";
+        read.map_err(|error| self.obstacles.push((format!("{error:#}"), fix.to_owned()))).ok()
+    }
+}

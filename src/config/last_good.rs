@@ -1,0 +1,57 @@
+//! What capture goes by while the config is broken.
+
+use std::net::SocketAddr;
+
+use anyhow::{Result, ensure};
+use toml_edit::DocumentMut;
+
+use super::{Config, Storage, file};
+use crate::home::Home;
+use crate::platform;
+use crate::record::Content;
+
+const FILE: &str = "last-good-settings.json";
+
+impl Config {
+    /// The file's text. One that was lost by accident is broken: the defaults would keep secrets and remove records.
+    pub fn read_text(home: &Home) -> Result<String> {
+        let path = home.config_file();
+        let Some(text) = file::read_linked(&path)? else { return Ok(String::new()) };
+        let mattered = |last: Config| !last.redact.patterns.is_empty() || last.store != Storage::default();
+        ensure!(
+            !(text.is_empty() && last_good(home).is_some_and(mattered)),
+            "{} has become empty; restore it, or delete it to go back to the defaults",
+            path.display()
+        );
+        Ok(text)
+    }
+
+    pub fn keep_as_last_good(&self, home: &Home) -> Result<()> {
+        let saved = serde_json::to_vec(self)?;
+        if std::fs::read(home.state(FILE)).ok().as_ref() != Some(&saved) {
+            let _ = platform::replace_file(&home.state(FILE), &saved);
+        }
+        Ok(())
+    }
+
+    /// The last good settings, which have no exporters. With none, the user's own patterns are unknown, so no text is kept.
+    pub fn for_capture_only(home: &Home) -> Config {
+        last_good(home).unwrap_or_else(|| {
+            let mut config = Config::default();
+            config.store.content = Content::Metadata;
+            config.listen = written_address(home).unwrap_or(config.listen);
+            config
+        })
+    }
+}
+
+fn last_good(home: &Home) -> Option<Config> {
+    serde_json::from_slice(&std::fs::read(home.state(FILE)).ok()?).ok()
+}
+
+/// The agents send to this address, whatever else is wrong with the file.
+fn written_address(home: &Home) -> Option<SocketAddr> {
+    let text = file::read(&home.config_file()).ok()??;
+    let address = |line: &str| line.parse::<DocumentMut>().ok()?.get("listen")?.as_str()?.parse().ok();
+    file::without_bom(&text).lines().find_map(address)
+}
