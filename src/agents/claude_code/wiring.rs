@@ -48,6 +48,7 @@ pub const WIRING: Wiring = Wiring {
         "DirectoryAdded",
     ],
     hook_timeout_seconds: 5,
+    reads_byte_order_mark: true,
     hooks_file,
     wire,
     unwire,
@@ -176,7 +177,7 @@ fn inspect(places: &Places) -> Inspection {
     let mut disabled = None;
     // Later files override earlier ones.
     for (file, from_project) in files.into_iter().chain([(managed.clone(), false)]) {
-        let settings = inspection.read_json(&file);
+        let settings = inspection.read_json(&file, &WIRING);
         let [url, headers] =
             ["ENDPOINT", "HEADERS"].map(|name| settings["env"].text(&format!("OTEL_EXPORTER_OTLP_{name}")));
         if let Some((url, headers)) = url.zip(headers) {

@@ -34,6 +34,7 @@ pub const WIRING: Wiring = Wiring {
     ],
     // The most that SessionEnd and Interrupt accept.
     hook_timeout_seconds: 3,
+    reads_byte_order_mark: false,
     hooks_file,
     wire,
     unwire,
@@ -195,9 +196,9 @@ fn inspect(places: &Places) -> Inspection {
     inspection.native = logs["endpoint"].as_str().map(|url| (url.to_owned(), logs["headers"].to_string()));
     let mut found = hooks::find(&config, &path, false);
     let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
-    found.extend(hooks::find(&inspection.read_json(&own), &own, false));
+    found.extend(hooks::find(&inspection.read_json(&own, &WIRING), &own, false));
     if project != own {
-        found.extend(hooks::find(&inspection.read_json(&project), &project, true));
+        found.extend(hooks::find(&inspection.read_json(&project, &WIRING), &project, true));
     }
     for mut hook in found {
         let state = trust::state(&config, &hook);

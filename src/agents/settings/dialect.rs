@@ -9,7 +9,7 @@ use jsonc_parser::cst::{CstObject, CstRootNode};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Inspection, hooks};
+use super::{Inspection, Wiring, hooks};
 use crate::config::file;
 
 /// The members that `init` edits.
@@ -34,12 +34,14 @@ pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
 }
 
 /// Why an agent passes over a whole file that [`parse`] takes, if it does.
-pub fn why_ignored(text: &str, path: &Path) -> Option<String> {
-    let line = serde_json::from_str::<IgnoredAny>(file::without_bom(text)).err()?.line();
-    Some(format!(
-        "{}, line {line}: a comment or a trailing comma makes the agent ignore the whole file",
-        path.display()
-    ))
+pub fn why_ignored(text: &str, path: &Path, wiring: &Wiring) -> Option<String> {
+    let body = file::without_bom(text);
+    let (line, what) = match serde_json::from_str::<IgnoredAny>(body) {
+        Err(error) => (error.line(), "a comment or a trailing comma"),
+        Ok(_) if body != text && !wiring.reads_byte_order_mark => (1, "a byte-order mark"),
+        Ok(_) => return None,
+    };
+    Some(format!("{}, line {line}: {what} makes the agent ignore the whole file", path.display()))
 }
 
 /// An edit would go to the first of two members with one name, and the agent reads the last.
@@ -56,14 +58,17 @@ pub fn refuse_repeated_keys(settings: &CstObject) -> Result<()> {
 
 impl Inspection {
     /// A JSON file's settings, or null if there are none to read. What keeps our hooks in it from running is noted.
-    pub fn read_json(&mut self, path: &Path) -> Value {
+    pub fn read_json(&mut self, path: &Path, wiring: &Wiring) -> Value {
         let read = file::read(path).and_then(|text| {
             let text = text.unwrap_or_default();
-            Ok((parse(file::without_bom(&text), path)?.to_serde_value().unwrap_or_default(), why_ignored(&text, path)))
+            Ok((
+                parse(file::without_bom(&text), path)?.to_serde_value().unwrap_or_default(),
+                why_ignored(&text, path, wiring),
+            ))
         });
         let (settings, ignored): (Value, _) = self.unless_broken(read).unwrap_or_default();
         let ignored = ignored.filter(|_| !hooks::find(&settings, path, false).is_empty());
-        self.obstacles.extend(ignored.map(|cause| (cause, "make the file plain JSON".to_owned())));
+        self.obstacles.extend(ignored.map(|cause| (cause, "save the file as plain JSON, without it".to_owned())));
         settings
     }
 

@@ -21,6 +21,7 @@ pub struct Wiring {
     /// The events that are safe to observe.
     pub events: &'static [&'static str],
     pub(super) hook_timeout_seconds: u32,
+    pub(super) reads_byte_order_mark: bool,
     pub hooks_file: fn(&Places, Scope) -> PathBuf,
     /// Everything but the hooks, which all agents take in one format.
     pub(super) wire: fn(&Places, &Wish, &mut Plan) -> Result<()>,
@@ -136,7 +137,7 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
         wrapped = hooks::wrapped(settings);
         hooks::register(settings, &agent.wiring, &command)
     })?;
-    plan.note_if_ignored(&file);
+    plan.note_if_ignored(&file, agent);
     if !wrapped.is_empty() {
         plan.note(format!(
             "A command of yours in {} also runs `hooktel hook`, so {} would be captured twice. Take it out of yours.",

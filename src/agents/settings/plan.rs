@@ -203,9 +203,9 @@ impl Plan {
     }
 
     /// Warns if the agent will not read a JSON file as the plan leaves it.
-    pub(super) fn note_if_ignored(&mut self, path: &Path) {
-        let cause = dialect::why_ignored(self.text_of(path), path);
-        self.notes.extend(cause.map(|cause| format!("{cause}, so no hook will run. Make it plain JSON.")));
+    pub(super) fn note_if_ignored(&mut self, path: &Path, agent: &Agent) {
+        let cause = dialect::why_ignored(self.text_of(path), path, &agent.wiring);
+        self.notes.extend(cause.map(|cause| format!("{cause}, so no hook will run. Save the file without it.")));
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
