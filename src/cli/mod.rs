@@ -113,7 +113,7 @@ enum Command {
         json: Option<String>,
     },
     /// Print a completion script for a shell
-    #[command(after_help = "Example:\n  hooktel completions bash > ~/.local/share/bash-completion/completions/hooktel")]
+    #[command(after_help = "Example, in ~/.bashrc:\n  source <(hooktel completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, or write one for each command into a folder
     #[command(after_help = "Example:\n  hooktel man | man -l -")]
