@@ -194,6 +194,13 @@ pub fn survive_file_size_limit() {
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
+/// glibc keeps freed memory for itself until it is asked.
+pub fn give_back_free_memory() {
+    // SAFETY: it takes the allocator's own locks, and touches only what is free.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
 /// Makes every file that this process creates owner-only, SQLite's side files included.
 pub fn create_files_privately() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);

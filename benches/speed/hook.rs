@@ -84,8 +84,8 @@ pub fn idle_and_latency() {
         percentile(delays, 100)
     );
     sandbox.finish();
-    // Findings are looked for half a minute after the last record.
-    std::thread::sleep(Duration::from_secs(65));
+    // By then the daemon has looked for findings and given back memory.
+    std::thread::sleep(Duration::from_secs(80));
     let tasks = format!("/proc/{}/task", sandbox.daemon_pid().unwrap());
     let on_cpu = |task: std::io::Result<std::fs::DirEntry>| {
         std::fs::read_to_string(task.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse::<i64>().ok()
@@ -94,7 +94,8 @@ pub fn idle_and_latency() {
     std::thread::sleep(Duration::from_secs(1));
     let before = cpu();
     std::thread::sleep(Duration::from_secs(20));
-    println!("  idle: {} ns of CPU in 20 s, {:.1} MiB resident", cpu() - before, memory(&sandbox, "VmRSS"));
+    let [resident, own] = ["VmRSS", "RssAnon"].map(|name| memory(&sandbox, name));
+    println!("  idle: {} ns of CPU in 20 s; {resident:.1} MiB resident, {own:.1} of it not from files", cpu() - before);
 }
 
 pub fn doctor() {

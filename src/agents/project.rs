@@ -1,8 +1,8 @@
 //! The project that a working directory belongs to.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use crate::config::file;
 
@@ -10,7 +10,7 @@ const MAX_REMEMBERED: usize = 1024;
 const MAX_PATH: usize = 4096;
 
 #[derive(Default)]
-pub struct Projects(RefCell<HashMap<String, String>>);
+pub struct Projects(Mutex<HashMap<String, String>>);
 
 impl Projects {
     /// The repository's folder name, else the directory's own.
@@ -18,7 +18,7 @@ impl Projects {
         if cwd.len() > MAX_PATH {
             return folder_name(cwd).to_owned();
         }
-        let mut known = self.0.borrow_mut();
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if known.len() >= MAX_REMEMBERED {
             known.clear();
         }

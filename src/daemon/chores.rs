@@ -9,9 +9,12 @@ use super::{Daemon, Ending, log, requests};
 use crate::agents::settings::Ledger;
 use crate::health::{self, doctor};
 use crate::insight::findings;
+use crate::platform;
 use crate::server::Hub;
 
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
+/// Long enough for the search for findings to be over.
+const LULL: Duration = Duration::from_secs(45);
 const IDLE: Duration = Duration::from_secs(30 * 60);
 const CANARY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -37,6 +40,15 @@ pub async fn examine(daemon: &Daemon) -> Result<()> {
     }
     *examined = last_id;
     Ok(())
+}
+
+/// Without this, the daemon would stay as large as its largest backlog made it.
+pub async fn give_back_memory(daemon: &Daemon) {
+    let mut news = daemon.store.news();
+    while news.changed().await.is_ok() {
+        while let Ok(Ok(())) = tokio::time::timeout(LULL, news.changed()).await {}
+        platform::give_back_free_memory();
+    }
 }
 
 pub async fn repeat_canary(daemon: &Arc<Daemon>) {

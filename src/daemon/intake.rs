@@ -6,9 +6,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
 
 use anyhow::{Context, Result};
 
+use super::STACK_SIZE;
 use super::pipeline::Pipeline;
 use crate::agents::observation::Observation;
 use crate::agents::{Arrival, Decoder};
@@ -23,8 +26,8 @@ const BYTES_PER_COMMIT: usize = 16 << 20;
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;
 const MAX_CRASHES: usize = 3;
-/// A commit of more files than this is part of a backlog.
-const DELETED_AT_ONCE: usize = 200;
+/// More files than this are a backlog.
+const BACKLOG: usize = 200;
 const TAKEN: &str = "taken from the spool";
 
 pub struct SpoolIntake {
@@ -75,6 +78,27 @@ impl SpoolIntake {
     }
 
     pub fn take_some(&mut self, pipeline: &mut Pipeline) -> Result<()> {
+        let (decoder, taken_before) = (pipeline.decoder.clone(), self.taken.len());
+        if self.waiting.len() > BACKLOG {
+            // Reading and decoding need no store, so another core can do them meanwhile.
+            thread::scope(|scope| {
+                let (sender, decoded) = mpsc::channel();
+                let read = || self.read_some(&decoder, move |observation| Ok(sender.send(observation)?));
+                let reader = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
+                decoded.into_iter().try_for_each(|observation| pipeline.take(observation))?;
+                reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })?;
+        } else {
+            self.read_some(&decoder, |observation| pipeline.take(observation))?;
+        }
+        if self.taken.len() > taken_before {
+            pipeline.writer.set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
+        }
+        Ok(())
+    }
+
+    /// Hands over one commit's worth of payloads, oldest first.
+    fn read_some(&mut self, decoder: &Decoder, mut take: impl FnMut(Observation) -> Result<()>) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
         while files < FILES_PER_COMMIT
             && bytes < BYTES_PER_COMMIT
@@ -89,12 +113,8 @@ impl SpoolIntake {
                 Err(error) => return Err(error).context("cannot read the spool"),
             };
             (files, bytes) = (files + 1, bytes + entry.payload.len());
-            let observation = self.decode(id, entry, &pipeline.decoder);
-            pipeline.take(observation)?;
+            take(self.decode(id, entry, decoder))?;
             self.taken.insert(id);
-        }
-        if files > 0 {
-            pipeline.writer.set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
         }
         Ok(())
     }
@@ -123,7 +143,7 @@ impl SpoolIntake {
 
     /// Deletes the files of the transaction that was just committed.
     pub fn release(&mut self) -> Result<()> {
-        let is_backlog = self.taken.len() > DELETED_AT_ONCE;
+        let is_backlog = self.taken.len() > BACKLOG;
         self.taken
             .retain(|id| if is_backlog { self.bin.take(&self.spool, *id) } else { self.spool.remove(*id) }.is_err());
         if self.is_drained() {

@@ -27,6 +27,9 @@ use crate::{VERSION, export, platform, server};
 use engine::{Engine, Mailbox};
 use footing::Footing;
 
+/// For a thread that decodes payloads: the shell parser recurses.
+const STACK_SIZE: usize = 16 << 20;
+
 /// Why the daemon ends.
 #[derive(Clone, PartialEq)]
 enum Ending {
@@ -141,8 +144,10 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
             }
         }
     });
-    let writer =
-        std::thread::Builder::new().name("engine".to_owned()).stack_size(16 << 20).spawn(move || engine.run(inbox))?;
+    let writer = std::thread::Builder::new()
+        .name("engine".to_owned())
+        .stack_size(STACK_SIZE)
+        .spawn(move || engine.run(inbox))?;
     let hub = server::Hub::new(
         home.clone(),
         daemon.installation.clone(),
@@ -167,6 +172,7 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         () = server::serve(hub.clone()) => Ok(()),
         () = keep_exporting(&daemon) => Ok(()),
         () = chores::raise_findings(&daemon) => Ok(()),
+        () = chores::give_back_memory(&daemon) => Ok(()),
         () = chores::repeat_canary(&daemon) => Ok(()),
         () = chores::leave_when_idle(&daemon, &hub), if detached => Ok(()),
     };

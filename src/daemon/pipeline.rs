@@ -21,7 +21,7 @@ use crate::store::{Appended, SessionName, SessionState, Stored, Writer};
 
 pub struct Pipeline {
     pub writer: Writer,
-    pub decoder: Decoder,
+    pub decoder: Arc<Decoder>,
     config: Arc<Config>,
     totals: Totals,
     cumulative: Option<Cumulative>,
@@ -66,7 +66,7 @@ impl Pipeline {
         Ok(Pipeline {
             totals: Totals::load(&writer)?,
             writer,
-            decoder: Decoder::new(config, &installation.fingerprint_key),
+            decoder: Arc::new(Decoder::new(config, &installation.fingerprint_key)),
             config: config.clone(),
             cumulative: None,
             sessions: HashMap::new(),

@@ -50,11 +50,17 @@ fn the_hook_waits_for_an_agent_that_stalls_in_mid_payload() {
 }
 
 #[test]
-fn a_backlog_leaves_no_raw_payload_behind() {
+fn a_backlog_keeps_its_order_and_leaves_no_raw_payload_behind() {
     let sandbox = Sandbox::new("");
     let leftover = sandbox.write("home/state/spool.stored/from-a-killed-daemon", "raw");
-    (0..4000).for_each(|_| sandbox.spool("claude-code", now(), &payload("Note", json!({}))));
+    let start = now();
+    for number in 0..4000 {
+        sandbox.spool("claude-code", start + number, &payload("Note", json!({"session_id": number.to_string()})));
+    }
     sandbox.flush();
+    let mut events = sandbox.events();
+    events.sort_by_key(|event| event["id"].as_i64().unwrap());
+    assert!(events.iter().map(|event| event["session_id"].as_str().unwrap().parse::<i64>().unwrap()).eq(0..4000));
     let payloads = sandbox.status()["payloads"].take();
     assert_eq!(json!([payloads["stored"], payloads["spooled"]]), json!([4000, 0]));
     eventually("the stored files are deleted", || !leftover.parent().unwrap().exists());
