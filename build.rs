@@ -2,8 +2,12 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let setting = |name: &str| std::env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
-    if setting("OS") == "linux" && setting("ENV") == "gnu" && !setting("FEATURE").contains("crt-static") {
+    let setting =
+        |name: &str| std::env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
+    if setting("OS") == "linux"
+        && setting("ENV") == "gnu"
+        && !setting("FEATURE").contains("crt-static")
+    {
         // At a fixed address, the loader has no pointers to relocate.
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder linked in, it has one library less to load.

@@ -84,14 +84,17 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
 /// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts none.
 pub fn pulse(home: &Home, timeout: Duration) -> Result<Option<Pulse>> {
     match exchange(home, &Request::Pulse, timeout) {
-        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => bail!("{} does not answer", name(home)),
+        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
+            bail!("{} does not answer", name(home))
+        }
         answer => Ok(answer.ok().map(|response| response.pulse)),
     }
 }
 
 /// The daemon, with the process id that the user would need to end it.
 fn name(home: &Home) -> String {
-    let pid = std::fs::read_to_string(home.lock_file()).ok().and_then(|text| text.parse::<u32>().ok());
+    let pid =
+        std::fs::read_to_string(home.lock_file()).ok().and_then(|text| text.parse::<u32>().ok());
     pid.map_or("the daemon".to_owned(), |pid| format!("the daemon (process {pid})"))
 }
 
@@ -111,10 +114,14 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
             Err(_) => {}
         }
         if last_ring.is_none_or(|at| at.elapsed() > Duration::from_millis(250)) {
-            if let Some(error) = Store::open(&home.store_file()).err().filter(|error| error.is::<TooNew>()) {
+            if let Some(error) =
+                Store::open(&home.store_file()).err().filter(|error| error.is::<TooNew>())
+            {
                 return Err(error);
             }
-            doorbell::ring(home).with_context(|| format!("cannot start the daemon in {}", home.state_dir.display()))?;
+            doorbell::ring(home).with_context(|| {
+                format!("cannot start the daemon in {}", home.state_dir.display())
+            })?;
             last_ring = Some(Instant::now());
         }
         std::thread::sleep(POLL);
@@ -137,7 +144,12 @@ pub fn open_store(home: &Home) -> Result<Store> {
 pub fn stop(home: &Home) -> Result<bool> {
     let (started, mut ran) = (Instant::now(), false);
     while home.state_dir.exists() && doorbell::try_lock(home)?.is_none() {
-        anyhow::ensure!(started.elapsed() < STARTUP, "{} does not stop; see {}", name(home), home.log_file().display());
+        anyhow::ensure!(
+            started.elapsed() < STARTUP,
+            "{} does not stop; see {}",
+            name(home),
+            home.log_file().display()
+        );
         ran = true;
         let _ = exchange(home, &Request::Stop, Duration::from_secs(1));
         std::thread::sleep(POLL);

@@ -47,7 +47,8 @@ pub fn transcripts(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().expect("a scratch file");
     file.write_all(bytes).expect("a scratch file");
     for agent in AGENTS {
-        let (mut cursor, mut session) = (Cursor::for_import(file.path().to_owned(), agent), Session::imported());
+        let (mut cursor, mut session) =
+            (Cursor::for_import(file.path().to_owned(), agent), Session::imported());
         DECODER.with(|decoder| {
             cursor.follow(agent, decoder, i64::MAX, true, &mut |fact, at| {
                 session.learn_from_transcript(fact, at.place.time)
@@ -58,8 +59,9 @@ pub fn transcripts(bytes: &[u8]) {
 }
 
 pub fn otlp(bytes: &[u8]) {
-    for batch in
-        Signal::ALL.into_iter().filter_map(|signal| receive::decode(signal, bytes, bytes.starts_with(b"{")).ok())
+    for batch in Signal::ALL
+        .into_iter()
+        .filter_map(|signal| receive::decode(signal, bytes, bytes.starts_with(b"{")).ok())
     {
         let delivery = Gateway::default().apply(batch, [0; 32], &Default::default(), "id");
         assert!(delivery.batch.items() <= delivery.received);

@@ -16,19 +16,29 @@ pub struct Home {
 
 impl Home {
     pub fn locate(flag: Option<PathBuf>) -> io::Result<Home> {
-        let variable = || std::env::var_os("HOOKTEL_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let variable =
+            || std::env::var_os("HOOKTEL_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         if let Some(folder) = flag.or_else(variable) {
             let folder = std::path::absolute(folder)?;
-            return Ok(Home { config_dir: folder.clone(), state_dir: folder.join("state"), given: Some(folder) });
+            return Ok(Home {
+                config_dir: folder.clone(),
+                state_dir: folder.join("state"),
+                given: Some(folder),
+            });
         }
-        let (config_dir, state_dir) = platform::default_folders()
-            .ok_or_else(|| io::Error::other("cannot tell where your home folder is; pass --home DIR"))?;
+        let (config_dir, state_dir) = platform::default_folders().ok_or_else(|| {
+            io::Error::other("cannot tell where your home folder is; pass --home DIR")
+        })?;
         Ok(Home { given: None, config_dir, state_dir })
     }
 
     /// The home that [`Home::serve_arguments`] describes.
     pub fn from_folders(config_dir: PathBuf, state_dir: PathBuf) -> Home {
-        Home { given: (state_dir == config_dir.join("state")).then(|| config_dir.clone()), config_dir, state_dir }
+        Home {
+            given: (state_dir == config_dir.join("state")).then(|| config_dir.clone()),
+            config_dir,
+            state_dir,
+        }
     }
 
     /// The arguments that start a daemon for this home without any environment.

@@ -43,11 +43,11 @@ pub struct Summary {
 /// The transcripts under a folder that were written to since a time, with each session's subagents before it.
 pub fn discover(agent: &'static Agent, folder: &Path, since: Option<Nanos>) -> Vec<Transcript> {
     let transcript = |entry: walkdir::DirEntry| {
-        let metadata = entry
-            .metadata()
-            .ok()
-            .filter(|it| it.is_file() && entry.path().extension().is_some_and(|it| it == "jsonl"))?;
-        let modified = time::span(metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?);
+        let metadata = entry.metadata().ok().filter(|it| {
+            it.is_file() && entry.path().extension().is_some_and(|it| it == "jsonl")
+        })?;
+        let modified =
+            time::span(metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?);
         (Some(modified) >= since).then(|| Transcript {
             agent,
             path: entry.into_path(),
@@ -64,14 +64,16 @@ pub fn discover(agent: &'static Agent, folder: &Path, since: Option<Nanos>) -> V
 
 /// Reads on this thread while the daemon stores. `progress` gets the bytes read so far.
 pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -> Result<Summary> {
-    let decoder = Decoder::new(&Config::load(home)?, &Installation::load_or_create(home)?.fingerprint_key);
+    let decoder =
+        Decoder::new(&Config::load(home)?, &Installation::load_or_create(home)?.fingerprint_key);
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;
     let (outbox, batches) = sync_channel(2);
     std::thread::scope(|scope| {
         let storing = scope.spawn(|| {
             let send = |records| {
-                control::ask(home, &Request::Append { records, note: None }, PATIENCE).map(|response| response.added)
+                control::ask(home, &Request::Append { records, note: None }, PATIENCE)
+                    .map(|response| response.added)
             };
             batches.into_iter().map(send).sum::<Result<usize>>()
         });
@@ -93,7 +95,10 @@ pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -
         importer.send();
         let summary = std::mem::take(&mut importer.summary);
         drop(importer);
-        Ok(Summary { records_added: storing.join().map_err(|_| anyhow!("storing failed"))??, ..summary })
+        Ok(Summary {
+            records_added: storing.join().map_err(|_| anyhow!("storing failed"))??,
+            ..summary
+        })
     })
 }
 
@@ -113,24 +118,26 @@ impl Importer<'_> {
         let (mut cursor, mut session) =
             (Cursor::for_import(transcript.path.clone(), transcript.agent), Session::imported());
         let (mut captured, decoder) = (None, self.decoder);
-        let troubles = cursor.follow(transcript.agent, decoder, Nanos::MAX, true, &mut |mut fact, cursor| {
-            progress(self.summary.bytes + cursor.offset);
-            if cursor.place.has(Field::SessionId)
-                && *captured
-                    .get_or_insert_with(|| self.store.was_captured(&SessionName::of(&cursor.place)).unwrap_or(true))
-            {
-                return;
-            }
-            if let Fact::CallEnded(ending) = &mut fact {
-                ending.post_follows = false;
-            }
-            let now = cursor.place.time;
-            if session.due().is_some_and(|due| due <= now) {
-                session.tick(now);
-            }
-            session.learn_from_transcript(fact, now);
-            self.keep(session.take_output());
-        });
+        let troubles =
+            cursor.follow(transcript.agent, decoder, Nanos::MAX, true, &mut |mut fact, cursor| {
+                progress(self.summary.bytes + cursor.offset);
+                if cursor.place.has(Field::SessionId)
+                    && *captured.get_or_insert_with(|| {
+                        self.store.was_captured(&SessionName::of(&cursor.place)).unwrap_or(true)
+                    })
+                {
+                    return;
+                }
+                if let Fact::CallEnded(ending) = &mut fact {
+                    ending.post_follows = false;
+                }
+                let now = cursor.place.time;
+                if session.due().is_some_and(|due| due <= now) {
+                    session.tick(now);
+                }
+                session.learn_from_transcript(fact, now);
+                self.keep(session.take_output());
+            });
         // A recent session may still be running, and what is open in it must not be frozen as abandoned.
         if time::now() - transcript.modified > DAY {
             session.finish(cursor.place.time)
@@ -144,14 +151,18 @@ impl Importer<'_> {
         self.summary.files += 1;
         self.summary.bytes += transcript.bytes;
         self.summary.files_already_captured += usize::from(captured == Some(true));
-        self.summary.files_with_trouble.extend((!troubles.is_empty()).then(|| transcript.path.clone()));
+        self.summary
+            .files_with_trouble
+            .extend((!troubles.is_empty()).then(|| transcript.path.clone()));
     }
 
     fn keep(&mut self, outputs: Vec<Output>) {
         for output in outputs {
             let mut record = match output {
                 // A call's start adds nothing to its closing record, and a file's end is not its subagent's failure.
-                Output::Record(record) if !matches!(record.event_type(), event::PRE_TOOL | event::SUBAGENT_STOP) => {
+                Output::Record(record)
+                    if !matches!(record.event_type(), event::PRE_TOOL | event::SUBAGENT_STOP) =>
+                {
                     record
                 }
                 Output::TurnEnded { summary: mut turn, .. } => {
@@ -164,8 +175,9 @@ impl Importer<'_> {
                 }
                 _ => continue,
             };
-            if let Some(turn) =
-                record.root_turn().filter(|_| record.closes_call() || record.event_type() == event::MODEL_REQUEST)
+            if let Some(turn) = record
+                .root_turn()
+                .filter(|_| record.closes_call() || record.event_type() == event::MODEL_REQUEST)
             {
                 let mut bare = record.clone();
                 bare.retain(|field| field.level() == Content::Metadata);

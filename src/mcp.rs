@@ -48,10 +48,18 @@ struct Selection {
 
 impl Selection {
     fn filter(&self, store: &Store, default_since: Option<&str>) -> Result<Filter> {
-        let moment = |text: Option<&str>| text.map(parse_moment).transpose().map_err(|error| anyhow!(error));
-        let conditions: Result<Vec<Condition>, String> = self.r#where.iter().map(|text| text.parse()).collect();
-        let (since, until) = (moment(self.since.as_deref().or(default_since))?, moment(self.until.as_deref())?);
-        store.resolve(Filter { since, until, conditions: conditions.map_err(|error| anyhow!(error))?, search: None })
+        let moment =
+            |text: Option<&str>| text.map(parse_moment).transpose().map_err(|error| anyhow!(error));
+        let conditions: Result<Vec<Condition>, String> =
+            self.r#where.iter().map(|text| text.parse()).collect();
+        let (since, until) =
+            (moment(self.since.as_deref().or(default_since))?, moment(self.until.as_deref())?);
+        store.resolve(Filter {
+            since,
+            until,
+            conditions: conditions.map_err(|error| anyhow!(error))?,
+            search: None,
+        })
     }
 }
 
@@ -140,11 +148,18 @@ fn bound<T>(list: &mut Vec<T>) -> bool {
 impl Server {
     /// Tool calls, failures, durations, tokens and cost, grouped by fields. Use it for "which tool family failed most in the last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by mcp_server, where session_id=last). Covers all time unless `since` is given.
     #[tool(annotations(read_only_hint = true))]
-    async fn report(&self, Parameters(question): Parameters<ReportQuestion>) -> Result<Json<Answer<Report>>, String> {
+    async fn report(
+        &self,
+        Parameters(question): Parameters<ReportQuestion>,
+    ) -> Result<Json<Answer<Report>>, String> {
         self.answer(move |store| {
-            let by: Result<Vec<Field>, String> = question.by.iter().map(|name| name.parse()).collect();
-            let mut report =
-                report::report(store, &question.selection.filter(store, None)?, &by.map_err(|error| anyhow!(error))?)?;
+            let by: Result<Vec<Field>, String> =
+                question.by.iter().map(|name| name.parse()).collect();
+            let mut report = report::report(
+                store,
+                &question.selection.filter(store, None)?,
+                &by.map_err(|error| anyhow!(error))?,
+            )?;
             let truncated = bound(&mut report.rows);
             Ok((report, truncated))
         })
@@ -157,7 +172,10 @@ impl Server {
         &self,
         Parameters(question): Parameters<SessionQuestion>,
     ) -> Result<Json<Answer<Explanation>>, String> {
-        self.answer(move |store| Ok((run::explain(store, question.session.as_deref().unwrap_or("last"))?, false))).await
+        self.answer(move |store| {
+            Ok((run::explain(store, question.session.as_deref().unwrap_or("last"))?, false))
+        })
+        .await
     }
 
     /// Problems worth fixing, such as concentrated failures, loops and wasted spend, each with evidence and a suggestion, the costliest first. Covers 7 days unless `since` is given. An empty list means that nothing stands out from chance.
@@ -181,13 +199,16 @@ impl Server {
         Parameters(question): Parameters<CompareQuestion>,
     ) -> Result<Json<Answer<Comparison>>, String> {
         self.answer(move |store| {
-            let period = |text: &str| crate::record::time::parse_period(text).map_err(|error| anyhow!(error));
+            let period = |text: &str| {
+                crate::record::time::parse_period(text).map_err(|error| anyhow!(error))
+            };
             let periods = match (&question.before, &question.after) {
                 (Some(before), Some(after)) => [period(before)?, period(after)?],
                 (None, None) => compare::around_mark(store, question.mark.as_deref())?,
                 _ => anyhow::bail!("give both `before` and `after`, or neither"),
             };
-            let filter = Selection { r#where: question.r#where, ..Selection::default() }.filter(store, None)?;
+            let filter = Selection { r#where: question.r#where, ..Selection::default() }
+                .filter(store, None)?;
             Ok((compare::compare(store, &filter, &periods)?, false))
         })
         .await
@@ -205,7 +226,10 @@ impl Server {
             let truncated = rows.len() > limit;
             let shown = rows.into_iter().skip(usize::from(truncated)).map(|mut row| {
                 let detail = row.record.str(Field::Detail);
-                row.record.set(Field::Detail, detail[..detail.floor_char_boundary(MAX_DETAIL)].to_owned());
+                row.record.set(
+                    Field::Detail,
+                    detail[..detail.floor_char_boundary(MAX_DETAIL)].to_owned(),
+                );
                 row.record.shown(row.id)
             });
             Ok((shown.collect(), truncated))

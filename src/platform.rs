@@ -25,7 +25,8 @@ pub fn user_home() -> Option<PathBuf> {
 /// The folders for the config and for the state when no home is given.
 pub fn default_folders() -> Option<(PathBuf, PathBuf)> {
     let folder = |variable: &str, fallback: &str| {
-        let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        let chosen =
+            std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
         Some(chosen.or_else(|| Some(user_home()?.join(fallback)))?.join("hooktel"))
     };
     Some((folder("XDG_CONFIG_HOME", ".config")?, folder("XDG_STATE_HOME", ".local/state")?))
@@ -97,7 +98,9 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     if name.contains('/') {
         return Some(PathBuf::from(name)).filter(|path| is_executable(path));
     }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| is_executable(path))
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| is_executable(path))
 }
 
 /// Reads from standard input, or gives `None` if nothing comes within `patience`.
@@ -125,7 +128,11 @@ pub fn listen_on_fifo(path: &Path) -> io::Result<File> {
 pub fn open_fifo(path: &Path) -> io::Result<File> {
     let fifo = OpenOptions::new().write(true).custom_flags(NONBLOCK).open(path)?;
     // A backup tool may have restored it as a plain file, which takes every write.
-    if fifo.metadata()?.file_type().is_fifo() { Ok(fifo) } else { Err(io::ErrorKind::InvalidInput.into()) }
+    if fifo.metadata()?.file_type().is_fifo() {
+        Ok(fifo)
+    } else {
+        Err(io::ErrorKind::InvalidInput.into())
+    }
 }
 
 /// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's descriptor.
@@ -151,7 +158,13 @@ pub fn connect_socket(path: &Path) -> io::Result<UnixStream> {
 /// Starts a program in a session of its own, with no environment and none of the caller's pipes.
 pub fn spawn_detached(program: &Path, arguments: &[&OsStr], stdin: File) -> io::Result<()> {
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().current_dir("/").stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(arguments)
+        .env_clear()
+        .current_dir("/")
+        .stdin(stdin)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command.spawn().map(drop)
@@ -160,7 +173,8 @@ pub fn spawn_detached(program: &Path, arguments: &[&OsStr], stdin: File) -> io::
 /// Closes what a parent leaked beyond the standard streams. Call it before anything is opened.
 pub fn close_inherited_descriptors() {
     let Ok(entries) = fs::read_dir("/dev/fd") else { return };
-    let numbers: Vec<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    let numbers: Vec<i32> =
+        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     for number in numbers {
         // The listing's own descriptor is among them, and closed by now.
         if number > 2 && fs::symlink_metadata(format!("/dev/fd/{number}")).is_ok() {
@@ -236,7 +250,8 @@ pub fn uptime() -> Duration {
 /// Resolves when the process is asked to end.
 pub async fn termination() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::select! { _ = terminate.recv() => Ok(()), _ = interrupt.recv() => Ok(()) }
 }
 
@@ -257,5 +272,11 @@ mod instead_of_libm {
 
 pub fn open_in_browser(url: &str) -> io::Result<()> {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+    Command::new(opener)
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .map(drop)
 }

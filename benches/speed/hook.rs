@@ -66,7 +66,13 @@ pub fn idle_and_latency() {
         sandbox.hook(&bash("PreToolUse", &number.to_string(), "git status"));
         eventually("it arrives", || backend.received().loki.entries.len() == number);
         std::thread::sleep(Duration::from_millis(50));
-        (backend.received().requests.iter().find(|(at, _, body)| *at > sent && contains(body, "PreToolUse")).unwrap().0
+        (backend
+            .received()
+            .requests
+            .iter()
+            .find(|(at, _, body)| *at > sent && contains(body, "PreToolUse"))
+            .unwrap()
+            .0
             - sent) as f64
             / 1e6
     });
@@ -88,19 +94,28 @@ pub fn idle_and_latency() {
     std::thread::sleep(Duration::from_secs(80));
     let tasks = format!("/proc/{}/task", sandbox.daemon_pid().unwrap());
     let on_cpu = |task: std::io::Result<std::fs::DirEntry>| {
-        std::fs::read_to_string(task.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse::<i64>().ok()
+        std::fs::read_to_string(task.ok()?.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<i64>()
+            .ok()
     };
     let cpu = || std::fs::read_dir(&tasks).unwrap().filter_map(on_cpu).sum::<i64>();
     std::thread::sleep(Duration::from_secs(1));
     let before = cpu();
     std::thread::sleep(Duration::from_secs(20));
     let [resident, own] = ["VmRSS", "RssAnon"].map(|name| memory(&sandbox, name));
-    println!("  idle: {} ns of CPU in 20 s; {resident:.1} MiB resident, {own:.1} of it not from files", cpu() - before);
+    println!(
+        "  idle: {} ns of CPU in 20 s; {resident:.1} MiB resident, {own:.1} of it not from files",
+        cpu() - before
+    );
 }
 
 pub fn doctor() {
     let (backend, sandbox) = (Backend::start(), sandbox(""));
     sandbox.run(&["init", "--agent", "claude-code", "--loki", &backend.url]).ok();
-    let [doctor, status] = ["doctor", "status"].map(|command| median_millis(20, || _ = sandbox.run(&[command]).ok()));
+    let [doctor, status] =
+        ["doctor", "status"].map(|command| median_millis(20, || _ = sandbox.run(&[command]).ok()));
     println!("  healthy, with read-back from Loki: {doctor:.0} ms; `status` takes {status:.0} ms");
 }

@@ -18,7 +18,8 @@ use std::time::Instant;
 use support::Sandbox;
 
 fn main() {
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let chosen: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let benches: [(&str, fn()); 8] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
@@ -49,7 +50,8 @@ fn exporter(url: &str) -> String {
 
 /// A receiver that reads each request and does nothing with it.
 fn sink() -> String {
-    let router = axum::Router::new().fallback(async |_: axum::body::Bytes| axum::http::StatusCode::NO_CONTENT);
+    let router = axum::Router::new()
+        .fallback(async |_: axum::body::Bytes| axum::http::StatusCode::NO_CONTENT);
     support::backend::serve(router.layer(axum::extract::DefaultBodyLimit::disable()))
 }
 
@@ -70,7 +72,11 @@ fn median_millis(runs: usize, mut work: impl FnMut()) -> f64 {
 
 /// A line of the daemon's `/proc` status, such as `VmHWM`, in MiB.
 fn memory(sandbox: &Sandbox, name: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", sandbox.daemon_pid().unwrap())).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse::<f64>().ok()).unwrap()
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/status", sandbox.daemon_pid().unwrap())).unwrap();
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse::<f64>().ok())
+        .unwrap()
         / 1024.0
 }

@@ -17,11 +17,18 @@ pub fn drain() {
     let [real, bare] = [(); 2].map(|()| sandbox(&exporter(&sink())));
     Workload::new(1).spool(&real, COUNT, now() - HOUR..now());
     let drained = millis(|| real.flush());
-    assert_eq!((&real.status()["payloads"]["stored"], &real.logs_account()["pending"]), (&json!(COUNT), &json!(0)));
+    assert_eq!(
+        (&real.status()["payloads"]["stored"], &real.logs_account()["pending"]),
+        (&json!(COUNT), &json!(0))
+    );
     Workload::new(1).spool(&bare, COUNT, now() - HOUR..now());
-    let files = std::fs::read_dir(bare.path("home/state/spool")).unwrap().map(|entry| entry.unwrap().path());
-    let deleted =
-        millis(|| files.for_each(|file| std::fs::read(&file).and_then(|_| std::fs::remove_file(file)).unwrap()));
+    let files = std::fs::read_dir(bare.path("home/state/spool"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let deleted = millis(|| {
+        files
+            .for_each(|file| std::fs::read(&file).and_then(|_| std::fs::remove_file(file)).unwrap())
+    });
     let rate = COUNT as f64 / drained * 1000.0;
     println!(
         "  spool to receiver, all three signals: {rate:.0} events/s, {:.1} x reading and deleting the files; peak {:.0} MiB",
@@ -41,7 +48,9 @@ pub fn gateway() {
     let batch = |size: usize| {
         let mut request = recorded.clone();
         let logs = &mut request.resource_logs[0].scope_logs[0].log_records;
-        logs.retain(|log| !["hook_", "managed_"].iter().any(|noise| loki::shown(&log.body).contains(noise)));
+        logs.retain(|log| {
+            !["hook_", "managed_"].iter().any(|noise| loki::shown(&log.body).contains(noise))
+        });
         *logs = logs.iter().cycle().take(size).cloned().collect();
         request.encode_to_vec()
     };
@@ -67,14 +76,17 @@ pub fn gateway() {
         })
     });
     sandbox.flush();
-    assert_eq!(sandbox.status()["exporters"]["main"]["streams"]["native_logs"]["delivered"], 400 * 512);
+    assert_eq!(
+        sandbox.status()["exporters"]["main"]["streams"]["native_logs"]["delivered"],
+        400 * 512
+    );
     println!(
         "  {:.0} records/s kept and committed while exporting, {:.0} x the time of a receiver that discards",
         400.0 * 512.0 / committed * 1000.0,
         committed / discarded
     );
-    let [answers, baseline] =
-        [&url, &bare].map(|base| (0..300).map(|_| millis(|| post(base, &typical))).collect::<Vec<_>>());
+    let [answers, baseline] = [&url, &bare]
+        .map(|base| (0..300).map(|_| millis(|| post(base, &typical))).collect::<Vec<_>>());
     let (median, tail) = (percentile(answers.clone(), 50), percentile(answers, 99));
     println!(
         "  a batch of 50: median {median:.1} ms, p99 {tail:.1} ms (discarding: {:.2} ms)",
@@ -84,8 +96,10 @@ pub fn gateway() {
 
 /// One tool call as Claude Code writes it, with 4 KB of output, which a transcript holds twice.
 fn exchange(session: usize, number: usize) -> String {
-    let (id, output) =
-        (format!("{session:08}-{number:027}"), "fn main() { println!(\"a line of some source file\"); }\n".repeat(75));
+    let (id, output) = (
+        format!("{session:08}-{number:027}"),
+        "fn main() { println!(\"a line of some source file\"); }\n".repeat(75),
+    );
     let usage = json!({"input_tokens": 6, "cache_creation_input_tokens": 310, "cache_read_input_tokens": 14_200, "output_tokens": 42});
     let call = json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": format!("git show HEAD~{number}:src/main.rs | head -75")}});
     let mut rows = vec![
@@ -94,15 +108,18 @@ fn exchange(session: usize, number: usize) -> String {
     ];
     rows.splice(
         ..0,
-        number.is_multiple_of(10).then(|| json!({"type": "user", "promptId": id, "message": {"content": "Go on."}})),
+        number
+            .is_multiple_of(10)
+            .then(|| json!({"type": "user", "promptId": id, "message": {"content": "Go on."}})),
     );
     let common = json!({"sessionId": format!("{session:036}"), "uuid": id, "parentUuid": id, "cwd": "/home/dev/shop", "version": "2.1.358", "gitBranch": "main"});
     let line = |mut row: Value| {
         row.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
-        row["timestamp"] = jiff::Timestamp::from_second(1_790_000_000 + (session * 5000 + number * 5) as i64)
-            .unwrap()
-            .to_string()
-            .into();
+        row["timestamp"] =
+            jiff::Timestamp::from_second(1_790_000_000 + (session * 5000 + number * 5) as i64)
+                .unwrap()
+                .to_string()
+                .into();
         format!("{row}\n")
     };
     rows.into_iter().map(line).collect()
@@ -111,8 +128,12 @@ fn exchange(session: usize, number: usize) -> String {
 pub fn transcript() {
     let [large, small] = [21_000, 1].map(|calls| {
         let sandbox = sandbox("");
-        let path = sandbox.write("transcript.jsonl", (0..calls).map(|number| exchange(0, number)).collect::<String>());
-        let (mut file, mut number) = (std::fs::OpenOptions::new().append(true).open(&path).unwrap(), calls);
+        let path = sandbox.write(
+            "transcript.jsonl",
+            (0..calls).map(|number| exchange(0, number)).collect::<String>(),
+        );
+        let (mut file, mut number) =
+            (std::fs::OpenOptions::new().append(true).open(&path).unwrap(), calls);
         let mut step = || {
             number += 1;
             file.write_all(exchange(0, number).as_bytes()).unwrap();

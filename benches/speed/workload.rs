@@ -20,7 +20,12 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(seed: u64) -> Workload {
-        Workload { random: fastrand::Rng::with_seed(seed), session: String::new(), turns: 0, waiting: Vec::new() }
+        Workload {
+            random: fastrand::Rng::with_seed(seed),
+            session: String::new(),
+            turns: 0,
+            waiting: Vec::new(),
+        }
     }
 
     fn id(&mut self) -> String {
@@ -40,8 +45,13 @@ impl Workload {
         )];
         for _ in 0..5 {
             let (tool, input) = match self.random.u8(..4) {
-                _ if is_codex => ("apply_patch", json!({"command": "*** Update File: src/cart.rs"})),
-                0 => ("Read", json!({"file_path": format!("/home/dev/shop/src/module_{}.rs", self.random.u8(..))})),
+                _ if is_codex => {
+                    ("apply_patch", json!({"command": "*** Update File: src/cart.rs"}))
+                }
+                0 => (
+                    "Read",
+                    json!({"file_path": format!("/home/dev/shop/src/module_{}.rs", self.random.u8(..))}),
+                ),
                 1 => ("mcp__tracker__get_issue", json!({"query": self.id()})),
                 _ => (
                     "Bash",
@@ -59,12 +69,18 @@ impl Workload {
             ]);
             let usage = json!({"input_tokens": 40_000, "cached_input_tokens": 39_000, "output_tokens": 300});
             events.push(if is_codex {
-                ("PostModelRequest", json!({"request_id": self.id(), "status": "completed", "token_usage": usage}))
+                (
+                    "PostModelRequest",
+                    json!({"request_id": self.id(), "status": "completed", "token_usage": usage}),
+                )
             } else {
                 ("PostToolBatch", json!({"tool_calls": [call]}))
             });
         }
-        events.push(("Stop", json!({"last_assistant_message": "Done. The total now rounds half to even."})));
+        events.push((
+            "Stop",
+            json!({"last_assistant_message": "Done. The total now rounds half to even."}),
+        ));
         for (name, mut payload) in events.into_iter().rev() {
             payload.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
             payload["hook_event_name"] = name.into();
@@ -79,7 +95,11 @@ impl Workload {
                 self.play_turn();
             }
             let (agent, payload) = self.waiting.pop().unwrap();
-            sandbox.spool(agent, period.start + (period.end - period.start) / count * number, &payload);
+            sandbox.spool(
+                agent,
+                period.start + (period.end - period.start) / count * number,
+                &payload,
+            );
         }
     }
 }

@@ -6,14 +6,15 @@ use std::sync::LazyLock;
 
 use hooktel::fuzzing;
 
-static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("HOOKTEL_FUZZ").as_deref() {
-    Ok("shell") => fuzzing::shell,
-    Ok("redaction") => fuzzing::redaction,
-    Ok("payloads") => fuzzing::payloads,
-    Ok("transcripts") => fuzzing::transcripts,
-    Ok("otlp") => fuzzing::otlp,
-    _ => panic!("set HOOKTEL_FUZZ to shell, redaction, payloads, transcripts or otlp"),
-});
+static PARSER: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| match std::env::var("HOOKTEL_FUZZ").as_deref() {
+        Ok("shell") => fuzzing::shell,
+        Ok("redaction") => fuzzing::redaction,
+        Ok("payloads") => fuzzing::payloads,
+        Ok("transcripts") => fuzzing::transcripts,
+        Ok("otlp") => fuzzing::otlp,
+        _ => panic!("set HOOKTEL_FUZZ to shell, redaction, payloads, transcripts or otlp"),
+    });
 
 /// The shell tokenizer panics on some broken input, which hooktel catches. Any other panic is a finding.
 fn let_the_tokenizer_unwind() {

@@ -29,9 +29,18 @@ const COPIED: &[(Field, &[&str])] = &[
     (Field::McpServer, &["mcp_server_name"]),
 ];
 /// Keys that say, in one word, why an event fired.
-const TRIGGERS: &[&str] =
-    &["trigger", "reason", "notification_type", "expansion_type", "load_reason", "kind", "action", "source"];
-const SUMMARIES: &[&str] = &["prompt", "last_assistant_message", "message", "task_subject", "file_path", "new_cwd"];
+const TRIGGERS: &[&str] = &[
+    "trigger",
+    "reason",
+    "notification_type",
+    "expansion_type",
+    "load_reason",
+    "kind",
+    "action",
+    "source",
+];
+const SUMMARIES: &[&str] =
+    &["prompt", "last_assistant_message", "message", "task_subject", "file_path", "new_cwd"];
 const DETAILS: &[(&str, &str)] = &[
     ("prompt", "prompt"),
     ("tool_input", "input"),
@@ -41,7 +50,8 @@ const DETAILS: &[(&str, &str)] = &[
     ("compact_summary", "reply"),
 ];
 /// Types that hooktel itself makes. A payload that claims one would forge evidence.
-const RESERVED: &[&str] = &[event::MODEL_REQUEST, event::TURN_SUMMARY, event::FINDING, event::VERDICT, event::MARK];
+const RESERVED: &[&str] =
+    &[event::MODEL_REQUEST, event::TURN_SUMMARY, event::FINDING, event::VERDICT, event::MARK];
 
 /// How a payload came.
 pub struct Arrival<'a> {
@@ -80,7 +90,9 @@ impl Decoder {
             let mut observation = self.decode_value(&parsed.value, arrival)?;
             observation.record.set_some(Field::Cut, parsed.cut.then_some(true));
             if parsed.cut {
-                observation.record.retain(|field| !matches!(field, Field::InputBytes | Field::OutputBytes));
+                observation
+                    .record
+                    .retain(|field| !matches!(field, Field::InputBytes | Field::OutputBytes));
             }
             Ok(observation)
         };
@@ -111,27 +123,36 @@ impl Decoder {
             return Err("the payload is JSON, but not an object".to_owned());
         }
         let agent = agent_of(arrival.header).ok_or("--agent must be claude-code or codex")?;
-        let mut observation =
-            match (agent.read_notify.filter(|_| arrival.header.notify), payload.text("hook_event_name")) {
-                (Some(read_notify), _) => {
-                    let kind = payload.text("type").ok_or("the notify payload has no type")?;
-                    let mut observation = begin(kind, arrival).into();
-                    read_notify(self, payload, &mut observation);
-                    observation
-                }
-                (None, Some(event::CANARY)) => return Ok(canary(payload, arrival).into()),
-                (None, Some(name)) => self.hook(agent, payload, begin(name, arrival)),
-                (None, None) => return Err("the payload has no hook_event_name".to_owned()),
-            };
+        let mut observation = match (
+            agent.read_notify.filter(|_| arrival.header.notify),
+            payload.text("hook_event_name"),
+        ) {
+            (Some(read_notify), _) => {
+                let kind = payload.text("type").ok_or("the notify payload has no type")?;
+                let mut observation = begin(kind, arrival).into();
+                read_notify(self, payload, &mut observation);
+                observation
+            }
+            (None, Some(event::CANARY)) => return Ok(canary(payload, arrival).into()),
+            (None, Some(name)) => self.hook(agent, payload, begin(name, arrival)),
+            (None, None) => return Err("the payload has no hook_event_name".to_owned()),
+        };
         let record = &mut observation.record;
         if RESERVED.contains(&record.event_type()) {
             return Err(format!("{} is a type that only hooktel makes", record.event_type()));
         }
-        if let Some(cwd) = payload.text("workspace_cwd").or(payload.text("cwd")).filter(|_| !record.has(Field::Project))
+        if let Some(cwd) = payload
+            .text("workspace_cwd")
+            .or(payload.text("cwd"))
+            .filter(|_| !record.has(Field::Project))
         {
             record.set(
                 Field::Project,
-                if arrival.remote { project::folder_name(cwd).to_owned() } else { self.projects.of(cwd) },
+                if arrival.remote {
+                    project::folder_name(cwd).to_owned()
+                } else {
+                    self.projects.of(cwd)
+                },
             );
         }
         self.privacy.clean_names(record);
@@ -154,8 +175,9 @@ impl Decoder {
         for (field, keys) in COPIED {
             record.set_some(*field, first(keys));
         }
-        let is_word =
-            |text: &&str| text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let is_word = |text: &&str| {
+            text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+        };
         record.set_some(Field::Trigger, first(TRIGGERS).filter(is_word));
         // A session started with `--agent` has a type on its main thread too; only `agent_id` means a subagent.
         if matches!(record.event_type(), event::SUBAGENT_START | event::SUBAGENT_STOP) {
@@ -177,8 +199,9 @@ impl Decoder {
         for (key, title) in DETAILS {
             self.privacy.add_detail(&mut record, title, &payload[key]);
         }
-        let transcript =
-            first(&["agent_transcript_path", "transcript_path"]).filter(|path| path.len() < 4096).map(Into::into);
+        let transcript = first(&["agent_transcript_path", "transcript_path"])
+            .filter(|path| path.len() < 4096)
+            .map(Into::into);
         let mut observation = Observation { transcript, ..record.into() };
         (agent.read_hook)(self, payload, &mut observation);
         observation
@@ -186,8 +209,11 @@ impl Decoder {
 
     /// What a hook would have sent at `time`, for a payload rebuilt from a transcript.
     pub(super) fn replay(&self, agent: &Agent, payload: &Value, place: &Record) -> Fact {
-        let mut record =
-            super::observation::beside(place, payload.text("hook_event_name").unwrap_or_default(), Source::Transcript);
+        let mut record = super::observation::beside(
+            place,
+            payload.text("hook_event_name").unwrap_or_default(),
+            Source::Transcript,
+        );
         let key = payload.text("tool_use_id").unwrap_or(place.str(Field::TurnId));
         record.set(Field::EventId, id_in_session(place, record.event_type(), key));
         record.fill_from(place, &[Field::Model]);
@@ -205,18 +231,28 @@ impl Decoder {
         for fact in facts {
             match fact {
                 Fact::Version(version) => *version = self.privacy.redactor.line(version, 32),
-                Fact::Spawned { agent_id, tool_use_id } => [agent_id, tool_use_id].into_iter().for_each(clean_id),
-                Fact::TurnTraced { turn_id, trace } => [turn_id, trace].into_iter().for_each(clean_id),
-                _ => fact.record_mut().into_iter().for_each(|record| self.privacy.clean_names(record)),
+                Fact::Spawned { agent_id, tool_use_id } => {
+                    [agent_id, tool_use_id].into_iter().for_each(clean_id)
+                }
+                Fact::TurnTraced { turn_id, trace } => {
+                    [turn_id, trace].into_iter().for_each(clean_id)
+                }
+                _ => fact
+                    .record_mut()
+                    .into_iter()
+                    .for_each(|record| self.privacy.clean_names(record)),
             }
         }
     }
 
     /// Sets a request's tokens, and its cost if the price table has its model.
     pub(super) fn set_usage(&self, record: &mut Record, usage: Usage) {
-        for (field, tokens) in
-            Field::TOKENS.into_iter().zip([usage.input, usage.output, usage.cache_read, usage.cache_write])
-        {
+        for (field, tokens) in Field::TOKENS.into_iter().zip([
+            usage.input,
+            usage.output,
+            usage.cache_read,
+            usage.cache_write,
+        ]) {
             record.set(field, tokens.max(0));
         }
         if let Some(cost) = self.prices.cost(record.str(Field::Model), usage) {
@@ -258,7 +294,10 @@ fn canary(payload: &Value, arrival: &Arrival) -> Record {
 /// `TRACEID-SPANID` from a W3C `traceparent`.
 fn trace_of(traceparent: &str) -> Option<String> {
     let ids = traceparent.get(3..52)?;
-    ids.split('-').map(|id| hex::decode(id).map_or(0, |id| id.len())).eq([16, 8]).then(|| ids.to_owned())
+    ids.split('-')
+        .map(|id| hex::decode(id).map_or(0, |id| id.len()))
+        .eq([16, 8])
+        .then(|| ids.to_owned())
 }
 
 /// Finds the keys that agents write after a tool's input and output.
@@ -269,7 +308,8 @@ fn recover_ids(payload: &mut Value, tail: &[u8]) {
     let Some(payload) = payload.as_object_mut() else { return };
     let members: Vec<_> = MEMBER.captures_iter(tail).collect();
     for member in members.iter().rev() {
-        let [key, value] = member.extract().1.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let [key, value] =
+            member.extract().1.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         payload.entry(key).or_insert(value.into());
     }
 }

@@ -46,7 +46,8 @@ fn marks(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
         at = start + 1;
         let mut in_string = bytes[start] == b'"';
         while in_string {
-            let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) else {
+            let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+            else {
                 at = bytes.len() + 1;
                 break;
             };
@@ -60,11 +61,16 @@ fn marks(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
 
 /// How many more brackets a line opens than it closes.
 pub fn depth_change(line: &[u8]) -> i64 {
-    marks(line).map(|(mark, _)| i64::from(matches!(mark, b'{' | b'[')) - i64::from(matches!(mark, b'}' | b']'))).sum()
+    marks(line)
+        .map(|(mark, _)| {
+            i64::from(matches!(mark, b'{' | b'[')) - i64::from(matches!(mark, b'}' | b']'))
+        })
+        .sum()
 }
 
 fn within_limits(bytes: &[u8]) -> bool {
-    if bytes.len() < MAX_VALUES && memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_none() {
+    if bytes.len() < MAX_VALUES && memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_none()
+    {
         return true;
     }
     let (mut depth, mut values) = (0_usize, 0);
@@ -107,7 +113,10 @@ fn prune(bytes: &[u8], truncated: bool) -> Vec<u8> {
                     .position(|byte| *byte == b'\\')
                     .map_or(text.len(), |back| text.len() - back);
                 kept.extend_from_slice(
-                    &text[..text[..end].iter().rposition(|byte| *byte != b'\\').map_or(0, |at| at + 1)],
+                    &text[..text[..end]
+                        .iter()
+                        .rposition(|byte| *byte != b'\\')
+                        .map_or(0, |at| at + 1)],
                 );
                 kept.push(b'"');
                 whole = kept.len();
@@ -182,10 +191,13 @@ impl Lenient for Value {
 pub fn first_text(reply: &Value) -> &str {
     match reply {
         Value::String(text) => text,
-        Value::Array(blocks) => blocks.iter().map(first_text).find(|text| !text.is_empty()).unwrap_or_default(),
-        Value::Object(object) => {
-            ["text", "content", "message"].iter().find_map(|key| object.get(*key)).map_or("", first_text)
+        Value::Array(blocks) => {
+            blocks.iter().map(first_text).find(|text| !text.is_empty()).unwrap_or_default()
         }
+        Value::Object(object) => ["text", "content", "message"]
+            .iter()
+            .find_map(|key| object.get(*key))
+            .map_or("", first_text),
         _ => "",
     }
 }
@@ -207,8 +219,12 @@ mod tests {
 
     #[test]
     fn what_is_too_deep_or_too_many_is_left_out_and_the_rest_kept() {
-        for inner in ["[".repeat(100_000) + &"]".repeat(100_000), format!("[{}0]", "{},".repeat(MAX_VALUES))] {
-            let parsed = parse::<Value>(format!(r#"{{"a":1,"big":{inner},"z":"]"}}"#).as_bytes(), false).unwrap();
+        for inner in
+            ["[".repeat(100_000) + &"]".repeat(100_000), format!("[{}0]", "{},".repeat(MAX_VALUES))]
+        {
+            let parsed =
+                parse::<Value>(format!(r#"{{"a":1,"big":{inner},"z":"]"}}"#).as_bytes(), false)
+                    .unwrap();
             assert!(parsed.cut);
             assert_eq!((&parsed.value["a"], &parsed.value["z"]), (&json!(1), &json!("]")));
         }
@@ -216,10 +232,14 @@ mod tests {
 
     #[test]
     fn every_truncation_of_an_object_parses() {
-        let text = r#"{"a":"x\\\"é\u00e9\\\\", "b":[1, {"c":null}, "d"], "e":{"f":"long text"}}"#.as_bytes();
+        let text = r#"{"a":"x\\\"é\u00e9\\\\", "b":[1, {"c":null}, "d"], "e":{"f":"long text"}}"#
+            .as_bytes();
         for length in 1..=text.len() {
             assert!(parse::<Value>(&text[..length], true).unwrap().value.is_object(), "{length}");
         }
-        assert_eq!(parse::<Value>(&text[..text.len() - 6], true).unwrap().value["e"]["f"], "long t");
+        assert_eq!(
+            parse::<Value>(&text[..text.len() - 6], true).unwrap().value["e"]["f"],
+            "long t"
+        );
     }
 }

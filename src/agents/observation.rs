@@ -80,9 +80,9 @@ impl Fact {
     /// The record that the fact carries, if any.
     pub fn record_mut(&mut self) -> Option<&mut Record> {
         match self {
-            Fact::CallEnded(Ending { record, .. }) | Fact::Request(Sighting { record, .. }) | Fact::Derived(record) => {
-                Some(record)
-            }
+            Fact::CallEnded(Ending { record, .. })
+            | Fact::Request(Sighting { record, .. })
+            | Fact::Derived(record) => Some(record),
             Fact::Replayed(observation) => Some(&mut observation.record),
             _ => None,
         }
@@ -141,5 +141,10 @@ pub fn skill_activated(place: &Record, skill: &str, trigger: &str, once_per: &st
 pub fn skill_activated_by(closing: &Record) -> Option<Record> {
     let skill = closing.text(Field::Skill).filter(|_| closing.event_type() == event::POST_TOOL)?;
     let once_per = if closing.has(Field::BashCli) { Field::TurnId } else { Field::ToolUseId };
-    Some(skill_activated(closing, skill, "model", closing.text(once_per).unwrap_or(closing.str(Field::EventId))))
+    Some(skill_activated(
+        closing,
+        skill,
+        "model",
+        closing.text(once_per).unwrap_or(closing.str(Field::EventId)),
+    ))
 }

@@ -62,9 +62,9 @@ impl Privacy {
                 return;
             }
             Value::Object(object) => {
-                let is_secret_pair = ["name", "Name", "key", "Key"]
-                    .iter()
-                    .any(|member| object.get(*member).and_then(Value::as_str).is_some_and(redact::names_a_secret));
+                let is_secret_pair = ["name", "Name", "key", "Key"].iter().any(|member| {
+                    object.get(*member).and_then(Value::as_str).is_some_and(redact::names_a_secret)
+                });
                 for (key, item) in object {
                     if is_secret_pair && key.eq_ignore_ascii_case("value") {
                         self.render(&redact::MASK.into(), key, part);
@@ -78,7 +78,11 @@ impl Privacy {
             other => self.redactor.excerpt(&other.to_string(), MAX_PART),
         };
         if !text.is_empty() {
-            let label = if key.is_empty() { String::new() } else { self.redactor.line(key, MAX_LINE) + ": " };
+            let label = if key.is_empty() {
+                String::new()
+            } else {
+                self.redactor.line(key, MAX_LINE) + ": "
+            };
             *part += &format!("{label}{text}\n");
         }
     }
@@ -102,7 +106,8 @@ impl Privacy {
 fn joined(items: &[Value], key: &str) -> String {
     let strings = || items.iter().filter_map(Value::as_str);
     let is_flag = |item: &str| item.starts_with('-') && !item.contains(char::is_whitespace);
-    let is_command = matches!(key, "args" | "argv" | "command" | "cmd") || key != "lines" && strings().any(is_flag);
+    let is_command = matches!(key, "args" | "argv" | "command" | "cmd")
+        || key != "lines" && strings().any(is_flag);
     let (mut text, mut previous) = (String::new(), "");
     for item in strings() {
         // More than an excerpt reads, so that the cut is still the excerpt's.
@@ -112,15 +117,20 @@ fn joined(items: &[Value], key: &str) -> String {
         if !text.is_empty() {
             text.push(if is_command { ' ' } else { '\n' });
         }
-        let is_secret = is_command && is_flag(previous) && redact::names_a_secret(previous.trim_start_matches('-'));
-        text += if is_secret { redact::MASK } else { &item[..item.floor_char_boundary(2 * MAX_PART)] };
+        let is_secret = is_command
+            && is_flag(previous)
+            && redact::names_a_secret(previous.trim_start_matches('-'));
+        text +=
+            if is_secret { redact::MASK } else { &item[..item.floor_char_boundary(2 * MAX_PART)] };
         previous = item;
     }
     text
 }
 
 fn is_clean(text: &str, redactor: &Redactor) -> bool {
-    text.len() <= MAX_NAME && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && redactor.redact(text) == text
+    text.len() <= MAX_NAME
+        && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        && redactor.redact(text) == text
 }
 
 /// Swaps an unfit id for its hash, which still joins. The user's patterns are left out: a broad one would match every id.
@@ -138,13 +148,18 @@ mod tests {
 
     fn rendered(value: &Value) -> String {
         let mut part = String::new();
-        Privacy { level: Content::Full, redactor: Redactor::default() }.render(value, "", &mut part);
+        Privacy { level: Content::Full, redactor: Redactor::default() }
+            .render(value, "", &mut part);
         part
     }
 
     #[test]
     fn secrets_that_span_values_are_redacted() {
-        let lines = ["+-----BEGIN OPENSSH PRIVATE KEY-----", "+hunter2", "+-----END OPENSSH PRIVATE KEY-----"];
+        let lines = [
+            "+-----BEGIN OPENSSH PRIVATE KEY-----",
+            "+hunter2",
+            "+-----END OPENSSH PRIVATE KEY-----",
+        ];
         for value in [
             json!({"structuredPatch": [{"lines": lines}]}),
             json!({"args": ["mysql", "--password", "a hunter2"]}),
@@ -161,6 +176,9 @@ mod tests {
     #[test]
     fn ordinary_values_are_not_redacted() {
         let value = json!([{"args": ["ls", "-l"]}, {"input_tokens": 5}, {"token_file": "a"}, {"lines": ["-a", "+b"]}]);
-        assert_eq!(rendered(&value), "args: ls -l\ninput_tokens: 5\ntoken_file: a\nlines: -a\n+b\n");
+        assert_eq!(
+            rendered(&value),
+            "args: ls -l\ninput_tokens: 5\ntoken_file: a\nlines: -a\n+b\n"
+        );
     }
 }

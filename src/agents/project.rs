@@ -24,7 +24,9 @@ impl Projects {
         }
         known
             .entry(cwd.to_owned())
-            .or_insert_with(|| repository(Path::new(cwd)).unwrap_or_else(|| folder_name(cwd).to_owned()))
+            .or_insert_with(|| {
+                repository(Path::new(cwd)).unwrap_or_else(|| folder_name(cwd).to_owned())
+            })
             .clone()
     }
 }
@@ -34,7 +36,8 @@ pub fn folder_name(path: &str) -> &str {
 }
 
 fn repository(cwd: &Path) -> Option<String> {
-    let root = cwd.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists())?;
+    let root =
+        cwd.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists())?;
     // A linked worktree's `.git` is a file that points into its repository.
     let pointer = file::read(&root.join(".git")).ok().flatten().unwrap_or_default();
     let main = pointer.split_once("/.git/worktrees/").map(|(main, _)| folder_name(main));

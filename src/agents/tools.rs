@@ -25,7 +25,10 @@ const SUBJECTS: &[&str] = &[
 ];
 
 /// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__` splits correctly too.
-pub fn split_mcp_name<'a>(tool_name: &'a str, configured: Option<&str>) -> Option<(&'a str, &'a str)> {
+pub fn split_mcp_name<'a>(
+    tool_name: &'a str,
+    configured: Option<&str>,
+) -> Option<(&'a str, &'a str)> {
     let rest = tool_name.strip_prefix("mcp__")?;
     let by_length = configured.and_then(|name| rest.split_at_checked(name.chars().count()));
     let exact = by_length.and_then(|(server, tool)| Some((server, tool.strip_prefix("__")?)));
@@ -59,7 +62,13 @@ pub fn api_error_type(status: Option<i64>, text: &str) -> ErrorType {
 
 impl Decoder {
     /// Sets what follows from a call's name, family and input.
-    pub(super) fn describe_call(&self, record: &mut Record, name: &str, family: ToolType, input: &Value) {
+    pub(super) fn describe_call(
+        &self,
+        record: &mut Record,
+        name: &str,
+        family: ToolType,
+        input: &Value,
+    ) {
         record.set(Field::ToolName, name);
         record.set(Field::ToolType, family);
         record.set(Field::InputBytes, json::text_size(input));
@@ -70,8 +79,9 @@ impl Decoder {
         self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
         if family == ToolType::Bash {
             let argv = input.items("command").iter().filter_map(Value::as_str);
-            let command =
-                input.text("command").map_or_else(|| shlex::try_join(argv).unwrap_or_default(), str::to_owned);
+            let command = input
+                .text("command")
+                .map_or_else(|| shlex::try_join(argv).unwrap_or_default(), str::to_owned);
             let found = shell::analyse(&command, &self.vocabulary);
             record.set(Field::BashCli, found.cli);
             record.set_some(Field::BashSubcommand, found.subcommand);
@@ -84,32 +94,51 @@ impl Decoder {
     /// Marks a call as failed, and reads what it can from the error's text.
     pub(super) fn fail_call(&self, record: &mut Record, text: &str, exit_code: Option<i64>) {
         // The agent's notice comes before the command's own output, which may say anything.
-        let notice = opening(text).lines().find(|line| !line.is_empty() && !line.starts_with("Exit code "));
+        let notice =
+            opening(text).lines().find(|line| !line.is_empty() && !line.starts_with("Exit code "));
         let kind = match exit_code {
-            _ if notice.is_some_and(|line| line.to_lowercase().starts_with("command timed out")) => ErrorType::Timeout,
+            _ if notice
+                .is_some_and(|line| line.to_lowercase().starts_with("command timed out")) =>
+            {
+                ErrorType::Timeout
+            }
             Some(_) => ErrorType::ExitCode,
             None if mentions(
                 text,
-                &["<tool_use_error>", "inputvalidationerror", "verification failed", "failed to parse"],
+                &[
+                    "<tool_use_error>",
+                    "inputvalidationerror",
+                    "verification failed",
+                    "failed to parse",
+                ],
             ) =>
             {
                 ErrorType::InvalidInput
             }
             None if mentions(text, &["timed out", "timeout"]) => ErrorType::Timeout,
-            None if mentions(text, &["does not exist", "no such file", "not found", "enoent"]) => ErrorType::NotFound,
-            None if mentions(text, &["permission denied", "eacces", "not permitted"]) => ErrorType::Permission,
+            None if mentions(text, &["does not exist", "no such file", "not found", "enoent"]) => {
+                ErrorType::NotFound
+            }
+            None if mentions(text, &["permission denied", "eacces", "not permitted"]) => {
+                ErrorType::Permission
+            }
             None => ErrorType::ToolError,
         };
         record.close_with(Outcome::Error);
         record.set(Field::ErrorType, kind);
         record.set_some(Field::ExitCode, exit_code);
-        let text = text.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
+        let text =
+            text.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
         self.privacy.set_line(record, Field::Error, text);
         // Times, counts and line numbers differ between two runs of the same failure.
-        let steady: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_digit()).take(64 << 10).collect();
+        let steady: Vec<u8> =
+            text.bytes().filter(|byte| !byte.is_ascii_digit()).take(64 << 10).collect();
         // A bare exit code does not say that two calls failed for the same reason.
         if steady.trim_ascii() != b"Exit code" && !steady.trim_ascii().is_empty() {
-            record.set(Field::ErrorFingerprint, &blake3::keyed_hash(&self.fingerprint_key, &steady).to_hex()[..16]);
+            record.set(
+                Field::ErrorFingerprint,
+                &blake3::keyed_hash(&self.fingerprint_key, &steady).to_hex()[..16],
+            );
         }
     }
 }
@@ -118,7 +147,8 @@ impl Decoder {
 fn hash_input(hasher: &mut blake3::Hasher, value: &Value) {
     match value {
         Value::Object(object) => {
-            let mut members: Vec<_> = object.iter().filter(|(key, _)| *key != "description").collect();
+            let mut members: Vec<_> =
+                object.iter().filter(|(key, _)| *key != "description").collect();
             members.sort_by_key(|(key, _)| *key);
             for (key, value) in members {
                 hash_input(hasher.update(key.as_bytes()), value);

@@ -113,7 +113,9 @@ impl Cursor {
     ) -> io::Result<()> {
         let mut file = platform::open_regular(&self.path)?;
         let metadata = file.metadata()?;
-        if self.offset > 0 && (metadata.len() < self.offset || platform::file_id(&metadata) != self.file_id) {
+        if self.offset > 0
+            && (metadata.len() < self.offset || platform::file_id(&metadata) != self.file_id)
+        {
             // Reading again is safe: whatever is derived from a row has the same id each time.
             troubles.push(Trouble::Rewritten);
             self.offset = 0;
@@ -129,7 +131,8 @@ impl Cursor {
             line.clear();
             let mut length = (&mut rows).take(MAX_ROW as u64).read_until(b'\n', &mut line)?;
             let row = if line.ends_with(b"\n") {
-                let attempt = std::panic::AssertUnwindSafe(|| (agent.read_row)(decoder, &line, self, until));
+                let attempt =
+                    std::panic::AssertUnwindSafe(|| (agent.read_row)(decoder, &line, self, until));
                 std::panic::catch_unwind(attempt).unwrap_or(Row::Unreadable)
             } else if length == MAX_ROW {
                 length += rows.skip_until(b'\n')?;
@@ -141,7 +144,9 @@ impl Cursor {
             };
             match row {
                 Row::Later => return Ok(()),
-                Row::Unreadable if line.trim_ascii().is_empty() || troubles.contains(&Trouble::UnreadableRow) => {}
+                Row::Unreadable
+                    if line.trim_ascii().is_empty()
+                        || troubles.contains(&Trouble::UnreadableRow) => {}
                 Row::Unreadable => troubles.push(Trouble::UnreadableRow),
                 Row::Read(mut facts) => {
                     decoder.clean_facts(&mut facts);

@@ -40,7 +40,8 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let deadline = Instant::now() + self.common.timeout;
-        let evidence = doctor::examine(&Setup::here(home, self.common.manifest)?, self.common.timeout)?;
+        let evidence =
+            doctor::examine(&Setup::here(home, self.common.manifest)?, self.common.timeout)?;
         conclude(home, evidence, deadline, self.common.json)
     }
 }
@@ -91,8 +92,11 @@ fn path_not_blank(path: PathBuf) -> Result<PathBuf, &'static str> {
 }
 
 fn path_and_text(argument: &str) -> Result<Expectation, &'static str> {
-    let parts = argument.split_once('=').filter(|(path, text)| !path.is_empty() && !text.is_empty());
-    parts.map(|(path, text)| Expectation::Contains(path.into(), text.to_owned())).ok_or("expected PATH=TEXT")
+    let parts =
+        argument.split_once('=').filter(|(path, text)| !path.is_empty() && !text.is_empty());
+    parts
+        .map(|(path, text)| Expectation::Contains(path.into(), text.to_owned()))
+        .ok_or("expected PATH=TEXT")
 }
 
 impl Audit {
@@ -103,8 +107,10 @@ impl Audit {
             } else {
                 file::read(path)?.with_context(|| format!("there is no {}", path.display()))?
             };
-            let evidence: Evidence = serde_json::from_str(file::without_bom(&text))
-                .with_context(|| format!("{} is not evidence as --json prints it", path.display()))?;
+            let evidence: Evidence =
+                serde_json::from_str(file::without_bom(&text)).with_context(|| {
+                    format!("{} is not evidence as --json prints it", path.display())
+                })?;
             let now = self.at.unwrap_or(evidence.checked_at);
             return show(&Judgement::of(evidence, now), now, self.common.json);
         }
@@ -117,7 +123,13 @@ impl Audit {
         let deadline = Instant::now() + self.common.timeout;
         conclude(
             home,
-            audit::examine(&setup, &self.session, &expectations, self.common.timeout, self.command_timeout)?,
+            audit::examine(
+                &setup,
+                &self.session,
+                &expectations,
+                self.common.timeout,
+                self.command_timeout,
+            )?,
             deadline,
             self.common.json,
         )
@@ -144,14 +156,24 @@ fn show(judgement: &Judgement, now: Nanos, json: bool) -> Result<ExitCode> {
                 State::Failed => "FAILED",
                 State::Unproven => "unproven",
             };
-            say!("{state:8}  {:width$}  {} ({})", receipt.name, receipt.evidence, ago(receipt.at, now))?;
+            say!(
+                "{state:8}  {:width$}  {} ({})",
+                receipt.name,
+                receipt.evidence,
+                ago(receipt.at, now)
+            )?;
             let notes = [("does not prove ", &receipt.does_not_prove), ("fix: ", &receipt.fix)];
             notes
                 .iter()
                 .filter_map(|(label, note)| Some((label, note.as_ref()?)))
                 .try_for_each(|(label, note)| say!("{:8}  {:width$}  {label}{note}", "", ""))?;
         }
-        say!("\n{} ({}): {}", judgement.verdict.name(), judgement.evidence.scope.name(), judgement.reason)?;
+        say!(
+            "\n{} ({}): {}",
+            judgement.verdict.name(),
+            judgement.evidence.scope.name(),
+            judgement.reason
+        )?;
     }
     Ok(match judgement.verdict {
         Verdict::Healthy => ExitCode::SUCCESS,

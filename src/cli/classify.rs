@@ -35,7 +35,10 @@ pub struct Classify {
 impl Classify {
     pub fn run(self, home: Option<Home>) -> Result<()> {
         let config = home.as_ref().map(Config::load).transpose()?.unwrap_or_default();
-        let key = home.as_ref().and_then(Installation::load).map(|installation| installation.fingerprint_key);
+        let key = home
+            .as_ref()
+            .and_then(Installation::load)
+            .map(|installation| installation.fingerprint_key);
         let decoder = Decoder::new(&config, &key.unwrap_or_default());
         let mut header = Header {
             agent: self.agent.map_or("", |agent| agent.flag).to_owned(),
@@ -55,13 +58,14 @@ impl Classify {
                 &Arrival { id: EventId::fresh(time::now()), header: &header, remote: false },
             );
             if observation.helper_thread {
-                eprintln!("hooktel: a payload from the thread that writes a session's title makes no record");
+                eprintln!(
+                    "hooktel: a payload from the thread that writes a session's title makes no record"
+                );
                 return Ok(());
             }
-            let derived = observation
-                .facts
-                .into_iter()
-                .filter_map(|fact| if let Fact::Derived(record) = fact { Some(record) } else { None });
+            let derived = observation.facts.into_iter().filter_map(|fact| {
+                if let Fact::Derived(record) = fact { Some(record) } else { None }
+            });
             let skill = skill_activated_by(&observation.record);
             for mut record in [observation.record].into_iter().chain(derived).chain(skill) {
                 config.label(&mut record);
@@ -73,13 +77,18 @@ impl Classify {
 }
 
 /// Splits input into payloads: one a line, or one over several lines if it is pretty-printed.
-fn for_each_payload(mut input: impl BufRead, mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>) -> Result<()> {
+fn for_each_payload(
+    mut input: impl BufRead,
+    mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>,
+) -> Result<()> {
     let (mut payload, mut line, mut depth) = (Vec::new(), Vec::new(), 0);
     loop {
         line.clear();
         let length = (&mut input).take(MAX_PAYLOAD as u64 + 2).read_until(b'\n', &mut line)?;
         // A line that starts an object at the margin starts a new payload, so a torn one costs only itself.
-        if !payload.is_empty() && (length == 0 || line.starts_with(b"{\"") || payload.len() > MAX_PAYLOAD) {
+        if !payload.is_empty()
+            && (length == 0 || line.starts_with(b"{\"") || payload.len() > MAX_PAYLOAD)
+        {
             take(&std::mem::take(&mut payload), None)?;
         }
         if length == 0 {
@@ -87,7 +96,9 @@ fn for_each_payload(mut input: impl BufRead, mut take: impl FnMut(&[u8], Option<
         }
         if length > MAX_PAYLOAD && !line.ends_with(b"\n") {
             let mut tail = line.split_off(length - KEPT_END);
-            while !tail.ends_with(b"\n") && (&mut input).take(KEPT_END as u64).read_until(b'\n', &mut tail)? > 0 {
+            while !tail.ends_with(b"\n")
+                && (&mut input).take(KEPT_END as u64).read_until(b'\n', &mut tail)? > 0
+            {
                 tail.drain(..tail.len().saturating_sub(KEPT_END));
             }
             take(&line[..KEPT_END], Some(&tail))?;

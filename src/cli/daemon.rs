@@ -31,14 +31,20 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, home: impl FnOnce() -> std::io::Result<Home>) -> Result<()> {
         match <[PathBuf; 2]>::try_from(self.folders) {
-            Ok([config_dir, state_dir]) => daemon::serve(Home::from_folders(config_dir, state_dir), true),
+            Ok([config_dir, state_dir]) => {
+                daemon::serve(Home::from_folders(config_dir, state_dir), true)
+            }
             Err(_) => daemon::serve(home()?, false),
         }
     }
 }
 
 pub fn stop(home: &Home) -> Result<()> {
-    output::line(if control::stop(home)? { "Stopped the daemon." } else { "No daemon was running." })
+    output::line(if control::stop(home)? {
+        "Stopped the daemon."
+    } else {
+        "No daemon was running."
+    })
 }
 
 #[derive(Args)]
@@ -59,28 +65,40 @@ pub struct Flush {
 
 impl Flush {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let (started, left) = (Instant::now(), |started: Instant| self.timeout.saturating_sub(started.elapsed()));
-        let pulse =
-            control::ask(home, &Request::Flush { close_open_calls: self.close_open_calls }, self.timeout)?.pulse;
+        let (started, left) =
+            (Instant::now(), |started: Instant| self.timeout.saturating_sub(started.elapsed()));
+        let pulse = control::ask(
+            home,
+            &Request::Flush { close_open_calls: self.close_open_calls },
+            self.timeout,
+        )?
+        .pulse;
         if let Some(error) = pulse.config_error {
-            return Err(anyhow!("events are stored, but exports are stopped until the config is mended: {error}"));
+            return Err(anyhow!(
+                "events are stored, but exports are stopped until the config is mended: {error}"
+            ));
         }
         let store = Store::open(&home.store_file())?;
         let target = |(name, stream): (String, Stream)| {
-            Ok((store.account(&name, stream)?.unwrap_or_default(), store.end_of(stream)?, name, stream))
+            Ok((
+                store.account(&name, stream)?.unwrap_or_default(),
+                store.end_of(stream)?,
+                name,
+                stream,
+            ))
         };
         let targets = store.streams()?.into_iter().map(target).collect::<Result<Vec<_>>>()?;
         let mut checked = Instant::now();
         while !left(started).is_zero()
-            && targets
-                .iter()
-                .any(|(_, end, name, stream)| store.position(name, *stream).is_ok_and(|at| at < Some(*end)))
+            && targets.iter().any(|(_, end, name, stream)| {
+                store.position(name, *stream).is_ok_and(|at| at < Some(*end))
+            })
         {
             std::thread::sleep(POLL);
             if checked.elapsed() > Duration::from_millis(500) {
                 // Starts a daemon again if this one was killed. A new one would otherwise linger before it sends.
-                let restarted =
-                    control::ask(home, &Request::Pulse, left(started)).is_ok_and(|now| now.pulse.pid != pulse.pid);
+                let restarted = control::ask(home, &Request::Pulse, left(started))
+                    .is_ok_and(|now| now.pulse.pid != pulse.pid);
                 let _ = restarted.then(|| control::ask(home, &Request::Retry, left(started)));
                 checked = Instant::now();
             }
@@ -97,10 +115,12 @@ impl Flush {
                     .collect::<Vec<_>>()
                     .join("\n  ")
             });
-            let lost = account.rejected + account.unconfirmed - before.rejected - before.unconfirmed;
+            let lost =
+                account.rejected + account.unconfirmed - before.rejected - before.unconfirmed;
             waiting.extend(
-                (account.position < *end)
-                    .then(|| format!("{name} {}: {} pending: {said}", stream.name(), account.pending)),
+                (account.position < *end).then(|| {
+                    format!("{name} {}: {} pending: {said}", stream.name(), account.pending)
+                }),
             );
             refused.extend((lost > 0).then(|| {
                 format!(
@@ -110,7 +130,9 @@ impl Flush {
             }));
         }
         if self.json {
-            output::json(&json!({"flushed": waiting.is_empty(), "waiting": waiting, "refused": refused}))?;
+            output::json(
+                &json!({"flushed": waiting.is_empty(), "waiting": waiting, "refused": refused}),
+            )?;
         } else if waiting.is_empty() {
             output::line(if targets.is_empty() {
                 "All is stored. No exporter is configured."
@@ -140,7 +162,10 @@ impl Open {
     pub fn run(&self, home: &Home) -> Result<()> {
         let pulse = control::ask(home, &Request::Pulse, PATIENCE)?.pulse;
         let base = pulse.url.ok_or_else(|| {
-            anyhow!("{}; run `hooktel init` to pick another port", pulse.port_error.unwrap_or_default())
+            anyhow!(
+                "{}; run `hooktel init` to pick another port",
+                pulse.port_error.unwrap_or_default()
+            )
         })?;
         let url = format!("{base}/?token={}", Installation::load_or_create(home)?.token);
         if self.json {

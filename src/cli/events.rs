@@ -44,7 +44,11 @@ impl Events {
         let mut show = |row: &Stored| {
             shown.set(true);
             match self.json {
-                true => Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&row.record.shown(row.id))?)?),
+                true => Ok(writeln!(
+                    std::io::stdout(),
+                    "{}",
+                    serde_json::to_string(&row.record.shown(row.id))?
+                )?),
                 false => output::line(&describe(&row.record)),
             }
         };
@@ -55,7 +59,11 @@ impl Events {
                     let mut outcome = Ok(());
                     store.select(&filter, &[], Order::OldestFirst, |row| {
                         outcome = show(&row);
-                        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                        if outcome.is_ok() {
+                            ControlFlow::Continue(())
+                        } else {
+                            ControlFlow::Break(())
+                        }
                     })?;
                     outcome?;
                 }
@@ -88,7 +96,8 @@ impl Events {
 }
 
 fn describe(record: &Record) -> String {
-    let first = |fields: &[Field]| fields.iter().find_map(|field| record.text(*field)).unwrap_or_default();
+    let first =
+        |fields: &[Field]| fields.iter().find_map(|field| record.text(*field)).unwrap_or_default();
     let subject = first(&[
         Field::BashCli,
         Field::McpServer,
@@ -100,8 +109,11 @@ fn describe(record: &Record) -> String {
         Field::Label,
     ]);
     let subject = if record.has(Field::InputTokens) { record.str(Field::Model) } else { subject };
-    let duration =
-        record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)).map(time::spoken).unwrap_or_default();
+    let duration = record
+        .int(Field::DurationMs)
+        .or(record.int(Field::TurnWallMs))
+        .map(time::spoken)
+        .unwrap_or_default();
     let words = [first(&[Field::Summary, Field::Message]), record.str(Field::Error)]
         .into_iter()
         .filter(|text| !text.is_empty())

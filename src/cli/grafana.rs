@@ -69,33 +69,44 @@ impl Api {
         body: Option<&Value>,
         tolerated: &[StatusCode],
     ) -> Result<Option<Value>> {
-        let mut request = self.client.request(method, self.base.joined(path)).header("X-Disable-Provenance", "true");
+        let mut request = self
+            .client
+            .request(method, self.base.joined(path))
+            .header("X-Disable-Provenance", "true");
         request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
         request = body.iter().fold(request, |request, body| request.json(body));
-        let unreachable = |error| anyhow!("cannot reach {}: {}", self.base, client::describe(error));
+        let unreachable =
+            |error| anyhow!("cannot reach {}: {}", self.base, client::describe(error));
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let body = client::body(response, 8 << 20).await.map_err(unreachable)?;
-        let words = self
-            .token
-            .iter()
-            .fold(String::from_utf8_lossy(&body).into_owned(), |words, token| words.replace(token, MASK));
+        let words =
+            self.token.iter().fold(String::from_utf8_lossy(&body).into_owned(), |words, token| {
+                words.replace(token, MASK)
+            });
         match status {
             _ if tolerated.contains(&status) => Ok(None),
             _ if status.is_success() => serde_json::from_slice(&body)
                 .map(Some)
                 .with_context(|| format!("{} does not answer as Grafana does", self.base)),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                bail!("Grafana answered {status} for {path}; give an Editor service account's token with --token-file")
+                bail!(
+                    "Grafana answered {status} for {path}; give an Editor service account's token with --token-file"
+                )
             }
-            _ => bail!("Grafana answered {status} for {path}: {}", Redactor::default().line(&words, 300)),
+            _ => bail!(
+                "Grafana answered {status} for {path}: {}",
+                Redactor::default().line(&words, 300)
+            ),
         }
     }
 
     async fn loki_uid(&self) -> Result<String> {
-        let sources = self.call(Method::GET, "api/datasources", None, &[]).await?.unwrap_or_default();
+        let sources =
+            self.call(Method::GET, "api/datasources", None, &[]).await?.unwrap_or_default();
         // Grafana Cloud adds Loki data sources for its own bookkeeping.
-        let is_own = |uid: &&str| !uid.contains("usage-insights") && !uid.contains("alert-state-history");
+        let is_own =
+            |uid: &&str| !uid.contains("usage-insights") && !uid.contains("alert-state-history");
         let lokis = sources
             .as_array()
             .into_iter()
@@ -105,7 +116,9 @@ impl Api {
         match lokis.filter(is_own).collect::<Vec<_>>()[..] {
             [only] => Ok(only.to_owned()),
             [] => {
-                bail!("the dashboards are uploaded, but the alert rules need a Loki data source, and Grafana has none")
+                bail!(
+                    "the dashboards are uploaded, but the alert rules need a Loki data source, and Grafana has none"
+                )
             }
             ref several => bail!(
                 "the dashboards are uploaded; for the alert rules, pick a data source with --loki-uid: {}",
@@ -124,10 +137,17 @@ impl Grafana {
             .map(read_token)
             .transpose()?
             .or_else(|| variable("GRAFANA_SERVICE_ACCOUNT_TOKEN"));
-        let base = Endpoint::try_from(push.url.clone()).map_err(|error| anyhow!("--url: {error}"))?;
-        let api = Api { client: client::builder().timeout(Duration::from_secs(30)).build()?, base, token };
-        let (dashboards, rules) =
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(push.upload(&api))?;
+        let base =
+            Endpoint::try_from(push.url.clone()).map_err(|error| anyhow!("--url: {error}"))?;
+        let api = Api {
+            client: client::builder().timeout(Duration::from_secs(30)).build()?,
+            base,
+            token,
+        };
+        let (dashboards, rules) = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(push.upload(&api))?;
         if push.json {
             return output::json(&json!({"dashboards": dashboards, "alert_rules": rules}));
         }
@@ -139,7 +159,13 @@ impl Grafana {
 impl Push {
     async fn upload(&self, api: &Api) -> Result<(Vec<String>, Vec<String>)> {
         let exists = [StatusCode::CONFLICT, StatusCode::PRECONDITION_FAILED];
-        api.call(Method::POST, "api/folders", Some(&json!({"uid": FOLDER, "title": FOLDER})), &exists).await?;
+        api.call(
+            Method::POST,
+            "api/folders",
+            Some(&json!({"uid": FOLDER, "title": FOLDER})),
+            &exists,
+        )
+        .await?;
         let (mut dashboards, mut rules) = (Vec::new(), Vec::new());
         for dashboard in DASHBOARDS {
             let dashboard: Value = serde_json::from_str(dashboard)?;
@@ -150,7 +176,11 @@ impl Push {
                 &[],
             )
             .await?;
-            dashboards.push(format!("{}/d/{}", api.base, dashboard.text("uid").unwrap_or_default()));
+            dashboards.push(format!(
+                "{}/d/{}",
+                api.base,
+                dashboard.text("uid").unwrap_or_default()
+            ));
         }
         if self.no_alerts {
             return Ok((dashboards, rules));
@@ -163,10 +193,14 @@ impl Push {
         for mut rule in group.items("rules").iter().cloned() {
             rule["data"][0]["datasourceUid"] = loki.as_str().into();
             (rule["folderUID"], rule["ruleGroup"]) = (FOLDER.into(), group["name"].clone());
-            let own = format!("api/v1/provisioning/alert-rules/{}", rule.text("uid").unwrap_or_default());
+            let own =
+                format!("api/v1/provisioning/alert-rules/{}", rule.text("uid").unwrap_or_default());
             match api.call(Method::GET, &own, None, &[StatusCode::NOT_FOUND]).await? {
                 Some(_) => api.call(Method::PUT, &own, Some(&rule), &[]).await?,
-                None => api.call(Method::POST, "api/v1/provisioning/alert-rules", Some(&rule), &[]).await?,
+                None => {
+                    api.call(Method::POST, "api/v1/provisioning/alert-rules", Some(&rule), &[])
+                        .await?
+                }
             };
             rules.push(rule.text("title").unwrap_or_default().to_owned());
         }

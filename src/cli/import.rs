@@ -45,13 +45,19 @@ impl Import {
         let mut transcripts = Vec::new();
         for agent in self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]) {
             let own = || {
-                Places::of(agent)
-                    .map(|places| agent.transcript_folders.iter().map(|folder| places.user.join(folder)).collect())
+                Places::of(agent).map(|places| {
+                    agent.transcript_folders.iter().map(|folder| places.user.join(folder)).collect()
+                })
             };
-            let folders: Vec<PathBuf> = if self.paths.is_empty() { own()? } else { self.paths.clone() };
-            transcripts.extend(folders.iter().flat_map(|folder| import::discover(agent, folder, self.since)));
+            let folders: Vec<PathBuf> =
+                if self.paths.is_empty() { own()? } else { self.paths.clone() };
+            transcripts.extend(
+                folders.iter().flat_map(|folder| import::discover(agent, folder, self.since)),
+            );
         }
-        let style = ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left")?;
+        let style = ProgressStyle::with_template(
+            "{bar:40} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
+        )?;
         let bar = ProgressBar::new(transcripts.iter().map(|it| it.bytes).sum()).with_style(style);
         let summary = import::import(home, &transcripts, &|bytes| bar.set_position(bytes));
         bar.finish_and_clear();
@@ -59,7 +65,10 @@ impl Import {
         if self.json {
             return output::json(&summary);
         }
-        summary.files_with_trouble.iter().for_each(|path| eprintln!("hooktel: some of {path:?} could not be read"));
+        summary
+            .files_with_trouble
+            .iter()
+            .for_each(|path| eprintln!("hooktel: some of {path:?} could not be read"));
         say!(
             "Read {} ({}) and added {}.",
             counted(summary.files, "file"),
@@ -67,7 +76,10 @@ impl Import {
             counted(summary.records_added, "record")
         )?;
         if summary.files_already_captured > 0 {
-            say!("{} belong to sessions that hooks captured, and were left alone.", summary.files_already_captured)?;
+            say!(
+                "{} belong to sessions that hooks captured, and were left alone.",
+                summary.files_already_captured
+            )?;
         }
         say!(
             "{}",

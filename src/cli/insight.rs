@@ -63,14 +63,17 @@ impl Report {
 }
 
 fn cost(figures: &Figures) -> String {
-    or_dash(figures.cost_usd.map(|cost| money(cost) + if figures.unpriced_requests > 0 { "+" } else { "" }))
+    or_dash(
+        figures
+            .cost_usd
+            .map(|cost| money(cost) + if figures.unpriced_requests > 0 { "+" } else { "" }),
+    )
 }
 
 fn tokens(it: &Figures) -> String {
-    or_dash(
-        (it.requests > 0)
-            .then(|| count(it.input_tokens + it.output_tokens + it.cache_read_tokens + it.cache_write_tokens)),
-    )
+    or_dash((it.requests > 0).then(|| {
+        count(it.input_tokens + it.output_tokens + it.cache_read_tokens + it.cache_write_tokens)
+    }))
 }
 
 fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()> {
@@ -92,12 +95,28 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
             cost(it),
         ]
     };
-    let headings = ["calls", "failed", "rate", "p50", "p95", "tool time", "model time", "tokens", "cost", "time"]
-        .map(str::to_owned);
+    let headings = [
+        "calls",
+        "failed",
+        "rate",
+        "p50",
+        "p95",
+        "tool time",
+        "model time",
+        "tokens",
+        "cost",
+        "time",
+    ]
+    .map(str::to_owned);
     let mut lines = vec![[by, &headings].concat()];
     for Row { group, figures } in rows {
         let names = by.iter().map(|field| or_dash(group[field].clone()));
-        lines.push(names.chain(cells(figures)).chain([bar(time(figures) as f64 / longest as f64, 16)]).collect());
+        lines.push(
+            names
+                .chain(cells(figures))
+                .chain([bar(time(figures) as f64 / longest as f64, 16)])
+                .collect(),
+        );
     }
     let label = (0..by.len()).map(|at| if at == 0 { "total" } else { "" }.to_owned());
     lines.extend(total.map(|total| label.chain(cells(total)).collect()));
@@ -116,15 +135,19 @@ fn print_csv(report: &report::Report) -> Result<()> {
     csv.write_record(report.by.iter().chain(figures(&report.total).keys()))?;
     for row in &report.rows {
         // A spreadsheet would run a cell that starts like a formula.
-        let as_text =
-            |name: String| if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name };
-        let names = report.by.iter().map(|field| as_text(row.group[field].clone().unwrap_or_default()));
+        let as_text = |name: String| {
+            if name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+                format!("'{name}")
+            } else {
+                name
+            }
+        };
+        let names =
+            report.by.iter().map(|field| as_text(row.group[field].clone().unwrap_or_default()));
         csv.write_record(
-            names.chain(
-                figures(&row.figures)
-                    .values()
-                    .map(|value| if *value == Value::Null { String::new() } else { value.to_string() }),
-            ),
+            names.chain(figures(&row.figures).values().map(|value| {
+                if *value == Value::Null { String::new() } else { value.to_string() }
+            })),
         )?;
     }
     output::line(String::from_utf8(csv.into_inner()?)?.trim_end_matches('\n'))
@@ -177,14 +200,25 @@ fn print_run(run: &Explanation) -> Result<()> {
             output::table(
                 "  ",
                 "lrl",
-                &losses
-                    .map(|(name, loss, what)| vec![name.to_owned(), spoken(loss.ms), format!("{} {what}", loss.count)]),
+                &losses.map(|(name, loss, what)| {
+                    vec![name.to_owned(), spoken(loss.ms), format!("{} {what}", loss.count)]
+                }),
             )?;
         }
     }
     let turn = |it: &Turn| {
-        let counts = format!("{}, {} failed, retries: {}", counted(it.calls, "call"), it.failures, it.retries);
-        vec![spoken(it.time.wall_ms), it.turn_id.clone(), counts, it.summary.clone().unwrap_or_default()]
+        let counts = format!(
+            "{}, {} failed, retries: {}",
+            counted(it.calls, "call"),
+            it.failures,
+            it.retries
+        );
+        vec![
+            spoken(it.time.wall_ms),
+            it.turn_id.clone(),
+            counts,
+            it.summary.clone().unwrap_or_default(),
+        ]
     };
     let calls = run.slowest_calls.iter().map(|it| {
         vec![
@@ -231,7 +265,8 @@ impl Findings {
             return say!("No findings: nothing in this period stands out from chance.");
         }
         for (number, it) in found.iter().enumerate() {
-            let money = it.stake_usd.map(|cost| format!(" and {}", money(cost))).unwrap_or_default();
+            let money =
+                it.stake_usd.map(|cost| format!(" and {}", money(cost))).unwrap_or_default();
             say!(
                 "{}{}. {} ({}{money} at stake)",
                 if number > 0 { "\n" } else { "" },
@@ -240,7 +275,8 @@ impl Findings {
                 spoken(it.stake_ms)
             )?;
             say!("   {}\n   {}", it.message, it.suggestion)?;
-            let session = it.session_id.as_ref().map(|id| format!("session {id}; ")).unwrap_or_default();
+            let session =
+                it.session_id.as_ref().map(|id| format!("session {id}; ")).unwrap_or_default();
             say!(
                 "   Evidence: {session}events {}",
                 it.evidence.event_ids.iter().take(2).cloned().collect::<Vec<_>>().join(", ")
@@ -265,12 +301,17 @@ pub struct Mark {
 
 impl Mark {
     pub fn run(self, home: &Home) -> Result<()> {
-        let mut record = Record::new(event::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
+        let mut record =
+            Record::new(event::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
         record.set(Field::EventId, EventId::fresh(time::now()));
         record.set(Field::Label, self.label.trim());
         Privacy::new(&Config::load(home)?).clean_names(&mut record);
         ensure!(record.has(Field::Label), "a mark needs a label");
-        control::ask(home, &Request::Append { records: vec![record.clone()], note: None }, PATIENCE)?;
+        control::ask(
+            home,
+            &Request::Append { records: vec![record.clone()], note: None },
+            PATIENCE,
+        )?;
         if self.json {
             output::json(&record.fields)
         } else {
@@ -307,10 +348,10 @@ pub struct Compare {
 impl Compare {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
-        let periods = self
-            .before
-            .zip(self.after)
-            .map_or_else(|| compare::around_mark(&store, self.mark.as_deref()), |periods| Ok(periods.into()))?;
+        let periods = self.before.zip(self.after).map_or_else(
+            || compare::around_mark(&store, self.mark.as_deref()),
+            |periods| Ok(periods.into()),
+        )?;
         let filter = store.resolve(Filter { conditions: self.conditions, ..Filter::default() })?;
         let comparison = compare::compare(&store, &filter, &periods)?;
         if self.json { output::json(&comparison) } else { print_comparison(&comparison) }
@@ -332,10 +373,16 @@ fn print_comparison(comparison: &Comparison) -> Result<()> {
         row("calls", &|it| format!("{} in {}", it.calls, counted(it.turns, "turn"))),
         row("failure rate", &|it| interval(it.failure_rate, percent)),
     ];
-    for name in periods.iter().flat_map(|it| it.tool_mix.keys()).collect::<std::collections::BTreeSet<_>>() {
+    for name in
+        periods.iter().flat_map(|it| it.tool_mix.keys()).collect::<std::collections::BTreeSet<_>>()
+    {
         let cell = |it: &Period| {
             or_dash(it.tool_mix.get(name).map(|family| {
-                format!("{} of calls, failing {}", percent(family.share), interval(family.failure_rate, percent))
+                format!(
+                    "{} of calls, failing {}",
+                    percent(family.share),
+                    interval(family.failure_rate, percent)
+                )
             }))
         };
         rows.push(row(&format!("  {name}"), &cell));

@@ -104,7 +104,9 @@ enum Command {
         source_app: Option<String>,
     },
     /// Take one Codex notify payload (Codex runs this)
-    #[command(after_help = "Example, in Codex's config.toml:\n  notify = [\"/usr/local/bin/hooktel\", \"notify\"]")]
+    #[command(
+        after_help = "Example, in Codex's config.toml:\n  notify = [\"/usr/local/bin/hooktel\", \"notify\"]"
+    )]
     Notify {
         /// Then start this program, with its arguments and the payload
         #[arg(long, num_args = 1.., allow_hyphen_values = true, value_name = "PROGRAM")]
@@ -121,7 +123,8 @@ enum Command {
 }
 
 fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
-    let names = AGENTS.iter().map(|agent| clap::builder::PossibleValue::new(agent.flag).alias(agent.tool));
+    let names =
+        AGENTS.iter().map(|agent| clap::builder::PossibleValue::new(agent.flag).alias(agent.tool));
     PossibleValuesParser::new(names).try_map(|name| agents::named(&name).ok_or("no such agent"))
 }
 
@@ -149,7 +152,10 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse();
     dispatch(cli).unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         eprintln!("hooktel: {}", crate::redact::printable(&format!("{error:#}")));
@@ -187,10 +193,11 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "hooktel", &mut script);
             output::line(String::from_utf8_lossy(&script).trim_end())
         }
-        Command::Man { folder: Some(folder) } => {
-            Ok(std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?)
+        Command::Man { folder: Some(folder) } => Ok(std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?),
+        Command::Man { folder: None } => {
+            Ok(clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?)
         }
-        Command::Man { folder: None } => Ok(clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -24,7 +24,11 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 /// Aligns columns. `layout` has a letter for each: `l` for left, `r` for right.
 pub fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> Result<()> {
     let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
     };
     let widths: Vec<usize> = (0..layout.len()).map(width).collect();
     rows.iter().try_for_each(|row| {

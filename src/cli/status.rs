@@ -16,7 +16,9 @@ use crate::record::time;
 use crate::store::Store;
 
 #[derive(Args)]
-#[command(after_help = "It starts no daemon and changes nothing.\n\nExample:\n  hooktel status --json")]
+#[command(
+    after_help = "It starts no daemon and changes nothing.\n\nExample:\n  hooktel status --json"
+)]
 pub struct Show {
     /// Print JSON
     #[arg(long)]
@@ -52,21 +54,29 @@ fn print(status: &Status) -> Result<()> {
                 pulse.pid,
                 pulse.url.as_ref().or(pulse.port_error.as_ref()).map_or("", String::as_str)
             )?;
-            pulse.store_error.iter().try_for_each(|error| say!("             cannot store: {error}"))?;
+            pulse
+                .store_error
+                .iter()
+                .try_for_each(|error| say!("             cannot store: {error}"))?;
         }
-        None => {
-            say!("Daemon       {}", status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it"))?
-        }
+        None => say!(
+            "Daemon       {}",
+            status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it")
+        )?,
     }
     match &status.config_error {
         Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
         None => say!("Config       {}", status.config_file.display())?,
     }
-    say!("Store        {} ({}, content: {})", store.file.display(), ByteSize(store.bytes), store.content.name())?;
-    store
-        .set_aside
-        .iter()
-        .try_for_each(|path| say!("             a corrupt store was set aside: {}", path.display()))?;
+    say!(
+        "Store        {} ({}, content: {})",
+        store.file.display(),
+        ByteSize(store.bytes),
+        store.content.name()
+    )?;
+    store.set_aside.iter().try_for_each(|path| {
+        say!("             a corrupt store was set aside: {}", path.display())
+    })?;
     match &status.last_verdict {
         Some(last) if last.verdict != last.was => say!(
             "Verdict      stale ({} was {} {}); run `hooktel doctor`",
@@ -74,10 +84,16 @@ fn print(status: &Status) -> Result<()> {
             last.was,
             ago(last.at, time::now())
         )?,
-        Some(last) => say!("Verdict      {} ({}, {})", last.verdict, last.scope, ago(last.at, time::now()))?,
+        Some(last) => {
+            say!("Verdict      {} ({}, {})", last.verdict, last.scope, ago(last.at, time::now()))?
+        }
         None => say!("Verdict      none yet; run `hooktel doctor`")?,
     }
-    let dropped = if payloads.dropped.is_empty() { String::new() } else { format!(" ({})", counts(&payloads.dropped)) };
+    let dropped = if payloads.dropped.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", counts(&payloads.dropped))
+    };
     say!("Spool        {} waiting, {} turned away", payloads.spooled, payloads.turned_away)?;
     let (received, stored, settling) = (payloads.received, payloads.stored, payloads.settling);
     say!(
@@ -97,7 +113,11 @@ fn print(status: &Status) -> Result<()> {
     }
     say!(
         "Gateway      {}",
-        if gateway.counts.is_empty() { "has received nothing".to_owned() } else { counts(&gateway.counts) }
+        if gateway.counts.is_empty() {
+            "has received nothing".to_owned()
+        } else {
+            counts(&gateway.counts)
+        }
     )?;
     let policy = &gateway.policy;
     say!("             labels: {}", policy.labels.join(", "))?;
@@ -124,21 +144,48 @@ fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {
         return say!("  starts with the daemon");
     }
     let mut rows = vec![
-        ["", "pending", "delivered", "rejected", "unconfirmed", "filtered", "expired", "last reply"]
-            .map(str::to_owned)
-            .to_vec(),
+        [
+            "",
+            "pending",
+            "delivered",
+            "rejected",
+            "unconfirmed",
+            "filtered",
+            "expired",
+            "last reply",
+        ]
+        .map(str::to_owned)
+        .to_vec(),
     ];
     let mut fixes = Vec::new();
     for (stream, it) in &exporter.streams {
-        let numbers = [it.pending, it.delivered, it.rejected, it.unconfirmed, it.filtered, it.expired]
-            .map(|count| count.to_string());
-        let reply = it.last_reply.as_ref().map(|reply| format!("{} ({})", reply.message, ago(reply.time, time::now())));
-        rows.push([stream.clone()].into_iter().chain(numbers).chain([output::or_dash(reply)]).collect());
-        fixes.extend(it.last_reply.as_ref().and_then(|reply| reply.fix.as_ref()).filter(|fix| !fixes.contains(fix)));
+        let numbers =
+            [it.pending, it.delivered, it.rejected, it.unconfirmed, it.filtered, it.expired]
+                .map(|count| count.to_string());
+        let reply = it
+            .last_reply
+            .as_ref()
+            .map(|reply| format!("{} ({})", reply.message, ago(reply.time, time::now())));
+        rows.push(
+            [stream.clone()].into_iter().chain(numbers).chain([output::or_dash(reply)]).collect(),
+        );
+        fixes.extend(
+            it.last_reply
+                .as_ref()
+                .and_then(|reply| reply.fix.as_ref())
+                .filter(|fix| !fixes.contains(fix)),
+        );
     }
     output::table("  ", "lrrrrrrl", &rows)?;
     fixes.iter().try_for_each(|fix| say!("  To fix: {fix}"))?;
     exporter.refusals.iter().try_for_each(|it| {
-        say!("  Refused {}, {} {} to {}: {}", ago(it.time, time::now()), it.stream, it.first_id, it.last_id, it.message)
+        say!(
+            "  Refused {}, {} {} to {}: {}",
+            ago(it.time, time::now()),
+            it.stream,
+            it.first_id,
+            it.last_id,
+            it.message
+        )
     })
 }

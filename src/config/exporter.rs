@@ -61,7 +61,9 @@ fn ten_seconds() -> Duration {
     Duration::from_secs(10)
 }
 
-fn bounded_fields<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Field>, D::Error> {
+fn bounded_fields<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Field>, D::Error> {
     let fields = Vec::<Field>::deserialize(deserializer)?;
     match fields.iter().find(|field| !Field::LABELS.contains(field)) {
         Some(field) => Err(serde::de::Error::custom(format!(
@@ -74,9 +76,10 @@ fn bounded_fields<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<V
 
 impl Exporter {
     pub fn url_for(&self, signal: Signal) -> Url {
-        self.endpoints
-            .get(&signal)
-            .map_or_else(|| self.endpoint.joined(&format!("v1/{}", signal.name())), |whole| whole.0.clone())
+        self.endpoints.get(&signal).map_or_else(
+            || self.endpoint.joined(&format!("v1/{}", signal.name())),
+            |whole| whole.0.clone(),
+        )
     }
 
     /// Every credential that a backend could echo in its reply.
@@ -85,12 +88,19 @@ impl Exporter {
             Verify::Loki(read_back) => Some(read_back),
             _ => None,
         };
-        let headers =
-            [Some(&self.headers), read_back.map(|it| &it.headers)].into_iter().flatten().flat_map(|headers| &headers.0);
+        let headers = [Some(&self.headers), read_back.map(|it| &it.headers)]
+            .into_iter()
+            .flatten()
+            .flat_map(|headers| &headers.0);
         let values = headers
             .filter(|(name, _)| *name != "x-scope-orgid")
             .filter_map(|(_, value)| value.to_str().ok()?.split(' ').next_back());
-        let passwords = self.endpoint.0.password().into_iter().chain(read_back.and_then(|it| it.loki_url.0.password()));
+        let passwords = self
+            .endpoint
+            .0
+            .password()
+            .into_iter()
+            .chain(read_back.and_then(|it| it.loki_url.0.password()));
         values.chain(passwords).filter(|value| value.len() >= 4).map(str::to_owned).collect()
     }
 }
@@ -105,7 +115,11 @@ pub struct Outline {
 
 impl Outline {
     pub fn of((name, exporter): (&String, &Exporter)) -> Outline {
-        Outline { name: name.clone(), endpoint: exporter.endpoint.to_string(), signals: exporter.signals.clone() }
+        Outline {
+            name: name.clone(),
+            endpoint: exporter.endpoint.to_string(),
+            signals: exporter.signals.clone(),
+        }
     }
 
     pub fn named_exporter(&self) -> Option<(String, Exporter)> {
@@ -160,7 +174,9 @@ impl Endpoint {
     /// Whether this plainly names a listener on this machine.
     pub fn is_at(&self, listen: SocketAddr) -> bool {
         let here = |ip: std::net::IpAddr| {
-            ip == listen.ip() || ip.is_unspecified() || ip.is_loopback() && listen.ip().is_unspecified()
+            ip == listen.ip()
+                || ip.is_unspecified()
+                || ip.is_loopback() && listen.ip().is_unspecified()
         };
         self.0.port_or_known_default() == Some(listen.port())
             && match self.0.host() {
@@ -183,7 +199,12 @@ impl TryFrom<String> for Endpoint {
 
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path().trim_end_matches('/'))
+        write!(
+            f,
+            "{}{}",
+            self.0.origin().ascii_serialization(),
+            self.0.path().trim_end_matches('/')
+        )
     }
 }
 
@@ -204,12 +225,13 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
     fn try_from(table: BTreeMap<String, String>) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
         for (name, value) in table {
-            let name =
-                HeaderName::try_from(name).map_err(|_| "a header's name has a character that HTTP does not allow")?;
+            let name = HeaderName::try_from(name)
+                .map_err(|_| "a header's name has a character that HTTP does not allow")?;
             // Grafana's set-up page writes `Basic%20...`, which is a bad credential on the wire.
             let value = if name == "authorization" { value.replacen("%20", " ", 1) } else { value };
-            let mut value = HeaderValue::try_from(value.trim())
-                .map_err(|_| format!("the value of {name} has a line break or control character"))?;
+            let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+                format!("the value of {name} has a line break or control character")
+            })?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
@@ -246,7 +268,8 @@ impl<'de> Deserialize<'de> for Verify {
                 Ok(Verify::Flag(flag))
             }
             fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<Verify, A::Error> {
-                ReadBack::deserialize(serde::de::value::MapAccessDeserializer::new(map)).map(Verify::Loki)
+                ReadBack::deserialize(serde::de::value::MapAccessDeserializer::new(map))
+                    .map(Verify::Loki)
             }
         }
         deserializer.deserialize_any(FlagOrTable)

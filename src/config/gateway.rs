@@ -28,7 +28,9 @@ impl Default for Policy {
     fn default() -> Self {
         let list = |names: &str| names.split_whitespace().map(str::to_owned).collect();
         Policy {
-            labels: list("service.name service.namespace service.instance.id deployment.environment.name"),
+            labels: list(
+                "service.name service.namespace service.instance.id deployment.environment.name",
+            ),
             drop_events: list(
                 "hook_registered hook_execution_start hook_execution_complete managed_settings_resolved \
                  codex.startup_phase codex.guardian_probe_comparison",

@@ -45,7 +45,10 @@ impl Installation {
                 return Ok(existing);
             }
             let fresh = Self::generate()?;
-            platform::replace_file(&home.state("installation.json"), &serde_json::to_vec_pretty(&fresh)?)?;
+            platform::replace_file(
+                &home.state("installation.json"),
+                &serde_json::to_vec_pretty(&fresh)?,
+            )?;
             anyhow::Ok(fresh)
         };
         Self::load(home)

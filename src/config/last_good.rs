@@ -17,7 +17,8 @@ impl Config {
     pub fn read_text(home: &Home) -> Result<String> {
         let path = home.config_file();
         let Some(text) = file::read_linked(&path)? else { return Ok(String::new()) };
-        let mattered = |last: Config| !last.redact.patterns.is_empty() || last.store != Storage::default();
+        let mattered =
+            |last: Config| !last.redact.patterns.is_empty() || last.store != Storage::default();
         ensure!(
             !(text.is_empty() && last_good(home).is_some_and(mattered)),
             "{} has become empty; restore it, or delete it to go back to the defaults",
@@ -52,6 +53,7 @@ fn last_good(home: &Home) -> Option<Config> {
 /// The agents send to this address, whatever else is wrong with the file.
 fn written_address(home: &Home) -> Option<SocketAddr> {
     let text = file::read(&home.config_file()).ok()??;
-    let address = |line: &str| line.parse::<DocumentMut>().ok()?.get("listen")?.as_str()?.parse().ok();
+    let address =
+        |line: &str| line.parse::<DocumentMut>().ok()?.get("listen")?.as_str()?.parse().ok();
     file::without_bom(&text).lines().find_map(address)
 }

@@ -81,7 +81,11 @@ pub struct Storage {
 
 impl Default for Storage {
     fn default() -> Self {
-        Storage { content: Content::Summary, max_age: Duration::from_secs(30 * 86_400), max_size: ByteSize::gib(2) }
+        Storage {
+            content: Content::Summary,
+            max_age: Duration::from_secs(30 * 86_400),
+            max_size: ByteSize::gib(2),
+        }
     }
 }
 
@@ -101,7 +105,10 @@ impl TryFrom<String> for Pattern {
     fn try_from(source: String) -> Result<Self, String> {
         // The last line gives the cause; those before it quote the pattern, which may itself be a secret.
         let cause = |error: regex::Error| {
-            format!("not a regular expression ({})", error.to_string().lines().last().unwrap_or_default())
+            format!(
+                "not a regular expression ({})",
+                error.to_string().lines().last().unwrap_or_default()
+            )
         };
         regex::Regex::new(&source).map(Pattern).map_err(cause)
     }
@@ -148,8 +155,10 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Config> {
         let mut config: Config = file::parse_toml(text, path)?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        let files =
-            config.export.values_mut().flat_map(|it| [&mut it.ca_file, &mut it.client_cert, &mut it.client_key]);
+        let files = config
+            .export
+            .values_mut()
+            .flat_map(|it| [&mut it.ca_file, &mut it.client_cert, &mut it.client_key]);
         for file in files.chain([&mut config.health.manifest]).flatten() {
             *file = folder.join(&*file);
         }
@@ -158,7 +167,10 @@ impl Config {
     }
 
     pub fn check(&self) -> Result<()> {
-        ensure!(self.store.max_size >= ByteSize::kib(256), "store.max_size must be at least 256KiB");
+        ensure!(
+            self.store.max_size >= ByteSize::kib(256),
+            "store.max_size must be at least 256KiB"
+        );
         for (name, exporter) in &self.export {
             let (asked, kept) = (exporter.content, self.store.content);
             if asked > kept {
@@ -212,7 +224,8 @@ mod tests {
     #[test]
     fn the_example_is_valid_with_every_comment_switched_on() {
         let example = include_str!("../../config/config.toml");
-        let enabled: Vec<&str> = example.lines().map(|line| line.strip_prefix("#- ").unwrap_or(line)).collect();
+        let enabled: Vec<&str> =
+            example.lines().map(|line| line.strip_prefix("#- ").unwrap_or(line)).collect();
         assert_eq!(Config::parse(&enabled.join("\n"), Path::new("")).unwrap().export.len(), 2);
     }
 
@@ -226,13 +239,18 @@ mod tests {
             "[export.a]\nendpoint = 'ftp://me:hunter2@host'",
             "[redact]\npatterns = ['hunter2(']",
         ] {
-            assert!(fault(text).contains("line 2") && !fault(text).contains("hunter2"), "{}", fault(text));
+            assert!(
+                fault(text).contains("line 2") && !fault(text).contains("hunter2"),
+                "{}",
+                fault(text)
+            );
         }
     }
 
     #[test]
     fn unsafe_exporters_are_refused() {
-        let exporter = |rest: &str| fault(&format!("[export.a]\nendpoint = 'http://example.test'\n{rest}"));
+        let exporter =
+            |rest: &str| fault(&format!("[export.a]\nendpoint = 'http://example.test'\n{rest}"));
         assert!(exporter("labels = ['session_id']").contains("too many values"));
         assert!(exporter("content = 'full'").contains("the store keeps only"));
         assert!(exporter("[export.a.verify]\nloki = 'x'").contains("line 4"));

@@ -32,7 +32,8 @@ pub struct Prices(BTreeMap<String, Price>);
 impl Prices {
     pub fn with_overrides(overrides: &BTreeMap<String, Price>) -> Self {
         let mut built_in: BTreeMap<String, BTreeMap<String, Price>> =
-            toml::from_str(include_str!("../../config/prices.toml")).expect("the price table is tested");
+            toml::from_str(include_str!("../../config/prices.toml"))
+                .expect("the price table is tested");
         let mut prices = built_in.remove("prices").unwrap_or_default();
         prices.extend(overrides.clone());
         Prices(prices)
@@ -40,9 +41,16 @@ impl Prices {
 
     /// `None` unless every kind of token that was used has a rate.
     pub fn cost(&self, model: &str, usage: Usage) -> Option<f64> {
-        let undated = || model.rsplit_once('-').filter(|(_, date)| date.len() == 8 && date.parse::<u32>().is_ok());
+        let undated = || {
+            model
+                .rsplit_once('-')
+                .filter(|(_, date)| date.len() == 8 && date.parse::<u32>().is_ok())
+        };
         let price = self.0.get(model).or_else(|| self.0.get(undated()?.0))?;
-        if price.max_prompt_tokens.is_some_and(|most| usage.input + usage.cache_read + usage.cache_write > most) {
+        if price
+            .max_prompt_tokens
+            .is_some_and(|most| usage.input + usage.cache_read + usage.cache_write > most)
+        {
             return None;
         }
         let parts = [
@@ -69,11 +77,15 @@ mod tests {
     fn a_cost_is_exact_or_absent() {
         let own = toml::from_str("mine = { input = 1, output = 2 }").unwrap();
         let prices = Prices::with_overrides(&own);
-        let usage = Usage { input: 6, output: 45, cache_read: 14_510, cache_write: 310, cache_write_1h: 0 };
+        let usage =
+            Usage { input: 6, output: 45, cache_read: 14_510, cache_write: 310, cache_write_1h: 0 };
         assert_eq!(prices.cost("claude-opus-5-6-20261001", usage), Some(0.005376));
         assert_eq!(prices.cost("claude-opus-5-6-mini", usage), None);
         assert_eq!(prices.cost("mine", usage), None);
-        assert_eq!(prices.cost("mine", Usage { input: 1000, output: 500, ..Usage::default() }), Some(0.002));
+        assert_eq!(
+            prices.cost("mine", Usage { input: 1000, output: 500, ..Usage::default() }),
+            Some(0.002)
+        );
         assert_eq!(prices.cost("gpt-5.5", Usage { input: 300_000, ..Usage::default() }), None);
     }
 }

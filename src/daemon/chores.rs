@@ -33,8 +33,10 @@ pub async fn raise_findings(daemon: &Daemon) {
 pub async fn examine(daemon: &Daemon) -> Result<()> {
     let mut examined = daemon.examined.lock().await;
     let since = *examined;
-    let (last_id, records) =
-        daemon.store.read(move |store| Ok((store.last_id()?, findings::to_raise(store, since)?))).await?;
+    let (last_id, records) = daemon
+        .store
+        .read(move |store| Ok((store.last_id()?, findings::to_raise(store, since)?)))
+        .await?;
     if !records.is_empty() {
         requests::append(daemon, records, None).await?;
     }
@@ -59,7 +61,9 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
         let interval = config.borrow_and_update().health.canary_interval;
         let due = async {
             // Canaries and verdicts are news too, but only an agent's events call for another.
-            while news.changed().await.is_ok() && (interval.is_zero() || received().await.ok() == checked) {}
+            while news.changed().await.is_ok()
+                && (interval.is_zero() || received().await.ok() == checked)
+            {}
             tokio::time::sleep(interval).await;
         };
         tokio::select! {
@@ -91,7 +95,9 @@ pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
                 .iter()
                 .map(|(name, stream)| Ok(store.account(name, *stream)?.map_or(0, |it| it.pending)))
                 .sum::<Result<i64>>()?;
-            Ok(pending > 0 || store.counter("http_payloads")? > 0 || !store.counters("native.")?.is_empty())
+            Ok(pending > 0
+                || store.counter("http_payloads")? > 0
+                || !store.counters("native.")?.is_empty())
         });
         let failing = daemon.pulse.borrow().store_error.is_some();
         let awaited = hub.has_listeners() || Ledger::load(&daemon.home).has_native_senders();

@@ -155,10 +155,15 @@ impl Engine {
             (self.unannounced, self.retention_due) = (true, Instant::now());
             let error = self.settings.error.clone();
             error.iter().for_each(|error| {
-                log::write(&home.log_file(), &format!("exports are stopped until the config is mended: {error}"))
+                log::write(
+                    &home.log_file(),
+                    &format!("exports are stopped until the config is mended: {error}"),
+                )
             });
             let exporter = self.settings.environment_exporter.clone();
-            self.daemon.pulse.send_modify(|pulse| (pulse.config_error, pulse.environment_exporter) = (error, exporter));
+            self.daemon.pulse.send_modify(|pulse| {
+                (pulse.config_error, pulse.environment_exporter) = (error, exporter)
+            });
         }
         let config = &self.settings.config;
         let mut pipeline = match self.pipeline.take() {
@@ -215,13 +220,15 @@ impl Engine {
         self.daemon.pulse.send_if_modified(|pulse| pulse.store_error.take().is_some());
         answers.into_iter().for_each(|answer| answer());
         self.retain(&mut pipeline.writer)?;
-        let settling = pipeline.writer.next_due()?.map_or(HOUR, |due| due.saturating_sub(time::now()));
+        let settling =
+            pipeline.writer.next_due()?.map_or(HOUR, |due| due.saturating_sub(time::now()));
         self.pipeline = Some(pipeline);
         let busy = !self.intake.is_drained() || !self.unlisted.is_empty();
         Ok(if busy {
             Duration::ZERO
         } else {
-            time::duration(settling).min(self.retention_due.saturating_duration_since(Instant::now()))
+            time::duration(settling)
+                .min(self.retention_due.saturating_duration_since(Instant::now()))
         })
     }
 
@@ -234,8 +241,11 @@ impl Engine {
         // A clock that is set far ahead must not make everything look old.
         let now = time::now().min(self.started.0 + time::span(platform::uptime() - self.started.1));
         // The limits in a broken config are unknown, and what is removed does not come back.
-        if self.settings.error.is_some() || !writer.retain(now.saturating_sub(max_age), limits.max_size.as_u64())? {
-            let pause = if writer.owes_checkpoint { SECOND } else { (max_age / 10).clamp(SECOND, HOUR) };
+        if self.settings.error.is_some()
+            || !writer.retain(now.saturating_sub(max_age), limits.max_size.as_u64())?
+        {
+            let pause =
+                if writer.owes_checkpoint { SECOND } else { (max_age / 10).clamp(SECOND, HOUR) };
             self.retention_due = Instant::now() + time::duration(pause);
         }
         Ok(())
@@ -251,7 +261,10 @@ impl Engine {
         {
             log::write(
                 &home.log_file(),
-                &format!("the store is corrupt ({message}); it was moved to {} and a new one begun", aside.display()),
+                &format!(
+                    "the store is corrupt ({message}); it was moved to {} and a new one begun",
+                    aside.display()
+                ),
             );
             self.footing.note_store();
             self.daemon.store.forget_readers();
@@ -259,7 +272,10 @@ impl Engine {
             return Duration::ZERO;
         }
         if self.daemon.pulse.borrow().store_error.as_ref() != Some(&message) {
-            log::write(&home.log_file(), &format!("cannot store events, which wait in the spool: {message}"));
+            log::write(
+                &home.log_file(),
+                &format!("cannot store events, which wait in the spool: {message}"),
+            );
             self.daemon.pulse.send_modify(|pulse| pulse.store_error = Some(message));
         }
         if self.confined {

@@ -43,8 +43,8 @@ impl Footing {
         if file_at(&self.home.lock_file()) != Some(self.lock) {
             return Some(Ending::Displaced);
         }
-        let upgraded =
-            platform::file_revision(&self.program) != self.program_revision && platform::is_executable(&self.program);
+        let upgraded = platform::file_revision(&self.program) != self.program_revision
+            && platform::is_executable(&self.program);
         let store_moved = self.store.is_some() && file_at(&self.home.store_file()) != self.store;
         (upgraded || store_moved).then(|| Ending::ReplacedBy(self.program.clone()))
     }

@@ -56,7 +56,15 @@ impl SpoolIntake {
     }
 
     pub fn recover(&mut self, writer: &Writer) -> Result<()> {
-        self.taken = writer.note(TAKEN)?.unwrap_or_default().as_chunks().0.iter().copied().map(EventId).collect();
+        self.taken = writer
+            .note(TAKEN)?
+            .unwrap_or_default()
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(EventId)
+            .collect();
         self.release()
     }
 
@@ -83,8 +91,10 @@ impl SpoolIntake {
             // Reading and decoding need no store, so another core can do them meanwhile.
             thread::scope(|scope| {
                 let (sender, decoded) = mpsc::channel();
-                let read = || self.read_some(&decoder, move |observation| Ok(sender.send(observation)?));
-                let reader = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
+                let read =
+                    || self.read_some(&decoder, move |observation| Ok(sender.send(observation)?));
+                let reader =
+                    thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
                 decoded.into_iter().try_for_each(|observation| pipeline.take(observation))?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
@@ -92,13 +102,19 @@ impl SpoolIntake {
             self.read_some(&decoder, |observation| pipeline.take(observation))?;
         }
         if self.taken.len() > taken_before {
-            pipeline.writer.set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
+            pipeline
+                .writer
+                .set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
         }
         Ok(())
     }
 
     /// Hands over one commit's worth of payloads, oldest first.
-    fn read_some(&mut self, decoder: &Decoder, mut take: impl FnMut(Observation) -> Result<()>) -> Result<()> {
+    fn read_some(
+        &mut self,
+        decoder: &Decoder,
+        mut take: impl FnMut(Observation) -> Result<()>,
+    ) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
         while files < FILES_PER_COMMIT
             && bytes < BYTES_PER_COMMIT
@@ -107,7 +123,12 @@ impl SpoolIntake {
             let entry = match self.spool.read(id) {
                 Ok(entry) => entry,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::PermissionDenied) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::InvalidInput | ErrorKind::PermissionDenied
+                    ) =>
+                {
                     Entry { header: None, payload: Vec::new(), tail: None }
                 }
                 Err(error) => return Err(error).context("cannot read the spool"),
@@ -123,7 +144,10 @@ impl SpoolIntake {
         let Some(header) = &entry.header else {
             let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
             return decoder
-                .unparsed(&Arrival { id, header: &unknown, remote: false }, "its spool file is torn or unreadable")
+                .unparsed(
+                    &Arrival { id, header: &unknown, remote: false },
+                    "its spool file is torn or unreadable",
+                )
                 .into();
         };
         let arrival = Arrival { id, header, remote: false };
@@ -144,8 +168,10 @@ impl SpoolIntake {
     /// Deletes the files of the transaction that was just committed.
     pub fn release(&mut self) -> Result<()> {
         let is_backlog = self.taken.len() > BACKLOG;
-        self.taken
-            .retain(|id| if is_backlog { self.bin.take(&self.spool, *id) } else { self.spool.remove(*id) }.is_err());
+        self.taken.retain(|id| {
+            if is_backlog { self.bin.take(&self.spool, *id) } else { self.spool.remove(*id) }
+                .is_err()
+        });
         if self.is_drained() {
             self.bin.empty();
             self.spool.shrink();

@@ -10,7 +10,8 @@ use crate::redact::Redactor;
 const MAX_SIZE: u64 = 1 << 20;
 
 pub fn write(file: &Path, message: &str) {
-    let line = format!("{} {}\n", time::to_rfc3339(time::now()), Redactor::default().line(message, 1000));
+    let line =
+        format!("{} {}\n", time::to_rfc3339(time::now()), Redactor::default().line(message, 1000));
     let _ = std::io::stderr().write_all(line.as_bytes());
     if std::fs::metadata(file).is_ok_and(|log| log.len() > MAX_SIZE) {
         let _ = std::fs::rename(file, file.with_extension("log.1"));

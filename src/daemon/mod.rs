@@ -77,16 +77,23 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
     std::panic::set_hook(Box::new(move |panic| {
         log::write(&log_file, &format!("internal fault at {:?}", panic.location()))
     }));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(8)
+        .build()?;
     let ending = runtime.block_on(run(home.clone(), footing, detached));
     runtime.shutdown_timeout(Duration::from_millis(200));
     if !matches!(ending, Ok(Ending::Displaced)) {
         let _ = std::fs::remove_file(home.control_socket());
         doorbell::remove(&home);
     }
-    match ending.inspect_err(|error| log::write(&home.log_file(), &format!("cannot run: {error:#}")))? {
+    match ending
+        .inspect_err(|error| log::write(&home.log_file(), &format!("cannot run: {error:#}")))?
+    {
         Ending::Stopped => {}
-        Ending::Displaced => bail!("{} was deleted or replaced; start the daemon again", home.lock_file().display()),
+        Ending::Displaced => {
+            bail!("{} was deleted or replaced; start the daemon again", home.lock_file().display())
+        }
         Ending::Idle => {
             lock.unlock()?;
             // A hook that came as the daemon was leaving found the lock taken, and started none.
@@ -96,7 +103,10 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
         }
         Ending::ReplacedBy(program) => {
             let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-            let error = platform::become_program(&program, &arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+            let error = platform::become_program(
+                &program,
+                &arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            );
             return Err(error).context("cannot restart the daemon");
         }
     }
@@ -106,8 +116,8 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
 fn take_lock(home: &Home) -> Result<File> {
     // A command that only checks the lock holds it for an instant.
     for _ in 0..20 {
-        if let Some(lock) =
-            doorbell::try_lock(home).with_context(|| format!("cannot write to {}", home.state_dir.display()))?
+        if let Some(lock) = doorbell::try_lock(home)
+            .with_context(|| format!("cannot write to {}", home.state_dir.display()))?
         {
             return Ok(lock);
         }
@@ -125,7 +135,11 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         store: Handle::new(home.store_file(), move |job| writes.write(job)),
         engine: mailbox.clone(),
         config: Default::default(),
-        pulse: watch::Sender::new(Pulse { pid: std::process::id(), version: VERSION.to_owned(), ..Pulse::default() }),
+        pulse: watch::Sender::new(Pulse {
+            pid: std::process::id(),
+            version: VERSION.to_owned(),
+            ..Pulse::default()
+        }),
         hurry: Default::default(),
         ending: Default::default(),
         examined: Default::default(),
@@ -156,11 +170,15 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         daemon.pulse.clone(),
         Box::new(mailbox.clone()),
     );
-    let socket = platform::bind_socket(&home.control_socket()).context("cannot create the control socket")?;
+    let socket = platform::bind_socket(&home.control_socket())
+        .context("cannot create the control socket")?;
     let (mut ending, mut pulse) = (daemon.ending.subscribe(), daemon.pulse.subscribe());
     let answer_commands = async {
         // Whoever gets an answer can rely on the port being open, or on being told why it is not.
-        let address = pulse.wait_for(|pulse| pulse.url.is_some() || pulse.port_error.is_some()).await?.clone();
+        let address = pulse
+            .wait_for(|pulse| pulse.url.is_some() || pulse.port_error.is_some())
+            .await?
+            .clone();
         let address = address.url.or(address.port_error).unwrap_or_default();
         log::write(&home.log_file(), &format!("hooktel {VERSION} started: {address}"));
         requests::answer(&daemon, socket).await
@@ -187,8 +205,13 @@ async fn keep_exporting(daemon: &Daemon) {
     let mut config = daemon.config.subscribe();
     loop {
         let current = config.borrow_and_update().clone();
-        let _running =
-            export::start(&daemon.home, &current, &daemon.installation.instance_id, &daemon.store, &daemon.hurry);
+        let _running = export::start(
+            &daemon.home,
+            &current,
+            &daemon.installation.instance_id,
+            &daemon.store,
+            &daemon.hurry,
+        );
         let _ = config.changed().await;
     }
 }

@@ -39,7 +39,13 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     /// Reads what was written up to the session's own clock, so that a backlog replays in its true order.
-    fn follow(&mut self, session: &mut Session, now: Nanos, must_exist: bool, chosen: impl Fn(&Cursor) -> bool) {
+    fn follow(
+        &mut self,
+        session: &mut Session,
+        now: Nanos,
+        must_exist: bool,
+        chosen: impl Fn(&Cursor) -> bool,
+    ) {
         let Some(agent) = agents::named(&self.name.agent_tool) else { return };
         let until = if time::now() - now < SECOND { Nanos::MAX } else { now + SECOND };
         let mut cursors = std::mem::take(&mut session.transcripts);
@@ -79,30 +85,37 @@ impl Pipeline {
         self.take_then(observation, |_| {})
     }
 
-    fn take_then(&mut self, mut observation: Observation, then: impl FnOnce(&mut Session)) -> Result<()> {
+    fn take_then(
+        &mut self,
+        mut observation: Observation,
+        then: impl FnOnce(&mut Session),
+    ) -> Result<()> {
         let record = &mut observation.record;
         self.writer.count("payloads.received", i64::from(record.event_type() != event::CANARY));
         if matches!(record.event_type(), event::CANARY | event::UNPARSED) {
             return self.store(observation.record).map(drop);
         }
-        if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId)) {
+        if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
+        {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
         }
         let (now, unsettled) = (record.time, record.clone());
         // Before the first turn, a transcript does not exist or holds only history.
-        let path =
-            observation.transcript.take().filter(|_| unsettled.has(Field::TurnId) && unsettled.has(Field::SessionId));
+        let path = observation
+            .transcript
+            .take()
+            .filter(|_| unsettled.has(Field::TurnId) && unsettled.has(Field::SessionId));
         let settled = self.with_session(&SessionName::of(&unsettled), |session, follower| {
             follower.tick(session, now);
             session.observe(observation);
             if let Some(path) = path {
-                match session
-                    .transcripts
-                    .iter_mut()
-                    .find(|cursor| cursor.place.get(Field::AgentId) == unsettled.get(Field::AgentId))
-                {
+                match session.transcripts.iter_mut().find(|cursor| {
+                    cursor.place.get(Field::AgentId) == unsettled.get(Field::AgentId)
+                }) {
                     // Entering a worktree moves the transcript.
-                    Some(cursor) if cursor.path != path && path.exists() => cursor.path = path.clone(),
+                    Some(cursor) if cursor.path != path && path.exists() => {
+                        cursor.path = path.clone()
+                    }
                     Some(_) => {}
                     None => session.transcripts.push(Cursor::live(path.clone(), &unsettled)),
                 }
@@ -118,7 +131,8 @@ impl Pipeline {
 
     /// Takes a payload whose sender waits for its id. Gives no record for one that makes none.
     pub fn take_posted(&mut self, posted: Posted) -> Result<Result<Option<Stored>, String>> {
-        let arrival = Arrival { id: EventId::fresh(time::now()), header: &posted.header, remote: true };
+        let arrival =
+            Arrival { id: EventId::fresh(time::now()), header: &posted.header, remote: true };
         let mut observation = match self.decoder.decode_value(&posted.payload, &arrival) {
             Ok(observation) => observation,
             Err(cause) => return Ok(Err(cause)),
@@ -130,7 +144,10 @@ impl Pipeline {
         self.writer.by_event_id(event_id).map(Ok)
     }
 
-    pub fn take_native(&mut self, Delivery { events, mut batch, received, digest }: Delivery) -> Result<()> {
+    pub fn take_native(
+        &mut self,
+        Delivery { events, mut batch, received, digest }: Delivery,
+    ) -> Result<()> {
         let now = time::now();
         for run in events.chunk_by(|a, b| a.thread == b.thread && a.agent.tool == b.agent.tool) {
             let (agent, thread) = (run[0].agent, run[0].thread.as_str());
@@ -139,7 +156,8 @@ impl Pipeline {
             place.set(Field::AgentTool, agent.tool);
             place.set(Field::SessionId, owner.as_deref().unwrap_or(thread));
             place.set_some(Field::AgentId, owner.is_some().then_some(thread));
-            let mut facts = vec![Fact::Version(self.decoder.privacy.redactor.line(&run[0].version, 32))];
+            let mut facts =
+                vec![Fact::Version(self.decoder.privacy.redactor.line(&run[0].version, 32))];
             for event in run {
                 place.time = event.time;
                 facts.extend(self.decoder.native(agent, &event.attributes, &place));
@@ -150,7 +168,8 @@ impl Pipeline {
             })?;
         }
         if let Batch::Metrics(metrics) = &mut batch {
-            let mut cumulative = self.cumulative.take().map_or_else(|| Cumulative::load(&self.writer), Ok)?;
+            let mut cumulative =
+                self.cumulative.take().map_or_else(|| Cumulative::load(&self.writer), Ok)?;
             cumulative.convert(metrics, digest, &self.config.gateway, &self.writer)?;
             self.cumulative = Some(cumulative);
             batch.retain_resources(|_| true);
@@ -162,7 +181,11 @@ impl Pipeline {
         for (items, body) in pieces {
             let queued = self.writer.queue_native(signal, items, &body)?;
             self.writer.count(
-                &format!("native.{}.{}", signal.name(), if queued { "queued" } else { "no_exporter" }),
+                &format!(
+                    "native.{}.{}",
+                    signal.name(),
+                    if queued { "queued" } else { "no_exporter" }
+                ),
                 items as i64,
             );
             self.has_news |= queued;
@@ -190,7 +213,11 @@ impl Pipeline {
     }
 
     /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
-    fn with_session(&mut self, name: &SessionName, work: impl FnOnce(&mut Session, &mut Follower)) -> Result<bool> {
+    fn with_session(
+        &mut self,
+        name: &SessionName,
+        work: impl FnOnce(&mut Session, &mut Follower),
+    ) -> Result<bool> {
         let saved = || {
             anyhow::Ok(
                 self.writer
@@ -211,7 +238,10 @@ impl Pipeline {
             *session = Session::default();
             self.writer.count("payloads.dropped.internal_fault", held as i64);
         }
-        follower.troubles.iter().for_each(|trouble| self.writer.count(&format!("transcripts.{trouble}"), 1));
+        follower
+            .troubles
+            .iter()
+            .for_each(|trouble| self.writer.count(&format!("transcripts.{trouble}"), 1));
         for output in session.take_output() {
             match output {
                 Output::Record(record) => _ = self.store(record)?,
@@ -220,7 +250,9 @@ impl Pipeline {
                     summary::complete(&mut summary, &records);
                     self.store(summary)?;
                 }
-                Output::Dropped(reason) => self.writer.count(&format!("payloads.dropped.{reason}"), 1),
+                Output::Dropped(reason) => {
+                    self.writer.count(&format!("payloads.dropped.{reason}"), 1)
+                }
                 Output::LateEvidence => self.writer.count("late_evidence", 1),
                 Output::Thread(thread) => self.writer.add_thread(&thread, &name.session_id)?,
             }
@@ -233,8 +265,10 @@ impl Pipeline {
         self.config.label(&mut record);
         let is_new = matches!(self.writer.append(&mut record)?, Appended::New);
         if record.was_sent() && record.event_type() != event::CANARY {
-            self.writer.count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
-            self.writer.count("unparsed", i64::from(is_new && record.event_type() == event::UNPARSED));
+            self.writer
+                .count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
+            self.writer
+                .count("unparsed", i64::from(is_new && record.event_type() == event::UNPARSED));
         }
         if is_new && !record.has(Field::Imported) {
             self.totals.observe(&record);

@@ -28,7 +28,9 @@ async fn converse(daemon: Arc<Daemon>, client: UnixStream) -> Result<()> {
     client.read_line(&mut line).await?;
     let outcome = match serde_json::from_str(&line) {
         Ok(request) => carry_out(&daemon, request).await,
-        Err(_) => Err(anyhow!("the running daemon is another version; run `hooktel stop` and try again")),
+        Err(_) => {
+            Err(anyhow!("the running daemon is another version; run `hooktel stop` and try again"))
+        }
     };
     // A client that gets no answer asks the next daemon.
     anyhow::ensure!(outcome.is_ok() || daemon.ending.borrow().is_none());
@@ -43,9 +45,15 @@ async fn converse(daemon: Arc<Daemon>, client: UnixStream) -> Result<()> {
 async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
     match request {
         Request::Pulse => {}
-        Request::Sync => daemon.engine.run(Message::AfterSpool, |_| Ok(())).await.map_err(|_| store_failure(daemon))?,
+        Request::Sync => daemon
+            .engine
+            .run(Message::AfterSpool, |_| Ok(()))
+            .await
+            .map_err(|_| store_failure(daemon))?,
         Request::Flush { close_open_calls } => {
-            let flushed = daemon.engine.run(Message::AfterSpool, move |pipeline| pipeline.flush(close_open_calls));
+            let flushed = daemon
+                .engine
+                .run(Message::AfterSpool, move |pipeline| pipeline.flush(close_open_calls));
             flushed.await.map_err(|_| store_failure(daemon))?;
             daemon.hurry.send_replace(());
             chores::examine(daemon).await?;
@@ -58,8 +66,15 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
     Ok(0)
 }
 
-pub async fn append(daemon: &Daemon, records: Vec<Record>, note: Option<(String, String)>) -> Result<usize> {
-    anyhow::ensure!(records.iter().all(|record| record.event_id().is_some()), "a record has no event_id");
+pub async fn append(
+    daemon: &Daemon,
+    records: Vec<Record>,
+    note: Option<(String, String)>,
+) -> Result<usize> {
+    anyhow::ensure!(
+        records.iter().all(|record| record.event_id().is_some()),
+        "a record has no event_id"
+    );
     let added = daemon.engine.run(Message::Now, move |pipeline| {
         note.iter().try_for_each(|(name, text)| pipeline.writer.set_note(name, text.as_bytes()))?;
         records.into_iter().map(|record| pipeline.store(record).map(usize::from)).sum()

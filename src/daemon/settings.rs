@@ -64,14 +64,19 @@ impl Settings {
             let has_exporters = !config.export.is_empty();
             let mut document: DocumentMut = file::without_bom(&text).parse()?;
             environment::apply_settings(&mut document, &variable);
-            if let Some(mut exporter) = environment::exporter(&variable)?.filter(|_| !has_exporters) {
+            if let Some(mut exporter) = environment::exporter(&variable)?.filter(|_| !has_exporters)
+            {
                 environment::apply_network(&mut exporter, &variable);
                 exporter["verify"] = toml_edit::value(false);
-                environment::section(document.as_item_mut(), "export")["default"] = Item::Table(exporter);
+                environment::section(document.as_item_mut(), "export")["default"] =
+                    Item::Table(exporter);
             }
-            config =
-                Config::parse(&document.to_string(), "the config, with the settings from the environment".as_ref())?;
-            self.environment_exporter = config.export.iter().next().filter(|_| !has_exporters).map(Outline::of);
+            config = Config::parse(
+                &document.to_string(),
+                "the config, with the settings from the environment".as_ref(),
+            )?;
+            self.environment_exporter =
+                config.export.iter().next().filter(|_| !has_exporters).map(Outline::of);
         }
         config.keep_as_last_good(&self.home)?;
         Ok(config)

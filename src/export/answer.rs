@@ -14,11 +14,16 @@ use crate::config::Signal;
 use crate::otlp::wire::{ExportResponse, PartialSuccess};
 
 /// Loki stores the rest of a request that it refuses for one of these reasons.
-const PARTIAL_REFUSALS: &[&str] =
-    &["too far behind", "timestamp too", "entry size", "structured metadata", "total ignored", "out of order"];
+const PARTIAL_REFUSALS: &[&str] = &[
+    "too far behind",
+    "timestamp too",
+    "entry size",
+    "structured metadata",
+    "total ignored",
+    "out of order",
+];
 
-pub const CHECK_CREDENTIALS: &str =
-    "check the token in the exporter's headers and its scopes; a multi-tenant Loki also needs X-Scope-OrgID";
+pub const CHECK_CREDENTIALS: &str = "check the token in the exporter's headers and its scopes; a multi-tenant Loki also needs X-Scope-OrgID";
 pub const CHECK_NETWORK: &str =
     "check that the backend runs and that the exporter's endpoint, proxy and ca_file are right";
 
@@ -50,13 +55,20 @@ impl Answer {
 
     pub fn accepted(status: &str, partial: Option<PartialSuccess>) -> Answer {
         let PartialSuccess { rejected, error_message } = partial.unwrap_or_default();
-        let fate = if rejected > 0 { Fate::Refused { rejected: Some(rejected) } } else { Fate::Delivered };
+        let fate =
+            if rejected > 0 { Fate::Refused { rejected: Some(rejected) } } else { Fate::Delivered };
         let count = if rejected > 0 { format!(", but {rejected} rejected") } else { String::new() };
-        Answer { fate, fix: refusal_fix(&error_message), message: joined(&format!("{status}{count}"), &error_message) }
+        Answer {
+            fate,
+            fix: refusal_fix(&error_message),
+            message: joined(&format!("{status}{count}"), &error_message),
+        }
     }
 
     fn refused(message: String) -> Answer {
-        let counted = message.split_once("total ignored: ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        let counted = message
+            .split_once("total ignored: ")
+            .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         let partly = PARTIAL_REFUSALS.iter().any(|reason| message.to_lowercase().contains(reason));
         Answer {
             fate: Fate::Refused { rejected: if partly { counted } else { Some(i64::MAX) } },
@@ -65,24 +77,38 @@ impl Answer {
         }
     }
 
-    pub fn from_http(signal: Signal, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Answer {
+    pub fn from_http(
+        signal: Signal,
+        status: StatusCode,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Answer {
         let json = serde_json::from_slice::<Value>(body).ok();
-        let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
-            && body.trim_ascii().starts_with(b"<");
+        let is_page =
+            headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+                && body.trim_ascii().starts_with(b"<");
         let code = format!("HTTP {}", status.as_u16());
         if matches!(status.as_u16(), 200..=204) && !is_page {
-            let partial =
-                json.as_ref().map(partial_success).or_else(|| ExportResponse::decode(body).ok()?.partial_success);
+            let partial = json
+                .as_ref()
+                .map(partial_success)
+                .or_else(|| ExportResponse::decode(body).ok()?.partial_success);
             return Answer::accepted(&code, partial);
         }
         // Loki's errors are a binary Status whatever their content type says.
-        let binary =
-            tonic_types::Status::decode(body).ok().map(|status| status.message).filter(|words| !words.is_empty());
-        let words = json.as_ref().and_then(|json| json.text("message").map(str::to_owned)).or(binary);
-        let message = joined(&code, &words.unwrap_or_else(|| String::from_utf8_lossy(body).into_owned()));
+        let binary = tonic_types::Status::decode(body)
+            .ok()
+            .map(|status| status.message)
+            .filter(|words| !words.is_empty());
+        let words =
+            json.as_ref().and_then(|json| json.text("message").map(str::to_owned)).or(binary);
+        let message =
+            joined(&code, &words.unwrap_or_else(|| String::from_utf8_lossy(body).into_owned()));
         let fix = match status.as_u16() {
             413 => return Answer { fate: Fate::TooLarge, message, fix: None },
-            _ if message.contains("larger than max") => return Answer { fate: Fate::TooLarge, message, fix: None },
+            _ if message.contains("larger than max") => {
+                return Answer { fate: Fate::TooLarge, message, fix: None };
+            }
             400 | 422 => return Answer::refused(message),
             401 | 403 => CHECK_CREDENTIALS,
             404 | 405 if signal != Signal::Logs => {
@@ -105,12 +131,16 @@ impl Answer {
         let message = joined(&format!("gRPC {:?}", status.code()), status.message());
         let after = status.get_details_retry_info().and_then(|info| info.retry_delay);
         let fix = match status.code() {
-            Code::ResourceExhausted | Code::OutOfRange if after.is_none() && message.contains("large") => {
+            Code::ResourceExhausted | Code::OutOfRange
+                if after.is_none() && message.contains("large") =>
+            {
                 return Answer { fate: Fate::TooLarge, message, fix: None };
             }
             Code::InvalidArgument => return Answer::refused(message),
             Code::Unauthenticated | Code::PermissionDenied => CHECK_CREDENTIALS,
-            Code::Unimplemented => "check that the endpoint speaks OTLP over gRPC and takes this signal",
+            Code::Unimplemented => {
+                "check that the endpoint speaks OTLP over gRPC and takes this signal"
+            }
             _ => CHECK_NETWORK,
         };
         Answer { fate: Fate::Retry { after }, message, fix: Some(fix) }
@@ -135,10 +165,14 @@ fn refusal_fix(words: &str) -> Option<&'static str> {
 
 fn partial_success(reply: &Value) -> PartialSuccess {
     let partial = reply.get("partialSuccess").unwrap_or(&reply["partial_success"]);
-    let rejected =
-        partial.as_object().and_then(|members| partial.int(members.keys().find(|key| key.starts_with("rejected"))?));
+    let rejected = partial
+        .as_object()
+        .and_then(|members| partial.int(members.keys().find(|key| key.starts_with("rejected"))?));
     let words = partial.text("errorMessage").or(partial.text("error_message"));
-    PartialSuccess { rejected: rejected.unwrap_or(0), error_message: words.unwrap_or_default().to_owned() }
+    PartialSuccess {
+        rejected: rejected.unwrap_or(0),
+        error_message: words.unwrap_or_default().to_owned(),
+    }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -11,7 +11,10 @@ use crate::config::Exporter;
 pub const MAX_REPLY: usize = 64 << 10;
 
 pub fn builder() -> ClientBuilder {
-    #[expect(deprecated, reason = "the other provider is a large C library, whose loading every hook would pay for")]
+    #[expect(
+        deprecated,
+        reason = "the other provider is a large C library, whose loading every hook would pay for"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect would turn a POST into a GET, and carry custom credentials to another host.
     Client::builder()
@@ -21,22 +24,28 @@ pub fn builder() -> ClientBuilder {
 
 /// A client for `url`, with an exporter's proxy and certificates.
 pub fn for_exporter(exporter: &Exporter, url: &url::Url) -> Result<ClientBuilder> {
-    let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    let read = |path: &Path| {
+        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    };
     let mut builder = builder().no_proxy().timeout(exporter.timeout);
     if let Some(proxy) = &exporter.proxy {
         builder = builder.proxy(Proxy::all(proxy.0.clone()).map_err(reqwest::Error::without_url)?);
     }
     if let Some(path) = &exporter.ca_file {
-        let roots = Certificate::from_pem_bundle(&read(path)?).ok().filter(|roots| !roots.is_empty());
-        builder =
-            builder.tls_certs_merge(roots.with_context(|| format!("{} holds no PEM certificate", path.display()))?);
+        let roots =
+            Certificate::from_pem_bundle(&read(path)?).ok().filter(|roots| !roots.is_empty());
+        builder = builder.tls_certs_merge(
+            roots.with_context(|| format!("{} holds no PEM certificate", path.display()))?,
+        );
     } else if url.scheme() == "http" && exporter.proxy.is_none() && exporter.endpoints.is_empty() {
         // Plain HTTP must work on a machine that has no CA roots, and need not load them.
         builder = builder.tls_certs_only([]);
     }
     if let (Some(certificate), Some(key)) = (&exporter.client_cert, &exporter.client_key) {
         let pem = [read(certificate)?, b"\n".to_vec(), read(key)?].concat();
-        builder = builder.identity(Identity::from_pem(&pem).context("client_cert and client_key are not a PEM pair")?);
+        builder = builder.identity(
+            Identity::from_pem(&pem).context("client_cert and client_key are not a PEM pair")?,
+        );
     }
     Ok(builder)
 }

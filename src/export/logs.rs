@@ -23,7 +23,10 @@ pub fn encode(rows: Vec<Stored>, exporter: &Exporter, resource: &Resource) -> Lo
         }
     }
     let of_stream = |(labels, log_records)| ResourceLogs {
-        resource: Some(Resource { attributes: [resource.attributes.clone(), labels].concat(), ..Resource::default() }),
+        resource: Some(Resource {
+            attributes: [resource.attributes.clone(), labels].concat(),
+            ..Resource::default()
+        }),
         scope_logs: vec![ScopeLogs { scope: scope(), log_records, ..ScopeLogs::default() }],
         ..ResourceLogs::default()
     };
@@ -45,7 +48,9 @@ fn log_record(Stored { stamp, record, .. }: &Stored, content: Content) -> LogRec
         (Some(Outcome::Error), _) | (_, event::STOP_FAILURE) => (SeverityNumber::Error, "ERROR"),
         (Some(Outcome::Denied | Outcome::Interrupted | Outcome::Abandoned), _)
         | (_, event::UNPARSED | event::FINDING) => (SeverityNumber::Warn, "WARN"),
-        (_, event::VERDICT) if record.str(Field::Verdict) != "healthy" => (SeverityNumber::Warn, "WARN"),
+        (_, event::VERDICT) if record.str(Field::Verdict) != "healthy" => {
+            (SeverityNumber::Warn, "WARN")
+        }
         _ => (SeverityNumber::Info, "INFO"),
     };
     let (trace_id, span_id) = traces::link_of(record).unwrap_or_default();

@@ -6,8 +6,8 @@ use anyhow::Result;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::{
-    AggregationTemporality, Gauge, Histogram, HistogramDataPoint, Metric, NumberDataPoint, ResourceMetrics,
-    ScopeMetrics, Sum,
+    AggregationTemporality, Gauge, Histogram, HistogramDataPoint, Metric, NumberDataPoint,
+    ResourceMetrics, ScopeMetrics, Sum,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,8 @@ use crate::store::{Store, Stream, Writer};
 const FAMILY: &str = "totals";
 /// How many values a label may have before the rest become `other`.
 const MAX_VALUES: usize = 50;
-const BOUNDS_SECONDS: [f64; 12] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0];
+const BOUNDS_SECONDS: [f64; 12] =
+    [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -64,7 +65,10 @@ struct Total {
 }
 
 fn key(name: &str, labels: &[(&str, &str)]) -> Key {
-    (name.to_owned(), labels.iter().map(|(label, value)| (label.to_string(), value.to_string())).collect())
+    (
+        name.to_owned(),
+        labels.iter().map(|(label, value)| (label.to_string(), value.to_string())).collect(),
+    )
 }
 
 fn saved(store: &Store) -> Result<BTreeMap<Key, Total>> {
@@ -94,7 +98,8 @@ impl Totals {
     pub fn observe(&mut self, record: &Record) {
         if record.closes_call() {
             // A server's tools would multiply the names, and its own name says enough.
-            let name = if record.has(Field::McpServer) { Field::McpServer } else { Field::ToolName };
+            let name =
+                if record.has(Field::McpServer) { Field::McpServer } else { Field::ToolName };
             self.total(
                 CALLS,
                 record,
@@ -102,19 +107,32 @@ impl Totals {
                 None,
             )
             .sum += 1.0;
-            let ran = matches!(record.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
-                && !record.has(Field::Background);
-            if let Some(seconds) = record.int(Field::DurationMs).filter(|_| ran).map(|millis| millis as f64 / 1000.0) {
-                let total = self.total(DURATION, record, &[Field::AgentTool, Field::ToolType], None);
+            let ran =
+                matches!(record.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
+                    && !record.has(Field::Background);
+            if let Some(seconds) =
+                record.int(Field::DurationMs).filter(|_| ran).map(|millis| millis as f64 / 1000.0)
+            {
+                let total =
+                    self.total(DURATION, record, &[Field::AgentTool, Field::ToolType], None);
                 total.buckets.resize(BOUNDS_SECONDS.len() + 1, 0);
                 total.buckets[BOUNDS_SECONDS.partition_point(|bound| *bound < seconds)] += 1;
                 total.sum += seconds;
             }
         } else if record.event_type() == event::MODEL_REQUEST {
             let labels = [Field::AgentTool, Field::Model];
-            self.total(REQUESTS, record, &[Field::AgentTool, Field::Model, Field::Outcome], None).sum += 1.0;
-            for (field, tokens) in Field::TOKENS.into_iter().filter_map(|field| Some((field, record.float(field)?))) {
-                self.total(TOKENS, record, &labels, field.name().strip_suffix("_tokens")).sum += tokens;
+            self.total(
+                REQUESTS,
+                record,
+                &[Field::AgentTool, Field::Model, Field::Outcome],
+                None,
+            )
+            .sum += 1.0;
+            for (field, tokens) in
+                Field::TOKENS.into_iter().filter_map(|field| Some((field, record.float(field)?)))
+            {
+                self.total(TOKENS, record, &labels, field.name().strip_suffix("_tokens")).sum +=
+                    tokens;
             }
             if let Some(cost) = record.float(Field::CostUsd) {
                 self.total(COST, record, &labels, None).sum += cost;
@@ -122,9 +140,18 @@ impl Totals {
         }
     }
 
-    fn total(&mut self, name: &str, record: &Record, fields: &[Field], token_type: Option<&str>) -> &mut Total {
-        let mut labels: Vec<(&str, &str)> = token_type.map(|kind| ("type", kind)).into_iter().collect();
-        for (label, value) in fields.iter().filter_map(|field| Some((field.name(), record.text(*field)?))) {
+    fn total(
+        &mut self,
+        name: &str,
+        record: &Record,
+        fields: &[Field],
+        token_type: Option<&str>,
+    ) -> &mut Total {
+        let mut labels: Vec<(&str, &str)> =
+            token_type.map(|kind| ("type", kind)).into_iter().collect();
+        for (label, value) in
+            fields.iter().filter_map(|field| Some((field.name(), record.text(*field)?)))
+        {
             let known = self.values.get(label).is_some_and(|values| values.contains(value)) || {
                 let values = self.values.entry(label.to_owned()).or_default();
                 values.len() < MAX_VALUES && values.insert(value.to_owned())
@@ -140,7 +167,11 @@ impl Totals {
 
     pub fn save(&mut self, writer: &Writer) -> Result<()> {
         let save = |key: Key| {
-            writer.set_series(FAMILY, &serde_json::to_string(&key)?, Some(&serde_json::to_vec(&self.series[&key])?))
+            writer.set_series(
+                FAMILY,
+                &serde_json::to_string(&key)?,
+                Some(&serde_json::to_vec(&self.series[&key])?),
+            )
         };
         std::mem::take(&mut self.changed).into_iter().try_for_each(save)
     }
@@ -157,11 +188,14 @@ impl OwnFigures {
         for (exporter, _) in store.streams()?.iter().filter(|(_, stream)| *stream == Stream::LOGS) {
             let account = store.account(exporter, Stream::LOGS)?.unwrap_or_default();
             figures.push((key(BACKLOG, &[("exporter", exporter)]), account.pending));
-            let drops =
-                [("rejected", account.rejected), ("unconfirmed", account.unconfirmed), ("expired", account.expired)];
-            figures.extend(
-                drops.map(|(reason, count)| (key(DROPPED, &[("exporter", exporter), ("reason", reason)]), count)),
-            );
+            let drops = [
+                ("rejected", account.rejected),
+                ("unconfirmed", account.unconfirmed),
+                ("expired", account.expired),
+            ];
+            figures.extend(drops.map(|(reason, count)| {
+                (key(DROPPED, &[("exporter", exporter), ("reason", reason)]), count)
+            }));
         }
         Ok(OwnFigures(
             figures
@@ -175,7 +209,8 @@ impl OwnFigures {
 pub fn encode(store: &Store, own: &OwnFigures, resource: &Resource) -> Result<Metrics> {
     let mut series = saved(store)?;
     series.extend(own.0.iter().cloned());
-    let (now, aggregation_temporality) = (time::now() as u64, AggregationTemporality::Cumulative as i32);
+    let (now, aggregation_temporality) =
+        (time::now() as u64, AggregationTemporality::Cumulative as i32);
     let metric = |&(name, form, unit, description): &(&str, Form, &str, &str)| {
         let points = series.iter().filter(|((known, _), _)| known == name);
         let points = points.map(|((_, labels), total)| {
@@ -186,7 +221,11 @@ pub fn encode(store: &Store, own: &OwnFigures, resource: &Resource) -> Result<Me
             attributes,
             start_time_unix_nano: total.start as u64,
             time_unix_nano: now,
-            value: Some(if name == COST { Number::AsDouble(total.sum) } else { Number::AsInt(total.sum as i64) }),
+            value: Some(if name == COST {
+                Number::AsDouble(total.sum)
+            } else {
+                Number::AsInt(total.sum as i64)
+            }),
             ..NumberDataPoint::default()
         });
         let histograms = points.map(|(attributes, total)| HistogramDataPoint {
@@ -200,13 +239,16 @@ pub fn encode(store: &Store, own: &OwnFigures, resource: &Resource) -> Result<Me
             ..HistogramDataPoint::default()
         });
         let data = match form {
-            Form::Counter => {
-                Data::Sum(Sum { data_points: numbers.collect(), aggregation_temporality, is_monotonic: true })
-            }
+            Form::Counter => Data::Sum(Sum {
+                data_points: numbers.collect(),
+                aggregation_temporality,
+                is_monotonic: true,
+            }),
             Form::Gauge => Data::Gauge(Gauge { data_points: numbers.collect() }),
-            Form::Histogram => {
-                Data::Histogram(Histogram { data_points: histograms.collect(), aggregation_temporality })
-            }
+            Form::Histogram => Data::Histogram(Histogram {
+                data_points: histograms.collect(),
+                aggregation_temporality,
+            }),
         };
         Some(Metric {
             name: name.to_owned(),

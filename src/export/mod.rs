@@ -33,8 +33,9 @@ struct Destination {
 /// Each stream that the config asks for, and whether it backfills.
 pub fn streams(config: &Config) -> Vec<(String, Stream, bool)> {
     let of = |(name, exporter): (&String, &Exporter)| {
-        let wanted = Stream::all()
-            .filter(|stream| exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native));
+        let wanted = Stream::all().filter(|stream| {
+            exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native)
+        });
         wanted.map(|stream| (name.clone(), stream, exporter.backfill)).collect::<Vec<_>>()
     };
     config.export.iter().flat_map(of).collect()
@@ -51,10 +52,16 @@ pub fn start(
     let identity = &config.identity;
     let mut attributes = vec![
         attribute("service.name", otlp::SERVICE_NAME),
-        attribute("service.instance.id", identity.instance_id.as_deref().unwrap_or(installation_id)),
+        attribute(
+            "service.instance.id",
+            identity.instance_id.as_deref().unwrap_or(installation_id),
+        ),
     ];
-    attributes.extend(identity.namespace.as_deref().map(|name| attribute("service.namespace", name)));
-    attributes.extend(identity.environment.as_deref().map(|name| attribute("deployment.environment.name", name)));
+    attributes
+        .extend(identity.namespace.as_deref().map(|name| attribute("service.namespace", name)));
+    attributes.extend(
+        identity.environment.as_deref().map(|name| attribute("deployment.environment.name", name)),
+    );
     let mut tasks = JoinSet::new();
     for (name, exporter) in &config.export {
         let resource = Resource { attributes: attributes.clone(), ..Resource::default() };
@@ -68,8 +75,14 @@ pub fn start(
         let transport = Arc::new(transport::Transport::new(exporter.clone(), installation_id));
         for (_, stream, _) in streams(config).into_iter().filter(|(owner, ..)| owner == name) {
             tasks.spawn(
-                sender::Sender::new(destination.clone(), stream, transport.clone(), store.clone(), hurry.subscribe())
-                    .run(),
+                sender::Sender::new(
+                    destination.clone(),
+                    stream,
+                    transport.clone(),
+                    store.clone(),
+                    hurry.subscribe(),
+                )
+                .run(),
             );
         }
     }

@@ -88,13 +88,22 @@ impl Sender {
     async fn send_next(&mut self) -> Result<Option<bool>> {
         let (destination, stream, limit, reported) =
             (self.destination.clone(), self.stream, self.row_limit, self.reported.clone());
-        let parcel =
-            self.store.read(move |store| source::next(store, &destination, stream, limit, reported.as_ref())).await?;
-        let Some(Parcel { batch, rows, mut units, mut done, figures, more }) = parcel else { return Ok(None) };
+        let parcel = self
+            .store
+            .read(move |store| source::next(store, &destination, stream, limit, reported.as_ref()))
+            .await?;
+        let Some(Parcel { batch, rows, mut units, mut done, figures, more }) = parcel else {
+            return Ok(None);
+        };
         let mut parts: Vec<_> = batch.into_iter().collect();
         while let Some(mut part) = parts.pop() {
             let Answer { fate, message, fix } = self.transport.send(&part).await;
-            let reply = Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix: fix.map(str::to_owned) };
+            let reply = Reply {
+                time: time::now(),
+                ok: fate == Fate::Delivered,
+                message,
+                fix: fix.map(str::to_owned),
+            };
             let items = part.items() as i64;
             let (rejected, unconfirmed) = match fate {
                 Fate::Retry { after } => {
@@ -114,7 +123,9 @@ impl Sender {
                     continue;
                 }
                 Fate::TooLarge => (items, 0),
-                Fate::Refused { rejected: Some(count) } => (count.min(items), items - count.min(items)),
+                Fate::Refused { rejected: Some(count) } => {
+                    (count.min(items), items - count.min(items))
+                }
                 Fate::Refused { rejected: None } if items == 1 => (1, 0),
                 Fate::Refused { rejected: None } => (0, items),
                 Fate::Delivered => (0, 0),
@@ -143,7 +154,12 @@ impl Sender {
         Ok(Some(more))
     }
 
-    async fn back_off(&mut self, reply: Reply, asked: Option<Duration>, position: i64) -> Result<()> {
+    async fn back_off(
+        &mut self,
+        reply: Reply,
+        asked: Option<Duration>,
+        position: i64,
+    ) -> Result<()> {
         self.record(Acknowledgement {
             after: position,
             through: position,
@@ -151,8 +167,9 @@ impl Sender {
             ..Acknowledgement::default()
         })
         .await?;
-        let backoff =
-            (FIRST_BACKOFF * (1 << self.failures.min(10))).min(MAX_BACKOFF).mul_f64(0.5 + fastrand::f64() / 2.0);
+        let backoff = (FIRST_BACKOFF * (1 << self.failures.min(10)))
+            .min(MAX_BACKOFF)
+            .mul_f64(0.5 + fastrand::f64() / 2.0);
         self.failures += 1;
         self.pause(backoff.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))).await;
         Ok(())

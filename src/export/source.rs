@@ -49,10 +49,13 @@ pub fn next(
     if stream.native {
         let rows = store.native_after(stream.signal, after, limit, BATCH_BYTES)?;
         // Encoded requests, one after another, are the encoding of their union.
-        let mut batch =
-            Batch::decode(stream.signal, &rows.iter().map(|row| &row.body[..]).collect::<Vec<_>>().concat())?;
+        let mut batch = Batch::decode(
+            stream.signal,
+            &rows.iter().map(|row| &row.body[..]).collect::<Vec<_>>().concat(),
+        )?;
         Content::new(&to.config, to.exporter.content).narrow(&mut batch);
-        (parcel.batch, parcel.rows, parcel.units) = (Some(batch), rows.len(), rows.iter().map(|row| row.items).sum());
+        (parcel.batch, parcel.rows, parcel.units) =
+            (Some(batch), rows.len(), rows.iter().map(|row| row.items).sum());
         parcel.done.through = rows.last().map_or(end, |row| row.id);
     } else if is_totals {
         let figures = metrics::OwnFigures::read(store, &to.home)?;
@@ -71,9 +74,11 @@ pub fn next(
         let mut rows = store.after(after, kinds, limit, BODY_BYTES)?;
         (parcel.rows, parcel.done.through) = (rows.len(), rows.last().map_or(end, |row| row.id));
         rows.retain(|row| {
-            !row.record.has(Field::Imported) && (stream.signal == Signal::Logs || traces::has_span(&row.record))
+            !row.record.has(Field::Imported)
+                && (stream.signal == Signal::Logs || traces::has_span(&row.record))
         });
-        parcel.units = rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
+        parcel.units =
+            rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
         parcel.done.filtered = store.count_between(after, parcel.done.through)? - parcel.units;
         parcel.batch = (!rows.is_empty()).then(|| encode(rows, to, stream.signal));
     }

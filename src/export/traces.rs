@@ -17,7 +17,8 @@ use crate::session::summary::{CONTINUED, periods};
 use crate::store::Stored;
 
 fn span_id(record: &Record, kind: &str, key: &str) -> Vec<u8> {
-    id_in_session(record, kind, &format!("{} {key}", record.root_turn().unwrap_or_default())).0[..8].to_vec()
+    id_in_session(record, kind, &format!("{} {key}", record.root_turn().unwrap_or_default())).0[..8]
+        .to_vec()
 }
 
 fn turn_span(record: &Record) -> Vec<u8> {
@@ -41,13 +42,18 @@ fn thread_span(record: &Record) -> Vec<u8> {
 pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
     let turn = record.root_turn().filter(|_| record.event_type() != event::SESSION_END)?;
     let of_call = record.closes_call()
-        || matches!(record.event_type(), event::PRE_TOOL | event::PERMISSION_REQUEST) && record.has(Field::ToolUseId);
+        || matches!(record.event_type(), event::PRE_TOOL | event::PERMISSION_REQUEST)
+            && record.has(Field::ToolUseId);
     let span = match record.event_type() {
-        _ if of_call => {
-            span_id(record, "call span", record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)))
-        }
+        _ if of_call => span_id(
+            record,
+            "call span",
+            record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)),
+        ),
         event::MODEL_REQUEST => span_id(record, "request span", record.str(Field::EventId)),
-        event::TURN_SUMMARY if is_continuation(record) => span_id(record, "turn span", record.str(Field::EventId)),
+        event::TURN_SUMMARY if is_continuation(record) => {
+            span_id(record, "turn span", record.str(Field::EventId))
+        }
         _ => thread_span(record),
     };
     Some((id_in_session(record, "trace", turn).0.to_vec(), span))
@@ -75,28 +81,47 @@ pub fn encode(rows: &[Stored], resource: &Resource) -> Traces {
 }
 
 fn timed(span: Span, period: Range<Nanos>) -> Span {
-    Span { start_time_unix_nano: period.start as u64, end_time_unix_nano: period.end as u64, ..span }
+    Span {
+        start_time_unix_nano: period.start as u64,
+        end_time_unix_nano: period.end as u64,
+        ..span
+    }
 }
 
 fn spans(record: &Record) -> Vec<Span> {
     let Some((trace_id, own_id)) = link_of(record) else { return Vec::new() };
     let (work, wait) = periods(record);
-    let dispatcher = record.text(Field::ParentToolUseId).map(|call| span_id(record, "call span", call));
+    let dispatcher =
+        record.text(Field::ParentToolUseId).map(|call| span_id(record, "call span", call));
     let (operation, subject, parent, start) = match record.event_type() {
         event::TURN_SUMMARY => {
             let parent = if is_continuation(record) { turn_span(record) } else { Vec::new() };
-            ("invoke_agent", Field::AgentTool, parent, record.time - record.span_of(Field::TurnWallMs))
+            (
+                "invoke_agent",
+                Field::AgentTool,
+                parent,
+                record.time - record.span_of(Field::TurnWallMs),
+            )
         }
-        event::SUBAGENT_STOP => {
-            ("invoke_agent", Field::SubagentType, dispatcher.unwrap_or_else(|| turn_span(record)), work.start)
-        }
+        event::SUBAGENT_STOP => (
+            "invoke_agent",
+            Field::SubagentType,
+            dispatcher.unwrap_or_else(|| turn_span(record)),
+            work.start,
+        ),
         event::MODEL_REQUEST => ("chat", Field::Model, thread_span(record), work.start),
-        _ => ("execute_tool", Field::ToolName, dispatcher.unwrap_or_else(|| thread_span(record)), wait.start),
+        _ => (
+            "execute_tool",
+            Field::ToolName,
+            dispatcher.unwrap_or_else(|| thread_span(record)),
+            wait.start,
+        ),
     };
     let mut attributes = logs::attributes(record);
     attributes.push(attribute("gen_ai.operation.name", operation));
     attributes.extend(
-        agents::named(record.str(Field::AgentTool)).map(|agent| attribute("gen_ai.provider.name", agent.provider)),
+        agents::named(record.str(Field::AgentTool))
+            .map(|agent| attribute("gen_ai.provider.name", agent.provider)),
     );
     let is_mcp = record.tool_type() == Some(ToolType::Mcp) && record.has(Field::McpTool);
     attributes.extend(is_mcp.then(|| attribute("mcp.method.name", "tools/call")));
@@ -123,7 +148,9 @@ fn spans(record: &Record) -> Vec<Span> {
         .sum();
     attributes.extend(prompt.map(|tokens| attribute("gen_ai.usage.input_tokens", tokens)));
     let failed = record.outcome() == Some(Outcome::Error);
-    attributes.extend(failed.then(|| attribute("error.type", record.text(Field::ErrorType).unwrap_or("_OTHER"))));
+    attributes.extend(
+        failed.then(|| attribute("error.type", record.text(Field::ErrorType).unwrap_or("_OTHER"))),
+    );
     let span = Span {
         trace_id: trace_id.clone(),
         span_id: own_id.clone(),
@@ -136,8 +163,14 @@ fn spans(record: &Record) -> Vec<Span> {
         ..Span::default()
     };
     let waiting = record.has(Field::WaitMs).then(|| {
-        let fields =
-            [Field::AgentTool, Field::SessionId, Field::TurnId, Field::ToolUseId, Field::ToolName, Field::WaitMs];
+        let fields = [
+            Field::AgentTool,
+            Field::SessionId,
+            Field::TurnId,
+            Field::ToolUseId,
+            Field::ToolName,
+            Field::WaitMs,
+        ];
         Span {
             trace_id,
             span_id: span_id(record, "wait span", record.str(Field::EventId)),
@@ -151,7 +184,10 @@ fn spans(record: &Record) -> Vec<Span> {
             ..Span::default()
         }
     });
-    [timed(span, start..record.time)].into_iter().chain(waiting.map(|span| timed(span, wait))).collect()
+    [timed(span, start..record.time)]
+        .into_iter()
+        .chain(waiting.map(|span| timed(span, wait)))
+        .collect()
 }
 
 /// Codex names its trace but no span in it. A link may have an all-zero span id if it has an attribute.

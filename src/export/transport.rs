@@ -46,7 +46,8 @@ impl Transport {
                 self.send_http(client, batch).await
             }
         };
-        let mut answer = attempt.await.unwrap_or_else(|error| Answer::unreachable(format!("{error:#}")));
+        let mut answer =
+            attempt.await.unwrap_or_else(|error| Answer::unreachable(format!("{error:#}")));
         answer.message = safe_to_show(&answer.message, &self.exporter);
         answer
     }
@@ -54,8 +55,14 @@ impl Transport {
     fn connect(&self) -> Result<Client> {
         let mut headers = self.exporter.headers.0.clone();
         headers.insert(SENDER_HEADER, HeaderValue::try_from(&self.installation_id)?);
-        let builder = client::for_exporter(&self.exporter, &self.exporter.endpoint.0)?.default_headers(headers);
-        Ok(if self.exporter.protocol == Protocol::Grpc { builder.http2_prior_knowledge() } else { builder }.build()?)
+        let builder = client::for_exporter(&self.exporter, &self.exporter.endpoint.0)?
+            .default_headers(headers);
+        Ok(if self.exporter.protocol == Protocol::Grpc {
+            builder.http2_prior_knowledge()
+        } else {
+            builder
+        }
+        .build()?)
     }
 
     async fn send_http(&self, client: &Client, batch: &Batch) -> Result<Answer> {
@@ -64,7 +71,8 @@ impl Transport {
         } else {
             (PROTOBUF, batch.encode())
         };
-        let mut request = client.post(self.exporter.url_for(batch.signal())).header(CONTENT_TYPE, kind);
+        let mut request =
+            client.post(self.exporter.url_for(batch.signal())).header(CONTENT_TYPE, kind);
         if self.exporter.gzip {
             let compress = move || {
                 let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -76,15 +84,27 @@ impl Transport {
         let exchange = async {
             let response = request.body(body).send().await?;
             let (status, headers) = (response.status(), response.headers().clone());
-            Ok(Answer::from_http(batch.signal(), status, &headers, &client::body(response, client::MAX_REPLY).await?))
+            Ok(Answer::from_http(
+                batch.signal(),
+                status,
+                &headers,
+                &client::body(response, client::MAX_REPLY).await?,
+            ))
         };
         Ok(exchange.await.unwrap_or_else(|error| Answer::unreachable(client::describe(error))))
     }
 
     /// tonic does the framing, and the same client as for HTTP carries it, so TLS and proxies are set up once.
     async fn send_grpc(&self, client: &Client, batch: &Batch) -> Result<Answer> {
-        let (client, base) =
-            (client.clone(), self.exporter.endpoints.get(&batch.signal()).unwrap_or(&self.exporter.endpoint).0.clone());
+        let (client, base) = (
+            client.clone(),
+            self.exporter
+                .endpoints
+                .get(&batch.signal())
+                .unwrap_or(&self.exporter.endpoint)
+                .0
+                .clone(),
+        );
         let carrier = tower::service_fn(move |request: http::Request<tonic::body::Body>| {
             let (head, body) = request.into_parts();
             let mut url = base.clone();
@@ -106,11 +126,20 @@ impl Transport {
             ($client:ident, $request:expr, $rejected:ident) => {{
                 // The Collector compresses its reply if the request was.
                 let client = $client::new(carrier).accept_compressed(CompressionEncoding::Gzip);
-                let mut client =
-                    if self.exporter.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client };
-                let partial = client.export($request.clone()).await.map(|reply| reply.into_inner().partial_success);
+                let mut client = if self.exporter.gzip {
+                    client.send_compressed(CompressionEncoding::Gzip)
+                } else {
+                    client
+                };
+                let partial = client
+                    .export($request.clone())
+                    .await
+                    .map(|reply| reply.into_inner().partial_success);
                 partial.map(|partial| {
-                    partial.map(|it| PartialSuccess { rejected: it.$rejected, error_message: it.error_message })
+                    partial.map(|it| PartialSuccess {
+                        rejected: it.$rejected,
+                        error_message: it.error_message,
+                    })
                 })
             }};
         }
@@ -119,13 +148,18 @@ impl Transport {
             Batch::Traces(request) => export!(TraceServiceClient, request, rejected_spans),
             Batch::Metrics(request) => export!(MetricsServiceClient, request, rejected_data_points),
         };
-        Ok(reply.map_or_else(|status| Answer::from_grpc(&status), |partial| Answer::accepted("gRPC OK", partial)))
+        Ok(reply.map_or_else(
+            |status| Answer::from_grpc(&status),
+            |partial| Answer::accepted("gRPC OK", partial),
+        ))
     }
 }
 
 /// A backend's words on one line, without any credential that it echoed.
 pub fn safe_to_show(words: &str, exporter: &Exporter) -> String {
-    let masked =
-        exporter.credentials().iter().fold(words.to_owned(), |words, credential| words.replace(credential, MASK));
+    let masked = exporter
+        .credentials()
+        .iter()
+        .fold(words.to_owned(), |words, credential| words.replace(credential, MASK));
     Redactor::default().line(&masked, MAX_MESSAGE)
 }

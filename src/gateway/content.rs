@@ -54,7 +54,10 @@ pub struct Content<'a> {
 }
 
 fn reads_like_content(text: &str) -> bool {
-    text.len() > 128 || text.bytes().any(|byte| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'\\' | b'{'))
+    text.len() > 128
+        || text
+            .bytes()
+            .any(|byte| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'\\' | b'{'))
 }
 
 impl<'a> Content<'a> {
@@ -76,7 +79,9 @@ impl<'a> Content<'a> {
         });
         match batch {
             Batch::Logs(logs) => {
-                for scope in logs.resource_logs.iter_mut().flat_map(|resource| &mut resource.scope_logs) {
+                for scope in
+                    logs.resource_logs.iter_mut().flat_map(|resource| &mut resource.scope_logs)
+                {
                     scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
                     for log in &mut scope.log_records {
                         self.attributes(&mut log.attributes);
@@ -84,25 +89,33 @@ impl<'a> Content<'a> {
                         log.event_name.clear();
                         let mut body = log.body.take().filter(|body| body.value.is_some());
                         body.take_if(|body| !self.value(body, Rule::Unlisted));
-                        log.body = body
-                            .or_else(|| Some(otlp::any(otlp::text(&log.attributes, "event.name").unwrap_or("log"))));
+                        log.body = body.or_else(|| {
+                            Some(otlp::any(
+                                otlp::text(&log.attributes, "event.name").unwrap_or("log"),
+                            ))
+                        });
                     }
                 }
             }
             Batch::Traces(traces) => {
-                for scope in traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans) {
+                for scope in
+                    traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans)
+                {
                     scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
                     for span in &mut scope.spans {
                         self.text(&mut span.name, Rule::Name);
                         self.attributes(&mut span.attributes);
-                        span.links.iter_mut().for_each(|link| self.attributes(&mut link.attributes));
+                        span.links
+                            .iter_mut()
+                            .for_each(|link| self.attributes(&mut link.attributes));
                         for event in &mut span.events {
                             if !self.text(&mut event.name, Rule::Unlisted) {
                                 event.name = "event".to_owned();
                             }
                             self.attributes(&mut event.attributes);
                         }
-                        if let Some(status) = span.status.as_mut().filter(|status| !status.message.is_empty())
+                        if let Some(status) =
+                            span.status.as_mut().filter(|status| !status.message.is_empty())
                             && !self.text(&mut status.message, Rule::Content(Level::Summary))
                         {
                             status.message.clear();
@@ -111,19 +124,26 @@ impl<'a> Content<'a> {
                 }
             }
             Batch::Metrics(metrics) => {
-                for scope in metrics.resource_metrics.iter_mut().flat_map(|resource| &mut resource.scope_metrics) {
+                for scope in metrics
+                    .resource_metrics
+                    .iter_mut()
+                    .flat_map(|resource| &mut resource.scope_metrics)
+                {
                     scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
                     for metric in &mut scope.metrics {
                         match &mut metric.data {
-                            Some(Data::Sum(sum)) => {
-                                sum.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
-                            }
-                            Some(Data::Gauge(gauge)) => {
-                                gauge.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
-                            }
-                            Some(Data::Histogram(all)) => {
-                                all.data_points.iter_mut().for_each(|point| self.attributes(&mut point.attributes))
-                            }
+                            Some(Data::Sum(sum)) => sum
+                                .data_points
+                                .iter_mut()
+                                .for_each(|point| self.attributes(&mut point.attributes)),
+                            Some(Data::Gauge(gauge)) => gauge
+                                .data_points
+                                .iter_mut()
+                                .for_each(|point| self.attributes(&mut point.attributes)),
+                            Some(Data::Histogram(all)) => all
+                                .data_points
+                                .iter_mut()
+                                .for_each(|point| self.attributes(&mut point.attributes)),
                             _ => metric.data = None,
                         }
                     }
@@ -158,10 +178,9 @@ impl<'a> Content<'a> {
         let mut bytes = 0;
         attributes.retain_mut(|KeyValue { key, value, .. }| {
             let rule = self.rule(key);
-            let Some(size) = value
-                .as_mut()
-                .and_then(|value| self.value(value, rule).then(|| key.len() + prost::Message::encoded_len(value)))
-            else {
+            let Some(size) = value.as_mut().and_then(|value| {
+                self.value(value, rule).then(|| key.len() + prost::Message::encoded_len(value))
+            }) else {
                 return false;
             };
             let fits = bytes + size <= MAX_ATTRIBUTE_BYTES;
@@ -202,10 +221,11 @@ impl<'a> Content<'a> {
         match (&self.redactor, rule) {
             (Some(_), Rule::Secret) => *text = redact::MASK.to_owned(),
             (Some(redactor), _) => {
-                let harmless =
-                    text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'@');
+                let harmless = text.len() <= limit
+                    && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'@');
                 if !harmless || matches!(redactor.redact(text), Cow::Owned(_)) {
-                    *text = redact::without_emails(&redactor.excerpt(text, limit + 256)).into_owned();
+                    *text =
+                        redact::without_emails(&redactor.excerpt(text, limit + 256)).into_owned();
                 }
             }
             (None, _) => {}

@@ -8,7 +8,9 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
-use opentelemetry_proto::tonic::metrics::v1::{AggregationTemporality, HistogramDataPoint, NumberDataPoint};
+use opentelemetry_proto::tonic::metrics::v1::{
+    AggregationTemporality, HistogramDataPoint, NumberDataPoint,
+};
 use prost::Message;
 
 use super::listed;
@@ -31,9 +33,13 @@ pub struct Cumulative {
 }
 
 fn key_of(kind: &str, scope: &str, attributes: &[KeyValue]) -> String {
-    let mut sorted: Vec<Vec<u8>> = attributes.iter().map(Message::encode_length_delimited_to_vec).collect();
+    let mut sorted: Vec<Vec<u8>> =
+        attributes.iter().map(Message::encode_length_delimited_to_vec).collect();
     sorted.sort();
-    format!("{kind} {}", &blake3::hash(&[scope.as_bytes(), &sorted.concat()].concat()).to_hex()[..32])
+    format!(
+        "{kind} {}",
+        &blake3::hash(&[scope.as_bytes(), &sorted.concat()].concat()).to_hex()[..32]
+    )
 }
 
 fn as_total(point: &NumberDataPoint) -> Total {
@@ -61,7 +67,13 @@ impl Cumulative {
     }
 
     /// Converts in place. A request that was seen before is emptied, or its deltas would count twice.
-    pub fn convert(&mut self, metrics: &mut Metrics, digest: [u8; 32], policy: &Policy, writer: &Writer) -> Result<()> {
+    pub fn convert(
+        &mut self,
+        metrics: &mut Metrics,
+        digest: [u8; 32],
+        policy: &Policy,
+        writer: &Writer,
+    ) -> Result<()> {
         let mut seen = writer.note("metric requests")?.unwrap_or_default();
         if seen.chunks(32).any(|known| known == digest) {
             metrics.resource_metrics.clear();
@@ -75,24 +87,31 @@ impl Cumulative {
                 .join("/");
             for scope in &mut resource.scope_metrics {
                 scope.metrics.retain_mut(|metric| {
-                    metric
-                        .data
-                        .as_mut()
-                        .is_some_and(|data| self.convert_data(data, &format!("{job} {}", metric.name), policy))
+                    metric.data.as_mut().is_some_and(|data| {
+                        self.convert_data(data, &format!("{job} {}", metric.name), policy)
+                    })
                 });
             }
         }
         while self.totals.len() > 2 * MAX_SERIES {
-            let mut by_age: Vec<_> =
-                self.totals.iter().map(|(key, total)| (total.time_unix_nano, key.clone())).collect();
+            let mut by_age: Vec<_> = self
+                .totals
+                .iter()
+                .map(|(key, total)| (total.time_unix_nano, key.clone()))
+                .collect();
             by_age.sort();
             for (_, key) in by_age.into_iter().take(MAX_SERIES / 4) {
                 self.totals.remove(&key);
                 self.changed.insert(key);
             }
         }
-        let save =
-            |key: String| writer.set_series(FAMILY, &key, self.totals.get(&key).map(Message::encode_to_vec).as_deref());
+        let save = |key: String| {
+            writer.set_series(
+                FAMILY,
+                &key,
+                self.totals.get(&key).map(Message::encode_to_vec).as_deref(),
+            )
+        };
         std::mem::take(&mut self.changed).into_iter().try_for_each(save)
     }
 
@@ -100,11 +119,18 @@ impl Cumulative {
         let cumulative = AggregationTemporality::Cumulative as i32;
         match data {
             Data::Sum(sum) => {
-                let whole = sum.data_points.iter().all(|point| matches!(point.value, Some(Number::AsInt(_))));
+                let whole = sum
+                    .data_points
+                    .iter()
+                    .all(|point| matches!(point.value, Some(Number::AsInt(_))));
                 let points = sum.data_points.iter().map(as_total).collect();
                 let number = |total: Total| NumberDataPoint {
                     value: total.sum.map(|sum| {
-                        if whole && sum.fract() == 0.0 { Number::AsInt(sum as i64) } else { Number::AsDouble(sum) }
+                        if whole && sum.fract() == 0.0 {
+                            Number::AsInt(sum as i64)
+                        } else {
+                            Number::AsDouble(sum)
+                        }
                     }),
                     attributes: total.attributes,
                     start_time_unix_nano: total.start_time_unix_nano,
@@ -120,13 +146,19 @@ impl Cumulative {
             }
             Data::Histogram(histogram) => {
                 let points = std::mem::take(&mut histogram.data_points);
-                histogram.data_points =
-                    self.add_all(points, metric, histogram.aggregation_temporality == cumulative, policy);
+                histogram.data_points = self.add_all(
+                    points,
+                    metric,
+                    histogram.aggregation_temporality == cumulative,
+                    policy,
+                );
                 histogram.aggregation_temporality = cumulative;
             }
             Data::Gauge(gauge) => {
                 for point in &mut gauge.data_points {
-                    point.attributes.retain(|attribute| listed(&policy.metric_labels, &attribute.key));
+                    point
+                        .attributes
+                        .retain(|attribute| listed(&policy.metric_labels, &attribute.key));
                     point.exemplars.clear();
                 }
             }
@@ -136,7 +168,13 @@ impl Cumulative {
     }
 
     /// Adds points to their series, and gives each series that they moved once.
-    fn add_all(&mut self, points: Vec<Total>, metric: &str, is_cumulative: bool, policy: &Policy) -> Vec<Total> {
+    fn add_all(
+        &mut self,
+        points: Vec<Total>,
+        metric: &str,
+        is_cumulative: bool,
+        policy: &Policy,
+    ) -> Vec<Total> {
         let mut moved = BTreeSet::new();
         for mut point in points.into_iter().filter(|point| point.sum.is_none_or(f64::is_finite)) {
             if is_cumulative {
@@ -145,7 +183,10 @@ impl Cumulative {
             point.attributes.retain(|attribute| listed(&policy.metric_labels, &attribute.key));
             let mut key = key_of("total", metric, &point.attributes);
             if self.totals.len() >= MAX_SERIES && !self.totals.contains_key(&key) {
-                point.attributes.iter_mut().for_each(|attribute| attribute.value = Some(otlp::any("other")));
+                point
+                    .attributes
+                    .iter_mut()
+                    .for_each(|attribute| attribute.value = Some(otlp::any("other")));
                 key = key_of("total", metric, &point.attributes);
             }
             let now = time::now() as u64;
@@ -179,11 +220,20 @@ impl Cumulative {
     }
 
     fn reduce_to_increase(&mut self, point: &mut Total, metric: &str) {
-        let key = key_of("source", &format!("{metric} {}", point.start_time_unix_nano), &point.attributes);
+        let key = key_of(
+            "source",
+            &format!("{metric} {}", point.start_time_unix_nano),
+            &point.attributes,
+        );
         let latest = Total { attributes: Vec::new(), exemplars: Vec::new(), ..point.clone() };
         let before = self.totals.get(&key).cloned().unwrap_or_default();
         if before.time_unix_nano > latest.time_unix_nano {
-            *point = Total { count: 0, sum: None, bucket_counts: vec![0; point.bucket_counts.len()], ..point.clone() };
+            *point = Total {
+                count: 0,
+                sum: None,
+                bucket_counts: vec![0; point.bucket_counts.len()],
+                ..point.clone()
+            };
             return;
         }
         point.count = point.count.saturating_sub(before.count);

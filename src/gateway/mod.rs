@@ -36,7 +36,9 @@ const MAX_QUEUED_BYTES: usize = 1_000_000;
 
 /// Whether a list of the policy has `name`.
 fn listed(list: &[String], name: &str) -> bool {
-    list.iter().any(|entry| entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix)))
+    list.iter().any(|entry| {
+        entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix))
+    })
 }
 
 /// A native log record that says something about a session. It is not yet redacted, and never stored as it is.
@@ -63,19 +65,28 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn apply(&self, mut batch: Batch, digest: [u8; 32], config: &Arc<Config>, installation_id: &str) -> Delivery {
+    pub fn apply(
+        &self,
+        mut batch: Batch,
+        digest: [u8; 32],
+        config: &Arc<Config>,
+        installation_id: &str,
+    ) -> Delivery {
         let (received, mut events) = (batch.items(), Vec::new());
         let instance_id = config.identity.instance_id.as_deref().unwrap_or(installation_id);
         batch.retain_resources(|resource| {
             let of = |key| otlp::text(&resource.attributes, key);
             of(PASSED) != Some(installation_id)
-                && (of("service.name"), of("service.instance.id")) != (Some(otlp::SERVICE_NAME), Some(instance_id))
+                && (of("service.name"), of("service.instance.id"))
+                    != (Some(otlp::SERVICE_NAME), Some(instance_id))
         });
         match &mut batch {
             Batch::Logs(logs) => events = sift_logs(logs, config),
-            Batch::Traces(traces) => {
-                self.lineage.lock().unwrap_or_else(PoisonError::into_inner).thin(traces, &config.gateway)
-            }
+            Batch::Traces(traces) => self
+                .lineage
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .thin(traces, &config.gateway),
             Batch::Metrics(_) => {}
         }
         Content::new(config, config.store.content).clean(&mut batch);
@@ -114,8 +125,11 @@ fn relabel(resource: &mut Resource, config: &Config, instance_id: &str) {
         .collect();
     resource.attributes.retain(|attribute| attribute.key != PASSED);
     for KeyValue { key, .. } in &mut resource.attributes {
-        let indexed = LOKI_LABELS.contains(&key.as_str()) || key.starts_with("k8s.") && key.ends_with(".name");
-        if indexed && !listed(&config.gateway.labels, key) || stamps.iter().any(|stamp| stamp.key == *key) {
+        let indexed = LOKI_LABELS.contains(&key.as_str())
+            || key.starts_with("k8s.") && key.ends_with(".name");
+        if indexed && !listed(&config.gateway.labels, key)
+            || stamps.iter().any(|stamp| stamp.key == *key)
+        {
             key.insert_str(0, "native.");
         }
     }
@@ -126,14 +140,15 @@ fn relabel(resource: &mut Resource, config: &Config, instance_id: &str) {
 fn sift_logs(logs: &mut Logs, config: &Config) -> Vec<NativeEvent> {
     let (now, mut events) = (time::now(), Vec::new());
     for resource in &mut logs.resource_logs {
-        let [service, version] =
-            ["service.name", "service.version"].map(|key| otlp::resource_text(resource.resource.as_ref(), key));
+        let [service, version] = ["service.name", "service.version"]
+            .map(|key| otlp::resource_text(resource.resource.as_ref(), key));
         let agent = agents::of_service(service);
         for scope in &mut resource.scope_logs {
             scope.log_records.retain_mut(|log| {
                 let name = otlp::text(&log.attributes, "event.name").unwrap_or_default();
                 if log.time_unix_nano == 0 {
-                    let stated = otlp::text(&log.attributes, "event.timestamp").and_then(time::from_rfc3339);
+                    let stated =
+                        otlp::text(&log.attributes, "event.timestamp").and_then(time::from_rfc3339);
                     log.time_unix_nano = Some(log.observed_time_unix_nano)
                         .filter(|time| *time > 0)
                         .unwrap_or(stated.unwrap_or(now) as u64);

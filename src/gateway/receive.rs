@@ -21,14 +21,20 @@ pub enum Fault {
 
 pub fn inflate(body: &[u8]) -> Result<Vec<u8>, Fault> {
     let mut plain = Vec::new();
-    let read = flate2::read::MultiGzDecoder::new(body).take(MAX_BODY as u64 + 1).read_to_end(&mut plain);
+    let read =
+        flate2::read::MultiGzDecoder::new(body).take(MAX_BODY as u64 + 1).read_to_end(&mut plain);
     read.map_err(|error| Fault::Malformed(format!("the body is not gzip: {error}")))?;
-    if plain.len() > MAX_BODY { Err(Fault::TooLarge("the body is over 16 MiB once decompressed")) } else { Ok(plain) }
+    if plain.len() > MAX_BODY {
+        Err(Fault::TooLarge("the body is over 16 MiB once decompressed"))
+    } else {
+        Ok(plain)
+    }
 }
 
 pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault> {
-    let too_many =
-        Err(Fault::TooLarge("the request has over 100,000 items, or too many attributes; send smaller batches"));
+    let too_many = Err(Fault::TooLarge(
+        "the request has over 100,000 items, or too many attributes; send smaller batches",
+    ));
     if !is_json {
         let mut counts = [0; 2];
         if body.len() > 2 * MAX_ITEMS && !count_parts(body, 1, &mut counts) {
@@ -40,11 +46,14 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
         return too_many;
     }
     // The parser's own messages quote values.
-    let fault = |_| Fault::Malformed(format!("the body is not an OTLP/JSON {} request", signal.name()));
+    let fault =
+        |_| Fault::Malformed(format!("the body is not an OTLP/JSON {} request", signal.name()));
     Batch::from_json(signal, body).or_else(|_| {
         let parsed = crate::agents::json::parse::<Value>(body, false).map_err(Fault::Malformed)?;
         if parsed.cut {
-            return Err(Fault::Malformed("the body is nested too deeply, or too large to be mended".to_owned()));
+            return Err(Fault::Malformed(
+                "the body is nested too deeply, or too large to be mended".to_owned(),
+            ));
         }
         let mut value = parsed.value;
         tidy(&mut value);
@@ -85,12 +94,17 @@ fn tidy(value: &mut Value) {
         ("SPAN_KIND_", "UNSPECIFIED INTERNAL SERVER CLIENT PRODUCER CONSUMER"),
         ("STATUS_CODE_", "UNSET OK ERROR"),
         ("AGGREGATION_TEMPORALITY_", "UNSPECIFIED DELTA CUMULATIVE"),
-        ("SEVERITY_NUMBER_", "UNSPECIFIED TRACE _ _ _ DEBUG _ _ _ INFO _ _ _ WARN _ _ _ ERROR _ _ _ FATAL"),
+        (
+            "SEVERITY_NUMBER_",
+            "UNSPECIFIED TRACE _ _ _ DEBUG _ _ _ INFO _ _ _ WARN _ _ _ ERROR _ _ _ FATAL",
+        ),
     ];
     match value {
         Value::Array(items) => items.iter_mut().for_each(tidy),
         Value::Object(object) => {
-            object.retain(|key, member| !(member.is_null() || key == "doubleValue" && member.is_string()));
+            object.retain(|key, member| {
+                !(member.is_null() || key == "doubleValue" && member.is_string())
+            });
             for (key, member) in object {
                 match (key.as_str(), &mut *member) {
                     ("arrayValue" | "kvlistValue", Value::Object(list)) => {
@@ -99,9 +113,14 @@ fn tidy(value: &mut Value) {
                     ("attributes", Value::Array(attributes)) => {
                         attributes.retain(|attribute| attribute["key"].is_string())
                     }
-                    ("kind" | "code" | "aggregationTemporality" | "severityNumber", Value::String(name)) => {
+                    (
+                        "kind" | "code" | "aggregationTemporality" | "severityNumber",
+                        Value::String(name),
+                    ) => {
                         let number = ENUMS.iter().find_map(|(prefix, names)| {
-                            names.split(' ').position(|known| name.strip_prefix(prefix) == Some(known))
+                            names
+                                .split(' ')
+                                .position(|known| name.strip_prefix(prefix) == Some(known))
                         });
                         *member = number.unwrap_or(0).into();
                     }

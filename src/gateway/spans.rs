@@ -41,10 +41,9 @@ impl Lineage {
         if self.newer.len() > MEMORY {
             self.older = std::mem::take(&mut self.newer);
         }
-        let noisy = traces
-            .resource_spans
-            .iter_mut()
-            .filter(|it| listed(&policy.noisy_services, resource_text(it.resource.as_ref(), "service.name")));
+        let noisy = traces.resource_spans.iter_mut().filter(|it| {
+            listed(&policy.noisy_services, resource_text(it.resource.as_ref(), "service.name"))
+        });
         let mut scopes: Vec<_> = noisy.flat_map(|resource| &mut resource.scope_spans).collect();
         let (mut kept, mut present) = (Vec::new(), HashSet::new());
         for span in scopes.iter().flat_map(|scope| &scope.spans) {
@@ -80,8 +79,11 @@ impl Lineage {
         }
         for scope in &mut scopes {
             scope.spans.retain_mut(|span| {
-                let Some(parent) = id_of(&span.span_id).and_then(|id| parents.get(&id)) else { return false };
-                span.parent_span_id = parent.map(|parent| parent.to_be_bytes().to_vec()).unwrap_or_default();
+                let Some(parent) = id_of(&span.span_id).and_then(|id| parents.get(&id)) else {
+                    return false;
+                };
+                span.parent_span_id =
+                    parent.map(|parent| parent.to_be_bytes().to_vec()).unwrap_or_default();
                 true
             });
         }

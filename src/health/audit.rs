@@ -25,8 +25,8 @@ pub fn examine(
     let deadline = Instant::now() + timeout;
     let flushed = control::ask(&setup.home, &Request::Flush { close_open_calls: false }, timeout);
     let store = Store::open(&setup.home.store_file())?;
-    let found =
-        if session == "last" { store.last_session(true) } else { store.session(session) }?.map(|row| row.session_id);
+    let found = if session == "last" { store.last_session(true) } else { store.session(session) }?
+        .map(|row| row.session_id);
     let rows = found.as_deref().map(|id| records_of(&store, id)).transpose()?.unwrap_or_default();
     if rows.is_empty() && flushed.is_ok() && found.is_some() {
         bail!("that session was imported, not captured, so it has no delivery to audit");
@@ -37,10 +37,14 @@ pub fn examine(
         Some(agent) => {
             let wired = setup.wired(agent);
             let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
-            let from = |source: Source| records.iter().any(|record| record.str(Field::Source) == source.word());
+            let from = |source: Source| {
+                records.iter().any(|record| record.str(Field::Source) == source.word())
+            };
             receipts.push(match from(Source::Http) && !from(Source::Hook) {
-                true => Check(Boundary::Configuration, "configured", "")
-                    .unproven("this run was posted over HTTP, by hooks that hooktel does not manage", None),
+                true => Check(Boundary::Configuration, "configured", "").unproven(
+                    "this run was posted over HTTP, by hooks that hooktel does not manage",
+                    None,
+                ),
                 false => wired.receipt(version, from(Source::Hook)),
             });
             unjudged = coverage::unjudged(&wired.needs);
@@ -59,10 +63,14 @@ pub fn examine(
             } else {
                 format!("session {session:?} was expected")
             };
-            Run { awaited: vec![Awaited { event: "event".to_owned(), after, deadline: time::now() }], ..Run::default() }
+            Run {
+                awaited: vec![Awaited { event: "event".to_owned(), after, deadline: time::now() }],
+                ..Run::default()
+            }
         }
     };
-    let last_sent = records.iter().filter(|record| record.was_sent()).map(|record| record.time).max();
+    let last_sent =
+        records.iter().filter(|record| record.was_sent()).map(|record| record.time).max();
     receipts.push(match (flushed, last_sent) {
         (Err(error), _) => STORED.failed(format!("{error:#}"), "run `hooktel doctor`"),
         // The run is as old as its last event, however fresh the other receipts are.
@@ -76,8 +84,10 @@ pub fn examine(
         (_, None) => STORED.unproven("the agent sent no event", None),
     });
     if rows.is_empty() {
-        receipts
-            .extend([READ_BACK, delivery::ON_STREAM].map(|check| check.unproven("there is no record to follow", None)));
+        receipts.extend(
+            [READ_BACK, delivery::ON_STREAM]
+                .map(|check| check.unproven("there is no record to follow", None)),
+        );
     } else {
         receipts.push(READ_BACK.passed(format!(
             "{} records of session {}",
@@ -90,7 +100,9 @@ pub fn examine(
     }
     receipts.push(coverage_receipt(&run, &unjudged));
     receipts.extend(
-        expectations.iter().map(|expectation| expectation.check(run.stopped, Instant::now() + command_timeout)),
+        expectations
+            .iter()
+            .map(|expectation| expectation.check(run.stopped, Instant::now() + command_timeout)),
     );
     Ok(Evidence {
         scope: Scope::Run,
@@ -107,7 +119,9 @@ fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
     let captured = Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "");
     store.select(&captured, &[], Order::OldestFirst, |mut row| {
         row.record.retain(|field| field.level() == Content::Metadata);
-        rows.extend((!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row));
+        rows.extend(
+            (!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row),
+        );
         ControlFlow::Continue(())
     })?;
     Ok(rows)
@@ -116,18 +130,35 @@ fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
 /// For people to read. The verdict judges the run's deadlines itself, by its own clock.
 fn coverage_receipt(run: &Run, unjudged: &[String]) -> Receipt {
     let (check, now) = (
-        Check(Boundary::Coverage, "coverage", "anything about events that the manifest does not require"),
+        Check(
+            Boundary::Coverage,
+            "coverage",
+            "anything about events that the manifest does not require",
+        ),
         time::now(),
     );
     let left = |deadline| {
-        if deadline > now { format!("{} left", time::spoken((deadline - now) / MILLI)) } else { "overdue".to_owned() }
+        if deadline > now {
+            format!("{} left", time::spoken((deadline - now) / MILLI))
+        } else {
+            "overdue".to_owned()
+        }
     };
-    let events = run.awaited.iter().map(|it| format!("no {} after {} ({})", it.event, it.after, left(it.deadline)));
+    let events = run
+        .awaited
+        .iter()
+        .map(|it| format!("no {} after {} ({})", it.event, it.after, left(it.deadline)));
     let waits = run.waits.iter().map(|it| {
-        format!("{} waits for {} ({})", it.tool_name, it.owner.as_deref().unwrap_or("nobody"), left(it.deadline))
+        format!(
+            "{} waits for {} ({})",
+            it.tool_name,
+            it.owner.as_deref().unwrap_or("nobody"),
+            left(it.deadline)
+        )
     });
-    let unjudged = (!unjudged.is_empty())
-        .then(|| format!("not judged, since nothing says when they are due: {}", unjudged.join(", ")));
+    let unjudged = (!unjudged.is_empty()).then(|| {
+        format!("not judged, since nothing says when they are due: {}", unjudged.join(", "))
+    });
     let open = events.chain(waits).chain(unjudged).collect::<Vec<_>>().join("; ");
     let overdue = run.awaited.iter().any(|it| it.deadline <= now)
         || run.waits.iter().any(|it| it.deadline <= now || it.owner.is_none());

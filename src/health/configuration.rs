@@ -30,7 +30,8 @@ impl Setup {
         {
             inspection.hooks.extend(found.hooks);
             inspection.obstacles.extend(found.obstacles);
-            if found.native.is_some_and(|(url, headers)| self.gateway_would_refuse(&url, &headers)) {
+            if found.native.is_some_and(|(url, headers)| self.gateway_would_refuse(&url, &headers))
+            {
                 inspection.obstacles.push((
                     "its native telemetry goes to the gateway with a token that is not this installation's".to_owned(),
                     format!("run `hooktel init --agent {}`", agent.flag),
@@ -39,23 +40,34 @@ impl Setup {
         }
         Wired {
             agent,
-            needs: self.manifest.agents.get(agent.flag).cloned().unwrap_or_else(|| Needs::minimal(agent)),
+            needs: self
+                .manifest
+                .agents
+                .get(agent.flag)
+                .cloned()
+                .unwrap_or_else(|| Needs::minimal(agent)),
             inspection,
         }
     }
 
     /// As after the state folder, and with it the tokens, was deleted.
     fn gateway_would_refuse(&self, url: &str, headers: &str) -> bool {
-        let is_gateway = |config: &Config| Endpoint::try_from(url.to_owned()).is_ok_and(|url| url.is_at(config.listen));
-        let is_known = |own: Installation| [own.ingest_token, own.token].iter().any(|token| headers.contains(token));
-        self.config.as_ref().is_ok_and(is_gateway) && !Installation::load(&self.home).is_some_and(is_known)
+        let is_gateway = |config: &Config| {
+            Endpoint::try_from(url.to_owned()).is_ok_and(|url| url.is_at(config.listen))
+        };
+        let is_known = |own: Installation| {
+            [own.ingest_token, own.token].iter().any(|token| headers.contains(token))
+        };
+        self.config.as_ref().is_ok_and(is_gateway)
+            && !Installation::load(&self.home).is_some_and(is_known)
     }
 
     /// The agents that the manifest names, or, if it names none, those that have a hook of ours.
     pub(super) fn agents_in_use(&self) -> Vec<Wired> {
         let named = &self.manifest.agents;
         let in_use = |wired: &Wired| {
-            named.contains_key(wired.agent.flag) || named.is_empty() && !wired.inspection.hooks.is_empty()
+            named.contains_key(wired.agent.flag)
+                || named.is_empty() && !wired.inspection.hooks.is_empty()
         };
         AGENTS.iter().map(|agent| self.wired(agent)).filter(in_use).collect()
     }
@@ -63,9 +75,9 @@ impl Setup {
 
 pub fn program_exists(hook: &Installed) -> bool {
     // What the shell would expand is for the shell to find, when the canary runs.
-    hook.words()
-        .first()
-        .is_some_and(|program| program.contains(['$', '~']) || platform::find_program(program).is_some())
+    hook.words().first().is_some_and(|program| {
+        program.contains(['$', '~']) || platform::find_program(program).is_some()
+    })
 }
 
 pub fn nothing_wired() -> Receipt {
@@ -79,12 +91,14 @@ impl Wired {
         let serves = move |hook: &Installed, event: &str| {
             self.required_hooks().any(|other| other.event == event && other.words() == hook.words())
         };
-        self.required_hooks().filter(move |hook| self.required_hooks().all(|other| serves(hook, &other.event)))
+        self.required_hooks()
+            .filter(move |hook| self.required_hooks().all(|other| serves(hook, &other.event)))
     }
 
     fn required_hooks(&self) -> impl Iterator<Item = &Installed> {
         self.inspection.hooks.iter().filter(|hook| {
-            self.needs.events.contains_key(&hook.event) && narrowing(hook.matcher.as_deref(), &hook.handler).is_none()
+            self.needs.events.contains_key(&hook.event)
+                && narrowing(hook.matcher.as_deref(), &hook.handler).is_none()
         })
     }
 
@@ -96,12 +110,15 @@ impl Wired {
         let mut faults = self.inspection.obstacles.clone();
         let (mut missing, mut untrusted, mut gone) = (Vec::new(), Vec::new(), BTreeSet::new());
         for event in self.needs.events.keys().map(String::as_str) {
-            let hooks: Vec<&Installed> = self.inspection.hooks.iter().filter(|hook| hook.event == event).collect();
+            let hooks: Vec<&Installed> =
+                self.inspection.hooks.iter().filter(|hook| hook.event == event).collect();
             let narrowed = |hook: &Installed| narrowing(hook.matcher.as_deref(), &hook.handler);
-            let distrusted = |hook: &Installed| hook.untrusted && !self.needs.trust_bypassed && !hooks_ran;
+            let distrusted =
+                |hook: &Installed| hook.untrusted && !self.needs.trust_bypassed && !hooks_ran;
             match hooks.first() {
-                _ if hooks.iter().any(|hook| program_exists(hook) && narrowed(hook).is_none() && !distrusted(hook)) => {
-                }
+                _ if hooks.iter().any(|hook| {
+                    program_exists(hook) && narrowed(hook).is_none() && !distrusted(hook)
+                }) => {}
                 None if !self.agent.wiring.events.contains(&event) => faults.push((
                     format!("the manifest requires {event}, which `init` registers no hook for"),
                     format!("check its spelling against {}", self.agent.wiring.events.join(", ")),
@@ -109,20 +126,29 @@ impl Wired {
                 None => missing.push(event),
                 Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
                 Some(hook) => match narrowed(hook) {
-                    Some(how) => {
-                        faults.push((format!("the {event} hook in {} {how}", hook.file.display()), init.clone()))
-                    }
+                    Some(how) => faults.push((
+                        format!("the {event} hook in {} {how}", hook.file.display()),
+                        init.clone(),
+                    )),
                     None => untrusted.push(event),
                 },
             }
         }
         if !missing.is_empty() {
-            faults.push((format!("no hook for {}", missing.join(", ")), format!("{init}, or narrow the manifest")));
+            faults.push((
+                format!("no hook for {}", missing.join(", ")),
+                format!("{init}, or narrow the manifest"),
+            ));
         }
         faults.extend(gone.iter().map(|program| {
-            (format!("the hooks run {program}, which is not there"), format!("the binary has moved: {init}"))
+            (
+                format!("the hooks run {program}, which is not there"),
+                format!("the binary has moved: {init}"),
+            )
         }));
-        if let Some(first) = self.required_hooks().next().filter(|_| self.common_hooks().next().is_none()) {
+        if let Some(first) =
+            self.required_hooks().next().filter(|_| self.common_hooks().next().is_none())
+        {
             let others: BTreeSet<&str> = self
                 .required_hooks()
                 .filter(|hook| hook.words() != first.words())
@@ -130,13 +156,19 @@ impl Wired {
                 .collect();
             let others = Vec::from_iter(others).join(", ");
             faults.push((
-                format!("the hooks for {others} run a different command than the one for {}", first.event),
+                format!(
+                    "the hooks for {others} run a different command than the one for {}",
+                    first.event
+                ),
                 init.clone(),
             ));
         }
         if !untrusted.is_empty() {
             let fix = "start codex and trust them with /hooks; for automation that bypasses the review, set trust_bypassed = true in the manifest";
-            faults.push((format!("the hooks for {} are not trusted yet", untrusted.join(", ")), fix.to_owned()));
+            faults.push((
+                format!("the hooks for {} are not trusted yet", untrusted.join(", ")),
+                fix.to_owned(),
+            ));
         }
         if let Some((pinned, found)) =
             self.needs.version.as_deref().zip(version).filter(|(pinned, found)| pinned != found)
@@ -155,7 +187,9 @@ impl Wired {
         let events = self.needs.events.keys().cloned().collect::<Vec<_>>().join(", ");
         match (&self.needs.version, version) {
             (Some(pinned), None) => check.unproven(
-                format!("hooks for {events}; version {pinned} is pinned, but the one in use is unknown"),
+                format!(
+                    "hooks for {events}; version {pinned} is pinned, but the one in use is unknown"
+                ),
                 None,
             ),
             _ => check.passed(format!("hooks for {events}")),

@@ -35,40 +35,58 @@ fn reports_failures(call: &Record) -> bool {
 /// `records` are one session's, in order of time.
 pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     let sent = |event_type: &'static str| {
-        records.iter().copied().filter(move |record| record.was_sent() && record.event_type() == event_type)
+        records
+            .iter()
+            .copied()
+            .filter(move |record| record.was_sent() && record.event_type() == event_type)
     };
     let ids = |found: &mut dyn Iterator<Item = &'_ Record>, field| {
         found.filter_map(|record| record.text(field).map(str::to_owned)).collect::<HashSet<_>>()
     };
-    let closings: Vec<&Record> = records.iter().copied().filter(|record| record.closes_call()).collect();
+    let closings: Vec<&Record> =
+        records.iter().copied().filter(|record| record.closes_call()).collect();
     let closed = ids(&mut closings.iter().copied(), Field::ToolUseId);
     let first = records.first().map_or(0, |record| record.time);
-    let latest = records.iter().filter(|record| record.was_sent()).map(|record| record.time).max().unwrap_or(first);
+    let latest = records
+        .iter()
+        .filter(|record| record.was_sent())
+        .map(|record| record.time)
+        .max()
+        .unwrap_or(first);
 
     // A turn is over once it stops, fails or is interrupted, or the next one begins. Codex sends nothing for a failed one.
-    let main: Vec<&Record> = records.iter().copied().filter(|record| !record.has(Field::AgentId)).collect();
-    let began = main
-        .iter()
-        .rposition(|record| record.was_sent() && matches!(record.event_type(), event::PROMPT | event::PRE_TOOL));
+    let main: Vec<&Record> =
+        records.iter().copied().filter(|record| !record.has(Field::AgentId)).collect();
+    let began = main.iter().rposition(|record| {
+        record.was_sent() && matches!(record.event_type(), event::PROMPT | event::PRE_TOOL)
+    });
     let since_work = &main[began.unwrap_or(0)..];
     let ended = since_work.iter().any(|record| match record.event_type() {
         event::STOP | event::STOP_FAILURE | event::INTERRUPT => record.was_sent(),
-        event::TURN_SUMMARY => matches!(record.outcome(), Some(Outcome::Error | Outcome::Interrupted)),
+        event::TURN_SUMMARY => {
+            matches!(record.outcome(), Some(Outcome::Error | Outcome::Interrupted))
+        }
         _ => false,
     });
     let exited = since_work.iter().any(|record| record.event_type() == event::SESSION_END);
     let finished = since_work.iter().any(|record| record.event_type() == event::TURN_SUMMARY);
-    let stopped_agents =
-        ids(&mut records.iter().copied().filter(|record| record.event_type() == event::SUBAGENT_STOP), Field::AgentId);
-    let delegating = sent(event::SUBAGENT_START).any(|start| !stopped_agents.contains(start.str(Field::AgentId)));
+    let stopped_agents = ids(
+        &mut records.iter().copied().filter(|record| record.event_type() == event::SUBAGENT_STOP),
+        Field::AgentId,
+    );
+    let delegating = sent(event::SUBAGENT_START)
+        .any(|start| !stopped_agents.contains(start.str(Field::AgentId)));
     let stopped = exited || (ended || finished) && !delegating;
 
     let unanswered = |request: &&Record| {
-        let in_same_thread =
-            |later: &&&Record| later.time > request.time && later.get(Field::AgentId) == request.get(Field::AgentId);
-        let moved_on = records.iter().filter(in_same_thread).any(|later| match request.text(Field::ToolUseId) {
-            Some(_) => matches!(later.event_type(), "PreModelRequest" | event::PROMPT),
-            None => later.closes_call(),
+        let in_same_thread = |later: &&&Record| {
+            later.time > request.time && later.get(Field::AgentId) == request.get(Field::AgentId)
+        };
+        let moved_on = records.iter().filter(in_same_thread).any(|later| {
+            match request.text(Field::ToolUseId) {
+                Some(_) => matches!(later.event_type(), "PreModelRequest" | event::PROMPT),
+                None => later.closes_call(),
+            }
         });
         !stopped && !moved_on && !closed.contains(request.str(Field::ToolUseId))
     };
@@ -108,7 +126,11 @@ pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     };
     owe(
         event::PRE_TOOL,
-        closings.iter().filter(ran).filter(|call| !announced.contains(call.str(Field::ToolUseId))).count(),
+        closings
+            .iter()
+            .filter(ran)
+            .filter(|call| !announced.contains(call.str(Field::ToolUseId)))
+            .count(),
         "the model asked for a tool",
         None,
     );
@@ -119,10 +141,13 @@ pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     owe(event::POST_TOOL, passed.len(), "a tool call", None);
     owe(event::POST_TOOL_FAILURE, failed.len(), "a failed tool call", None);
     // An agent that reports its model requests may have moved on from a command that is still running.
-    let last_request = sent("PreModelRequest").map(|request| request.time).max().unwrap_or(Nanos::MIN);
+    let last_request =
+        sent("PreModelRequest").map(|request| request.time).max().unwrap_or(Nanos::MIN);
     let open = sent(event::PRE_TOOL)
         .filter(|pre| {
-            pre.has(Field::ToolUseId) && !closed.contains(pre.str(Field::ToolUseId)) && pre.time > last_request
+            pre.has(Field::ToolUseId)
+                && !closed.contains(pre.str(Field::ToolUseId))
+                && pre.time > last_request
         })
         .count();
     let succeeded = |wanted: fn(&Record) -> bool| {
@@ -136,7 +161,12 @@ pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
         pending(latest),
     );
     let created = succeeded(|call| call.str(Field::ToolName) == "TaskCreate");
-    owe("TaskCreated", created.saturating_sub(sent("TaskCreated").count()), "a task was created", pending(latest));
+    owe(
+        "TaskCreated",
+        created.saturating_sub(sent("TaskCreated").count()),
+        "a task was created",
+        pending(latest),
+    );
     let completed = succeeded(|call| call.str(Field::Trigger) == "task_completed");
     owe(
         "TaskCompleted",
@@ -146,14 +176,22 @@ pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     );
     let lost = records
         .iter()
-        .filter(|record| record.event_type() == event::SUBAGENT_STOP && record.outcome() == Some(Outcome::Abandoned))
+        .filter(|record| {
+            record.event_type() == event::SUBAGENT_STOP
+                && record.outcome() == Some(Outcome::Abandoned)
+        })
         .count();
     owe(event::SUBAGENT_STOP, lost, "a subagent started", None);
     // While someone is being asked, nothing can follow, and the wait's own limit applies.
     if waits.is_empty() {
         owe(event::POST_TOOL, open, "a tool call", pending(latest));
         owe(event::SUBAGENT_STOP, usize::from(delegating), "a subagent started", pending(latest));
-        owe(event::STOP, usize::from(!ended && (began.is_some() || !stopped)), "the last turn", pending(latest));
+        owe(
+            event::STOP,
+            usize::from(!ended && (began.is_some() || !stopped)),
+            "the last turn",
+            pending(latest),
+        );
     }
     let awaited = needs.events.iter().filter_map(|(event, allowed)| {
         let (count, after, from) = owed.get(event.as_str())?;

@@ -16,17 +16,30 @@ use crate::control::{self, POLL, Pulse, Request};
 use crate::record::time::{self, MILLI, Nanos};
 use crate::store::{Store, Stored, Stream};
 
-pub const ON_STREAM: Check = Check(Boundary::Presentation, "on the stream", "that a browser drew it");
+pub const ON_STREAM: Check =
+    Check(Boundary::Presentation, "on the stream", "that a browser drew it");
 /// How long an exporter that has failed once gets to recover before its failure is the receipt.
 const SECOND_CHANCE: Duration = Duration::from_millis(600);
 
 /// Follows `records`, which are in order of id and not empty.
-pub fn follow(setup: &Setup, store: &Store, records: &[Stored], deadline: Instant) -> Result<Vec<Receipt>> {
+pub fn follow(
+    setup: &Setup,
+    store: &Store,
+    records: &[Stored],
+    deadline: Instant,
+) -> Result<Vec<Receipt>> {
     let installation = Installation::load_or_create(&setup.home)?;
     let asked_at = time::now();
-    let pulse = control::ask(&setup.home, &Request::Retry, deadline.saturating_duration_since(Instant::now()))
-        .map(|response| response.pulse);
-    let pulse = pulse.unwrap_or_else(|error| Pulse { port_error: Some(format!("{error:#}")), ..Pulse::default() });
+    let pulse = control::ask(
+        &setup.home,
+        &Request::Retry,
+        deadline.saturating_duration_since(Instant::now()),
+    )
+    .map(|response| response.pulse);
+    let pulse = pulse.unwrap_or_else(|error| Pulse {
+        port_error: Some(format!("{error:#}")),
+        ..Pulse::default()
+    });
     let last_id = records.last().context("there is no record to follow")?.id;
     let onward = async {
         let exporters = async {
@@ -34,10 +47,21 @@ pub fn follow(setup: &Setup, store: &Store, records: &[Stored], deadline: Instan
                 Ok(config) => {
                     let config = &pulse.complete(config.clone());
                     let each = config.export.iter().map(|(name, exporter)| {
-                        let trail = Trail { name, exporter, config, installation: &installation, records, deadline };
+                        let trail = Trail {
+                            name,
+                            exporter,
+                            config,
+                            installation: &installation,
+                            records,
+                            deadline,
+                        };
                         async move { trail.receipts(store, asked_at).await }
                     });
-                    join_all(each).await.into_iter().collect::<Result<Vec<_>>>().map(|receipts| receipts.concat())
+                    join_all(each)
+                        .await
+                        .into_iter()
+                        .collect::<Result<Vec<_>>>()
+                        .map(|receipts| receipts.concat())
                 }
                 Err(error) => Ok(vec![
                     Check(Boundary::Transport, "exporters", "")
@@ -45,7 +69,8 @@ pub fn follow(setup: &Setup, store: &Store, records: &[Stored], deadline: Instan
                 ]),
             }
         };
-        let (streamed, exported) = tokio::join!(on_stream(&pulse, &installation.token, last_id, deadline), exporters);
+        let (streamed, exported) =
+            tokio::join!(on_stream(&pulse, &installation.token, last_id, deadline), exporters);
         Ok([vec![streamed], exported?].concat())
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(onward)
@@ -61,11 +86,16 @@ async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Re
     };
     let replay = async {
         let mut request =
-            format!("{}/stream?canaries=true&after={}", url.replacen("http", "ws", 1), id - 1).into_client_request()?;
+            format!("{}/stream?canaries=true&after={}", url.replacen("http", "ws", 1), id - 1)
+                .into_client_request()?;
         request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
         let (mut socket, _) = tokio_tungstenite::connect_async(request).await?;
-        let initial: Value = serde_json::from_slice(&socket.next().await.context("the stream ended")??.into_data())?;
-        anyhow::ensure!(initial.items("data").iter().any(|record| record["id"] == id), "its replay lacks id {id}");
+        let initial: Value =
+            serde_json::from_slice(&socket.next().await.context("the stream ended")??.into_data())?;
+        anyhow::ensure!(
+            initial.items("data").iter().any(|record| record["id"] == id),
+            "its replay lacks id {id}"
+        );
         Ok(())
     };
     let page = pulse.drawn.map_or("no page has reported".to_owned(), |(id, at)| {
@@ -76,8 +106,10 @@ async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Re
         .unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in time")))
     {
         Ok(()) => ON_STREAM.passed(format!("the replay at {url} has id {id}; {page}")),
-        Err(error) => ON_STREAM
-            .failed(format!("{url}/stream: {error:#}"), "run `hooktel stop`; the next event starts a new daemon"),
+        Err(error) => ON_STREAM.failed(
+            format!("{url}/stream: {error:#}"),
+            "run `hooktel stop`; the next event starts a new daemon",
+        ),
     }
 }
 
@@ -95,67 +127,117 @@ impl Trail<'_> {
     async fn receipts(&self, store: &Store, asked_at: Nanos) -> Result<Vec<Receipt>> {
         let names = ["accepted by", "read back from"].map(|verb| format!("{verb} {}", self.name));
         let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");
-        let kept = Check(Boundary::Persistence, &names[1], "that it will be retained, or that a dashboard shows it");
+        let kept = Check(
+            Boundary::Persistence,
+            &names[1],
+            "that it will be retained, or that a dashboard shows it",
+        );
         if !self.exporter.signals.contains(&Signal::Logs) {
-            let unproven = || accepted.unproven("this exporter takes no logs, so there is no id to follow", None);
-            return Ok(vec![self.stuck_signal(store, asked_at, &accepted).await?.unwrap_or_else(unproven)]);
+            let unproven = || {
+                accepted.unproven("this exporter takes no logs, so there is no id to follow", None)
+            };
+            return Ok(vec![
+                self.stuck_signal(store, asked_at, &accepted).await?.unwrap_or_else(unproven),
+            ]);
         }
         let logs = self.acceptance(store, asked_at, &accepted).await?;
-        let how = format!("to prove it, give [export.{}.verify] a loki_url, with headers that may read", self.name);
+        let how = format!(
+            "to prove it, give [export.{}.verify] a loki_url, with headers that may read",
+            self.name
+        );
         let kept = match &self.exporter.verify {
-            _ if logs.state == State::Failed => kept.unproven("not tried, since it was not accepted", None),
-            Verify::Loki(loki) => read_back::from_loki(self, loki, &kept).await,
-            Verify::Flag(_) => kept.unproven("storage there is unproven: the config says verify = false", Some(how)),
-            Verify::Unset => {
-                kept.failed("this exporter has no read-back", format!("{how}; or accept that with verify = false"))
+            _ if logs.state == State::Failed => {
+                kept.unproven("not tried, since it was not accepted", None)
             }
+            Verify::Loki(loki) => read_back::from_loki(self, loki, &kept).await,
+            Verify::Flag(_) => kept
+                .unproven("storage there is unproven: the config says verify = false", Some(how)),
+            Verify::Unset => kept.failed(
+                "this exporter has no read-back",
+                format!("{how}; or accept that with verify = false"),
+            ),
         };
-        let stuck =
-            if logs.state == State::Failed { None } else { self.stuck_signal(store, asked_at, &accepted).await? };
+        let stuck = if logs.state == State::Failed {
+            None
+        } else {
+            self.stuck_signal(store, asked_at, &accepted).await?
+        };
         Ok(vec![stuck.unwrap_or(logs), kept])
     }
 
     /// The other signals have no id to follow, but fail if records wait behind a failed reply.
-    async fn stuck_signal(&self, store: &Store, asked_at: Nanos, check: &Check<'_>) -> Result<Option<Receipt>> {
+    async fn stuck_signal(
+        &self,
+        store: &Store,
+        asked_at: Nanos,
+        check: &Check<'_>,
+    ) -> Result<Option<Receipt>> {
         let streams = crate::export::streams(self.config);
         let patience = Instant::now() + SECOND_CHANCE;
         loop {
             let (mut stuck, mut unanswered) = (None, false);
-            for (_, stream, _) in
-                streams.iter().filter(|(name, stream, _)| name == self.name && *stream != Stream::LOGS)
+            for (_, stream, _) in streams
+                .iter()
+                .filter(|(name, stream, _)| name == self.name && *stream != Stream::LOGS)
             {
-                let Some(account) = store.account(self.name, *stream)?.filter(|it| it.pending > 0) else { continue };
+                let Some(account) = store.account(self.name, *stream)?.filter(|it| it.pending > 0)
+                else {
+                    continue;
+                };
                 match account.last_reply {
-                    Some(reply) if !reply.ok => stuck = stuck.or(Some((stream.name(), account.pending, reply))),
+                    Some(reply) if !reply.ok => {
+                        stuck = stuck.or(Some((stream.name(), account.pending, reply)))
+                    }
                     reply => unanswered |= reply.is_none_or(|reply| reply.time < asked_at),
                 }
             }
             // An old failure may be mended, so its retry gets all the time there is.
             let retrying = stuck.as_ref().is_some_and(|(.., reply)| reply.time < asked_at);
-            let undecided = retrying || (stuck.is_some() || unanswered) && Instant::now() < patience;
+            let undecided =
+                retrying || (stuck.is_some() || unanswered) && Instant::now() < patience;
             if !undecided || Instant::now() >= self.deadline {
                 return Ok(stuck.map(|(signal, pending, reply)| {
-                    let evidence = format!("{} {signal}: {}; {pending} pending", self.exporter.endpoint, reply.message);
-                    check.failed(evidence, reply.fix.unwrap_or_else(|| "see `hooktel status`".to_owned()))
+                    let evidence = format!(
+                        "{} {signal}: {}; {pending} pending",
+                        self.exporter.endpoint, reply.message
+                    );
+                    check.failed(
+                        evidence,
+                        reply.fix.unwrap_or_else(|| "see `hooktel status`".to_owned()),
+                    )
                 }));
             }
             tokio::time::sleep(POLL).await;
         }
     }
 
-    async fn acceptance(&self, store: &Store, asked_at: Nanos, check: &Check<'_>) -> Result<Receipt> {
+    async fn acceptance(
+        &self,
+        store: &Store,
+        asked_at: Nanos,
+        check: &Check<'_>,
+    ) -> Result<Receipt> {
         let (first, last) = (self.records[0].id, self.records[self.records.len() - 1].id);
         let mut give_up = self.deadline;
         let account = loop {
             let account = store.account(self.name, Stream::LOGS)?.unwrap_or_default();
-            let failing = account.last_reply.as_ref().filter(|reply| !reply.ok && reply.time >= asked_at);
-            give_up = if failing.is_some() { give_up.min(Instant::now() + SECOND_CHANCE) } else { self.deadline };
+            let failing =
+                account.last_reply.as_ref().filter(|reply| !reply.ok && reply.time >= asked_at);
+            give_up = if failing.is_some() {
+                give_up.min(Instant::now() + SECOND_CHANCE)
+            } else {
+                self.deadline
+            };
             if account.position >= last {
                 break account;
             }
             if Instant::now() >= give_up {
                 let ahead = store.count_between(account.position, last - 1)?;
-                let queue = if ahead > 0 { format!("; {ahead} records wait ahead of it") } else { String::new() };
+                let queue = if ahead > 0 {
+                    format!("; {ahead} records wait ahead of it")
+                } else {
+                    String::new()
+                };
                 return Ok(match account.last_reply.filter(|reply| !reply.ok) {
                     Some(reply) => check.failed(
                         format!("{}: {}{queue}", self.exporter.endpoint, reply.message),
@@ -173,7 +255,9 @@ impl Trail<'_> {
             }
             tokio::time::sleep(POLL).await;
         };
-        let ours = |ids: std::ops::RangeInclusive<i64>| self.records.iter().any(|record| ids.contains(&record.id));
+        let ours = |ids: std::ops::RangeInclusive<i64>| {
+            self.records.iter().any(|record| ids.contains(&record.id))
+        };
         let refusal = store
             .refusals(self.name)?
             .into_iter()

@@ -48,15 +48,16 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
             let ids = stored.iter().map(|row| row.id.to_string()).collect::<Vec<_>>().join(" and ");
             receipts.push(STORED.passed(format!("the daemon committed the canary as id {ids}")));
             let last = &stored[stored.len() - 1];
-            receipts.push(match Store::open(&setup.home.store_file()).and_then(|fresh| fresh.by_id(last.id)) {
-                Ok(Some(again)) if again.record == last.record => {
-                    READ_BACK.passed(format!("id {} gives the same record to a new reader", last.id))
-                }
-                _ => READ_BACK.failed(
-                    format!("id {} cannot be read back", last.id),
-                    "check store.max_age, store.max_size and the disk",
-                ),
-            });
+            receipts.push(
+                match Store::open(&setup.home.store_file()).and_then(|fresh| fresh.by_id(last.id)) {
+                    Ok(Some(again)) if again.record == last.record => READ_BACK
+                        .passed(format!("id {} gives the same record to a new reader", last.id)),
+                    _ => READ_BACK.failed(
+                        format!("id {} cannot be read back", last.id),
+                        "check store.max_age, store.max_size and the disk",
+                    ),
+                },
+            );
             receipts.extend(delivery::follow(setup, &store, std::slice::from_ref(last), deadline)?);
         }
         Err((evidence, fix)) => {
@@ -87,40 +88,56 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
             .and_then(|path| path.canonicalize().ok())
             .is_some_and(|path| path == own);
         match hook.from_project {
-            true => {
-                (is_own && words.get(1)? == "hook").then(|| shlex::try_join(words.iter().map(String::as_str)).ok())?
-            }
+            true => (is_own && words.get(1)? == "hook")
+                .then(|| shlex::try_join(words.iter().map(String::as_str)).ok())?,
             false => program_exists(hook).then(|| hook.command.clone()),
         }
     };
     let mut commands: Vec<_> = wired
         .iter()
         .filter_map(|it| {
-            Some((it.agent.flag.to_owned(), it.common_hooks().chain(&it.inspection.hooks).find_map(runnable)?))
+            Some((
+                it.agent.flag.to_owned(),
+                it.common_hooks().chain(&it.inspection.hooks).find_map(runnable)?,
+            ))
         })
         .collect();
     if commands.is_empty() {
-        commands.push((OWN_BINARY.to_owned(), format!("{} hook", shlex::try_quote(&own.to_string_lossy())?)));
+        commands.push((
+            OWN_BINARY.to_owned(),
+            format!("{} hook", shlex::try_quote(&own.to_string_lossy())?),
+        ));
     }
     Ok(commands)
 }
 
-fn hand_over(home: &Home, name: &str, command: &str, id: EventId, deadline: Instant) -> (Receipt, Option<i32>) {
+fn hand_over(
+    home: &Home,
+    name: &str,
+    command: &str,
+    id: EventId,
+    deadline: Instant,
+) -> (Receipt, Option<i32>) {
     let title = format!("handed over: {name}");
-    let check = Check(Boundary::Transport, &title, "that anything received it: a hook always exits 0");
+    let check =
+        Check(Boundary::Transport, &title, "that anything received it: a hook always exits 0");
     let mut shell = platform::shell(command);
     // The daemon has no environment, so a hook that names no home is told ours.
     match (&home.given, home.config_dir.parent().zip(home.state_dir.parent())) {
         (Some(folder), _) if name == OWN_BINARY || std::env::var_os("HOME").is_none() => {
             _ = shell.env("HOOKTEL_HOME", folder)
         }
-        (None, Some((config, state))) => _ = shell.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state),
+        (None, Some((config, state))) => {
+            _ = shell.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state)
+        }
         _ => {}
     }
     let payload = json!({"hook_event_name": event::CANARY, "event_id": id.to_string()}).to_string();
     let shown = redact::Redactor::default().line(command, 300);
     match process::run(&mut shell, payload.as_bytes(), deadline) {
-        Ok((status, _)) if status.success() => (check.passed(format!("`{shown}` exited 0")), Some(0)),
+        Ok((status, _)) if status.success() => {
+            (check.passed(format!("`{shown}` exited 0")), Some(0))
+        }
         Ok((status, output)) => (
             check.failed(
                 format!("`{shown}`: {status}: {}", redact::Redactor::default().line(&output, 200)),
@@ -144,8 +161,9 @@ fn await_stored(
     let (spool, mut checked) = (Spool::of(home), Instant::now());
     loop {
         // In this order: a file leaves the spool only after its commit.
-        let spooled =
-            spool.list().is_ok_and(|waiting| waiting.last().is_some_and(|newest| newest.head() >= canaries[0].head()));
+        let spooled = spool.list().is_ok_and(|waiting| {
+            waiting.last().is_some_and(|newest| newest.head() >= canaries[0].head())
+        });
         let found = Store::open(&home.store_file()).and_then(|store| {
             let stored: Option<Vec<Stored>> =
                 canaries.iter().map(|id| store.by_event_id(*id)).collect::<Result<_>>()?;
@@ -162,13 +180,18 @@ fn await_stored(
                     "check that {} is writable and its disk and spool are not full, and that the hook's --home is this one",
                     home.state_dir.display()
                 );
-                return Err(("the canary is neither in this home's spool nor in its store".to_owned(), fix));
+                return Err((
+                    "the canary is neither in this home's spool nor in its store".to_owned(),
+                    fix,
+                ));
             }
             _ => {}
         }
         if overdue || checked.elapsed() > Duration::from_secs(1) {
             checked = Instant::now();
-            let patience = deadline.saturating_duration_since(checked).clamp(GRACE, Duration::from_millis(200));
+            let patience = deadline
+                .saturating_duration_since(checked)
+                .clamp(GRACE, Duration::from_millis(200));
             match control::pulse(home, patience).ok().flatten().map(|pulse| pulse.store_error) {
                 Some(Some(error)) => {
                     return Err((

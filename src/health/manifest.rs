@@ -28,8 +28,10 @@ impl Preset {
     /// The events, each with its deadline in minutes.
     fn events(self, agent: &Agent) -> impl Iterator<Item = (&'static str, u64)> {
         let minimal = [("SessionStart", 1), ("PreToolUse", 1), ("PostToolUse", 30), ("Stop", 30)];
-        let team = [("SubagentStart", 1), ("SubagentStop", 30), ("TaskCreated", 1), ("TaskCompleted", 1)];
-        let events = minimal.into_iter().chain(team.into_iter().filter(move |_| self == Preset::Team));
+        let team =
+            [("SubagentStart", 1), ("SubagentStop", 30), ("TaskCreated", 1), ("TaskCompleted", 1)];
+        let events =
+            minimal.into_iter().chain(team.into_iter().filter(move |_| self == Preset::Team));
         events.filter(|(event, _)| agent.wiring.events.contains(event))
     }
 }
@@ -105,12 +107,15 @@ impl Manifest {
     pub fn find(home: &Home, named: Option<PathBuf>, project: Option<&Path>) -> Result<Manifest> {
         if let Some(path) = named {
             return Manifest::parse(
-                &file::read(&path)?.with_context(|| format!("there is no manifest at {}", path.display()))?,
+                &file::read(&path)?
+                    .with_context(|| format!("there is no manifest at {}", path.display()))?,
                 &path,
             );
         }
-        let path =
-            project.map(in_project).filter(|path| path.symlink_metadata().is_ok()).unwrap_or_else(|| in_home(home));
+        let path = project
+            .map(in_project)
+            .filter(|path| path.symlink_metadata().is_ok())
+            .unwrap_or_else(|| in_home(home));
         Manifest::parse(file::read_linked(&path)?.as_deref().unwrap_or(BLANK), &path)
     }
 
@@ -123,8 +128,9 @@ impl Manifest {
             manifest.version
         );
         for (name, mut needs) in std::mem::take(&mut manifest.agents) {
-            let agent = agents::named(&name)
-                .with_context(|| format!("{}: agents.{name} is not claude-code or codex", path.display()))?;
+            let agent = agents::named(&name).with_context(|| {
+                format!("{}: agents.{name} is not claude-code or codex", path.display())
+            })?;
             // Requiring nothing would pass an agent that has no hook at all.
             if needs.events.is_empty() {
                 needs.events = Needs::minimal(agent).events;

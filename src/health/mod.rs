@@ -47,21 +47,32 @@ pub struct Setup {
 impl Setup {
     /// As the user's shell and working directory have it.
     pub fn here(home: &Home, manifest: Option<PathBuf>) -> Result<Setup> {
-        let places = AGENTS.iter().map(|agent| Ok((*agent, Places::of(agent)?))).collect::<Result<_>>()?;
+        let places =
+            AGENTS.iter().map(|agent| Ok((*agent, Places::of(agent)?))).collect::<Result<_>>()?;
         Setup::new(home, manifest, places)
     }
 
     /// As `init` left it, for the daemon, which has no environment.
     pub fn as_installed(home: &Home) -> Result<Setup> {
-        let wired =
-            Ledger::load(home).agents.into_iter().filter_map(|(flag, places)| Some((agents::named(&flag)?, places)));
+        let wired = Ledger::load(home)
+            .agents
+            .into_iter()
+            .filter_map(|(flag, places)| Some((agents::named(&flag)?, places)));
         Setup::new(home, None, wired.collect())
     }
 
-    fn new(home: &Home, manifest: Option<PathBuf>, places: Vec<(&'static Agent, Places)>) -> Result<Setup> {
+    fn new(
+        home: &Home,
+        manifest: Option<PathBuf>,
+        places: Vec<(&'static Agent, Places)>,
+    ) -> Result<Setup> {
         let config = Config::load(home);
         let named = manifest.or_else(|| config.as_ref().ok()?.health.manifest.clone());
-        let manifest = Manifest::find(home, named, places.first().map(|(_, places)| places.project.as_path()))?;
+        let manifest = Manifest::find(
+            home,
+            named,
+            places.first().map(|(_, places)| places.project.as_path()),
+        )?;
         Ok(Setup { home: home.clone(), config, manifest, places })
     }
 }
@@ -73,7 +84,8 @@ pub fn keep(home: &Home, evidence: &Evidence) -> Result<()> {
 
 /// As [`keep`], but a daemon that has just failed to store gets only the time that is left.
 pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()> {
-    let failing = evidence.receipts.iter().any(|it| it.name == doctor::STORED.1 && it.state == State::Failed);
+    let failing =
+        evidence.receipts.iter().any(|it| it.name == doctor::STORED.1 && it.state == State::Failed);
     let left = deadline.saturating_duration_since(Instant::now());
     let patience = if failing { left.clamp(GRACE, TIME_TO_KEEP) } else { TIME_TO_KEEP };
     let judgement = Judgement::of(evidence.clone(), evidence.checked_at);

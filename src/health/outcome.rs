@@ -30,10 +30,13 @@ fn contains(path: &Path, text: &str) -> std::io::Result<bool> {
 impl Expectation {
     /// `ready` is false while the run is still going: a check would then be early, and a command could disturb it.
     pub fn check(&self, ready: bool, deadline: Instant) -> Receipt {
-        let check = Check(Boundary::Outcome, "deliverable", "that the work is right beyond this check");
+        let check =
+            Check(Boundary::Outcome, "deliverable", "that the work is right beyond this check");
         let line = |text: &str| Redactor::default().line(text, 200);
         let (claim, result) = match self {
-            _ if !ready => return check.unproven("not checked, since the run has not stopped", None),
+            _ if !ready => {
+                return check.unproven("not checked, since the run has not stopped", None);
+            }
             Expectation::File(path) => (
                 format!("{} exists", path.display()),
                 std::fs::metadata(path).map(drop).map_err(|error| error.to_string()),
@@ -48,9 +51,10 @@ impl Expectation {
             Expectation::Command(command) => {
                 let result = match process::run(&mut platform::shell(command), b"", deadline) {
                     Ok((status, _)) if status.success() => Ok(()),
-                    Ok((status, output)) => {
-                        Err(format!("{status} {}", line(output.trim_end().lines().last().unwrap_or_default())))
-                    }
+                    Ok((status, output)) => Err(format!(
+                        "{status} {}",
+                        line(output.trim_end().lines().last().unwrap_or_default())
+                    )),
                     Err(error) => Err(format!("it {error}")),
                 };
                 (format!("`{}` succeeds", line(command)), result)

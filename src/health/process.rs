@@ -12,7 +12,11 @@ use crate::platform;
 /// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves running can block us.
 pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(ExitStatus, String)> {
     let mut output = tempfile::tempfile()?;
-    let mut child = command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?;
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(output.try_clone()?)
+        .stderr(output.try_clone()?)
+        .spawn()?;
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
     let status = loop {
         match child.try_wait()? {
@@ -34,7 +38,9 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(Ex
 /// The version of the agent on the `PATH`.
 pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {
     platform::find_program(agent.program)?;
-    let (status, output) = run(&mut platform::shell(&format!("{} --version", agent.program)), b"", deadline).ok()?;
-    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+    let (status, output) =
+        run(&mut platform::shell(&format!("{} --version", agent.program)), b"", deadline).ok()?;
+    let is_version =
+        |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
     output.split_whitespace().find(is_version).filter(|_| status.success()).map(str::to_owned)
 }

@@ -30,15 +30,24 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
     let total = trail.records.len();
     let (mut missing, mut pause) = (None, Duration::from_millis(25));
     // What was accepted a moment ago may not be visible yet.
-    while let Ok(answer) = tokio::time::timeout_at(trail.deadline.into(), query(trail, loki)).await {
+    while let Ok(answer) = tokio::time::timeout_at(trail.deadline.into(), query(trail, loki)).await
+    {
         let found = match answer {
             Ok(found) => found,
             Err((fault, fix)) => {
-                return check.failed(safe_to_show(&format!("{}: {fault}", loki.loki_url), trail.exporter), fix);
+                return check.failed(
+                    safe_to_show(&format!("{}: {fault}", loki.loki_url), trail.exporter),
+                    fix,
+                );
             }
         };
-        missing =
-            Some(trail.records.iter().filter(|row| !found.event_ids.contains(row.record.str(Field::EventId))).count());
+        missing = Some(
+            trail
+                .records
+                .iter()
+                .filter(|row| !found.event_ids.contains(row.record.str(Field::EventId)))
+                .count(),
+        );
         if missing == Some(0) {
             let split = if found.categorised {
                 "with labels and metadata on the right sides"
@@ -66,16 +75,23 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
 }
 
 async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
-    let unreachable = |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
+    let unreachable =
+        |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
     let client = client::for_exporter(trail.exporter, &loki.loki_url.0)
         .and_then(|builder| Ok(builder.build()?))
         .map_err(|error| unreachable(format!("{error:#}")))?;
     let field = if trail.records.len() == 1 { Field::EventId } else { Field::SessionId };
     // A JSON string is a LogQL string too.
     let quoted = |text: &str| Value::from(text).to_string();
-    let instance = trail.config.identity.instance_id.as_deref().unwrap_or(&trail.installation.instance_id);
-    let selector = format!("{{service_name={}}} | service_instance_id={}", quoted(SERVICE_NAME), quoted(instance));
-    let logql = format!("{selector} | {}={}", field.name(), quoted(trail.records[0].record.str(field)));
+    let instance =
+        trail.config.identity.instance_id.as_deref().unwrap_or(&trail.installation.instance_id);
+    let selector = format!(
+        "{{service_name={}}} | service_instance_id={}",
+        quoted(SERVICE_NAME),
+        quoted(instance)
+    );
+    let logql =
+        format!("{selector} | {}={}", field.name(), quoted(trail.records[0].record.str(field)));
     let stamps = || trail.records.iter().map(|row| row.stamp);
     let (mut start, end) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0) + 1);
     let mut found = Found::default();
@@ -97,9 +113,12 @@ async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
             .await
             .map_err(|error| unreachable(client::describe(error)))?;
         let status = response.status().as_u16();
-        let body = client::body(response, MAX_RESULT).await.map_err(|error| unreachable(client::describe(error)))?;
-        let Some(reply) =
-            serde_json::from_slice::<Value>(&body).ok().filter(|reply| status == 200 && reply["data"].is_object())
+        let body = client::body(response, MAX_RESULT)
+            .await
+            .map_err(|error| unreachable(client::describe(error)))?;
+        let Some(reply) = serde_json::from_slice::<Value>(&body)
+            .ok()
+            .filter(|reply| status == 200 && reply["data"].is_object())
         else {
             let fix = match status {
                 401 | 403 => {
@@ -112,14 +131,17 @@ async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
         let (mut entries, mut newest) = (0, start);
         for stream in reply["data"].items("result") {
             for entry in stream.items("values") {
-                let line = serde_json::from_str::<Value>(entry[1].as_str().unwrap_or_default()).unwrap_or_default();
+                let line = serde_json::from_str::<Value>(entry[1].as_str().unwrap_or_default())
+                    .unwrap_or_default();
                 found.event_ids.extend(line.text("event_id").map(str::to_owned));
                 if entry[2].is_object() {
                     check_split(&stream["stream"], &entry[2]["structuredMetadata"])?;
                     found.categorised = true;
                 }
-                (entries, newest) =
-                    (entries + 1, newest.max(entry[0].as_str().and_then(|stamp| stamp.parse().ok()).unwrap_or(0)));
+                (entries, newest) = (
+                    entries + 1,
+                    newest.max(entry[0].as_str().and_then(|stamp| stamp.parse().ok()).unwrap_or(0)),
+                );
             }
         }
         if entries < PAGE || newest == start {
@@ -130,13 +152,18 @@ async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
 }
 
 fn check_split(labels: &Value, metadata: &Value) -> Result<(), Fault> {
-    const FIX: &str = "in Loki's otlp_config, index only bounded fields and keep the rest as structured metadata";
+    const FIX: &str =
+        "in Loki's otlp_config, index only bounded fields and keep the rest as structured metadata";
     let unbounded = |field: &&Field| !field.is_dimension() && labels.get(field.name()).is_some();
     match Field::ALL.iter().find(unbounded) {
-        Some(field) => Err((format!("{} is an index label, which opens a stream for each value", field.name()), FIX)),
-        None if labels.get("service_instance_id").is_none() => {
-            Err(("service_instance_id is not a label, so machines share one stream".to_owned(), FIX))
-        }
+        Some(field) => Err((
+            format!("{} is an index label, which opens a stream for each value", field.name()),
+            FIX,
+        )),
+        None if labels.get("service_instance_id").is_none() => Err((
+            "service_instance_id is not a label, so machines share one stream".to_owned(),
+            FIX,
+        )),
         None if metadata.get("event_id").is_none() => {
             Err(("the fields are not kept as structured metadata".to_owned(), FIX))
         }

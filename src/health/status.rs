@@ -94,12 +94,20 @@ pub struct LastVerdict {
 impl Status {
     /// What stops or slows capture or export now.
     pub fn problems(&self) -> Vec<String> {
-        let daemon = self.daemon.iter().flat_map(|pulse| [&pulse.store_error, &pulse.port_error]).flatten().cloned();
+        let daemon = self
+            .daemon
+            .iter()
+            .flat_map(|pulse| [&pulse.store_error, &pulse.port_error])
+            .flatten()
+            .cloned();
         let config = self.config_error.iter().map(|error| format!("exports are stopped: {error}"));
         let failing = self.exporters.iter().flat_map(|(name, exporter)| {
             let stuck = exporter.streams.iter().filter(|(_, account)| account.pending > 0);
             stuck.filter_map(move |(stream, account)| {
-                Some(format!("{name} {stream}: {}", account.last_reply.as_ref().filter(|reply| !reply.ok)?.message))
+                Some(format!(
+                    "{name} {stream}: {}",
+                    account.last_reply.as_ref().filter(|reply| !reply.ok)?.message
+                ))
             })
         });
         daemon.chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
@@ -109,25 +117,38 @@ impl Status {
         let daemon_error = daemon.as_ref().err().map(|error| format!("{error:#}"));
         let daemon = daemon.unwrap_or_default();
         let loaded = Config::load(home);
-        let config_error =
-            loaded.as_ref().err().map(|error| format!("{error:#}")).or_else(|| daemon.as_ref()?.config_error.clone());
+        let config_error = loaded
+            .as_ref()
+            .err()
+            .map(|error| format!("{error:#}"))
+            .or_else(|| daemon.as_ref()?.config_error.clone());
         let config = loaded.unwrap_or_else(|_| Config::for_capture_only(home));
-        let (config, spool) = (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
-        let aside = std::fs::read_dir(&home.state_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let (config, spool) =
+            (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
+        let aside = std::fs::read_dir(&home.state_dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let set_aside = aside
             .filter(|path| {
-                path.extension().and_then(|it| it.to_str()?.strip_prefix("corrupt-")?.parse::<u64>().ok()).is_some()
+                path.extension()
+                    .and_then(|it| it.to_str()?.strip_prefix("corrupt-")?.parse::<u64>().ok())
+                    .is_some()
             })
             .collect();
         store.snapshot(|| {
             let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
             for (name, exporter) in &config.export {
                 let facts = exporters.entry(name.clone()).or_default();
-                (facts.endpoint, facts.content) = (Some(exporter.endpoint.to_string()), Some(exporter.content));
+                (facts.endpoint, facts.content) =
+                    (Some(exporter.endpoint.to_string()), Some(exporter.content));
             }
             for (name, stream) in store.streams()? {
                 let facts = exporters.entry(name.clone()).or_default();
-                facts.streams.extend(store.account(&name, stream)?.map(|account| (Stream::name(stream), account)));
+                facts.streams.extend(
+                    store.account(&name, stream)?.map(|account| (Stream::name(stream), account)),
+                );
                 facts.refusals = store.refusals(&name)?.into_iter().take(SHOWN_REFUSALS).collect();
             }
             let last_id = store.last_id()?;
@@ -163,11 +184,17 @@ impl Status {
                 },
                 records: Records {
                     total: store.counter("records")?,
-                    kept: store.count_between(store.first_id()?.map_or(last_id, |first| first - 1), last_id)?,
+                    kept: store.count_between(
+                        store.first_id()?.map_or(last_id, |first| first - 1),
+                        last_id,
+                    )?,
                     expired: store.counter("records_expired")?,
                 },
                 exporters,
-                gateway: GatewayFacts { counts: store.counters("native.")?, policy: config.gateway.clone() },
+                gateway: GatewayFacts {
+                    counts: store.counters("native.")?,
+                    policy: config.gateway.clone(),
+                },
                 transcripts: store.counters("transcripts.")?,
                 late_evidence: store.counter("late_evidence")?,
                 last_verdict,

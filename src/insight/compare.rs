@@ -82,8 +82,13 @@ impl Sample<'_> {
     }
 
     fn per_turn(&self, value: fn(&Step) -> Option<f64>) -> Option<Mean> {
-        let values: Vec<f64> =
-            self.0.steps.iter().filter(|step| step.is(event::TURN_SUMMARY)).filter_map(value).collect();
+        let values: Vec<f64> = self
+            .0
+            .steps
+            .iter()
+            .filter(|step| step.is(event::TURN_SUMMARY))
+            .filter_map(value)
+            .collect();
         Mean::of(&values).filter(|_| values.len() >= MIN_TURNS)
     }
 
@@ -108,7 +113,8 @@ impl Sample<'_> {
                 failure_rate: self.rate(belongs, Step::failed).map(Rate::estimate),
             }
         };
-        let names: std::collections::BTreeSet<&str> = self.0.calls().map(|call| call.name(Field::ToolType)).collect();
+        let names: std::collections::BTreeSet<&str> =
+            self.0.calls().map(|call| call.name(Field::ToolType)).collect();
         Period {
             since: time::to_rfc3339(range.start),
             until: time::to_rfc3339(range.end),
@@ -142,27 +148,37 @@ pub fn around_mark(store: &Store, label: Option<&str>) -> Result<[Range<Nanos>; 
         })?;
     let times = || marks.iter().map(|(_, time)| *time);
     let start = times().filter(|time| time < at).fold(at - MAX_PERIOD, Nanos::max);
-    let end = times().filter(|time| time > at).fold((at + MAX_PERIOD).min(time::now().max(*at)), Nanos::min);
+    let end = times()
+        .filter(|time| time > at)
+        .fold((at + MAX_PERIOD).min(time::now().max(*at)), Nanos::min);
     Ok([start..*at, *at..end])
 }
 
 pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> Result<Comparison> {
-    anyhow::ensure!(periods[0].end <= periods[1].start, "the period before must end by the start of the period after");
+    anyhow::ensure!(
+        periods[0].end <= periods[1].start,
+        "the period before must end by the start of the period after"
+    );
     let read = |range: &Range<Nanos>| {
-        History::read(store, &Filter { since: Some(range.start), until: Some(range.end), ..filter.clone() })
+        History::read(
+            store,
+            &Filter { since: Some(range.start), until: Some(range.end), ..filter.clone() },
+        )
     };
     Ok(of_histories([&read(&periods[0])?, &read(&periods[1])?], periods))
 }
 
 pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Comparison {
     let samples = histories.map(Sample);
-    let decided = histories.map(|history| history.calls().filter(|call| call.is_decided_call()).count());
+    let decided =
+        histories.map(|history| history.calls().filter(|call| call.is_decided_call()).count());
     let mut changes = Vec::new();
     let mut rate_test = |name: &str, hit: fn(&Step) -> bool| {
-        let [before, after] =
-            [0, 1].map(|side| samples[side].rate(|_| true, hit).filter(|_| decided[side] >= MIN_CALLS));
+        let [before, after] = [0, 1]
+            .map(|side| samples[side].rate(|_| true, hit).filter(|_| decided[side] >= MIN_CALLS));
         let (before, after) = before.zip(after)?;
-        let rose = if after.exceeds(before) { true } else { before.exceeds(after).then_some(false)? };
+        let rose =
+            if after.exceeds(before) { true } else { before.exceeds(after).then_some(false)? };
         changes.push(format!(
             "{name} {} from {} to {}",
             if rose { "rose" } else { "fell" },
@@ -173,14 +189,20 @@ pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]
     };
     let failures_rose = rate_test("the failure rate", Step::failed);
     let shell_grew = rate_test("the shell's share of calls", in_shell);
-    let shell_failures_rose =
-        rate_test("the share of calls that fail in the shell", |call| in_shell(call) && call.failed());
-    for (name, [before, after]) in
-        [("time", samples.each_ref().map(Sample::time)), ("cost", samples.each_ref().map(Sample::cost))]
-    {
+    let shell_failures_rose = rate_test("the share of calls that fail in the shell", |call| {
+        in_shell(call) && call.failed()
+    });
+    for (name, [before, after]) in [
+        ("time", samples.each_ref().map(Sample::time)),
+        ("cost", samples.each_ref().map(Sample::cost)),
+    ] {
         match before.zip(after) {
-            Some((before, after)) if after.exceeds(before) => changes.push(format!("{name} per turn rose")),
-            Some((before, after)) if before.exceeds(after) => changes.push(format!("{name} per turn fell")),
+            Some((before, after)) if after.exceeds(before) => {
+                changes.push(format!("{name} per turn rose"))
+            }
+            Some((before, after)) if before.exceeds(after) => {
+                changes.push(format!("{name} per turn fell"))
+            }
             _ => {}
         }
     }
@@ -219,12 +241,18 @@ mod tests {
     use crate::record::{Outcome, Record, Source};
 
     /// Turns differ in how error-prone they are, so calls are not independent.
-    fn sample(random: &mut fastrand::Rng, turns: usize, shell_share: f64, failure_rates: [f64; 2]) -> History {
+    fn sample(
+        random: &mut fastrand::Rng,
+        turns: usize,
+        shell_share: f64,
+        failure_rates: [f64; 2],
+    ) -> History {
         let mut history = History::default();
         for turn in 0..turns {
             let mut record = Record::new(event::TURN_SUMMARY, Source::Derived, 0);
             record.set(Field::TurnId, turn.to_string());
-            let (proneness, mut call) = (if random.u8(..4) == 0 { 3.0 } else { 1.0 / 3.0 }, record.clone());
+            let (proneness, mut call) =
+                (if random.u8(..4) == 0 { 3.0 } else { 1.0 / 3.0 }, record.clone());
             for _ in 0..random.usize(1..12) {
                 let shell = random.f64() < shell_share;
                 call.set(Field::ToolType, if shell { ToolType::Bash } else { ToolType::Builtin });
@@ -252,9 +280,15 @@ mod tests {
         for turns in [12, 60] {
             let trials = 400;
             let mut one = || sample(&mut random, turns, 0.4, [0.1, 0.25]);
-            let claims: Vec<Comparison> =
-                (0..trials).map(|_| compared(&one(), &one())).filter(|it| !it.changes.is_empty()).collect();
-            assert!(claims.len() as f64 <= 0.05 * trials as f64, "{} of {trials} with {turns} turns", claims.len());
+            let claims: Vec<Comparison> = (0..trials)
+                .map(|_| compared(&one(), &one()))
+                .filter(|it| !it.changes.is_empty())
+                .collect();
+            assert!(
+                claims.len() as f64 <= 0.05 * trials as f64,
+                "{} of {trials} with {turns} turns",
+                claims.len()
+            );
         }
     }
 
@@ -268,7 +302,10 @@ mod tests {
             (200, 0.1, 0.9, Conclusion::MoreFailures),
             (2, 0.1, 0.0, Conclusion::NotEnoughData),
         ] {
-            assert_eq!(compared(&before, &sample(&mut random, turns, shell_share, [rate; 2])).verdict, verdict);
+            assert_eq!(
+                compared(&before, &sample(&mut random, turns, shell_share, [rate; 2])).verdict,
+                verdict
+            );
         }
     }
 }

@@ -90,10 +90,15 @@ pub struct History {
 impl History {
     pub fn read(store: &Store, filter: &Filter) -> Result<History> {
         let mut history = History::default();
-        store.select(filter, &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone], Order::OldestFirst, |row| {
-            history.add(&row.record);
-            ControlFlow::Continue(())
-        })?;
+        store.select(
+            filter,
+            &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone],
+            Order::OldestFirst,
+            |row| {
+                history.add(&row.record);
+                ControlFlow::Continue(())
+            },
+        )?;
         Ok(history)
     }
 
@@ -103,13 +108,16 @@ impl History {
             let next = self.numbers.len();
             *self.numbers.entry([session, kind, id].join(" ")).or_insert(next)
         };
-        let (thread, turn) =
-            (number("thread", record.str(Field::AgentId)), number("turn", record.root_turn().unwrap_or_default()));
-        let names = self.names.entry(record.body_of(|field| NAMES.contains(&field))).or_insert_with(|| {
-            let mut names = Record::default();
-            names.fill_from(record, NAMES);
-            Rc::new(names)
-        });
+        let (thread, turn) = (
+            number("thread", record.str(Field::AgentId)),
+            number("turn", record.root_turn().unwrap_or_default()),
+        );
+        let names =
+            self.names.entry(record.body_of(|field| NAMES.contains(&field))).or_insert_with(|| {
+                let mut names = Record::default();
+                names.fill_from(record, NAMES);
+                Rc::new(names)
+            });
         let hash = |field| u64::from_str_radix(record.text(field)?, 16).ok();
         let role = Role::of(record);
         let untimed = matches!(role, Role::Call { timed: false, .. });
@@ -119,10 +127,18 @@ impl History {
             outcome: record.outcome(),
             event_id: record.event_id().unwrap_or(EventId([0; 16])),
             time: record.time,
-            session: self.sessions.entry(session.to_owned()).or_insert_with(|| session.into()).clone(),
+            session: self
+                .sessions
+                .entry(session.to_owned())
+                .or_insert_with(|| session.into())
+                .clone(),
             thread,
             turn,
-            ms: record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)).filter(|_| !untimed).unwrap_or(0),
+            ms: record
+                .int(Field::DurationMs)
+                .or(record.int(Field::TurnWallMs))
+                .filter(|_| !untimed)
+                .unwrap_or(0),
             usd: record.float(Field::CostUsd).or(record.float(Field::TurnCostUsd)),
             tokens: Field::TOKENS.iter().filter_map(|field| record.int(*field)).sum(),
             retries: record.int(Field::Attempts).map_or(0, |attempts| (attempts - 1).max(0)),
@@ -133,7 +149,8 @@ impl History {
             self.unread.entry(thread).or_default().push(self.steps.len());
         } else if step.is(event::MODEL_REQUEST) {
             let read = self.unread.remove(&thread).unwrap_or_default();
-            read.iter().for_each(|at| self.steps[*at].usd = step.usd.map(|cost| cost / read.len() as f64));
+            read.iter()
+                .for_each(|at| self.steps[*at].usd = step.usd.map(|cost| cost / read.len() as f64));
         }
         self.steps.push(step);
     }

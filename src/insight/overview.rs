@@ -36,7 +36,9 @@ type Belongs = fn(&Record) -> bool;
 const BREAKDOWNS: [(Field, Belongs); 9] = [
     (Field::ToolType, Record::closes_call),
     (Field::BashCli, Record::closes_call),
-    (Field::ToolName, |record| record.closes_call() && record.tool_type() == Some(ToolType::Builtin)),
+    (Field::ToolName, |record| {
+        record.closes_call() && record.tool_type() == Some(ToolType::Builtin)
+    }),
     (Field::McpServer, Record::closes_call),
     (Field::Skill, |record| record.event_type() == event::SKILL_ACTIVATED),
     (Field::SubagentType, Record::closes_call),
@@ -74,13 +76,18 @@ pub struct Share {
 pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
     let end = filter.until.unwrap_or_else(time::now).max(0);
     let start = filter.since.unwrap_or(end - DAY).clamp(0, end);
-    let step = STEPS.into_iter().find(|step| (end - start) / step < MAX_BUCKETS).unwrap_or((end - start) / MAX_BUCKETS);
+    let step = STEPS
+        .into_iter()
+        .find(|step| (end - start) / step < MAX_BUCKETS)
+        .unwrap_or((end - start) / MAX_BUCKETS);
     let start = start - start % step;
     let mut buckets = vec![Bucket::default(); ((end - 1 - start).max(0) / step + 1) as usize];
     let mut groups = Groups::new(GROUPED_BY);
     store.scan(filter, &[Kind::Call, Kind::Request, Kind::Milestone], GROUPED_BY, |entry| {
         let role = groups.add(entry);
-        let Some(bucket) = usize::try_from((entry.time - start) / step).ok().and_then(|at| buckets.get_mut(at)) else {
+        let Some(bucket) =
+            usize::try_from((entry.time - start) / step).ok().and_then(|at| buckets.get_mut(at))
+        else {
             return;
         };
         bucket.calls += u64::from(matches!(role, Role::Call { .. }));
@@ -98,14 +105,22 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
     }
     let breakdown = |(field, belongs): (Field, Belongs)| {
         let mut merged: BTreeMap<&str, Tally> = BTreeMap::new();
-        for (values, tally) in groups.tallies.iter().filter(|(values, _)| belongs(values) && values.has(field)) {
+        for (values, tally) in
+            groups.tallies.iter().filter(|(values, _)| belongs(values) && values.has(field))
+        {
             merged.entry(values.str(field)).or_default().merge(tally);
         }
         let mut shares: Vec<Share> = merged
             .into_iter()
-            .map(|(value, tally)| Share { value: value.to_owned(), count: tally.records, figures: tally.finish() })
+            .map(|(value, tally)| Share {
+                value: value.to_owned(),
+                count: tally.records,
+                figures: tally.finish(),
+            })
             .collect();
-        shares.sort_by_key(|share| std::cmp::Reverse((share.figures.total_ms + share.figures.model_ms, share.count)));
+        shares.sort_by_key(|share| {
+            std::cmp::Reverse((share.figures.total_ms + share.figures.model_ms, share.count))
+        });
         shares.truncate(SHOWN_ROWS);
         (field.name(), shares)
     };

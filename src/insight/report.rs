@@ -46,7 +46,8 @@ impl Role {
         match fields.outcome().filter(|_| fields.closes_call()) {
             Some(outcome) => {
                 // A background call's duration is its launch's, a denied call never ran, and an abandoned one never ended.
-                let timed = !fields.has(Field::Background) && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
+                let timed = !fields.has(Field::Background)
+                    && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
                 Role::Call { outcome, timed }
             }
             None if fields.event_type() == event::MODEL_REQUEST => Role::Request,
@@ -86,7 +87,8 @@ impl Tally {
                 figures.cache_read_tokens += cache_read;
                 figures.cache_write_tokens += cache_write;
                 figures.cost_usd = sum(figures.cost_usd, measures.cost_usd);
-                figures.unpriced_requests += u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
+                figures.unpriced_requests +=
+                    u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
             }
             Role::Other => {}
         }
@@ -116,9 +118,16 @@ impl Tally {
             let rank = (self.durations.len() * percent).div_ceil(100).checked_sub(1)?;
             Some(i64::from(*self.durations.select_nth_unstable(rank).1))
         };
-        let (p50_ms, p95_ms, decided) = (percentile(50), percentile(95), self.passed + self.figures.failures);
+        let (p50_ms, p95_ms, decided) =
+            (percentile(50), percentile(95), self.passed + self.figures.failures);
         let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
-        Figures { p50_ms, p95_ms, failure_rate, cost_usd: self.figures.cost_usd.map(dollars), ..self.figures }
+        Figures {
+            p50_ms,
+            p95_ms,
+            failure_rate,
+            cost_usd: self.figures.cost_usd.map(dollars),
+            ..self.figures
+        }
     }
 }
 
@@ -140,18 +149,21 @@ impl<'a> Groups<'a> {
     }
 
     pub fn add(&mut self, entry: &Entry) -> Role {
-        let (position, role) = entry.key.and_then(|key| self.known.get(&key).copied()).unwrap_or_else(|| {
-            let position =
-                *self.positions.entry(entry.fields.body_of(|field| self.by.contains(&field))).or_insert_with(|| {
-                    let mut values = Record::default();
-                    values.fill_from(entry.fields, self.by);
-                    self.tallies.push((values, Tally::default()));
-                    self.tallies.len() - 1
-                });
-            let found = (position, Role::of(entry.fields));
-            self.known.extend(entry.key.map(|key| (key, found)));
-            found
-        });
+        let (position, role) =
+            entry.key.and_then(|key| self.known.get(&key).copied()).unwrap_or_else(|| {
+                let position = *self
+                    .positions
+                    .entry(entry.fields.body_of(|field| self.by.contains(&field)))
+                    .or_insert_with(|| {
+                        let mut values = Record::default();
+                        values.fill_from(entry.fields, self.by);
+                        self.tallies.push((values, Tally::default()));
+                        self.tallies.len() - 1
+                    });
+                let found = (position, Role::of(entry.fields));
+                self.known.extend(entry.key.map(|key| (key, found)));
+                found
+            });
         self.tallies[position].1.add(role, &entry.measures);
         role
     }
@@ -191,7 +203,15 @@ pub fn report(store: &Store, filter: &Filter, by: &[Field]) -> Result<Report> {
     };
     let mut rows: Vec<Row> = groups.tallies.into_iter().map(row).collect();
     rows.sort_by(|a, b| {
-        (b.figures.calls, b.figures.requests, &a.group).cmp(&(a.figures.calls, a.figures.requests, &b.group))
+        (b.figures.calls, b.figures.requests, &a.group).cmp(&(
+            a.figures.calls,
+            a.figures.requests,
+            &b.group,
+        ))
     });
-    Ok(Report { by: by.iter().map(|field| field.name().to_owned()).collect(), rows, total: total.finish() })
+    Ok(Report {
+        by: by.iter().map(|field| field.name().to_owned()).collect(),
+        rows,
+        total: total.finish(),
+    })
 }

@@ -108,7 +108,8 @@ fn keep_top<T>(list: &mut Vec<T>, item: T, size: impl Fn(&T) -> i64) {
 
 impl Explanation {
     fn take(&mut self, record: &Record, role: Role) {
-        let (text, int) = (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
+        let (text, int) =
+            (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
         let loss = match role {
             Role::Call { outcome, timed } => {
                 if timed {
@@ -125,7 +126,9 @@ impl Explanation {
                 }
                 match outcome {
                     Outcome::Ok | Outcome::Unknown => None,
-                    Outcome::Error if record.tool_type() != Some(ToolType::Agent) => Some(&mut self.trouble.tools),
+                    Outcome::Error if record.tool_type() != Some(ToolType::Agent) => {
+                        Some(&mut self.trouble.tools)
+                    }
                     _ => Some(&mut self.trouble.orchestration),
                 }
             }
@@ -160,18 +163,23 @@ impl Explanation {
         if let Some(loss) = loss {
             loss.count += 1;
             loss.ms += int(Field::WaitMs)
-                + if record.outcome() == Some(Outcome::Abandoned) { 0 } else { int(Field::DurationMs) };
+                + if record.outcome() == Some(Outcome::Abandoned) {
+                    0
+                } else {
+                    int(Field::DurationMs)
+                };
         }
     }
 }
 
 /// `wanted` is a session's id, the start of one, or `last`.
 pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
-    let session = store
-        .session(wanted)?
-        .with_context(|| format!("no session matches {wanted:?}; `hooktel report --by session_id` lists them"))?;
+    let session = store.session(wanted)?.with_context(|| {
+        format!("no session matches {wanted:?}; `hooktel report --by session_id` lists them")
+    })?;
     let filter = Filter::default().with(Field::SessionId, &session.session_id);
-    let mut tools = report::report(store, &filter, &[Field::ToolType, Field::BashCli, Field::McpServer])?.rows;
+    let mut tools =
+        report::report(store, &filter, &[Field::ToolType, Field::BashCli, Field::McpServer])?.rows;
     tools.retain(|row| row.figures.calls > 0);
     tools.sort_by_key(|row| Reverse(row.figures.total_ms));
     tools.truncate(4 * LISTED);

@@ -9,7 +9,8 @@ const Z_99: f64 = 2.576;
 
 /// Student's t, by the first terms of its expansion around the normal quantile.
 fn student(z: f64, freedom: f64) -> f64 {
-    z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
+    z + (z.powi(3) + z) / (4.0 * freedom)
+        + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
 }
 
 /// A value with its 95% confidence interval.
@@ -34,16 +35,23 @@ impl Rate {
 
     /// From each turn's hits and trials. Calls in one turn tend to fail together, so they count for less than their number.
     pub fn of_clusters(clusters: &[(usize, usize)]) -> Option<Rate> {
-        let plain =
-            Rate::of(clusters.iter().map(|(hits, _)| hits).sum(), clusters.iter().map(|(_, trials)| trials).sum())?;
+        let plain = Rate::of(
+            clusters.iter().map(|(hits, _)| hits).sum(),
+            clusters.iter().map(|(_, trials)| trials).sum(),
+        )?;
         let count = clusters.iter().filter(|(_, trials)| *trials > 0).count() as f64;
-        let spread: f64 =
-            clusters.iter().map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2)).sum();
+        let spread: f64 = clusters
+            .iter()
+            .map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2))
+            .sum();
         let if_independent = plain.trials * plain.value * (1.0 - plain.value);
         // The spread of few turns is itself uncertain, which Korn and Graubard allow for with Student's t.
         let allowance = || (student(Z_99, count - 1.0) / Z_99).powi(2) * count / (count - 1.0);
-        let design_effect =
-            if count > 1.0 && if_independent > 0.0 { spread / if_independent * allowance() } else { 1.0 };
+        let design_effect = if count > 1.0 && if_independent > 0.0 {
+            spread / if_independent * allowance()
+        } else {
+            1.0
+        };
         Some(Rate { trials: plain.trials / design_effect.max(1.0), ..plain })
     }
 
@@ -52,7 +60,11 @@ impl Rate {
         let (p, n) = (self.value, self.trials);
         let (centre, scale) = (p + z * z / (2.0 * n), 1.0 + z * z / n);
         let reach = z * (p * (1.0 - p) / n + z * z / (4.0 * n * n)).sqrt();
-        Estimate { value: p, low: ((centre - reach) / scale).max(0.0), high: ((centre + reach) / scale).min(1.0) }
+        Estimate {
+            value: p,
+            low: ((centre - reach) / scale).max(0.0),
+            high: ((centre + reach) / scale).min(1.0),
+        }
     }
 
     pub fn estimate(self) -> Estimate {
@@ -79,7 +91,10 @@ impl Mean {
         let value = values.iter().sum::<f64>() / count;
         Some(Mean {
             value,
-            error: (values.iter().map(|it| (it - value).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt(),
+            error: (values.iter().map(|it| (it - value).powi(2)).sum::<f64>()
+                / (count - 1.0)
+                / count)
+                .sqrt(),
             count,
         })
     }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// How much of an agent's work is kept. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {
     /// Ids, classification, outcomes, sizes, times and tokens
@@ -151,7 +153,8 @@ fields! {
 
 impl Field {
     /// The fields with few enough values to become Loki labels.
-    pub const LABELS: [Field; 4] = [Field::AgentTool, Field::EventType, Field::ToolType, Field::Outcome];
+    pub const LABELS: [Field; 4] =
+        [Field::AgentTool, Field::EventType, Field::ToolType, Field::Outcome];
 
     pub const TOKENS: [Field; 4] =
         [Field::InputTokens, Field::OutputTokens, Field::CacheReadTokens, Field::CacheWriteTokens];
@@ -209,8 +212,10 @@ mod tests {
     #[test]
     fn every_field_is_documented() {
         let manual = include_str!("../../docs/fields.md");
-        let missing: Vec<_> =
-            Field::ALL.iter().filter(|field| !manual.contains(&format!("`{}`", field.name()))).collect();
+        let missing: Vec<_> = Field::ALL
+            .iter()
+            .filter(|field| !manual.contains(&format!("`{}`", field.name())))
+            .collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

@@ -30,7 +30,8 @@ impl std::str::FromStr for Condition {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text.split_once('=').ok_or("expected FIELD=VALUE, such as tool_type=bash")?;
+        let (name, value) =
+            text.split_once('=').ok_or("expected FIELD=VALUE, such as tool_type=bash")?;
         let field: Field = name.trim_end_matches('!').parse()?;
         let words = match field {
             Field::Source => Source::WORDS,
@@ -69,12 +70,16 @@ impl Filter {
 
     /// The value that a condition pins `field` to.
     pub fn pinned(&self, field: Field) -> Option<&str> {
-        self.conditions.iter().find(|it| it.field == field && !it.negated).map(|it| it.value.as_str())
+        self.conditions
+            .iter()
+            .find(|it| it.field == field && !it.negated)
+            .map(|it| it.value.as_str())
     }
 
     /// Whether the conditions on the fields that `known` selects hold. Canaries match only when asked for.
     pub fn admits(&self, record: &Record, known: impl Fn(Field) -> bool) -> bool {
-        let asked_for = || self.pinned(Field::EventType).is_some() || self.pinned(Field::EventId).is_some();
+        let asked_for =
+            || self.pinned(Field::EventType).is_some() || self.pinned(Field::EventId).is_some();
         (record.event_type() != event::CANARY || asked_for())
             && self.conditions.iter().filter(|it| known(it.field)).all(|it| it.holds(record))
     }

@@ -215,7 +215,10 @@ impl Record {
     /// Gives a closing record its outcome, and the event type that goes with it.
     pub fn close_with(&mut self, outcome: Outcome) {
         let passed = matches!(outcome, Outcome::Ok | Outcome::Unknown);
-        self.set(Field::EventType, if passed { event::POST_TOOL } else { event::POST_TOOL_FAILURE });
+        self.set(
+            Field::EventType,
+            if passed { event::POST_TOOL } else { event::POST_TOOL_FAILURE },
+        );
         self.set(Field::Outcome, outcome);
     }
 
@@ -251,7 +254,10 @@ impl<'de> Deserialize<'de> for Fields {
             fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.write_str("an object of fields")
             }
-            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
+            fn visit_map<A: serde::de::MapAccess<'de>>(
+                self,
+                mut map: A,
+            ) -> Result<Fields, A::Error> {
                 let mut values: Vec<(Field, Value)> = Vec::with_capacity(24);
                 while let Some(entry) = map.next_entry()? {
                     values.push(entry);

@@ -23,7 +23,9 @@ pub fn duration(span: Nanos) -> Duration {
 }
 
 pub fn to_rfc3339(time: Nanos) -> String {
-    jiff::Timestamp::from_nanosecond(time.into()).map(|time| format!("{time:.3}")).unwrap_or_default()
+    jiff::Timestamp::from_nanosecond(time.into())
+        .map(|time| format!("{time:.3}"))
+        .unwrap_or_default()
 }
 
 pub fn from_rfc3339(text: &str) -> Option<Nanos> {
@@ -31,22 +33,29 @@ pub fn from_rfc3339(text: &str) -> Option<Nanos> {
 }
 
 pub fn to_local(time: Nanos) -> String {
-    let local =
-        jiff::Timestamp::from_nanosecond(time.into()).map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    let local = jiff::Timestamp::from_nanosecond(time.into())
+        .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
     local.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default()
 }
 
 /// Reads `now`, an age such as `90m`, an RFC 3339 time, or a local date with an optional time.
 pub fn parse_moment(text: &str) -> Result<Nanos, String> {
     let local = || {
-        let zoned = text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?;
+        let zoned = text
+            .parse::<jiff::civil::DateTime>()
+            .ok()?
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .ok()?;
         zoned.timestamp().as_nanosecond().try_into().ok()
     };
-    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    let age =
+        if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
     age.map(|age| now().saturating_sub(span(age)))
         .or_else(|| from_rfc3339(text))
         .or_else(local)
-        .ok_or_else(|| format!("{text:?} is not an age (90m, 2d), a date (2026-12-01) or an RFC 3339 time"))
+        .ok_or_else(|| {
+            format!("{text:?} is not an age (90m, 2d), a date (2026-12-01) or an RFC 3339 time")
+        })
 }
 
 /// Reads `START..END`. An empty end is now.
@@ -76,7 +85,9 @@ pub mod rfc3339 {
         serializer.serialize_str(&super::to_rfc3339(*time))
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Nanos, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<super::Nanos, D::Error> {
         super::from_rfc3339(&String::deserialize(deserializer)?)
             .ok_or_else(|| D::Error::custom("expected an RFC 3339 time"))
     }

@@ -29,10 +29,14 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     rules::all().into_iter().map(rule).collect()
 });
 static ANY_HINT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(&rules::all().iter().map(|(hint, _)| format!("(?:{hint})")).collect::<Vec<_>>().join("|"))
+    compile(
+        &rules::all().iter().map(|(hint, _)| format!("(?:{hint})")).collect::<Vec<_>>().join("|"),
+    )
 });
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", rules::secret_name())));
-static PLAIN_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", rules::PLAIN_NAME)));
+static SECRET_NAME: LazyLock<Regex> =
+    LazyLock::new(|| compile(&format!("^(?:{})$", rules::secret_name())));
+static PLAIN_NAME: LazyLock<Regex> =
+    LazyLock::new(|| compile(&format!("^(?:{})$", rules::PLAIN_NAME)));
 static EMAIL: LazyLock<Regex> =
     LazyLock::new(|| compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
@@ -63,10 +67,19 @@ impl Redactor {
             for rule in RULES.iter().filter(|rule| rule.hint.is_match(text)) {
                 let found = rule.pattern.get_or_init(|| compile(&rule.source)).captures_iter(text);
                 // A rule with groups hides the group that matched; one without hides the whole match.
-                secrets.extend(found.filter_map(|groups| groups.iter().flatten().last()).map(|secret| secret.range()));
+                secrets.extend(
+                    found
+                        .filter_map(|groups| groups.iter().flatten().last())
+                        .map(|secret| secret.range()),
+                );
             }
         }
-        secrets.extend(self.own.iter().flat_map(|pattern| pattern.find_iter(text)).map(|secret| secret.range()));
+        secrets.extend(
+            self.own
+                .iter()
+                .flat_map(|pattern| pattern.find_iter(text))
+                .map(|secret| secret.range()),
+        );
         secrets.retain(|secret| !secret.is_empty() && secret.start < end);
         if secrets.is_empty() {
             return text[..end].into();
@@ -120,7 +133,11 @@ pub fn without_emails(text: &str) -> Cow<'_, str> {
 
 /// Drops terminal escapes, control characters other than line ends and tabs, and marks that reorder text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) { text.into() } else { ESCAPES.replace_all(text, "") }
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        text.into()
+    } else {
+        ESCAPES.replace_all(text, "")
+    }
 }
 
 #[cfg(test)]

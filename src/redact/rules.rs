@@ -52,8 +52,9 @@ const VENDOR_HINT: &str = r"sk-|k_live_|k_test_|whsec_|gh[pousr]_|github_pat_|gl
 const NAME_HINT: &str = r"(?i-u:pass|secret|token|credential|auth|cookie|key|pw|_pat|otel_)";
 
 pub fn all() -> Vec<(&'static str, String)> {
-    let in_command =
-        |programs: &str, flag: &str| format!(r"(?-u:\b)(?:{programs})(?-u:\b)(?:[^\n]|\\\r?\n)*?\s(?:{flag}){VALUE}");
+    let in_command = |programs: &str, flag: &str| {
+        format!(r"(?-u:\b)(?:{programs})(?-u:\b)(?:[^\n]|\\\r?\n)*?\s(?:{flag}){VALUE}")
+    };
     vec![
         (VENDOR_HINT, VENDOR_TOKENS.join("|")),
         ("PRIVATE KEY", r"-----BEGIN[A-Z0-9 ]* PRIVATE KEY(?s:.*?)(?:-----END[A-Z0-9 ]*-----|$)".into()),

@@ -117,7 +117,10 @@ fn secrets_are_hidden_wherever_they_stand() {
         assert!(!clean.contains(SECRET) && clean.contains(MASK), "{text} -> {clean}");
     }
     for token in tokens() {
-        assert_eq!(Redactor::default().redact(&format!("use {token} now")), format!("use {MASK} now"));
+        assert_eq!(
+            Redactor::default().redact(&format!("use {token} now")),
+            format!("use {MASK} now")
+        );
     }
 }
 
@@ -167,8 +170,8 @@ fn no_cut_exposes_part_of_a_secret() {
             "é".repeat(random.usize(..110))
         };
         let colour = if random.bool() { "\x1b[31m" } else { "" };
-        let clean =
-            Redactor::default().line(&format!("{front} {colour}{text} {}", "tail ".repeat(random.usize(..600))), 200);
+        let clean = Redactor::default()
+            .line(&format!("{front} {colour}{text} {}", "tail ".repeat(random.usize(..600))), 200);
         assert!(!clean.contains(secret) && clean.len() <= 200, "{clean}");
     }
 }

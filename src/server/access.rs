@@ -24,7 +24,9 @@ pub async fn to_read(State(hub): State<Arc<Hub>>, request: Request, next: Next) 
 }
 
 async fn guard(hub: &Hub, ingest_suffices: bool, request: Request, next: Next) -> Response {
-    let Err(failure) = check(hub, ingest_suffices, &request) else { return next.run(request).await };
+    let Err(failure) = check(hub, ingest_suffices, &request) else {
+        return next.run(request).await;
+    };
     let (head, body) = request.into_parts();
     discard(body).await;
     let mut response = if head.uri.path().starts_with("/v1/") {
@@ -39,19 +41,37 @@ async fn guard(hub: &Hub, ingest_suffices: bool, request: Request, next: Next) -
 }
 
 fn check(hub: &Hub, ingest_suffices: bool, request: &Request) -> Result<(), Failure> {
-    let text = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-    let own = |origin: &str| origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(header::HOST));
+    let text = |name| {
+        request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default())
+    };
+    let own = |origin: &str| {
+        origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(header::HOST))
+    };
     if text(header::ORIGIN).is_some_and(|origin| !own(origin)) {
-        return Err(Failure(StatusCode::FORBIDDEN, "requests from another site's page are refused".to_owned()));
+        return Err(Failure(
+            StatusCode::FORBIDDEN,
+            "requests from another site's page are refused".to_owned(),
+        ));
     }
-    let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' ').or(value.split_once("%20")));
-    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    let in_query = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("token="));
+    let bearer = text(header::AUTHORIZATION)
+        .and_then(|value| value.split_once(' ').or(value.split_once("%20")));
+    let bearer = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    let in_query = request
+        .uri()
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.strip_prefix("token="));
     let cookie = cookie_name(hub) + "=";
-    let in_cookie =
-        text(header::COOKIE).unwrap_or_default().split(';').filter_map(|pair| pair.trim().strip_prefix(&cookie));
+    let in_cookie = text(header::COOKIE)
+        .unwrap_or_default()
+        .split(';')
+        .filter_map(|pair| pair.trim().strip_prefix(&cookie));
     let offered: Vec<&str> = bearer.into_iter().chain(in_query).chain(in_cookie).collect();
-    let has = |token: &str| offered.iter().any(|offer| offer.as_bytes().ct_eq(token.as_bytes()).into());
+    let has =
+        |token: &str| offered.iter().any(|offer| offer.as_bytes().ct_eq(token.as_bytes()).into());
     match (has(&hub.installation.token), has(&hub.installation.ingest_token)) {
         (true, _) => Ok(()),
         (_, true) if ingest_suffices => Ok(()),

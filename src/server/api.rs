@@ -45,9 +45,15 @@ pub fn routes() -> Router<Arc<Hub>> {
         })
     };
     Router::new()
-        .route("/api/overview", question(|store, filter| Ok(json!(overview::overview(store, filter)?))))
+        .route(
+            "/api/overview",
+            question(|store, filter| Ok(json!(overview::overview(store, filter)?))),
+        )
         .route("/api/feed", question(feed))
-        .route("/api/sessions", question(|store, filter| Ok(json!(store.sessions(filter, SESSION_ROWS)?))))
+        .route(
+            "/api/sessions",
+            question(|store, filter| Ok(json!(store.sessions(filter, SESSION_ROWS)?))),
+        )
         .route("/api/session", question(session))
         .route("/api/findings", question(findings))
         .route("/api/pipeline", get(pipeline))
@@ -65,7 +71,11 @@ fn session(store: &Store, filter: &Filter) -> Result<Value> {
         return Ok(Value::Null);
     };
     let own = Filter::default().with(Field::SessionId, &session.session_id);
-    let mut rows = store.last(&own, &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone], WATERFALL_ROWS)?;
+    let mut rows = store.last(
+        &own,
+        &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone],
+        WATERFALL_ROWS,
+    )?;
     rows.iter_mut().for_each(|row| row.record.remove(Field::Detail));
     Ok(
         json!({"run": run::explain(store, &session.session_id)?, "truncated": rows.len() == WATERFALL_ROWS, "records": rows.iter().map(shown).collect::<Value>()}),
@@ -85,7 +95,8 @@ fn findings(store: &Store, filter: &Filter) -> Result<Value> {
 }
 
 async fn pipeline(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
-    let (home, pulse, sample) = (hub.home.clone(), hub.pulse.borrow().clone(), hub.config.borrow().sample);
+    let (home, pulse, sample) =
+        (hub.home.clone(), hub.pulse.borrow().clone(), hub.config.borrow().sample);
     let answer = hub.store.read(move |store| {
         let status = Status::read(&home, store, Ok(Some(pulse)))?;
         Ok(json!({"sample": sample, "problems": status.problems(), "status": status, "check": status::last_receipts(store)?}))

@@ -87,7 +87,12 @@ impl Hub {
     }
 
     fn store_failure(&self) -> Failure {
-        let cause = self.pulse.borrow().store_error.clone().unwrap_or_else(|| "see the daemon's log".to_owned());
+        let cause = self
+            .pulse
+            .borrow()
+            .store_error
+            .clone()
+            .unwrap_or_else(|| "see the daemon's log".to_owned());
         Failure(StatusCode::SERVICE_UNAVAILABLE, format!("the store does not take writes: {cause}"))
     }
 }
@@ -113,16 +118,24 @@ impl From<anyhow::Error> for Failure {
 }
 
 async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Failure> {
-    let too_large =
-        || Failure(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} MiB", limit >> 20));
-    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    let too_large = || {
+        Failure(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over the limit of {} MiB", limit >> 20),
+        )
+    };
+    let declared = headers
+        .get(header::CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     if declared.is_some_and(|length| length > limit) {
         discard(body).await;
         return Err(too_large());
     }
     let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
-    read.map_err(|_| Failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned()))?
-        .map_err(|_| too_large())
+    read.map_err(|_| {
+        Failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned())
+    })?
+    .map_err(|_| too_large())
 }
 
 /// Reads a refused body for a moment: a client that is still writing would see a reset instead of our answer.
@@ -131,7 +144,10 @@ async fn discard(body: Body) {
     let mut chunks = body.into_data_stream();
     let started = tokio::time::Instant::now();
     while started.elapsed() < Duration::from_secs(2)
-        && matches!(tokio::time::timeout(Duration::from_millis(200), chunks.next()).await, Ok(Some(Ok(_))))
+        && matches!(
+            tokio::time::timeout(Duration::from_millis(200), chunks.next()).await,
+            Ok(Some(Ok(_)))
+        )
     {}
 }
 
@@ -165,7 +181,10 @@ async fn health(hub: axum::extract::State<Arc<Hub>>) -> Result<Json<Value>, Fail
     match tokio::time::timeout(Duration::from_secs(5), hub.store.write(|_| Ok(()))).await {
         Ok(Ok(())) => Ok(Json(json!({"status": "ok"}))),
         Ok(Err(_)) => Err(hub.store_failure()),
-        Err(_) => Err(Failure(StatusCode::SERVICE_UNAVAILABLE, "the store has not answered for 5 seconds".to_owned())),
+        Err(_) => Err(Failure(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store has not answered for 5 seconds".to_owned(),
+        )),
     }
 }
 
@@ -178,7 +197,8 @@ pub async fn serve(hub: Arc<Hub>) {
             match TcpListener::bind(address).await {
                 Ok(listener) => {
                     hub.pulse.send_modify(|pulse| {
-                        (pulse.url, pulse.port_error) = (listener.local_addr().ok().map(local_url), None)
+                        (pulse.url, pulse.port_error) =
+                            (listener.local_addr().ok().map(local_url), None)
                     });
                     let _ = axum::serve(
                         listener.tap_io(|connection| drop(connection.set_nodelay(true))),
@@ -187,7 +207,8 @@ pub async fn serve(hub: Arc<Hub>) {
                     .await;
                 }
                 Err(error) => hub.pulse.send_modify(|pulse| {
-                    (pulse.url, pulse.port_error) = (None, Some(format!("cannot listen on {address}: {error}")))
+                    (pulse.url, pulse.port_error) =
+                        (None, Some(format!("cannot listen on {address}: {error}")))
                 }),
             }
             tokio::time::sleep(REBIND).await;

@@ -16,7 +16,10 @@ use crate::otlp::SENDER_HEADER;
 use crate::otlp::wire::{JSON, PROTOBUF};
 
 fn word(headers: &HeaderMap, name: header::HeaderName) -> String {
-    let value = headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
+    let value = headers
+        .get(name)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()))
+        .unwrap_or_default();
     value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
@@ -33,8 +36,16 @@ pub fn refusal(request: &HeaderMap, Failure(status, message): Failure) -> Respon
     }
 }
 
-pub async fn receive(State(hub): State<Arc<Hub>>, uri: Uri, headers: HeaderMap, body: Body) -> Response {
-    let signal = Signal::ALL.into_iter().find(|signal| uri.path().ends_with(signal.name())).unwrap_or(Signal::Logs);
+pub async fn receive(
+    State(hub): State<Arc<Hub>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let signal = Signal::ALL
+        .into_iter()
+        .find(|signal| uri.path().ends_with(signal.name()))
+        .unwrap_or(Signal::Logs);
     match take(hub, signal, &headers, body).await {
         Ok(true) => ([(header::CONTENT_TYPE, JSON)], "{}").into_response(),
         Ok(false) => ([(header::CONTENT_TYPE, PROTOBUF)], "").into_response(),
@@ -43,16 +54,26 @@ pub async fn receive(State(hub): State<Arc<Hub>>, uri: Uri, headers: HeaderMap, 
 }
 
 /// Says whether the request was JSON.
-async fn take(hub: Arc<Hub>, signal: Signal, headers: &HeaderMap, body: Body) -> Result<bool, Failure> {
-    let (kind, encoding) = (word(headers, header::CONTENT_TYPE), word(headers, header::CONTENT_ENCODING));
+async fn take(
+    hub: Arc<Hub>,
+    signal: Signal,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<bool, Failure> {
+    let (kind, encoding) =
+        (word(headers, header::CONTENT_TYPE), word(headers, header::CONTENT_ENCODING));
     let unfit = match (kind.as_str(), encoding.as_str()) {
-        _ if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == hub.installation.instance_id) => {
+        _ if headers
+            .get(SENDER_HEADER)
+            .is_some_and(|sender| *sender == hub.installation.instance_id) =>
+        {
             Some(Failure(StatusCode::LOOP_DETECTED, "hooktel does not export to itself".to_owned()))
         }
         (JSON | PROTOBUF, "" | "identity" | "gzip") => None,
-        _ => {
-            Some(Failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("send {PROTOBUF} or {JSON}, plain or with gzip")))
-        }
+        _ => Some(Failure(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format!("send {PROTOBUF} or {JSON}, plain or with gzip"),
+        )),
     };
     if let Some(failure) = unfit {
         discard(body).await;
@@ -65,10 +86,17 @@ async fn take(hub: Arc<Hub>, signal: Signal, headers: &HeaderMap, body: Body) ->
         let plain = if encoding == "gzip" { receive::inflate(&bytes)?.into() } else { bytes };
         let batch = receive::decode(signal, &plain, is_json)?;
         let config = shared.config.borrow().clone();
-        Ok(shared.gateway.apply(batch, *blake3::hash(&plain).as_bytes(), &config, &shared.installation.instance_id))
+        Ok(shared.gateway.apply(
+            batch,
+            *blake3::hash(&plain).as_bytes(),
+            &config,
+            &shared.installation.instance_id,
+        ))
     };
-    let delivery =
-        tokio::task::spawn_blocking(decode).await.map_err(anyhow::Error::from)?.map_err(|fault| match fault {
+    let delivery = tokio::task::spawn_blocking(decode)
+        .await
+        .map_err(anyhow::Error::from)?
+        .map_err(|fault| match fault {
             Fault::Malformed(cause) => Failure::bad_request(cause),
             Fault::TooLarge(cause) => Failure(StatusCode::PAYLOAD_TOO_LARGE, cause.to_owned()),
         })?;

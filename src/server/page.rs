@@ -41,7 +41,10 @@ pub fn routes() -> Router<Arc<Hub>> {
             access::cookie_name(&hub),
             hub.installation.token
         );
-        ([(CONTENT_TYPE, "text/html; charset=utf-8".to_owned()), (SET_COOKIE, cookie)], include_str!("page/index.html"))
+        (
+            [(CONTENT_TYPE, "text/html; charset=utf-8".to_owned()), (SET_COOKIE, cookie)],
+            include_str!("page/index.html"),
+        )
     };
     FILES.iter().fold(Router::new().route("/", get(index)), |routes, &(path, text)| {
         let kind = match path.rsplit('.').next() {

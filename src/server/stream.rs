@@ -26,21 +26,34 @@ pub struct Options {
     canaries: bool,
 }
 
-pub async fn open(State(hub): State<Arc<Hub>>, Query(options): Query<Options>, upgrade: WebSocketUpgrade) -> Response {
-    upgrade.max_message_size(4096).on_upgrade(move |socket| async move { drop(follow(&hub, socket, options).await) })
+pub async fn open(
+    State(hub): State<Arc<Hub>>,
+    Query(options): Query<Options>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    upgrade
+        .max_message_size(4096)
+        .on_upgrade(move |socket| async move { drop(follow(&hub, socket, options).await) })
 }
 
-async fn follow(hub: &Hub, mut socket: WebSocket, Options { after, heartbeat, canaries }: Options) -> Result<()> {
+async fn follow(
+    hub: &Hub,
+    mut socket: WebSocket,
+    Options { after, heartbeat, canaries }: Options,
+) -> Result<()> {
     let _listening = hub.listeners.clone();
     let mut news = hub.store.news();
     let initial = hub.store.read(move |store| {
         // An id past the end comes from a store that was since replaced.
         let last_id = store.last_id()?;
-        let start = after.filter(|id| *id <= last_id).map_or_else(|| store.id_before_last(RECENT), Ok)?;
+        let start =
+            after.filter(|id| *id <= last_id).map_or_else(|| store.id_before_last(RECENT), Ok)?;
         shown_after(store, start, MAX_RECENT, canaries)
     });
     let (records, mut cursor) = initial.await?;
-    socket.send(Message::text(format!(r#"{{"type":"initial","data":[{}]}}"#, records.join(",")))).await?;
+    socket
+        .send(Message::text(format!(r#"{{"type":"initial","data":[{}]}}"#, records.join(","))))
+        .await?;
     drop(records);
     loop {
         news.mark_unchanged();

@@ -15,7 +15,8 @@ const EVIDENCE_WAIT: Nanos = 700 * MILLI;
 const MAX_OPEN: usize = 512;
 
 /// What an ending says about how a call went.
-const RESULT: &[Field] = &[Field::ErrorType, Field::ExitCode, Field::Error, Field::ErrorFingerprint, Field::Background];
+const RESULT: &[Field] =
+    &[Field::ErrorType, Field::ExitCode, Field::Error, Field::ErrorFingerprint, Field::Background];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -95,11 +96,14 @@ impl Call {
         let mut record = self.post.unwrap_or_else(|| self.record.clone());
         record.fill_from(&self.record, &[Field::TurnId, Field::RootTurnId, Field::Project]);
         let own_duration = record.int(Field::DurationMs);
-        let ending =
-            self.ending.or_else(|| (!has_post).then(|| ending(Outcome::Abandoned, Certainty::Inferred, last_seen)));
+        let ending = self.ending.or_else(|| {
+            (!has_post).then(|| ending(Outcome::Abandoned, Certainty::Inferred, last_seen))
+        });
         if let Some(Ending { record: told, certainty, post_follows }) = &ending {
             record.set_some(Field::McpServer, told.text(Field::McpServer));
-            let refused = *certainty == Certainty::Inferred && self.asked.is_some() && self.answered.is_none();
+            let refused = *certainty == Certainty::Inferred
+                && self.asked.is_some()
+                && self.answered.is_none();
             let outcome = match told.outcome().unwrap_or(Outcome::Unknown) {
                 Outcome::Error | Outcome::Unknown if refused && !has_post => Outcome::Denied,
                 // It did end, since its Post came: it was killed.
@@ -122,7 +126,10 @@ impl Call {
                     Field::PostMissing,
                     (expected && !self.outlived && self.record.was_sent()).then_some(true),
                 );
-                record.set_some(Field::Background, (self.outlived && outcome == Outcome::Abandoned).then_some(true));
+                record.set_some(
+                    Field::Background,
+                    (self.outlived && outcome == Outcome::Abandoned).then_some(true),
+                );
             } else if own_duration.is_none() && (begun..record.time).contains(&told.time) {
                 // The Post of a polled command comes only with the next poll.
                 record.time = told.time;
@@ -142,7 +149,8 @@ impl Call {
             let answered = if denied { Some(record.time) } else { self.answered.or_else(ran) };
             Some((answered? - asked).max(0) / MILLI)
         });
-        let elapsed = self.started.map(|start| ((record.time - start) / MILLI - wait.unwrap_or(0)).max(0));
+        let elapsed =
+            self.started.map(|start| ((record.time - start) / MILLI - wait.unwrap_or(0)).max(0));
         let duration = match record.tool_type() {
             _ if denied => Some(0),
             // Codex starts its own stopwatch only once the shell is up.
@@ -169,7 +177,9 @@ impl Calls {
         let id = record.str(Field::ToolUseId);
         let at = self.open.iter().position(|call| call.id() == id).unwrap_or_else(|| {
             let mut call = Call { record: record.clone(), ..Call::default() };
-            while let Some(at) = self.early.iter().position(|ending| ending.record.str(Field::ToolUseId) == id) {
+            while let Some(at) =
+                self.early.iter().position(|ending| ending.record.str(Field::ToolUseId) == id)
+            {
                 self.early.remove(at).into_iter().for_each(|ending| call.weigh(ending));
             }
             if let Some(oldest) = self.open.len().checked_sub(MAX_OPEN) {
@@ -186,7 +196,10 @@ impl Calls {
     }
 
     pub fn hurry(&mut self) {
-        self.open.iter_mut().filter(|call| call.deadline.is_some()).for_each(|call| call.close_by(Nanos::MIN));
+        self.open
+            .iter_mut()
+            .filter(|call| call.deadline.is_some())
+            .for_each(|call| call.close_by(Nanos::MIN));
     }
 
     pub fn held(&self) -> usize {
@@ -194,15 +207,16 @@ impl Calls {
     }
 
     pub fn any_waiting(&self) -> bool {
-        self.open
-            .iter()
-            .any(|call| call.asked.is_some() && call.answered.is_none() && !call.outlived && call.is_undecided())
+        self.open.iter().any(|call| {
+            call.asked.is_some() && call.answered.is_none() && !call.outlived && call.is_undecided()
+        })
     }
 
     /// The one open call that can have started a subagent, if there is just one.
     pub fn sole_dispatcher(&self) -> Option<&str> {
-        let mut able =
-            self.open.iter().filter(|call| matches!(call.record.tool_type(), Some(ToolType::Agent | ToolType::Skill)));
+        let mut able = self.open.iter().filter(|call| {
+            matches!(call.record.tool_type(), Some(ToolType::Agent | ToolType::Skill))
+        });
         able.next().filter(|_| able.next().is_none()).map(Call::id)
     }
 
@@ -213,7 +227,10 @@ impl Calls {
 
 impl Session {
     pub(super) fn open_call(&mut self, pre: &Record, fails_silently: bool) {
-        if pre.has(Field::ToolUseId) && pre.has(Field::ToolType) && !self.is_done(Some(closing_id(pre))) {
+        if pre.has(Field::ToolUseId)
+            && pre.has(Field::ToolType)
+            && !self.is_done(Some(closing_id(pre)))
+        {
             let call = self.calls.find_or_open(pre);
             call.started.get_or_insert(pre.time);
             call.fails_silently = fails_silently;
@@ -226,12 +243,16 @@ impl Session {
     /// A permission request names no call, but repeats its input.
     pub(super) fn ask_permission(&mut self, request: &mut Record) {
         let thread = request.text(Field::AgentId);
-        let unasked =
-            self.calls.open.iter_mut().filter(|call| call.asked.is_none() && call.post.is_none() && call.is_in(thread));
-        let same_tool = unasked.filter(|call| call.record.get(Field::ToolName) == request.get(Field::ToolName));
-        if let Some(call) =
-            same_tool.max_by_key(|call| call.record.get(Field::Fingerprint) == request.get(Field::Fingerprint))
-        {
+        let unasked = self
+            .calls
+            .open
+            .iter_mut()
+            .filter(|call| call.asked.is_none() && call.post.is_none() && call.is_in(thread));
+        let same_tool =
+            unasked.filter(|call| call.record.get(Field::ToolName) == request.get(Field::ToolName));
+        if let Some(call) = same_tool.max_by_key(|call| {
+            call.record.get(Field::Fingerprint) == request.get(Field::Fingerprint)
+        }) {
             call.asked = Some(request.time);
             request.set(Field::ToolUseId, call.id());
         }
@@ -257,7 +278,11 @@ impl Session {
             return self.output.push(Output::Dropped("duplicate"));
         }
         call.post = Some(post);
-        call.deadline = Some(if awaits_ending && call.ending.is_none() { now + EVIDENCE_WAIT } else { Nanos::MIN });
+        call.deadline = Some(if awaits_ending && call.ending.is_none() {
+            now + EVIDENCE_WAIT
+        } else {
+            Nanos::MIN
+        });
         self.close_due_calls(Nanos::MIN);
     }
 
@@ -280,7 +305,11 @@ impl Session {
         let call = match told.text(Field::ToolUseId) {
             Some(_) if told.has(Field::ToolType) => Some(self.calls.find_or_open(told)),
             Some(tool_use_id) => self.calls.find(tool_use_id),
-            None => self.calls.open.iter_mut().find(|call| could_be(call, told) && call.record.time <= told.time),
+            None => self
+                .calls
+                .open
+                .iter_mut()
+                .find(|call| could_be(call, told) && call.record.time <= told.time),
         };
         let Some(call) = call else { return remember(&mut self.calls.early, ending) };
         if call.post.is_some() {
@@ -307,22 +336,30 @@ impl Session {
         self.match_unnamed_endings(thread, now);
         for call in self.calls.open.iter_mut().filter(|call| call.is_in(thread)) {
             let was_decided = !call.is_undecided();
-            if !was_decided && (call.fails_silently || call.asked.is_some() && call.answered.is_none()) {
-                call.weigh(ending(Outcome::Error, Certainty::Inferred, call.asked.unwrap_or(call.record.time)));
+            if !was_decided
+                && (call.fails_silently || call.asked.is_some() && call.answered.is_none())
+            {
+                call.weigh(ending(
+                    Outcome::Error,
+                    Certainty::Inferred,
+                    call.asked.unwrap_or(call.record.time),
+                ));
             }
             // An approved command may still be running, so the guess that it was refused waits for the session's end.
             if was_decided || call.fails_silently {
                 call.close_by(now + GRACE);
             }
         }
-        self.requests.complete(|request| request.text(Field::AgentId) == thread, now + self.patience());
+        self.requests
+            .complete(|request| request.text(Field::AgentId) == thread, now + self.patience());
     }
 
     fn match_unnamed_endings(&mut self, thread: Option<&str>, now: Nanos) {
         let Calls { open, early, .. } = &mut self.calls;
         for call in open.iter_mut().filter(|call| call.is_in(thread)) {
-            let found =
-                early.iter().position(|ending| !ending.record.has(Field::ToolUseId) && could_be(call, &ending.record));
+            let found = early.iter().position(|ending| {
+                !ending.record.has(Field::ToolUseId) && could_be(call, &ending.record)
+            });
             if let Some(ending) = found.and_then(|at| early.remove(at)) {
                 call.weigh(ending);
                 call.close_by(now + GRACE);
@@ -338,7 +375,11 @@ impl Session {
             let hit = call.is_in(interrupt.text(Field::AgentId))
                 || stopped.iter().any(|agent| Some(agent.as_str()) == thread);
             if hit && call.post.is_none() && !call.outlived {
-                let outcome = if refused && call.asked.is_some() { Outcome::Denied } else { Outcome::Interrupted };
+                let outcome = if refused && call.asked.is_some() {
+                    Outcome::Denied
+                } else {
+                    Outcome::Interrupted
+                };
                 call.weigh(ending(outcome, Certainty::Worded, interrupt.time));
                 call.close_by(interrupt.time + GRACE);
             }
@@ -365,11 +406,16 @@ impl Session {
                 remember(&mut self.calls.guessed, closing_id(&closing).head());
             }
             // A patch sent through the shell ends as a call of its own, and the shell call gets no Post.
-            if let Some(parent) =
-                self.calls.find(closing.str(Field::ParentToolUseId)).filter(|parent| parent.post.is_none())
+            if let Some(parent) = self
+                .calls
+                .find(closing.str(Field::ParentToolUseId))
+                .filter(|parent| parent.post.is_none())
             {
-                let mut inherited =
-                    ending(closing.outcome().unwrap_or(Outcome::Unknown), Certainty::Inferred, closing.time);
+                let mut inherited = ending(
+                    closing.outcome().unwrap_or(Outcome::Unknown),
+                    Certainty::Inferred,
+                    closing.time,
+                );
                 inherited.record.fill_from(&closing, RESULT);
                 parent.weigh(inherited);
                 parent.outlived = true;

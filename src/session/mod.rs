@@ -130,8 +130,12 @@ impl Session {
         self.follow_turn(&record);
         let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
         match record.event_type() {
-            event::SESSION_START => self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear"),
-            event::PRE_TOOL => self.open_call(&record, has(|fact| matches!(fact, Fact::FailsSilently))),
+            event::SESSION_START => {
+                self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear")
+            }
+            event::PRE_TOOL => {
+                self.open_call(&record, has(|fact| matches!(fact, Fact::FailsSilently)))
+            }
             event::PERMISSION_REQUEST => self.ask_permission(&mut record),
             event::INTERRUPT => self.interrupt_calls(&record),
             event::STOP | event::STOP_FAILURE | event::SUBAGENT_STOP => {
@@ -164,9 +168,9 @@ impl Session {
     pub fn learn_from_transcript(&mut self, mut fact: Fact, now: Nanos) {
         let began = self.first_seen - 5 * SECOND;
         let history = !self.fresh
-            && fact
-                .record_mut()
-                .is_some_and(|record| record.time < began && !self.turns.has(record.str(Field::TurnId)));
+            && fact.record_mut().is_some_and(|record| {
+                record.time < began && !self.turns.has(record.str(Field::TurnId))
+            });
         if !history {
             self.learn(fact, now);
         }
@@ -175,12 +179,18 @@ impl Session {
     fn learn(&mut self, fact: Fact, now: Nanos) {
         match fact {
             Fact::CallEnded(ending) => self.end_call(ending, now),
-            Fact::PermissionAnswered { tool_use_id, at } => self.answer_permission(&tool_use_id, at),
+            Fact::PermissionAnswered { tool_use_id, at } => {
+                self.answer_permission(&tool_use_id, at)
+            }
             Fact::Request(sighting) => self.sight_request(sighting, now),
             Fact::Retried { at, attempts } => self.note_retry(at, attempts),
-            Fact::Spawned { agent_id, tool_use_id } => self.turns.link_subagent(agent_id, tool_use_id),
+            Fact::Spawned { agent_id, tool_use_id } => {
+                self.turns.link_subagent(agent_id, tool_use_id)
+            }
             Fact::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
-            Fact::TurnEnded { turn_id, at, outcome } => self.end_reported_turn(&turn_id, at, outcome, now),
+            Fact::TurnEnded { turn_id, at, outcome } => {
+                self.end_reported_turn(&turn_id, at, outcome, now)
+            }
             Fact::Version(version) => self.context.set(Field::AgentVersion, version),
             Fact::Derived(record) => self.emit(record),
             Fact::Replayed(observation) => self.accept(observation.record, observation.facts),
@@ -191,7 +201,12 @@ impl Session {
     /// When [`Session::tick`] next has something to do.
     pub fn due(&self) -> Option<Nanos> {
         let notices = self.notices.iter().map(|notice| notice.time + NOTIFY_WAIT);
-        notices.chain(self.look_again).chain(self.calls.due()).chain(self.requests.due()).chain(self.turns_due()).min()
+        notices
+            .chain(self.look_again)
+            .chain(self.calls.due())
+            .chain(self.requests.due())
+            .chain(self.turns_due())
+            .min()
     }
 
     /// Settles whatever has waited long enough.
@@ -220,7 +235,11 @@ impl Session {
     }
 
     pub fn release_notices(&mut self, now: Nanos) {
-        for notice in self.notices.extract_if(.., |notice| notice.time + NOTIFY_WAIT <= now).collect::<Vec<_>>() {
+        for notice in self
+            .notices
+            .extract_if(.., |notice| notice.time + NOTIFY_WAIT <= now)
+            .collect::<Vec<_>>()
+        {
             self.accept(notice, Vec::new());
         }
     }

@@ -50,11 +50,16 @@ impl Requests {
     }
 
     pub fn hurry(&mut self) {
-        self.pending.iter_mut().filter(|pending| pending.complete).for_each(|pending| pending.deadline = Nanos::MIN);
+        self.pending
+            .iter_mut()
+            .filter(|pending| pending.complete)
+            .for_each(|pending| pending.deadline = Nanos::MIN);
     }
 
     pub fn complete(&mut self, chosen: impl Fn(&Record) -> bool, deadline: Nanos) {
-        for pending in self.pending.iter_mut().filter(|pending| !pending.complete && chosen(&pending.record)) {
+        for pending in
+            self.pending.iter_mut().filter(|pending| !pending.complete && chosen(&pending.record))
+        {
             (pending.complete, pending.deadline) = (true, deadline);
         }
     }
@@ -80,7 +85,11 @@ impl Session {
         remember(&mut self.requests.retries, (at, attempts));
     }
 
-    pub(super) fn sight_request(&mut self, Sighting { mut record, complete }: Sighting, now: Nanos) {
+    pub(super) fn sight_request(
+        &mut self,
+        Sighting { mut record, complete }: Sighting,
+        now: Nanos,
+    ) {
         if !record.has(Field::EventId) {
             return self.sight_unidentified(record, now);
         }
@@ -98,14 +107,18 @@ impl Session {
             record.set(Field::DurationMs, (record.time - started[at].1).max(0) / MILLI);
             // An attempt that failed is part of the request that follows it.
             pending.retain(|earlier| {
-                earlier.complete || earlier.record.get(Field::RequestId) != record.get(Field::RequestId)
+                earlier.complete
+                    || earlier.record.get(Field::RequestId) != record.get(Field::RequestId)
             });
             if complete {
                 started.remove(at);
             }
         }
         let native = authority(&record) == 2;
-        match pending.iter_mut().find(|known| known.record.get(Field::EventId) == record.get(Field::EventId)) {
+        match pending
+            .iter_mut()
+            .find(|known| known.record.get(Field::EventId) == record.get(Field::EventId))
+        {
             Some(known) => {
                 let attempts = known.record.int(Field::Attempts).max(record.int(Field::Attempts));
                 if authority(&record) < authority(&known.record) {
@@ -129,7 +142,12 @@ impl Session {
                 } else {
                     PATIENCE_WHILE_INCOMPLETE
                 };
-                pending.push(Pending { record, complete, seen_natively: native, deadline: now + wait });
+                pending.push(Pending {
+                    record,
+                    complete,
+                    seen_natively: native,
+                    deadline: now + wait,
+                });
             }
         }
         if pending.len() > MAX_PENDING {
@@ -140,16 +158,28 @@ impl Session {
 
     fn sight_unidentified(&mut self, mut record: Record, now: Nanos) {
         if self.requests.identified {
-            let same_usage = |known: &Record| Field::TOKENS.iter().all(|field| known.get(*field) == record.get(*field));
-            if let Some(known) =
-                self.requests.pending.iter_mut().find(|known| !known.seen_natively && same_usage(&known.record))
+            let same_usage = |known: &Record| {
+                Field::TOKENS.iter().all(|field| known.get(*field) == record.get(*field))
+            };
+            if let Some(known) = self
+                .requests
+                .pending
+                .iter_mut()
+                .find(|known| !known.seen_natively && same_usage(&known.record))
             {
-                known.record.fill_from(&record, &[Field::TtftMs, Field::CostUsd, Field::CostSource]);
+                known
+                    .record
+                    .fill_from(&record, &[Field::TtftMs, Field::CostUsd, Field::CostSource]);
                 (known.seen_natively, known.deadline) = (true, now + 100 * MILLI);
             }
             return;
         }
-        let key = format!("{} {:?} {}", record.str(Field::AgentId), record.int(Field::OutputTokens), record.time);
+        let key = format!(
+            "{} {:?} {}",
+            record.str(Field::AgentId),
+            record.int(Field::OutputTokens),
+            record.time
+        );
         record.set(Field::EventId, id_in_session(&record, "request", &key));
         record.fill(Field::TurnId, self.turns.current());
         self.requests.pending.push(Pending {
@@ -161,7 +191,9 @@ impl Session {
     }
 
     pub(super) fn release_requests(&mut self, now: Nanos) {
-        while let Some(at) = self.requests.pending.iter().position(|pending| pending.deadline <= now) {
+        while let Some(at) =
+            self.requests.pending.iter().position(|pending| pending.deadline <= now)
+        {
             let mut record = self.requests.pending.remove(at).record;
             let in_flight = record.time - record.span_of(Field::DurationMs)..=record.time;
             let retried = self

@@ -9,8 +9,12 @@ use crate::record::{Field, Outcome, Record, event};
 /// The `trigger` of a summary that covers what a turn did after its first one.
 pub const CONTINUED: &str = "continued";
 
-const TURN_TOKENS: [Field; 4] =
-    [Field::TurnInputTokens, Field::TurnOutputTokens, Field::TurnCacheReadTokens, Field::TurnCacheWriteTokens];
+const TURN_TOKENS: [Field; 4] = [
+    Field::TurnInputTokens,
+    Field::TurnOutputTokens,
+    Field::TurnCacheReadTokens,
+    Field::TurnCacheWriteTokens,
+];
 
 /// When a record's work ran, and before that, when it waited for permission.
 pub fn periods(record: &Record) -> (Range<Nanos>, Range<Nanos>) {
@@ -22,8 +26,12 @@ pub fn periods(record: &Record) -> (Range<Nanos>, Range<Nanos>) {
 pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a Record>) {
     let (mut calls, mut failures, mut requests) = (HashSet::new(), 0_i64, Vec::new());
     let (mut waits, mut tools) = (Vec::new(), Vec::new());
-    for record in records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId)) {
-        if record.closes_call() || record.event_type() == event::PRE_TOOL && record.has(Field::ToolUseId) {
+    for record in
+        records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId))
+    {
+        if record.closes_call()
+            || record.event_type() == event::PRE_TOOL && record.has(Field::ToolUseId)
+        {
             calls.insert(record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)));
         }
         if record.closes_call() {
@@ -42,15 +50,27 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
         summary.set(Field::TurnRequests, requests.len());
         summary.set(
             Field::TurnRetries,
-            requests.iter().filter_map(|request| request.int(Field::Attempts)).map(|n| (n - 1).max(0)).sum::<i64>(),
+            requests
+                .iter()
+                .filter_map(|request| request.int(Field::Attempts))
+                .map(|n| (n - 1).max(0))
+                .sum::<i64>(),
         );
-        TURN_TOKENS.into_iter().zip(Field::TOKENS).for_each(|(total, field)| summary.set(total, sum(field)));
+        TURN_TOKENS
+            .into_iter()
+            .zip(Field::TOKENS)
+            .for_each(|(total, field)| summary.set(total, sum(field)));
         // A sum with a part missing would be a wrong number.
-        let costs: Option<Vec<f64>> =
-            requests.iter().filter(|it| it.has(Field::InputTokens)).map(|it| it.float(Field::CostUsd)).collect();
+        let costs: Option<Vec<f64>> = requests
+            .iter()
+            .filter(|it| it.has(Field::InputTokens))
+            .map(|it| it.float(Field::CostUsd))
+            .collect();
         summary.set_some(
             Field::TurnCostUsd,
-            costs.filter(|costs| !costs.is_empty()).map(|costs| (costs.iter().sum::<f64>() * 1e9).round() / 1e9),
+            costs
+                .filter(|costs| !costs.is_empty())
+                .map(|costs| (costs.iter().sum::<f64>() * 1e9).round() / 1e9),
         );
     }
     if let Some(wall) = summary.int(Field::TurnWallMs) {
@@ -58,7 +78,9 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
         let within = summary.time - wall * MILLI..summary.time;
         let model = requests.iter().map(|request| periods(request).0).collect();
         let (mut busy, mut counted) = (Vec::new(), 0);
-        for (field, periods) in [(Field::TurnWaitMs, waits), (Field::TurnModelMs, model), (Field::TurnToolMs, tools)] {
+        for (field, periods) in
+            [(Field::TurnWaitMs, waits), (Field::TurnModelMs, model), (Field::TurnToolMs, tools)]
+        {
             busy.extend(periods);
             let total = covered(&mut busy, &within) / MILLI;
             summary.set(field, total - std::mem::replace(&mut counted, total));

@@ -44,18 +44,25 @@ impl Rig {
                 other => self.others.push(format!("{other:?}")),
             }
         }
-        self.session = serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
+        self.session =
+            serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
     }
 
     fn send(&mut self, millis: i64, payload: &Value) {
-        let header = Header { agent: self.agent.to_owned(), notify: payload["type"].is_string(), ..Header::default() };
-        let arrival = Arrival { id: EventId::fresh(START + millis * MILLI), header: &header, remote: true };
+        let header = Header {
+            agent: self.agent.to_owned(),
+            notify: payload["type"].is_string(),
+            ..Header::default()
+        };
+        let arrival =
+            Arrival { id: EventId::fresh(START + millis * MILLI), header: &header, remote: true };
         let observation = self.decoder.decode_value(payload, &arrival).unwrap();
         self.step(millis, |session, _| session.observe(observation));
     }
 
     fn hook(&mut self, millis: i64, event: &str, mut more: Value) {
-        (more["hook_event_name"], more["session_id"], more["turn_id"]) = (event.into(), "s".into(), "t".into());
+        (more["hook_event_name"], more["session_id"], more["turn_id"]) =
+            (event.into(), "s".into(), "t".into());
         self.send(millis, &more);
     }
 
@@ -72,7 +79,11 @@ impl Rig {
     }
 
     fn outcomes(&self) -> Vec<&str> {
-        self.records.iter().filter(|record| record.closes_call()).map(|record| record.str(Field::Outcome)).collect()
+        self.records
+            .iter()
+            .filter(|record| record.closes_call())
+            .map(|record| record.str(Field::Outcome))
+            .collect()
     }
 
     fn of_type(&self, event_type: &str) -> Vec<&Record> {
@@ -90,10 +101,14 @@ fn a_post_waits_under_a_second_and_later_evidence_only_counts_as_late() {
     rig.wait_until(1000);
     let mut told = rig.records[0].clone();
     told.close_with(Outcome::Error);
-    let late = Fact::CallEnded(Ending { record: told, certainty: Certainty::Stated, post_follows: true });
+    let late =
+        Fact::CallEnded(Ending { record: told, certainty: Certainty::Stated, post_follows: true });
     rig.step(2000, |session, now| session.learn_native(vec![late], now));
     rig.step(3000, Session::finish);
-    assert_eq!((rig.outcomes(), &rig.others[..]), (vec!["unknown"], &["LateEvidence".to_owned()][..]));
+    assert_eq!(
+        (rig.outcomes(), &rig.others[..]),
+        (vec!["unknown"], &["LateEvidence".to_owned()][..])
+    );
 }
 
 #[test]
@@ -123,7 +138,10 @@ fn notify_yields_to_a_hook_within_two_seconds() {
         rig.hook(hook_at, "Stop", json!({}));
         let stops = rig.of_type("Stop");
         assert_eq!(stops[0].str(Field::Source).replace("http", "hook"), source);
-        assert!(stops.iter().all(|stop| stop.event_id() == stops[0].event_id()), "the store keeps the first");
+        assert!(
+            stops.iter().all(|stop| stop.event_id() == stops[0].event_id()),
+            "the store keeps the first"
+        );
     }
 }
 
@@ -136,13 +154,26 @@ fn parallel_work_counts_once_and_a_wait_is_not_a_tools_time() {
     rig.call(3000, "PostToolUse", "b", Some(2000));
     rig.call(4000, "PostToolUse", "a", Some(3000));
     rig.call(5000, "PreToolUse", "c", None);
-    rig.hook(5000, "PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "c"}}));
+    rig.hook(
+        5000,
+        "PermissionRequest",
+        json!({"tool_name": "Bash", "tool_input": {"command": "c"}}),
+    );
     assert_eq!(rig.session.activity(), Activity::Waiting);
     rig.call(15_500, "PostToolUse", "c", Some(500));
     rig.hook(16_000, "Stop", json!({}));
     rig.wait_until(30_000);
-    let fields = [Field::TurnWallMs, Field::TurnToolMs, Field::TurnWaitMs, Field::TurnOtherMs, Field::TurnCalls];
-    assert_eq!(fields.map(|field| rig.of_type("TurnSummary")[0].int(field).unwrap()), [16_000, 3500, 10_000, 2500, 3]);
+    let fields = [
+        Field::TurnWallMs,
+        Field::TurnToolMs,
+        Field::TurnWaitMs,
+        Field::TurnOtherMs,
+        Field::TurnCalls,
+    ];
+    assert_eq!(
+        fields.map(|field| rig.of_type("TurnSummary")[0].int(field).unwrap()),
+        [16_000, 3500, 10_000, 2500, 3]
+    );
 }
 
 #[test]
@@ -172,7 +203,11 @@ fn an_interrupt_stops_an_awaited_subagent_and_its_calls() {
     let mut rig = Rig::new("claude-code");
     rig.hook(0, "PreToolUse", json!({"tool_name": "Agent", "tool_use_id": "dispatch"}));
     rig.hook(1, "SubagentStart", json!({"agent_id": "x", "agent_type": "scout"}));
-    rig.hook(2, "PreToolUse", json!({"agent_id": "x", "tool_name": "Read", "tool_use_id": "inner"}));
+    rig.hook(
+        2,
+        "PreToolUse",
+        json!({"agent_id": "x", "tool_name": "Read", "tool_use_id": "inner"}),
+    );
     rig.hook(3, "Interrupt", json!({"reason": "stop"}));
     rig.wait_until(10_000);
     assert_eq!(
@@ -194,7 +229,11 @@ fn the_order_of_nearby_hooks_and_repeats_of_them_change_no_outcome() {
         (0..).zip(hooks).for_each(|(millis, hook)| rig.send(millis, hook));
         rig.step(1000, Session::finish);
         let sent = rig.records.iter().filter(|record| record.was_sent()).count();
-        assert_eq!((sent + rig.others.len(), rig.session.due()), (hooks.len(), None), "every payload is accounted for");
+        assert_eq!(
+            (sent + rig.others.len(), rig.session.due()),
+            (hooks.len(), None),
+            "every payload is accounted for"
+        );
         let mut closed: Vec<String> = rig
             .records
             .iter()
@@ -206,7 +245,8 @@ fn the_order_of_nearby_hooks_and_repeats_of_them_change_no_outcome() {
     };
     let mut random = fastrand::Rng::with_seed(2);
     for corpus in corpora {
-        let hooks: Vec<Value> = corpus.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let hooks: Vec<Value> =
+            corpus.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let expected = settle(&hooks);
         for _ in 0..8 {
             let mut shuffled = hooks.clone();

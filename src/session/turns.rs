@@ -84,7 +84,10 @@ fn take_link(links: &mut VecDeque<(String, String)>, key: &str) -> Option<String
 }
 
 fn is_work(record: &Record) -> bool {
-    matches!(record.event_type(), event::PROMPT | event::PRE_TOOL | event::SUBAGENT_START | "PreModelRequest")
+    matches!(
+        record.event_type(),
+        event::PROMPT | event::PRE_TOOL | event::SUBAGENT_START | "PreModelRequest"
+    )
 }
 
 impl Turns {
@@ -105,21 +108,28 @@ impl Turns {
     }
 
     pub fn any_running(&self) -> bool {
-        self.open.iter().any(|turn| turn.outcome.is_none()) || self.subagents.iter().any(|subagent| subagent.running)
+        self.open.iter().any(|turn| turn.outcome.is_none())
+            || self.subagents.iter().any(|subagent| subagent.running)
     }
 
     /// Whether the thread that `record` came from is still at work.
     pub fn is_running(&self, record: &Record) -> bool {
         match record.text(Field::AgentId) {
             Some(agent_id) => self.subagent(agent_id).is_some_and(|subagent| subagent.running),
-            None => self.open.iter().any(|turn| turn.outcome.is_none() && turn.id() == record.str(Field::TurnId)),
+            None => self
+                .open
+                .iter()
+                .any(|turn| turn.outcome.is_none() && turn.id() == record.str(Field::TurnId)),
         }
     }
 
     /// Ties a subagent's record to its type and to the turn that started it.
     pub fn attribute(&self, record: &mut Record) {
-        let Some(subagent) = record.text(Field::AgentId).and_then(|id| self.subagent(id)) else { return };
-        let is_boundary = matches!(record.event_type(), event::SUBAGENT_START | event::SUBAGENT_STOP);
+        let Some(subagent) = record.text(Field::AgentId).and_then(|id| self.subagent(id)) else {
+            return;
+        };
+        let is_boundary =
+            matches!(record.event_type(), event::SUBAGENT_START | event::SUBAGENT_STOP);
         record.fill(
             if is_boundary { Field::SubagentType } else { Field::InSubagentType },
             subagent.start.text(Field::SubagentType),
@@ -155,14 +165,24 @@ impl Session {
         if record.event_type() == event::SUBAGENT_STOP && running {
             self.stop_subagent(record);
         } else if is_work(record) && !running {
-            let own_turn = record.root_turn().filter(|turn| self.turns.has(turn) || record.has(Field::RootTurnId));
-            let root_turn = own_turn.or(self.turns.current()).or(record.root_turn()).unwrap_or_default().to_owned();
+            let own_turn = record
+                .root_turn()
+                .filter(|turn| self.turns.has(turn) || record.has(Field::RootTurnId));
+            let root_turn = own_turn
+                .or(self.turns.current())
+                .or(record.root_turn())
+                .unwrap_or_default()
+                .to_owned();
             let mut start = beside(record, event::SUBAGENT_STOP, Source::Derived);
-            start
-                .set_some(Field::SubagentType, record.text(Field::SubagentType).or(record.text(Field::InSubagentType)));
+            start.set_some(
+                Field::SubagentType,
+                record.text(Field::SubagentType).or(record.text(Field::InSubagentType)),
+            );
             start.remove(Field::InSubagentType);
-            if let Some(call) =
-                self.calls.sole_dispatcher().filter(|_| !self.turns.dispatches.iter().any(|(id, _)| *id == agent_id))
+            if let Some(call) = self
+                .calls
+                .sole_dispatcher()
+                .filter(|_| !self.turns.dispatches.iter().any(|(id, _)| *id == agent_id))
             {
                 remember(&mut self.turns.dispatches, (agent_id.clone(), call.to_owned()));
             }
@@ -175,7 +195,8 @@ impl Session {
     }
 
     fn stop_subagent(&mut self, stop: &mut Record) {
-        let Some(subagent) = self.turns.subagents.iter_mut().find(|known| known.id() == stop.str(Field::AgentId))
+        let Some(subagent) =
+            self.turns.subagents.iter_mut().find(|known| known.id() == stop.str(Field::AgentId))
         else {
             return;
         };
@@ -195,11 +216,18 @@ impl Session {
         outcome: Outcome,
         at: Nanos,
     ) -> Vec<String> {
-        let running = self.turns.subagents.iter().filter(|subagent| subagent.running && chosen(self, subagent));
+        let running = self
+            .turns
+            .subagents
+            .iter()
+            .filter(|subagent| subagent.running && chosen(self, subagent));
         let starts: Vec<Record> = running.map(|subagent| subagent.start.clone()).collect();
         let stop = |mut stop: Record| {
             let agent_id = stop.str(Field::AgentId).to_owned();
-            stop.set(Field::EventId, id_in_session(&stop, "subagent", &format!("{agent_id} {}", stop.time)));
+            stop.set(
+                Field::EventId,
+                id_in_session(&stop, "subagent", &format!("{agent_id} {}", stop.time)),
+            );
             stop.time = at.max(stop.time);
             stop.set(Field::Outcome, outcome);
             self.stop_subagent(&mut stop);
@@ -222,11 +250,17 @@ impl Session {
     }
 
     fn is_new_work(&self, record: &Record) -> bool {
-        is_work(record) && record.event_type() != event::PROMPT && !self.is_done(Some(closing_id(record)))
+        is_work(record)
+            && record.event_type() != event::PROMPT
+            && !self.is_done(Some(closing_id(record)))
     }
 
     pub(super) fn follow_turn(&mut self, record: &Record) {
-        let Some(turn_id) = record.root_turn().filter(|_| record.event_type() != event::SESSION_END) else { return };
+        let Some(turn_id) =
+            record.root_turn().filter(|_| record.event_type() != event::SESSION_END)
+        else {
+            return;
+        };
         let (now, on_main_thread) = (record.time, !record.has(Field::AgentId));
         if !self.turns.has(turn_id) {
             let mut id = id_in_session(record, "turn", turn_id);
@@ -241,7 +275,11 @@ impl Session {
             let mut summary = beside(record, event::TURN_SUMMARY, Source::Derived);
             if summarised {
                 // A slow Stop hook sent the agent back. The stored summary is frozen, so the rest gets its own.
-                id = id_in_session(record, "turn", &format!("{turn_id} {}", record.str(Field::EventId)));
+                id = id_in_session(
+                    record,
+                    "turn",
+                    &format!("{turn_id} {}", record.str(Field::EventId)),
+                );
                 summary.set(Field::Trigger, summary::CONTINUED);
             }
             summary.set(Field::EventId, id);
@@ -274,7 +312,9 @@ impl Session {
 
     /// A turn whose request fails gets no Stop from Codex. Its transcript says a moment later whether it gave up.
     pub(super) fn note_request(&mut self, request: &Record, now: Nanos) {
-        let Some(turn) = self.turns.find(request.str(Field::TurnId)).filter(|_| !request.has(Field::AgentId)) else {
+        let Some(turn) =
+            self.turns.find(request.str(Field::TurnId)).filter(|_| !request.has(Field::AgentId))
+        else {
             return;
         };
         turn.summary.fill_from(request, &[Field::Model]);
@@ -285,8 +325,16 @@ impl Session {
         }
     }
 
-    pub(super) fn end_reported_turn(&mut self, turn_id: &str, at: Nanos, outcome: Outcome, now: Nanos) {
-        if let Some(turn) = self.turns.find(turn_id).filter(|turn| turn.outcome.is_none() && at >= turn.last) {
+    pub(super) fn end_reported_turn(
+        &mut self,
+        turn_id: &str,
+        at: Nanos,
+        outcome: Outcome,
+        now: Nanos,
+    ) {
+        if let Some(turn) =
+            self.turns.find(turn_id).filter(|turn| turn.outcome.is_none() && at >= turn.last)
+        {
             turn.last = at;
             turn.end(outcome, now);
             self.end_thread(None, now);
@@ -299,8 +347,11 @@ impl Session {
     }
 
     fn turn_due(&self, turn: &Turn) -> Option<Nanos> {
-        let delegating =
-            self.turns.subagents.iter().any(|subagent| subagent.running && subagent.root_turn == turn.id());
+        let delegating = self
+            .turns
+            .subagents
+            .iter()
+            .any(|subagent| subagent.running && subagent.root_turn == turn.id());
         match turn.outcome {
             _ if self.requests.any_in_turn(turn.id()) => None,
             Some(_) if !delegating => Some(turn.deadline),
@@ -313,26 +364,44 @@ impl Session {
     }
 
     pub(super) fn summarise_turns(&mut self, now: Nanos) {
-        while let Some(at) = self.turns.open.iter().position(|turn| self.turn_due(turn).is_some_and(|due| due <= now)) {
+        while let Some(at) = self
+            .turns
+            .open
+            .iter()
+            .position(|turn| self.turn_due(turn).is_some_and(|due| due <= now))
+        {
             let mut turn = self.turns.open.remove(at);
-            self.force_subagents(|_, subagent| subagent.root_turn == turn.id(), Outcome::Abandoned, turn.last);
+            self.force_subagents(
+                |_, subagent| subagent.root_turn == turn.id(),
+                Outcome::Abandoned,
+                turn.last,
+            );
             turn.give_up(Outcome::Abandoned, now);
             let mut summary = turn.summary;
             // Without a prompt or any work, as when only notify reports a turn, its start is not known.
             summary.set_some(
                 Field::TurnWallMs,
-                (turn.prompted || turn.last > summary.time).then_some((turn.last - summary.time) / MILLI),
+                (turn.prompted || turn.last > summary.time)
+                    .then_some((turn.last - summary.time) / MILLI),
             );
             summary.time = turn.last;
             summary.set_some(Field::Outcome, turn.outcome);
-            summary.set_some(Field::AgentTrace, take_link(&mut self.turns.traces, summary.str(Field::TurnId)));
+            summary.set_some(
+                Field::AgentTrace,
+                take_link(&mut self.turns.traces, summary.str(Field::TurnId)),
+            );
             self.enrich(&mut summary);
             self.mark_done(summary.event_id());
-            self.output.push(Output::TurnEnded { summary, opened_by: EventId::parse(&turn.opened_by) });
+            self.output
+                .push(Output::TurnEnded { summary, opened_by: EventId::parse(&turn.opened_by) });
             let stopped = |agent_id: &str| {
-                !self.turns.subagent(agent_id).is_some_and(|it| it.running || self.turns.has(&it.root_turn))
+                !self
+                    .turns
+                    .subagent(agent_id)
+                    .is_some_and(|it| it.running || self.turns.has(&it.root_turn))
             };
-            self.transcripts.retain(|cursor| !cursor.place.text(Field::AgentId).is_some_and(stopped));
+            self.transcripts
+                .retain(|cursor| !cursor.place.text(Field::AgentId).is_some_and(stopped));
         }
     }
 }

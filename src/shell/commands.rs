@@ -61,7 +61,10 @@ impl<'a> Walker<'a> {
     /// Takes what was found. A function that was never seen to be called ranks like a substitution.
     pub fn programs(&mut self) -> Vec<Program> {
         let uncalled = std::mem::take(&mut self.functions).into_values().flatten();
-        self.found.drain(..).chain(uncalled.map(|program| Program { substituted: true, ..program })).collect()
+        self.found
+            .drain(..)
+            .chain(uncalled.map(|program| Program { substituted: true, ..program }))
+            .collect()
     }
 
     pub fn script(&mut self, script: &str, setting: &Setting) {
@@ -81,7 +84,9 @@ impl<'a> Walker<'a> {
         // For each open `{`, the function that it is the body of, and where its programs start.
         let mut braces: Vec<Option<(String, usize)>> = Vec::new();
         while let Some(token) = tokens.next() {
-            let next_is = |tokens: &mut Tokens, text| tokens.peek().is_some_and(|next| is_operator(next, text));
+            let next_is = |tokens: &mut Tokens, text| {
+                tokens.peek().is_some_and(|next| is_operator(next, text))
+            };
             match token {
                 Token::Word(word, _) => {
                     let defined = function.take();
@@ -91,18 +96,24 @@ impl<'a> Walker<'a> {
                         "{" => braces.push(defined.map(|name| (name, self.found.len()))),
                         "}" => {
                             if let Some((name, start)) = braces.pop().flatten() {
-                                self.functions.entry(name).or_default().extend(self.found.drain(start..));
+                                self.functions
+                                    .entry(name)
+                                    .or_default()
+                                    .extend(self.found.drain(start..));
                             }
                         }
                         _ => {}
                     }
                     let names_descriptor = (word.bytes().all(|byte| byte.is_ascii_digit())
                         || word.starts_with('{') && word.ends_with('}'))
-                        && tokens.peek().is_some_and(|next| is_redirection(next) && adjacent(token, next));
+                        && tokens
+                            .peek()
+                            .is_some_and(|next| is_redirection(next) && adjacent(token, next));
                     if word.ends_with('=') && next_is(&mut tokens, "(") {
                         self.skip_until(&mut tokens, &setting, |token| is_operator(token, ")"));
                     } else if !(names_descriptor
-                        || command.is_empty() && self.keyword(word, &mut tokens, &mut open, &setting))
+                        || command.is_empty()
+                            && self.keyword(word, &mut tokens, &mut open, &setting))
                     {
                         command.push(word.clone());
                     }
@@ -116,7 +127,8 @@ impl<'a> Walker<'a> {
                     // The tag, the body and the tag again.
                     "<<" | "<<-" => drop(tokens.nth(2)),
                     _ if is_redirection(token) => {
-                        if let Some(target) = tokens.next_if(|next| matches!(next, Token::Word(..))) {
+                        if let Some(target) = tokens.next_if(|next| matches!(next, Token::Word(..)))
+                        {
                             self.substitutions(target.to_str(), &setting);
                         }
                     }
@@ -126,7 +138,9 @@ impl<'a> Walker<'a> {
                         function = command.pop().or(function);
                         command.clear();
                     }
-                    "(" if tokens.peek().is_some_and(|next| is_operator(next, "(") && adjacent(token, next))
+                    "(" if tokens
+                        .peek()
+                        .is_some_and(|next| is_operator(next, "(") && adjacent(token, next))
                         && is_arithmetic(tokens.clone()) =>
                     {
                         self.skip_parentheses(&mut tokens, &setting);
@@ -155,16 +169,26 @@ impl<'a> Walker<'a> {
     }
 
     /// Acts on a reserved word at the start of a command, and says whether it was one.
-    fn keyword(&mut self, word: &str, tokens: &mut Tokens, open: &mut Vec<Open>, setting: &Setting) -> bool {
+    fn keyword(
+        &mut self,
+        word: &str,
+        tokens: &mut Tokens,
+        open: &mut Vec<Open>,
+        setting: &Setting,
+    ) -> bool {
         match word {
-            "if" | "then" | "else" | "elif" | "fi" | "while" | "until" | "do" | "done" | "{" | "}" | "!" | "coproc" => {
-            }
-            "time" if tokens.peek().is_some_and(|next| matches!(next.to_str(), "{" | "for" | "while" | "if" | "!")) => {
-            }
+            "if" | "then" | "else" | "elif" | "fi" | "while" | "until" | "do" | "done" | "{"
+            | "}" | "!" | "coproc" => {}
+            "time"
+                if tokens.peek().is_some_and(|next| {
+                    matches!(next.to_str(), "{" | "for" | "while" | "if" | "!")
+                }) => {}
             "for" | "select" if tokens.next_if(|next| is_operator(next, "(")).is_some() => {
                 self.skip_parentheses(tokens, setting)
             }
-            "for" | "select" => self.skip_until(tokens, setting, |token| matches!(token, Token::Operator(..))),
+            "for" | "select" => {
+                self.skip_until(tokens, setting, |token| matches!(token, Token::Operator(..)))
+            }
             "function" => drop(tokens.next()),
             "case" => {
                 open.push(Open::Case);
@@ -181,7 +205,12 @@ impl<'a> Walker<'a> {
     }
 
     /// Passes over tokens up to and including the last, looking only at their substitutions.
-    fn skip_until(&mut self, tokens: &mut Tokens, setting: &Setting, mut is_last: impl FnMut(&Token) -> bool) {
+    fn skip_until(
+        &mut self,
+        tokens: &mut Tokens,
+        setting: &Setting,
+        mut is_last: impl FnMut(&Token) -> bool,
+    ) {
         for token in tokens.by_ref().take_while(|token| !is_last(token)) {
             self.substitutions(token.to_str(), setting);
         }
@@ -220,10 +249,18 @@ impl<'a> Walker<'a> {
             Resolved::Nothing => {}
             _ if self.functions.contains_key(&values[0]) => {
                 let body = self.functions.get_mut(&values[0]).into_iter().flat_map(std::mem::take);
-                self.found.extend(body.map(|it| Program { substituted: it.substituted || setting.substituted, ..it }));
+                self.found.extend(body.map(|it| Program {
+                    substituted: it.substituted || setting.substituted,
+                    ..it
+                }));
             }
             Resolved::Program { family, subcommand } => {
-                self.found.push(Program { family, subcommand, runner, substituted: setting.substituted });
+                self.found.push(Program {
+                    family,
+                    subcommand,
+                    runner,
+                    substituted: setting.substituted,
+                });
             }
             Resolved::Script { shell, text } => {
                 let before = self.found.len();
@@ -252,7 +289,9 @@ fn is_arithmetic(tokens: Tokens) -> bool {
     while let Some(token) = ahead.next() {
         depth += i32::from(is_operator(token, "(")) - i32::from(is_operator(token, ")"));
         if depth == 0 {
-            return ahead.peek().is_some_and(|next| is_operator(next, ")") && adjacent(token, next));
+            return ahead
+                .peek()
+                .is_some_and(|next| is_operator(next, ")") && adjacent(token, next));
         }
     }
     false

@@ -65,8 +65,7 @@ const UV_VALUED: &str = "--with -w --with-editable --with-requirements --from --
     --color --link-mode --resolution --prerelease --index-strategy --no-extra --exclude-newer --find-links";
 const UV_SWITCHES: &str = "-q --quiet -v --verbose --frozen --locked --no-sync --isolated --no-project --all-extras --all-groups \
     --all-packages --dev --no-dev --offline --no-cache -n --active --refresh --exact -m --module -s --script -U --upgrade --no-editable";
-const NODE_VALUED: &str =
-    "-p --package -w --workspace --prefix -C --dir --filter -F --cwd --registry --cache --loglevel --node-options";
+const NODE_VALUED: &str = "-p --package -w --workspace --prefix -C --dir --filter -F --cwd --registry --cache --loglevel --node-options";
 const NODE_SWITCHES: &str = "-y --yes --no --no-install -q --quiet -s --silent --bun -r --recursive --parallel --offline --prefer-offline --workspaces";
 const CONDA_VALUED: &str = "-n --name -p --prefix --cwd";
 const CONDA_SWITCHES: &str = "--no-capture-output --live-stream";
@@ -200,7 +199,11 @@ fn family(word: &str, vocabulary: &Vocabulary) -> Option<String> {
 }
 
 /// Passes over leading options. Gives `None` after one that may or may not have taken the next word.
-fn after_options<'w>(mut words: &'w [String], valued: &str, switches: &str) -> Option<&'w [String]> {
+fn after_options<'w>(
+    mut words: &'w [String],
+    valued: &str,
+    switches: &str,
+) -> Option<&'w [String]> {
     while let [option, rest @ ..] = words {
         if option == "--" {
             return Some(rest);
@@ -210,9 +213,12 @@ fn after_options<'w>(mut words: &'w [String], valued: &str, switches: &str) -> O
         }
         // In a cluster such as `-Eu`, the first letter that takes a value ends it.
         let short = !option.starts_with("--");
-        let valued_at =
-            option.char_indices().skip(1).find(|(_, letter)| short && listed(valued, &format!("-{letter}")));
-        let takes_next = listed(valued, option) || valued_at.is_some_and(|(at, _)| at + 1 == option.len());
+        let valued_at = option
+            .char_indices()
+            .skip(1)
+            .find(|(_, letter)| short && listed(valued, &format!("-{letter}")));
+        let takes_next =
+            listed(valued, option) || valued_at.is_some_and(|(at, _)| at + 1 == option.len());
         let self_contained = option.contains('=')
             || option.starts_with('+')
             || valued_at.is_some()
@@ -272,7 +278,9 @@ fn inline_script(family: &str, arguments: &[String]) -> Option<String> {
                 if cluster && option.contains('c') {
                     return after(at);
                 }
-                at += 1 + usize::from(cluster && option.ends_with(['o', 'O']) || option == "--rcfile");
+                at += 1 + usize::from(
+                    cluster && option.ends_with(['o', 'O']) || option == "--rcfile",
+                );
             }
         }
         _ => None,
@@ -286,7 +294,9 @@ fn python_module(arguments: &[String]) -> Option<(&str, &[String])> {
         let (option, after) = rest.split_first()?;
         let letters = option.strip_prefix('-')?.trim_start_matches(|c| "bBdEiIOPqsSuv".contains(c));
         rest = match letters.split_at_checked(1) {
-            Some(("m", "")) => return after.split_first().map(|(module, rest)| (module.as_str(), rest)),
+            Some(("m", "")) => {
+                return after.split_first().map(|(module, rest)| (module.as_str(), rest));
+            }
             Some(("m", module)) => return Some((module, after)),
             Some(("W" | "X", "")) => after.get(1..)?,
             Some(("W" | "X", _)) => after,
@@ -297,7 +307,11 @@ fn python_module(arguments: &[String]) -> Option<(&str, &[String])> {
 }
 
 /// Finds the program. `outermost_runner` is set unless it already has a value.
-pub fn resolve(command: &[String], vocabulary: &Vocabulary, outermost_runner: &mut Option<String>) -> Resolved {
+pub fn resolve(
+    command: &[String],
+    vocabulary: &Vocabulary,
+    outermost_runner: &mut Option<String>,
+) -> Resolved {
     let Some((first, mut arguments)) = command.split_first() else { return Resolved::Nothing };
     let mut word = first.as_str();
     loop {
@@ -309,7 +323,11 @@ pub fn resolve(command: &[String], vocabulary: &Vocabulary, outermost_runner: &m
         }
         let built_in = LAUNCHERS.iter().find_map(|it| {
             let rest = after_name(it.words, it.valued, it.switches, &family, arguments)?;
-            Some((after_options(rest, it.valued, it.switches).and_then(|rest| rest.get(it.operands..)), it.is_runner))
+            Some((
+                after_options(rest, it.valued, it.switches)
+                    .and_then(|rest| rest.get(it.operands..)),
+                it.is_runner,
+            ))
         });
         let built_in = built_in.or_else(|| {
             MARKED_RUNNERS.iter().find_map(|(name, markers)| {
@@ -318,29 +336,43 @@ pub fn resolve(command: &[String], vocabulary: &Vocabulary, outermost_runner: &m
             })
         });
         let own = |names: &[String], is_runner| {
-            let rest = names.iter().find_map(|name| after_name(name, "", "", &family, arguments))?;
+            let rest =
+                names.iter().find_map(|name| after_name(name, "", "", &family, arguments))?;
             // The user's launchers have options that we do not know, but `--` always ends them.
-            let marked =
-                rest.first().filter(|word| word.starts_with('-')).and(rest.iter().position(|word| word == "--"));
-            Some((marked.map(|at| &rest[at + 1..]).or_else(|| after_options(rest, "", "")), is_runner))
+            let marked = rest
+                .first()
+                .filter(|word| word.starts_with('-'))
+                .and(rest.iter().position(|word| word == "--"));
+            Some((
+                marked.map(|at| &rest[at + 1..]).or_else(|| after_options(rest, "", "")),
+                is_runner,
+            ))
         };
-        let only_looks_up = family == "command" && arguments.first().is_some_and(|option| listed("-v -V", option));
-        let inner =
-            match built_in.or_else(|| own(&vocabulary.wrappers, false)).or_else(|| own(&vocabulary.runners, true)) {
-                Some((Some(rest), is_runner)) if !only_looks_up => {
-                    let rest =
-                        &rest[rest.iter().take_while(|word| words::is_assignment(word) || *word == "--").count()..];
-                    rest.split_first().map(|(word, rest)| (word.as_str(), rest, is_runner))
-                }
-                _ if listed("python pypy py", &family) => {
-                    python_module(arguments).map(|(module, rest)| (module, rest, true))
-                }
-                _ => None,
-            };
+        let only_looks_up =
+            family == "command" && arguments.first().is_some_and(|option| listed("-v -V", option));
+        let inner = match built_in
+            .or_else(|| own(&vocabulary.wrappers, false))
+            .or_else(|| own(&vocabulary.runners, true))
+        {
+            Some((Some(rest), is_runner)) if !only_looks_up => {
+                let rest = &rest[rest
+                    .iter()
+                    .take_while(|word| words::is_assignment(word) || *word == "--")
+                    .count()..];
+                rest.split_first().map(|(word, rest)| (word.as_str(), rest, is_runner))
+            }
+            _ if listed("python pypy py", &family) => {
+                python_module(arguments).map(|(module, rest)| (module, rest, true))
+            }
+            _ => None,
+        };
         match inner {
             // `watch` hands its words to a shell.
             Some((inner, rest, _)) if family == "watch" => {
-                return Resolved::Script { shell: family, text: format!("{inner} {}", rest.join(" ")) };
+                return Resolved::Script {
+                    shell: family,
+                    text: format!("{inner} {}", rest.join(" ")),
+                };
             }
             Some((inner, rest, is_runner)) => {
                 if is_runner {
@@ -348,7 +380,9 @@ pub fn resolve(command: &[String], vocabulary: &Vocabulary, outermost_runner: &m
                 }
                 (word, arguments) = (inner, rest);
             }
-            None => return Resolved::Program { subcommand: subcommand(&family, arguments), family },
+            None => {
+                return Resolved::Program { subcommand: subcommand(&family, arguments), family };
+            }
         }
     }
 }

@@ -20,7 +20,8 @@ pub fn tokenize(script: &str) -> (Vec<Token>, bool) {
     let tokens = match openers().take(MAX_EXPANSIONS).count() {
         ..=EXPANSIONS_ON_OWN_STACK => std::panic::catch_unwind(|| tokenize_mending(kept)).ok(),
         count => std::thread::scope(|scope| {
-            let roomy = std::thread::Builder::new().stack_size((1 << 20) + count * STACK_PER_EXPANSION);
+            let roomy =
+                std::thread::Builder::new().stack_size((1 << 20) + count * STACK_PER_EXPANSION);
             roomy.spawn_scoped(scope, || tokenize_mending(kept)).ok()?.join().ok()
         }),
     };
@@ -35,10 +36,16 @@ fn tokenize_mending(script: &str) -> Vec<Token> {
     loop {
         let closer = match uncached_tokenize_str(&text, &options) {
             Ok(tokens) => return tokens,
-            Err(TokenizerError::UnterminatedSingleQuote(_) | TokenizerError::UnterminatedAnsiCQuote(_)) => Some('\''),
+            Err(
+                TokenizerError::UnterminatedSingleQuote(_)
+                | TokenizerError::UnterminatedAnsiCQuote(_),
+            ) => Some('\''),
             Err(TokenizerError::UnterminatedDoubleQuote(_)) => Some('"'),
             Err(TokenizerError::UnterminatedBackquote(_)) => Some('`'),
-            Err(TokenizerError::UnterminatedCommandSubstitution | TokenizerError::UnterminatedExpansion) => Some(')'),
+            Err(
+                TokenizerError::UnterminatedCommandSubstitution
+                | TokenizerError::UnterminatedExpansion,
+            ) => Some(')'),
             Err(_) => None,
         };
         repairs += 1;
@@ -46,7 +53,8 @@ fn tokenize_mending(script: &str) -> Vec<Token> {
             Some(closer) if repairs <= MAX_REPAIRS => text.push(closer),
             _ => {
                 // Keep what comes before the first construct that can be left open.
-                let hazard = [text.find("<<"), text.find("$("), text.find("${")].into_iter().flatten().min();
+                let hazard =
+                    [text.find("<<"), text.find("$("), text.find("${")].into_iter().flatten().min();
                 text.truncate(hazard.unwrap_or(text.floor_char_boundary(text.len() / 2)));
             }
         }
@@ -63,7 +71,9 @@ pub fn unquote(word: &str) -> String {
             (_, Some(open)) if c == open => quote = None,
             ('$', None) if chars.peek() == Some(&'\'') => {}
             ('\\', None) => value.extend(chars.next()),
-            ('\\', Some('"')) if matches!(chars.peek(), Some('"' | '\\' | '$' | '`')) => value.extend(chars.next()),
+            ('\\', Some('"')) if matches!(chars.peek(), Some('"' | '\\' | '$' | '`')) => {
+                value.extend(chars.next())
+            }
             _ => value.push(c),
         }
     }
@@ -74,7 +84,9 @@ pub fn unquote(word: &str) -> String {
 pub fn substitutions(word: &str) -> Vec<&str> {
     let bytes = word.as_bytes();
     let (mut scripts, mut at, mut double_quoted) = (Vec::new(), 0, false);
-    let until = |byte: u8, from: usize| memchr::memchr(byte, &bytes[from..]).map_or(bytes.len(), |found| from + found);
+    let until = |byte: u8, from: usize| {
+        memchr::memchr(byte, &bytes[from..]).map_or(bytes.len(), |found| from + found)
+    };
     while at < bytes.len() {
         match &bytes[at..] {
             [b'\\', ..] => at += 1,
@@ -121,5 +133,6 @@ fn closing_parenthesis(word: &str, start: usize) -> usize {
 pub fn is_assignment(word: &str) -> bool {
     let Some((target, _)) = word.split_once('=') else { return false };
     let name = target.trim_end_matches('+').split('[').next().unwrap_or_default();
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -33,7 +33,9 @@ impl Bin {
         self.unswept = true;
         let rename = |folder: &Path| fs::rename(spool.path(id), folder.join(id.to_string()));
         rename(&self.folder)
-            .or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| rename(&self.folder)))
+            .or_else(|_| {
+                platform::create_private_dir(&self.folder).and_then(|()| rename(&self.folder))
+            })
             // A full disk has no room for a new name.
             .or_else(|_| spool.remove(id))
     }

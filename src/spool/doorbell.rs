@@ -28,7 +28,8 @@ pub fn ring(home: &Home) -> io::Result<()> {
 /// Takes the lock that keeps the daemon single, unless another process holds it.
 pub fn try_lock(home: &Home) -> io::Result<Option<File>> {
     platform::create_private_dir(&home.state_dir)?;
-    let lock = platform::private_file().create(true).read(true).append(true).open(home.lock_file())?;
+    let lock =
+        platform::private_file().create(true).read(true).append(true).open(home.lock_file())?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Ok(None),
@@ -38,7 +39,9 @@ pub fn try_lock(home: &Home) -> io::Result<Option<File>> {
 
 /// The daemon's end. Yields once for each ring, with the ringer's path if its version is newer than this one.
 pub fn listen(home: &Home) -> io::Result<impl Iterator<Item = Option<PathBuf>> + use<>> {
-    let rings = BufReader::new(platform::listen_on_fifo(&home.state(FIFO))?).split(b'\n').map_while(Result::ok);
+    let rings = BufReader::new(platform::listen_on_fifo(&home.state(FIFO))?)
+        .split(b'\n')
+        .map_while(Result::ok);
     Ok(rings.map(|ring| {
         let (version, program) = str::from_utf8(&ring).ok()?.split_once(' ')?;
         (version != VERSION && release(version) > release(VERSION)).then(|| PathBuf::from(program))

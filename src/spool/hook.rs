@@ -38,11 +38,14 @@ impl Invocation {
         while let Some(argument) = rest.next() {
             let text = argument.to_string_lossy();
             let (flag, joined) = match text.split_once('=') {
-                Some((flag, value)) if flag.starts_with("--") => (flag, Some(OsString::from(value))),
+                Some((flag, value)) if flag.starts_with("--") => {
+                    (flag, Some(OsString::from(value)))
+                }
                 _ => (&*text, None),
             };
             let mut value = || joined.clone().or_else(|| rest.next().cloned());
-            let short = |value: OsString| value.to_string_lossy().chars().take(1024).collect::<String>();
+            let short =
+                |value: OsString| value.to_string_lossy().chars().take(1024).collect::<String>();
             match (flag, command) {
                 ("--home", _) => call.home = value().map(PathBuf::from),
                 ("--agent", _) => call.header.agent = value().map(short).unwrap_or_default(),
@@ -68,14 +71,16 @@ impl Invocation {
     pub fn run(mut self) {
         let id = EventId::fresh(time::now());
         self.header.format = FORMAT;
-        self.header.traceparent = std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
+        self.header.traceparent =
+            std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
-            let written =
-                spool.put(id, &self.header, |file| match self.argument.as_deref().map(OsStr::as_encoded_bytes) {
+            let written = spool.put(id, &self.header, |file| {
+                match self.argument.as_deref().map(OsStr::as_encoded_bytes) {
                     Some(payload) => file.write_all(payload).map(|()| payload.len() as u64),
                     None => copy_stdin(file),
-                });
+                }
+            });
             if written.is_err() {
                 let _ = spool.count_refusal();
                 // An agent that cannot finish writing sees a broken pipe.

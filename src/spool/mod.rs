@@ -89,7 +89,8 @@ impl Spool {
         let draft = done.with_extension("part");
         let create = || platform::private_file().write(true).create_new(true).open(&draft);
         let write = || {
-            let file = create().or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| create()))?;
+            let file = create()
+                .or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| create()))?;
             let mut file = io::BufWriter::new(file);
             serde_json::to_writer(&mut file, header)?;
             file.write_all(b"\n")?;
@@ -179,7 +180,9 @@ impl Spool {
     /// Sets the tally to what the waiting files take up. Hooks only ever add to it.
     pub fn recount(&self) -> io::Result<()> {
         // Far below the cap its exact value does not matter, and counting costs a call for each file.
-        if fs::metadata(self.folder.with_extension("tally")).is_ok_and(|tally| tally.len() * BLOCK > CAP_BYTES / 16) {
+        if fs::metadata(self.folder.with_extension("tally"))
+            .is_ok_and(|tally| tally.len() * BLOCK > CAP_BYTES / 16)
+        {
             let blocks = self
                 .list()?
                 .into_iter()

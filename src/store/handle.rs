@@ -29,10 +29,19 @@ struct Shared {
 impl Handle {
     pub fn new(path: PathBuf, submit: impl Fn(WriteJob) + Send + Sync + 'static) -> Self {
         let (generation, readers) = Default::default();
-        Handle(Arc::new(Shared { path, generation, readers, submit: Box::new(submit), news: watch::Sender::new(()) }))
+        Handle(Arc::new(Shared {
+            path,
+            generation,
+            readers,
+            submit: Box::new(submit),
+            news: watch::Sender::new(()),
+        }))
     }
 
-    pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Store) -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let shared = self.0.clone();
         let answer = tokio::task::spawn_blocking(move || {
             let readers = || shared.readers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -56,7 +65,10 @@ impl Handle {
         }
     }
 
-    pub async fn write(&self, change: impl FnOnce(&mut Writer) -> Result<()> + Send + 'static) -> Result<()> {
+    pub async fn write(
+        &self,
+        change: impl FnOnce(&mut Writer) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
         let (done, committed) = oneshot::channel();
         (self.0.submit)((Box::new(change), done));
         committed.await.context("the store does not take writes")

@@ -13,7 +13,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi, types::FromSql};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi, types::FromSql,
+};
 
 pub use handle::{Handle, WriteJob};
 pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
@@ -80,7 +82,9 @@ impl std::fmt::Display for TooNew {
 impl std::error::Error for TooNew {}
 
 pub fn is_corrupt(error: &anyhow::Error) -> bool {
-    let code = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
+    let code = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
     matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }
 
@@ -105,11 +109,17 @@ impl Store {
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Store> {
-        let length = |suffix| std::fs::metadata(format!("{}{suffix}", path.display())).ok().map(|file| file.len());
+        let length = |suffix| {
+            std::fs::metadata(format!("{}{suffix}", path.display())).ok().map(|file| file.len())
+        };
         // SQLite would delete the log and begin anew, without a word.
         if length("-wal") > Some(0) && length("") == Some(0) {
             let message = format!("{} has been emptied", path.display());
-            return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), Some(message)).into());
+            return Err(rusqlite::Error::SqliteFailure(
+                ffi::Error::new(ffi::SQLITE_CORRUPT),
+                Some(message),
+            )
+            .into());
         }
         let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX);
         let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
@@ -125,14 +135,21 @@ impl Store {
 
     fn migrate(&self) -> Result<()> {
         for (done, migration) in MIGRATIONS.iter().enumerate().skip(self.version()?) {
-            self.connection.execute_batch(&format!("BEGIN; {migration} PRAGMA user_version = {}; COMMIT", done + 1))?;
+            self.connection.execute_batch(&format!(
+                "BEGIN; {migration} PRAGMA user_version = {}; COMMIT",
+                done + 1
+            ))?;
         }
         Ok(())
     }
 
     /// Runs several reads against one moment of the store.
     pub fn snapshot<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _held = self.connection.is_autocommit().then(|| self.connection.unchecked_transaction()).transpose()?;
+        let _held = self
+            .connection
+            .is_autocommit()
+            .then(|| self.connection.unchecked_transaction())
+            .transpose()?;
         read()
     }
 
@@ -150,7 +167,12 @@ impl Store {
             .flatten())
     }
 
-    fn all<T>(&self, sql: &str, parameters: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+    fn all<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.connection.prepare_cached(sql)?.query_and_then(parameters, read)?.collect()
     }
 

@@ -24,7 +24,9 @@ impl Stream {
     pub const LOGS: Stream = Stream { signal: Signal::Logs, native: false };
 
     pub fn all() -> impl Iterator<Item = Stream> {
-        [false, true].into_iter().flat_map(|native| Signal::ALL.map(|signal| Stream { signal, native }))
+        [false, true]
+            .into_iter()
+            .flat_map(|native| Signal::ALL.map(|signal| Stream { signal, native }))
     }
 
     pub fn name(self) -> String {
@@ -91,12 +93,15 @@ pub struct NativeBatch {
 impl Store {
     /// The streams of the exporters in the last good config.
     pub fn streams(&self) -> Result<Vec<(String, Stream)>> {
-        let named = self.all("SELECT exporter, stream FROM cursors WHERE removed IS NULL", [], |row| {
-            Ok((row.get(0)?, row.get::<_, String>(1)?))
-        })?;
+        let named =
+            self.all("SELECT exporter, stream FROM cursors WHERE removed IS NULL", [], |row| {
+                Ok((row.get(0)?, row.get::<_, String>(1)?))
+            })?;
         Ok(named
             .into_iter()
-            .filter_map(|(exporter, name)| Some((exporter, Stream::all().find(|stream| stream.name() == name)?)))
+            .filter_map(|(exporter, name)| {
+                Some((exporter, Stream::all().find(|stream| stream.name() == name)?))
+            })
             .collect())
     }
 
@@ -112,20 +117,27 @@ impl Store {
                 expired: row.get(4)?,
                 start: row.get(5)?,
                 position: row.get(6)?,
-                last_reply: row.get::<_, Option<String>>(7)?.and_then(|reply| serde_json::from_str(&reply).ok()),
+                last_reply: row
+                    .get::<_, Option<String>>(7)?
+                    .and_then(|reply| serde_json::from_str(&reply).ok()),
             })
         })?;
         Ok(found.pop())
     }
 
     pub fn position(&self, exporter: &str, stream: Stream) -> Result<Option<i64>> {
-        self.one("SELECT position FROM cursors WHERE exporter = ? AND stream = ?", params![exporter, stream.name()])
+        self.one(
+            "SELECT position FROM cursors WHERE exporter = ? AND stream = ?",
+            params![exporter, stream.name()],
+        )
     }
 
     /// The position at which a stream has nothing left to send.
     pub fn end_of(&self, stream: Stream) -> Result<i64> {
         match stream.native {
-            true => Ok(self.one("SELECT max(id) FROM native WHERE signal = ?", [stream.signal.name()])?.unwrap_or(0)),
+            true => Ok(self
+                .one("SELECT max(id) FROM native WHERE signal = ?", [stream.signal.name()])?
+                .unwrap_or(0)),
             false => self.last_id(),
         }
     }
@@ -153,7 +165,13 @@ impl Store {
     }
 
     /// The next native batches: at least one if any waits, and no more than fit in `bytes`.
-    pub fn native_after(&self, signal: Signal, id: i64, limit: usize, bytes: usize) -> Result<Vec<NativeBatch>> {
+    pub fn native_after(
+        &self,
+        signal: Signal,
+        id: i64,
+        limit: usize,
+        bytes: usize,
+    ) -> Result<Vec<NativeBatch>> {
         let mut statement = self.connection.prepare_cached(
             "SELECT id, items, size, body FROM native WHERE signal = ? AND id > ? ORDER BY id LIMIT ?",
         )?;
@@ -194,10 +212,17 @@ impl Writer {
         Ok(())
     }
 
-    pub fn acknowledge(&mut self, exporter: &str, stream: Stream, done: &Acknowledgement) -> Result<()> {
+    pub fn acknowledge(
+        &mut self,
+        exporter: &str,
+        stream: Stream,
+        done: &Acknowledgement,
+    ) -> Result<()> {
         let name = stream.name();
         // A batch from a store that has since been set aside fits no cursor of this one.
-        let fits = |position: &i64| *position >= done.after && (stream.native || done.through <= self.newest_id());
+        let fits = |position: &i64| {
+            *position >= done.after && (stream.native || done.through <= self.newest_id())
+        };
         let Some(position) = self.position(exporter, stream)?.filter(fits) else { return Ok(()) };
         let mut counts = [done.filtered, done.rejected, done.unconfirmed, done.delivered];
         if position > done.after {
@@ -213,11 +238,26 @@ impl Writer {
         let sql = "UPDATE cursors SET position = max(position, ?), delivered = delivered + ?, rejected = rejected + ?,
                    unconfirmed = unconfirmed + ?, filtered = filtered + ?, reply = coalesce(?, reply)
                    WHERE exporter = ? AND stream = ?";
-        self.run(sql, params![done.through, delivered, rejected, unconfirmed, filtered, reply, exporter, name])?;
+        self.run(
+            sql,
+            params![
+                done.through,
+                delivered,
+                rejected,
+                unconfirmed,
+                filtered,
+                reply,
+                exporter,
+                name
+            ],
+        )?;
         if let Some(message) = &done.refusal {
             let sql = "INSERT INTO refusals (exporter, stream, first_id, last_id, time, message) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
             let id: i64 = self
-                .one(sql, params![exporter, name, done.after + 1, done.through, time::now(), message])?
+                .one(
+                    sql,
+                    params![exporter, name, done.after + 1, done.through, time::now(), message],
+                )?
                 .context("no id for a refusal")?;
             self.run("DELETE FROM refusals WHERE id <= ?", [id - KEPT_REFUSALS])?;
         }
@@ -231,7 +271,10 @@ impl Writer {
     }
 
     pub(super) fn drop_acknowledged_native(&self) -> Result<()> {
-        self.run("DELETE FROM cursors WHERE stream LIKE 'native%' AND removed < ?", [time::now() - REMOVED_GRACE])?;
+        self.run(
+            "DELETE FROM cursors WHERE stream LIKE 'native%' AND removed < ?",
+            [time::now() - REMOVED_GRACE],
+        )?;
         let sql = "DELETE FROM native WHERE signal = ?1 AND id <= coalesce((SELECT min(position) FROM cursors WHERE stream = 'native_' || ?1), 1 << 62)";
         Signal::ALL.iter().try_for_each(|signal| self.run(sql, [signal.name()]).map(drop))
     }
@@ -239,16 +282,22 @@ impl Writer {
     /// Moves the cursors of a stream that are behind `through` up to it, and counts what they pass as expired.
     pub(super) fn expire(&self, stream: Stream, through: i64) -> Result<()> {
         let sql = "SELECT exporter, position FROM cursors WHERE stream = ? AND position < ?";
-        for (exporter, position) in
-            self.all(sql, params![stream.name(), through], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?
-        {
+        for (exporter, position) in self.all(sql, params![stream.name(), through], |row| {
+            Ok((row.get::<_, String>(0)?, row.get(1)?))
+        })? {
             let lost = self.items_between(stream, position, through)?;
             let sql = "UPDATE cursors SET position = ?, expired = expired + ? WHERE exporter = ? AND stream = ?";
             self.run(sql, params![through, lost, exporter, stream.name()])?;
             if lost > 0 {
                 let sql = "INSERT INTO refusals (exporter, stream, first_id, last_id, time, message) VALUES (?, ?, ?, ?, ?, 'expired before it could be sent')";
-                self.run(sql, params![exporter, stream.name(), position + 1, through, time::now()])?;
-                self.run("DELETE FROM refusals WHERE id <= last_insert_rowid() - ?", [KEPT_REFUSALS])?;
+                self.run(
+                    sql,
+                    params![exporter, stream.name(), position + 1, through, time::now()],
+                )?;
+                self.run(
+                    "DELETE FROM refusals WHERE id <= last_insert_rowid() - ?",
+                    [KEPT_REFUSALS],
+                )?;
             }
         }
         Ok(())

@@ -53,10 +53,16 @@ impl Store {
     }
 
     /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
-    pub fn after(&self, id: i64, kinds: &[Kind], limit: usize, bytes: usize) -> Result<Vec<Stored>> {
-        let mut statement = self
-            .connection
-            .prepare_cached(&format!("{SELECT} WHERE id > ? AND (1 << kind) & ? ORDER BY id LIMIT ?"))?;
+    pub fn after(
+        &self,
+        id: i64,
+        kinds: &[Kind],
+        limit: usize,
+        bytes: usize,
+    ) -> Result<Vec<Stored>> {
+        let mut statement = self.connection.prepare_cached(&format!(
+            "{SELECT} WHERE id > ? AND (1 << kind) & ? ORDER BY id LIMIT ?"
+        ))?;
         let mut rows = statement.query(params![id, Kind::mask(kinds), limit])?;
         let (mut found, mut size) = (Vec::new(), 0);
         while size < bytes
@@ -70,7 +76,12 @@ impl Store {
 
     /// The id after which the last `count` records start, canaries aside.
     pub fn id_before_last(&self, count: usize) -> Result<i64> {
-        Ok(self.one("SELECT id FROM records WHERE kind != 5 ORDER BY id DESC LIMIT 1 OFFSET ?", [count])?.unwrap_or(0))
+        Ok(self
+            .one(
+                "SELECT id FROM records WHERE kind != 5 ORDER BY id DESC LIMIT 1 OFFSET ?",
+                [count],
+            )?
+            .unwrap_or(0))
     }
 
     /// The latest canaries, verdicts, findings or marks, newest first.
@@ -84,14 +95,17 @@ impl Store {
 
     /// How many records have an id in `after + 1..=through`, canaries aside.
     pub fn count_between(&self, after: i64, through: i64) -> Result<i64> {
-        let sql = "SELECT count(*) FROM records WHERE kind >= 5 AND kind = 5 AND id > ? AND id <= ?";
+        let sql =
+            "SELECT count(*) FROM records WHERE kind >= 5 AND kind = 5 AND id > ? AND id <= ?";
         Ok((through - after).max(0) - self.one(sql, [after, through])?.unwrap_or(0))
     }
 
     /// The records of one turn, given a record that none of them precedes.
     pub fn of_turn(&self, summary: &Record, opened_by: Option<EventId>) -> Result<Vec<Record>> {
-        let first: Option<i64> =
-            opened_by.map(|id| self.one("SELECT id FROM records WHERE event_id = ?", [id.0])).transpose()?.flatten();
+        let first: Option<i64> = opened_by
+            .map(|id| self.one("SELECT id FROM records WHERE event_id = ?", [id.0]))
+            .transpose()?
+            .flatten();
         let sql = format!(
             "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
              AND id >= ? AND kind <= 2 AND instr(body, ?) ORDER BY id"
@@ -99,7 +113,12 @@ impl Store {
         let turn = serde_json::to_string(summary.str(Field::TurnId))?;
         self.all(
             &sql,
-            params![summary.str(Field::SessionId), summary.str(Field::AgentTool), first.unwrap_or(0), turn],
+            params![
+                summary.str(Field::SessionId),
+                summary.str(Field::AgentTool),
+                first.unwrap_or(0),
+                turn
+            ],
             |row| {
                 let mut record = stored(row)?.record;
                 record.retain(|field| field.level() == crate::record::Content::Metadata);
@@ -117,7 +136,8 @@ impl Store {
         mut visit: impl FnMut(Stored) -> ControlFlow<()>,
     ) -> Result<()> {
         if let Some(event_id) = filter.pinned(Field::EventId) {
-            let found = EventId::parse(event_id).map(|id| self.by_event_id(id)).transpose()?.flatten();
+            let found =
+                EventId::parse(event_id).map(|id| self.by_event_id(id)).transpose()?.flatten();
             let _ = found.filter(|found| filter.matches(&found.record)).map(visit);
             return Ok(());
         }
@@ -127,12 +147,17 @@ impl Store {
             "SELECT t.id, t.shape FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time {direction}, t.id {direction}"
         );
         let mut statement = self.connection.prepare_cached(&sql)?;
-        let mut rows =
-            statement.query(params![filter.range().start, filter.range().end, session, Kind::mask(kinds)])?;
+        let mut rows = statement.query(params![
+            filter.range().start,
+            filter.range().end,
+            session,
+            Kind::mask(kinds)
+        ])?;
         let mut shapes = Shapes::new(self, filter);
         while let Some(row) = rows.next()? {
             if shapes.admitted(row.get(1)?)?.is_some()
-                && let Some(found) = self.by_id(row.get(0)?)?.filter(|found| filter.matches(&found.record))
+                && let Some(found) =
+                    self.by_id(row.get(0)?)?.filter(|found| filter.matches(&found.record))
                 && visit(found).is_break()
             {
                 break;

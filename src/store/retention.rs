@@ -17,7 +17,8 @@ impl Writer {
     pub fn retain(&mut self, oldest_stamp: Nanos, max_size: u64) -> Result<bool> {
         self.begin()?;
         self.drop_acknowledged_native()?;
-        let removed = self.trim_native(max_size / NATIVE_SHARE)? || self.trim_records(oldest_stamp, max_size)?;
+        let removed = self.trim_native(max_size / NATIVE_SHARE)?
+            || self.trim_records(oldest_stamp, max_size)?;
         let free: u64 = self.one("PRAGMA freelist_count", [])?.unwrap_or(0);
         // A few free pages are soon reused, and giving them back would only make the file grow again.
         let shrinks = free > PAGES_PER_STEP || removed;
@@ -42,7 +43,9 @@ impl Writer {
     fn trim_native(&mut self, cap: u64) -> Result<bool> {
         let sql = "SELECT max(id) FROM (SELECT id, sum(size) OVER (ORDER BY id DESC) AS newer FROM native INDEXED BY native_by_signal) WHERE newer > ?";
         let Some(through) = self.one::<i64>(sql, [cap])? else { return Ok(false) };
-        Signal::ALL.into_iter().try_for_each(|signal| self.expire(Stream { signal, native: true }, through))?;
+        Signal::ALL
+            .into_iter()
+            .try_for_each(|signal| self.expire(Stream { signal, native: true }, through))?;
         self.run("DELETE FROM native WHERE id <= ?", [through])?;
         Ok(true)
     }
@@ -56,13 +59,18 @@ impl Writer {
             0
         };
         let window_end = first + RECORDS_PER_STEP.min(count) as i64;
-        let first_young =
-            self.one("SELECT min(id) FROM records WHERE id < ? AND stamp >= ?", params![window_end, oldest_stamp])?;
-        let through = first_young.unwrap_or(window_end).max(first + by_size as i64).min(window_end) - 1;
+        let first_young = self.one(
+            "SELECT min(id) FROM records WHERE id < ? AND stamp >= ?",
+            params![window_end, oldest_stamp],
+        )?;
+        let through =
+            first_young.unwrap_or(window_end).max(first + by_size as i64).min(window_end) - 1;
         if through < first {
             return Ok(false);
         }
-        Signal::ALL.into_iter().try_for_each(|signal| self.expire(Stream { signal, native: false }, through))?;
+        Signal::ALL
+            .into_iter()
+            .try_for_each(|signal| self.expire(Stream { signal, native: false }, through))?;
         self.count("records_expired", self.count_between(first - 1, through)?);
         for sql in [
             "DELETE FROM timeline WHERE (time, id) IN (SELECT time, id FROM records WHERE id <= ?)",
@@ -72,7 +80,10 @@ impl Writer {
         ] {
             self.run(sql, [through])?;
         }
-        self.run("DELETE FROM threads WHERE session_id NOT IN (SELECT session_id FROM sessions)", [])?;
+        self.run(
+            "DELETE FROM threads WHERE session_id NOT IN (SELECT session_id FROM sessions)",
+            [],
+        )?;
         Ok(true)
     }
 }

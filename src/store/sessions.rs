@@ -67,7 +67,11 @@ impl Store {
         );
         let [agent, project, session] =
             [Field::AgentTool, Field::Project, Field::SessionId].map(|field| filter.pinned(field));
-        self.all(&sql, params![filter.range().start, filter.range().end, agent, project, session, limit], session_row)
+        self.all(
+            &sql,
+            params![filter.range().start, filter.range().end, agent, project, session, limit],
+            session_row,
+        )
     }
 
     /// Finds a session by its id, by a start of its id that no other shares, or as `last`.
@@ -89,17 +93,25 @@ impl Store {
         let ran = "SELECT 1 FROM records WHERE session = key AND (kind BETWEEN 1 AND 4
                    OR body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";
         // An event from a clock that was ahead counts by when it was stored.
-        let latest = "iif(last_time > ?2, (SELECT stamp FROM records WHERE id = last_id), last_time)";
-        let sql = format!("{SELECT} AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1");
+        let latest =
+            "iif(last_time > ?2, (SELECT stamp FROM records WHERE id = last_id), last_time)";
+        let sql = format!(
+            "{SELECT} AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1"
+        );
         Ok(self.all(&sql, params![captured_only, time::now()], session_row)?.pop())
     }
 
     /// Replaces `session_id=last` and an agent's flag by the stored values, and refuses a period that nothing can be in.
     pub fn resolve(&self, mut filter: Filter) -> Result<Filter> {
-        anyhow::ensure!(filter.range().start <= filter.range().end, "`since` is later than `until`; swap them");
+        anyhow::ensure!(
+            filter.range().start <= filter.range().end,
+            "`since` is later than `until`; swap them"
+        );
         for condition in &mut filter.conditions {
             let stored = match (condition.field, condition.value.as_str()) {
-                (Field::SessionId, "last") => self.last_session(false)?.map(|session| session.session_id),
+                (Field::SessionId, "last") => {
+                    self.last_session(false)?.map(|session| session.session_id)
+                }
                 (Field::AgentTool, name) => agents::named(name).map(|agent| agent.tool.to_owned()),
                 _ => None,
             };
@@ -123,7 +135,11 @@ impl Store {
 
     pub fn sessions_due(&self, by: Nanos) -> Result<Vec<SessionName>> {
         let name = |row: &Row| Ok(SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? });
-        self.all("SELECT session_id, agent_tool FROM sessions WHERE due <= ? ORDER BY due", [by], name)
+        self.all(
+            "SELECT session_id, agent_tool FROM sessions WHERE due <= ? ORDER BY due",
+            [by],
+            name,
+        )
     }
 
     pub fn next_due(&self) -> Result<Option<Nanos>> {
@@ -178,7 +194,10 @@ impl Writer {
             let sql = "UPDATE sessions SET project = coalesce(project, ?1), last_id = ?4, captured = captured OR ?5, verified = coalesce(?6, verified),
                        first_time = coalesce(min(first_time, ?2), first_time, ?2), last_time = coalesce(max(last_time, ?3), last_time, ?3) WHERE key = ?7";
             let (first, last) = news.times.unzip();
-            self.run(sql, params![news.project, first, last, news.last_id, news.captured, news.verified, key])?;
+            self.run(
+                sql,
+                params![news.project, first, last, news.last_id, news.captured, news.verified, key],
+            )?;
         }
         Ok(())
     }

@@ -22,7 +22,9 @@ impl Measures {
     pub fn of(record: &Record) -> Measures {
         Measures {
             duration_ms: record.int(Field::DurationMs),
-            tokens: record.has(Field::InputTokens).then(|| Field::TOKENS.map(|field| record.int(field).unwrap_or(0))),
+            tokens: record
+                .has(Field::InputTokens)
+                .then(|| Field::TOKENS.map(|field| record.int(field).unwrap_or(0))),
             cost_usd: record.float(Field::CostUsd),
         }
     }
@@ -54,9 +56,11 @@ impl<'a> Shapes<'a> {
         let known = match self.known.entry(shape) {
             Occupied(known) => known.into_mut(),
             Vacant(unknown) => {
-                let body: Option<String> = self.store.one("SELECT body FROM shapes WHERE id = ?", [shape])?;
+                let body: Option<String> =
+                    self.store.one("SELECT body FROM shapes WHERE id = ?", [shape])?;
                 let fields = body.map(|body| Record::from_body(0, &body)).transpose()?;
-                unknown.insert(fields.filter(|fields| self.filter.admits(fields, Field::is_dimension)))
+                unknown
+                    .insert(fields.filter(|fields| self.filter.admits(fields, Field::is_dimension)))
             }
         };
         Ok(known.as_mut())
@@ -77,10 +81,18 @@ pub(super) fn source(filter: &Filter) -> (&'static str, Option<&str>) {
 
 impl Store {
     /// Visits what matches. Bodies are read only if the filter or `needed` has a field that is no dimension.
-    pub fn scan(&self, filter: &Filter, kinds: &[Kind], needed: &[Field], mut visit: impl FnMut(&Entry)) -> Result<()> {
-        let asked: Vec<Field> = filter.conditions.iter().map(|it| it.field).chain(needed.iter().copied()).collect();
-        let other_sessions = filter.conditions.iter().filter(|it| it.field == Field::SessionId).count()
-            > usize::from(source(filter).1.is_some());
+    pub fn scan(
+        &self,
+        filter: &Filter,
+        kinds: &[Kind],
+        needed: &[Field],
+        mut visit: impl FnMut(&Entry),
+    ) -> Result<()> {
+        let asked: Vec<Field> =
+            filter.conditions.iter().map(|it| it.field).chain(needed.iter().copied()).collect();
+        let other_sessions =
+            filter.conditions.iter().filter(|it| it.field == Field::SessionId).count()
+                > usize::from(source(filter).1.is_some());
         if filter.search.is_some()
             || other_sessions
             || asked.iter().any(|field| !field.is_dimension() && *field != Field::SessionId)
@@ -97,9 +109,11 @@ impl Store {
         }
         let session_ids: Option<HashMap<i64, String>> = match needed.contains(&Field::SessionId) {
             true => Some(
-                self.all("SELECT key, session_id FROM sessions", [], |row| Ok((row.get(0)?, row.get(1)?)))?
-                    .into_iter()
-                    .collect(),
+                self.all("SELECT key, session_id FROM sessions", [], |row| {
+                    Ok((row.get(0)?, row.get(1)?))
+                })?
+                .into_iter()
+                .collect(),
             ),
             false => None,
         };
@@ -109,8 +123,12 @@ impl Store {
              FROM {source} AND (1 << t.kind) & ?4"
         );
         let mut statement = self.connection.prepare_cached(&sql)?;
-        let mut rows =
-            statement.query(params![filter.range().start, filter.range().end, session, Kind::mask(kinds)])?;
+        let mut rows = statement.query(params![
+            filter.range().start,
+            filter.range().end,
+            session,
+            Kind::mask(kinds)
+        ])?;
         let mut shapes = Shapes::new(self, filter);
         while let Some(row) = rows.next()? {
             let shape = row.get(1)?;

@@ -57,7 +57,10 @@ impl Writer {
             // Even closing a writable connection can change the file, and a newer store must stay untouched.
             Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?.version()?;
         }
-        let store = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let store = Store::connect(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        )?;
         // FULL, because a spool file is deleted and a sender is answered on the strength of a commit.
         store.connection.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
@@ -79,9 +82,13 @@ impl Writer {
 
     /// Moves a corrupt store out of the way, with its side files. Nothing is deleted.
     pub fn set_aside(path: &Path) -> Result<PathBuf> {
-        let aside = PathBuf::from(format!("{}.corrupt-{}", path.display(), time::now() / time::MILLI));
+        let aside =
+            PathBuf::from(format!("{}.corrupt-{}", path.display(), time::now() / time::MILLI));
         for suffix in ["-wal", "-shm"] {
-            let _ = std::fs::rename(format!("{}{suffix}", path.display()), format!("{}{suffix}", aside.display()));
+            let _ = std::fs::rename(
+                format!("{}{suffix}", path.display()),
+                format!("{}{suffix}", aside.display()),
+            );
         }
         std::fs::rename(path, &aside)?;
         Ok(aside)
@@ -128,10 +135,12 @@ impl Writer {
     /// Saves a series, or with `None` forgets it.
     pub fn set_series(&self, family: &str, key: &str, value: Option<&[u8]>) -> Result<()> {
         match value {
-            Some(value) => {
-                self.run("INSERT OR REPLACE INTO series VALUES (?, ?, ?)", params![family, key, value]).map(drop)
+            Some(value) => self
+                .run("INSERT OR REPLACE INTO series VALUES (?, ?, ?)", params![family, key, value])
+                .map(drop),
+            None => {
+                self.run("DELETE FROM series WHERE family = ? AND key = ?", [family, key]).map(drop)
             }
-            None => self.run("DELETE FROM series WHERE family = ? AND key = ?", [family, key]).map(drop),
         }
     }
 
@@ -148,11 +157,17 @@ impl Writer {
         if stamp != record.time && !imported {
             record.set(Field::EventTime, time::to_rfc3339(record.time));
         }
-        let session =
-            record.text(Field::SessionId).map(|id| self.session_key(id, record.str(Field::AgentTool))).transpose()?;
+        let session = record
+            .text(Field::SessionId)
+            .map(|id| self.session_key(id, record.str(Field::AgentTool)))
+            .transpose()?;
         let id = self.last_id + 1;
         let sql = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)";
-        if self.run(sql, params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()])? == 0 {
+        if self.run(
+            sql,
+            params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()],
+        )? == 0
+        {
             return Ok(Appended::Duplicate);
         }
         self.last_id = id;
@@ -183,13 +198,16 @@ impl Writer {
             if kind == Kind::Verdict {
                 news.verified = Some(record.str(Field::Verdict) == "healthy");
             } else if kind != Kind::Finding {
-                news.times = Some(news.times.map_or((record.time, record.time), |(first, last)| {
-                    (first.min(record.time), last.max(record.time))
-                }));
-                news.project = news.project.take().or_else(|| record.text(Field::Project).map(str::to_owned));
+                news.times =
+                    Some(news.times.map_or((record.time, record.time), |(first, last)| {
+                        (first.min(record.time), last.max(record.time))
+                    }));
+                news.project =
+                    news.project.take().or_else(|| record.text(Field::Project).map(str::to_owned));
                 news.captured |= !imported;
-                news.verified =
-                    (record.event_type() == crate::record::event::PROMPT).then_some(false).or(news.verified);
+                news.verified = (record.event_type() == crate::record::event::PROMPT)
+                    .then_some(false)
+                    .or(news.verified);
             }
         }
         Ok(Appended::New)

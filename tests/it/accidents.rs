@@ -15,15 +15,27 @@ fn a_daemon_whose_files_are_deleted_loses_nothing_that_comes_later() {
         sandbox.hook(&bash("Note", "before", "ls"));
         sandbox.flush();
         let old = sandbox.daemon_pid().unwrap();
-        assert!(sandbox.as_user("sh").args(["-c", &format!("rm -r ../home/{deleted}")]).status().unwrap().success());
+        assert!(
+            sandbox
+                .as_user("sh")
+                .args(["-c", &format!("rm -r ../home/{deleted}")])
+                .status()
+                .unwrap()
+                .success()
+        );
         if !deleted.contains("store.db") {
             // A process that has ended has no program, even before it is reaped.
-            eventually("the old daemon leaves", || std::fs::read_link(format!("/proc/{old}/exe")).is_err());
+            eventually("the old daemon leaves", || {
+                std::fs::read_link(format!("/proc/{old}/exe")).is_err()
+            });
         }
         sandbox.hook(&bash("Note", "after", "ls"));
         sandbox.flush();
         assert_eq!(sandbox.events().last().unwrap()["tool_use_id"], "after", "{deleted}");
-        assert_eq!(backend.records().iter().map(|it| text(it, "tool_use_id")).collect::<Vec<_>>(), ["before", "after"]);
+        assert_eq!(
+            backend.records().iter().map(|it| text(it, "tool_use_id")).collect::<Vec<_>>(),
+            ["before", "after"]
+        );
     }
 }
 
@@ -44,8 +56,12 @@ fn a_corrupt_store_is_set_aside_and_capture_goes_on() {
         sandbox.write("home/state/store.db", &bytes);
         sandbox.hook(&bash("Note", "after", "ls"));
         sandbox.flush();
-        assert_eq!(backend.records().iter().map(|it| text(it, "tool_use_id")).collect::<Vec<_>>(), ["before", "after"]);
-        let kept = std::fs::read(sandbox.status()["store"]["set_aside"][0].as_str().unwrap()).unwrap();
+        assert_eq!(
+            backend.records().iter().map(|it| text(it, "tool_use_id")).collect::<Vec<_>>(),
+            ["before", "after"]
+        );
+        let kept =
+            std::fs::read(sandbox.status()["store"]["set_aside"][0].as_str().unwrap()).unwrap();
         assert!(kept[damaged_from..] == bytes[damaged_from..], "the damaged file is kept");
     }
 }
@@ -65,7 +81,10 @@ fn a_store_from_a_newer_version_is_refused_untouched() {
         assert!(ran.code() == 1 && ran.all().contains("newer hooktel"), "{}", ran.all());
     }
     assert_eq!(
-        (std::fs::read(&path).unwrap(), std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count()),
+        (
+            std::fs::read(&path).unwrap(),
+            std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count()
+        ),
         (before, 1)
     );
 }
@@ -135,7 +154,11 @@ fn a_frozen_daemon_is_named_and_not_called_absent() {
     let pid = sandbox.signal_daemon(Signal::STOP).unwrap();
     let status = sandbox.run(&["status"]);
     kill_process(Pid::from_raw(pid).unwrap(), Signal::CONT).unwrap();
-    assert!(status.code() == 1 && status.out().contains(&format!("(process {pid}) does not")), "{}", status.all());
+    assert!(
+        status.code() == 1 && status.out().contains(&format!("(process {pid}) does not")),
+        "{}",
+        status.all()
+    );
 }
 
 #[test]

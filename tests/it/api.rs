@@ -14,7 +14,11 @@ struct Client(WebSocket<MaybeTlsStream<TcpStream>>);
 
 impl Client {
     fn open(url: &str, query: &str) -> Client {
-        Client(tungstenite::connect(format!("{}/stream?{query}", url.replace("http", "ws"))).unwrap().0)
+        Client(
+            tungstenite::connect(format!("{}/stream?{query}", url.replace("http", "ws")))
+                .unwrap()
+                .0,
+        )
     }
 
     fn next(&mut self) -> Value {
@@ -24,7 +28,12 @@ impl Client {
     /// The ids in the next message.
     fn ids(&mut self) -> Vec<i64> {
         let data = self.next()["data"].take();
-        data.as_array().cloned().unwrap_or(vec![data]).iter().map(|record| record["id"].as_i64().unwrap()).collect()
+        data.as_array()
+            .cloned()
+            .unwrap_or(vec![data])
+            .iter()
+            .map(|record| record["id"].as_i64().unwrap())
+            .collect()
     }
 }
 
@@ -36,15 +45,24 @@ fn a_posted_event_is_answered_with_its_id_and_can_be_read_back() {
     let envelope = json!({"source_app": "shop", "session_id": "s9", "hook_event_type": "PreToolUse", "payload": {"tool_name": "Bash", "tool_input": {"command": "git log"}}});
     let saved = post(&format!("{url}/events?token={}", ingest.trim()), &envelope).json();
     assert_eq!(
-        ["source_app", "session_id", "hook_event_type", "source", "bash_cli"].map(|name| text(&saved, name)),
+        ["source_app", "session_id", "hook_event_type", "source", "bash_cli"]
+            .map(|name| text(&saved, name)),
         ["shop", "s9", "PreToolUse", "http", "git"]
     );
     assert!((saved["timestamp"].as_i64().unwrap() - now() / 1_000_000).abs() < 600_000);
-    assert_eq!(Client::open(&url, &format!("token={token}")).next(), json!({"type": "initial", "data": [saved]}));
-    assert_eq!(post(&format!("{url}/hooks/claude-code?token={token}"), &payload("Stop", json!({}))).json(), json!({}));
+    assert_eq!(
+        Client::open(&url, &format!("token={token}")).next(),
+        json!({"type": "initial", "data": [saved]})
+    );
+    assert_eq!(
+        post(&format!("{url}/hooks/claude-code?token={token}"), &payload("Stop", json!({}))).json(),
+        json!({})
+    );
     sandbox.signal_daemon(rustix::process::Signal::KILL);
     let (url, _) = sandbox.serve();
-    let get = |path: &str| http(&format!("{url}{path}"), &[("authorization", &format!("Bearer {token}"))], None).json();
+    let get = |path: &str| {
+        http(&format!("{url}{path}"), &[("authorization", &format!("Bearer {token}"))], None).json()
+    };
     assert_eq!(get("/events/recent")[0], saved, "the answer came after the commit");
     assert_eq!(get("/events/recent?limit=1").as_array().unwrap().len(), 1);
     assert_eq!(get("/events/filter-options")["source_apps"], json!(["shop"]));
@@ -62,8 +80,14 @@ fn a_webhooks_duplicate_gets_the_first_records_id() {
         .json()
     };
     let first = notify("t1");
-    assert_eq!((text(&first, "event_type"), text(&first, "source"), &notify("t1")), ("Stop", "notify", &first));
-    sandbox.hook_bytes("codex", json!({"hook_event_name": "Stop", "session_id": "a", "turn_id": "t2"}).to_string());
+    assert_eq!(
+        (text(&first, "event_type"), text(&first, "source"), &notify("t1")),
+        ("Stop", "notify", &first)
+    );
+    sandbox.hook_bytes(
+        "codex",
+        json!({"hook_event_name": "Stop", "session_id": "a", "turn_id": "t2"}).to_string(),
+    );
     assert_eq!(notify("t2")["source"], "hook");
     assert_eq!(sandbox.status()["payloads"]["dropped"], json!({"duplicate": 2}));
 }
@@ -72,8 +96,9 @@ fn a_webhooks_duplicate_gets_the_first_records_id() {
 fn unfit_requests_are_refused_and_nothing_is_stored() {
     let sandbox = Sandbox::new("");
     let (url, token) = sandbox.serve();
-    let (ingest, good) =
-        (sandbox.run(&["token", "--ingest"]).out(), || Some(payload("Stop", json!({})).to_string().into_bytes()));
+    let (ingest, good) = (sandbox.run(&["token", "--ingest"]).out(), || {
+        Some(payload("Stop", json!({})).to_string().into_bytes())
+    });
     let foreign = [("origin", "http://evil.example")];
     for (path, headers, body, status) in [
         ("/events".to_owned(), &[][..], good(), 401),
@@ -82,14 +107,23 @@ fn unfit_requests_are_refused_and_nothing_is_stored() {
         (format!("/stream?token={token}"), &foreign, None, 403),
         (format!("/events?token={token}"), &[], Some(vec![b' '; 33 << 20]), 413),
         (format!("/events?token={token}"), &[], Some(b"not JSON".to_vec()), 400),
-        (format!("/events?token={token}"), &[], Some(payload("Verdict", json!({})).to_string().into()), 400),
+        (
+            format!("/events?token={token}"),
+            &[],
+            Some(payload("Verdict", json!({})).to_string().into()),
+            400,
+        ),
         (format!("/events/recent?token={}", ingest.trim()), &[], None, 403),
         ("/".to_owned(), &[], None, 401),
         ("/nowhere".to_owned(), &[], None, 404),
         ("/health".to_owned(), &[], None, 200),
     ] {
         let reply = http(&format!("{url}{path}"), headers, body);
-        assert_eq!((reply.status, reply.json()["error"].is_string()), (status, status != 200), "{path}");
+        assert_eq!(
+            (reply.status, reply.json()["error"].is_string()),
+            (status, status != 200),
+            "{path}"
+        );
         assert!(!reply.headers.contains_key("access-control-allow-origin"));
     }
     assert_eq!(sandbox.events(), [] as [Value; 0]);
@@ -117,8 +151,10 @@ fn a_client_that_reconnects_misses_nothing_and_a_stalled_one_holds_nobody_back()
             }
         });
         while seen.last() != Some(&COUNT) {
-            let (mut client, goal) =
-                (Client::open(&url, &format!("token={token}&after={}", seen.last().unwrap_or(&0))), seen.len() + 70);
+            let (mut client, goal) = (
+                Client::open(&url, &format!("token={token}&after={}", seen.last().unwrap_or(&0))),
+                seen.len() + 70,
+            );
             while seen.len() < goal && seen.last() != Some(&COUNT) {
                 seen.extend(client.ids());
             }
@@ -126,5 +162,7 @@ fn a_client_that_reconnects_misses_nothing_and_a_stalled_one_holds_nobody_back()
     });
     assert!(seen.into_iter().eq(1..=COUNT));
     assert!(std::iter::repeat_with(|| stalled.ids()).flatten().take(COUNT as usize).eq(1..=COUNT));
-    assert!(Client::open(&url, &format!("token={token}")).ids().into_iter().eq(COUNT - 299..=COUNT));
+    assert!(
+        Client::open(&url, &format!("token={token}")).ids().into_iter().eq(COUNT - 299..=COUNT)
+    );
 }

@@ -17,7 +17,11 @@ fn the_hook_exits_zero_in_silence_whatever_happens() {
         &["notify", "--chain", "/no/such/program", "{}"],
         &["notify"],
     ] {
-        assert_eq!(sandbox.pipe(arguments, payload("Stop", json!({})).to_string()).ok().all(), "", "{arguments:?}");
+        assert_eq!(
+            sandbox.pipe(arguments, payload("Stop", json!({})).to_string()).ok().all(),
+            "",
+            "{arguments:?}"
+        );
     }
     let events = sandbox.events();
     assert_eq!(
@@ -41,7 +45,8 @@ fn the_hook_leaves_when_stdin_never_closes() {
 fn the_hook_waits_for_an_agent_that_stalls_in_mid_payload() {
     let (sandbox, payload) = (Sandbox::new(""), bash("PreToolUse", "c1", "git status").to_string());
     let mut hook = sandbox.command(&["hook"]).stdin(Stdio::piped()).spawn().unwrap();
-    let (mut stdin, (start, rest)) = (hook.stdin.take().unwrap(), payload.split_at(payload.find('}').unwrap() + 1));
+    let (mut stdin, (start, rest)) =
+        (hook.stdin.take().unwrap(), payload.split_at(payload.find('}').unwrap() + 1));
     stdin.write_all(start.as_bytes()).unwrap();
     std::thread::sleep(std::time::Duration::from_millis(600));
     stdin.write_all(rest.as_bytes()).unwrap();
@@ -55,12 +60,21 @@ fn a_backlog_keeps_its_order_and_leaves_no_raw_payload_behind() {
     let leftover = sandbox.write("home/state/spool.stored/from-a-killed-daemon", "raw");
     let start = now();
     for number in 0..4000 {
-        sandbox.spool("claude-code", start + number, &payload("Note", json!({"session_id": number.to_string()})));
+        sandbox.spool(
+            "claude-code",
+            start + number,
+            &payload("Note", json!({"session_id": number.to_string()})),
+        );
     }
     sandbox.flush();
     let mut events = sandbox.events();
     events.sort_by_key(|event| event["id"].as_i64().unwrap());
-    assert!(events.iter().map(|event| event["session_id"].as_str().unwrap().parse::<i64>().unwrap()).eq(0..4000));
+    assert!(
+        events
+            .iter()
+            .map(|event| event["session_id"].as_str().unwrap().parse::<i64>().unwrap())
+            .eq(0..4000)
+    );
     let payloads = sandbox.status()["payloads"].take();
     assert_eq!(json!([payloads["stored"], payloads["spooled"]]), json!([4000, 0]));
     eventually("the stored files are deleted", || !leftover.parent().unwrap().exists());
@@ -103,7 +117,9 @@ fn the_way_a_payload_is_written_changes_nothing() {
         pretty.replace('\n', "\r\n").into(),
     ];
     variants.iter().for_each(|variant| sandbox.hook_bytes("claude-code", variant));
-    for records in [sandbox.events(), sandbox.pipe(&["classify"], variants.join(&b"\n"[..])).ok().lines()] {
+    for records in
+        [sandbox.events(), sandbox.pipe(&["classify"], variants.join(&b"\n"[..])).ok().lines()]
+    {
         let found: Vec<_> = records
             .iter()
             .map(|it| (text(it, "event_type"), text(it, "bash_cli"), text(it, "bash_subcommand")))
@@ -128,7 +144,8 @@ fn what_is_not_a_payload_is_kept_with_its_cause() {
     sandbox.write(&format!("home/state/spool/{:016x}{:016x}", now(), 1), "{\"form");
     let events = sandbox.events();
     assert_eq!(of_type(&events, "Unparsed").len(), 7);
-    for (record, cause) in events.iter().zip(cases.map(|(_, cause)| cause).iter().chain(&["torn"])) {
+    for (record, cause) in events.iter().zip(cases.map(|(_, cause)| cause).iter().chain(&["torn"]))
+    {
         assert!(text(record, "message").contains(cause), "{record}");
     }
 }
@@ -152,11 +169,17 @@ fn unknown_events_and_tools_are_kept() {
 #[test]
 fn the_project_is_the_repository_even_from_a_worktree() {
     let sandbox = Sandbox::new("");
-    sandbox.write("elsewhere/.git", format!("gitdir: {}/.git/worktrees/x\n", sandbox.path("project").display()));
+    sandbox.write(
+        "elsewhere/.git",
+        format!("gitdir: {}/.git/worktrees/x\n", sandbox.path("project").display()),
+    );
     for cwd in ["project/src/deep", "elsewhere"] {
         sandbox.hook(&payload("Notification", json!({"cwd": sandbox.path(cwd)})));
     }
-    assert_eq!(sandbox.events().iter().map(|record| text(record, "project")).collect::<Vec<_>>(), ["project"; 2]);
+    assert_eq!(
+        sandbox.events().iter().map(|record| text(record, "project")).collect::<Vec<_>>(),
+        ["project"; 2]
+    );
 }
 
 #[test]
@@ -167,29 +190,48 @@ fn payloads_past_the_limits_are_recorded_as_cut() {
             r#"{{"session_id":"s","hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{{"command":"git log"}},"tool_response":{response},"tool_use_id":"{id}","duration_ms":7}}"#
         )
     };
-    sandbox.hook_bytes("claude-code", post("fits", &format!("\"{}\"", "x".repeat((32 << 20) - 300))));
+    sandbox
+        .hook_bytes("claude-code", post("fits", &format!("\"{}\"", "x".repeat((32 << 20) - 300))));
     sandbox.hook_bytes("claude-code", post("huge", &format!("\"{}\"", "x".repeat(40 << 20))));
     sandbox.hook_bytes("claude-code", post("deep", &("[".repeat(500_000) + &"]".repeat(500_000))));
     sandbox.hook_bytes("claude-code", post("wide", &format!("[{}0]", "0,".repeat(1_000_000))));
     let events = sandbox.events();
     let found: Vec<_> = events
         .iter()
-        .map(|it| (text(it, "tool_use_id"), text(it, "bash_cli"), it["duration_ms"].as_i64(), it["cut"] == true))
+        .map(|it| {
+            (
+                text(it, "tool_use_id"),
+                text(it, "bash_cli"),
+                it["duration_ms"].as_i64(),
+                it["cut"] == true,
+            )
+        })
         .collect();
     assert_eq!(
         found,
-        [("fits", false), ("huge", true), ("deep", true), ("wide", true)].map(|(id, cut)| (id, "git", Some(7), cut))
+        [("fits", false), ("huge", true), ("deep", true), ("wide", true)].map(|(id, cut)| (
+            id,
+            "git",
+            Some(7),
+            cut
+        ))
     );
 }
 
 #[test]
 fn a_full_spool_turns_payloads_away_and_counts_them() {
     let sandbox = Sandbox::new("");
-    std::fs::File::create(sandbox.write("home/state/spool.tally", "")).unwrap().set_len(1 << 18).unwrap();
+    std::fs::File::create(sandbox.write("home/state/spool.tally", ""))
+        .unwrap()
+        .set_len(1 << 18)
+        .unwrap();
     sandbox.hook(&bash("PreToolUse", "refused", "ls"));
     sandbox.flush();
     sandbox.hook(&bash("PreToolUse", "taken", "ls"));
-    assert_eq!(sandbox.events().iter().map(|record| text(record, "tool_use_id")).collect::<Vec<_>>(), ["taken"]);
+    assert_eq!(
+        sandbox.events().iter().map(|record| text(record, "tool_use_id")).collect::<Vec<_>>(),
+        ["taken"]
+    );
     assert_eq!(sandbox.status()["payloads"]["turned_away"], 1);
 }
 
@@ -229,15 +271,19 @@ fn a_daemon_in_the_foreground_takes_its_exporter_from_the_environment() {
     daemon.kill().unwrap();
     daemon.wait().unwrap();
     let records = backend.records();
-    assert_eq!((text(closings(&records)[0], "outcome"), of_type(&records, "TurnSummary").len()), ("abandoned", 1));
+    assert_eq!(
+        (text(closings(&records)[0], "outcome"), of_type(&records, "TurnSummary").len()),
+        ("abandoned", 1)
+    );
     assert_eq!(backend.received().loki.entries[0].labels["service_instance_id"], "ci");
 }
 
 #[test]
 fn a_long_home_path_works() {
     let sandbox = Sandbox::new("");
-    let home =
-        sandbox.write(&format!("{}/config.toml", "long ".repeat(40)), "listen = '127.0.0.1:0'").with_file_name("");
+    let home = sandbox
+        .write(&format!("{}/config.toml", "long ".repeat(40)), "listen = '127.0.0.1:0'")
+        .with_file_name("");
     let home = home.to_str().unwrap();
     sandbox.pipe(&["hook", "--home", home], payload("Notification", json!({})).to_string()).ok();
     let events = sandbox.run(&["events", "--json", "--home", home]);
@@ -247,7 +293,8 @@ fn a_long_home_path_works() {
 
 #[test]
 fn a_busy_port_stops_neither_capture_nor_export() {
-    let (backend, squatter) = (backend::Backend::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (backend, squatter) =
+        (backend::Backend::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let sandbox = Sandbox::new(&format!(
         "listen = '{}'\n[export.main]\nendpoint = '{}/otlp'",
         squatter.local_addr().unwrap(),
@@ -257,12 +304,15 @@ fn a_busy_port_stops_neither_capture_nor_export() {
     sandbox.flush();
     assert_eq!(backend.records().len(), 1);
     drop(squatter);
-    eventually("it takes the port once that is free", || sandbox.status()["daemon"]["url"].is_string());
+    eventually("it takes the port once that is free", || {
+        sandbox.status()["daemon"]["url"].is_string()
+    });
 }
 
 #[test]
 fn retention_removes_the_oldest_by_age_and_by_size() {
-    let sandbox = Sandbox::exporting("http://127.0.0.1:9", "[store]\nmax_age = '1d'\nmax_size = '1MiB'");
+    let sandbox =
+        Sandbox::exporting("http://127.0.0.1:9", "[store]\nmax_age = '1d'\nmax_size = '1MiB'");
     let day = 86_400_000_000_000;
     sandbox.spool("claude-code", now() - 2 * day, &payload("Setup", json!({"prompt_id": null})));
     sandbox.hook(&payload("Setup", json!({"prompt_id": null})));
@@ -270,7 +320,11 @@ fn retention_removes_the_oldest_by_age_and_by_size() {
         sandbox.status()["records"] == json!({"total": 2, "kept": 1, "expired": 1})
     });
     (0..6000).for_each(|number| {
-        sandbox.spool("claude-code", now(), &payload("Notification", json!({"message": format!("note {number}")})))
+        sandbox.spool(
+            "claude-code",
+            now(),
+            &payload("Notification", json!({"message": format!("note {number}")})),
+        )
     });
     sandbox.events();
     eventually("the file shrinks", || {
@@ -300,10 +354,14 @@ fn events_filters_limits_and_follows() {
     assert_eq!(summaries(&["--limit", "1", "--where", "session_id=last"]), ["git diff"]);
     assert!(!sandbox.run(&["events"]).out().contains(['\x1b', '\x07']));
     assert_eq!(sandbox.run(&["events", "--where", "colour=red"]).code(), 2);
-    let mut follower =
-        sandbox.command(&["events", "--follow", "--where", "bash_cli=make"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut follower = sandbox
+        .command(&["events", "--follow", "--where", "bash_cli=make"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     sandbox.hook(&bash("PreToolUse", "later", "make all"));
-    let first = std::io::BufRead::lines(std::io::BufReader::new(follower.stdout.take().unwrap())).next();
+    let first =
+        std::io::BufRead::lines(std::io::BufReader::new(follower.stdout.take().unwrap())).next();
     follower.kill().unwrap();
     follower.wait().unwrap();
     assert!(first.unwrap().unwrap().ends_with("make all"));
@@ -313,8 +371,8 @@ fn events_filters_limits_and_follows() {
 fn help_completions_and_the_manual_cover_the_commands() {
     let sandbox = Sandbox::new("");
     for command in [
-        "init", "hook", "notify", "classify", "events", "status", "flush", "serve", "doctor", "audit", "report",
-        "import",
+        "init", "hook", "notify", "classify", "events", "status", "flush", "serve", "doctor",
+        "audit", "report", "import",
     ] {
         assert!(sandbox.run(&[command, "--help"]).ok().out().contains("Example"), "{command}");
     }
@@ -340,7 +398,8 @@ fn only_the_agents_own_wording_decides_an_outcome() {
         sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [call]})));
         sandbox.finish();
         let events = sandbox.events();
-        let got = ["outcome", "error_type"].map(|field| text(closings(&events)[0], field)).join(":");
+        let got =
+            ["outcome", "error_type"].map(|field| text(closings(&events)[0], field)).join(":");
         assert_eq!(got.trim_end_matches(':'), expected);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceResponse};
+use opentelemetry_proto::tonic::collector::logs::v1::{
+    ExportLogsPartialSuccess, ExportLogsServiceResponse,
+};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use prost::Message;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
@@ -16,46 +18,63 @@ use crate::support::*;
 const LOGS_ONLY: &str = "signals = ['logs']";
 
 fn note(sandbox: &Sandbox, count: usize) {
-    (0..count).for_each(|_| sandbox.spool("claude-code", now(), &json!({"hook_event_name": "Notification"})));
+    (0..count).for_each(|_| {
+        sandbox.spool("claude-code", now(), &json!({"hook_event_name": "Notification"}))
+    });
 }
 
 #[test]
 fn the_three_queries_select_the_right_records_over_every_protocol() {
     for protocol in ["http/protobuf", "http/json", "grpc"] {
         let backend = Backend::start();
-        let headers = "headers = { Authorization = 'Basic%20dXNlcjpwYXNz', X-Scope-OrgID = 'team' }";
+        let headers =
+            "headers = { Authorization = 'Basic%20dXNlcjpwYXNz', X-Scope-OrgID = 'team' }";
         let sandbox = Sandbox::exporting(
             &backend.url,
             &format!("protocol = '{protocol}'\n{LOGS_ONLY}\n{headers}\n[store]\nmax_age = '100y'"),
         );
         for name in ["claude-code/mcp", "codex/default"] {
             let scenario = Scenario::named(name);
-            scenario.lines("hooks.jsonl").iter().for_each(|hook| sandbox.spool(scenario.agent, now(), hook));
+            scenario
+                .lines("hooks.jsonl")
+                .iter()
+                .for_each(|hook| sandbox.spool(scenario.agent, now(), hook));
         }
         sandbox.finish();
         let (stored, received) = (sandbox.events(), backend.received());
-        for (stage, field, value) in
-            [("", "agent_tool", "codex-cli"), ("", "tool_type", "mcp"), ("| json ", "bash_cli", "git")]
-        {
-            let found =
-                received.loki.select(&format!(r#"{{service_name="claude-code-hooks"}} {stage}| {field}="{value}""#));
+        for (stage, field, value) in [
+            ("", "agent_tool", "codex-cli"),
+            ("", "tool_type", "mcp"),
+            ("| json ", "bash_cli", "git"),
+        ] {
+            let found = received.loki.select(&format!(
+                r#"{{service_name="claude-code-hooks"}} {stage}| {field}="{value}""#
+            ));
             assert!(
-                !found.is_empty() && found.len() == stored.iter().filter(|record| record[field] == value).count(),
+                !found.is_empty()
+                    && found.len() == stored.iter().filter(|record| record[field] == value).count(),
                 "{protocol}: {field}"
             );
         }
         assert_eq!(received.loki.entries.len(), stored.len());
         for entry in &received.loki.entries {
-            assert_eq!(entry.labels.keys().collect::<Vec<_>>(), ["service_instance_id", "service_name"]);
+            assert_eq!(
+                entry.labels.keys().collect::<Vec<_>>(),
+                ["service_instance_id", "service_name"]
+            );
             let body: serde_json::Map<String, Value> = serde_json::from_str(&entry.line).unwrap();
             assert!(
-                body.keys().all(|field| entry.metadata.contains_key(field)) && !body.contains_key("summary"),
+                body.keys().all(|field| entry.metadata.contains_key(field))
+                    && !body.contains_key("summary"),
                 "{}",
                 entry.line
             );
         }
         let headers = &received.requests[0].1;
-        assert_eq!([&headers["authorization"], &headers["x-scope-orgid"]], ["Basic dXNlcjpwYXNz", "team"]);
+        assert_eq!(
+            [&headers["authorization"], &headers["x-scope-orgid"]],
+            ["Basic dXNlcjpwYXNz", "team"]
+        );
     }
 }
 
@@ -77,18 +96,23 @@ fn chosen_labels_go_on_the_resource() {
 fn failures_that_may_pass_keep_the_backlog_and_say_why() {
     let backend = Backend::start();
     let sandbox = Sandbox::exporting(&backend.url, LOGS_ONLY);
-    let login_page = Behaviour::Reply(200, vec![("content-type", "text/html")], b"<html>Sign in".to_vec());
-    let failures =
-        [401, 403, 404, 429, 500, 503, 260, 302].map(|code| (code, Behaviour::status(code, "the backend's words")));
+    let login_page =
+        Behaviour::Reply(200, vec![("content-type", "text/html")], b"<html>Sign in".to_vec());
+    let failures = [401, 403, 404, 429, 500, 503, 260, 302]
+        .map(|code| (code, Behaviour::status(code, "the backend's words")));
     for (pending, (code, behaviour)) in (1..).zip(failures.into_iter().chain([(200, login_page)])) {
         backend.always(behaviour);
         note(&sandbox, 1);
         eventually("the reply is on record", || {
             assert_eq!(sandbox.run(&["flush", "--timeout", "400ms"]).code(), 1);
-            text(&sandbox.logs_account()["last_reply"], "message").starts_with(&format!("HTTP {code}: "))
+            text(&sandbox.logs_account()["last_reply"], "message")
+                .starts_with(&format!("HTTP {code}: "))
         });
         let account = sandbox.logs_account();
-        assert!(account["pending"] == pending && account["last_reply"]["fix"].is_string(), "{account}");
+        assert!(
+            account["pending"] == pending && account["last_reply"]["fix"].is_string(),
+            "{account}"
+        );
     }
     backend.always(Behaviour::Accept);
     sandbox.flush();
@@ -102,7 +126,10 @@ fn a_grpc_refusal_of_credentials_keeps_the_backlog() {
     let sandbox = Sandbox::exporting(&backend.url, &format!("protocol = 'grpc'\n{LOGS_ONLY}"));
     note(&sandbox, 1);
     eventually("flush says why", || {
-        sandbox.run(&["flush", "--timeout", "500ms"]).all().contains("1 pending: gRPC Unauthenticated: who are you")
+        sandbox
+            .run(&["flush", "--timeout", "500ms"])
+            .all()
+            .contains("1 pending: gRPC Unauthenticated: who are you")
     });
 }
 
@@ -133,11 +160,16 @@ fn batches_stay_near_a_megabyte_and_halve_on_413() {
         sandbox.spool(
             "claude-code",
             now(),
-            &bash(if number == 2990 { "Oversize" } else { "Custom" }, &format!("{number:036}"), "git log"),
+            &bash(
+                if number == 2990 { "Oversize" } else { "Custom" },
+                &format!("{number:036}"),
+                "git log",
+            ),
         )
     });
     sandbox.flush();
-    let order: Vec<String> = backend.records().iter().map(|record| text(record, "tool_use_id").to_owned()).collect();
+    let order: Vec<String> =
+        backend.records().iter().map(|record| text(record, "tool_use_id").to_owned()).collect();
     assert!(order.len() == 2999 && order.is_sorted(), "oldest first");
     assert!(backend.received().requests.iter().all(|(.., body)| body.len() < 1_200_000));
     assert_eq!(sandbox.logs_account()["rejected"], 1);
@@ -146,13 +178,21 @@ fn batches_stay_near_a_megabyte_and_halve_on_413() {
 #[test]
 fn a_refusal_is_recorded_in_the_backends_words_and_blocks_nothing() {
     let partial = ExportLogsServiceResponse {
-        partial_success: Some(ExportLogsPartialSuccess { rejected_log_records: 1, error_message: "one is bad".into() }),
+        partial_success: Some(ExportLogsPartialSuccess {
+            rejected_log_records: 1,
+            error_message: "one is bad".into(),
+        }),
     };
     let in_json = br#"{"partialSuccess":{"rejectedLogRecords":"2","errorMessage":"two are bad"}}"#;
     for (behaviour, words, rejected, unconfirmed) in [
         (Behaviour::status(400, "cannot parse"), "cannot parse", 3, 0),
         (Behaviour::status(400, "max entry size exceeded"), "max entry size", 0, 3),
-        (Behaviour::status(400, "entry too far behind, total ignored: 2 out of 3"), "too far behind", 2, 1),
+        (
+            Behaviour::status(400, "entry too far behind, total ignored: 2 out of 3"),
+            "too far behind",
+            2,
+            1,
+        ),
         (Behaviour::Reply(200, Vec::new(), partial.encode_to_vec()), "one is bad", 1, 2),
         (Behaviour::Reply(200, Vec::new(), in_json.to_vec()), "two are bad", 2, 1),
     ] {
@@ -170,7 +210,10 @@ fn a_refusal_is_recorded_in_the_backends_words_and_blocks_nothing() {
             [rejected, unconfirmed, 1],
             "{words}"
         );
-        assert!(sandbox.run(&["status"]).out().contains(words) && backend.received().requests.len() == 2);
+        assert!(
+            sandbox.run(&["status"]).out().contains(words)
+                && backend.received().requests.len() == 2
+        );
     }
 }
 
@@ -223,18 +266,26 @@ fn each_exporter_has_its_own_cursor_and_follows_config_edits() {
 fn with_tls(backend: &Backend) -> (u16, String) {
     let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
-    let mut config =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![issued.cert.der().clone()], key)
-            .unwrap();
+    let mut config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::CryptoProvider::get_default().unwrap().clone(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![issued.cert.der().clone()], key)
+    .unwrap();
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    let (acceptor, inner) = (tokio_rustls::TlsAcceptor::from(Arc::new(config)), backend.url.replace("http://", ""));
+    let (acceptor, inner) =
+        (tokio_rustls::TlsAcceptor::from(Arc::new(config)), backend.url.replace("http://", ""));
     let port = relay(move |client| {
         let (acceptor, inner) = (acceptor.clone(), inner.clone());
-        async move { copy_bidirectional(&mut acceptor.accept(client).await?, &mut TcpStream::connect(inner).await?).await }
+        async move {
+            copy_bidirectional(
+                &mut acceptor.accept(client).await?,
+                &mut TcpStream::connect(inner).await?,
+            )
+            .await
+        }
     });
     (port, issued.cert.pem())
 }
@@ -261,19 +312,26 @@ fn tls_needs_a_trusted_ca_and_goes_through_a_proxy() {
         let proxy = relay(move |client| async move {
             let (mut client, mut head) = (BufReader::new(client), String::new());
             while client.read_line(&mut head).await? > 2 {}
-            assert!(head.starts_with("CONNECT localhost:9 ") && head.contains("Basic bWU6cHc="), "{head}");
+            assert!(
+                head.starts_with("CONNECT localhost:9 ") && head.contains("Basic bWU6cHc="),
+                "{head}"
+            );
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-            copy_bidirectional(&mut client, &mut TcpStream::connect(("127.0.0.1", port)).await?).await
+            copy_bidirectional(&mut client, &mut TcpStream::connect(("127.0.0.1", port)).await?)
+                .await
         });
-        let settings = format!("protocol = '{protocol}'\n{LOGS_ONLY}\nproxy = 'http://me:pw@127.0.0.1:{proxy}'\n");
+        let settings = format!(
+            "protocol = '{protocol}'\n{LOGS_ONLY}\nproxy = 'http://me:pw@127.0.0.1:{proxy}'\n"
+        );
         let sandbox = Sandbox::exporting("https://localhost:9", &settings);
         note(&sandbox, 1);
         eventually("an unknown CA is refused", || {
             sandbox.run(&["flush", "--timeout", "1s"]).all().contains("certificate")
         });
         sandbox.write("home/ca.pem", certificate);
-        sandbox
-            .configure(&format!("[export.main]\nendpoint = 'https://localhost:9/otlp'\n{settings}ca_file = 'ca.pem'"));
+        sandbox.configure(&format!(
+            "[export.main]\nendpoint = 'https://localhost:9/otlp'\n{settings}ca_file = 'ca.pem'"
+        ));
         sandbox.flush();
         assert_eq!(backend.records().len(), 1);
     }
@@ -296,15 +354,31 @@ fn metrics_are_cumulative_across_restarts_with_bounded_labels() {
     }
     let received = backend.received();
     let latest = |name: &str| {
-        received.metrics.iter().rev().find(|(_, metric)| metric.name == name).unwrap().1.data.clone().unwrap()
+        received
+            .metrics
+            .iter()
+            .rev()
+            .find(|(_, metric)| metric.name == name)
+            .unwrap()
+            .1
+            .data
+            .clone()
+            .unwrap()
     };
     let (Data::Sum(calls), Data::Histogram(durations)) =
         (latest("hooktel.tool.calls"), latest("hooktel.tool.duration"))
     else {
         panic!("wrong kinds")
     };
-    assert_eq!((calls.aggregation_temporality, calls.data_points.len(), durations.data_points[0].count), (2, 51, 120));
-    let other = calls.data_points.iter().find(|point| pairs(&point.attributes)["bash_cli"] == "other").unwrap();
+    assert_eq!(
+        (calls.aggregation_temporality, calls.data_points.len(), durations.data_points[0].count),
+        (2, 51, 120)
+    );
+    let other = calls
+        .data_points
+        .iter()
+        .find(|point| pairs(&point.attributes)["bash_cli"] == "other")
+        .unwrap();
     assert_eq!(format!("{:?}", other.value), "Some(AsInt(20))");
     assert!(matches!(latest("hooktel.spool.dropped"), Data::Sum(_)));
 }

@@ -23,11 +23,16 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// With a limit of zero, every write of the daemon's that would grow a file fails, as on a full disk.
 fn limit_file_size(pid: i32, bytes: Option<u64>) {
-    let _ = rustix::process::prlimit(Pid::from_raw(pid), Resource::Fsize, Rlimit { current: bytes, maximum: None });
+    let _ = rustix::process::prlimit(
+        Pid::from_raw(pid),
+        Resource::Fsize,
+        Rlimit { current: bytes, maximum: None },
+    );
 }
 
 fn own_copy(sandbox: &Sandbox) -> std::path::PathBuf {
-    let script = format!("mkdir -p ../bin && cp {BINARY} ../bin/next && mv ../bin/next ../bin/hooktel");
+    let script =
+        format!("mkdir -p ../bin && cp {BINARY} ../bin/next && mv ../bin/next ../bin/hooktel");
     assert!(sandbox.as_user("sh").args(["-c", &script]).status().unwrap().success());
     sandbox.path("bin/hooktel")
 }
@@ -49,7 +54,11 @@ fn send(sandbox: &Sandbox, number: usize, address: &Mutex<String>, token: &str) 
         ),
         // A hook whose clock is hours off, either way.
         4 => {
-            sandbox.spool("claude-code", now() + (number as i64 % 7 - 3) * 3_600_000_000_000, &event);
+            sandbox.spool(
+                "claude-code",
+                now() + (number as i64 % 7 - 3) * 3_600_000_000_000,
+                &event,
+            );
             true
         }
         _ => sandbox.pipe(&["hook"], event.to_string()).ok().all().is_empty(),
@@ -58,7 +67,8 @@ fn send(sandbox: &Sandbox, number: usize, address: &Mutex<String>, token: &str) 
 
 #[test]
 fn all_that_was_accepted_arrives_whatever_fails() {
-    let (count, seed) = (setting("HOOKTEL_FAULT_EVENTS", 3000) as usize, setting("HOOKTEL_FAULT_SEED", 1));
+    let (count, seed) =
+        (setting("HOOKTEL_FAULT_EVENTS", 3000) as usize, setting("HOOKTEL_FAULT_SEED", 1));
     let (backend, mut random) = (Backend::start(), fastrand::Rng::with_seed(seed));
     let (mut dice, refused) = (random.fork(), std::sync::Arc::new(Mutex::new(BTreeSet::new())));
     let noted = refused.clone();
@@ -75,16 +85,23 @@ fn all_that_was_accepted_arrives_whatever_fails() {
     backend.script(move |body| {
         let (behaviour, logs) = (roll(), logs_in(body));
         // These two answers are final.
-        if matches!((&behaviour, logs.len()), (Behaviour::Reply(400, ..), _) | (Behaviour::Reply(413, ..), 1)) {
+        if matches!(
+            (&behaviour, logs.len()),
+            (Behaviour::Reply(400, ..), _) | (Behaviour::Reply(413, ..), 1)
+        ) {
             noted.lock().unwrap().extend(logs.into_iter().map(|(id, ..)| id));
         }
         behaviour
     });
-    let config = format!("[export.main]\nendpoint = '{}/otlp'\nsignals = ['logs']\ntimeout = '1s'\n", backend.url);
+    let config = format!(
+        "[export.main]\nendpoint = '{}/otlp'\nsignals = ['logs']\ntimeout = '1s'\n",
+        backend.url
+    );
     let mut sandbox = Sandbox::new(&config);
     sandbox.program = own_copy(&sandbox);
     let (url, token) = sandbox.serve();
-    let (address, next, accepted, mut torn) = (Mutex::new(url), AtomicUsize::new(0), Mutex::new(BTreeSet::new()), 0);
+    let (address, next, accepted, mut torn) =
+        (Mutex::new(url), AtomicUsize::new(0), Mutex::new(BTreeSet::new()), 0);
     std::thread::scope(|scope| {
         for _ in 0..HOOKS_AT_ONCE {
             scope.spawn(|| {
@@ -135,16 +152,26 @@ fn all_that_was_accepted_arrives_whatever_fails() {
     sandbox.hook(&bash("Note", "afterwards", "ls"));
     sandbox.flush();
 
-    let (status, received, accepted) = (sandbox.status(), backend.received(), accepted.into_inner().unwrap());
-    let arrived: BTreeSet<String> =
-        received.loki.entries.iter().filter_map(|entry| entry.metadata.get("tool_use_id").cloned()).collect();
+    let (status, received, accepted) =
+        (sandbox.status(), backend.received(), accepted.into_inner().unwrap());
+    let arrived: BTreeSet<String> = received
+        .loki
+        .entries
+        .iter()
+        .filter_map(|entry| entry.metadata.get("tool_use_id").cloned())
+        .collect();
     let streams = &status["exporters"]["main"]["streams"];
-    let total =
-        |name: &str| ["logs", "native_logs"].iter().map(|stream| streams[*stream][name].as_u64().unwrap()).sum::<u64>();
+    let total = |name: &str| {
+        ["logs", "native_logs"]
+            .iter()
+            .map(|stream| streams[*stream][name].as_u64().unwrap())
+            .sum::<u64>()
+    };
     let missing: Vec<_> = accepted.iter().filter(|id| !arrived.contains(*id)).collect();
     let offered: Vec<_> = received.requests.iter().flat_map(|(.., body)| logs_in(body)).collect();
     assert!(
-        missing.len() as u64 <= total("rejected") && missing.iter().all(|id| refused.lock().unwrap().contains(*id)),
+        missing.len() as u64 <= total("rejected")
+            && missing.iter().all(|id| refused.lock().unwrap().contains(*id)),
         "seed {seed}: lost {missing:?}"
     );
     assert!(arrived.contains("afterwards") && arrived.len() > count / 4);
@@ -154,7 +181,11 @@ fn all_that_was_accepted_arrives_whatever_fails() {
     );
     let mut first_bytes = HashMap::new();
     for (_, event_id, bytes) in offered.iter().filter(|(_, event_id, _)| !event_id.is_empty()) {
-        assert_eq!(*first_bytes.entry(event_id).or_insert(bytes), bytes, "a repeat has the same bytes");
+        assert_eq!(
+            *first_bytes.entry(event_id).or_insert(bytes),
+            bytes,
+            "a repeat has the same bytes"
+        );
     }
     let stored = sandbox.events();
     let sent: Vec<&str> = stored
@@ -163,7 +194,10 @@ fn all_that_was_accepted_arrives_whatever_fails() {
         .filter_map(|it| it["tool_use_id"].as_str())
         .collect();
     assert_eq!(sent.len(), sent.iter().collect::<BTreeSet<_>>().len(), "nothing is stored twice");
-    assert_eq!((of_type(&stored, "Unparsed").len(), total("pending"), total("expired")), (torn, 0, 0));
+    assert_eq!(
+        (of_type(&stored, "Unparsed").len(), total("pending"), total("expired")),
+        (torn, 0, 0)
+    );
     println!(
         "{count} sent, {} accepted, {} refused by the backend, {} requests",
         accepted.len(),
@@ -180,8 +214,8 @@ fn logs_in(body: &[u8]) -> Vec<(String, String, Vec<u8>)> {
         .into_iter()
         .flat_map(|resource| resource.scope_logs);
     let parts = |log: opentelemetry_proto::tonic::logs::v1::LogRecord| {
-        let [id, event_id] =
-            ["tool_use_id", "event_id"].map(|name| pairs(&log.attributes).remove(name).unwrap_or_default());
+        let [id, event_id] = ["tool_use_id", "event_id"]
+            .map(|name| pairs(&log.attributes).remove(name).unwrap_or_default());
         (id, event_id, log.encode_to_vec())
     };
     scopes.flat_map(|scope| scope.log_records).map(parts).collect()
@@ -196,14 +230,21 @@ fn while_the_store_cannot_grow_events_wait_and_health_says_why() {
     sandbox.hook(&bash("Note", "kept", "ls"));
     eventually("health fails", || http(&format!("{url}/health"), &[], None).status == 503);
     assert_eq!(
-        http(&format!("{url}/events?token={token}"), &[], Some(bash("Note", "refused", "ls").to_string().into()))
-            .status,
+        http(
+            &format!("{url}/events?token={token}"),
+            &[],
+            Some(bash("Note", "refused", "ls").to_string().into())
+        )
+        .status,
         503
     );
     assert!(sandbox.run(&["doctor"]).out().contains("delivery_failed_hidden"));
     limit_file_size(pid, None);
     eventually("it recovers by itself", || sandbox.status()["payloads"]["stored"] == 1);
-    assert_eq!((http(&format!("{url}/health"), &[], None).status, sandbox.daemon_pid()), (200, Some(pid)));
+    assert_eq!(
+        (http(&format!("{url}/health"), &[], None).status, sandbox.daemon_pid()),
+        (200, Some(pid))
+    );
 }
 
 #[test]
@@ -213,7 +254,10 @@ fn a_hook_that_cannot_write_still_exits_zero() {
         sandbox.as_user("sh").args(["-c", &format!("ulimit -f 1; exec {BINARY} hook")]),
         bash("Note", "big", &"x".repeat(100_000)).to_string().as_bytes(),
     );
-    assert_eq!((ran.ok().all(), &sandbox.status()["payloads"]["turned_away"]), (String::new(), &json!(1)));
+    assert_eq!(
+        (ran.ok().all(), &sandbox.status()["payloads"]["turned_away"]),
+        (String::new(), &json!(1))
+    );
 }
 
 #[test]

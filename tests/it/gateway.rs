@@ -53,7 +53,12 @@ fn the_policy_holds_for_both_agents_real_exports() {
     );
     let received = backend.received();
     for service in ["claude-code", "codex_exec"] {
-        let spans: Vec<_> = received.spans.iter().filter(|(owner, _)| owner == service).map(|(_, span)| span).collect();
+        let spans: Vec<_> = received
+            .spans
+            .iter()
+            .filter(|(owner, _)| owner == service)
+            .map(|(_, span)| span)
+            .collect();
         let ids: HashSet<_> = spans.iter().map(|span| &span.span_id).collect();
         assert!(
             if service == "codex_exec" { 3..30 } else { 126..127 }.contains(&spans.len()),
@@ -61,17 +66,22 @@ fn the_policy_holds_for_both_agents_real_exports() {
             spans.len()
         );
         assert!(
-            spans.iter().all(|span| span.parent_span_id.is_empty() || ids.contains(&span.parent_span_id)),
+            spans
+                .iter()
+                .all(|span| span.parent_span_id.is_empty() || ids.contains(&span.parent_span_id)),
             "{service} has orphans"
         );
     }
-    for (resource, metric) in
-        received.metrics.iter().filter(|(resource, _)| resource["service.name"] != "claude-code-hooks")
+    for (resource, metric) in received
+        .metrics
+        .iter()
+        .filter(|(resource, _)| resource["service.name"] != "claude-code-hooks")
     {
         let (temporality, labels): (i32, Vec<_>) = match metric.data.clone().unwrap() {
-            Data::Sum(sum) => {
-                (sum.aggregation_temporality, sum.data_points.into_iter().flat_map(|point| point.attributes).collect())
-            }
+            Data::Sum(sum) => (
+                sum.aggregation_temporality,
+                sum.data_points.into_iter().flat_map(|point| point.attributes).collect(),
+            ),
             Data::Histogram(histogram) => (
                 histogram.aggregation_temporality,
                 histogram.data_points.into_iter().flat_map(|point| point.attributes).collect(),
@@ -80,19 +90,25 @@ fn the_policy_holds_for_both_agents_real_exports() {
         };
         assert_eq!((temporality, resource["service.instance.id"].as_str()), (2, "laptop"));
         assert!(
-            !pairs(&labels).keys().any(|label| ["session.id", "user.id", "session_source"].contains(&label.as_str()))
+            !pairs(&labels)
+                .keys()
+                .any(|label| ["session.id", "user.id", "session_source"].contains(&label.as_str()))
         );
     }
     drop(received);
     let status = sandbox.status();
-    let (counts, account) = (&status["gateway"]["counts"], &status["exporters"]["main"]["streams"]["native_logs"]);
+    let (counts, account) =
+        (&status["gateway"]["counts"], &status["exporters"]["main"]["streams"]["native_logs"]);
     assert_eq!(
         counts["logs.received"],
         counts["logs.dropped"].as_i64().unwrap() + counts["logs.queued"].as_i64().unwrap()
     );
     assert_eq!(
         counts["logs.queued"],
-        ["delivered", "rejected", "unconfirmed"].iter().map(|name| account[name].as_i64().unwrap()).sum::<i64>()
+        ["delivered", "rejected", "unconfirmed"]
+            .iter()
+            .map(|name| account[name].as_i64().unwrap())
+            .sum::<i64>()
     );
 }
 
@@ -105,8 +121,15 @@ fn labels_stay_few_and_zero_timestamps_are_mended() {
         json!({"timeUnixNano": "0", "observedTimeUnixNano": observed.to_string(), "severityNumber": "SEVERITY_NUMBER_INFO",
         "attributes": [attributes(&[("event.name", name)])[0], attributes(&[("session.id", "s1")])[0], {"key": "empty", "value": {"arrayValue": {}}}, {"key": "...", "value": {}}]})
     };
-    let resource = [("service.name", "codex_exec"), ("service.instance.id", "per-process"), ("k8s.pod.name", "pod-7")];
-    assert_eq!(send(&sandbox, "logs", logs(&resource, json!([record("kept"), record("noisy.one")]))), 200);
+    let resource = [
+        ("service.name", "codex_exec"),
+        ("service.instance.id", "per-process"),
+        ("k8s.pod.name", "pod-7"),
+    ];
+    assert_eq!(
+        send(&sandbox, "logs", logs(&resource, json!([record("kept"), record("noisy.one")]))),
+        200
+    );
     sandbox.flush();
     let [entry] = &backend.received().loki.entries[..] else { panic!("one entry") };
     assert_eq!((entry.time, entry.labels.len(), entry.line.as_str()), (observed, 2, "kept"));
@@ -145,11 +168,14 @@ fn it_answers_without_the_backend_and_what_it_answered_survives_a_kill() {
     let backend = Backend::start();
     backend.always(Behaviour::status(503, "down"));
     let sandbox = Sandbox::exporting(&backend.url, "");
-    let records: Value =
-        (0..8).map(|number| json!({"attributes": attributes(&[("n", &number.to_string())])})).collect();
+    let records: Value = (0..8)
+        .map(|number| json!({"attributes": attributes(&[("n", &number.to_string())])}))
+        .collect();
     assert_eq!(send(&sandbox, "logs", logs(&[("service.name", "claude-code")], records)), 200);
     sandbox.signal_daemon(rustix::process::Signal::KILL);
-    backend.script(|body| if body.len() > 250 { Behaviour::status(413, "") } else { Behaviour::Accept });
+    backend.script(
+        |body| if body.len() > 250 { Behaviour::status(413, "") } else { Behaviour::Accept },
+    );
     sandbox.flush();
     assert_eq!(backend.received().loki.entries.len(), 8, "a request that is too large is split");
 }
@@ -158,8 +184,11 @@ fn it_answers_without_the_backend_and_what_it_answered_survives_a_kill() {
 fn the_receiver_refuses_as_the_specification_says() {
     let sandbox = Sandbox::new("");
     let (url, token) = sandbox.serve();
-    let (protobuf, zipped) = (("content-type", "application/x-protobuf"), ("content-encoding", "gzip"));
-    let empty_items = [&[0x0a, 0x84, 0x89, 0x7a, 0x12, 0x80, 0x89, 0x7a][..], &[0x12, 0].repeat(1_000_000)].concat();
+    let (protobuf, zipped) =
+        (("content-type", "application/x-protobuf"), ("content-encoding", "gzip"));
+    let empty_items =
+        [&[0x0a, 0x84, 0x89, 0x7a, 0x12, 0x80, 0x89, 0x7a][..], &[0x12, 0].repeat(1_000_000)]
+            .concat();
     for (headers, body, status) in [
         (&[protobuf][..], Vec::new(), 200),
         (&[("content-type", "application/json; charset=utf-8"), zipped], gzip(b"{}"), 200),
@@ -172,12 +201,19 @@ fn the_receiver_refuses_as_the_specification_says() {
         (&[("content-type", "text/plain")], b"{}".to_vec(), 415),
         (&[JSON, ("content-encoding", "br")], b"{}".to_vec(), 415),
     ] {
-        assert_eq!(http(&format!("{url}/v1/logs?token={token}"), headers, Some(body)).status, status, "{headers:?}");
+        assert_eq!(
+            http(&format!("{url}/v1/logs?token={token}"), headers, Some(body)).status,
+            status,
+            "{headers:?}"
+        );
     }
     let refused = http(&format!("{url}/v1/traces"), &[protobuf], Some(Vec::new()));
     assert!(
         refused.status == 401
-            && <tonic_types::Status as prost::Message>::decode(&refused.body[..]).unwrap().message.contains("token")
+            && <tonic_types::Status as prost::Message>::decode(&refused.body[..])
+                .unwrap()
+                .message
+                .contains("token")
     );
 }
 
@@ -186,7 +222,9 @@ fn it_does_not_export_to_itself() {
     let sandbox = Sandbox::new("");
     let (url, token) = sandbox.serve();
     // With port 0 in the config, only the running gateway can tell.
-    sandbox.configure(&format!("[export.main]\nendpoint = '{url}'\nheaders = {{ Authorization = 'Bearer {token}' }}"));
+    sandbox.configure(&format!(
+        "[export.main]\nendpoint = '{url}'\nheaders = {{ Authorization = 'Bearer {token}' }}"
+    ));
     sandbox.hook(&json!({"hook_event_name": "Note"}));
     eventually("the loop is named", || {
         sandbox.run(&["flush", "--timeout", "500ms"]).all().contains("does not export to itself")
@@ -198,10 +236,17 @@ fn alloys_policy_has_the_same_lists() {
     let alloy = include_str!("../../config/alloy/agents.alloy");
     let policy = Sandbox::new("").status()["gateway"]["policy"].take();
     for (name, list) in policy.as_object().unwrap() {
-        let lines: Vec<&str> = alloy.lines().filter(|line| line.ends_with(&format!("// policy: {name}"))).collect();
-        let escaped =
-            list.as_array().unwrap().iter().map(|entry| entry.as_str().unwrap().replace('.', "[.]").replace('*', ".*"));
+        let lines: Vec<&str> =
+            alloy.lines().filter(|line| line.ends_with(&format!("// policy: {name}"))).collect();
+        let escaped = list
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry.as_str().unwrap().replace('.', "[.]").replace('*', ".*"));
         let pattern = format!("^({})$", escaped.collect::<Vec<_>>().join("|"));
-        assert!(!lines.is_empty() && lines.iter().all(|line| line.contains(&pattern)), "{name} should read {pattern}");
+        assert!(
+            !lines.is_empty() && lines.iter().all(|line| line.contains(&pattern)),
+            "{name} should read {pattern}"
+        );
     }
 }

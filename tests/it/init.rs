@@ -9,7 +9,11 @@ const CODEX: &str = "codex/config.toml";
 const CONFIG: &str = "home/config.toml";
 
 fn settings(sandbox: &Sandbox, name: &str) -> Value {
-    jsonc_parser::parse_to_serde_value(sandbox.read(name).trim_start_matches('\u{feff}'), &Default::default()).unwrap()
+    jsonc_parser::parse_to_serde_value(
+        sandbox.read(name).trim_start_matches('\u{feff}'),
+        &Default::default(),
+    )
+    .unwrap()
 }
 
 fn toml_of(sandbox: &Sandbox, name: &str) -> Value {
@@ -17,31 +21,43 @@ fn toml_of(sandbox: &Sandbox, name: &str) -> Value {
 }
 
 fn command_of(settings: &Value, event: &str) -> String {
-    text(&settings["hooks"][event].as_array().unwrap().last().unwrap()["hooks"][0], "command").to_owned()
+    text(&settings["hooks"][event].as_array().unwrap().last().unwrap()["hooks"][0], "command")
+        .to_owned()
 }
 
 #[test]
 fn hooks_work_from_a_path_with_a_space_and_chain_the_users_notify() {
     let mut sandbox = Sandbox::new("");
     sandbox.program = sandbox.write("my tools/it's/hooktel", "");
-    sandbox.as_user("cp").args(["--remove-destination", BINARY]).arg(&sandbox.program).status().unwrap();
-    sandbox.write(CODEX, "notify = ['sh', '-c', 'echo \"$1\" > ../notified', 'sh']\n[tui]\nx = 1\n");
+    sandbox
+        .as_user("cp")
+        .args(["--remove-destination", BINARY])
+        .arg(&sandbox.program)
+        .status()
+        .unwrap();
+    sandbox
+        .write(CODEX, "notify = ['sh', '-c', 'echo \"$1\" > ../notified', 'sh']\n[tui]\nx = 1\n");
     assert!(sandbox.run(&["init"]).ok().out().contains("Hooks need review"));
     let claude = settings(&sandbox, CLAUDE);
     assert!(
-        ["WorktreeCreate", "MessageDisplay", "PreModelSwitch"].iter().all(|event| claude["hooks"][event].is_null())
+        ["WorktreeCreate", "MessageDisplay", "PreModelSwitch"]
+            .iter()
+            .all(|event| claude["hooks"][event].is_null())
     );
-    for command in
-        [command_of(&claude, "PreToolUse"), command_of(&settings(&sandbox, "codex/hooks.json"), "PreToolUse")]
-    {
+    for command in [
+        command_of(&claude, "PreToolUse"),
+        command_of(&settings(&sandbox, "codex/hooks.json"), "PreToolUse"),
+    ] {
         feed(
             sandbox.as_user("sh").args(["-c", &command]).env_remove("HOOKTEL_HOME"),
             bash("PreToolUse", "c1", "ls").to_string().as_bytes(),
         )
         .ok();
     }
-    let notify: Vec<String> = serde_json::from_value(toml_of(&sandbox, CODEX)["notify"].take()).unwrap();
-    let notice = r#"{"type":"agent-turn-complete","thread-id":"a","turn-id":"b","client":"codex_exec"}"#;
+    let notify: Vec<String> =
+        serde_json::from_value(toml_of(&sandbox, CODEX)["notify"].take()).unwrap();
+    let notice =
+        r#"{"type":"agent-turn-complete","thread-id":"a","turn-id":"b","client":"codex_exec"}"#;
     sandbox.as_user(&notify[0]).args(&notify[1..]).arg(notice).status().unwrap();
     eventually("the user's program is notified", || {
         std::fs::read_to_string(sandbox.path("notified")).is_ok_and(|got| got.trim() == notice)
@@ -49,14 +65,19 @@ fn hooks_work_from_a_path_with_a_space_and_chain_the_users_notify() {
     sandbox.flush();
     let events = sandbox.events();
     assert_eq!(
-        events.iter().take(3).map(|it| (text(it, "agent_tool"), text(it, "source"))).collect::<Vec<_>>(),
+        events
+            .iter()
+            .take(3)
+            .map(|it| (text(it, "agent_tool"), text(it, "source")))
+            .collect::<Vec<_>>(),
         [("claude-code", "hook"), ("codex-cli", "hook"), ("codex-cli", "notify")]
     );
 }
 
 /// The same settings as different editors and people leave them.
 fn layouts(random: &mut fastrand::Rng) -> (String, String) {
-    let own_hook = json!([{"matcher": "Bash", "hooks": [{"type": "command", "command": "my-guard"}]}]);
+    let own_hook =
+        json!([{"matcher": "Bash", "hooks": [{"type": "command", "command": "my-guard"}]}]);
     let members = [
         ("zeta", json!(1)),
         ("hooks", json!({"PreToolUse": own_hook})),
@@ -112,21 +133,42 @@ fn init_is_idempotent_and_uninstall_undoes_exactly_it() {
                 "{now}"
             );
             assert_eq!(now.starts_with('\u{feff}'), original.starts_with('\u{feff}'));
-            assert!(!original.contains("\r\n") || now.matches('\n').count() == now.matches("\r\n").count(), "{now:?}");
+            assert!(
+                !original.contains("\r\n")
+                    || now.matches('\n').count() == now.matches("\r\n").count(),
+                "{now:?}"
+            );
         }
         let wired = settings(&sandbox, CLAUDE);
         assert!(
-            wired.as_object().unwrap().keys().zip(before.0.as_object().unwrap().keys()).all(|(now, then)| now == then)
+            wired
+                .as_object()
+                .unwrap()
+                .keys()
+                .zip(before.0.as_object().unwrap().keys())
+                .all(|(now, then)| now == then)
         );
-        assert!(before.0["hooks"].is_null() || wired["hooks"]["PreToolUse"][0] == before.0["hooks"]["PreToolUse"][0]);
-        assert!(sandbox.run(&["init", "--mcp"]).ok().out().starts_with("Nothing to change"), "{json:?} {toml:?}");
+        assert!(
+            before.0["hooks"].is_null()
+                || wired["hooks"]["PreToolUse"][0] == before.0["hooks"]["PreToolUse"][0]
+        );
+        assert!(
+            sandbox.run(&["init", "--mcp"]).ok().out().starts_with("Nothing to change"),
+            "{json:?} {toml:?}"
+        );
         // Once the user has edited a file, its backup cannot simply be put back.
         let edited = round % 2 == 1;
         if edited {
-            [CLAUDE, CODEX].iter().for_each(|name| _ = sandbox.write(name, sandbox.read(name) + "\n"));
+            [CLAUDE, CODEX]
+                .iter()
+                .for_each(|name| _ = sandbox.write(name, sandbox.read(name) + "\n"));
         }
         sandbox.run(&["uninstall"]).ok();
-        assert_eq!((settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)), before, "{json:?} {toml:?}");
+        assert_eq!(
+            (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)),
+            before,
+            "{json:?} {toml:?}"
+        );
         assert!(edited || (sandbox.read(CLAUDE), sandbox.read(CODEX)) == (json, toml));
         assert!(!sandbox.path("codex/hooks.json").exists());
     }
@@ -136,16 +178,22 @@ fn init_is_idempotent_and_uninstall_undoes_exactly_it() {
 fn the_users_own_commands_and_flags_are_kept() {
     let sandbox = Sandbox::new("");
     let group = |command: &str| json!({"hooks": [{"type": "command", "command": command}]});
-    let theirs = ["hooktel hook --agent claude-code; ./me.sh", "hooktel hook>log", "hooktel events hook"].map(group);
+    let theirs =
+        ["hooktel hook --agent claude-code; ./me.sh", "hooktel hook>log", "hooktel events hook"]
+            .map(group);
     let hooks = json!({"Stop": theirs, "Setup": [group("hooktel hook --source-app 'a;b'")]});
     sandbox.write(CLAUDE, json!({"hooks": hooks}).to_string());
     sandbox.write(CODEX, "notify = ['/bin/hooktel-toast', '--loud']");
     assert!(sandbox.run(&["init"]).ok().out().contains("so Stop would be captured twice"));
-    let (wired, notify) = (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)["notify"].to_string());
+    let (wired, notify) =
+        (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)["notify"].to_string());
     assert_eq!(wired["hooks"]["Stop"].as_array().unwrap()[..3], theirs);
     assert_eq!(command_of(&wired, "Setup"), command_of(&wired, "Stop") + " --source-app 'a;b'");
     assert!(notify.ends_with(r#""--chain","/bin/hooktel-toast","--loud"]"#), "{notify}");
-    sandbox.write(CODEX, sandbox.read(CODEX).replace(r#""notify","#, r#""notify", "--source-app", "mine","#));
+    sandbox.write(
+        CODEX,
+        sandbox.read(CODEX).replace(r#""notify","#, r#""notify", "--source-app", "mine","#),
+    );
     sandbox.run(&["init"]).ok();
     assert!(sandbox.read(CODEX).contains(r#""--source-app", "mine", "--chain""#));
     assert!(sandbox.run(&["init"]).ok().out().starts_with("Nothing to change"));
@@ -159,7 +207,10 @@ fn uninstall_keeps_a_section_that_has_a_comment() {
     for (json, toml) in [
         ("{\n  \"env\": { // mine\n  }\n}", "# mine\n[otel]\n"),
         ("{\n  \"env\": {}, // mine\n  \"a\": 1\n}", "[otel] # mine\n"),
-        ("{\n  \"hooks\": {\n    \"Stop\": [\n      // mine\n    ]\n  }\n}", "[otel]\n# mine\n[tui]\n"),
+        (
+            "{\n  \"hooks\": {\n    \"Stop\": [\n      // mine\n    ]\n  }\n}",
+            "[otel]\n# mine\n[tui]\n",
+        ),
         ("{\n  // mine\n  \"env\": {}\n}", "[otel]\n# mine\nexporter = 'Bearer hkti_'\n"),
     ] {
         let sandbox = Sandbox::new("");
@@ -169,8 +220,15 @@ fn uninstall_keeps_a_section_that_has_a_comment() {
         sandbox.run(&["init"]).ok();
         [CLAUDE, CODEX].iter().for_each(|name| _ = sandbox.write(name, sandbox.read(name) + "\n"));
         sandbox.run(&["uninstall"]).ok();
-        assert_eq!((settings(&sandbox, CLAUDE), &toml_of(&sandbox, CODEX)["otel"]), (before, &json!({})), "{toml}");
-        assert!([CLAUDE, CODEX].iter().all(|name| sandbox.read(name).contains(" mine")), "{json} {toml}");
+        assert_eq!(
+            (settings(&sandbox, CLAUDE), &toml_of(&sandbox, CODEX)["otel"]),
+            (before, &json!({})),
+            "{toml}"
+        );
+        assert!(
+            [CLAUDE, CODEX].iter().all(|name| sandbox.read(name).contains(" mine")),
+            "{json} {toml}"
+        );
     }
 }
 
@@ -182,9 +240,17 @@ fn a_symlink_and_a_files_mode_are_kept_and_a_backup_is_made() {
     std::fs::create_dir(sandbox.path("claude")).unwrap();
     std::os::unix::fs::symlink("../dotfiles/settings.json", sandbox.path(CLAUDE)).unwrap();
     let report = sandbox.run(&["init", "--agent", "claude-code", "--json"]).ok().json();
-    assert!(sandbox.path(CLAUDE).is_symlink() && sandbox.read("dotfiles/settings.json").contains("hook --agent"));
+    assert!(
+        sandbox.path(CLAUDE).is_symlink()
+            && sandbox.read("dotfiles/settings.json").contains("hook --agent")
+    );
     assert_eq!(target.metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    let written = report["written"].as_array().unwrap().iter().find(|it| text(it, "file").ends_with(CLAUDE)).unwrap();
+    let written = report["written"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| text(it, "file").ends_with(CLAUDE))
+        .unwrap();
     assert_eq!(std::fs::read_to_string(text(written, "backup")).unwrap(), "{\"mine\": 1}");
 }
 
@@ -204,7 +270,8 @@ fn a_file_that_does_not_parse_is_refused_and_nothing_is_written() {
     for (name, bytes, cause) in cases {
         let sandbox = Sandbox::new("");
         sandbox.write(name, bytes);
-        let (config, ran) = (sandbox.read(CONFIG), sandbox.run(&["init", "--endpoint", "http://127.0.0.1:9"]));
+        let (config, ran) =
+            (sandbox.read(CONFIG), sandbox.run(&["init", "--endpoint", "http://127.0.0.1:9"]));
         assert!(ran.code() == 1 && ran.all().contains(cause), "{}", ran.all());
         assert!(
             std::fs::read(sandbox.path(name)).unwrap() == bytes
@@ -218,7 +285,11 @@ fn a_file_that_does_not_parse_is_refused_and_nothing_is_written() {
 fn a_dry_run_shows_a_diff_and_writes_nothing() {
     let sandbox = Sandbox::new("");
     assert!(sandbox.run(&["init", "--dry-run"]).ok().out().contains("+    \"PreToolUse\": ["));
-    assert!(["claude", "codex", "home/state", "home/manifest.toml"].iter().all(|name| !sandbox.path(name).exists()));
+    assert!(
+        ["claude", "codex", "home/state", "home/manifest.toml"]
+            .iter()
+            .all(|name| !sandbox.path(name).exists())
+    );
 }
 
 #[test]
@@ -226,7 +297,10 @@ fn a_projects_files_get_hooks_and_never_a_token() {
     let sandbox = Sandbox::new("");
     sandbox.run(&["init", "--scope", "project", "--preset", "team"]).ok();
     for name in ["project/.claude/settings.json", "project/.codex/hooks.json"] {
-        assert_eq!(settings(&sandbox, name).as_object().unwrap().keys().collect::<Vec<_>>(), ["hooks"]);
+        assert_eq!(
+            settings(&sandbox, name).as_object().unwrap().keys().collect::<Vec<_>>(),
+            ["hooks"]
+        );
     }
     assert!(
         settings(&sandbox, CLAUDE)["hooks"].is_null()
@@ -252,14 +326,23 @@ fn native_telemetry_is_pointed_moved_removed_or_left_alone() {
     sandbox.run(&["init"]).ok();
     sandbox.run(&["init", "--native", "http://localhost:4318/"]).ok();
     sandbox.run(&["init"]).ok();
-    assert_eq!(endpoints(), (json!("http://localhost:4318"), json!("http://localhost:4318/v1/logs")));
-    assert!(!(sandbox.read(CLAUDE) + &sandbox.read(CODEX)).contains("hkti_"), "the token is for the gateway alone");
+    assert_eq!(
+        endpoints(),
+        (json!("http://localhost:4318"), json!("http://localhost:4318/v1/logs"))
+    );
+    assert!(
+        !(sandbox.read(CLAUDE) + &sandbox.read(CODEX)).contains("hkti_"),
+        "the token is for the gateway alone"
+    );
     sandbox.run(&["init", "--native", "off"]).ok();
     sandbox.run(&["init", "--mcp"]).ok();
     assert_eq!(endpoints(), (Value::Null, Value::Null));
     sandbox.write(CLAUDE, r#"{"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://theirs"}}"#);
     sandbox.write(CODEX, "[otel.exporter.otlp-http]\nendpoint = 'http://theirs'\n");
-    assert_eq!(sandbox.run(&["init", "--native", "gateway"]).ok().out().matches("left alone").count(), 2);
+    assert_eq!(
+        sandbox.run(&["init", "--native", "gateway"]).ok().out().matches("left alone").count(),
+        2
+    );
     sandbox.run(&["uninstall"]).ok();
     assert_eq!(endpoints(), (json!("http://theirs"), json!("http://theirs")));
 }
@@ -306,12 +389,22 @@ fn the_exporter_comes_from_flags_or_from_the_shell() {
 #[test]
 fn a_token_file_holds_the_bare_token() {
     let sandbox = Sandbox::new("");
-    let init = ["init", "--endpoint", "https://cloud.example", "--grafana-user", "1", "--token-file", "-"];
+    let init =
+        ["init", "--endpoint", "https://cloud.example", "--grafana-user", "1", "--token-file", "-"];
     for saved in ["\"glc_abc\"", "TOKEN=glc_abc", "glc_\u{200b}abc", "g\0l\0c\0", ""] {
-        assert!(sandbox.pipe(&init, saved).all().contains("the token and nothing else"), "{saved:?}");
+        assert!(
+            sandbox.pipe(&init, saved).all().contains("the token and nothing else"),
+            "{saved:?}"
+        );
     }
     sandbox.pipe(&init, "glc_abc==\n").ok();
-    assert!(sandbox.run(&["init", "--endpoint", "https://cloud.example/otlp"]).ok().out().contains("are not kept"));
+    assert!(
+        sandbox
+            .run(&["init", "--endpoint", "https://cloud.example/otlp"])
+            .ok()
+            .out()
+            .contains("are not kept")
+    );
 }
 
 #[test]
@@ -320,15 +413,23 @@ fn a_taken_port_is_replaced_by_a_free_one() {
     let sandbox = Sandbox::new(&format!("listen = '{}'", squatter.local_addr().unwrap()));
     assert!(sandbox.run(&["init"]).ok().out().contains("is taken"));
     let listen = text(&toml_of(&sandbox, CONFIG), "listen").to_owned();
-    assert!(listen != squatter.local_addr().unwrap().to_string() && sandbox.read(CLAUDE).contains(&listen));
+    assert!(
+        listen != squatter.local_addr().unwrap().to_string()
+            && sandbox.read(CLAUDE).contains(&listen)
+    );
 }
 
 #[test]
 fn the_plugin_registers_the_same_events_as_init() {
     let sandbox = Sandbox::new("");
     sandbox.run(&["init"]).ok();
-    let plugin: Value = serde_json::from_str(include_str!("../../config/claude-plugin/hooks/hooks.json")).unwrap();
+    let plugin: Value =
+        serde_json::from_str(include_str!("../../config/claude-plugin/hooks/hooks.json")).unwrap();
     assert!(
-        plugin["hooks"].as_object().unwrap().keys().eq(settings(&sandbox, CLAUDE)["hooks"].as_object().unwrap().keys())
+        plugin["hooks"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .eq(settings(&sandbox, CLAUDE)["hooks"].as_object().unwrap().keys())
     );
 }

@@ -9,13 +9,21 @@ use crate::support::*;
 
 /// Calls MCP tools over a real connection, and gives each result.
 pub fn ask_mcp(sandbox: &Sandbox, calls: &[(&str, Value)]) -> Vec<Value> {
-    let mut server = sandbox.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut server =
+        sandbox.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) =
+        (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
     let mut ask = |method: &str, params: Value| {
-        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).unwrap();
+        writeln!(
+            input,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        )
+        .unwrap();
         let reply: Value = serde_json::from_str(&output.next().unwrap().unwrap()).unwrap();
         if method == "initialize" {
-            writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).unwrap();
+            writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+                .unwrap();
         }
         assert!(reply["result"].is_object(), "{reply}");
         reply["result"].clone()
@@ -33,16 +41,27 @@ pub fn ask_mcp(sandbox: &Sandbox, calls: &[(&str, Value)]) -> Vec<Value> {
     results
 }
 
-fn call(sandbox: &Sandbox, minutes_ago: i64, id: &str, command: &str, millis: i64, error: Option<&str>) {
-    let mut call = bash(if error.is_some() { "PostToolUseFailure" } else { "PostToolUse" }, id, command);
-    (call["duration_ms"], call["error"], call["prompt_id"]) = (millis.into(), json!(error), id.into());
+fn call(
+    sandbox: &Sandbox,
+    minutes_ago: i64,
+    id: &str,
+    command: &str,
+    millis: i64,
+    error: Option<&str>,
+) {
+    let mut call =
+        bash(if error.is_some() { "PostToolUseFailure" } else { "PostToolUse" }, id, command);
+    (call["duration_ms"], call["error"], call["prompt_id"]) =
+        (millis.into(), json!(error), id.into());
     sandbox.spool("claude-code", now() - minutes_ago * 60_000_000_000, &call);
 }
 
 #[test]
 fn a_report_has_exact_figures_in_every_format() {
     let sandbox = Sandbox::new("");
-    (1..=20).for_each(|n| call(&sandbox, 5, &format!("g{n}"), "git push", n * 100, (n <= 5).then_some("Exit code 1")));
+    (1..=20).for_each(|n| {
+        call(&sandbox, 5, &format!("g{n}"), "git push", n * 100, (n <= 5).then_some("Exit code 1"))
+    });
     call(&sandbox, 300, "old", "git pull", 9000, None);
     sandbox.hook(&payload("PostToolBatch", json!({"tool_calls": [{"tool_name": "=cmd|'x'!A1", "tool_use_id": "d", "tool_response": "Permission has been denied."}]})));
     sandbox.flush();
@@ -62,10 +81,18 @@ fn a_report_has_exact_figures_in_every_format() {
         );
     }
     assert_eq!(
-        sandbox.run(&["report", "--until", "1h", "--where", "bash_subcommand=pull", "--json"]).json()["total"]["total_ms"],
+        sandbox
+            .run(&["report", "--until", "1h", "--where", "bash_subcommand=pull", "--json"])
+            .json()["total"]["total_ms"],
         9000
     );
-    assert!(sandbox.run(&["report", "--by", "tool_name", "--csv"]).ok().out().contains("\n'=cmd|'x'!A1,1,0,,"));
+    assert!(
+        sandbox
+            .run(&["report", "--by", "tool_name", "--csv"])
+            .ok()
+            .out()
+            .contains("\n'=cmd|'x'!A1,1,0,,")
+    );
     assert!(sandbox.run(&["report"]).ok().out().contains('█'));
 }
 
@@ -87,7 +114,11 @@ fn a_run_is_explained() {
             "{name}"
         );
         assert!(
-            sandbox.run(&["report", "--session", &text(&run, "session_id")[..8]]).ok().out().contains("Slowest turns")
+            sandbox
+                .run(&["report", "--session", &text(&run, "session_id")[..8]])
+                .ok()
+                .out()
+                .contains("Slowest turns")
         );
     }
 }
@@ -97,12 +128,24 @@ fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
     let backend = Backend::start();
     let sandbox = Sandbox::exporting(&backend.url, "");
     (0..60).for_each(|n| {
-        call(&sandbox, 30, &format!("a{n}"), &format!("git push {n}"), 1000, (n % 2 == 0).then_some("Exit code 1"))
+        call(
+            &sandbox,
+            30,
+            &format!("a{n}"),
+            &format!("git push {n}"),
+            1000,
+            (n % 2 == 0).then_some("Exit code 1"),
+        )
     });
     sandbox.run(&["mark", "fix", "--at", "20m"]).ok();
-    assert_eq!(sandbox.run(&["compare", "--mark", "fix", "--json"]).ok().json()["verdict"], "not_enough_data");
+    assert_eq!(
+        sandbox.run(&["compare", "--mark", "fix", "--json"]).ok().json()["verdict"],
+        "not_enough_data"
+    );
     for round in 0..2 {
-        (0..40).for_each(|n| call(&sandbox, 10, &format!("b{round}{n}"), &format!("make {n}"), 1000, None));
+        (0..40).for_each(|n| {
+            call(&sandbox, 10, &format!("b{round}{n}"), &format!("make {n}"), 1000, None)
+        });
         sandbox.flush();
     }
     let found = sandbox.run(&["findings", "--json"]).ok().json();
@@ -111,14 +154,24 @@ fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
         ("git", &json!(30), &json!(30_000))
     );
     let cited = format!("event_id={}", found[0]["evidence"]["event_ids"][0].as_str().unwrap());
-    assert_eq!(sandbox.run(&["events", "--json", "--where", &cited]).lines()[0]["outcome"], "error");
+    assert_eq!(
+        sandbox.run(&["events", "--json", "--where", &cited]).lines()[0]["outcome"],
+        "error"
+    );
     assert_eq!(of_type(&backend.records(), "Finding").len(), 1);
     for periods in [&["--mark", "fix"][..], &["--before", "1h..20m", "--after", "20m..now"]] {
-        assert_eq!(sandbox.run(&[&["compare", "--json"], periods].concat()).ok().json()["verdict"], "fewer_failures");
+        assert_eq!(
+            sandbox.run(&[&["compare", "--json"], periods].concat()).ok().json()["verdict"],
+            "fewer_failures"
+        );
     }
     let answers = ask_mcp(
         &sandbox,
-        &[("compare", json!({})), ("events", json!({"limit": 9999})), ("report", json!({"by": ["colour"]}))],
+        &[
+            ("compare", json!({})),
+            ("events", json!({"limit": 9999})),
+            ("report", json!({"by": ["colour"]})),
+        ],
     );
     assert_eq!(answers[0]["structuredContent"]["data"]["verdict"], "fewer_failures");
     let events = &answers[1]["structuredContent"];
@@ -131,8 +184,16 @@ fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
 }
 
 fn import(sandbox: &Sandbox, scenario: &Scenario) -> Value {
-    sandbox.run(&["import", "--json", "--agent", scenario.agent, scenario.transcripts().to_str().unwrap()]).ok().json()
-        ["records_added"]
+    sandbox
+        .run(&[
+            "import",
+            "--json",
+            "--agent",
+            scenario.agent,
+            scenario.transcripts().to_str().unwrap(),
+        ])
+        .ok()
+        .json()["records_added"]
         .take()
 }
 
@@ -157,9 +218,12 @@ fn import_gives_the_live_figures_once_and_keeps_them_local() {
         assert_eq!(import(&imported, &scenario), 0);
         imported.flush();
         let [mut expected, found] = [&live, &imported].map(|sandbox| {
-            let (total, records) = (sandbox.run(&["report", "--json"]).json()["total"].take(), sandbox.events());
-            let in_turns: i64 =
-                of_type(&records, "TurnSummary").iter().filter_map(|turn| turn["turn_output_tokens"].as_i64()).sum();
+            let (total, records) =
+                (sandbox.run(&["report", "--json"]).json()["total"].take(), sandbox.events());
+            let in_turns: i64 = of_type(&records, "TurnSummary")
+                .iter()
+                .filter_map(|turn| turn["turn_output_tokens"].as_i64())
+                .sum();
             json!([
                 total["calls"],
                 total["failures"],
@@ -171,12 +235,8 @@ fn import_gives_the_live_figures_once_and_keeps_them_local() {
         });
         expected[0] = (expected[0].as_i64().unwrap() - unseen).into();
         assert_eq!(found, expected, "{name}");
-        assert!(
-            imported
-                .events()
-                .iter()
-                .all(|record| record["imported"] == true && text(record, "time").starts_with("2026-12-25T17"))
-        );
+        assert!(imported.events().iter().all(|record| record["imported"] == true
+            && text(record, "time").starts_with("2026-12-25T17")));
         assert!(backend.records().is_empty() && backend.received().spans.is_empty());
         assert!(
             backend
@@ -192,10 +252,13 @@ fn import_gives_the_live_figures_once_and_keeps_them_local() {
 #[test]
 fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
     let sandbox = Sandbox::new("");
-    let opened =
-        Ran(sandbox.command(&["demo", "--no-open", "--json"]).env("TMPDIR", sandbox.root.path()).output().unwrap())
-            .ok()
-            .json();
+    let opened = Ran(sandbox
+        .command(&["demo", "--no-open", "--json"])
+        .env("TMPDIR", sandbox.root.path())
+        .output()
+        .unwrap())
+    .ok()
+    .json();
     let (page, records) = (
         http(text(&opened, "url"), &[], None),
         sandbox.run(&["events", "--json", "--home", text(&opened, "home")]).lines(),
@@ -203,14 +266,20 @@ fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
     sandbox.run(&["stop", "--home", text(&opened, "home")]).ok();
     assert!(
         page.status == 200
-            && page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'")
+            && page.headers["content-security-policy"]
+                .to_str()
+                .unwrap()
+                .starts_with("default-src 'none'")
     );
-    assert!(records.iter().all(|record| record["sample"] == true) && !sandbox.path("home/state").exists());
     assert!(
-        ["claude-code", "codex-cli"].iter().all(|agent| closings(&records)
-            .iter()
-            .any(|call| call["agent_tool"] == *agent && call["outcome"] == "error"))
+        records.iter().all(|record| record["sample"] == true)
+            && !sandbox.path("home/state").exists()
     );
+    assert!(["claude-code", "codex-cli"].iter().all(|agent| {
+        closings(&records)
+            .iter()
+            .any(|call| call["agent_tool"] == *agent && call["outcome"] == "error")
+    }));
 }
 
 #[test]
@@ -220,7 +289,8 @@ fn editing_searching_and_polling_in_the_shell_are_not_loops() {
         for n in 0..12 {
             let event = if error.is_some() { "PostToolUseFailure" } else { "PostToolUse" };
             let mut call = bash(event, &n.to_string(), &command(n));
-            (call["duration_ms"], call["error"], call["prompt_id"]) = (millis.into(), json!(error), "p".into());
+            (call["duration_ms"], call["error"], call["prompt_id"]) =
+                (millis.into(), json!(error), "p".into());
             sandbox.spool("claude-code", now() - (20 - n) * 60_000_000_000, &call);
         }
         sandbox.flush();
@@ -240,11 +310,23 @@ fn a_question_that_would_be_misread_is_refused() {
     call(&sandbox, 5, "a", "git push", 100, None);
     sandbox.flush();
     let overlapping = sandbox.run(&["compare", "--before", "1h..now", "--after", "1h..now"]);
-    assert!(overlapping.code() != 0 && overlapping.all().contains("must end by"), "{}", overlapping.all());
+    assert!(
+        overlapping.code() != 0 && overlapping.all().contains("must end by"),
+        "{}",
+        overlapping.all()
+    );
     let misspelt = sandbox.run(&["report", "--where", "outcome=failed"]);
-    assert!(misspelt.code() == 2 && misspelt.all().contains("outcome is one of ok, error"), "{}", misspelt.all());
+    assert!(
+        misspelt.code() == 2 && misspelt.all().contains("outcome is one of ok, error"),
+        "{}",
+        misspelt.all()
+    );
     let replies = ask_mcp(&sandbox, &[("report", json!({"group_by": ["bash_cli"]}))]);
-    assert!(replies[0]["isError"] == true && replies[0].to_string().contains("group_by"), "{}", replies[0]);
+    assert!(
+        replies[0]["isError"] == true && replies[0].to_string().contains("group_by"),
+        "{}",
+        replies[0]
+    );
 }
 
 #[test]
@@ -268,7 +350,8 @@ fn work_after_a_slow_stop_hook_gets_a_summary_of_its_own() {
     }
     sandbox.finish();
     let records = sandbox.events();
-    let figures = |it: &Value| json!([it["turn_calls"], it["turn_failures"], it["trigger"] == "continued"]);
+    let figures =
+        |it: &Value| json!([it["turn_calls"], it["turn_failures"], it["trigger"] == "continued"]);
     let summaries: Vec<Value> = of_type(&records, "TurnSummary").into_iter().map(figures).collect();
     assert_eq!(summaries, [json!([1, 0, false]), json!([2, 1, true])]);
 }

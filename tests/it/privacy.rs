@@ -10,8 +10,7 @@ const SECRET: &str = "Zq9hunter2Zq9";
 fn plant(sandbox: &Sandbox) {
     let token = format!("ghp_{SECRET}{}", "a".repeat(23));
     let assignment = format!("export PGPASSWORD={SECRET}; psql visible-argument");
-    let nested =
-        json!({"env": {"password": SECRET}, "note": format!("line\n{token}"), "list": [format!("ACME-{SECRET}")]});
+    let nested = json!({"env": {"password": SECRET}, "note": format!("line\n{token}"), "list": [format!("ACME-{SECRET}")]});
     for payload in [
         payload(
             "UserPromptSubmit",
@@ -27,7 +26,10 @@ fn plant(sandbox: &Sandbox) {
             "PostToolUse",
             json!({"tool_name": format!("mcp__{token}__x"), "tool_use_id": "c4", "tool_input": nested, "tool_response": [nested, "visible-output"]}),
         ),
-        payload("Stop", json!({"last_assistant_message": format!("-----BEGIN PRIVATE KEY-----\n{SECRET}")})),
+        payload(
+            "Stop",
+            json!({"last_assistant_message": format!("-----BEGIN PRIVATE KEY-----\n{SECRET}")}),
+        ),
     ] {
         sandbox.hook(&payload);
     }
@@ -65,7 +67,9 @@ fn planted_secrets_reach_nothing_and_each_level_keeps_only_its_own() {
         let backend = Backend::start();
         let sandbox = Sandbox::exporting(
             &backend.url,
-            &format!("content = '{exported}'\n[store]\ncontent = '{stored}'\n[redact]\npatterns = ['ACME-\\w+']"),
+            &format!(
+                "content = '{exported}'\n[store]\ncontent = '{stored}'\n[redact]\npatterns = ['ACME-\\w+']"
+            ),
         );
         plant(&sandbox);
         sandbox.finish();
@@ -78,7 +82,9 @@ fn planted_secrets_reach_nothing_and_each_level_keeps_only_its_own() {
             ],
         );
         let (sent, kept) = (backend.all_bytes(), sandbox.kept_bytes());
-        for (place, bytes) in [("export", &sent), ("store", &kept), ("MCP", &json!(answers).to_string().into_bytes())] {
+        for (place, bytes) in
+            [("export", &sent), ("store", &kept), ("MCP", &json!(answers).to_string().into_bytes())]
+        {
             assert!(!contains(bytes, &SECRET[..6]), "{place} at {stored}/{exported}");
         }
         assert_eq!(
@@ -114,16 +120,29 @@ fn no_credential_is_shown_and_files_are_private() {
     let backend = Backend::start();
     backend.always(Behaviour::status(401, &format!("unknown key {SECRET}")));
     let sandbox = Sandbox::new("");
-    let endpoint = format!("{}/otlp?key={SECRET}", backend.url.replace("://", &format!("://me:{SECRET}@")));
+    let endpoint =
+        format!("{}/otlp?key={SECRET}", backend.url.replace("://", &format!("://me:{SECRET}@")));
     let init = ["init", "--endpoint", &endpoint, "--header", &format!("X-Custom={SECRET}")];
-    let mut shown = sandbox.run(&[&init[..], &["--dry-run"]].concat()).ok().all() + &sandbox.run(&init).ok().all();
+    let mut shown = sandbox.run(&[&init[..], &["--dry-run"]].concat()).ok().all()
+        + &sandbox.run(&init).ok().all();
     sandbox.hook(&bash("PreToolUse", "c1", "ls"));
-    for command in [&["flush", "--timeout", "1s"][..], &["doctor"], &["status"], &["status", "--json"]] {
+    for command in
+        [&["flush", "--timeout", "1s"][..], &["doctor"], &["status"], &["status", "--json"]]
+    {
         shown += &sandbox.run(command).all();
     }
     shown += &sandbox.read("home/state/daemon.log");
-    assert!(shown.contains("HTTP 401: unknown key") && !shown.contains(SECRET) && !shown.contains("hkti_"), "{shown}");
+    assert!(
+        shown.contains("HTTP 401: unknown key")
+            && !shown.contains(SECRET)
+            && !shown.contains("hkti_"),
+        "{shown}"
+    );
     for entry in walkdir::WalkDir::new(sandbox.path("home/state")).into_iter().flatten() {
-        assert_eq!(entry.metadata().map_or(0, |it| it.permissions().mode() & 0o077), 0, "{entry:?}");
+        assert_eq!(
+            entry.metadata().map_or(0, |it| it.permissions().mode() & 0o077),
+            0,
+            "{entry:?}"
+        );
     }
 }

@@ -34,9 +34,15 @@ fn expect(sandbox: &Sandbox, arguments: &[&str], verdict: &str, phrase: &str) ->
     assert!(ran.json()["verdict"] == verdict && ran.out().contains(phrase), "{}", ran.all());
     assert_eq!(
         ran.code(),
-        [("healthy", 0), ("waiting", 3)].iter().find(|(name, _)| *name == verdict).map_or(1, |(_, code)| *code)
+        [("healthy", 0), ("waiting", 3)]
+            .iter()
+            .find(|(name, _)| *name == verdict)
+            .map_or(1, |(_, code)| *code)
     );
-    assert_eq!(sandbox.pipe(&["audit", "--evidence", "-", "--json"], ran.out()).json()["verdict"], verdict);
+    assert_eq!(
+        sandbox.pipe(&["audit", "--evidence", "-", "--json"], ran.out()).json()["verdict"],
+        verdict
+    );
     ran.json()
 }
 
@@ -54,14 +60,19 @@ fn play(sandbox: &Sandbox, events: &[&str]) {
     });
 }
 
-const WHOLE_RUN: &[&str] = &["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
+const WHOLE_RUN: &[&str] =
+    &["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
 
 #[test]
 fn healthy_has_a_receipt_at_each_boundary_and_canaries_count_nowhere() {
     let (sandbox, backend) = wired();
     let checked = expect(&sandbox, DOCTOR, "healthy", "on the right sides");
-    let names: Vec<&str> =
-        checked["receipts"].as_array().unwrap().iter().map(|receipt| text(receipt, "name")).collect();
+    let names: Vec<&str> = checked["receipts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|receipt| text(receipt, "name"))
+        .collect();
     assert_eq!(
         names,
         [
@@ -77,15 +88,23 @@ fn healthy_has_a_receipt_at_each_boundary_and_canaries_count_nowhere() {
     sandbox.flush();
     let status = sandbox.status();
     assert_eq!(
-        (&status["payloads"]["received"], &status["records"]["total"], &status["last_verdict"]["verdict"]),
+        (
+            &status["payloads"]["received"],
+            &status["records"]["total"],
+            &status["last_verdict"]["verdict"]
+        ),
         (&json!(0), &json!(1), &json!("healthy"))
     );
-    assert_eq!(backend.records().iter().map(|it| text(it, "event_type")).collect::<Vec<_>>(), ["Canary", "Verdict"]);
+    assert_eq!(
+        backend.records().iter().map(|it| text(it, "event_type")).collect::<Vec<_>>(),
+        ["Canary", "Verdict"]
+    );
     assert_eq!(sandbox.events().len(), 1);
     play(&sandbox, WHOLE_RUN);
     expect(
         &sandbox,
-        &[AUDIT, &["--expect-contains", "result.md=done", "--expect-command", "test -s result.md"]].concat(),
+        &[AUDIT, &["--expect-contains", "result.md=done", "--expect-command", "test -s result.md"]]
+            .concat(),
         "healthy",
         "every required event",
     );
@@ -97,7 +116,10 @@ fn healthy_has_a_receipt_at_each_boundary_and_canaries_count_nowhere() {
 fn delivery_failed_hidden() {
     let (sandbox, backend) = wired();
     backend.always(Behaviour::status(401, "bad token"));
-    assert_eq!(expect(&sandbox, DOCTOR, "delivery_failed_hidden", "check the token")["hook_exit_code"], 0);
+    assert_eq!(
+        expect(&sandbox, DOCTOR, "delivery_failed_hidden", "check the token")["hook_exit_code"],
+        0
+    );
     expect(&sandbox, DOCTOR, "delivery_failed_hidden", "wait ahead of it");
     backend.always(Behaviour::status(404, ""));
     expect(&sandbox, DOCTOR, "delivery_failed_hidden", "check the endpoint's path");
@@ -108,13 +130,20 @@ fn delivery_failed_hidden() {
     backend.always(Behaviour::Accept);
     let pid = sandbox.signal_daemon(Signal::STOP).unwrap();
     let frozen = sandbox.run(HASTY_DOCTOR);
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::CONT).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::CONT)
+        .unwrap();
     assert!(
-        frozen.out().contains("delivery_failed_hidden") && frozen.out().contains("no daemon answers"),
+        frozen.out().contains("delivery_failed_hidden")
+            && frozen.out().contains("no daemon answers"),
         "{}",
         frozen.all()
     );
-    edit(&sandbox, SETTINGS, &format!("--home {}", sandbox.path("home").display()), "--home /dev/null/elsewhere");
+    edit(
+        &sandbox,
+        SETTINGS,
+        &format!("--home {}", sandbox.path("home").display()),
+        "--home /dev/null/elsewhere",
+    );
     expect(&sandbox, DOCTOR, "delivery_failed_hidden", "neither in this home's spool");
 }
 
@@ -124,7 +153,8 @@ fn persistence_unverified() {
     backend.received().loki.promoted.push("event_id");
     let with_label = sandbox.run(&["doctor", "--timeout", "30s"]);
     assert!(
-        with_label.out().contains("persistence_unverified") && with_label.out().contains("event_id is an index label"),
+        with_label.out().contains("persistence_unverified")
+            && with_label.out().contains("event_id is an index label"),
         "{}",
         with_label.all()
     );
@@ -141,7 +171,12 @@ fn persistence_unverified() {
 fn dashboard_stale() {
     let (sandbox, _backend) = wired();
     let squatter = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    edit(&sandbox, "home/config.toml", "'127.0.0.1:0'", &format!("'{}'", squatter.local_addr().unwrap()));
+    edit(
+        &sandbox,
+        "home/config.toml",
+        "'127.0.0.1:0'",
+        &format!("'{}'", squatter.local_addr().unwrap()),
+    );
     expect(&sandbox, DOCTOR, "dashboard_stale", "the port is taken");
 }
 
@@ -152,7 +187,11 @@ fn manifest_drift() {
     let original = sandbox.read(SETTINGS);
     for (from, to, phrase) in [
         ("\"Stop\"", "\"Unused\"", "no hook for Stop"),
-        ("\"PreToolUse\": [\n      {", "\"PreToolUse\": [{\"matcher\": \"Bash\",", "has the matcher"),
+        (
+            "\"PreToolUse\": [\n      {",
+            "\"PreToolUse\": [{\"matcher\": \"Bash\",",
+            "has the matcher",
+        ),
         (BINARY, "/moved/hooktel", "the binary has moved"),
     ] {
         edit(&sandbox, SETTINGS, from, to);
@@ -161,7 +200,8 @@ fn manifest_drift() {
         expect(&sandbox, DOCTOR, "healthy", "");
         sandbox.write(SETTINGS, &original);
     }
-    let local = sandbox.write("project/.claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+    let local =
+        sandbox.write("project/.claude/settings.local.json", r#"{"disableAllHooks": true}"#);
     expect(&sandbox, DOCTOR, "manifest_drift", "disableAllHooks");
     std::fs::remove_file(local).unwrap();
     let claude = sandbox.write("bin/claude", "#!/bin/sh\necho '2.1.0 (Claude Code)'");
@@ -178,7 +218,9 @@ fn settings_that_the_agent_ignores_for_a_comment_are_drift() {
     expect(&sandbox, DOCTOR, "healthy", "");
     sandbox.write(SETTINGS, format!("\n// mine\n{}", sandbox.read(SETTINGS)));
     expect(&sandbox, DOCTOR, "manifest_drift", "line 2: a comment or a trailing comma");
-    assert!(sandbox.run(&["init", "--agent", "claude-code"]).ok().out().contains("no hook will run"));
+    assert!(
+        sandbox.run(&["init", "--agent", "claude-code"]).ok().out().contains("no hook will run")
+    );
 }
 
 #[test]
@@ -199,7 +241,8 @@ fn an_exporter_from_the_daemons_environment_is_checked_too() {
     free_the_port(&sandbox);
     backend.always(Behaviour::status(401, "bad token"));
     let endpoint = format!("{}/otlp", backend.url);
-    let mut daemon = sandbox.command(&["serve"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint).spawn().unwrap();
+    let mut daemon =
+        sandbox.command(&["serve"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint).spawn().unwrap();
     eventually("the daemon answers", || sandbox.daemon_pid().is_some());
     expect(&sandbox, DOCTOR, "delivery_failed_hidden", "bad token");
     assert_eq!(sandbox.status()["exporters"]["default"]["endpoint"], endpoint);
@@ -234,7 +277,8 @@ fn a_repositorys_hook_command_is_never_run() {
     for command in ["./hooktel hook".to_owned(), format!("{BINARY} hook $(touch sprung)")] {
         sandbox.write(
             "project/.claude/settings.json",
-            json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}).to_string(),
+            json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}})
+                .to_string(),
         );
         expect(&sandbox, DOCTOR, "manifest_drift", "");
         assert!(!sandbox.path("project/sprung").exists());
@@ -244,13 +288,15 @@ fn a_repositorys_hook_command_is_never_run() {
 #[test]
 fn stale() {
     let (sandbox, _backend) = wired();
-    WHOLE_RUN
-        .iter()
-        .for_each(|event| sandbox.spool("claude-code", now() - 7_200_000_000_000, &payload(event, json!({}))));
+    WHOLE_RUN.iter().for_each(|event| {
+        sandbox.spool("claude-code", now() - 7_200_000_000_000, &payload(event, json!({})))
+    });
     expect(&sandbox, AUDIT, "stale", "2h 00m old");
     edit(&sandbox, MANIFEST, "\"1h\"", "\"1s\"");
     sandbox.run(DOCTOR);
-    eventually("the last verdict expires", || sandbox.status()["last_verdict"]["verdict"] == "stale");
+    eventually("the last verdict expires", || {
+        sandbox.status()["last_verdict"]["verdict"] == "stale"
+    });
 }
 
 #[test]
@@ -263,7 +309,12 @@ fn a_wait_is_waiting_until_its_deadline_and_never_colours_the_pipeline() {
     let waiting = expect(&sandbox, AUDIT, "waiting", "the operator has");
     let later = jiff::Timestamp::now() + std::time::Duration::from_secs(31 * 60);
     assert_eq!(
-        sandbox.pipe(&["audit", "--evidence", "-", "--json", "--at", &later.to_string()], waiting.to_string()).json()["verdict"],
+        sandbox
+            .pipe(
+                &["audit", "--evidence", "-", "--json", "--at", &later.to_string()],
+                waiting.to_string()
+            )
+            .json()["verdict"],
         "coverage_gap"
     );
     edit(&sandbox, MANIFEST, "limit = \"30m\"", "limit = \"1ms\"");
@@ -320,10 +371,13 @@ fn a_refused_signal_fails_delivery_until_it_is_mended() {
     let router = axum::Router::new().route("/v1/traces", axum::routing::post(traces));
     let url = serve(router.fallback(async || axum::http::StatusCode::NO_CONTENT));
     for signals in ["'logs', 'traces'", "'traces'"] {
-        sandbox.configure(&format!("[export.default]\nendpoint = '{url}'\nverify = false\nsignals = [{signals}]"));
+        sandbox.configure(&format!(
+            "[export.default]\nendpoint = '{url}'\nverify = false\nsignals = [{signals}]"
+        ));
         play(&sandbox, WHOLE_RUN);
         eventually("the traces are refused", || {
-            sandbox.status()["exporters"]["default"]["streams"]["traces"]["last_reply"]["ok"] == false
+            sandbox.status()["exporters"]["default"]["streams"]["traces"]["last_reply"]["ok"]
+                == false
         });
         expect(&sandbox, DOCTOR, "delivery_failed_hidden", "traces: ");
     }
@@ -335,7 +389,10 @@ fn a_refused_signal_fails_delivery_until_it_is_mended() {
 fn a_silent_loki_is_not_said_to_have_answered() {
     let (sandbox, backend) = wired();
     let silent = serve(axum::Router::new().fallback(std::future::pending::<()>));
-    sandbox.configure(&format!("[export.default]\nendpoint = '{}/otlp'\nverify.loki_url = '{silent}'", backend.url));
+    sandbox.configure(&format!(
+        "[export.default]\nendpoint = '{}/otlp'\nverify.loki_url = '{silent}'",
+        backend.url
+    ));
     expect(&sandbox, HASTY_DOCTOR, "persistence_unverified", "did not answer in time");
 }
 
@@ -347,7 +404,8 @@ fn a_frozen_daemon_does_not_hold_doctor_past_its_timeout() {
     let started = std::time::Instant::now();
     let frozen = sandbox.run(&["doctor", "--timeout", "1s"]);
     let took = started.elapsed();
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::CONT).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::CONT)
+        .unwrap();
     assert!(frozen.code() == 1 && took.as_millis() < 2100, "{took:?} {}", frozen.all());
 }
 
@@ -355,14 +413,20 @@ fn a_frozen_daemon_does_not_hold_doctor_past_its_timeout() {
 fn an_agent_that_lists_no_events_needs_the_minimal_ones() {
     let sandbox = Sandbox::new("");
     sandbox.write(MANIFEST, "version = 1\n[agents.codex]\ntrust_bypassed = true");
-    expect(&sandbox, DOCTOR, "manifest_drift", "no hook for PostToolUse, PreToolUse, SessionStart, Stop");
+    expect(
+        &sandbox,
+        DOCTOR,
+        "manifest_drift",
+        "no hook for PostToolUse, PreToolUse, SessionStart, Stop",
+    );
 }
 
 #[test]
 fn required_hooks_must_share_the_command_that_is_proven() {
     let (sandbox, _backend) = wired();
     let mut settings: Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
-    settings["hooks"]["Stop"][0]["hooks"][0]["command"] = json!(format!("{BINARY} hook --home /dev/null/other"));
+    settings["hooks"]["Stop"][0]["hooks"][0]["command"] =
+        json!(format!("{BINARY} hook --home /dev/null/other"));
     sandbox.write(SETTINGS, settings.to_string());
     expect(&sandbox, DOCTOR, "manifest_drift", "run a different command");
 }
@@ -373,7 +437,12 @@ fn coverage_names_what_it_cannot_judge_and_its_failure_replays() {
     edit(&sandbox, MANIFEST, "SessionStart =", "SessionEnd = '1m'\nSessionStart =");
     play(&sandbox, WHOLE_RUN);
     let mut evidence = expect(&sandbox, AUDIT, "healthy", "when they are due: SessionEnd");
-    let receipt = evidence["receipts"].as_array_mut().unwrap().iter_mut().find(|it| it["name"] == "coverage").unwrap();
+    let receipt = evidence["receipts"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .find(|it| it["name"] == "coverage")
+        .unwrap();
     assert_eq!(receipt["state"], "unproven");
     receipt["state"] = json!("failed");
     let replayed = sandbox.pipe(&["audit", "--evidence", "-", "--json"], evidence.to_string());
@@ -385,7 +454,11 @@ fn audit_refuses_blank_values() {
     let sandbox = Sandbox::new("");
     for flag in ["--expect-command", "--expect-file", "--session"] {
         for blank in ["", " "] {
-            assert_eq!(sandbox.run(&[AUDIT, &[flag, blank]].concat()).code(), 2, "{flag} {blank:?}");
+            assert_eq!(
+                sandbox.run(&[AUDIT, &[flag, blank]].concat()).code(),
+                2,
+                "{flag} {blank:?}"
+            );
         }
     }
 }
@@ -394,7 +467,9 @@ fn audit_refuses_blank_values() {
 fn last_is_a_captured_session_in_which_something_ran() {
     let (sandbox, _backend) = wired();
     let scenario = Scenario::named("claude-code/tools");
-    sandbox.run(&["import", "--agent", scenario.agent, scenario.transcripts().to_str().unwrap()]).ok();
+    sandbox
+        .run(&["import", "--agent", scenario.agent, scenario.transcripts().to_str().unwrap()])
+        .ok();
     expect(&sandbox, AUDIT, "coverage_gap", "no event came");
     play(&sandbox, WHOLE_RUN);
     sandbox.hook(&payload("InstructionsLoaded", json!({"session_id": "phantom"})));
@@ -424,18 +499,25 @@ fn the_daemon_repeats_the_canary_while_agents_are_active() {
     ));
     for round in 1..=2 {
         play(&sandbox, &["Notification"]);
-        eventually("a verdict is exported", || of_type(&backend.records(), "Verdict").len() == round);
+        eventually("a verdict is exported", || {
+            of_type(&backend.records(), "Verdict").len() == round
+        });
     }
-    assert!(of_type(&backend.records(), "Verdict").iter().all(|verdict| verdict["verdict"] == "healthy"));
+    assert!(
+        of_type(&backend.records(), "Verdict")
+            .iter()
+            .all(|verdict| verdict["verdict"] == "healthy")
+    );
 }
 
 #[test]
 fn the_nine_examples_replay_to_their_verdicts() {
     let sandbox = Sandbox::new("");
-    let examples: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/verdicts"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
+    let examples: Vec<_> =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/verdicts"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
     assert_eq!(examples.len(), 9);
     for path in examples {
         let verdict = path.file_stem().unwrap().to_str().unwrap();

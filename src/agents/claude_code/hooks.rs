@@ -27,29 +27,47 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
     let response = &payload["tool_response"];
     match payload.text("hook_event_name").unwrap_or_default() {
         event::POST_TOOL if record.has(Field::ToolType) => {
-            record.close_with(if response.is_true("interrupted") { Outcome::Interrupted } else { Outcome::Ok });
+            record.close_with(if response.is_true("interrupted") {
+                Outcome::Interrupted
+            } else {
+                Outcome::Ok
+            });
             record.set(Field::OutputBytes, json::text_size(response));
             // Such a call's duration is its launch's, not its work's.
-            let launched =
-                response.text("status") == Some("async_launched") || response.text("backgroundTaskId").is_some();
+            let launched = response.text("status") == Some("async_launched")
+                || response.text("backgroundTaskId").is_some();
             record.set_some(Field::Background, launched.then_some(true));
-            if let (Some(agent_id), Some(call)) = (response.text("agentId"), payload.text("tool_use_id")) {
-                facts.push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: call.to_owned() });
+            if let (Some(agent_id), Some(call)) =
+                (response.text("agentId"), payload.text("tool_use_id"))
+            {
+                facts.push(Fact::Spawned {
+                    agent_id: agent_id.to_owned(),
+                    tool_use_id: call.to_owned(),
+                });
             }
         }
-        event::POST_TOOL_FAILURE if record.has(Field::ToolType) => match payload.is_true("is_interrupt") {
-            true => record.close_with(Outcome::Interrupted),
-            false => fail(decoder, record, json::first_text(&payload["error"])),
-        },
-        "PostToolBatch" => {
-            facts.extend(payload.items("tool_calls").iter().filter_map(|call| batch_ending(decoder, call, record)))
+        event::POST_TOOL_FAILURE if record.has(Field::ToolType) => {
+            match payload.is_true("is_interrupt") {
+                true => record.close_with(Outcome::Interrupted),
+                false => fail(decoder, record, json::first_text(&payload["error"])),
+            }
         }
+        "PostToolBatch" => facts.extend(
+            payload
+                .items("tool_calls")
+                .iter()
+                .filter_map(|call| batch_ending(decoder, call, record)),
+        ),
         "PermissionDenied" => {
             let mut denied = beside(record, event::POST_TOOL_FAILURE, Source::Derived);
             denied.fill_from(record, &[Field::ToolUseId]);
             describe_tool(decoder, payload, &mut denied);
             denied.close_with(Outcome::Denied);
-            facts.push(Fact::CallEnded(Ending { record: denied, certainty: Certainty::Stated, post_follows: false }));
+            facts.push(Fact::CallEnded(Ending {
+                record: denied,
+                certainty: Certainty::Stated,
+                post_follows: false,
+            }));
         }
         "UserPromptExpansion" if payload.text("expansion_type") == Some("slash_command") => {
             if let Some(skill) = payload.text("command_name") {
@@ -59,25 +77,35 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
             }
         }
         event::STOP_FAILURE => {
-            let text = payload.text("error_details").or(payload.text("last_assistant_message")).unwrap_or_default();
-            record.set(Field::ErrorType, api_error_type(None, payload.text("error").unwrap_or(text)));
+            let text = payload
+                .text("error_details")
+                .or(payload.text("last_assistant_message"))
+                .unwrap_or_default();
+            record
+                .set(Field::ErrorType, api_error_type(None, payload.text("error").unwrap_or(text)));
             decoder.privacy.set_line(record, Field::Error, text);
         }
         _ => {}
     }
     if record.closes_call() {
-        record.set_some(Field::DurationMs, payload.int("duration_ms").filter(|millis| *millis >= 0));
+        record
+            .set_some(Field::DurationMs, payload.int("duration_ms").filter(|millis| *millis >= 0));
     }
     // Inside a subagent `transcript_path` is still the main thread's.
-    if let (Some(agent_id), None) = (payload.text("agent_id"), payload.text("agent_transcript_path")) {
-        let plain = agent_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if let (Some(agent_id), None) =
+        (payload.text("agent_id"), payload.text("agent_transcript_path"))
+    {
+        let plain =
+            agent_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         *transcript = transcript
             .take()
             .filter(|_| plain)
             .map(|main| main.with_extension("").join(format!("subagents/agent-{agent_id}.jsonl")));
     }
     // Compaction reports subagents that have no type, no start and no transcript.
-    transcript.take_if(|_| record.event_type() == event::SUBAGENT_STOP && !record.has(Field::SubagentType));
+    transcript.take_if(|_| {
+        record.event_type() == event::SUBAGENT_STOP && !record.has(Field::SubagentType)
+    });
 }
 
 fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
@@ -100,12 +128,16 @@ fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
         ("Skill", _) => {
             record.set_some(
                 Field::Skill,
-                input.text("skill").or(input.text("command")).map(|skill| skill.trim_start_matches('/')),
+                input
+                    .text("skill")
+                    .or(input.text("command"))
+                    .map(|skill| skill.trim_start_matches('/')),
             );
             ToolType::Skill
         }
         ("Agent" | "Task", _) => {
-            record.set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
+            record
+                .set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
             ToolType::Agent
         }
         ("TaskUpdate", _) if input.text("status") == Some("completed") => {
@@ -118,20 +150,29 @@ fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
 }
 
 pub fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
-    let exit_code = text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
+    let exit_code =
+        text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
     decoder.fail_call(record, text, exit_code);
 }
 
 /// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
 pub fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
     // Only the start is the agent's own. What follows may quote the call's input or output.
-    let line = opening(text).trim_start_matches("<tool_use_error>").lines().next().unwrap_or_default().to_lowercase();
+    let line = opening(text)
+        .trim_start_matches("<tool_use_error>")
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
     let invalid = text.starts_with("<tool_use_error>");
     // This one starts with the command's name.
-    let asks = !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
+    let asks =
+        !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
     if text.starts_with("Exit code ") {
         fail(decoder, record, text);
-    } else if asks || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase)) {
+    } else if asks
+        || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
+    {
         record.close_with(Outcome::Denied);
         decoder.privacy.set_line(record, Field::Error, text);
     } else if line.starts_with("[request interrupted") || invalid && line.starts_with("cancelled") {

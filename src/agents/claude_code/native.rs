@@ -13,9 +13,10 @@ use crate::record::{Field, Outcome, Record, Source, event};
 pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
     let name = log.text("event.name").unwrap_or_default();
     let fact = match (name, log.text("tool_use_id")) {
-        ("api_request" | "api_error", _) => {
-            Fact::Request(Sighting { record: request(decoder, log, place, name == "api_error"), complete: true })
-        }
+        ("api_request" | "api_error", _) => Fact::Request(Sighting {
+            record: request(decoder, log, place, name == "api_error"),
+            complete: true,
+        }),
         ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
             Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
         }
@@ -59,8 +60,10 @@ fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Reco
         record.set_some(field, log.int(key));
     }
     record.set_some(Field::EventId, log.text("request_id").map(request_event_id));
-    record
-        .set_some(Field::Trigger, log.text("query_source").filter(|source| *source == "compact").map(|_| "compaction"));
+    record.set_some(
+        Field::Trigger,
+        log.text("query_source").filter(|source| *source == "compact").map(|_| "compaction"),
+    );
     record.set(Field::Outcome, if failed { Outcome::Error } else { Outcome::Ok });
     if failed {
         let text = log.text("error").unwrap_or_default();
@@ -68,10 +71,16 @@ fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Reco
         decoder.privacy.set_line(&mut record, Field::Error, text);
         return record;
     }
-    let [input, output, cache_read, cache_write, cache_write_1h] =
-        ["input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "cache_creation_1h_tokens"]
-            .map(|key| log.int(key).unwrap_or(0));
-    decoder.set_usage(&mut record, Usage { input, output, cache_read, cache_write, cache_write_1h });
+    let [input, output, cache_read, cache_write, cache_write_1h] = [
+        "input_tokens",
+        "output_tokens",
+        "cache_read_tokens",
+        "cache_creation_tokens",
+        "cache_creation_1h_tokens",
+    ]
+    .map(|key| log.int(key).unwrap_or(0));
+    decoder
+        .set_usage(&mut record, Usage { input, output, cache_read, cache_write, cache_write_1h });
     let cost = log["cost_usd"].as_f64().or_else(|| log.text("cost_usd")?.parse().ok());
     if let Some(cost) = cost.filter(|cost| *cost > 0.0 && *cost < 1e6) {
         record.set(Field::CostUsd, (cost * 1e9).round() / 1e9);

@@ -39,8 +39,12 @@ struct Line {
 }
 
 pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) -> Row {
-    let Ok(json::Parsed { value: line, .. }) = json::parse::<Line>(bytes, false) else { return Row::Unreadable };
-    let Some(at) = line.timestamp.as_str().and_then(time::from_rfc3339) else { return Row::Read(Vec::new()) };
+    let Ok(json::Parsed { value: line, .. }) = json::parse::<Line>(bytes, false) else {
+        return Row::Unreadable;
+    };
+    let Some(at) = line.timestamp.as_str().and_then(time::from_rfc3339) else {
+        return Row::Read(Vec::new());
+    };
     if at > until {
         return Row::Later;
     }
@@ -51,8 +55,10 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
         place.fill(Field::AgentId, line.agent_id.as_str());
         place.set_some(Field::Project, line.cwd.as_str().map(|cwd| decoder.projects.of(cwd)));
     }
-    if let Some(version) =
-        line.version.as_str().filter(|_| !place.has(Field::AgentVersion) || line.turn_prompt_id.is_string())
+    if let Some(version) = line
+        .version
+        .as_str()
+        .filter(|_| !place.has(Field::AgentVersion) || line.turn_prompt_id.is_string())
     {
         if !place.has(Field::AgentVersion) {
             facts.extend(dispatching_call(cursor));
@@ -68,7 +74,11 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
         }
         (Some("system"), Some("api_error")) => {
             // The count belongs to the request in flight, not the one last answered.
-            cursor.retries = if std::mem::take(&mut cursor.request_id).is_empty() { cursor.retries + 1 } else { 1 };
+            cursor.retries = if std::mem::take(&mut cursor.request_id).is_empty() {
+                cursor.retries + 1
+            } else {
+                1
+            };
         }
         _ => {}
     }
@@ -86,8 +96,12 @@ fn dispatching_call(cursor: &mut Cursor) -> Option<Fact> {
 
 fn user_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor, facts: &mut Vec<Fact>) {
     let content = &line.message["content"];
-    let results: Vec<&Value> =
-        line.message.items("content").iter().filter(|block| block["type"] == "tool_result").collect();
+    let results: Vec<&Value> = line
+        .message
+        .items("content")
+        .iter()
+        .filter(|block| block["type"] == "tool_result")
+        .collect();
     let text = json::first_text(content);
     let typed = results.is_empty()
         && line.is_meta != true
@@ -97,7 +111,9 @@ fn user_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor, fact
     // A fork rewrites `promptId` on the rows that it copies, and old versions have no id at all.
     let named = line.turn_prompt_id.as_str().or(line.prompt_id.as_str());
     let turn = named.or(line.uuid.as_str().filter(|_| cursor.replaying && typed && !interrupted));
-    let copied = line.turn_prompt_id.is_string() && line.prompt_id.is_string() && line.turn_prompt_id != line.prompt_id;
+    let copied = line.turn_prompt_id.is_string()
+        && line.prompt_id.is_string()
+        && line.turn_prompt_id != line.prompt_id;
     let place = &mut cursor.place;
     place.time = at;
     place.set_some(Field::TurnId, turn);
@@ -106,17 +122,29 @@ fn user_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor, fact
         facts.extend(call_ending(decoder, line, result, place));
     }
     if let (true, Some(turn_id)) = (interrupted && !place.has(Field::AgentId), turn) {
-        facts.push(Fact::TurnEnded { turn_id: turn_id.to_owned(), at, outcome: Outcome::Interrupted });
-    } else if cursor.replaying && typed && !copied && !place.has(Field::AgentId) && !text.starts_with("<command-name>")
+        facts.push(Fact::TurnEnded {
+            turn_id: turn_id.to_owned(),
+            at,
+            outcome: Outcome::Interrupted,
+        });
+    } else if cursor.replaying
+        && typed
+        && !copied
+        && !place.has(Field::AgentId)
+        && !text.starts_with("<command-name>")
     {
-        facts.push(decoder.replay(&AGENT, &json!({"hook_event_name": event::PROMPT, "prompt": text}), place));
+        facts.push(decoder.replay(
+            &AGENT,
+            &json!({"hook_event_name": event::PROMPT, "prompt": text}),
+            place,
+        ));
         // Built-in commands such as /compact start with their name; a skill's row starts with its message.
         let skill = text
             .strip_prefix("<command-message>")
             .and_then(|rest| rest.split_once("<command-name>/")?.1.split_once('<'));
-        facts.extend(
-            skill.map(|(skill, _)| Fact::Derived(skill_activated(place, skill, "user", place.str(Field::TurnId)))),
-        );
+        facts.extend(skill.map(|(skill, _)| {
+            Fact::Derived(skill_activated(place, skill, "user", place.str(Field::TurnId)))
+        }));
     }
 }
 
@@ -126,7 +154,8 @@ fn call_ending(decoder: &Decoder, line: &Line, result: &Value, place: &Record) -
     let text = json::first_text(&result["content"]);
     if !result.is_true("is_error") {
         record.close_with(Outcome::Ok);
-        let launched = text.starts_with("Async agent launched") || text.starts_with("Command running in background");
+        let launched = text.starts_with("Async agent launched")
+            || text.starts_with("Command running in background");
         record.set_some(Field::Background, launched.then_some(true));
     } else if line.tool_call_ended.as_str().is_some_and(|how| how.starts_with("stopped")) {
         record.close_with(Outcome::Interrupted);
@@ -143,7 +172,13 @@ fn call_ending(decoder: &Decoder, line: &Line, result: &Value, place: &Record) -
 }
 
 /// A reply has a row for each content block, all with the request's id and usage.
-fn assistant_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor, facts: &mut Vec<Fact>) {
+fn assistant_row(
+    decoder: &Decoder,
+    line: &Line,
+    at: Nanos,
+    cursor: &mut Cursor,
+    facts: &mut Vec<Fact>,
+) {
     let message = &line.message;
     let failed = line.is_api_error_message == true;
     let copied = line.request_session_id.is_string() && line.request_session_id != line.session_id;
@@ -151,7 +186,9 @@ fn assistant_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor,
     if copied || message.text("model") == Some("<synthetic>") && !failed {
         return;
     }
-    if cursor.request_id != id && !std::mem::replace(&mut cursor.request_id, id.to_owned()).is_empty() {
+    if cursor.request_id != id
+        && !std::mem::replace(&mut cursor.request_id, id.to_owned()).is_empty()
+    {
         cursor.retries = 0;
     }
     let place = &mut cursor.place;
@@ -168,21 +205,29 @@ fn assistant_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor,
     );
     record.set(Field::Outcome, if failed { Outcome::Error } else { Outcome::Ok });
     if failed {
-        let (status, text) = (line.api_error_status.as_i64(), json::first_text(&message["content"]));
+        let (status, text) =
+            (line.api_error_status.as_i64(), json::first_text(&message["content"]));
         record.set_some(Field::StatusCode, status);
         record.set(Field::ErrorType, api_error_type(status, text));
         decoder.privacy.set_line(&mut record, Field::Error, text);
     } else if message["usage"].is_object() {
         let usage = &message["usage"];
-        let [input, output, cache_read, cache_write] =
-            ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
-                .map(|key| usage.int(key).unwrap_or(0));
+        let [input, output, cache_read, cache_write] = [
+            "input_tokens",
+            "output_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ]
+        .map(|key| usage.int(key).unwrap_or(0));
         // A fork's copy of a request has its usage zeroed.
         if input + output + cache_read + cache_write == 0 {
             return;
         }
         let cache_write_1h = usage["cache_creation"].int("ephemeral_1h_input_tokens").unwrap_or(0);
-        decoder.set_usage(&mut record, Usage { input, output, cache_read, cache_write, cache_write_1h });
+        decoder.set_usage(
+            &mut record,
+            Usage { input, output, cache_read, cache_write, cache_write_1h },
+        );
         if usage.text("speed").is_some_and(|speed| speed != "standard") {
             // The table holds standard rates only.
             record.retain(|field| !matches!(field, Field::CostUsd | Field::CostSource));
@@ -197,7 +242,11 @@ fn assistant_row(decoder: &Decoder, line: &Line, at: Nanos, cursor: &mut Cursor,
         }
         if (failed || stop_reason == Some("end_turn")) && !place.has(Field::AgentId) {
             let outcome = if failed { Outcome::Error } else { Outcome::Ok };
-            facts.push(Fact::TurnEnded { turn_id: place.str(Field::TurnId).to_owned(), at, outcome });
+            facts.push(Fact::TurnEnded {
+                turn_id: place.str(Field::TurnId).to_owned(),
+                at,
+                outcome,
+            });
         }
     }
 }

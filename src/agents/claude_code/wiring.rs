@@ -7,7 +7,9 @@ use jsonc_parser::cst::CstObject;
 use serde_json::{Value, json};
 
 use crate::agents::json::Lenient;
-use crate::agents::settings::{Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel};
+use crate::agents::settings::{
+    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel,
+};
 use crate::config::environment::variable;
 use crate::platform;
 
@@ -78,20 +80,28 @@ fn native_variables(target: &NativeTarget) -> Vec<(&'static str, String)> {
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &target.url),
     ];
-    let token =
-        target.token.as_ref().map(|token| ("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Bearer {token}")));
+    let token = target
+        .token
+        .as_ref()
+        .map(|token| ("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Bearer {token}")));
     fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain(token).collect()
 }
 
 /// The variables that are ours: those on record that still have our value, or, if the record is lost, the gateway's.
 fn our_variables(env: &Value, added: &Added) -> Vec<String> {
     if added.is_empty()
-        && env.text("OTEL_EXPORTER_OTLP_HEADERS").is_some_and(|headers| headers.contains("Bearer hkti_"))
+        && env
+            .text("OTEL_EXPORTER_OTLP_HEADERS")
+            .is_some_and(|headers| headers.contains("Bearer hkti_"))
     {
         let any = NativeTarget { url: String::new(), token: Some(String::new()) };
         return native_variables(&any).into_iter().map(|(name, _)| name.to_owned()).collect();
     }
-    added.iter().filter(|(name, value)| env.text(name) == Some(value)).map(|(name, _)| name.clone()).collect()
+    added
+        .iter()
+        .filter(|(name, value)| env.text(name) == Some(value))
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 fn env_of(settings: &CstObject) -> Value {
@@ -99,12 +109,20 @@ fn env_of(settings: &CstObject) -> Value {
 }
 
 /// Sets our variables to point at `target`, or removes them. Says no if the user has native telemetry of their own.
-fn point_native(settings: &CstObject, added: &mut Added, target: Option<&NativeTarget>) -> Result<bool> {
+fn point_native(
+    settings: &CstObject,
+    added: &mut Added,
+    target: Option<&NativeTarget>,
+) -> Result<bool> {
     let env = env_of(settings);
     let ours = our_variables(&env, added);
-    let decides =
-        |name: &str| name == "CLAUDE_CODE_ENABLE_TELEMETRY" || name.starts_with("OTEL_") && name.contains("EXPORTER");
-    let in_settings = env.as_object().is_some_and(|env| env.keys().any(|name| decides(name) && !ours.contains(name)));
+    let decides = |name: &str| {
+        name == "CLAUDE_CODE_ENABLE_TELEMETRY"
+            || name.starts_with("OTEL_") && name.contains("EXPORTER")
+    };
+    let in_settings = env
+        .as_object()
+        .is_some_and(|env| env.keys().any(|name| decides(name) && !ours.contains(name)));
     let in_shell = ours.is_empty()
         && variable("CLAUDE_CODE_ENABLE_TELEMETRY").is_some_and(|on| on != "0")
         && variable("CLAUDECODE").is_none();
@@ -113,10 +131,12 @@ fn point_native(settings: &CstObject, added: &mut Added, target: Option<&NativeT
     }
     let wanted = target.map(native_variables).unwrap_or_default();
     added.clear();
-    for (name, value) in
-        wanted.into_iter().filter(|(name, _)| env[*name].is_null() || ours.iter().any(|own| own == name))
+    for (name, value) in wanted
+        .into_iter()
+        .filter(|(name, _)| env[*name].is_null() || ours.iter().any(|own| own == name))
     {
-        let variables = settings.object_value_or_create("env").context("\"env\" is not an object")?;
+        let variables =
+            settings.object_value_or_create("env").context("\"env\" is not an object")?;
         match variables.get(name) {
             Some(_) if env.text(name) == Some(&value) => {}
             Some(old) => old.set_value(value.as_str().into()),
@@ -124,7 +144,9 @@ fn point_native(settings: &CstObject, added: &mut Added, target: Option<&NativeT
         }
         added.insert(name.to_owned(), value);
     }
-    ours.iter().filter(|name| !added.contains_key(*name)).for_each(|name| hooks::remove_member(settings, "env", name));
+    ours.iter()
+        .filter(|name| !added.contains_key(*name))
+        .for_each(|name| hooks::remove_member(settings, "env", name));
     Ok(true)
 }
 
@@ -139,8 +161,13 @@ fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
     if wish.mcp {
         let arguments = wish.arguments(&["mcp"]);
         plan.edit_json(&mcp_file(places), |settings, _| {
-            let servers = settings.object_value_or_create("mcpServers").context("\"mcpServers\" is not an object")?;
-            let known = servers.get("hooktel").and_then(|server| server.to_serde_value()).unwrap_or_default();
+            let servers = settings
+                .object_value_or_create("mcpServers")
+                .context("\"mcpServers\" is not an object")?;
+            let known = servers
+                .get("hooktel")
+                .and_then(|server| server.to_serde_value())
+                .unwrap_or_default();
             if known["command"] != wish.program || known["args"] != json!(arguments) {
                 servers.get("hooktel").into_iter().for_each(|old| old.remove());
                 servers.append(
@@ -159,9 +186,13 @@ fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
 }
 
 fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
-    plan.undo_json(&hooks_file(places, Scope::User), |settings, added| point_native(settings, added, None).map(drop))?;
+    plan.undo_json(&hooks_file(places, Scope::User), |settings, added| {
+        point_native(settings, added, None).map(drop)
+    })?;
     plan.undo_json(&mcp_file(places), |settings, _| {
-        let server = settings.object_value("mcpServers").and_then(|servers| servers.get("hooktel")?.to_serde_value());
+        let server = settings
+            .object_value("mcpServers")
+            .and_then(|servers| servers.get("hooktel")?.to_serde_value());
         if server.is_some_and(|server| server.text("command").is_some_and(is_hooktel)) {
             hooks::remove_member(settings, "mcpServers", "hooktel");
         }
@@ -172,14 +203,15 @@ fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
     let managed = platform::claude_managed_settings().to_owned();
-    let mut files = Scope::ALL.map(|scope| (hooks_file(places, scope), scope != Scope::User)).to_vec();
+    let mut files =
+        Scope::ALL.map(|scope| (hooks_file(places, scope), scope != Scope::User)).to_vec();
     files.dedup_by(|later, earlier| later.0 == earlier.0);
     let mut disabled = None;
     // Later files override earlier ones.
     for (file, from_project) in files.into_iter().chain([(managed.clone(), false)]) {
         let settings = inspection.read_json(&file, &WIRING);
-        let [url, headers] =
-            ["ENDPOINT", "HEADERS"].map(|name| settings["env"].text(&format!("OTEL_EXPORTER_OTLP_{name}")));
+        let [url, headers] = ["ENDPOINT", "HEADERS"]
+            .map(|name| settings["env"].text(&format!("OTEL_EXPORTER_OTLP_{name}")));
         if let Some((url, headers)) = url.zip(headers) {
             inspection.native = Some((url.to_owned(), headers.to_owned()));
         }
@@ -189,17 +221,22 @@ fn inspect(places: &Places) -> Inspection {
         }
         inspection.hooks.extend(found);
         let plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
-        if plugins.into_iter().any(|(name, enabled)| name.starts_with("hooktel@") && *enabled == true) {
-            let plugin = serde_json::from_str(include_str!("../../../config/claude-plugin/hooks/hooks.json"))
-                .unwrap_or_default();
+        if plugins
+            .into_iter()
+            .any(|(name, enabled)| name.starts_with("hooktel@") && *enabled == true)
+        {
+            let plugin = serde_json::from_str(include_str!(
+                "../../../config/claude-plugin/hooks/hooks.json"
+            ))
+            .unwrap_or_default();
             inspection.hooks.extend(hooks::find(&plugin, &file, false));
         }
         if let Some(disables) = settings["disableAllHooks"].as_bool() {
             disabled = disables.then_some(file);
         }
     }
-    inspection.obstacles.extend(
-        disabled.map(|file| (format!("{} sets disableAllHooks", file.display()), "remove that setting".to_owned())),
-    );
+    inspection.obstacles.extend(disabled.map(|file| {
+        (format!("{} sets disableAllHooks", file.display()), "remove that setting".to_owned())
+    }));
     inspection
 }

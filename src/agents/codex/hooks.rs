@@ -15,7 +15,8 @@ use crate::record::{Field, Outcome, Record, Source, ToolType, event};
 /// Programs with which the model reads a skill's file.
 const READERS: &[&str] = &["cat", "sed", "head", "tail", "nl", "less", "bat"];
 static SKILL_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(>\s*|\s-i.*)?[^\s>]*skills/(?:[^\s/]+/)*?([A-Za-z0-9_.:-]+)/SKILL\.md"#).expect("a fixed pattern")
+    Regex::new(r#"(>\s*|\s-i.*)?[^\s>]*skills/(?:[^\s/]+/)*?([A-Za-z0-9_.:-]+)/SKILL\.md"#)
+        .expect("a fixed pattern")
 });
 
 pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
@@ -23,16 +24,24 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
     describe_tool(decoder, payload, record);
     let response = &payload["tool_response"];
     match (payload.text("hook_event_name").unwrap_or_default(), record.tool_type()) {
-        (event::PRE_TOOL, Some(family)) if family != ToolType::Bash => facts.push(Fact::FailsSilently),
+        (event::PRE_TOOL, Some(family)) if family != ToolType::Bash => {
+            facts.push(Fact::FailsSilently)
+        }
         (event::POST_TOOL, Some(family)) => {
             record.set(Field::OutputBytes, json::text_size(response));
             // A failed command gets the same Post hook as a good one, with no exit code. Other tools get none if they fail.
-            record.close_with(if family == ToolType::Bash { Outcome::Unknown } else { Outcome::Ok });
+            record.close_with(if family == ToolType::Bash {
+                Outcome::Unknown
+            } else {
+                Outcome::Ok
+            });
             if response.is_true("isError") {
                 decoder.fail_call(record, json::first_text(response), None);
             }
             // The hook's name for an MCP server is not the configured one.
-            facts.extend(matches!(family, ToolType::Bash | ToolType::Mcp).then_some(Fact::AwaitsEnding));
+            facts.extend(
+                matches!(family, ToolType::Bash | ToolType::Mcp).then_some(Fact::AwaitsEnding),
+            );
         }
         ("PreModelRequest", _) => facts.push(Fact::RequestStarted),
         ("PostModelRequest", _) => facts.push(Fact::Request(request(decoder, payload, record))),
@@ -67,11 +76,17 @@ fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
     decoder.describe_call(record, name, family, input);
     let command = input.text("command").unwrap_or_default();
     if name == "apply_patch" {
-        let file = command.lines().find(|line| line.starts_with("*** ") && line.contains(" File: "));
-        decoder.privacy.set_line(record, Field::Summary, file.unwrap_or_default().trim_start_matches("*** "));
+        let file =
+            command.lines().find(|line| line.starts_with("*** ") && line.contains(" File: "));
+        decoder.privacy.set_line(
+            record,
+            Field::Summary,
+            file.unwrap_or_default().trim_start_matches("*** "),
+        );
     } else if READERS.contains(&record.str(Field::BashCli)) && command.contains("SKILL.md") {
-        let read =
-            SKILL_FILE.captures(command.lines().next().unwrap_or_default()).filter(|found| found.get(1).is_none());
+        let read = SKILL_FILE
+            .captures(command.lines().next().unwrap_or_default())
+            .filter(|found| found.get(1).is_none());
         record.set_some(Field::Skill, read.map(|found| found[2].to_owned()));
     }
 }
@@ -79,7 +94,10 @@ fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
 fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> Sighting {
     let mut record = beside(hook, event::MODEL_REQUEST, Source::Derived);
     record.fill_from(hook, &[Field::Model, Field::RequestId]);
-    let key = payload.text("response_id").or(payload.text("request_id")).unwrap_or(hook.str(Field::EventId));
+    let key = payload
+        .text("response_id")
+        .or(payload.text("request_id"))
+        .unwrap_or(hook.str(Field::EventId));
     record.set(Field::EventId, id_in_thread(hook, "request", key));
     record.set_some(Field::Attempts, payload.int("attempt_number"));
     record.set_some(

@@ -32,7 +32,11 @@ pub static AGENT: Agent = Agent {
         "codex.tool_result",
     ],
     editing_tools: &["apply_patch"],
-    stand_ins: &[StandIn { programs: &["sed", "awk", "perl", "patch"], tool: "apply_patch", always: true }],
+    stand_ins: &[StandIn {
+        programs: &["sed", "awk", "perl", "patch"],
+        tool: "apply_patch",
+        always: true,
+    }],
     read_hook: hooks::read,
     read_notify: Some(notify::read),
     read_native: native::read,
@@ -43,26 +47,46 @@ pub static AGENT: Agent = Agent {
 
 /// The id of a record that exists once for `key` in its thread. A subagent is a thread of its own.
 fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
-    EventId::derived(&[AGENT.tool, record.text(Field::AgentId).unwrap_or(record.str(Field::SessionId)), kind, key])
+    EventId::derived(&[
+        AGENT.tool,
+        record.text(Field::AgentId).unwrap_or(record.str(Field::SessionId)),
+        kind,
+        key,
+    ])
 }
 
 /// Codex counts cached tokens as input too.
 fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
     let [input, output, cache_read, cache_write] = keys.map(|key| counts.int(key).unwrap_or(0));
-    Usage { input: input - cache_read - cache_write, output, cache_read, cache_write, cache_write_1h: 0 }
+    Usage {
+        input: input - cache_read - cache_write,
+        output,
+        cache_read,
+        cache_write,
+        cache_write_1h: 0,
+    }
 }
 
-const USAGE_KEYS: [&str; 4] = ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
+const USAGE_KEYS: [&str; 4] =
+    ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
 
 /// Reads an outcome from the text that the model got. Says whether it states one.
 fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
     // The command's own output follows the header, and may say anything.
     let (header, output) = text.split_once("\nOutput:").unwrap_or((text, ""));
-    match number_after(header, "Process exited with code ").or_else(|| number_after(header, "Exit code: ")) {
+    match number_after(header, "Process exited with code ")
+        .or_else(|| number_after(header, "Exit code: "))
+    {
         Some(code) => close_by_exit_code(decoder, record, code, output),
-        None if mentions(header, &["rejected(", "rejected by user"]) => record.close_with(Outcome::Denied),
+        None if mentions(header, &["rejected(", "rejected by user"]) => {
+            record.close_with(Outcome::Denied)
+        }
         None if mentions(header, &["aborted by user"]) => record.close_with(Outcome::Interrupted),
-        None if mentions(header, &["verification failed", "exec_command failed", "failed to parse"]) => {
+        None if mentions(
+            header,
+            &["verification failed", "exec_command failed", "failed to parse"],
+        ) =>
+        {
             decoder.fail_call(record, text, None)
         }
         None => return false,

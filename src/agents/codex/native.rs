@@ -26,16 +26,22 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
             .int("attempt")
             .filter(|retries| *retries > 0)
             .map(|retries| Fact::Retried { at: place.time, attempts: retries + 1 }),
-        "codex.skill_invocation" => log.text("skill.name").zip(log.text("turn.id")).map(|(skill, turn)| {
-            let trigger = if log.text("skill.invocation_type") == Some("explicit") { "user" } else { "model" };
-            let mut record = skill_activated(place, skill, trigger, turn);
-            record.set(Field::TurnId, turn);
-            Fact::Derived(record)
-        }),
+        "codex.skill_invocation" => {
+            log.text("skill.name").zip(log.text("turn.id")).map(|(skill, turn)| {
+                let trigger = if log.text("skill.invocation_type") == Some("explicit") {
+                    "user"
+                } else {
+                    "model"
+                };
+                let mut record = skill_activated(place, skill, trigger, turn);
+                record.set(Field::TurnId, turn);
+                Fact::Derived(record)
+            })
+        }
         "codex.tool_decision" => log.text("call_id").map(|call| match log.text("decision") {
-            Some("denied" | "abort") => {
-                ending(place, call, Certainty::Stated, false, |record| record.close_with(Outcome::Denied))
-            }
+            Some("denied" | "abort") => ending(place, call, Certainty::Stated, false, |record| {
+                record.close_with(Outcome::Denied)
+            }),
             _ => Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time },
         }),
         "codex.tool_result" => tool_result(decoder, log, place),
@@ -61,7 +67,8 @@ fn tool_result(decoder: &Decoder, log: &Value, place: &Record) -> Option<Fact> {
     let (name, output, success) =
         (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
     // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not ended.
-    let running = name == "exec_command" && output.split("\nOutput:").next()?.contains("Process running");
+    let running =
+        name == "exec_command" && output.split("\nOutput:").next()?.contains("Process running");
     if running || matches!(name, "exec" | "write_stdin" | "tool_search") {
         return None;
     }

@@ -20,7 +20,10 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
     decoder.privacy.add_detail(record, "reply", &payload["last-assistant-message"]);
     if payload.text("type") == Some("agent-turn-complete") {
         record.set(Field::EventType, if in_subagent { event::SUBAGENT_STOP } else { event::STOP });
-        record.set_some(Field::EventId, payload.text("turn-id").map(|turn| id_in_thread(record, "stop", turn)));
+        record.set_some(
+            Field::EventId,
+            payload.text("turn-id").map(|turn| id_in_thread(record, "stop", turn)),
+        );
         observation.helper_thread = is_title_thread(payload, reply);
     }
 }
@@ -28,8 +31,10 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
 /// The terminal interface asks the model for a session's title in a hidden thread.
 fn is_title_thread(payload: &Value, reply: &str) -> bool {
     let [Value::String(prompt)] = payload.items("input-messages") else { return false };
-    let only_a_title =
-        || serde_json::from_str::<serde_json::Map<_, _>>(reply).is_ok_and(|reply| reply.keys().eq(["title"]));
+    let only_a_title = || {
+        serde_json::from_str::<serde_json::Map<_, _>>(reply)
+            .is_ok_and(|reply| reply.keys().eq(["title"]))
+    };
     payload.text("client") == Some("codex-tui")
         && (prompt.starts_with("Generate a concise, single-line task title") || only_a_title())
 }

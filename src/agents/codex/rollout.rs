@@ -11,8 +11,12 @@ use crate::record::time::{self, MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, Source, event};
 
 pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) -> Row {
-    let Ok(json::Parsed { value: row, .. }) = json::parse::<Value>(bytes, false) else { return Row::Unreadable };
-    let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else { return Row::Unreadable };
+    let Ok(json::Parsed { value: row, .. }) = json::parse::<Value>(bytes, false) else {
+        return Row::Unreadable;
+    };
+    let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else {
+        return Row::Unreadable;
+    };
     if at > until {
         return Row::Later;
     }
@@ -38,7 +42,10 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
         // Older versions have only running totals, and repeat each one.
         ("event_msg", "token_count") if cursor.total_tokens >= 0 => {
             let total = payload["info"]["total_token_usage"].int("total_tokens").unwrap_or(0);
-            if cursor.replaying && total != 0 && std::mem::replace(&mut cursor.total_tokens, total) != total {
+            if cursor.replaying
+                && total != 0
+                && std::mem::replace(&mut cursor.total_tokens, total) != total
+            {
                 facts.push(request(
                     decoder,
                     &payload["info"]["last_token_usage"],
@@ -50,9 +57,15 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
         ("event_msg", "task_started") => {
             let place = &mut cursor.place;
             place.set_some(Field::TurnId, payload.text("turn_id"));
-            place.set_some(Field::RootTurnId, payload.text("root_turn_id").filter(|_| place.has(Field::AgentId)));
+            place.set_some(
+                Field::RootTurnId,
+                payload.text("root_turn_id").filter(|_| place.has(Field::AgentId)),
+            );
             if let Some((turn_id, trace)) = payload.text("turn_id").zip(payload.text("trace_id")) {
-                facts.push(Fact::TurnTraced { turn_id: turn_id.to_owned(), trace: trace.to_owned() });
+                facts.push(Fact::TurnTraced {
+                    turn_id: turn_id.to_owned(),
+                    trace: trace.to_owned(),
+                });
             }
         }
         ("event_msg", ending @ ("task_complete" | "turn_aborted")) => {
@@ -61,7 +74,11 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
                 _ if payload["error"].is_null() => Outcome::Ok,
                 _ => Outcome::Error,
             };
-            facts.push(Fact::TurnEnded { turn_id: cursor.place.str(Field::TurnId).to_owned(), at, outcome });
+            facts.push(Fact::TurnEnded {
+                turn_id: cursor.place.str(Field::TurnId).to_owned(),
+                at,
+                outcome,
+            });
         }
         ("event_msg", "user_message") if cursor.replaying => {
             facts.push(replay_prompt(decoder, &payload["message"], &cursor.place))
@@ -73,7 +90,12 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
                 .strip_prefix("<skill>\n<name>")
                 .and_then(|rest| rest.split_once('<'));
             facts.extend(skill.map(|(skill, _)| {
-                Fact::Derived(skill_activated(&cursor.place, skill, "user", cursor.place.str(Field::TurnId)))
+                Fact::Derived(skill_activated(
+                    &cursor.place,
+                    skill,
+                    "user",
+                    cursor.place.str(Field::TurnId),
+                ))
             }));
         }
         ("response_item", "function_call" | "custom_tool_call") if cursor.replaying => {
@@ -101,19 +123,34 @@ fn session_meta(decoder: &Decoder, meta: &Value, cursor: &mut Cursor, facts: &mu
     }
 }
 
-fn request(decoder: &Decoder, counts: &Value, response_id: Option<&str>, cursor: &mut Cursor) -> Fact {
+fn request(
+    decoder: &Decoder,
+    counts: &Value,
+    response_id: Option<&str>,
+    cursor: &mut Cursor,
+) -> Fact {
     let place = &cursor.place;
     let mut record = beside(place, event::MODEL_REQUEST, Source::Transcript);
     record.fill_from(place, &[Field::Model]);
-    record.set(Field::EventId, id_in_thread(place, "request", response_id.unwrap_or(&place.time.to_string())));
+    record.set(
+        Field::EventId,
+        id_in_thread(place, "request", response_id.unwrap_or(&place.time.to_string())),
+    );
     record.set(Field::Outcome, Outcome::Ok);
-    record.set_some(Field::DurationMs, cursor.request_started.take().map(|start| (place.time - start).max(0) / MILLI));
+    record.set_some(
+        Field::DurationMs,
+        cursor.request_started.take().map(|start| (place.time - start).max(0) / MILLI),
+    );
     decoder.set_usage(&mut record, usage(counts, USAGE_KEYS));
     Fact::Request(Sighting { record, complete: true })
 }
 
 fn replay_prompt(decoder: &Decoder, content: &Value, place: &Record) -> Fact {
-    decoder.replay(&AGENT, &json!({"hook_event_name": event::PROMPT, "prompt": json::first_text(content)}), place)
+    decoder.replay(
+        &AGENT,
+        &json!({"hook_event_name": event::PROMPT, "prompt": json::first_text(content)}),
+        place,
+    )
 }
 
 fn replay_call(decoder: &Decoder, id: &str, name: &str, input: &Value, place: &Record) -> Fact {
@@ -125,13 +162,18 @@ fn replay_call(decoder: &Decoder, id: &str, name: &str, input: &Value, place: &R
 }
 
 fn replay_direct_call(decoder: &Decoder, call: &Value, place: &Record) -> Option<Fact> {
-    let arguments = json::parse::<Value>(call.text("arguments").unwrap_or("{}").as_bytes(), false).ok()?.value;
+    let arguments =
+        json::parse::<Value>(call.text("arguments").unwrap_or("{}").as_bytes(), false).ok()?.value;
     let (name, input) = match (call.text("name")?, call.text("namespace").unwrap_or_default()) {
         ("exec" | "write_stdin", _) => return None,
         ("exec_command", _) => ("Bash".to_owned(), json!({"command": arguments["cmd"]})),
-        ("shell" | "shell_command", _) => ("Bash".to_owned(), json!({"command": arguments["command"]})),
+        ("shell" | "shell_command", _) => {
+            ("Bash".to_owned(), json!({"command": arguments["command"]}))
+        }
         ("apply_patch", _) => ("apply_patch".to_owned(), json!({"command": call["input"]})),
-        (name, namespace) if namespace.starts_with("mcp__") => (format!("{namespace}__{name}"), arguments),
+        (name, namespace) if namespace.starts_with("mcp__") => {
+            (format!("{namespace}__{name}"), arguments)
+        }
         (name, namespace) => (format!("{namespace}{name}"), arguments),
     };
     Some(replay_call(decoder, call.text("call_id")?, &name, &input, place))
@@ -141,8 +183,8 @@ fn item(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut Vec<Fac
     let (item, place) = (&payload["item"], &cursor.place);
     let Some(id) = item.text("id") else { return };
     let spawned = item.text("agent_thread_id").filter(|_| item["kind"] == "started");
-    if let Some(agent_id) =
-        spawned.or(item["receiver_thread_ids"][0].as_str().filter(|_| item["tool"] == "spawn_agent"))
+    if let Some(agent_id) = spawned
+        .or(item["receiver_thread_ids"][0].as_str().filter(|_| item["tool"] == "spawn_agent"))
     {
         facts.push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: id.to_owned() });
     }
@@ -151,12 +193,16 @@ fn item(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut Vec<Fac
     let duration = &item["duration"];
     record.set_some(
         Field::DurationMs,
-        duration.int("secs").map(|seconds| seconds * 1000 + duration.int("nanos").unwrap_or(0) / MILLI),
+        duration
+            .int("secs")
+            .map(|seconds| seconds * 1000 + duration.int("nanos").unwrap_or(0) / MILLI),
     );
     let (name, input, failure) = match item.text("type").unwrap_or_default() {
-        "CommandExecution" => {
-            ("Bash".to_owned(), json!({"command": item.items("command").last()}), &item["aggregated_output"])
-        }
+        "CommandExecution" => (
+            "Bash".to_owned(),
+            json!({"command": item.items("command").last()}),
+            &item["aggregated_output"],
+        ),
         "FileChange" => (
             "apply_patch".to_owned(),
             json!({"path": item["changes"].as_object().and_then(|files| files.keys().next()), "changes": item["changes"]}),
@@ -168,14 +214,18 @@ fn item(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut Vec<Fac
             let failure = if item["error"].is_null() { &item["result"] } else { &item["error"] };
             (format!("mcp__{server}__{tool}").replace('-', "_"), item["arguments"].clone(), failure)
         }
-        "UserMessage" if cursor.replaying => return facts.push(replay_prompt(decoder, &item["content"], place)),
+        "UserMessage" if cursor.replaying => {
+            return facts.push(replay_prompt(decoder, &item["content"], place));
+        }
         _ => return,
     };
     let exit_code = item.int("exit_code");
     let mut certainty = Certainty::Stated;
     match (exit_code, item.text("status")) {
         (_, Some("declined")) => record.close_with(Outcome::Denied),
-        (Some(code), _) => close_by_exit_code(decoder, &mut record, code, json::first_text(failure)),
+        (Some(code), _) => {
+            close_by_exit_code(decoder, &mut record, code, json::first_text(failure))
+        }
         (None, Some("completed")) => record.close_with(Outcome::Ok),
         (None, Some("failed")) => {
             // A command that never started may have been refused, which only the call's own history tells.
@@ -185,10 +235,12 @@ fn item(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut Vec<Fac
         _ => return,
     }
     if cursor.replaying {
-        let started = Record { time: place.time - record.span_of(Field::DurationMs), ..place.clone() };
+        let started =
+            Record { time: place.time - record.span_of(Field::DurationMs), ..place.clone() };
         facts.push(replay_call(decoder, id, &name, &input, &started));
     }
-    let post_follows = exit_code.is_some_and(|code| code >= 0) || record.outcome() == Some(Outcome::Ok);
+    let post_follows =
+        exit_code.is_some_and(|code| code >= 0) || record.outcome() == Some(Outcome::Ok);
     facts.push(Fact::CallEnded(Ending { record, certainty, post_follows }));
 }
 
@@ -199,8 +251,10 @@ fn call_output(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut 
     let mut record = beside(&cursor.place, event::POST_TOOL, Source::Transcript);
     if text.starts_with("Script ") {
         // In code mode the id is the script's, not that of the call inside it.
-        let cause =
-            payload.items("output").iter().find_map(|block| json::first_text(block).strip_prefix("Script error:\n"));
+        let cause = payload
+            .items("output")
+            .iter()
+            .find_map(|block| json::first_text(block).strip_prefix("Script error:\n"));
         let Some(cause) = cause.filter(|cause| cause.starts_with("apply_patch")) else { return };
         decoder.fail_call(&mut record, cause, None);
         if cursor.replaying {

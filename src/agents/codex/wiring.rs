@@ -8,7 +8,8 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 
 use super::trust;
 use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks, is_hooktel,
+    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks,
+    is_hooktel,
 };
 use crate::config::environment::section;
 use crate::config::file;
@@ -46,7 +47,11 @@ const EXPORTERS: [(&str, &str); 3] =
 const CHAIN: &str = "--chain";
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
-    if scope == Scope::User { places.user.join("hooks.json") } else { places.project.join(".codex/hooks.json") }
+    if scope == Scope::User {
+        places.user.join("hooks.json")
+    } else {
+        places.project.join(".codex/hooks.json")
+    }
 }
 
 fn config_file(places: &Places) -> PathBuf {
@@ -56,7 +61,10 @@ fn config_file(places: &Places) -> PathBuf {
 fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
     let (mut pointed, mut chained, mut has_own_hooks) = (true, false, false);
     plan.edit_toml(&config_file(places), |config, added| {
-        chained = put_notify(config, &[vec![wish.program.clone()], wish.arguments(&["notify"])].concat())?;
+        chained = put_notify(
+            config,
+            &[vec![wish.program.clone()], wish.arguments(&["notify"])].concat(),
+        )?;
         pointed = point_native(config, added, wish.native.as_ref())?;
         has_own_hooks = config
             .get("hooks")
@@ -70,7 +78,11 @@ fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
         }
         Ok(())
     })?;
-    if inspect(places).hooks.iter().all(|hook| hook.untrusted || !hook.command.contains(&wish.program)) {
+    if inspect(places)
+        .hooks
+        .iter()
+        .all(|hook| hook.untrusted || !hook.command.contains(&wish.program))
+    {
         plan.note("Codex runs new hooks only once you have reviewed them: start `codex` and trust them at \"Hooks need review\", or with /hooks.");
     }
     if chained {
@@ -88,43 +100,69 @@ fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
 }
 
 fn table<'a>(parent: &'a mut Item, key: &str) -> Result<&'a mut Item> {
-    Some(section(parent, key)).filter(|item| item.is_table_like()).with_context(|| format!("{key} is not a table"))
+    Some(section(parent, key))
+        .filter(|item| item.is_table_like())
+        .with_context(|| format!("{key} is not a table"))
 }
 
 /// How many leading words of `notify` are ours, and the arguments that the user added among them.
 fn our_words(notify: &Array) -> Option<(usize, Vec<String>)> {
-    let words: Vec<String> =
-        notify.iter().map_while(|word| word.as_str()).take_while(|word| *word != CHAIN).map(str::to_owned).collect();
+    let words: Vec<String> = notify
+        .iter()
+        .map_while(|word| word.as_str())
+        .take_while(|word| *word != CHAIN)
+        .map(str::to_owned)
+        .collect();
     Some((notify.len().min(words.len() + 1), extra_arguments(&words, "notify")?))
 }
 
 /// Makes `ours` the start of `notify`, ahead of the user's own program. Says whether there is one.
 fn put_notify(config: &mut DocumentMut, ours: &[String]) -> Result<bool> {
-    let notify = config["notify"].or_insert(value(Array::new())).as_array_mut().context("notify is not a list")?;
+    let notify = config["notify"]
+        .or_insert(value(Array::new()))
+        .as_array_mut()
+        .context("notify is not a list")?;
     let (old, extra) = our_words(notify).unwrap_or_default();
     let chained = notify.len() > old;
     let wanted: Vec<&str> = match ours {
         [] => Vec::new(),
-        _ => ours.iter().chain(&extra).map(String::as_str).chain(chained.then_some(CHAIN)).collect(),
+        _ => {
+            ours.iter().chain(&extra).map(String::as_str).chain(chained.then_some(CHAIN)).collect()
+        }
     };
     if !notify.iter().take(old).map(|word| word.as_str()).eq(wanted.iter().copied().map(Some)) {
         (0..old).for_each(|_| drop(notify.remove(0)));
-        let indent = notify.get(0).and_then(|first| first.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
+        let indent = notify
+            .get(0)
+            .and_then(|first| first.decor().prefix()?.as_str())
+            .unwrap_or_default()
+            .to_owned();
         // On one line, only the first word has no space before it.
         if let Some(first) = notify.get_mut(0).filter(|_| indent.trim_matches(' ').is_empty()) {
             first.decor_mut().set_prefix(if wanted.is_empty() { "" } else { " " });
         }
         for (at, word) in wanted.iter().enumerate() {
-            notify.insert_formatted(at, toml_edit::Value::from(*word).decorated(if at == 0 { "" } else { " " }, ""));
+            notify.insert_formatted(
+                at,
+                toml_edit::Value::from(*word).decorated(if at == 0 { "" } else { " " }, ""),
+            );
         }
     }
     Ok(chained)
 }
 
 /// Sets our exporters to point at `target`, or removes them. Says no if the user has exporters of their own.
-fn point_native(config: &mut DocumentMut, added: &mut Added, target: Option<&NativeTarget>) -> Result<bool> {
-    let current = |key: &str| config.get("otel")?.get(key).map(|exporter| exporter.to_string().trim().to_owned());
-    let is_ours = |key: &str| current(key).map(|text| text.contains("Bearer hkti_") || added.get(key) == Some(&text));
+fn point_native(
+    config: &mut DocumentMut,
+    added: &mut Added,
+    target: Option<&NativeTarget>,
+) -> Result<bool> {
+    let current = |key: &str| {
+        config.get("otel")?.get(key).map(|exporter| exporter.to_string().trim().to_owned())
+    };
+    let is_ours = |key: &str| {
+        current(key).map(|text| text.contains("Bearer hkti_") || added.get(key) == Some(&text))
+    };
     let owners = EXPORTERS.map(|(key, _)| is_ours(key));
     if target.is_some() && owners.contains(&Some(false)) {
         return Ok(false);
@@ -137,7 +175,10 @@ fn point_native(config: &mut DocumentMut, added: &mut Added, target: Option<&Nat
                 ("protocol", "binary"),
             ]);
             if let Some(token) = &target.token {
-                http.insert("headers", InlineTable::from_iter([("Authorization", format!("Bearer {token}"))]).into());
+                http.insert(
+                    "headers",
+                    InlineTable::from_iter([("Authorization", format!("Bearer {token}"))]).into(),
+                );
             }
             let exporter = value(InlineTable::from_iter([("otlp-http", http)]));
             added.insert(key.to_owned(), exporter.to_string().trim().to_owned());
@@ -151,7 +192,9 @@ fn point_native(config: &mut DocumentMut, added: &mut Added, target: Option<&Nat
 
 /// Removes `parent.key`, and `parent` too if that leaves it with no key and no comment.
 fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
-    let comment = |text: Option<&RawString>| text?.as_str().filter(|text| text.contains('#')).map(str::to_owned);
+    let comment = |text: Option<&RawString>| {
+        text?.as_str().filter(|text| text.contains('#')).map(str::to_owned)
+    };
     // The lines above a key would go with it, so they move up to the header.
     if let Some(table) = config.get_mut(parent).and_then(Item::as_table_mut)
         && let Some(above) = table.key(key).and_then(|key| comment(key.leaf_decor().prefix()))
@@ -163,12 +206,16 @@ fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
     if table.remove(key).is_none() || !table.is_empty() {
         return;
     }
-    let decor = config[parent].as_table().map(Table::decor).or(config[parent].as_value().map(|value| value.decor()));
+    let decor = config[parent]
+        .as_table()
+        .map(Table::decor)
+        .or(config[parent].as_value().map(|value| value.decor()));
     let mut decors = decor.into_iter().chain(config.key(parent).map(|key| key.leaf_decor()));
     let carries = decors.any(|decor| comment(decor.prefix()).or(comment(decor.suffix())).is_some());
     // The parser gives the comments under a header to whatever follows them.
     let text = config.to_string();
-    let below = text.lines().map(str::trim).skip_while(|line| *line != format!("[{parent}]")).nth(1);
+    let below =
+        text.lines().map(str::trim).skip_while(|line| *line != format!("[{parent}]")).nth(1);
     if !carries && !below.is_some_and(|line| line.starts_with('#')) {
         config.remove(parent);
     }
@@ -176,10 +223,14 @@ fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
 
 fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
     plan.undo_toml(&config_file(places), |config, added| {
-        if config.get("notify").and_then(Item::as_array).and_then(our_words).is_some() && !put_notify(config, &[])? {
+        if config.get("notify").and_then(Item::as_array).and_then(our_words).is_some()
+            && !put_notify(config, &[])?
+        {
             config.remove("notify");
         }
-        let server = config.get("mcp_servers").and_then(|servers| servers.get("hooktel")?.get("command")?.as_str());
+        let server = config
+            .get("mcp_servers")
+            .and_then(|servers| servers.get("hooktel")?.get("command")?.as_str());
         if server.is_some_and(is_hooktel) {
             remove_key(config, "mcp_servers", "hooktel");
         }
@@ -190,10 +241,12 @@ fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
     let path = config_file(places);
-    let config = file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path));
+    let config =
+        file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path));
     let config: Value = inspection.unless_broken(config).unwrap_or_default();
     let logs = &config["otel"]["exporter"]["otlp-http"];
-    inspection.native = logs["endpoint"].as_str().map(|url| (url.to_owned(), logs["headers"].to_string()));
+    inspection.native =
+        logs["endpoint"].as_str().map(|url| (url.to_owned(), logs["headers"].to_string()));
     let mut found = hooks::find(&config, &path, false);
     let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
     found.extend(hooks::find(&inspection.read_json(&own, &WIRING), &own, false));
@@ -206,9 +259,10 @@ fn inspect(places: &Places) -> Inspection {
         inspection.hooks.extend((state["enabled"] != false).then_some(hook));
     }
     if config["features"]["hooks"] == false {
-        inspection
-            .obstacles
-            .push((format!("{} sets features.hooks = false", path.display()), "remove that setting".to_owned()));
+        inspection.obstacles.push((
+            format!("{} sets features.hooks = false", path.display()),
+            "remove that setting".to_owned(),
+        ));
     }
     inspection
 }

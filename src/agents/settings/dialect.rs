@@ -29,7 +29,12 @@ pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
         allow_extended_string_escapes: false,
     };
     CstRootNode::parse(text, &options).map_err(|error| {
-        file::fault(text, path, error.range().start, &format!("the file is not valid JSON: {}", error.kind()))
+        file::fault(
+            text,
+            path,
+            error.range().start,
+            &format!("the file is not valid JSON: {}", error.kind()),
+        )
     })
 }
 
@@ -46,9 +51,15 @@ pub fn why_ignored(text: &str, path: &Path, wiring: &Wiring) -> Option<String> {
 
 /// An edit would go to the first of two members with one name, and the agent reads the last.
 pub fn refuse_repeated_keys(settings: &CstObject) -> Result<()> {
-    let names = |object: CstObject| object.properties().into_iter().filter_map(|member| member.decoded_name());
+    let names = |object: CstObject| {
+        object.properties().into_iter().filter_map(|member| member.decoded_name())
+    };
     let sections = names(settings.clone()).filter(|name| EDITED.contains(&name.as_str()));
-    let events = settings.object_value("hooks").into_iter().flat_map(names).map(|event| format!("hooks.{event}"));
+    let events = settings
+        .object_value("hooks")
+        .into_iter()
+        .flat_map(names)
+        .map(|event| format!("hooks.{event}"));
     let mut seen = HashSet::new();
     match sections.chain(events).find(|name| !seen.insert(name.clone())) {
         Some(name) => bail!("{name:?} is given twice, and the agent reads only one; merge them"),
@@ -68,7 +79,9 @@ impl Inspection {
         });
         let (settings, ignored): (Value, _) = self.unless_broken(read).unwrap_or_default();
         let ignored = ignored.filter(|_| !hooks::find(&settings, path, false).is_empty());
-        self.obstacles.extend(ignored.map(|cause| (cause, "save the file as plain JSON, without it".to_owned())));
+        self.obstacles.extend(
+            ignored.map(|cause| (cause, "save the file as plain JSON, without it".to_owned())),
+        );
         settings
     }
 

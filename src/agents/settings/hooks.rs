@@ -37,7 +37,9 @@ pub fn narrowing(matcher: Option<&str>, handler: &Value) -> Option<String> {
         Some(matcher) => Some(format!("has the matcher {matcher:?}")),
         None if handler.text("if").is_some() => Some("has an `if` condition".to_owned()),
         None if handler.is_true("once") => Some("runs only once".to_owned()),
-        None => handler.is_true("async").then(|| "is async, so it is killed when the agent exits".to_owned()),
+        None => handler
+            .is_true("async")
+            .then(|| "is async, so it is killed when the agent exits".to_owned()),
     }
 }
 
@@ -46,7 +48,9 @@ fn our_command(handler: &Value) -> Option<String> {
     let mut command = handler.text("command")?.to_owned();
     if handler["args"].is_array() {
         command = shlex::try_join(
-            [command.as_str()].into_iter().chain(handler.items("args").iter().filter_map(Value::as_str)),
+            [command.as_str()]
+                .into_iter()
+                .chain(handler.items("args").iter().filter_map(Value::as_str)),
         )
         .ok()?;
     }
@@ -81,7 +85,8 @@ fn renewed(handler: &Value, command: &str) -> Option<String> {
         return None;
     }
     let extra = shlex::try_join(extra.iter().map(String::as_str)).ok()?;
-    Some(if extra.is_empty() { command.to_owned() } else { format!("{command} {extra}") }).filter(|new| *new != old)
+    Some(if extra.is_empty() { command.to_owned() } else { format!("{command} {extra}") })
+        .filter(|new| *new != old)
 }
 
 pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Installed> {
@@ -108,22 +113,34 @@ pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Installed>
 /// The events on which a longer command of the user's runs a hooktel hook too.
 pub fn wrapped(settings: &CstObject) -> Vec<String> {
     let runs_hook = |handler: &Value| {
-        let words =
-            handler.text("command").unwrap_or_default().split(|c: char| c.is_whitespace() || "'\";&|<>()".contains(c));
+        let words = handler
+            .text("command")
+            .unwrap_or_default()
+            .split(|c: char| c.is_whitespace() || "'\";&|<>()".contains(c));
         our_command(handler).is_none()
-            && words.skip_while(|word| !is_hooktel(word)).skip(1).find(|word| !word.is_empty()) == Some("hook")
+            && words.skip_while(|word| !is_hooktel(word)).skip(1).find(|word| !word.is_empty())
+                == Some("hook")
     };
-    let events = settings.object_value("hooks").and_then(|events| events.to_serde_value()).unwrap_or_default();
+    let events = settings
+        .object_value("hooks")
+        .and_then(|events| events.to_serde_value())
+        .unwrap_or_default();
     let names = events.as_object().into_iter().flat_map(|events| events.keys());
     names
-        .filter(|name| events.items(name).iter().flat_map(|group| group.items("hooks")).any(runs_hook))
+        .filter(|name| {
+            events.items(name).iter().flat_map(|group| group.items("hooks")).any(runs_hook)
+        })
         .cloned()
         .collect()
 }
 
 fn our_handlers(group: &CstNode) -> Vec<CstObject> {
-    let handlers = group.as_object().and_then(|group| group.array_value("hooks")).map(|handlers| handlers.elements());
-    let ours = |handler: &CstObject| handler.to_serde_value().as_ref().and_then(our_command).is_some();
+    let handlers = group
+        .as_object()
+        .and_then(|group| group.array_value("hooks"))
+        .map(|handlers| handlers.elements());
+    let ours =
+        |handler: &CstObject| handler.to_serde_value().as_ref().and_then(our_command).is_some();
     handlers.unwrap_or_default().iter().filter_map(CstNode::as_object).filter(ours).collect()
 }
 
@@ -131,10 +148,13 @@ fn our_handlers(group: &CstNode) -> Vec<CstObject> {
 pub fn register(settings: &CstObject, wiring: &Wiring, command: &str) -> Result<()> {
     let events = settings.object_value_or_create("hooks").context("\"hooks\" is not an object")?;
     for event in wiring.events {
-        let groups = events.array_value_or_create(event).with_context(|| format!("\"hooks.{event}\" is not a list"))?;
+        let groups = events
+            .array_value_or_create(event)
+            .with_context(|| format!("\"hooks.{event}\" is not a list"))?;
         let mut covered = false;
         for group in &groups.elements() {
-            let matcher = group.to_serde_value().and_then(|group| group.text("matcher").map(str::to_owned));
+            let matcher =
+                group.to_serde_value().and_then(|group| group.text("matcher").map(str::to_owned));
             for handler in our_handlers(group) {
                 let found = handler.to_serde_value().unwrap_or_default();
                 if covered || narrowing(matcher.as_deref(), &found).is_some() {
@@ -144,7 +164,10 @@ pub fn register(settings: &CstObject, wiring: &Wiring, command: &str) -> Result<
                 covered = true;
                 if let Some(command) = renewed(&found, command) {
                     handler.get("args").into_iter().for_each(|arguments| arguments.remove());
-                    handler.get("command").into_iter().for_each(|old| old.set_value(command.as_str().into()));
+                    handler
+                        .get("command")
+                        .into_iter()
+                        .for_each(|old| old.set_value(command.as_str().into()));
                 }
             }
         }
@@ -166,15 +189,20 @@ pub fn object<const N: usize>(members: [(&str, CstInputValue); N]) -> CstInputVa
 
 fn remove_handler(group: &CstNode, handler: CstObject) {
     handler.remove();
-    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty()) && !holds_comment(group) {
+    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty())
+        && !holds_comment(group)
+    {
         group.clone().remove();
     }
 }
 
 /// Removes our handlers, and whatever held nothing else.
 pub fn remove(settings: &CstObject) -> Result<()> {
-    let events = settings.object_value("hooks").map(|events| events.properties()).unwrap_or_default();
-    for (event, groups) in events.into_iter().filter_map(|event| event.array_value().map(|groups| (event, groups))) {
+    let events =
+        settings.object_value("hooks").map(|events| events.properties()).unwrap_or_default();
+    for (event, groups) in
+        events.into_iter().filter_map(|event| event.array_value().map(|groups| (event, groups)))
+    {
         let ours: Vec<_> = groups
             .elements()
             .into_iter()
@@ -200,19 +228,25 @@ fn is_commented(member: &CstNode) -> bool {
         .iter()
         .all(|is| before.next().is_some_and(|node| is(&node)));
     let after = member.next_siblings().find(|node| !node.is_whitespace() && !node.is_comma());
-    let beside = member.leading_comments_same_line().next().is_some() || after.is_some_and(|node| node.is_comment());
+    let beside = member.leading_comments_same_line().next().is_some()
+        || after.is_some_and(|node| node.is_comment());
     above || beside || holds_comment(member)
 }
 
 /// Removes `parent.key`, and `parent` too if that leaves it with no member and no comment.
 pub fn remove_member(settings: &CstObject, parent: &str, key: &str) {
-    let Some((object, member)) =
-        settings.object_value(parent).and_then(|object| object.get(key).map(|member| (object, member)))
+    let Some((object, member)) = settings
+        .object_value(parent)
+        .and_then(|object| object.get(key).map(|member| (object, member)))
     else {
         return;
     };
     member.remove();
     if object.properties().is_empty() {
-        settings.get(parent).filter(|it| !is_commented(&it.clone().into())).into_iter().for_each(|it| it.remove());
+        settings
+            .get(parent)
+            .filter(|it| !is_commented(&it.clone().into()))
+            .into_iter()
+            .for_each(|it| it.remove());
     }
 }

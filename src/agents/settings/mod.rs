@@ -54,20 +54,26 @@ pub struct Places {
 
 impl Places {
     pub fn of(agent: &Agent) -> Result<Places> {
-        let chosen = std::env::var_os(agent.wiring.folder_variable).filter(|folder| !folder.is_empty());
+        let chosen =
+            std::env::var_os(agent.wiring.folder_variable).filter(|folder| !folder.is_empty());
         let usual = || Some(platform::user_home()?.join(agent.wiring.folder_name));
         let user = chosen
             .clone()
             .map(PathBuf::from)
             .or_else(usual)
             .context("cannot tell where your home folder is; set HOME")?;
-        Ok(Places { user: std::path::absolute(user)?, moved: chosen.is_some(), project: project_root()? })
+        Ok(Places {
+            user: std::path::absolute(user)?,
+            moved: chosen.is_some(),
+            project: project_root()?,
+        })
     }
 }
 
 /// The repository around the working directory, else the directory itself.
 pub fn project_root() -> Result<PathBuf> {
-    let here = std::env::current_dir().context("cannot tell the working directory; it may have been deleted")?;
+    let here = std::env::current_dir()
+        .context("cannot tell the working directory; it may have been deleted")?;
     Ok(here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned())
 }
 
@@ -88,7 +94,11 @@ pub struct NativeTarget {
 
 impl Wish {
     pub fn arguments(&self, command: &[&str]) -> Vec<String> {
-        command.iter().map(|word| word.to_string()).chain(self.home_arguments.iter().cloned()).collect()
+        command
+            .iter()
+            .map(|word| word.to_string())
+            .chain(self.home_arguments.iter().cloned())
+            .collect()
     }
 }
 
@@ -105,7 +115,9 @@ pub struct Inspection {
 pub fn is_hooktel(program: &str) -> bool {
     let path = Path::new(program);
     // `hooktel-0.1.0` is a release, and `hooktel-toast.sh` is someone's script.
-    let script = path.extension().is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_alphabetic));
+    let script = path
+        .extension()
+        .is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_alphabetic));
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("hooktel")) && !script
         || std::env::current_exe().is_ok_and(|own| own == path)
 }
@@ -129,7 +141,8 @@ pub fn extra_arguments(words: &[String], command: &str) -> Option<Vec<String>> {
 }
 
 pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
-    let words = [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
+    let words =
+        [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
     let command = shlex::try_join(words.iter().map(String::as_str))?;
     let file = (agent.wiring.hooks_file)(places, wish.scope);
     let mut wrapped = Vec::new();
@@ -145,8 +158,10 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
             wrapped.join(", ")
         ));
     }
-    let elsewhere =
-        (agent.wiring.inspect)(places).hooks.into_iter().find(|hook| hook.file != file && hook.command != command);
+    let elsewhere = (agent.wiring.inspect)(places)
+        .hooks
+        .into_iter()
+        .find(|hook| hook.file != file && hook.command != command);
     if let Some(other) = elsewhere {
         plan.note(format!(
             "{} also runs a hooktel hook, so events would be captured twice. Remove one.",
@@ -159,7 +174,9 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
 
 pub fn uninstall(agent: &Agent, places: &Places, plan: &mut Plan) -> Result<()> {
     for scope in Scope::ALL {
-        plan.undo_json(&(agent.wiring.hooks_file)(places, scope), |settings, _| hooks::remove(settings))?;
+        plan.undo_json(&(agent.wiring.hooks_file)(places, scope), |settings, _| {
+            hooks::remove(settings)
+        })?;
     }
     plan.forget(agent, places);
     (agent.wiring.unwire)(places, plan)

@@ -106,23 +106,31 @@ impl Plan {
     ) -> Result<()> {
         if !self.changes.iter().any(|change| change.path == path) {
             let before = file::read(path)?;
-            let untouched =
-                |entry: &&Entry| undoing && entry.written.is_some() && entry.written == before.as_deref().map(hash);
+            let untouched = |entry: &&Entry| {
+                undoing && entry.written.is_some() && entry.written == before.as_deref().map(hash)
+            };
             // A file that nobody has edited since goes back to its very bytes, whatever its layout was.
             let after = match self.ledger.files.get(path).filter(untouched) {
-                Some(Entry { original: Some(original), .. }) => file::read(original)?.or(before.clone()),
+                Some(Entry { original: Some(original), .. }) => {
+                    file::read(original)?.or(before.clone())
+                }
                 Some(_) => None,
                 None => before.clone(),
             };
             self.changes.push(Change { path: path.to_owned(), before, after, undoing });
         }
-        let change = self.changes.iter_mut().find(|change| change.path == path).context("the change was just added")?;
+        let change = self
+            .changes
+            .iter_mut()
+            .find(|change| change.path == path)
+            .context("the change was just added")?;
         if undoing && change.after.is_none() {
             return Ok(());
         }
         let current = change.after.as_deref().unwrap_or_default();
         let plain = file::without_bom(current).replace("\r\n", "\n");
-        let mut added = self.ledger.files.get(path).map(|entry| entry.added.clone()).unwrap_or_default();
+        let mut added =
+            self.ledger.files.get(path).map(|entry| entry.added.clone()).unwrap_or_default();
         let edited = edit(&plain, &mut added)?;
         if edited.trim_end() != plain.trim_end() {
             change.after = Some(with_line_ends_of(current, &edited));
@@ -146,7 +154,9 @@ impl Plan {
                 .with_context(|| format!("{} does not hold a JSON object", path.display()))?;
             let unedited = root.to_string();
             edit(&settings, added).with_context(|| format!("cannot edit {}", path.display()))?;
-            Ok(Some(root.to_string()).filter(|edited| *edited != unedited).unwrap_or_else(|| text.to_owned()))
+            Ok(Some(root.to_string())
+                .filter(|edited| *edited != unedited)
+                .unwrap_or_else(|| text.to_owned()))
         })
     }
 
@@ -162,18 +172,29 @@ impl Plan {
             };
             let mut document: DocumentMut = text.parse().map_err(fault)?;
             let unedited = document.to_string();
-            edit(&mut document, added).with_context(|| format!("cannot edit {}", path.display()))?;
-            Ok(Some(document.to_string()).filter(|edited| *edited != unedited).unwrap_or_else(|| text.to_owned()))
+            edit(&mut document, added)
+                .with_context(|| format!("cannot edit {}", path.display()))?;
+            Ok(Some(document.to_string())
+                .filter(|edited| *edited != unedited)
+                .unwrap_or_else(|| text.to_owned()))
         })
     }
 
-    pub fn edit_json(&mut self, path: &Path, edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>) -> Result<()> {
+    pub fn edit_json(
+        &mut self,
+        path: &Path,
+        edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>,
+    ) -> Result<()> {
         self.json(path, false, |settings, added| {
             dialect::refuse_repeated_keys(settings).and_then(|()| edit(settings, added))
         })
     }
 
-    pub fn undo_json(&mut self, path: &Path, edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>) -> Result<()> {
+    pub fn undo_json(
+        &mut self,
+        path: &Path,
+        edit: impl FnOnce(&CstObject, &mut Added) -> Result<()>,
+    ) -> Result<()> {
         self.json(path, true, edit)
     }
 
@@ -205,7 +226,9 @@ impl Plan {
     /// Warns if the agent will not read a JSON file as the plan leaves it.
     pub(super) fn note_if_ignored(&mut self, path: &Path, agent: &Agent) {
         let cause = dialect::why_ignored(self.text_of(path), path, &agent.wiring);
-        self.notes.extend(cause.map(|cause| format!("{cause}, so no hook will run. Save the file without it.")));
+        self.notes.extend(
+            cause.map(|cause| format!("{cause}, so no hook will run. Save the file without it.")),
+        );
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
@@ -232,7 +255,10 @@ impl Plan {
             );
             let backup = before
                 .as_ref()
-                .map(|text| platform::replace_file(&home.state(&name), text.as_bytes()).map(|()| home.state(&name)))
+                .map(|text| {
+                    platform::replace_file(&home.state(&name), text.as_bytes())
+                        .map(|()| home.state(&name))
+                })
                 .transpose()?;
             match after {
                 Some(text) => platform::replace_file(path, text.as_bytes()),
@@ -241,14 +267,16 @@ impl Plan {
             let entry = ledger.files.entry(path.clone()).or_default();
             let first_edit = entry.written.is_none() && entry.original.is_none();
             let only_ours = first_edit || entry.written == before.as_deref().map(hash);
-            entry.original = if first_edit || !only_ours { backup.clone() } else { entry.original.take() };
+            entry.original =
+                if first_edit || !only_ours { backup.clone() } else { entry.original.take() };
             entry.written = after.as_deref().filter(|_| only_ours).map(hash);
             written.push((path.clone(), backup));
             std::io::Result::Ok(())
         };
         let outcome = self.changes.iter().try_for_each(|change| {
             if change.before != change.after {
-                write(&mut self.ledger, change).with_context(|| format!("cannot write {}", change.path.display()))?;
+                write(&mut self.ledger, change)
+                    .with_context(|| format!("cannot write {}", change.path.display()))?;
             }
             if change.undoing {
                 self.ledger.files.remove(&change.path);
@@ -257,7 +285,10 @@ impl Plan {
         });
         // Whatever was written must be on record, even if a later file failed.
         if self.ledger != Ledger::load(home) {
-            platform::replace_file(&home.state("installed.json"), &serde_json::to_vec_pretty(&self.ledger)?)?;
+            platform::replace_file(
+                &home.state("installed.json"),
+                &serde_json::to_vec_pretty(&self.ledger)?,
+            )?;
         }
         outcome.map(|()| written)
     }
@@ -268,7 +299,8 @@ fn with_line_ends_of(original: &str, edited: &str) -> String {
     let body = file::without_bom(original);
     let (old, new): (Vec<&str>, Vec<&str>) = (body.lines().collect(), edited.lines().collect());
     let raw: Vec<&str> = body.split_inclusive('\n').collect();
-    let usual = if body.matches("\r\n").count() * 2 > body.matches('\n').count() { "\r\n" } else { "\n" };
+    let usual =
+        if body.matches("\r\n").count() * 2 > body.matches('\n').count() { "\r\n" } else { "\n" };
     let mut text = original[..original.len() - body.len()].to_owned();
     for operation in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
         for (offset, line) in new[operation.new_range()].iter().enumerate() {

@@ -41,7 +41,8 @@ impl Demo {
         // The past hour goes into the spool as a hook would have written it then; the present goes through the hook itself.
         let spool = Spool::of(&home);
         for payload in script.iter().filter(|payload| payload.time < now) {
-            let header = Header { format: FORMAT, agent: payload.agent.to_owned(), ..Header::default() };
+            let header =
+                Header { format: FORMAT, agent: payload.agent.to_owned(), ..Header::default() };
             spool.put(EventId::fresh(payload.time), &header, |file| {
                 file.write_all(payload.json.as_bytes()).map(|()| 0)
             })?;
@@ -52,10 +53,14 @@ impl Demo {
                 .arg(&folder)
                 .stdin(Stdio::piped())
                 .spawn()?;
-            hook.stdin.take().into_iter().try_for_each(|mut stdin| stdin.write_all(payload.json.as_bytes()))?;
+            hook.stdin
+                .take()
+                .into_iter()
+                .try_for_each(|mut stdin| stdin.write_all(payload.json.as_bytes()))?;
             ensure!(hook.wait()?.success(), "the hook failed");
         }
-        let mut mark = Record::new(event::MARK, Source::Derived, now - script::CHANGED_MINUTES_AGO * MINUTE);
+        let mut mark =
+            Record::new(event::MARK, Source::Derived, now - script::CHANGED_MINUTES_AGO * MINUTE);
         mark.set(Field::EventId, EventId::fresh(now));
         mark.set(Field::Label, "git-instructions");
         control::ask(&home, &Request::Flush { close_open_calls: false }, PATIENCE)?;

@@ -20,9 +20,19 @@ pub struct Payload {
 type Action = (&'static str, &'static str, i64, &'static str);
 
 const GIT: [Action; 3] = [
-    ("Bash", "git pull --rebase origin main", 9000, "error: cannot pull with rebase: You have unstaged changes."),
+    (
+        "Bash",
+        "git pull --rebase origin main",
+        9000,
+        "error: cannot pull with rebase: You have unstaged changes.",
+    ),
     ("Bash", "git push origin HEAD", 7000, "error: failed to push some refs"),
-    ("Bash", "cd services/api && git fetch --all", 8000, "fatal: could not read from remote repository"),
+    (
+        "Bash",
+        "cd services/api && git fetch --all",
+        8000,
+        "fatal: could not read from remote repository",
+    ),
 ];
 const WORK: [Action; 9] = [
     ("Read", "src/checkout/cart.rs", 12, "File does not exist."),
@@ -64,7 +74,12 @@ impl Player<'_> {
     }
 
     fn id(&mut self) -> String {
-        format!("{:08x}-{:04x}-{:012x}", self.random.u32(..), self.random.u16(..), self.random.u64(..1 << 48))
+        format!(
+            "{:08x}-{:04x}-{:012x}",
+            self.random.u32(..),
+            self.random.u16(..),
+            self.random.u64(..1 << 48)
+        )
     }
 
     /// Moves the clock on by about `millis`, and gives by how much.
@@ -82,10 +97,17 @@ impl Player<'_> {
         payload["model"] = if self.is_codex() { "gpt-5.5" } else { "claude-opus-5-6" }.into();
         payload[if self.is_codex() { "turn_id" } else { "prompt_id" }] = self.turn.as_str().into();
         match &self.subagent {
-            Some(id) => (payload["agent_id"], payload["agent_type"]) = (id.as_str().into(), "code-reviewer".into()),
+            Some(id) => {
+                (payload["agent_id"], payload["agent_type"]) =
+                    (id.as_str().into(), "code-reviewer".into())
+            }
             None => payload["transcript_path"] = json!(self.transcript),
         }
-        self.payloads.push(Payload { time: self.clock, agent: self.agent, json: payload.to_string() });
+        self.payloads.push(Payload {
+            time: self.clock,
+            agent: self.agent,
+            json: payload.to_string(),
+        });
     }
 
     fn row(&mut self, mut row: Value) {
@@ -119,11 +141,16 @@ impl Player<'_> {
     fn call(&mut self, (tool, subject, millis, error): Action, fails: bool, asks: bool) {
         let (tool, input) = match (tool, self.is_codex()) {
             ("Bash", _) => (tool, json!({"command": subject})),
-            ("Read" | "Grep", true) => ("Bash", json!({"command": format!("sed -n 1,80p {subject}")})),
-            ("Edit", true) => {
-                ("apply_patch", json!({"command": format!("*** Update File: {subject}\n+{}", self.id())}))
+            ("Read" | "Grep", true) => {
+                ("Bash", json!({"command": format!("sed -n 1,80p {subject}")}))
             }
-            ("Read" | "Edit", false) => (tool, json!({"file_path": subject, "offset": self.random.u16(..)})),
+            ("Edit", true) => (
+                "apply_patch",
+                json!({"command": format!("*** Update File: {subject}\n+{}", self.id())}),
+            ),
+            ("Read" | "Edit", false) => {
+                (tool, json!({"file_path": subject, "offset": self.random.u16(..)}))
+            }
             ("Skill", _) => (tool, json!({"skill": subject})),
             _ => (tool, json!({"query": subject})),
         };
@@ -140,14 +167,19 @@ impl Player<'_> {
             let mut item = json!({"type": kind, "id": id, "status": if fails { "failed" } else { "completed" }, "aggregated_output": error, "stderr": error});
             item["exit_code"] = json!((tool == "Bash").then_some(i64::from(fails)));
             item["duration"] = json!({"secs": spent / 1000, "nanos": spent % 1000 * MILLI});
-            self.row(json!({"type": "event_msg", "payload": {"type": "item_completed", "item": item}}));
+            self.row(
+                json!({"type": "event_msg", "payload": {"type": "item_completed", "item": item}}),
+            );
             if tool == "Bash" || !fails {
                 self.hook("PostToolUse", call);
             }
         } else {
             call["duration_ms"] = spent.into();
-            call["error"] =
-                json!(fails.then(|| if tool == "Bash" { format!("Exit code 1\n{error}") } else { error.to_owned() }));
+            call["error"] = json!(fails.then(|| if tool == "Bash" {
+                format!("Exit code 1\n{error}")
+            } else {
+                error.to_owned()
+            }));
             self.hook(if fails { "PostToolUseFailure" } else { "PostToolUse" }, call);
         }
     }
@@ -177,10 +209,15 @@ impl Player<'_> {
         for _ in 0..self.random.usize(4..9) {
             self.think();
             let uses_git = self.random.u8(..10) < if mended { 1 } else { 4 };
-            let action =
-                if uses_git { GIT[self.random.usize(..GIT.len())] } else { WORK[self.random.usize(..WORK.len())] };
-            let (fails, asks) =
-                (self.random.u8(..100) < if uses_git && !mended { 55 } else { 4 }, self.random.u8(..20) == 0);
+            let action = if uses_git {
+                GIT[self.random.usize(..GIT.len())]
+            } else {
+                WORK[self.random.usize(..WORK.len())]
+            };
+            let (fails, asks) = (
+                self.random.u8(..100) < if uses_git && !mended { 55 } else { 4 },
+                self.random.u8(..20) == 0,
+            );
             self.call(action, fails, asks);
         }
         if !self.is_codex() && prompt.starts_with("Review") {
@@ -207,7 +244,8 @@ pub fn write(folder: &Path, now: Nanos) -> Result<Vec<Payload>> {
     ];
     for (number, (agent, project, minutes_ago)) in sessions.into_iter().enumerate() {
         let transcript = folder.join(format!("session-{number}.jsonl"));
-        let (session, turn, rows, clock) = (String::new(), String::new(), Vec::new(), now - minutes_ago * MINUTE);
+        let (session, turn, rows, clock) =
+            (String::new(), String::new(), Vec::new(), now - minutes_ago * MINUTE);
         let mut player = Player {
             random: &mut random,
             payloads: &mut payloads,
@@ -237,7 +275,10 @@ pub fn write(folder: &Path, now: Nanos) -> Result<Vec<Payload>> {
             player.hook("PreToolUse", deploy.clone());
             player.hook("PermissionRequest", deploy);
         }
-        std::fs::write(&player.transcript, player.rows.iter().map(|row| format!("{row}\n")).collect::<String>())?;
+        std::fs::write(
+            &player.transcript,
+            player.rows.iter().map(|row| format!("{row}\n")).collect::<String>(),
+        )?;
     }
     Ok(payloads)
 }

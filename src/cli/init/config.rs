@@ -56,7 +56,9 @@ pub fn read_token(path: &std::path::Path) -> Result<String> {
     let token = file::without_bom(&text).trim();
     let is_plain = |letter: char| letter.is_ascii_graphic() && !"\"'".contains(letter);
     ensure!(
-        !token.is_empty() && token.chars().all(is_plain) && !token.trim_end_matches('=').contains('='),
+        !token.is_empty()
+            && token.chars().all(is_plain)
+            && !token.trim_end_matches('=').contains('='),
         "{} must hold the token and nothing else: no name, quotes or invisible characters",
         path.display()
     );
@@ -91,26 +93,41 @@ impl Backend {
         Config::parse(plan.text_of(&path), &path)
     }
 
-    fn write_exporter(&self, config: &mut DocumentMut, existing: &Config, notes: &mut Vec<String>) -> Result<()> {
+    fn write_exporter(
+        &self,
+        config: &mut DocumentMut,
+        existing: &Config,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
         let url = |text: &String| {
-            Endpoint::try_from(text.clone()).map_err(|error| anyhow::anyhow!("the backend's address: {error}"))
+            Endpoint::try_from(text.clone())
+                .map_err(|error| anyhow::anyhow!("the backend's address: {error}"))
         };
-        let (endpoint, loki) = (self.endpoint.as_ref().map(url).transpose()?, self.loki.as_ref().map(url).transpose()?);
-        let loki = loki.map(|loki| without_suffix(loki, &["/v1/logs", "/otlp", "/loki/api/v1/push"]));
+        let (endpoint, loki) = (
+            self.endpoint.as_ref().map(url).transpose()?,
+            self.loki.as_ref().map(url).transpose()?,
+        );
+        let loki =
+            loki.map(|loki| without_suffix(loki, &["/v1/logs", "/otlp", "/loki/api/v1/push"]));
         let named = loki
             .as_ref()
             .map(|loki| Endpoint(loki.joined("otlp")))
             .or(endpoint.map(|it| without_suffix(it, &["/v1/logs"])));
         let from_shell = environment::exporter(&variable)?;
-        let shell_target =
-            from_shell.as_ref().and_then(|table| Endpoint::try_from(table["endpoint"].as_str()?.to_owned()).ok());
-        let same = existing
-            .export
-            .iter()
-            .find(|(_, known)| Some(known.endpoint.to_string()) == named.as_ref().map(Endpoint::to_string));
-        let only = existing.export.iter().next().filter(|_| named.is_none() && existing.export.len() == 1);
+        let shell_target = from_shell
+            .as_ref()
+            .and_then(|table| Endpoint::try_from(table["endpoint"].as_str()?.to_owned()).ok());
+        let same = existing.export.iter().find(|(_, known)| {
+            Some(known.endpoint.to_string()) == named.as_ref().map(Endpoint::to_string)
+        });
+        let only =
+            existing.export.iter().next().filter(|_| named.is_none() && existing.export.len() == 1);
         let name = same.or(only).map_or("default", |(name, _)| name);
-        let known = config.get("export").and_then(|all| all.get(name)).cloned().and_then(|item| item.into_table().ok());
+        let known = config
+            .get("export")
+            .and_then(|all| all.get(name))
+            .cloned()
+            .and_then(|item| item.into_table().ok());
         let mut table = match (&named, known) {
             (Some(_), Some(known)) if same.is_some() => known,
             (None, Some(known)) => known,
@@ -127,15 +144,20 @@ impl Backend {
                 table
             }
             (None, None) => match from_shell.filter(|_| {
-                existing.export.is_empty() && shell_target.is_none_or(|shell| !shell.is_at(existing.listen))
+                existing.export.is_empty()
+                    && shell_target.is_none_or(|shell| !shell.is_at(existing.listen))
             }) {
                 Some(table) => {
-                    notes.push("The exporter comes from OTEL_EXPORTER_OTLP_* in your shell.".to_owned());
+                    notes.push(
+                        "The exporter comes from OTEL_EXPORTER_OTLP_* in your shell.".to_owned(),
+                    );
                     table
                 }
                 None => {
                     ensure!(
-                        self.header.is_empty() && self.grafana_user.is_none() && self.protocol.is_none(),
+                        self.header.is_empty()
+                            && self.grafana_user.is_none()
+                            && self.protocol.is_none(),
                         "name the backend with --endpoint URL or --loki URL"
                     );
                     return Ok(());
@@ -170,7 +192,10 @@ impl Backend {
             set_header(
                 table,
                 "Authorization",
-                &format!("Basic {}", STANDARD.encode(format!("{}:{}", user.trim(), read_token(path)?))),
+                &format!(
+                    "Basic {}",
+                    STANDARD.encode(format!("{}:{}", user.trim(), read_token(path)?))
+                ),
             );
         }
         if let Some(protocol) = &self.protocol {
@@ -201,5 +226,7 @@ fn free_address(home: &Home, wanted: SocketAddr) -> Result<SocketAddr> {
     }
     let ports = (0..10).filter_map(|step| wanted.port().checked_add(step)).chain([0]);
     let listener = ports.filter_map(|port| TcpListener::bind((wanted.ip(), port)).ok()).next();
-    Ok(listener.with_context(|| format!("cannot listen on any port of {}", wanted.ip()))?.local_addr()?)
+    Ok(listener
+        .with_context(|| format!("cannot listen on any port of {}", wanted.ip()))?
+        .local_addr()?)
 }

@@ -85,13 +85,16 @@ fn native(text: &str) -> Result<Native, &'static str> {
 }
 
 fn chosen(agents: &[&'static Agent]) -> impl Iterator<Item = &'static Agent> {
-    AGENTS.iter().copied().filter(|agent| agents.is_empty() || agents.iter().any(|chosen| chosen.flag == agent.flag))
+    AGENTS
+        .iter()
+        .copied()
+        .filter(|agent| agents.is_empty() || agents.iter().any(|chosen| chosen.flag == agent.flag))
 }
 
 fn utf8(path: &Path) -> Result<String> {
-    path.to_str()
-        .map(str::to_owned)
-        .with_context(|| format!("{} is not UTF-8, so it cannot go in a settings file", path.display()))
+    path.to_str().map(str::to_owned).with_context(|| {
+        format!("{} is not UTF-8, so it cannot go in a settings file", path.display())
+    })
 }
 
 /// This program's path: the one on the `PATH` if that leads here, since a package manager keeps it across upgrades.
@@ -111,13 +114,15 @@ impl Init {
             false => Installation::load_or_create(home)?,
         };
         let target = |choice: Native| match choice {
-            Native::Gateway => {
-                Some(NativeTarget { url: local_url(config.listen), token: Some(installation.ingest_token.clone()) })
-            }
+            Native::Gateway => Some(NativeTarget {
+                url: local_url(config.listen),
+                token: Some(installation.ingest_token.clone()),
+            }),
             Native::Off => None,
-            Native::Collector(url) => {
-                Some(NativeTarget { url: url.0.as_str().trim_end_matches('/').to_owned(), token: None })
-            }
+            Native::Collector(url) => Some(NativeTarget {
+                url: url.0.as_str().trim_end_matches('/').to_owned(),
+                token: None,
+            }),
         };
         let home_arguments = home
             .given
@@ -126,8 +131,13 @@ impl Init {
             .transpose()?
             .map(|folder| vec!["--home".to_owned(), folder])
             .unwrap_or_default();
-        let mut wish =
-            Wish { program: utf8(&own_path()?)?, home_arguments, scope: self.scope, native: None, mcp: self.mcp };
+        let mut wish = Wish {
+            program: utf8(&own_path()?)?,
+            home_arguments,
+            scope: self.scope,
+            native: None,
+            mcp: self.mcp,
+        };
         let default_manifest = if self.scope == Scope::Project {
             manifest::in_project(&settings::project_root()?)
         } else {
@@ -137,7 +147,9 @@ impl Init {
         let installed = |agent: &Agent, places: &Places| {
             places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
         };
-        let agents = chosen(&self.agent).map(|agent| Ok((agent, Places::of(agent)?))).collect::<Result<Vec<_>>>()?;
+        let agents = chosen(&self.agent)
+            .map(|agent| Ok((agent, Places::of(agent)?)))
+            .collect::<Result<Vec<_>>>()?;
         let any_installed = agents.iter().any(|(agent, places)| installed(agent, places));
         let mut collectors = BTreeSet::new();
         for (agent, places) in &agents {
@@ -149,22 +161,34 @@ impl Init {
                 continue;
             }
             let choice = plan.native_choice(agent, self.native.as_deref()).unwrap_or("gateway");
-            let choice = native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
+            let choice =
+                native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
             if let Native::Collector(url) = &choice {
-                collectors.insert(format!(" The agents' own telemetry goes straight to {url}, unredacted."));
+                collectors.insert(format!(
+                    " The agents' own telemetry goes straight to {url}, unredacted."
+                ));
             }
             wish.native = target(choice);
             settings::install(agent, places, &wish, &mut plan)?;
-            let version =
-                self.pin.then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20))).flatten();
+            let version = self
+                .pin
+                .then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20)))
+                .flatten();
             if self.pin && version.is_none() {
-                plan.note(format!("`{} --version` gave no version, so {} is not pinned.", agent.program, agent.title));
+                plan.note(format!(
+                    "`{} --version` gave no version, so {} is not pinned.",
+                    agent.program, agent.title
+                ));
             }
             plan.edit_toml(&manifest_file, |manifest, _| {
                 manifest::add_agent(manifest, agent, self.preset, version.as_deref())
             })?;
         }
-        let destination = match config.export.values().map(|exporter| exporter.endpoint.to_string()).collect::<Vec<_>>()
+        let destination = match config
+            .export
+            .values()
+            .map(|exporter| exporter.endpoint.to_string())
+            .collect::<Vec<_>>()
         {
             endpoints if endpoints.is_empty() => "Events stay on this machine".to_owned(),
             endpoints => format!("Events go to {}", endpoints.join(" and ")),
@@ -194,15 +218,20 @@ impl Uninstall {
         let ledger = Ledger::load(home);
         let mut plan = Plan::new(ledger.clone());
         for agent in chosen(&self.agent) {
-            let recorded =
-                ledger.agents.iter().filter(|(flag, _)| flag == agent.flag).map(|(_, places)| places.clone());
+            let recorded = ledger
+                .agents
+                .iter()
+                .filter(|(flag, _)| flag == agent.flag)
+                .map(|(_, places)| places.clone());
             recorded
                 .chain([Places::of(agent)?])
                 .try_for_each(|places| settings::uninstall(agent, &places, &mut plan))?;
             let path = manifest::in_home(home);
             if path.exists() && !self.agent.is_empty() {
                 plan.edit_toml(&path, |manifest, _| {
-                    manifest.get_mut("agents").and_then(|agents| agents.as_table_like_mut()?.remove(agent.flag));
+                    manifest
+                        .get_mut("agents")
+                        .and_then(|agents| agents.as_table_like_mut()?.remove(agent.flag));
                     Ok(())
                 })?;
             }
@@ -230,7 +259,10 @@ impl Writing {
         let diff = diff(&plan, config);
         let written = if self.dry_run { Vec::new() } else { plan.carry_out(home)? };
         if self.json {
-            let files: Vec<_> = written.iter().map(|(file, backup)| json!({"file": file, "backup": backup})).collect();
+            let files: Vec<_> = written
+                .iter()
+                .map(|(file, backup)| json!({"file": file, "backup": backup}))
+                .collect();
             return output::json(&json!({"written": files, "diff": diff, "notes": plan.notes}));
         }
         if diff.is_empty() {
@@ -243,7 +275,10 @@ impl Writing {
             say!(
                 "{verb} {}{}",
                 file.display(),
-                backup.as_ref().map(|backup| format!(" (backup: {})", backup.display())).unwrap_or_default()
+                backup
+                    .as_ref()
+                    .map(|backup| format!(" (backup: {})", backup.display()))
+                    .unwrap_or_default()
             )?;
         }
         plan.notes.iter().try_for_each(|note| say!("\n{note}"))?;
@@ -254,14 +289,22 @@ impl Writing {
 /// The changes, with every credential masked, ours and the user's.
 fn diff(plan: &Plan, config: &Config) -> String {
     let redactor: Redactor = Privacy::new(config).redactor;
-    let credentials: Vec<String> = config.export.values().flat_map(|exporter| exporter.credentials()).collect();
+    let credentials: Vec<String> =
+        config.export.values().flat_map(|exporter| exporter.credentials()).collect();
     let of_file = |change: &settings::Change| {
-        let [before, after] = [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
+        let [before, after] =
+            [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
         let name = change.path.display().to_string();
-        similar::TextDiff::from_lines(before, after).unified_diff().context_radius(1).header(&name, &name).to_string()
+        similar::TextDiff::from_lines(before, after)
+            .unified_diff()
+            .context_radius(1)
+            .header(&name, &name)
+            .to_string()
     };
-    let whole = credentials.iter().fold(plan.changes().map(of_file).collect(), |diff: String, credential| {
-        diff.replace(credential, crate::redact::MASK)
-    });
+    let whole = credentials
+        .iter()
+        .fold(plan.changes().map(of_file).collect(), |diff: String, credential| {
+            diff.replace(credential, crate::redact::MASK)
+        });
     whole.lines().map(|line| redactor.redact(line) + "\n").collect()
 }

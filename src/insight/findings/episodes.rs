@@ -18,14 +18,19 @@ const STORM_ATTEMPTS: i64 = 6;
 
 /// An episode is the same one however long it has grown, so its first step names it.
 fn episode(finding: Finding, steps: &[&Step]) -> Finding {
-    Finding { session_id: Some(steps[0].session.to_string()), identity: steps[0].event_id.to_string(), ..finding }
+    Finding {
+        session_id: Some(steps[0].session.to_string()),
+        identity: steps[0].event_id.to_string(),
+        ..finding
+    }
 }
 
 /// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
     let edits = agents::named(call.name(Field::AgentTool))
         .is_some_and(|agent| agent.editing_tools.contains(&call.name(Field::ToolName)));
-    call.is_compound() || call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
+    call.is_compound()
+        || call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
 }
 
 /// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
@@ -47,24 +52,42 @@ pub fn loops(history: &History) -> Vec<Finding> {
             if changes_things(call) && tried.insert(call.fingerprint) {
                 stretches.push(Vec::new());
             }
-            stretches.last_mut().filter(|_| !is_polling(call)).into_iter().for_each(|stretch| stretch.push(call));
+            stretches
+                .last_mut()
+                .filter(|_| !is_polling(call))
+                .into_iter()
+                .for_each(|stretch| stretch.push(call));
         }
         for stretch in stretches.into_iter().filter(|stretch| stretch.len() >= MIN_REPEATS) {
             let steps = || stretch.iter().copied();
-            let same_call =
-                group(steps(), |call| call.fingerprint).into_values().map(|calls| (calls, "made the same call to"));
+            let same_call = group(steps(), |call| call.fingerprint)
+                .into_values()
+                .map(|calls| (calls, "made the same call to"));
             let same_failure = group(steps(), |call| {
-                Some((call.name(Field::ToolName), call.name(Field::BashCli), call.error_fingerprint?))
+                Some((
+                    call.name(Field::ToolName),
+                    call.name(Field::BashCli),
+                    call.error_fingerprint?,
+                ))
             });
-            let repeats = same_call.chain(same_failure.into_values().map(|calls| (calls, "got the same failure from")));
-            if let Some((calls, how)) =
-                repeats.filter(|(calls, _)| calls.len() >= MIN_REPEATS).max_by_key(|(calls, _)| calls.len())
+            let repeats = same_call.chain(
+                same_failure.into_values().map(|calls| (calls, "got the same failure from")),
+            );
+            if let Some((calls, how)) = repeats
+                .filter(|(calls, _)| calls.len() >= MIN_REPEATS)
+                .max_by_key(|(calls, _)| calls.len())
             {
-                let tool = calls[0].names.text(Field::BashCli).unwrap_or(calls[0].name(Field::ToolName));
-                let message =
-                    format!("The agent {how} {tool} {} times in one turn, with no change between.", calls.len());
+                let tool =
+                    calls[0].names.text(Field::BashCli).unwrap_or(calls[0].name(Field::ToolName));
+                let message = format!(
+                    "The agent {how} {tool} {} times in one turn, with no change between.",
+                    calls.len()
+                );
                 let suggestion = "Tell it to stop and report after two identical failures, and give it the fact that it was missing.".to_owned();
-                found.push(episode(Finding::new("loop", tool, &calls, stretch.len(), message, suggestion), &calls));
+                found.push(episode(
+                    Finding::new("loop", tool, &calls, stretch.len(), message, suggestion),
+                    &calls,
+                ));
             }
         }
     }
@@ -76,8 +99,11 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
     for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
         // A call of unknown outcome may well have been progress.
         for stretch in steps.split(|step| step.is_call() && step.is(event::POST_TOOL)) {
-            let requests: Vec<&Step> =
-                stretch.iter().copied().filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0).collect();
+            let requests: Vec<&Step> = stretch
+                .iter()
+                .copied()
+                .filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0)
+                .collect();
             let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
             // With no call at all, the calls went unseen, as in a session that only native telemetry reports.
             let tried = stretch.iter().any(|step| step.is_call());
@@ -108,18 +134,26 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
 
 pub fn retry_storms(history: &History) -> Vec<Finding> {
     let by_session: BTreeMap<_, _> =
-        group(history.steps.iter().filter(|step| step.is(event::MODEL_REQUEST)), |request| Some(&*request.session));
+        group(history.steps.iter().filter(|step| step.is(event::MODEL_REQUEST)), |request| {
+            Some(&*request.session)
+        });
     let mut found = Vec::new();
     for (session, requests) in by_session {
         let wasted = |request: &Step| request.retries + i64::from(request.failed());
-        let troubled: Vec<&Step> = requests.iter().copied().filter(|request| wasted(request) > 0).collect();
+        let troubled: Vec<&Step> =
+            requests.iter().copied().filter(|request| wasted(request) > 0).collect();
         for spell in troubled.chunk_by(|earlier, later| later.time - earlier.time <= STORM_WINDOW) {
             let attempts: i64 = spell.iter().map(|request| wasted(request)).sum();
             let during = requests
                 .iter()
-                .filter(|request| (spell[0].time..=spell[spell.len() - 1].time).contains(&request.time))
+                .filter(|request| {
+                    (spell[0].time..=spell[spell.len() - 1].time).contains(&request.time)
+                })
                 .count();
-            if spell.len() >= STORM_REQUESTS && attempts >= STORM_ATTEMPTS && attempts * 2 >= during as i64 {
+            if spell.len() >= STORM_REQUESTS
+                && attempts >= STORM_ATTEMPTS
+                && attempts * 2 >= during as i64
+            {
                 let message = format!(
                     "{} of {during} model requests were retried or failed, with {attempts} failed attempts in all.",
                     spell.len()

@@ -61,8 +61,10 @@ impl Finding {
         suggestion: String,
     ) -> Finding {
         let costs: Vec<f64> = cited.iter().filter_map(|step| step.usd).collect();
-        let event_ids =
-            cited[cited.len().saturating_sub(CITED)..].iter().map(|step| step.event_id.to_string()).collect();
+        let event_ids = cited[cited.len().saturating_sub(CITED)..]
+            .iter()
+            .map(|step| step.event_id.to_string())
+            .collect();
         Finding {
             finding,
             subject: subject.to_owned(),
@@ -103,7 +105,9 @@ fn group<'a, K: Ord>(
     key: impl Fn(&'a Step) -> Option<K>,
 ) -> BTreeMap<K, Vec<&'a Step>> {
     let mut groups: BTreeMap<K, Vec<&Step>> = BTreeMap::new();
-    steps.filter_map(|step| Some((key(step)?, step))).for_each(|(key, step)| groups.entry(key).or_default().push(step));
+    steps
+        .filter_map(|step| Some((key(step)?, step)))
+        .for_each(|(key, step)| groups.entry(key).or_default().push(step));
     groups
 }
 
@@ -141,11 +145,13 @@ pub fn to_raise(store: &Store, examined: i64) -> Result<Vec<Record>> {
         return Ok(Vec::new());
     }
     let oldest = store.by_id(store.last_id()? - MAX_EXAMINED as i64)?.map_or(0, |row| row.stamp);
-    let filter = Filter { since: Some(oldest.max(time::now() - DAY)), ..Filter::default() }.with(Field::Imported, "");
+    let filter = Filter { since: Some(oldest.max(time::now() - DAY)), ..Filter::default() }
+        .with(Field::Imported, "");
     let history = History::read(store, &filter)?;
     let with_agent = |finding: &Finding| {
         let mut record = finding.to_record();
-        let step = history.steps.iter().find(|step| Some(&*step.session) == finding.session_id.as_deref());
+        let step =
+            history.steps.iter().find(|step| Some(&*step.session) == finding.session_id.as_deref());
         record.set_some(Field::AgentTool, step.map(|step| step.name(Field::AgentTool)));
         record
     };

@@ -34,16 +34,26 @@ fn decided(history: &History) -> impl Iterator<Item = &Step> + Clone {
 }
 
 pub fn concentrated_failures(history: &History) -> Vec<Finding> {
-    let (mut all, mut all_failed) = (decided(history).count(), decided(history).filter(|call| call.failed()).count());
+    let (mut all, mut all_failed) =
+        (decided(history).count(), decided(history).filter(|call| call.failed()).count());
     let (mut found, mut explained) = (Vec::new(), HashSet::new());
     let kinds = [
-        (Field::BashCli, "shell program", "put the invocation that works in the project's instructions or in a skill"),
-        (Field::McpServer, "MCP server", "check the server's credentials and its tools' descriptions, or take it out"),
+        (
+            Field::BashCli,
+            "shell program",
+            "put the invocation that works in the project's instructions or in a skill",
+        ),
+        (
+            Field::McpServer,
+            "MCP server",
+            "check the server's credentials and its tools' descriptions, or take it out",
+        ),
         (Field::ToolType, "tool family", "tell the agent the precondition that it keeps missing"),
     ];
     for (field, noun, advice) in kinds {
         // A family is named only for failures that no program or server in it accounts for.
-        let unexplained: Vec<&Step> = decided(history).filter(|call| !explained.contains(&call.event_id)).collect();
+        let unexplained: Vec<&Step> =
+            decided(history).filter(|call| !explained.contains(&call.event_id)).collect();
         let mut groups: Vec<_> = group(unexplained.into_iter(), |call| call.names.text(field))
             .into_iter()
             .map(|(name, calls)| (name, failures(&calls), calls))
@@ -56,14 +66,26 @@ pub fn concentrated_failures(history: &History) -> Vec<Finding> {
                 && is_high(rate)
                 && rate.zip(others).is_none_or(|(rate, others)| rate.exceeds(others))
             {
-                let elsewhere =
-                    others.map_or(String::new(), |others| format!(", against {} elsewhere", percent(others.value)));
-                let message = format!("The {noun} {name} failed {} of {} calls{elsewhere}.", failed.len(), calls.len());
+                let elsewhere = others.map_or(String::new(), |others| {
+                    format!(", against {} elsewhere", percent(others.value))
+                });
+                let message = format!(
+                    "The {noun} {name} failed {} of {} calls{elsewhere}.",
+                    failed.len(),
+                    calls.len()
+                );
                 let suggestion = format!(
                     "Read its errors with `hooktel events --where {}={name} --where outcome=error`, then {advice}.",
                     field.name()
                 );
-                found.push(Finding::new("concentrated_failures", name, &failed, calls.len(), message, suggestion));
+                found.push(Finding::new(
+                    "concentrated_failures",
+                    name,
+                    &failed,
+                    calls.len(),
+                    message,
+                    suggestion,
+                ));
                 explained.extend(calls.iter().map(|call| call.event_id));
                 (all, all_failed) = (all - calls.len(), all_failed - failed.len());
             }
@@ -85,17 +107,22 @@ pub fn shell_instead_of_tool(history: &History) -> Vec<Finding> {
     });
     let finding = |((agent, program), calls): ((&str, &str), Vec<&Step>)| {
         let has = |stand_in: &&agents::StandIn| {
-            stand_in.programs.contains(&program) && (stand_in.always || tools.contains(&(agent, stand_in.tool)))
+            stand_in.programs.contains(&program)
+                && (stand_in.always || tools.contains(&(agent, stand_in.tool)))
         };
-        let built_in =
-            agents::named(agent)?.stand_ins.iter().find(has).map(|stand_in| format!("the {} tool", stand_in.tool));
+        let built_in = agents::named(agent)?
+            .stand_ins
+            .iter()
+            .find(has)
+            .map(|stand_in| format!("the {} tool", stand_in.tool));
         let word = SERVERS.iter().find(|(known, _)| *known == program).map(|(_, word)| *word);
         let server = || {
             servers.iter().find(|(owner, server)| {
                 *owner == agent && word.is_some_and(|word| server.to_lowercase().contains(word))
             })
         };
-        let better = built_in.or_else(|| server().map(|(_, server)| format!("the MCP server {server}")))?;
+        let better =
+            built_in.or_else(|| server().map(|(_, server)| format!("the MCP server {server}")))?;
         let (failed, rate) = failures(&calls);
         (calls.len() >= MIN_USES && is_high(rate)).then(|| {
             let message = format!(
@@ -123,7 +150,8 @@ pub fn dominant_server(history: &History) -> Vec<Finding> {
     };
     let time = |calls: &[&Step]| calls.iter().map(|call| call.ms).sum::<i64>() as f64;
     let finding = |(server, calls): (&&str, &Vec<&Step>)| {
-        let (of_calls, of_time) = (calls.len() as f64 / rivals.len() as f64, time(calls) / time(&rivals).max(1.0));
+        let (of_calls, of_time) =
+            (calls.len() as f64 / rivals.len() as f64, time(calls) / time(&rivals).max(1.0));
         (calls.len() >= MIN_CALLS && of_calls.max(of_time) >= DOMINANT).then(|| {
             let message = format!("The MCP server {server} carries {} of all {field} calls and {} of their time.", percent(of_calls), percent(of_time));
             let suggestion = format!("See which of its tools with `hooktel report --by mcp_tool --where mcp_server={server}`; batch or cache those, and drop servers that go unused.");
@@ -138,12 +166,18 @@ pub fn failing_subagents(history: &History) -> Vec<Finding> {
     let finding = |(name, steps): (&str, Vec<&Step>)| {
         let dispatches = steps
             .iter()
-            .filter(|step| step.is_decided_call() && step.names.tool_type() == Some(ToolType::Agent))
+            .filter(|step| {
+                step.is_decided_call() && step.names.tool_type() == Some(ToolType::Agent)
+            })
             .count();
         // A background subagent's dispatch succeeds at once; its failure is that it never stops.
-        let lost = |step: &Step| step.is(event::SUBAGENT_STOP) && step.outcome == Some(Outcome::Abandoned);
-        let failed: Vec<&Step> =
-            steps.into_iter().filter(|step| step.is_call() && step.failed() || lost(step)).take(dispatches).collect();
+        let lost =
+            |step: &Step| step.is(event::SUBAGENT_STOP) && step.outcome == Some(Outcome::Abandoned);
+        let failed: Vec<&Step> = steps
+            .into_iter()
+            .filter(|step| step.is_call() && step.failed() || lost(step))
+            .take(dispatches)
+            .collect();
         (dispatches >= MIN_USES && is_high(Rate::of(failed.len(), dispatches))).then(|| {
             let message = format!("The subagent {name} was dispatched {dispatches} times and failed {}.", failed.len());
             let suggestion = format!("See what fails inside with `hooktel report --by tool_name --where in_subagent_type={name}`; narrow its description, or give it the tools it lacks.");
@@ -154,16 +188,19 @@ pub fn failing_subagents(history: &History) -> Vec<Finding> {
 }
 
 pub fn idle_skills(history: &History) -> Vec<Finding> {
-    let activations =
-        group(history.steps.iter(), |step| step.names.text(Field::Skill).filter(|_| step.is(event::SKILL_ACTIVATED)));
+    let activations = group(history.steps.iter(), |step| {
+        step.names.text(Field::Skill).filter(|_| step.is(event::SKILL_ACTIVATED))
+    });
     let work: Vec<&Step> = decided(history).filter(|call| !call.names.has(Field::Skill)).collect();
     let finding = |(skill, uses): (&str, Vec<&Step>)| {
         let turns: HashSet<usize> = uses.iter().map(|step| step.turn).collect();
-        let (with, without): (Vec<&Step>, Vec<&Step>) = work.iter().partition(|call| turns.contains(&call.turn));
+        let (with, without): (Vec<&Step>, Vec<&Step>) =
+            work.iter().partition(|call| turns.contains(&call.turn));
         let other_turns = without.iter().map(|call| call.turn).collect::<HashSet<_>>().len();
         let ((failed, rate), (_, usual)) = (failures(&with), failures(&without));
         let (rate, usual) = (rate?.value, usual?.value);
-        let enough = turns.len().min(other_turns) >= MIN_USES && with.len().min(without.len()) >= MIN_CALLS;
+        let enough =
+            turns.len().min(other_turns) >= MIN_USES && with.len().min(without.len()) >= MIN_CALLS;
         // Where hardly anything fails, there is nothing for a skill to improve.
         (enough && failed.len() >= 5 && rate >= usual).then(|| {
             let message = format!(

@@ -23,7 +23,9 @@ impl Work {
     }
 
     fn call(&mut self, fields: &[(Field, &str)], fails: bool) {
-        self.add("", fields, |record| record.close_with(if fails { Outcome::Error } else { Outcome::Ok }));
+        self.add("", fields, |record| {
+            record.close_with(if fails { Outcome::Error } else { Outcome::Ok })
+        });
     }
 
     /// Distinct calls, one a turn.
@@ -44,7 +46,11 @@ impl Work {
     }
 
     fn subjects(&self, kind: &str) -> Vec<String> {
-        in_history(&self.history).into_iter().filter(|it| it.finding == kind).map(|it| it.subject).collect()
+        in_history(&self.history)
+            .into_iter()
+            .filter(|it| it.finding == kind)
+            .map(|it| it.subject)
+            .collect()
     }
 }
 
@@ -72,7 +78,11 @@ fn concentrated_failures() {
     assert_eq!(found(usual().calls(&shell("git"), 30, 12)), ["git"]);
     assert_eq!(found(usual().calls(&server("jira"), 30, 12)), ["jira"]);
     assert_eq!(
-        found(["a", "b", "c"].iter().fold(usual(), |work, program| work.calls(&shell(program), 10, 5))),
+        found(["a", "b", "c"].iter().fold(usual(), |work, program| work.calls(
+            &shell(program),
+            10,
+            5
+        ))),
         ["bash"]
     );
     assert_eq!(found(usual().calls(&shell("git"), 5, 5)), NONE, "too few");
@@ -88,7 +98,11 @@ fn shell_instead_of_tool() {
     let found = |work: Work| work.subjects("shell_instead_of_tool");
     assert_eq!(found(usual().calls(&shell("sed"), 12, 6)), ["sed"]);
     assert_eq!(found(usual().calls(&shell("gh"), 12, 6).calls(&server("github"), 1, 0)), ["gh"]);
-    assert_eq!(found(usual().calls(&shell("gh"), 12, 6).calls(&shell("grep"), 12, 6)), NONE, "it has no such tools");
+    assert_eq!(
+        found(usual().calls(&shell("gh"), 12, 6).calls(&shell("grep"), 12, 6)),
+        NONE,
+        "it has no such tools"
+    );
     assert_eq!(found(usual().calls(&shell("sed"), 50, 2)), NONE, "it works");
 }
 
@@ -117,7 +131,9 @@ fn skill_without_gain() {
         for turn in 0..turns {
             work.turn += 1;
             work.add(event::SKILL_ACTIVATED, &[(Field::Skill, "tidy")], |_| {});
-            (0..3).for_each(|number| work.call(&builtin("Read"), number == 0 && turn < failing_turns));
+            (0..3).for_each(|number| {
+                work.call(&builtin("Read"), number == 0 && turn < failing_turns)
+            });
         }
         in_history(&work.history).into_iter().find(|it| it.finding == "skill_without_gain")
     };
@@ -133,11 +149,16 @@ fn loops() {
         work.subjects("loop")
     };
     fn test_run(work: &mut Work) {
-        work.call(&[&shell("cargo")[..], &[(Field::Fingerprint, "1"), (Field::ErrorFingerprint, "2")]].concat(), true);
+        work.call(
+            &[&shell("cargo")[..], &[(Field::Fingerprint, "1"), (Field::ErrorFingerprint, "2")]]
+                .concat(),
+            true,
+        );
     }
     assert_eq!(rounds(6, test_run), ["cargo"]);
     assert_eq!(
-        rounds(6, |work| work.call(&[&builtin("Edit")[..], &[(Field::ErrorFingerprint, "3")]].concat(), true)),
+        rounds(6, |work| work
+            .call(&[&builtin("Edit")[..], &[(Field::ErrorFingerprint, "3")]].concat(), true)),
         ["Edit"]
     );
     assert_eq!(rounds(3, test_run), NONE);
@@ -147,7 +168,8 @@ fn loops() {
     };
     assert_eq!(rounds(20, edit_and_test), NONE);
     assert_eq!(
-        rounds(9, |work| work.call(&[&builtin("wait_agent")[..], &[(Field::Fingerprint, "4")]].concat(), false)),
+        rounds(9, |work| work
+            .call(&[&builtin("wait_agent")[..], &[(Field::Fingerprint, "4")]].concat(), false)),
         NONE
     );
 }

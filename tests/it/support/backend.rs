@@ -9,8 +9,12 @@ use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{LogsService, LogsServiceServer};
-use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
+use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{
+    LogsService, LogsServiceServer,
+};
+use opentelemetry_proto::tonic::collector::logs::v1::{
+    ExportLogsServiceRequest, ExportLogsServiceResponse,
+};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::metrics::v1::Metric;
@@ -83,8 +87,13 @@ impl Backend {
                 }
                 request
             })
-            .service(LogsServiceServer::new(backend.clone()).accept_compressed(gzip).send_compressed(gzip));
-        let query = async |State(backend): State<Backend>, Query(parameters): Query<HashMap<String, String>>| {
+            .service(
+                LogsServiceServer::new(backend.clone())
+                    .accept_compressed(gzip)
+                    .send_compressed(gzip),
+            );
+        let query = async |State(backend): State<Backend>,
+                           Query(parameters): Query<HashMap<String, String>>| {
             axum::Json(backend.received().loki.query_range(&parameters))
         };
         let router = axum::Router::new()
@@ -128,7 +137,10 @@ impl Backend {
     }
 }
 
-fn decode<T: Message + Default + serde::de::DeserializeOwned>(headers: &HeaderMap, body: &[u8]) -> T {
+fn decode<T: Message + Default + serde::de::DeserializeOwned>(
+    headers: &HeaderMap,
+    body: &[u8],
+) -> T {
     match headers["content-type"].to_str().unwrap() {
         "application/json" => serde_json::from_slice(body).unwrap(),
         "application/x-protobuf" => T::decode(body).unwrap(),
@@ -154,8 +166,10 @@ async fn receive(
                     .map_or_else(|words| Behaviour::status(400, &words), |()| behaviour)
             }
             "traces" => {
-                for resource in decode::<ExportTraceServiceRequest>(&headers, &body).resource_spans {
-                    let service = pairs(&resource.resource.unwrap().attributes)["service.name"].clone();
+                for resource in decode::<ExportTraceServiceRequest>(&headers, &body).resource_spans
+                {
+                    let service =
+                        pairs(&resource.resource.unwrap().attributes)["service.name"].clone();
                     received.spans.extend(
                         resource
                             .scope_spans
@@ -166,7 +180,9 @@ async fn receive(
                 }
             }
             _ => {
-                for resource in decode::<ExportMetricsServiceRequest>(&headers, &body).resource_metrics {
+                for resource in
+                    decode::<ExportMetricsServiceRequest>(&headers, &body).resource_metrics
+                {
                     let labels = pairs(&resource.resource.unwrap().attributes);
                     received.metrics.extend(
                         resource
@@ -190,7 +206,11 @@ async fn receive(
             .into_response();
         }
         Behaviour::Reply(status, headers, body) => {
-            return (StatusCode::from_u16(status).unwrap(), axum::response::AppendHeaders(headers), Body::from(body))
+            return (
+                StatusCode::from_u16(status).unwrap(),
+                axum::response::AppendHeaders(headers),
+                Body::from(body),
+            )
                 .into_response();
         }
     }
@@ -203,7 +223,9 @@ impl LogsService for Backend {
         &self,
         request: tonic::Request<ExportLogsServiceRequest>,
     ) -> tonic::Result<tonic::Response<ExportLogsServiceResponse>> {
-        match self.decide(request.metadata().clone().into_headers(), &request.get_ref().encode_to_vec()) {
+        match self
+            .decide(request.metadata().clone().into_headers(), &request.get_ref().encode_to_vec())
+        {
             Behaviour::Reply(401, ..) => Err(tonic::Status::unauthenticated("who are you")),
             _ => self
                 .received()

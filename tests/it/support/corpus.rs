@@ -17,12 +17,19 @@ fn root() -> PathBuf {
 
 impl Scenario {
     pub fn named(name: &str) -> Scenario {
-        Scenario { agent: if name.starts_with("codex") { "codex" } else { "claude-code" }, folder: root().join(name) }
+        Scenario {
+            agent: if name.starts_with("codex") { "codex" } else { "claude-code" },
+            folder: root().join(name),
+        }
     }
 
     pub fn all() -> Vec<Scenario> {
         let folders = walkdir::WalkDir::new(root()).min_depth(2).max_depth(2).into_iter().flatten();
-        folders.map(|folder| Scenario::named(folder.path().strip_prefix(root()).unwrap().to_str().unwrap())).collect()
+        folders
+            .map(|folder| {
+                Scenario::named(folder.path().strip_prefix(root()).unwrap().to_str().unwrap())
+            })
+            .collect()
     }
 
     pub fn lines(&self, file: &str) -> Vec<Value> {
@@ -40,15 +47,19 @@ impl Scenario {
     /// The hook payloads, pointing at the corpus's transcripts.
     pub fn hooks(&self) -> Vec<Value> {
         let mut hooks = self.lines("hooks.jsonl");
-        for (hook, key) in hooks
-            .iter_mut()
-            .flat_map(|hook| hook.as_object_mut().unwrap().iter_mut().map(|(key, value)| (value, key.clone())))
-        {
+        for (hook, key) in hooks.iter_mut().flat_map(|hook| {
+            hook.as_object_mut().unwrap().iter_mut().map(|(key, value)| (value, key.clone()))
+        }) {
             if let Some(path) = hook.as_str().filter(|_| key.ends_with("transcript_path")) {
                 let depth = if path.contains("/subagents/") { 3 } else { 1 };
                 let parts: Vec<&str> = path.rsplit('/').take(depth).collect();
-                *hook =
-                    parts.iter().rev().fold(self.transcripts(), |path, part| path.join(part)).to_str().unwrap().into();
+                *hook = parts
+                    .iter()
+                    .rev()
+                    .fold(self.transcripts(), |path, part| path.join(part))
+                    .to_str()
+                    .unwrap()
+                    .into();
             }
         }
         hooks
@@ -59,7 +70,9 @@ impl Scenario {
         let arrivals = self.lines("arrivals.jsonl");
         for (number, hook) in self.hooks().iter().enumerate() {
             let mut command = sandbox.command(&["hook", "--agent", self.agent]);
-            command.envs(arrivals.get(number).map(|arrival| ("TRACEPARENT", text(arrival, "traceparent"))));
+            command.envs(
+                arrivals.get(number).map(|arrival| ("TRACEPARENT", text(arrival, "traceparent"))),
+            );
             super::feed(&mut command, hook.to_string().as_bytes()).ok();
         }
         for notice in self.lines("notify.jsonl") {
@@ -69,11 +82,17 @@ impl Scenario {
 
     /// Each native export: its signal, its content type and its plain body.
     pub fn exports(&self) -> Vec<(&'static str, &'static str, Vec<u8>)> {
-        let files =
-            walkdir::WalkDir::new(self.folder.join("otlp")).min_depth(1).sort_by_file_name().into_iter().flatten();
+        let files = walkdir::WalkDir::new(self.folder.join("otlp"))
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
         let export = |file: walkdir::DirEntry| {
             let name = file.file_name().to_str().unwrap();
-            let signal = ["logs", "traces", "metrics"].into_iter().find(|signal| name.contains(signal)).unwrap();
+            let signal = ["logs", "traces", "metrics"]
+                .into_iter()
+                .find(|signal| name.contains(signal))
+                .unwrap();
             (
                 signal,
                 if name.contains(".json") { "application/json" } else { "application/x-protobuf" },
@@ -87,7 +106,12 @@ impl Scenario {
         let (url, token) = sandbox.serve();
         for (signal, kind, body) in self.exports() {
             assert_eq!(
-                http(&format!("{url}/v1/{signal}?token={token}"), &[("content-type", kind)], Some(body)).status,
+                http(
+                    &format!("{url}/v1/{signal}?token={token}"),
+                    &[("content-type", kind)],
+                    Some(body)
+                )
+                .status,
                 200
             );
         }

@@ -56,7 +56,10 @@ pub fn pairs(attributes: &[KeyValue]) -> Pairs {
 }
 
 fn normalised(name: &str) -> String {
-    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
+    name.split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
 }
 
 impl Loki {
@@ -77,7 +80,8 @@ impl Loki {
                     }
                     let indexed = on_resource && DEFAULT_LABELS.contains(&name.as_str())
                         || self.promoted.contains(&name.as_str());
-                    if indexed { &mut labels } else { &mut metadata }.insert(normalised(&name), value);
+                    if indexed { &mut labels } else { &mut metadata }
+                        .insert(normalised(&name), value);
                 }
                 let extras = [
                     ("trace_id", hex::encode(&log.trace_id)),
@@ -90,7 +94,12 @@ impl Loki {
                         .filter(|(_, value)| !value.is_empty())
                         .map(|(name, value)| (name.to_owned(), value)),
                 );
-                let entry = Entry { labels, time: log.time_unix_nano as i64, line: shown(&log.body), metadata };
+                let entry = Entry {
+                    labels,
+                    time: log.time_unix_nano as i64,
+                    line: shown(&log.body),
+                    metadata,
+                };
                 total += 1;
                 match violation(&entry) {
                     Some(reason) => invalid = Some(reason),
@@ -120,22 +129,28 @@ impl Loki {
     /// Evaluates `{a="b"}` followed by `| json` and `| a="b"` stages.
     pub fn select(&self, query: &str) -> Vec<&Entry> {
         let matcher = |text: &str| {
-            text.trim()
-                .split_once('=')
-                .map(|(name, value)| (name.to_owned(), serde_json::from_str::<String>(value).unwrap()))
+            text.trim().split_once('=').map(|(name, value)| {
+                (name.to_owned(), serde_json::from_str::<String>(value).unwrap())
+            })
         };
         let (selector, stages) = query.trim_start_matches('{').split_once('}').unwrap();
         let holds = |entry: &&Entry| {
             let mut known = entry.metadata.clone();
             known.extend(entry.labels.clone());
-            selector.split(',').filter_map(matcher).all(|(name, value)| entry.labels.get(&name) == Some(&value))
+            selector
+                .split(',')
+                .filter_map(matcher)
+                .all(|(name, value)| entry.labels.get(&name) == Some(&value))
                 && stages.split('|').skip(1).all(|stage| match matcher(stage) {
                     Some((name, value)) => known.get(&name).map_or("", String::as_str) == value,
                     None => {
                         assert_eq!(stage.trim(), "json");
-                        let parsed: serde_json::Map<String, Value> = serde_json::from_str(&entry.line).unwrap();
+                        let parsed: serde_json::Map<String, Value> =
+                            serde_json::from_str(&entry.line).unwrap();
                         parsed.into_iter().for_each(|(name, value)| {
-                            _ = known.entry(name).or_insert(value.as_str().map_or(value.to_string(), str::to_owned))
+                            _ = known
+                                .entry(name)
+                                .or_insert(value.as_str().map_or(value.to_string(), str::to_owned))
                         });
                         true
                     }
@@ -151,13 +166,15 @@ impl Loki {
         found.retain(|entry| (number("start")..number("end")).contains(&entry.time));
         found.sort_by_key(|entry| entry.time);
         let stream = |entry: &&Entry| json!({"stream": entry.labels, "values": [[entry.time.to_string(), entry.line, {"structuredMetadata": entry.metadata}]]});
-        let result: Vec<Value> = found.iter().take(number("limit").min(5000) as usize).map(stream).collect();
+        let result: Vec<Value> =
+            found.iter().take(number("limit").min(5000) as usize).map(stream).collect();
         json!({"status": "success", "data": {"resultType": "streams", "encodingFlags": ["categorize-labels"], "result": result}})
     }
 }
 
 fn violation(entry: &Entry) -> Option<&'static str> {
-    let metadata_size: usize = entry.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
+    let metadata_size: usize =
+        entry.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
     let rules = [
         (entry.line.len() > 256_000, "max entry size exceeded"),
         (metadata_size > 64_000, "structured metadata too large"),

@@ -38,7 +38,10 @@ pub fn of_type<'a>(records: &'a [Value], event_type: &str) -> Vec<&'a Value> {
 }
 
 pub fn closings(records: &[Value]) -> Vec<&Value> {
-    records.iter().filter(|record| record["tool_type"].is_string() && record["outcome"].is_string()).collect()
+    records
+        .iter()
+        .filter(|record| record["tool_type"].is_string() && record["outcome"].is_string())
+        .collect()
 }
 
 pub fn payload(event: &str, more: Value) -> Value {
@@ -67,14 +70,26 @@ impl Reply {
 }
 
 /// A GET, or with a body a POST.
-pub fn try_http(url: &str, headers: &[(&str, &str)], body: Option<Vec<u8>>) -> reqwest::Result<Reply> {
+pub fn try_http(
+    url: &str,
+    headers: &[(&str, &str)],
+    body: Option<Vec<u8>>,
+) -> reqwest::Result<Reply> {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(60)).build().unwrap()
+        reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(Duration::from_secs(60))
+            .build()
+            .unwrap()
     });
     RUNTIME.block_on(async {
         let request = body.map_or_else(|| CLIENT.get(url), |body| CLIENT.post(url).body(body));
-        let response =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await?;
+        let response = headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, *value))
+            .send()
+            .await?;
         Ok(Reply {
             status: response.status().as_u16(),
             headers: response.headers().clone(),

@@ -45,7 +45,12 @@ impl Ran {
 }
 
 pub fn feed(command: &mut Command, input: &[u8]) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut stdin = child.stdin.take().unwrap();
     std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
@@ -83,15 +88,20 @@ impl Sandbox {
 
     pub fn configure(&self, config: &str) {
         let listen = if config.contains("listen =") { "" } else { "listen = '127.0.0.1:0'\n" };
-        std::fs::rename(self.write("home/draft", format!("{listen}{config}\n")), self.path("home/config.toml"))
-            .unwrap();
+        std::fs::rename(
+            self.write("home/draft", format!("{listen}{config}\n")),
+            self.path("home/config.toml"),
+        )
+        .unwrap();
     }
 
     /// Any program, in this user's environment.
     pub fn as_user(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env_clear().current_dir(self.path("project"));
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display())).env("HOME", self.root.path());
+        command
+            .env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()))
+            .env("HOME", self.root.path());
         command
             .env("HOOKTEL_HOME", self.path("home"))
             .env("CLAUDE_CONFIG_DIR", self.path("claude"))
@@ -126,9 +136,12 @@ impl Sandbox {
     /// Leaves a payload as a hook would have at `time`, without waking the daemon.
     pub fn spool(&self, agent: &str, time: i64, payload: &Value) {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let name = format!("home/state/spool/{time:016x}{:016x}", SERIAL.fetch_add(1, Ordering::Relaxed));
-        let draft =
-            self.write(&format!("{name}.draft"), format!("{}\n{payload}", json!({"format": 1, "agent": agent})));
+        let name =
+            format!("home/state/spool/{time:016x}{:016x}", SERIAL.fetch_add(1, Ordering::Relaxed));
+        let draft = self.write(
+            &format!("{name}.draft"),
+            format!("{}\n{payload}", json!({"format": 1, "agent": agent})),
+        );
         std::fs::rename(draft, self.path(&name)).unwrap();
     }
 
@@ -151,18 +164,35 @@ impl Sandbox {
     #[track_caller]
     pub fn status(&self) -> Value {
         let status = self.run(&["status", "--json"]).json();
-        let sum = |of: &Value, names: &[&str]| names.iter().map(|name| of[*name].as_i64().unwrap()).sum::<i64>();
+        let sum = |of: &Value, names: &[&str]| {
+            names.iter().map(|name| of[*name].as_i64().unwrap()).sum::<i64>()
+        };
         let (payloads, records) = (&status["payloads"], &status["records"]);
-        let dropped: i64 = payloads["dropped"].as_object().unwrap().values().map(|count| count.as_i64().unwrap()).sum();
-        assert_eq!(payloads["received"], sum(payloads, &["stored", "settling"]) + dropped, "{payloads}");
+        let dropped: i64 = payloads["dropped"]
+            .as_object()
+            .unwrap()
+            .values()
+            .map(|count| count.as_i64().unwrap())
+            .sum();
+        assert_eq!(
+            payloads["received"],
+            sum(payloads, &["stored", "settling"]) + dropped,
+            "{payloads}"
+        );
         assert_eq!(records["total"], sum(records, &["kept", "expired"]), "{records}");
         for exporter in status["exporters"].as_object().unwrap().values() {
-            for (_, account) in
-                exporter["streams"].as_object().unwrap().iter().filter(|(name, _)| !name.starts_with("native"))
+            for (_, account) in exporter["streams"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(name, _)| !name.starts_with("native"))
             {
                 assert_eq!(
                     records["total"],
-                    sum(account, &["pending", "delivered", "rejected", "unconfirmed", "filtered", "expired"]),
+                    sum(
+                        account,
+                        &["pending", "delivered", "rejected", "unconfirmed", "filtered", "expired"]
+                    ),
                     "{account}"
                 );
             }
@@ -179,8 +209,9 @@ impl Sandbox {
     }
 
     pub fn signal_daemon(&self, signal: rustix::process::Signal) -> Option<i32> {
-        self.daemon_pid()
-            .inspect(|pid| _ = rustix::process::kill_process(rustix::process::Pid::from_raw(*pid).unwrap(), signal))
+        self.daemon_pid().inspect(|pid| {
+            _ = rustix::process::kill_process(rustix::process::Pid::from_raw(*pid).unwrap(), signal)
+        })
     }
 
     /// Starts the daemon, and gives its address and the token that reads.
