@@ -192,7 +192,24 @@ impl Wired {
                 ),
                 None,
             ),
-            _ => check.passed(format!("hooks for {events}")),
+            _ => Receipt {
+                fix: self.advice_on_guard(),
+                ..check.passed(format!("hooks for {events}"))
+            },
         }
+    }
+
+    /// A hook without the guard works on this machine, so it is no failure here.
+    fn advice_on_guard(&self) -> Option<String> {
+        if !self.agent.wiring.needs_guard {
+            return None;
+        }
+        let mut in_project = self.inspection.hooks.iter().filter(|hook| hook.from_project);
+        let unguarded = in_project.find(|hook| !hook.is_guarded())?;
+        Some(format!(
+            "where hooktel is missing, the hooks in {} make Copilot CLI deny every tool call; \
+             run `hooktel init` again with their scope",
+            unguarded.file.display()
+        ))
     }
 }

@@ -90,7 +90,7 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
         match hook.from_project {
             true => (is_own && words.get(1)? == "hook")
                 .then(|| shlex::try_join(words.iter().map(String::as_str)).ok())?,
-            false => program_exists(hook).then(|| hook.command.clone()),
+            false => program_exists(hook).then(|| hook.unguarded()),
         }
     };
     let mut commands: Vec<_> = wired

@@ -188,7 +188,13 @@ fn the_users_own_commands_and_flags_are_kept() {
     let (wired, notify) =
         (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX)["notify"].to_string());
     assert_eq!(wired["hooks"]["Stop"].as_array().unwrap()[..3], theirs);
-    assert_eq!(command_of(&wired, "Setup"), command_of(&wired, "Stop") + " --source-app 'a;b'");
+    let with_flag =
+        command_of(&wired, "Stop").replace(" >/dev/null", " --source-app 'a;b' >/dev/null");
+    assert_eq!(command_of(&wired, "Setup"), with_flag);
+    let appended = command_of(&wired, "Stop") + " --source-app 'a;b'";
+    sandbox.write(CLAUDE, sandbox.read(CLAUDE).replace(&with_flag, &appended));
+    sandbox.run(&["init"]).ok();
+    assert_eq!(command_of(&settings(&sandbox, CLAUDE), "Setup"), with_flag);
     assert!(notify.ends_with(r#""--chain","/bin/hooktel-toast","--loud"]"#), "{notify}");
     sandbox.write(
         CODEX,

@@ -11,6 +11,7 @@ mod grafana;
 mod init;
 mod insight;
 mod layout;
+mod other_agents;
 mod privacy;
 mod stored_format;
 mod support;

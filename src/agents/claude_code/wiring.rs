@@ -51,6 +51,7 @@ pub const WIRING: Wiring = Wiring {
     ],
     hook_timeout_seconds: 5,
     reads_byte_order_mark: true,
+    needs_guard: true,
     hooks_file,
     wire,
     unwire,

@@ -36,6 +36,8 @@ pub const WIRING: Wiring = Wiring {
     // The most that SessionEnd and Interrupt accept.
     hook_timeout_seconds: 3,
     reads_byte_order_mark: false,
+    // A missing program blocks nothing in Codex, and a changed command loses its trust.
+    needs_guard: false,
     hooks_file,
     wire,
     unwire,

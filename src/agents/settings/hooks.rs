@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject};
 use serde_json::Value;
 
+use super::guard::{is_guarded, with_guard, without_guard};
 use super::{Wiring, extra_arguments, is_hooktel};
 use crate::agents::json::Lenient;
 
@@ -14,6 +15,7 @@ use crate::agents::json::Lenient;
 pub struct Installed {
     pub file: PathBuf,
     pub event: String,
+    /// The whole command line, as the agent runs it.
     pub command: String,
     /// The group's number, and the handler's within it.
     pub position: (usize, usize),
@@ -26,8 +28,17 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// The command line that lets hooktel's own failure show.
+    pub fn unguarded(&self) -> String {
+        without_guard(&self.command)
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        is_guarded(&self.command)
+    }
+
     pub fn words(&self) -> Vec<String> {
-        shlex::split(&self.command).unwrap_or_default()
+        shlex::split(&self.unguarded()).unwrap_or_default()
     }
 }
 
@@ -54,9 +65,10 @@ fn our_command(handler: &Value) -> Option<String> {
         )
         .ok()?;
     }
-    extra_arguments(&shlex::split(&command)?, "hook")?;
+    let unguarded = without_guard(&command);
+    extra_arguments(&shlex::split(&unguarded)?, "hook")?;
     // A user's own pipeline around hooktel is theirs to keep.
-    (!has_shell_syntax(command.trim())).then_some(command)
+    (!has_shell_syntax(unguarded.trim())).then_some(command)
 }
 
 /// Whether a command line is more than one program and its arguments.
@@ -76,17 +88,49 @@ fn has_shell_syntax(command: &str) -> bool {
     false
 }
 
-/// `command` with the arguments that the user gave a handler, unless it should stay as it is.
-fn renewed(handler: &Value, command: &str) -> Option<String> {
-    let old = our_command(handler)?;
-    let extra = extra_arguments(&shlex::split(&old)?, "hook")?;
+/// The line that a handler should have instead of its own: `command`, with the arguments that the
+/// user gave it and the guard. Gives `None` if it should stay as it is.
+fn renewed(handler: &Value, command: &str, wiring: &Wiring) -> Option<String> {
+    let old_line = our_command(handler)?;
+    let old_command = without_guard(&old_line);
+    let extra = extra_arguments(&shlex::split(&old_command)?, "hook")?;
     // Quoting these again would keep the shell from expanding them.
-    if extra.iter().any(|word| word.contains('$') || word.starts_with('~')) {
+    let needs_expansion = extra.iter().any(|word| word.contains('$') || word.starts_with('~'));
+    let new_command = if needs_expansion {
+        old_command.clone()
+    } else if extra.is_empty() {
+        command.to_owned()
+    } else {
+        format!("{command} {}", shlex::try_join(extra.iter().map(String::as_str)).ok()?)
+    };
+    let is_good_enough = is_guarded(&old_line) || !wiring.needs_guard;
+    if new_command == old_command && is_good_enough {
         return None;
     }
-    let extra = shlex::try_join(extra.iter().map(String::as_str)).ok()?;
-    Some(if extra.is_empty() { command.to_owned() } else { format!("{command} {extra}") })
-        .filter(|new| *new != old)
+    Some(with_guard(&new_command))
+}
+
+fn set_command(handler: &CstObject, line: &str) {
+    if let Some(arguments) = handler.get("args") {
+        arguments.remove();
+    }
+    if let Some(old) = handler.get("command") {
+        old.set_value(line.into());
+    }
+}
+
+/// Adds the guard to each of our handlers that runs `command` without it.
+pub fn add_guards(settings: &CstObject, command: &str) {
+    let Some(events) = settings.object_value("hooks") else { return };
+    let lists = events.properties().into_iter().filter_map(|event| event.array_value());
+    for group in lists.flat_map(|groups| groups.elements()) {
+        for handler in our_handlers(&group) {
+            let line = handler.to_serde_value().as_ref().and_then(our_command);
+            if line.is_some_and(|line| without_guard(&line) == command) {
+                set_command(&handler, &with_guard(command));
+            }
+        }
+    }
 }
 
 pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Installed> {
@@ -162,19 +206,15 @@ pub fn register(settings: &CstObject, wiring: &Wiring, command: &str) -> Result<
                     continue;
                 }
                 covered = true;
-                if let Some(command) = renewed(&found, command) {
-                    handler.get("args").into_iter().for_each(|arguments| arguments.remove());
-                    handler
-                        .get("command")
-                        .into_iter()
-                        .for_each(|old| old.set_value(command.as_str().into()));
+                if let Some(line) = renewed(&found, command, wiring) {
+                    set_command(&handler, &line);
                 }
             }
         }
         if !covered {
             let handler = object([
                 ("type", "command".into()),
-                ("command", command.into()),
+                ("command", with_guard(command).into()),
                 ("timeout", wiring.hook_timeout_seconds.into()),
             ]);
             groups.append(object([("hooks", CstInputValue::Array(vec![handler]))]));

@@ -1,9 +1,11 @@
 //! Wires hooktel into the agents' settings files, takes it out again, and reads what is there.
 
 mod dialect;
+mod guard;
 pub mod hooks;
 mod plan;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,6 +24,9 @@ pub struct Wiring {
     pub events: &'static [&'static str],
     pub(super) hook_timeout_seconds: u32,
     pub(super) reads_byte_order_mark: bool,
+    /// Other agents run these hooks too, and may block a call if one fails. So a command that was
+    /// installed without the guard gets it.
+    pub needs_guard: bool,
     pub hooks_file: fn(&Places, Scope) -> PathBuf,
     /// Everything but the hooks, which all agents take in one format.
     pub(super) wire: fn(&Places, &Wish, &mut Plan) -> Result<()>,
@@ -158,10 +163,12 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
             wrapped.join(", ")
         ));
     }
-    let elsewhere = (agent.wiring.inspect)(places)
-        .hooks
-        .into_iter()
-        .find(|hook| hook.file != file && hook.command != command);
+    if agent.wiring.needs_guard {
+        guard_other_copies(agent, places, &command, plan)?;
+    }
+    let installed = (agent.wiring.inspect)(places).hooks;
+    let elsewhere =
+        installed.into_iter().find(|hook| hook.file != file && hook.unguarded() != command);
     if let Some(other) = elsewhere {
         plan.note(format!(
             "{} also runs a hooktel hook, so events would be captured twice. Remove one.",
@@ -170,6 +177,29 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
     }
     plan.remember(agent, places);
     (agent.wiring.wire)(places, wish, plan)
+}
+
+/// An agent runs a command once however many of its files name it, but only if the text is the
+/// same in each. So the guard goes on every copy at once, in every project that `init` has wired.
+fn guard_other_copies(agent: &Agent, here: &Places, command: &str, plan: &mut Plan) -> Result<()> {
+    let mut wired = plan.places_of(agent);
+    wired.push(here.clone());
+    let mut files = BTreeSet::new();
+    for places in &wired {
+        let own_files = Scope::ALL.map(|scope| (agent.wiring.hooks_file)(places, scope));
+        for hook in (agent.wiring.inspect)(places).hooks {
+            if !hook.is_guarded() && hook.unguarded() == command && own_files.contains(&hook.file) {
+                files.insert(hook.file);
+            }
+        }
+    }
+    for file in files {
+        plan.edit_json(&file, |settings, _| {
+            hooks::add_guards(settings, command);
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 pub fn uninstall(agent: &Agent, places: &Places, plan: &mut Plan) -> Result<()> {

@@ -87,6 +87,12 @@ impl Plan {
         }
     }
 
+    /// Where `init` has wired an agent before.
+    pub(super) fn places_of(&self, agent: &Agent) -> Vec<Places> {
+        let own = self.ledger.agents.iter().filter(|(flag, _)| flag == agent.flag);
+        own.map(|(_, places)| places.clone()).collect()
+    }
+
     /// Puts an agent's `--native` on record if one was given, and gives the one that holds.
     pub fn native_choice(&mut self, agent: &Agent, given: Option<&str>) -> Option<&str> {
         self.ledger.native.extend(given.map(|choice| (agent.flag.to_owned(), choice.to_owned())));
