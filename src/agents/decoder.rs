@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use super::caller::Caller;
 use super::json::{self, Lenient};
 use super::observation::{Fact, Observation, id_in_session};
 use super::privacy::{Privacy, clean_id};
 use super::project::{self, Projects};
-use super::{AGENTS, Agent};
+use super::{AGENTS, Agent, unsupported};
 use crate::config::{Config, Prices, Usage, Vocabulary};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event};
@@ -82,10 +83,14 @@ impl Decoder {
 
     /// Always gives a record. `tail` is the end of a payload of which `bytes` is only the start.
     pub fn decode(&self, bytes: &[u8], tail: Option<&[u8]>, arrival: &Arrival) -> Observation {
+        let mut caller = agent_of(arrival.header).map(Caller::Supported);
         let attempt = || {
             let mut parsed = json::parse::<Value>(bytes, tail.is_some())?;
             if let Some(tail) = tail {
                 recover_ids(&mut parsed.value, tail);
+            }
+            if let Some(Caller::Supported(flagged)) = caller {
+                caller = Some(Caller::of(&parsed.value, arrival.header, flagged));
             }
             let mut observation = self.decode_value(&parsed.value, arrival)?;
             observation.record.set_some(Field::Cut, parsed.cut.then_some(true));
@@ -100,6 +105,7 @@ impl Decoder {
             .unwrap_or_else(|_| Err("the decoder failed on it".to_owned()))
             .unwrap_or_else(|cause: String| {
                 let mut record = self.unparsed(arrival, &cause);
+                record.set_some(Field::AgentTool, caller.map(Caller::tool));
                 record.set(Field::InputBytes, bytes.len());
                 self.privacy.set_line(
                     &mut record,
@@ -111,7 +117,8 @@ impl Decoder {
     }
 
     pub fn unparsed(&self, arrival: &Arrival, cause: &str) -> Record {
-        let mut record = begin(event::UNPARSED, arrival);
+        let mut record = arrived(event::UNPARSED, arrival);
+        record.set_some(Field::AgentTool, agent_of(arrival.header).map(|agent| agent.tool));
         record.set(Field::Message, cause);
         self.privacy.set_line(&mut record, Field::Error, cause);
         self.privacy.clean_names(&mut record);
@@ -122,29 +129,42 @@ impl Decoder {
         if !payload.is_object() {
             return Err("the payload is JSON, but not an object".to_owned());
         }
-        let agent = agent_of(arrival.header).ok_or("--agent must be claude-code or codex")?;
-        let mut observation = match (
-            agent.read_notify.filter(|_| arrival.header.notify),
-            payload.text("hook_event_name"),
-        ) {
-            (Some(read_notify), _) => {
+        let flagged = agent_of(arrival.header).ok_or("--agent must be claude-code or codex")?;
+        let caller = Caller::of(payload, arrival.header, flagged);
+        let event_name = payload.text("hook_event_name");
+        let read_notify = flagged.read_notify.filter(|_| arrival.header.notify);
+        let mut observation = match (caller, read_notify) {
+            (_, Some(read_notify)) => {
                 let kind = payload.text("type").ok_or("the notify payload has no type")?;
-                let mut observation = begin(kind, arrival).into();
+                let mut observation = begin(kind, caller, arrival).into();
                 read_notify(self, payload, &mut observation);
                 observation
             }
-            (None, Some(event::CANARY)) => return Ok(canary(payload, arrival).into()),
-            (None, Some(name)) => self.hook(agent, payload, begin(name, arrival)),
-            (None, None) => return Err("the payload has no hook_event_name".to_owned()),
+            _ if event_name == Some(event::CANARY) => {
+                return Ok(canary(payload, flagged, arrival).into());
+            }
+            (Caller::Supported(agent), None) => {
+                let name = event_name.ok_or("the payload has no hook_event_name")?;
+                self.hook(agent, payload, begin(name, caller, arrival))
+            }
+            (Caller::Unsupported(_), None) => {
+                let name =
+                    unsupported::event_type(payload).ok_or("the payload has no hook_event_name")?;
+                let mut record = begin(&name, caller, arrival);
+                unsupported::read(self, payload, &mut record);
+                record.into()
+            }
         };
         let record = &mut observation.record;
         if RESERVED.contains(&record.event_type()) {
             return Err(format!("{} is a type that only hooktel makes", record.event_type()));
         }
-        if let Some(cwd) = payload
-            .text("workspace_cwd")
-            .or(payload.text("cwd"))
-            .filter(|_| !record.has(Field::Project))
+        let folder = match caller {
+            Caller::Supported(_) => payload.text("workspace_cwd").or(payload.text("cwd")),
+            Caller::Unsupported(_) => unsupported::working_folder(payload),
+        };
+        if let Some(cwd) = folder
+            && !record.has(Field::Project)
         {
             record.set(
                 Field::Project,
@@ -270,7 +290,14 @@ fn agent_of(header: &Header) -> Option<&'static Agent> {
     }
 }
 
-fn begin(event_type: &str, arrival: &Arrival) -> Record {
+fn begin(event_type: &str, caller: Caller, arrival: &Arrival) -> Record {
+    let mut record = arrived(event_type, arrival);
+    record.set(Field::AgentTool, caller.tool());
+    record
+}
+
+/// A record with what is known before the payload is read.
+fn arrived(event_type: &str, arrival: &Arrival) -> Record {
     let source = match arrival {
         Arrival { header: Header { notify: true, .. }, .. } => Source::Notify,
         Arrival { remote: true, .. } => Source::Http,
@@ -278,14 +305,13 @@ fn begin(event_type: &str, arrival: &Arrival) -> Record {
     };
     let mut record = Record::new(event_type, source, arrival.id.head() as Nanos);
     record.set(Field::EventId, arrival.id);
-    record.set_some(Field::AgentTool, agent_of(arrival.header).map(|agent| agent.tool));
     record.set_some(Field::Project, arrival.header.source_app.as_deref());
     record
 }
 
 /// A canary brings its own id, so that its sender can look for it, and nothing else.
-fn canary(payload: &Value, arrival: &Arrival) -> Record {
-    let mut record = begin(event::CANARY, arrival);
+fn canary(payload: &Value, agent: &'static Agent, arrival: &Arrival) -> Record {
+    let mut record = begin(event::CANARY, Caller::Supported(agent), arrival);
     record.set_some(Field::EventId, payload.text("event_id").and_then(EventId::parse));
     record.remove(Field::Project);
     record

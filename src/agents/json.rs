@@ -17,7 +17,11 @@ pub struct Parsed<T> {
 
 /// Parses one value. `truncated` says that the bytes are known to be only its start.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], truncated: bool) -> Result<Parsed<T>, String> {
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let mut bytes = bytes;
+    // Cursor on Windows can send two byte-order marks.
+    while let Some(rest) = bytes.strip_prefix(b"\xef\xbb\xbf") {
+        bytes = rest;
+    }
     let pruned = (truncated || !within_limits(bytes)).then(|| prune(bytes, truncated));
     let value = sonic_rs::Deserializer::from_slice(pruned.as_deref().unwrap_or(bytes))
         .utf8_lossy()

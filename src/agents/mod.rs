@@ -1,5 +1,6 @@
 //! What each agent sends and how it is wired. A new agent is one folder and one entry in [`AGENTS`].
 
+mod caller;
 mod claude_code;
 mod codex;
 mod decoder;
@@ -10,6 +11,9 @@ mod project;
 pub mod settings;
 mod tools;
 pub mod transcript;
+mod unsupported;
+
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -47,6 +51,8 @@ pub struct Agent {
     read_native: fn(&Decoder, &Value, &Record) -> Vec<Fact>,
     /// Reads a transcript's line, unless it was written after the given time.
     read_row: fn(&Decoder, &[u8], &mut transcript::Cursor, Nanos) -> transcript::Row,
+    /// Whether a path is one that only this agent gives to the transcript of a session with this id.
+    is_own_transcript: fn(&Path, &str) -> bool,
     /// Where its transcripts are, below its settings folder.
     pub transcript_folders: &'static [&'static str],
     pub wiring: settings::Wiring,

@@ -92,7 +92,8 @@ impl Pipeline {
     ) -> Result<()> {
         let record = &mut observation.record;
         self.writer.count("payloads.received", i64::from(record.event_type() != event::CANARY));
-        if matches!(record.event_type(), event::CANARY | event::UNPARSED) {
+        let is_supported = agents::named(record.str(Field::AgentTool)).is_some();
+        if !is_supported || matches!(record.event_type(), event::CANARY | event::UNPARSED) {
             return self.store(observation.record).map(drop);
         }
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))

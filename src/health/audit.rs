@@ -32,6 +32,14 @@ pub fn examine(
         bail!("that session was imported, not captured, so it has no delivery to audit");
     }
     let records: Vec<&Record> = rows.iter().map(|row| &row.record).collect();
+    let tool = records.iter().find_map(|record| record.text(Field::AgentTool));
+    if let Some(tool) = tool
+        && agents::named(tool).is_none()
+    {
+        bail!(
+            "that session is {tool}'s, whose events hooktel keeps but cannot audit; name another with --session"
+        );
+    }
     let (mut receipts, mut unjudged) = (Vec::new(), Vec::new());
     let run = match records.iter().find_map(|record| agents::named(record.str(Field::AgentTool))) {
         Some(agent) => {

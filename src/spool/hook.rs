@@ -73,6 +73,7 @@ impl Invocation {
         self.header.format = FORMAT;
         self.header.traceparent =
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
+        self.header.devin = std::env::var_os("DEVIN_PROJECT_DIR").is_some();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
             let written = spool.put(id, &self.header, |file| {

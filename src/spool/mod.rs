@@ -45,6 +45,9 @@ pub struct Header {
     pub source_app: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// The hook ran under Devin CLI, whose payloads have nothing that is known to tell them apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub devin: bool,
 }
 
 pub struct Entry {

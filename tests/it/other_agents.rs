@@ -58,3 +58,77 @@ fn init_guards_every_copy_of_a_released_command_and_leaves_codex_alone() {
     assert_eq!(sandbox.read("codex/hooks.json"), trusted);
     assert!(!sandbox.run(&["doctor"]).ok().out().contains("Copilot"));
 }
+
+#[test]
+fn copilots_events_are_its_own_and_are_in_no_count_of_calls() {
+    let sandbox = Sandbox::new("");
+    let recorded = include_str!("../data/copilot-cli-hooks.jsonl");
+    for payload in recorded.lines() {
+        sandbox.hook_bytes("claude-code", payload);
+    }
+    sandbox.finish();
+    let records = sandbox.events();
+    assert_eq!(records.len(), recorded.lines().count());
+    for record in &records {
+        assert_eq!(
+            json!([record["agent_tool"], record["project"]]),
+            json!(["copilot-cli", "project"])
+        );
+        assert_eq!(record["session_id"], records[0]["session_id"]);
+    }
+    assert_eq!(of_type(&records, "PermissionRequest").len(), 2);
+    assert_eq!(of_type(&records, "PreToolUse")[0]["bash_cli"], "echo");
+    assert_eq!(closings(&records).len(), 0, "it reports a failed command as a success");
+    assert_eq!(sandbox.status()["payloads"]["stored"], records.len());
+    let audit = sandbox.run(&["audit", "--expect-command", "true"]);
+    assert!(audit.code() == 1 && audit.all().contains("copilot-cli's"), "{}", audit.all());
+}
+
+#[test]
+fn the_payload_tells_the_caller_whatever_the_flag_says() {
+    let stop = |more: Value| {
+        let mut payload = json!({"hook_event_name": "Stop", "session_id": "s", "cwd": "/a/shop"});
+        payload.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        payload
+    };
+    let claude_transcript = "/h/.claude/projects/-a-shop/s.jsonl";
+    let cursor = json!({
+        "hook_event_name": "stop", "conversation_id": "s", "cursor_version": "3.20.1",
+        "workspace_roots": ["/a/shop"], "cwd": "", "user_email": "pat@example.test",
+    });
+    let grok =
+        json!({"hookEventName": "stop", "sessionId": "s", "timestamp": "now", "cwd": "/a/shop"});
+    let gemini =
+        json!({"timestamp": "now", "transcript_path": "/h/.gemini/tmp/a/chats/session-1.jsonl"});
+    let editor = json!({"timestamp": "now", "transcript_path": "/h/chat/transcripts/s.jsonl"});
+    let later_claude = json!({"timestamp": "now", "transcript_path": claude_transcript});
+    let codex = json!({"transcript_path": "/h/.codex/sessions/2026/rollout-1-s.jsonl"});
+    for (payload, under_devin, expected) in [
+        (cursor, false, "cursor"),
+        (grok, false, "grok"),
+        (stop(gemini), false, "gemini-cli"),
+        (stop(editor), false, "other"),
+        (stop(later_claude), false, "claude-code"),
+        (stop(codex), false, "codex-cli"),
+        (stop(json!({})), true, "devin"),
+        (stop(json!({"transcript_path": claude_transcript})), true, "claude-code"),
+    ] {
+        let sandbox = Sandbox::new("");
+        let mut hook = sandbox.command(&["hook", "--agent", "claude-code"]);
+        hook.envs(under_devin.then_some(("DEVIN_PROJECT_DIR", "/a/shop")));
+        feed(&mut hook, format!("\u{feff}\u{feff}{payload}").as_bytes()).ok();
+        let record = &sandbox.events()[0];
+        let found =
+            ["agent_tool", "event_type", "session_id", "project"].map(|key| text(record, key));
+        assert_eq!(found, [expected, "Stop", "s", "shop"]);
+        assert!(!contains(&sandbox.kept_bytes(), "pat@example"));
+    }
+}
+
+#[test]
+fn a_payload_that_cannot_be_read_is_still_not_another_agents() {
+    let sandbox = Sandbox::new("");
+    sandbox.hook(&json!({"cursor_version": "3.20.1"}));
+    let record = &sandbox.events()[0];
+    assert_eq!([text(record, "event_type"), text(record, "agent_tool")], ["Unparsed", "cursor"]);
+}

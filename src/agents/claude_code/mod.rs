@@ -5,6 +5,8 @@ mod native;
 mod transcript;
 mod wiring;
 
+use std::path::Path;
+
 use super::{Agent, StandIn};
 use crate::record::EventId;
 
@@ -29,6 +31,7 @@ pub static AGENT: Agent = Agent {
     read_notify: None,
     read_native: native::read,
     read_row: transcript::read,
+    is_own_transcript,
     transcript_folders: &["projects"],
     wiring: wiring::WIRING,
 };
@@ -36,4 +39,10 @@ pub static AGENT: Agent = Agent {
 /// Not tied to a session, because a fork copies earlier requests into its own transcript.
 fn request_event_id(request_id: &str) -> EventId {
     EventId::derived(&[AGENT.tool, "request", request_id])
+}
+
+/// The path ends in `projects/PROJECT/SESSION.jsonl`.
+fn is_own_transcript(path: &Path, session_id: &str) -> bool {
+    let in_projects = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("projects"));
+    in_projects && path.file_stem().is_some_and(|name| name == session_id)
 }

@@ -7,6 +7,8 @@ mod rollout;
 mod trust;
 mod wiring;
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::json::Lenient;
@@ -41,9 +43,15 @@ pub static AGENT: Agent = Agent {
     read_notify: Some(notify::read),
     read_native: native::read,
     read_row: rollout::read,
+    is_own_transcript,
     transcript_folders: &["sessions", "archived_sessions"],
     wiring: wiring::WIRING,
 };
+
+/// The file is called `rollout-TIME-THREAD.jsonl`. A subagent's thread is not its session.
+fn is_own_transcript(path: &Path, _session_id: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rollout-"))
+}
 
 /// The id of a record that exists once for `key` in its thread. A subagent is a thread of its own.
 fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
