@@ -14,6 +14,7 @@ use super::{AGENTS, Agent, unsupported};
 use crate::config::{Config, Prices, Usage, Vocabulary};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event};
+use crate::redact;
 use crate::spool::Header;
 
 /// Payload keys that become a field as they are. The first that is present wins.
@@ -51,8 +52,16 @@ const DETAILS: &[(&str, &str)] = &[
     ("compact_summary", "reply"),
 ];
 /// Types that hooktel itself makes. A payload that claims one would forge evidence.
-const RESERVED: &[&str] =
-    &[event::MODEL_REQUEST, event::TURN_SUMMARY, event::FINDING, event::VERDICT, event::MARK];
+const RESERVED: &[&str] = &[
+    event::MODEL_REQUEST,
+    event::TURN_SUMMARY,
+    event::FINDING,
+    event::VERDICT,
+    event::MARK,
+    event::SKILL_ACTIVATED,
+    event::CANARY,
+    event::UNPARSED,
+];
 
 /// How a payload came.
 pub struct Arrival<'a> {
@@ -140,7 +149,7 @@ impl Decoder {
                 read_notify(self, payload, &mut observation);
                 observation
             }
-            _ if event_name == Some(event::CANARY) => {
+            _ if event_name == Some(event::CANARY) && !arrival.remote => {
                 return Ok(canary(payload, flagged, arrival).into());
             }
             (Caller::Supported(agent), None) => {
@@ -156,9 +165,7 @@ impl Decoder {
             }
         };
         let record = &mut observation.record;
-        if RESERVED.contains(&record.event_type()) {
-            return Err(format!("{} is a type that only hooktel makes", record.event_type()));
-        }
+
         let folder = match caller {
             Caller::Supported(_) => payload.text("workspace_cwd").or(payload.text("cwd")),
             Caller::Unsupported(_) => unsupported::working_folder(payload),
@@ -175,7 +182,9 @@ impl Decoder {
                 },
             );
         }
+        let sent_type = record.event_type().to_owned();
         self.privacy.clean_names(record);
+        check_event_type(&sent_type, record.event_type())?;
         if record.closes_call() && record.has(Field::ToolUseId) {
             record.set(Field::EventId, id_in_session(record, "call", record.str(Field::ToolUseId)));
         }
@@ -280,6 +289,17 @@ impl Decoder {
             record.set(Field::CostSource, "price_table");
         }
     }
+}
+
+/// Cleaning a name trims it and drops control characters, which could turn it into another event's.
+fn check_event_type(sent: &str, cleaned: &str) -> Result<(), String> {
+    if RESERVED.contains(&cleaned) {
+        return Err(format!("{cleaned} is a type that only hooktel makes"));
+    }
+    if cleaned.is_empty() || sent.trim() != sent || redact::printable(sent) != sent {
+        return Err("the event's name has control characters, or blanks around it".to_owned());
+    }
+    Ok(())
 }
 
 fn agent_of(header: &Header) -> Option<&'static Agent> {

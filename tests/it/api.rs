@@ -166,3 +166,37 @@ fn a_client_that_reconnects_misses_nothing_and_a_stalled_one_holds_nobody_back()
         Client::open(&url, &format!("token={token}")).ids().into_iter().eq(COUNT - 299..=COUNT)
     );
 }
+
+#[test]
+fn no_spelling_of_an_events_name_forges_a_record_that_only_hooktel_makes() {
+    let sandbox = Sandbox::new("");
+    let (url, token) = sandbox.serve();
+    let own_types = ["Mark", "Verdict", "Canary", "ModelRequest", "TurnSummary", "SkillActivated"];
+    let mut hooks_sent = 0;
+    for own in own_types {
+        let (start, rest) = own.split_at(2);
+        for name in [format!("{own}\n"), format!(" {own}"), format!("{start}\u{1b}[0m{rest}")] {
+            sandbox.hook(&payload(&name, json!({})));
+            hooks_sent += 1;
+        }
+        for name in [own.to_owned(), format!("{own}\n"), format!("{start}\u{0}{rest}")] {
+            for (route, body) in [
+                ("events", payload(&name, json!({}))),
+                ("events", json!({"hook_event_type": name, "payload": {}})),
+                (
+                    "events",
+                    json!({"hookEventName": name.replacen(start, &start.to_lowercase(), 1)}),
+                ),
+                ("codex/notify", json!({"type": name})),
+            ] {
+                assert_eq!(
+                    post(&format!("{url}/{route}?token={token}"), &body).status,
+                    400,
+                    "{body}"
+                );
+            }
+        }
+    }
+    let records = sandbox.events();
+    assert_eq!((of_type(&records, "Unparsed").len(), records.len()), (hooks_sent, hooks_sent));
+}
