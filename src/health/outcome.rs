@@ -27,6 +27,15 @@ fn contains(path: &Path, text: &str) -> std::io::Result<bool> {
     Ok(false)
 }
 
+fn check_is_file(path: &Path) -> Result<(), String> {
+    match std::fs::metadata(path) {
+        Ok(found) if found.is_file() => Ok(()),
+        Ok(found) if found.is_dir() => Err("it is a folder, not a file".to_owned()),
+        Ok(_) => Err("it is not a regular file".to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
 impl Expectation {
     /// `ready` is false while the run is still going: a check would then be early, and a command could disturb it.
     pub fn check(&self, ready: bool, deadline: Instant) -> Receipt {
@@ -37,10 +46,7 @@ impl Expectation {
             _ if !ready => {
                 return check.unproven("not checked, since the run has not stopped", None);
             }
-            Expectation::File(path) => (
-                format!("{} exists", path.display()),
-                std::fs::metadata(path).map(drop).map_err(|error| error.to_string()),
-            ),
+            Expectation::File(path) => (format!("{} exists", path.display()), check_is_file(path)),
             Expectation::Contains(path, text) => {
                 let found = contains(path, text).map_err(|error| error.to_string());
                 (
@@ -67,5 +73,22 @@ impl Expectation {
                 "verify the result before clearing the run",
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::verdict::State;
+
+    #[test]
+    fn only_a_regular_file_is_the_expected_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let report = folder.path().join("report.md");
+        std::fs::write(&report, "").unwrap();
+        let state = |path: &Path| Expectation::File(path.into()).check(true, Instant::now()).state;
+        assert_eq!(state(&report), State::Ok);
+        assert_eq!(state(folder.path()), State::Failed);
+        assert_eq!(state(Path::new("/dev/null")), State::Failed);
     }
 }
