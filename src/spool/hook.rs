@@ -4,20 +4,13 @@
 //! stdout to the model and read exit 2 as "block this". So arguments are read by hand, and unknown ones are ignored.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use super::{FORMAT, Header, KEPT_END, MAX_PAYLOAD, Spool, doorbell};
+use super::{FORMAT, Header, Spool, doorbell, stdin};
 use crate::home::Home;
-use crate::platform;
 use crate::record::{EventId, time};
-
-/// How long standard input may stay open after a whole payload.
-const PATIENCE: Duration = Duration::from_millis(250);
-/// How long a busy agent may take to write one. Codex allows some hooks three seconds.
-const LONGEST_READ: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Invocation {
@@ -79,13 +72,13 @@ impl Invocation {
             let written = spool.put(id, &self.header, |file| {
                 match self.argument.as_deref().map(OsStr::as_encoded_bytes) {
                     Some(payload) => file.write_all(payload).map(|()| payload.len() as u64),
-                    None => copy_stdin(file),
+                    None => stdin::copy(file),
                 }
             });
             if written.is_err() {
                 let _ = spool.count_refusal();
                 // An agent that cannot finish writing sees a broken pipe.
-                let _ = self.argument.is_none().then(|| copy_stdin(&mut io::sink()));
+                let _ = self.argument.is_none().then(|| stdin::copy(&mut io::sink()));
             }
             let _ = doorbell::ring(&home);
         }
@@ -93,38 +86,4 @@ impl Invocation {
             let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();
         }
     }
-}
-
-/// Copies standard input until it ends, or takes too long. Of an oversize payload it keeps the two ends.
-fn copy_stdin(file: &mut dyn Write) -> io::Result<u64> {
-    let started = Instant::now();
-    let mut buffer = vec![0; 8 << 10];
-    let (mut copied, mut head, mut tail) = (0, Vec::new(), Vec::new());
-    while started.elapsed() < LONGEST_READ {
-        let chunk = match platform::read_stdin(&mut buffer, PATIENCE) {
-            Ok(Some(length @ 1..)) => &buffer[..length],
-            Ok(None) if is_unfinished(&head) => continue,
-            _ => break,
-        };
-        if head.len() < KEPT_END {
-            head.extend_from_slice(chunk);
-        }
-        if copied <= MAX_PAYLOAD + KEPT_END {
-            file.write_all(chunk)?;
-            copied += chunk.len();
-        } else {
-            tail.drain(..tail.len().saturating_sub(KEPT_END));
-            tail.extend_from_slice(chunk);
-        }
-        if chunk.len() == buffer.len() {
-            buffer.resize(KEPT_END, 0);
-        }
-    }
-    file.write_all(&tail)?;
-    Ok((copied + tail.len()) as u64)
-}
-
-/// Whether more must follow these bytes for them to be JSON.
-fn is_unfinished(head: &[u8]) -> bool {
-    serde_json::from_slice::<serde::de::IgnoredAny>(head).is_err_and(|error| error.is_eof())
 }

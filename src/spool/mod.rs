@@ -9,6 +9,7 @@
 mod bin;
 pub mod doorbell;
 pub mod hook;
+mod stdin;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
