@@ -257,7 +257,7 @@ impl Engine {
         self.pipeline = None;
         self.intake.forget_listing();
         if store::is_corrupt(error)
-            && let Ok(aside) = Writer::set_aside(&home.store_file())
+            && let Ok(aside) = store::set_aside::move_away(&home.store_file())
         {
             log::write(
                 &home.log_file(),

@@ -14,7 +14,7 @@ use crate::home::Home;
 use crate::record::time::{self, Nanos, rfc3339};
 use crate::record::{Content, Field};
 use crate::spool::Spool;
-use crate::store::{Account, Kind, Refusal, Store, Stream};
+use crate::store::{self, Account, Kind, Refusal, Store, Stream};
 
 const SHOWN_REFUSALS: usize = 5;
 
@@ -125,18 +125,7 @@ impl Status {
         let config = loaded.unwrap_or_else(|_| Config::for_capture_only(home));
         let (config, spool) =
             (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
-        let aside = std::fs::read_dir(&home.state_dir)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let set_aside = aside
-            .filter(|path| {
-                path.extension()
-                    .and_then(|it| it.to_str()?.strip_prefix("corrupt-")?.parse::<u64>().ok())
-                    .is_some()
-            })
-            .collect();
+        let set_aside = store::set_aside::list(&home.store_file());
         store.snapshot(|| {
             let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
             for (name, exporter) in &config.export {

@@ -5,11 +5,12 @@ mod outbox;
 mod records;
 mod retention;
 mod sessions;
+pub mod set_aside;
 mod timeline;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -88,6 +89,13 @@ pub fn is_corrupt(error: &anyhow::Error) -> bool {
     matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }
 
+/// A file that is named after the store, as SQLite's own side files are.
+fn side_file(store: &Path, suffix: &str) -> PathBuf {
+    let mut name = store.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 pub struct Store {
     connection: Connection,
 }
@@ -96,7 +104,7 @@ impl Store {
     /// Opens a store for reading. One that does not exist yet reads as empty.
     pub fn open(path: &Path) -> Result<Store> {
         if path.exists() {
-            let store = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let store = Store::connect_read_only(path)?;
             match store.version().with_context(|| format!("cannot read {}", path.display()))? {
                 0 => {}
                 version if version == MIGRATIONS.len() => return Ok(store),
@@ -108,10 +116,19 @@ impl Store {
         Ok(empty)
     }
 
+    /// A process that is killed before a store is in WAL mode leaves a rollback journal. SQLite then
+    /// refuses every read until a connection that may write has played that journal back.
+    fn connect_read_only(path: &Path) -> Result<Store> {
+        if side_file(path, "-journal").exists() {
+            let writable = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            writable.version().with_context(|| format!("cannot recover {}", path.display()))?;
+        }
+        Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    }
+
     fn connect(path: &Path, flags: OpenFlags) -> Result<Store> {
-        let length = |suffix| {
-            std::fs::metadata(format!("{}{suffix}", path.display())).ok().map(|file| file.len())
-        };
+        let length =
+            |suffix| std::fs::metadata(side_file(path, suffix)).ok().map(|file| file.len());
         // SQLite would delete the log and begin anew, without a word.
         if length("-wal") > Some(0) && length("") == Some(0) {
             let message = format!("{} has been emptied", path.display());

@@ -1,12 +1,12 @@
 //! Appending to the store.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
-use super::{Kind, Store};
+use super::{Kind, Store, set_aside};
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record};
 
@@ -53,9 +53,10 @@ impl std::ops::Deref for Writer {
 
 impl Writer {
     pub fn open(path: &Path) -> Result<Writer> {
+        set_aside::finish_interrupted_moves(path).context("cannot set a corrupt store aside")?;
         if path.exists() {
             // Even closing a writable connection can change the file, and a newer store must stay untouched.
-            Store::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?.version()?;
+            Store::connect_read_only(path)?.version()?;
         }
         let store = Store::connect(
             path,
@@ -78,20 +79,6 @@ impl Writer {
             session_keys: HashMap::new(),
             session_news: HashMap::new(),
         })
-    }
-
-    /// Moves a corrupt store out of the way, with its side files. Nothing is deleted.
-    pub fn set_aside(path: &Path) -> Result<PathBuf> {
-        let aside =
-            PathBuf::from(format!("{}.corrupt-{}", path.display(), time::now() / time::MILLI));
-        for suffix in ["-wal", "-shm"] {
-            let _ = std::fs::rename(
-                format!("{}{suffix}", path.display()),
-                format!("{}{suffix}", aside.display()),
-            );
-        }
-        std::fs::rename(path, &aside)?;
-        Ok(aside)
     }
 
     pub fn begin(&mut self) -> Result<()> {

@@ -10,6 +10,7 @@ mod gateway;
 mod grafana;
 mod init;
 mod insight;
+mod kills;
 mod layout;
 mod other_agents;
 mod privacy;
