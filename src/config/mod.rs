@@ -248,6 +248,14 @@ mod tests {
     }
 
     #[test]
+    fn a_price_that_is_no_amount_is_refused_with_its_line() {
+        for price in ["inf", "-inf", "nan", "1e308", "-1"] {
+            let fault = fault(&format!("[prices.mine]\ninput = 1\noutput = {price}"));
+            assert!(fault.contains("line 3: a price is in US dollars"), "{fault}");
+        }
+    }
+
+    #[test]
     fn unsafe_exporters_are_refused() {
         let exporter =
             |rest: &str| fault(&format!("[export.a]\nendpoint = 'http://example.test'\n{rest}"));

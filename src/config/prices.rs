@@ -6,13 +6,30 @@ use serde::{Deserialize, Serialize};
 
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Rate(f64);
+
+impl TryFrom<f64> for Rate {
+    type Error = &'static str;
+
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        if (0.0..=1e6).contains(&dollars) {
+            Ok(Rate(dollars))
+        } else {
+            Err("a price is in US dollars for a million tokens, from 0 to 1000000")
+        }
+    }
+}
+
+/// One model's rates.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: Option<f64>,
-    pub cache_write: Option<f64>,
-    pub cache_write_1h: Option<f64>,
+    pub input: Rate,
+    pub output: Rate,
+    pub cache_read: Option<Rate>,
+    pub cache_write: Option<Rate>,
+    pub cache_write_1h: Option<Rate>,
     /// The longest prompt at these rates. A longer one has no known cost.
     pub max_prompt_tokens: Option<i64>,
 }
@@ -63,7 +80,7 @@ impl Prices {
         let micros: f64 = parts
             .iter()
             .filter(|(tokens, _)| *tokens > 0)
-            .map(|(tokens, rate)| Some(*tokens as f64 * (*rate)?))
+            .map(|(tokens, rate)| Some(*tokens as f64 * (*rate)?.0))
             .sum::<Option<f64>>()?;
         Some((micros * 1e3).round() / 1e9)
     }

@@ -25,6 +25,12 @@ pub enum Value {
     Bool(bool),
 }
 
+/// Whether a fraction can be a real amount. Infinity and NaN have no form in JSON, and a sum of
+/// amounts that are nearly as large would become infinite.
+pub fn is_plausible(amount: f64) -> bool {
+    amount.abs() < 1e15
+}
+
 macro_rules! value_from {
     ($($from:ty => |$it:ident| $value:expr),* $(,)?) => {
         $(impl From<$from> for Value {
@@ -115,6 +121,7 @@ impl Record {
     pub fn set(&mut self, field: Field, value: impl Into<Value>) {
         match (value.into(), self.position(field)) {
             (Value::Text(text), _) if text.is_empty() => {}
+            (Value::Float(amount), _) if !is_plausible(amount) => {}
             (value, Ok(at)) => self.fields.0[at].1 = value,
             (value, Err(at)) => self.fields.0.insert(at, (field, value)),
         }
@@ -259,8 +266,19 @@ impl<'de> Deserialize<'de> for Fields {
                 mut map: A,
             ) -> Result<Fields, A::Error> {
                 let mut values: Vec<(Field, Value)> = Vec::with_capacity(24);
-                while let Some(entry) = map.next_entry()? {
-                    values.push(entry);
+                let mut lost_its_cost = false;
+                while let Some((field, value)) = map.next_entry()? {
+                    // Version 0.1 took an infinite price, and wrote what followed from it as `null`.
+                    match value {
+                        Some(Value::Float(amount)) if !is_plausible(amount) => {
+                            lost_its_cost |= field == Field::CostUsd
+                        }
+                        None => lost_its_cost |= field == Field::CostUsd,
+                        Some(value) => values.push((field, value)),
+                    }
+                }
+                if lost_its_cost {
+                    values.retain(|(field, _)| *field != Field::CostSource);
                 }
                 values.sort_by_key(|(field, _)| *field);
                 Ok(Fields(values))

@@ -8,7 +8,7 @@ use rusqlite::params;
 
 use super::{Kind, Order, Store};
 use crate::record::time::Nanos;
-use crate::record::{Field, Filter, Record};
+use crate::record::{Field, Filter, Record, is_plausible};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measures {
@@ -142,7 +142,8 @@ impl Store {
             let mut measures = Measures { duration_ms: row.get(3)?, ..Measures::default() };
             if let Some(input) = row.get(4)? {
                 measures.tokens = Some([input, row.get(5)?, row.get(6)?, row.get(7)?]);
-                measures.cost_usd = row.get(8)?;
+                measures.cost_usd =
+                    row.get::<_, Option<f64>>(8)?.filter(|cost| is_plausible(*cost));
             }
             visit(&Entry { time: row.get(0)?, key: Some((shape, session)), fields, measures });
         }
