@@ -12,7 +12,7 @@ use crate::platform;
 use crate::record::Record;
 use crate::record::time::Nanos;
 use crate::spool::{Spool, doorbell};
-use crate::store::{Store, TooNew};
+use crate::store::{Store, TooNew, UnreadableRow};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const STARTUP: Duration = Duration::from_secs(10);
@@ -34,6 +34,8 @@ pub enum Request {
         records: Vec<Record>,
         note: Option<(String, String)>,
     },
+    /// Put on record the rows that a command had to skip.
+    CountUnreadable(Vec<UnreadableRow>),
     Stop,
 }
 
@@ -128,8 +130,40 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
     }
 }
 
+/// The store, open for one question. When it is dropped, it reports any rows that were skipped.
+pub struct Reading<'a> {
+    home: &'a Home,
+    store: Store,
+}
+
+impl std::ops::Deref for Reading<'_> {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        report_skipped(self.home, &self.store);
+    }
+}
+
+/// Tells the user and the daemon of the rows that an answer had to leave out.
+pub fn report_skipped(home: &Home, store: &Store) {
+    let skipped = store.take_skipped();
+    if !skipped.is_empty() {
+        eprintln!(
+            "hooktel: rows of the store that cannot be read were left out: {}",
+            skipped.len()
+        );
+        let _ = ask(home, &Request::CountUnreadable(skipped), STARTUP);
+    }
+}
+
 /// Opens the store for a question, having let the daemon store whatever was captured before it was asked.
-pub fn open_store(home: &Home) -> Result<Store> {
+pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     let open = || Store::open(&home.store_file());
     // The daemon also migrates a store, and sets a corrupt one aside.
     let behind = Spool::of(home).list().is_ok_and(|waiting| !waiting.is_empty())
@@ -137,7 +171,7 @@ pub fn open_store(home: &Home) -> Result<Store> {
     if behind && let Err(error) = ask(home, &Request::Sync, PATIENCE) {
         eprintln!("hooktel: the newest events are not stored yet: {error:#}");
     }
-    open()
+    Ok(Reading { home, store: open()? })
 }
 
 /// Stops the daemon and waits until it is gone. Says whether one ran.

@@ -131,7 +131,7 @@ impl Server {
         question: impl FnOnce(&Store) -> Result<(T, bool)> + Send + 'static,
     ) -> Result<Json<Answer<T>>, String> {
         let home = self.home.clone();
-        let answer = tokio::task::spawn_blocking(move || question(&control::open_store(&home)?))
+        let answer = tokio::task::spawn_blocking(move || question(&*control::open_store(&home)?))
             .await
             .map_err(|error| error.to_string())?;
         answer

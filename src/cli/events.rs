@@ -70,6 +70,7 @@ impl Events {
             }
             store.last_id()
         })?;
+        drop(store);
         if !self.follow {
             if !shown.get() && !self.json {
                 eprintln!(
@@ -85,12 +86,14 @@ impl Events {
         }
         loop {
             // Opened anew each time, because the store may not have existed when this began.
-            let rows = Store::open(&home.store_file())?.after(cursor, &[], 5000, 8 << 20)?;
-            rows.iter().filter(|row| filter.matches(&row.record)).try_for_each(&mut show)?;
-            match rows.last() {
-                Some(last) => cursor = last.id,
-                None => std::thread::sleep(FOLLOW_INTERVAL),
+            let store = Store::open(&home.store_file())?;
+            let page = store.after(cursor, &[], 5000, 8 << 20)?;
+            page.rows.iter().filter(|row| filter.matches(&row.record)).try_for_each(&mut show)?;
+            control::report_skipped(home, &store);
+            if page.reached == cursor {
+                std::thread::sleep(FOLLOW_INTERVAL);
             }
+            cursor = page.reached;
         }
     }
 }

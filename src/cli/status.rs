@@ -77,6 +77,9 @@ fn print(status: &Status) -> Result<()> {
     store.set_aside.iter().try_for_each(|path| {
         say!("             a corrupt store was set aside: {}", path.display())
     })?;
+    if !store.unreadable.is_empty() {
+        say!("             unreadable, and skipped: {}", counts(&store.unreadable))?;
+    }
     match &status.last_verdict {
         Some(last) if last.verdict != last.was => say!(
             "Verdict      stale ({} was {} {}); run `hooktel doctor`",

@@ -17,7 +17,7 @@ use crate::record::time::{self, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
-use crate::store::{Appended, SessionName, SessionState, Stored, Writer};
+use crate::store::{Appended, RowKind, SessionName, SessionState, Stored, Writer};
 
 pub struct Pipeline {
     pub writer: Writer,
@@ -213,22 +213,26 @@ impl Pipeline {
         Ok(())
     }
 
+    /// A session whose saved state cannot be read starts anew, and what that state held is counted as lost.
+    fn load_session(&mut self, name: &SessionName) -> Result<Session> {
+        let Some(saved) = self.writer.saved_state(name)? else { return Ok(Session::default()) };
+        let read = serde_json::from_slice(&saved.json);
+        let session = self.writer.unless_unreadable(RowKind::SessionState, &name.session_id, read);
+        if session.is_none() {
+            self.writer.count("payloads.dropped.unreadable_state", saved.held);
+        }
+        Ok(session.unwrap_or_default())
+    }
+
     /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
     fn with_session(
         &mut self,
         name: &SessionName,
         work: impl FnOnce(&mut Session, &mut Follower),
     ) -> Result<bool> {
-        let saved = || {
-            anyhow::Ok(
-                self.writer
-                    .session_state(name)?
-                    .and_then(|state| serde_json::from_str(&state).ok())
-                    .unwrap_or_default(),
-            )
-        };
         if !self.sessions.contains_key(name) {
-            self.sessions.insert(name.clone(), saved()?);
+            let saved = self.load_session(name)?;
+            self.sessions.insert(name.clone(), saved);
         }
         let Some(session) = self.sessions.get_mut(name) else { return Ok(false) };
         let mut follower = Follower { name, decoder: &self.decoder, troubles: Vec::new() };

@@ -61,6 +61,9 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
         }
         Request::Retry => daemon.hurry.send_replace(()),
         Request::Append { records, note } => return append(daemon, records, note).await,
+        Request::CountUnreadable(rows) => {
+            daemon.store.write(move |writer| writer.count_unreadable(&rows)).await?
+        }
         Request::Stop => daemon.end(Ending::Stopped),
     }
     Ok(0)

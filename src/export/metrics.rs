@@ -15,7 +15,7 @@ use super::scope;
 use crate::home::Home;
 use crate::otlp::{Metrics, Resource, attribute};
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, event};
+use crate::record::{Field, Outcome, Record, event, is_plausible};
 use crate::spool::Spool;
 use crate::store::{Store, Stream, Writer};
 
@@ -72,11 +72,12 @@ fn key(name: &str, labels: &[(&str, &str)]) -> Key {
 }
 
 fn saved(store: &Store) -> Result<BTreeMap<Key, Total>> {
-    store
-        .series(FAMILY)?
-        .iter()
-        .map(|(key, total)| Ok((serde_json::from_str(key)?, serde_json::from_slice(total)?)))
-        .collect()
+    let read = |key: &str, bytes: &[u8]| {
+        let total: Total = serde_json::from_slice(bytes)?;
+        anyhow::ensure!(is_plausible(total.sum));
+        Ok((serde_json::from_str(key)?, total))
+    };
+    Ok(store.series(FAMILY, read)?.into_iter().collect())
 }
 
 /// The totals, which are saved with the records that moved them and so survive any restart.

@@ -72,8 +72,11 @@ impl Sender {
                     _ = news.changed() => self.pause(linger).await,
                     _ = self.hurry.changed() => {}
                 },
-                // The daemon reports a failing store itself.
-                Err(_) => self.pause(Duration::from_secs(1)).await,
+                Err(error) => {
+                    // If this fails too, the store takes no writes, which the daemon reports itself.
+                    let _ = self.report_stall(&error).await;
+                    self.pause(Duration::from_secs(1)).await;
+                }
             }
         }
     }
@@ -173,6 +176,17 @@ impl Sender {
         self.failures += 1;
         self.pause(backoff.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))).await;
         Ok(())
+    }
+
+    /// Shows a fault on our own side where the backend's last reply would stand.
+    async fn report_stall(&self, error: &anyhow::Error) -> Result<()> {
+        let reply = Reply {
+            time: time::now(),
+            ok: false,
+            message: format!("cannot prepare the next batch: {error:#}"),
+            fix: Some("see the daemon's log, and check the store's disk".to_owned()),
+        };
+        self.record(Acknowledgement { reply: Some(reply), ..Acknowledgement::default() }).await
     }
 
     async fn record(&self, done: Acknowledgement) -> Result<()> {

@@ -1,4 +1,7 @@
 //! Reads what a stream sends next.
+//!
+//! A row that cannot be read makes a parcel of its own, with nothing to send. Its account shows it as
+//! rejected, so the cursor moves past it and no readable row shares its fate.
 
 use anyhow::Result;
 
@@ -7,22 +10,33 @@ use crate::config::Signal;
 use crate::gateway::Content;
 use crate::otlp::Batch;
 use crate::record::Field;
-use crate::store::{Acknowledgement, Kind, Store, Stored, Stream};
+use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stream};
 
 const BATCH_BYTES: usize = 1_000_000;
 /// A log record is about twice its body: each field is also an attribute.
 const BODY_BYTES: usize = BATCH_BYTES * 45 / 100;
 
+#[derive(Default)]
 pub struct Parcel {
     /// `None` if all that was read is filtered out.
     pub batch: Option<Batch>,
-    /// How many rows of the store it was made from, and how many units of the account it carries.
+    /// How many rows of the store it was made from.
     pub rows: usize,
+    /// How many units of the account it carries.
     pub units: i64,
     pub done: Acknowledgement,
     pub figures: Option<metrics::OwnFigures>,
     /// More waits behind it.
     pub more: bool,
+}
+
+/// The part of a stream that is still to be sent: the ids in `after + 1..=end`.
+struct Backlog<'a> {
+    store: &'a Store,
+    to: &'a Destination,
+    signal: Signal,
+    after: i64,
+    end: i64,
 }
 
 pub fn next(
@@ -34,61 +48,96 @@ pub fn next(
 ) -> Result<Option<Parcel>> {
     let Some(after) = store.position(&to.name, stream)? else { return Ok(None) };
     let end = store.end_of(stream)?;
-    let is_totals = stream == Stream { signal: Signal::Metrics, native: false };
-    if after >= end && !is_totals {
-        return Ok(None);
+    let backlog = Backlog { store, to, signal: stream.signal, after, end };
+    match stream {
+        Stream { signal: Signal::Metrics, native: false } => backlog.totals(reported),
+        _ if after >= end => Ok(None),
+        Stream { native: true, .. } => backlog.native(limit).map(Some),
+        Stream { native: false, .. } => backlog.records(limit).map(Some),
     }
-    let mut parcel = Parcel {
-        batch: None,
-        rows: 1,
-        units: 0,
-        done: Acknowledgement { after, through: end, ..Default::default() },
-        figures: None,
-        more: false,
-    };
-    if stream.native {
-        let rows = store.native_after(stream.signal, after, limit, BATCH_BYTES)?;
-        // Encoded requests, one after another, are the encoding of their union.
-        let mut batch = Batch::decode(
-            stream.signal,
-            &rows.iter().map(|row| &row.body[..]).collect::<Vec<_>>().concat(),
-        )?;
-        Content::new(&to.config, to.exporter.content).narrow(&mut batch);
-        (parcel.batch, parcel.rows, parcel.units) =
-            (Some(batch), rows.len(), rows.iter().map(|row| row.items).sum());
-        parcel.done.through = rows.last().map_or(end, |row| row.id);
-    } else if is_totals {
-        let figures = metrics::OwnFigures::read(store, &to.home)?;
-        if after >= end && reported.is_none_or(|reported| *reported == figures) {
-            return Ok(None);
-        }
-        parcel.units = store.count_between(after, end)?;
-        parcel.batch = Some(Batch::Metrics(metrics::encode(store, &figures, &to.resource)?));
-        parcel.figures = Some(figures);
-    } else {
-        let kinds: &[Kind] = if stream.signal == Signal::Traces {
-            &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone]
-        } else {
-            &[]
-        };
-        let mut rows = store.after(after, kinds, limit, BODY_BYTES)?;
-        (parcel.rows, parcel.done.through) = (rows.len(), rows.last().map_or(end, |row| row.id));
-        rows.retain(|row| {
-            !row.record.has(Field::Imported)
-                && (stream.signal == Signal::Logs || traces::has_span(&row.record))
-        });
-        parcel.units =
-            rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
-        parcel.done.filtered = store.count_between(after, parcel.done.through)? - parcel.units;
-        parcel.batch = (!rows.is_empty()).then(|| encode(rows, to, stream.signal));
-    }
-    parcel.more = parcel.done.through < end;
-    Ok(Some(parcel))
 }
 
-fn encode(rows: Vec<Stored>, to: &Destination, signal: Signal) -> Batch {
-    match signal {
-        Signal::Logs => Batch::Logs(logs::encode(rows, &to.exporter, &to.resource)),
-        _ => Batch::Traces(traces::encode(&rows, &to.resource)),
+impl Backlog<'_> {
+    fn parcel_through(&self, through: i64) -> Parcel {
+        Parcel {
+            done: Acknowledgement { after: self.after, through, ..Acknowledgement::default() },
+            more: through < self.end,
+            ..Parcel::default()
+        }
+    }
+
+    fn unreadable(&self, id: i64, units: i64) -> Parcel {
+        let mut parcel = self.parcel_through(id);
+        parcel.done.rejected = units;
+        parcel.done.refusal = Some("not sent, since its row in the store cannot be read".into());
+        parcel
+    }
+
+    fn native(&self, limit: usize) -> Result<Parcel> {
+        let rows = self.store.native_after(self.signal, self.after, limit, BATCH_BYTES)?;
+        let mut batch = Batch::decode(self.signal, &[])?;
+        let mut taken = 0;
+        for row in &rows {
+            let decoded = Batch::decode(self.signal, &row.body);
+            match self.store.unless_unreadable(RowKind::NativeBatch, row.id, decoded) {
+                Some(request) => batch.append(request),
+                None if taken == 0 => return Ok(self.unreadable(row.id, row.items)),
+                None => break,
+            }
+            taken += 1;
+        }
+        let rows = &rows[..taken];
+        Content::new(&self.to.config, self.to.exporter.content).narrow(&mut batch);
+        Ok(Parcel {
+            batch: Some(batch),
+            rows: rows.len(),
+            units: rows.iter().map(|row| row.items).sum(),
+            ..self.parcel_through(rows.last().map_or(self.end, |row| row.id))
+        })
+    }
+
+    fn totals(&self, reported: Option<&metrics::OwnFigures>) -> Result<Option<Parcel>> {
+        let figures = metrics::OwnFigures::read(self.store, &self.to.home)?;
+        if self.after >= self.end && reported.is_none_or(|reported| *reported == figures) {
+            return Ok(None);
+        }
+        Ok(Some(Parcel {
+            batch: Some(Batch::Metrics(metrics::encode(self.store, &figures, &self.to.resource)?)),
+            rows: 1,
+            units: self.store.count_between(self.after, self.end)?,
+            figures: Some(figures),
+            ..self.parcel_through(self.end)
+        }))
+    }
+
+    fn records(&self, limit: usize) -> Result<Parcel> {
+        let is_logs = self.signal == Signal::Logs;
+        let kinds: &[Kind] =
+            if is_logs { &[] } else { &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone] };
+        let Page { mut rows, reached, first_unreadable } =
+            self.store.after(self.after, kinds, limit, BODY_BYTES)?;
+        let through = match first_unreadable {
+            Some(id) if id == self.after + 1 => {
+                return Ok(self.unreadable(id, self.store.count_between(self.after, id)?));
+            }
+            Some(id) => id - 1,
+            None if rows.is_empty() => self.end,
+            None => reached,
+        };
+        rows.retain(|row| row.id <= through);
+        let mut parcel = Parcel { rows: rows.len(), ..self.parcel_through(through) };
+        rows.retain(|row| !row.record.has(Field::Imported));
+        rows.retain(|row| is_logs || traces::has_span(&row.record));
+        parcel.units =
+            rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
+        parcel.done.filtered = self.store.count_between(self.after, through)? - parcel.units;
+        parcel.batch = if rows.is_empty() {
+            None
+        } else if is_logs {
+            Some(Batch::Logs(logs::encode(rows, &self.to.exporter, &self.to.resource)))
+        } else {
+            Some(Batch::Traces(traces::encode(&rows, &self.to.resource)))
+        };
+        Ok(parcel)
     }
 }

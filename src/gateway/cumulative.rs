@@ -58,11 +58,8 @@ fn as_total(point: &NumberDataPoint) -> Total {
 
 impl Cumulative {
     pub fn load(store: &Store) -> Result<Self> {
-        let totals = store
-            .series(FAMILY)?
-            .into_iter()
-            .map(|(key, bytes)| Ok((key, Total::decode(&bytes[..])?)))
-            .collect::<Result<_>>()?;
+        let read = |key: &str, bytes: &[u8]| Ok((key.to_owned(), Total::decode(bytes)?));
+        let totals = store.series(FAMILY, read)?.into_iter().collect();
         Ok(Cumulative { totals, changed: BTreeSet::new() })
     }
 

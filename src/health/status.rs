@@ -43,6 +43,8 @@ pub struct StoreFacts {
     pub content: Content,
     /// Corrupt stores that were moved out of the way.
     pub set_aside: Vec<PathBuf>,
+    /// How many rows of each kind could not be read, and were skipped.
+    pub unreadable: BTreeMap<String, i64>,
 }
 
 /// `received` is `stored + settling` plus all of `dropped`.
@@ -161,6 +163,7 @@ impl Status {
                     bytes: store.size()?,
                     content: config.store.content,
                     set_aside,
+                    unreadable: store.unreadable_counts()?,
                 },
                 payloads: Payloads {
                     spooled: spool.list()?.len(),

@@ -58,6 +58,20 @@ impl Batch {
         })
     }
 
+    /// Adds the resources of another request. One of another signal adds nothing.
+    pub fn append(&mut self, other: Batch) {
+        match (self, other) {
+            (Batch::Logs(own), Batch::Logs(more)) => own.resource_logs.extend(more.resource_logs),
+            (Batch::Traces(own), Batch::Traces(more)) => {
+                own.resource_spans.extend(more.resource_spans)
+            }
+            (Batch::Metrics(own), Batch::Metrics(more)) => {
+                own.resource_metrics.extend(more.resource_metrics)
+            }
+            _ => {}
+        }
+    }
+
     pub fn signal(&self) -> Signal {
         match self {
             Batch::Logs(_) => Signal::Logs,

@@ -14,7 +14,7 @@ use crate::agents::json::{self, Lenient};
 use crate::record::time::MILLI;
 use crate::record::{Field, Filter};
 use crate::spool::{Header, MAX_PAYLOAD};
-use crate::store::{Kind, Store, Stored};
+use crate::store::{Kind, Page, Store, Stored};
 
 pub const RECENT: usize = 300;
 pub const MAX_RECENT: usize = 10_000;
@@ -40,9 +40,9 @@ pub fn shown_after(
     limit: usize,
     with_canaries: bool,
 ) -> anyhow::Result<(Vec<String>, i64)> {
-    let rows = store.after(id, &[], limit, 16 << 20)?;
+    let Page { rows, reached, .. } = store.after(id, &[], limit, 16 << 20)?;
     let visible = rows.iter().filter(|row| with_canaries || Kind::of(&row.record) != Kind::Canary);
-    Ok((visible.map(|row| shown(row).to_string()).collect(), rows.last().map_or(id, |row| row.id)))
+    Ok((visible.map(|row| shown(row).to_string()).collect(), reached))
 }
 
 async fn take(
@@ -119,7 +119,9 @@ pub async fn recent(
             store.after(store.id_before_last(limit)?, &[], usize::MAX >> 1, usize::MAX)
         })
         .await?;
-    Ok(Json(rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).map(shown).collect()))
+    Ok(Json(
+        rows.rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).map(shown).collect(),
+    ))
 }
 
 pub async fn filter_options(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {

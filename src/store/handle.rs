@@ -49,6 +49,11 @@ impl Handle {
             let idle = readers().pop().filter(|(opened_in, _)| *opened_in == generation);
             let store = idle.map_or_else(|| Store::open(&shared.path), |(_, store)| Ok(store))?;
             let answer = store.snapshot(|| query(&store))?;
+            let skipped = store.take_skipped();
+            if !skipped.is_empty() {
+                let (done, _unawaited) = oneshot::channel();
+                (shared.submit)((Box::new(move |writer| writer.count_unreadable(&skipped)), done));
+            }
             let mut readers = readers();
             // A stand-in for a store that does not exist yet has no path, and would stay empty.
             if readers.len() < IDLE_READERS && store.connection.path() != Some("") {

@@ -7,9 +7,11 @@ mod retention;
 mod sessions;
 pub mod set_aside;
 mod timeline;
+mod unreadable;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,9 +22,10 @@ use rusqlite::{
 
 pub use handle::{Handle, WriteJob};
 pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
-pub use records::{Order, Stored};
+pub use records::{Order, Page, Stored};
 pub use sessions::{SessionName, SessionState};
 pub use timeline::{Entry, Measures};
+pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 
 use crate::record::{Record, event};
@@ -98,6 +101,7 @@ fn side_file(store: &Path, suffix: &str) -> PathBuf {
 
 pub struct Store {
     connection: Connection,
+    skipped: RefCell<BTreeSet<UnreadableRow>>,
 }
 
 impl Store {
@@ -111,7 +115,8 @@ impl Store {
                 _ => anyhow::bail!("the store needs an upgrade; run `hooktel flush` once"),
             }
         }
-        let empty = Store { connection: Connection::open_in_memory()? };
+        let empty =
+            Store { connection: Connection::open_in_memory()?, skipped: RefCell::default() };
         empty.migrate()?;
         Ok(empty)
     }
@@ -142,7 +147,7 @@ impl Store {
         let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Store { connection })
+        Ok(Store { connection, skipped: RefCell::default() })
     }
 
     fn version(&self) -> Result<usize> {
@@ -194,23 +199,36 @@ impl Store {
     }
 
     pub fn counter(&self, name: &str) -> Result<i64> {
-        Ok(self.one("SELECT value FROM counters WHERE name = ?", [name])?.unwrap_or(0))
+        Ok(self
+            .one("SELECT CAST(value AS INTEGER) FROM counters WHERE name = ?", [name])?
+            .unwrap_or(0))
     }
 
     /// The counters whose names start with `prefix`, without it.
     pub fn counters(&self, prefix: &str) -> Result<BTreeMap<String, i64>> {
-        let sql = "SELECT substr(name, length(?1) + 1), value FROM counters WHERE substr(name, 1, length(?1)) = ?1";
+        let sql = "SELECT substr(name, length(?1) + 1), CAST(value AS INTEGER) FROM counters
+                   WHERE substr(name, 1, length(?1)) = ?1";
         Ok(self.all(sql, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
     }
 
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.one("SELECT value FROM notes WHERE name = ?", [name])
+        self.one("SELECT CAST(value AS BLOB) FROM notes WHERE name = ?", [name])
     }
 
-    pub fn series(&self, family: &str) -> Result<Vec<(String, Vec<u8>)>> {
-        self.all("SELECT key, value FROM series WHERE family = ? ORDER BY key", [family], |row| {
-            Ok((row.get(0)?, row.get(1)?))
-        })
+    /// A family's running totals, each as `read` makes it from its key and its bytes.
+    pub fn series<T>(
+        &self,
+        family: &str,
+        read: impl Fn(&str, &[u8]) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let sql = "SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM series
+                   WHERE family = ? ORDER BY key";
+        let totals = self.all(sql, [family], |row| {
+            let key = String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?);
+            let total = read(&key, row.get_ref(1)?.as_bytes()?);
+            Ok(self.unless_unreadable(RowKind::MetricTotal, key, total))
+        })?;
+        Ok(totals.into_iter().flatten().collect())
     }
 
     /// The bytes in use, free pages aside.

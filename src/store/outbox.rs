@@ -173,7 +173,8 @@ impl Store {
         bytes: usize,
     ) -> Result<Vec<NativeBatch>> {
         let mut statement = self.connection.prepare_cached(
-            "SELECT id, items, size, body FROM native WHERE signal = ? AND id > ? ORDER BY id LIMIT ?",
+            "SELECT id, items, size, CAST(body AS BLOB) FROM native
+             WHERE signal = ? AND id > ? ORDER BY id LIMIT ?",
         )?;
         let mut rows = statement.query(params![signal.name(), id, limit])?;
         let (mut found, mut size) = (Vec::new(), 0);

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 
 use super::timeline::Shapes;
-use super::{Kind, Store};
+use super::{Kind, RowKind, Store};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Filter, Record};
 
@@ -16,6 +16,15 @@ pub struct Stored {
     /// Its OTLP timestamp.
     pub stamp: Nanos,
     pub record: Record,
+}
+
+/// A stretch of records, in the order they were stored.
+pub struct Page {
+    pub rows: Vec<Stored>,
+    /// The id to go on from.
+    pub reached: i64,
+    /// The first record in the stretch that could not be read.
+    pub first_unreadable: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,6 +44,16 @@ fn stored(row: &Row) -> Result<Stored> {
 }
 
 impl Store {
+    fn readable_record(&self, row: &Row) -> Result<Option<Stored>> {
+        let id: i64 = row.get(0)?;
+        Ok(self.unless_unreadable(RowKind::Record, id, stored(row)))
+    }
+
+    fn records(&self, sql: &str, parameters: impl Params) -> Result<Vec<Stored>> {
+        let found = self.all(sql, parameters, |row| self.readable_record(row))?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
     /// The highest id ever given, even if retention has removed its record.
     pub fn last_id(&self) -> Result<i64> {
         self.counter("last_id")
@@ -45,33 +64,34 @@ impl Store {
     }
 
     pub fn by_id(&self, id: i64) -> Result<Option<Stored>> {
-        Ok(self.all(&format!("{SELECT} WHERE id = ?"), [id], stored)?.pop())
+        Ok(self.records(&format!("{SELECT} WHERE id = ?"), [id])?.pop())
     }
 
     pub fn by_event_id(&self, event_id: EventId) -> Result<Option<Stored>> {
-        Ok(self.all(&format!("{SELECT} WHERE event_id = ?"), [event_id.0], stored)?.pop())
+        Ok(self.records(&format!("{SELECT} WHERE event_id = ?"), [event_id.0])?.pop())
     }
 
     /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
-    pub fn after(
-        &self,
-        id: i64,
-        kinds: &[Kind],
-        limit: usize,
-        bytes: usize,
-    ) -> Result<Vec<Stored>> {
+    pub fn after(&self, id: i64, kinds: &[Kind], limit: usize, bytes: usize) -> Result<Page> {
         let mut statement = self.connection.prepare_cached(&format!(
             "{SELECT} WHERE id > ? AND (1 << kind) & ? ORDER BY id LIMIT ?"
         ))?;
         let mut rows = statement.query(params![id, Kind::mask(kinds), limit])?;
-        let (mut found, mut size) = (Vec::new(), 0);
+        let mut page = Page { rows: Vec::new(), reached: id, first_unreadable: None };
+        let mut size = 0;
         while size < bytes
             && let Some(row) = rows.next()?
         {
-            size += row.get_ref(3)?.as_bytes()?.len();
-            found.push(stored(row)?);
+            page.reached = row.get(0)?;
+            match self.readable_record(row)? {
+                Some(found) => {
+                    size += row.get_ref(3)?.as_bytes()?.len();
+                    page.rows.push(found);
+                }
+                None => page.first_unreadable = page.first_unreadable.or(Some(page.reached)),
+            }
         }
-        Ok(found)
+        Ok(page)
     }
 
     /// The id after which the last `count` records start, canaries aside.
@@ -86,10 +106,9 @@ impl Store {
 
     /// The latest canaries, verdicts, findings or marks, newest first.
     pub fn latest(&self, kind: Kind, limit: usize) -> Result<Vec<Stored>> {
-        self.all(
+        self.records(
             &format!("{SELECT} WHERE kind >= 5 AND kind = ? ORDER BY id DESC LIMIT ?"),
             params![kind as i64, limit],
-            stored,
         )
     }
 
@@ -111,20 +130,16 @@ impl Store {
              AND id >= ? AND kind <= 2 AND instr(body, ?) ORDER BY id"
         );
         let turn = serde_json::to_string(summary.str(Field::TurnId))?;
-        self.all(
-            &sql,
-            params![
-                summary.str(Field::SessionId),
-                summary.str(Field::AgentTool),
-                first.unwrap_or(0),
-                turn
-            ],
-            |row| {
-                let mut record = stored(row)?.record;
+        let session = [Field::SessionId, Field::AgentTool].map(|field| summary.str(field));
+        let found =
+            self.all(&sql, params![session[0], session[1], first.unwrap_or(0), turn], |row| {
+                let Some(Stored { mut record, .. }) = self.readable_record(row)? else {
+                    return Ok(None);
+                };
                 record.retain(|field| field.level() == crate::record::Content::Metadata);
-                Ok(record)
-            },
-        )
+                Ok(Some(record))
+            })?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Visits the records that match, in order of time. No `kinds` means all.
@@ -155,7 +170,8 @@ impl Store {
         ])?;
         let mut shapes = Shapes::new(self, filter);
         while let Some(row) = rows.next()? {
-            if shapes.admitted(row.get(1)?)?.is_some()
+            let may_match = row.get(1).map_or(Ok(true), |shape| shapes.may_match(shape))?;
+            if may_match
                 && let Some(found) =
                     self.by_id(row.get(0)?)?.filter(|found| filter.matches(&found.record))
                 && visit(found).is_break()

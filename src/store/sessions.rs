@@ -1,10 +1,10 @@
 //! The list of sessions, and the saved state of those that are being settled.
 
 use anyhow::{Context, Result};
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 use serde::Serialize;
 
-use super::{Store, Writer};
+use super::{RowKind, Store, Writer};
 use crate::agents;
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Filter, Record};
@@ -31,6 +31,12 @@ pub struct SessionState<'a> {
     pub activity: &'a str,
 }
 
+pub struct SavedState {
+    pub json: Vec<u8>,
+    /// How many payloads wait in it.
+    pub held: i64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct SessionRow {
     pub session_id: String,
@@ -45,7 +51,7 @@ pub struct SessionRow {
 }
 
 const SELECT: &str = "SELECT session_id, agent_tool, project, first_time, last_time,
-    iif(verified AND activity = 'stopped', 'verified', activity) FROM sessions WHERE last_time IS NOT NULL";
+    iif(verified AND activity = 'stopped', 'verified', activity), key FROM sessions WHERE last_time IS NOT NULL";
 
 fn session_row(row: &Row) -> Result<SessionRow> {
     Ok(SessionRow {
@@ -59,6 +65,14 @@ fn session_row(row: &Row) -> Result<SessionRow> {
 }
 
 impl Store {
+    fn session_rows(&self, sql: &str, parameters: impl Params) -> Result<Vec<SessionRow>> {
+        let found = self.all(sql, parameters, |row| {
+            let key: i64 = row.get("key")?;
+            Ok(self.unless_unreadable(RowKind::Session, key, session_row(row)))
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
     /// The sessions that were active in the filter's time and match its agent and project, latest first.
     pub fn sessions(&self, filter: &Filter, limit: usize) -> Result<Vec<SessionRow>> {
         let sql = format!(
@@ -67,10 +81,9 @@ impl Store {
         );
         let [agent, project, session] =
             [Field::AgentTool, Field::Project, Field::SessionId].map(|field| filter.pinned(field));
-        self.all(
+        self.session_rows(
             &sql,
             params![filter.range().start, filter.range().end, agent, project, session, limit],
-            session_row,
         )
     }
 
@@ -82,7 +95,7 @@ impl Store {
         let sql = format!(
             "{SELECT} AND substr(session_id, 1, length(?1)) = ?1 ORDER BY session_id = ?1 DESC, last_time DESC LIMIT 2"
         );
-        let found = self.all(&sql, [wanted], session_row)?;
+        let found = self.session_rows(&sql, [wanted])?;
         let ambiguous = found.len() > 1 && found[0].session_id != wanted;
         anyhow::ensure!(!ambiguous, "several sessions start with {wanted:?}; give more of the id");
         Ok(found.into_iter().next())
@@ -91,14 +104,14 @@ impl Store {
     /// The latest session in which something ran. Resuming Claude Code leaves one with only `InstructionsLoaded`.
     pub fn last_session(&self, captured_only: bool) -> Result<Option<SessionRow>> {
         let ran = "SELECT 1 FROM records WHERE session = key AND (kind BETWEEN 1 AND 4
-                   OR body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";
+                   OR json_valid(body) AND body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";
         // An event from a clock that was ahead counts by when it was stored.
         let latest =
             "iif(last_time > ?2, (SELECT stamp FROM records WHERE id = last_id), last_time)";
         let sql = format!(
             "{SELECT} AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1"
         );
-        Ok(self.all(&sql, params![captured_only, time::now()], session_row)?.pop())
+        Ok(self.session_rows(&sql, params![captured_only, time::now()])?.pop())
     }
 
     /// Replaces `session_id=last` and an agent's flag by the stored values, and refuses a period that nothing can be in.
@@ -120,11 +133,11 @@ impl Store {
         Ok(filter)
     }
 
-    pub fn session_state(&self, name: &SessionName) -> Result<Option<String>> {
-        self.one(
-            "SELECT state FROM sessions WHERE session_id = ? AND agent_tool = ?",
-            [&name.session_id, &name.agent_tool],
-        )
+    pub fn saved_state(&self, name: &SessionName) -> Result<Option<SavedState>> {
+        let sql = "SELECT CAST(state AS BLOB), CAST(held AS INTEGER) FROM sessions
+                   WHERE session_id = ? AND agent_tool = ? AND state IS NOT NULL";
+        let read = |row: &Row| Ok(SavedState { json: row.get(0)?, held: row.get(1)? });
+        Ok(self.all(sql, [&name.session_id, &name.agent_tool], read)?.pop())
     }
 
     /// Whether a session has records that were not imported.
@@ -143,7 +156,10 @@ impl Store {
     }
 
     pub fn next_due(&self) -> Result<Option<Nanos>> {
-        self.one("SELECT min(due) FROM sessions WHERE due IS NOT NULL", [])
+        self.one(
+            "SELECT min(due) FROM sessions WHERE due IS NOT NULL AND typeof(due) = 'integer'",
+            [],
+        )
     }
 
     /// How many payloads wait in sessions to be settled.

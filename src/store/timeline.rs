@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{Kind, Order, Store};
 use crate::record::time::Nanos;
@@ -39,11 +39,24 @@ pub struct Entry<'a> {
     pub measures: Measures,
 }
 
-/// The shapes met so far, each with its fields if the filter admits it.
+impl Entry<'_> {
+    fn whole(record: &Record) -> Entry<'_> {
+        Entry { time: record.time, key: None, fields: record, measures: Measures::of(record) }
+    }
+}
+
+/// The fields that many records share, as a filter sees them.
+enum Shape {
+    Admitted(Record),
+    Excluded,
+    Unreadable,
+}
+
+/// The shapes met so far.
 pub(super) struct Shapes<'a> {
     store: &'a Store,
     filter: &'a Filter,
-    known: HashMap<i64, Option<Record>>,
+    known: HashMap<i64, Shape>,
 }
 
 impl<'a> Shapes<'a> {
@@ -51,19 +64,51 @@ impl<'a> Shapes<'a> {
         Shapes { store, filter, known: HashMap::new() }
     }
 
-    pub fn admitted(&mut self, shape: i64) -> Result<Option<&mut Record>> {
+    /// Whether a record of this shape is worth reading whole.
+    pub fn may_match(&mut self, id: i64) -> Result<bool> {
+        Ok(!matches!(self.get(id)?, Shape::Excluded))
+    }
+
+    fn get(&mut self, id: i64) -> Result<&mut Shape> {
         use std::collections::hash_map::Entry::{Occupied, Vacant};
-        let known = match self.known.entry(shape) {
-            Occupied(known) => known.into_mut(),
-            Vacant(unknown) => {
-                let body: Option<String> =
-                    self.store.one("SELECT body FROM shapes WHERE id = ?", [shape])?;
-                let fields = body.map(|body| Record::from_body(0, &body)).transpose()?;
-                unknown
-                    .insert(fields.filter(|fields| self.filter.admits(fields, Field::is_dimension)))
-            }
+        let unknown = match self.known.entry(id) {
+            Occupied(known) => return Ok(known.into_mut()),
+            Vacant(unknown) => unknown,
         };
-        Ok(known.as_mut())
+        let body: Option<Vec<u8>> =
+            self.store.one("SELECT CAST(body AS BLOB) FROM shapes WHERE id = ?", [id])?;
+        let shape = match serde_json::from_slice(&body.unwrap_or_default()) {
+            Ok(fields) => {
+                let fields = Record { time: 0, fields };
+                if self.filter.admits(&fields, Field::is_dimension) {
+                    Shape::Admitted(fields)
+                } else {
+                    Shape::Excluded
+                }
+            }
+            Err(_) => Shape::Unreadable,
+        };
+        Ok(unknown.insert(shape))
+    }
+}
+
+/// A row of the timeline, as [`Store::scan`] selects it.
+struct NarrowRow {
+    time: Nanos,
+    shape: i64,
+    session: Option<i64>,
+    measures: Measures,
+}
+
+impl NarrowRow {
+    fn read(row: &Row) -> rusqlite::Result<NarrowRow> {
+        let mut measures = Measures { duration_ms: row.get(3)?, ..Measures::default() };
+        if let Some(input) = row.get(4)? {
+            let tokens = |column| row.get::<_, Option<i64>>(column).map(Option::unwrap_or_default);
+            measures.tokens = Some([input, tokens(5)?, tokens(6)?, tokens(7)?]);
+            measures.cost_usd = row.get::<_, Option<f64>>(8)?.filter(|cost| is_plausible(*cost));
+        }
+        Ok(NarrowRow { time: row.get(0)?, shape: row.get(1)?, session: row.get(2)?, measures })
     }
 }
 
@@ -98,18 +143,13 @@ impl Store {
             || asked.iter().any(|field| !field.is_dimension() && *field != Field::SessionId)
         {
             return self.select(filter, kinds, Order::OldestFirst, |found| {
-                visit(&Entry {
-                    time: found.record.time,
-                    key: None,
-                    fields: &found.record,
-                    measures: Measures::of(&found.record),
-                });
+                visit(&Entry::whole(&found.record));
                 ControlFlow::Continue(())
             });
         }
         let session_ids: Option<HashMap<i64, String>> = match needed.contains(&Field::SessionId) {
             true => Some(
-                self.all("SELECT key, session_id FROM sessions", [], |row| {
+                self.all("SELECT key, CAST(session_id AS TEXT) FROM sessions", [], |row| {
                     Ok((row.get(0)?, row.get(1)?))
                 })?
                 .into_iter()
@@ -119,7 +159,7 @@ impl Store {
         };
         let (source, session) = source(filter);
         let sql = format!(
-            "SELECT t.time, t.shape, t.session, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost
+            "SELECT t.time, t.shape, t.session, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost, t.id
              FROM {source} AND (1 << t.kind) & ?4"
         );
         let mut statement = self.connection.prepare_cached(&sql)?;
@@ -131,35 +171,57 @@ impl Store {
         ])?;
         let mut shapes = Shapes::new(self, filter);
         while let Some(row) = rows.next()? {
-            let shape = row.get(1)?;
-            let Some(fields) = shapes.admitted(shape)? else { continue };
+            let (narrow, fields) = match NarrowRow::read(row) {
+                Ok(narrow) => match shapes.get(narrow.shape)? {
+                    Shape::Admitted(fields) => (narrow, fields),
+                    Shape::Excluded => continue,
+                    Shape::Unreadable => {
+                        self.visit_whole(row.get(9)?, filter, &mut visit)?;
+                        continue;
+                    }
+                },
+                Err(_) => {
+                    self.visit_whole(row.get(9)?, filter, &mut visit)?;
+                    continue;
+                }
+            };
             let mut session = 0;
             if let Some(session_ids) = &session_ids {
-                session = row.get::<_, Option<i64>>(2)?.unwrap_or(0);
+                session = narrow.session.unwrap_or(0);
                 fields.remove(Field::SessionId);
                 fields.set_some(Field::SessionId, session_ids.get(&session).map(String::as_str));
             }
-            let mut measures = Measures { duration_ms: row.get(3)?, ..Measures::default() };
-            if let Some(input) = row.get(4)? {
-                measures.tokens = Some([input, row.get(5)?, row.get(6)?, row.get(7)?]);
-                measures.cost_usd =
-                    row.get::<_, Option<f64>>(8)?.filter(|cost| is_plausible(*cost));
-            }
-            visit(&Entry { time: row.get(0)?, key: Some((shape, session)), fields, measures });
+            visit(&Entry {
+                time: narrow.time,
+                key: Some((narrow.shape, session)),
+                fields,
+                measures: narrow.measures,
+            });
+        }
+        Ok(())
+    }
+
+    /// Falls back on a record's body, where its narrow row or its shape cannot be read.
+    fn visit_whole(&self, id: i64, filter: &Filter, visit: &mut impl FnMut(&Entry)) -> Result<()> {
+        if let Some(found) = self.by_id(id)?
+            && filter.matches(&found.record)
+        {
+            visit(&Entry::whole(&found.record));
         }
         Ok(())
     }
 
     /// The values that a dimension has among the stored records, canaries aside.
     pub fn values_of(&self, field: Field) -> Result<BTreeSet<String>> {
-        let sql = "SELECT DISTINCT body ->> ?1 FROM shapes WHERE body ->> ?1 IS NOT NULL AND body ->> 'event_type' != 'Canary' LIMIT 1000";
+        let sql = "SELECT DISTINCT body ->> ?1 FROM shapes
+                   WHERE json_valid(body) AND body ->> ?1 IS NOT NULL AND body ->> 'event_type' != 'Canary' LIMIT 1000";
         Ok(self.all(sql, [field.name()], |row| Ok(row.get(0)?))?.into_iter().collect())
     }
 
     /// The version of an agent that was captured last.
     pub fn latest_version(&self, agent_tool: &str) -> Result<Option<String>> {
         let sql = "SELECT body ->> 'agent_version' AS version FROM shapes
-                   WHERE body ->> 'agent_tool' = ? AND version IS NOT NULL AND body ->> 'imported' IS NULL ORDER BY last_id DESC LIMIT 1";
+                   WHERE json_valid(body) AND body ->> 'agent_tool' = ? AND version IS NOT NULL AND body ->> 'imported' IS NULL ORDER BY last_id DESC LIMIT 1";
         self.one(sql, [agent_tool])
     }
 }

@@ -87,6 +87,7 @@ impl Writer {
 
     pub fn commit(&mut self) -> Result<()> {
         self.write_session_news()?;
+        self.count_unreadable(&self.take_skipped())?;
         if !self.shapes.is_empty() {
             let sql = "INSERT OR REPLACE INTO counters VALUES ('last_id', ?), ('newest_stamp', ?)";
             self.store.run(sql, [self.last_id, self.newest_stamp])?;

@@ -2,6 +2,7 @@
 
 mod accidents;
 mod api;
+mod bad_rows;
 mod capture;
 mod corpus;
 mod export;

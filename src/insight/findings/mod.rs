@@ -141,7 +141,7 @@ pub fn find(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
 
 /// The recent findings as records, if any work was captured after the record `examined`. Imported history raises none.
 pub fn to_raise(store: &Store, examined: i64) -> Result<Vec<Record>> {
-    if store.after(examined, &[Kind::Call, Kind::Request], 1, 1)?.is_empty() {
+    if store.after(examined, &[Kind::Call, Kind::Request], 1, 1)?.reached == examined {
         return Ok(Vec::new());
     }
     let oldest = store.by_id(store.last_id()? - MAX_EXAMINED as i64)?.map_or(0, |row| row.stamp);
