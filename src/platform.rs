@@ -90,6 +90,19 @@ pub fn file_revision(path: &Path) -> Option<[i64; 4]> {
     Some([found.ino() as i64, found.len() as i64, found.mtime(), found.mtime_nsec()])
 }
 
+/// The bytes that are free on the disk which holds, or would hold, the file at `path`.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path.parent()?).ok()?;
+    // Some network and user-space file systems report no size at all.
+    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Makes a file that really takes up `size` bytes of the disk.
+pub fn allocate_file(path: &Path, size: u64) -> io::Result<()> {
+    let file = private_file().write(true).create_new(true).open(path)?;
+    Ok(rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, size)?)
+}
+
 pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
 }

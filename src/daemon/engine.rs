@@ -13,7 +13,7 @@ use super::settings::Settings;
 use super::{Daemon, Ending, log};
 use crate::gateway::Delivery;
 use crate::record::time::{self, HOUR, Nanos, SECOND};
-use crate::store::{self, Stored, TooNew, WriteJob, Writer};
+use crate::store::{self, Reserve, Room, Stored, TooNew, WriteJob, Writer};
 use crate::{export, platform, server};
 
 /// Hooks come in bursts, and one commit for several costs the machine less.
@@ -87,6 +87,7 @@ pub struct Engine {
     unlisted: Vec<Job>,
     listed: Vec<Job>,
     footing: Footing,
+    reserve: Reserve,
     /// It has the resource limits of the hook that started it. The next hook may start one without them.
     confined: bool,
     /// The wall clock and the uptime at the start.
@@ -99,6 +100,7 @@ impl Engine {
         let mut engine = Engine {
             settings: Settings::new(&daemon.home, !detached),
             intake: SpoolIntake::new(&daemon.home),
+            reserve: Reserve::beside(&daemon.home.store_file()),
             daemon,
             pipeline: None,
             unannounced: true,
@@ -204,8 +206,11 @@ impl Engine {
             self.intake.list()?;
             self.listed.append(&mut self.unlisted);
         }
+        let max_size = self.settings.config.store.max_size.as_u64();
+        let room = Room::measure(&self.daemon.home.store_file(), max_size);
+        pipeline.writer.fit_log_to(room)?;
         pipeline.writer.begin()?;
-        self.intake.take_some(&mut pipeline)?;
+        self.intake.take_some(&mut pipeline, room)?;
         if self.intake.is_drained() {
             // Not by the present time: a hook that came before a deadline may not have been listed yet.
             pipeline.settle_due(self.intake.listed_at)?;
@@ -214,7 +219,9 @@ impl Engine {
         let answers = jobs.into_iter().map(|job| job(&mut pipeline)).collect::<Result<Vec<_>>>()?;
         if pipeline.commit()? {
             self.daemon.store.announce();
-            self.retention_due = self.retention_due.min(Instant::now() + Duration::from_secs(1));
+            let is_oversize = pipeline.writer.size()? > max_size;
+            let delay = if is_oversize { Duration::ZERO } else { Duration::from_secs(1) };
+            self.retention_due = self.retention_due.min(Instant::now() + delay);
         }
         self.intake.release()?;
         self.daemon.pulse.send_if_modified(|pulse| pulse.store_error.take().is_some());
@@ -224,6 +231,9 @@ impl Engine {
             pipeline.writer.next_due()?.map_or(HOUR, |due| due.saturating_sub(time::now()));
         self.pipeline = Some(pipeline);
         let busy = !self.intake.is_drained() || !self.unlisted.is_empty();
+        if !busy {
+            self.reserve.keep(max_size);
+        }
         Ok(if busy {
             Duration::ZERO
         } else {
@@ -256,6 +266,8 @@ impl Engine {
         let (home, message) = (&self.daemon.home, format!("{error:#}"));
         self.pipeline = None;
         self.intake.forget_listing();
+        // What waited for the old listing now waits for the next one.
+        self.unlisted.append(&mut self.listed);
         if store::is_corrupt(error)
             && let Ok(aside) = store::set_aside::move_away(&home.store_file())
         {
@@ -271,6 +283,9 @@ impl Engine {
             self.unannounced = true;
             return Duration::ZERO;
         }
+        if self.reserve.release_if_needed() {
+            return Duration::ZERO;
+        }
         if self.daemon.pulse.borrow().store_error.as_ref() != Some(&message) {
             log::write(
                 &home.log_file(),
@@ -282,7 +297,6 @@ impl Engine {
             self.daemon.end(Ending::Stopped);
         }
         self.unlisted.clear();
-        self.listed.clear();
         RETRY
     }
 }

@@ -19,10 +19,10 @@ use crate::home::Home;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
 use crate::spool::{Bin, Entry, Header, Spool};
-use crate::store::Writer;
+use crate::store::{Room, Writer};
 
 const FILES_PER_COMMIT: usize = 1000;
-const BYTES_PER_COMMIT: usize = 16 << 20;
+
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;
 const MAX_CRASHES: usize = 3;
@@ -73,6 +73,8 @@ impl SpoolIntake {
     }
 
     pub fn forget_listing(&mut self) {
+        // The failure may be a full disk, which the files of a stored backlog are helping to fill.
+        self.bin.empty();
         self.waiting.clear();
         self.taken.clear();
     }
@@ -85,21 +87,22 @@ impl SpoolIntake {
         Ok(())
     }
 
-    pub fn take_some(&mut self, pipeline: &mut Pipeline) -> Result<()> {
+    pub fn take_some(&mut self, pipeline: &mut Pipeline, room: Room) -> Result<()> {
         let (decoder, taken_before) = (pipeline.decoder.clone(), self.taken.len());
         if self.waiting.len() > BACKLOG {
             // Reading and decoding need no store, so another core can do them meanwhile.
             thread::scope(|scope| {
                 let (sender, decoded) = mpsc::channel();
-                let read =
-                    || self.read_some(&decoder, move |observation| Ok(sender.send(observation)?));
+                let read = || {
+                    self.read_some(&decoder, room, move |observation| Ok(sender.send(observation)?))
+                };
                 let reader =
                     thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
                 decoded.into_iter().try_for_each(|observation| pipeline.take(observation))?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
         } else {
-            self.read_some(&decoder, |observation| pipeline.take(observation))?;
+            self.read_some(&decoder, room, |observation| pipeline.take(observation))?;
         }
         if self.taken.len() > taken_before {
             pipeline
@@ -113,11 +116,12 @@ impl SpoolIntake {
     fn read_some(
         &mut self,
         decoder: &Decoder,
+        room: Room,
         mut take: impl FnMut(Observation) -> Result<()>,
     ) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
-        while files < FILES_PER_COMMIT
-            && bytes < BYTES_PER_COMMIT
+        while files < FILES_PER_COMMIT.min(room.records_per_commit())
+            && bytes < room.bytes_per_commit()
             && let Some(id) = self.waiting.pop_front()
         {
             let entry = match self.spool.read(id) {

@@ -6,6 +6,7 @@ mod records;
 mod retention;
 mod sessions;
 pub mod set_aside;
+mod space;
 mod timeline;
 mod unreadable;
 mod writer;
@@ -24,6 +25,7 @@ pub use handle::{Handle, WriteJob};
 pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use sessions::{SessionName, SessionState};
+pub use space::{Reserve, Room};
 pub use timeline::{Entry, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
@@ -32,6 +34,7 @@ use crate::record::{Record, event};
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const PAGE_SIZE: u64 = 8192;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A coarse class of record, for queries that need only some. The numbers are stored.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::params;
 
-use super::{Stream, Writer};
+use super::{Store, Stream, Writer};
 use crate::config::Signal;
 use crate::record::time::Nanos;
 
@@ -11,6 +11,16 @@ const RECORDS_PER_STEP: u64 = 2000;
 const PAGES_PER_STEP: u64 = 1024;
 /// The share of `max_size` that native data may take while it waits.
 const NATIVE_SHARE: u64 = 4;
+
+impl Store {
+    /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if a reader is in the way.
+    pub fn checkpoint(&self) -> Result<bool> {
+        self.connection.busy_timeout(std::time::Duration::ZERO)?;
+        let busy = self.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
+        self.connection.busy_timeout(super::BUSY_TIMEOUT)?;
+        Ok(busy? == Some(false))
+    }
+}
 
 impl Writer {
     /// Does one step in a transaction of its own, and says whether more is left to do.
@@ -30,14 +40,6 @@ impl Writer {
             self.owes_checkpoint = !self.checkpoint()?;
         }
         Ok(shrinks)
-    }
-
-    /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if a reader is in the way.
-    pub fn checkpoint(&self) -> Result<bool> {
-        self.connection.busy_timeout(std::time::Duration::ZERO)?;
-        let busy = self.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
-        self.connection.busy_timeout(super::BUSY_TIMEOUT)?;
-        Ok(busy? == Some(false))
     }
 
     fn trim_native(&mut self, cap: u64) -> Result<bool> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
-use super::{Kind, Store, set_aside};
+use super::{Kind, PAGE_SIZE, Room, Store, set_aside};
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record};
 
@@ -36,6 +36,8 @@ pub struct Writer {
     newest_stamp: Nanos,
     /// Retention has freed space that the file has yet to give back.
     pub owes_checkpoint: bool,
+    /// What the log was last fitted to.
+    pub(super) room: Option<Room>,
     counts: HashMap<String, i64>,
     /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
     shapes: HashMap<String, (i64, i64)>,
@@ -63,10 +65,13 @@ impl Writer {
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
         )?;
         // FULL, because a spool file is deleted and a sender is answered on the strength of a commit.
-        store.connection.execute_batch(
-            "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY",
-        )?;
+        store.connection.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;
+             PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY"
+        ))?;
+        // A log that an earlier failure left may be what fills the disk.
+        let _ = store.checkpoint();
         store.migrate().context("cannot migrate the store")?;
         store.run("INSERT OR IGNORE INTO counters VALUES ('created', ?)", [time::now()])?;
         Ok(Writer {
@@ -74,6 +79,7 @@ impl Writer {
             newest_stamp: store.counter("newest_stamp")?,
             store,
             owes_checkpoint: false,
+            room: None,
             counts: HashMap::new(),
             shapes: HashMap::new(),
             session_keys: HashMap::new(),

@@ -1,0 +1,42 @@
+import errno
+import json
+import time
+
+from machine import Machine, call
+
+
+class SmallDisk(Machine):
+    def setUp(self):
+        super().setUp()
+        self.mount_disk("6m")
+        self.configure('[store]\nmax_size = "2MiB"\n')
+
+    def spool_until_the_disk_is_full(self):
+        spool = self.state / "spool"
+        spool.mkdir(exist_ok=True)
+        for number in range(1_000_000):
+            file = spool / f"{time.time_ns():016x}{number:016x}"
+            try:
+                file.write_text('{"format":1,"agent":""}\n' + json.dumps(call(number, session_id=file.name[:8])))
+            except OSError as error:
+                self.assertEqual(error.errno, errno.ENOSPC)
+                file.unlink()
+                return number
+        self.fail("the disk never filled")
+
+    def test_storing_goes_on_far_past_the_size_of_the_disk(self):
+        for number in range(6000):
+            self.hook(call(number))
+        self.succeed("flush")
+        status = self.status()
+        self.assertEqual((status["payloads"]["stored"], status["payloads"]["turned_away"]), (6000, 0))
+        self.assertGreater(status["records"]["expired"], 0)
+
+    def test_a_spool_that_has_filled_the_disk_drains(self):
+        self.succeed("flush")
+        sent = 0
+        for _ in range(4):
+            self.succeed("stop")
+            sent += self.spool_until_the_disk_is_full()
+            self.succeed("flush")
+            self.assertEqual(self.status()["payloads"]["received"], sent)
