@@ -1,6 +1,7 @@
 //! How commands talk to the daemon: one line of JSON each way, over a socket in the state folder.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -36,6 +37,8 @@ pub enum Request {
     },
     /// Put on record the rows that a command had to skip.
     CountUnreadable(Vec<UnreadableRow>),
+    /// Say which of these folders the daemon cannot see. Each comes with its `platform::file_id`.
+    LookFor(Vec<(PathBuf, u64)>),
     Stop,
 }
 
@@ -50,6 +53,10 @@ pub struct Pulse {
     pub port_error: Option<String>,
     pub store_error: Option<String>,
     pub config_error: Option<String>,
+    /// How many payloads stay in the spool because the daemon may not read them.
+    pub forbidden_payloads: usize,
+    /// When it last could not open a transcript that is another user's or in another container.
+    pub transcript_out_of_reach: Option<Nanos>,
     /// The exporter that a daemon in the foreground has from its environment, and that no file shows.
     pub environment_exporter: Option<Outline>,
     /// The last id that a page drew, and when it said so.
@@ -57,6 +64,14 @@ pub struct Pulse {
 }
 
 impl Pulse {
+    pub fn spool_problem(&self) -> Option<String> {
+        let count = self.forbidden_payloads;
+        (count > 0).then(|| {
+            format!(
+                "the daemon may not read {count} of the payloads in the spool, which wait there"
+            )
+        })
+    }
     /// The config with the exporters that the daemon really has.
     pub fn complete(&self, mut config: Config) -> Config {
         config.export.extend(self.environment_exporter.as_ref().and_then(Outline::named_exporter));
@@ -71,6 +86,8 @@ pub struct Response {
     pub pulse: Pulse,
     /// How many of the appended records were new.
     pub added: usize,
+    /// The folders that were looked for in vain.
+    pub unseen: Vec<PathBuf>,
 }
 
 fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Result<Response> {

@@ -196,6 +196,7 @@ impl Decoder {
         }
         self.clean_facts(&mut observation.facts);
         observation.transcript.take_if(|_| arrival.remote);
+        observation.mounts = arrival.header.mounts;
         Ok(observation)
     }
 

@@ -26,13 +26,21 @@ pub struct Observation {
     pub facts: Vec<Fact>,
     /// The transcript of the thread that it came from.
     pub transcript: Option<PathBuf>,
+    /// The mount namespace in which that path holds.
+    pub mounts: Option<u64>,
     /// It comes from a helper thread of the agent's user interface, which is no session.
     pub helper_thread: bool,
 }
 
 impl From<Record> for Observation {
     fn from(record: Record) -> Self {
-        Observation { record, facts: Vec::new(), transcript: None, helper_thread: false }
+        Observation {
+            record,
+            facts: Vec::new(),
+            transcript: None,
+            mounts: None,
+            helper_thread: false,
+        }
     }
 }
 

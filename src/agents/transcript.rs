@@ -20,6 +20,8 @@ pub struct Cursor {
     pub path: PathBuf,
     pub offset: u64,
     file_id: u64,
+    /// The mount namespace of the hook that named the file.
+    pub mounts: Option<u64>,
     /// The session, turn, subagent and model of the rows being read. Its time is the latest row's.
     pub place: Record,
     /// When the model request now in flight was sent.
@@ -44,6 +46,9 @@ pub enum Row {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Trouble {
     Missing,
+    /// It is not there for the daemon, but may be for the hook, which ran in another container.
+    InAnotherContainer,
+    Forbidden,
     NotReadable,
     Rewritten,
     OversizeRow,
@@ -51,9 +56,13 @@ pub enum Trouble {
 }
 
 impl Trouble {
+    pub fn is_out_of_reach(self) -> bool {
+        matches!(self, Trouble::InAnotherContainer | Trouble::Forbidden)
+    }
     pub fn name(self) -> &'static str {
         match self {
             Trouble::Missing => "missing",
+            Trouble::InAnotherContainer | Trouble::Forbidden => "out_of_reach",
             Trouble::NotReadable => "not_readable",
             Trouble::Rewritten => "rewritten",
             Trouble::OversizeRow => "oversize_row",
@@ -90,7 +99,12 @@ impl Cursor {
         match self.read(agent, decoder, until, take, &mut troubles) {
             // A transcript is created some time after its session starts.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                troubles.extend(must_exist.then_some(Trouble::Missing))
+                if must_exist {
+                    troubles.push(self.why_missing());
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                troubles.push(Trouble::Forbidden)
             }
             Err(_) => troubles.push(Trouble::NotReadable),
             Ok(()) => {}
@@ -101,6 +115,15 @@ impl Cursor {
             first
         });
         troubles
+    }
+
+    fn why_missing(&self) -> Trouble {
+        match self.mounts {
+            Some(mounts) if Some(mounts) != platform::mount_namespace() => {
+                Trouble::InAnotherContainer
+            }
+            _ => Trouble::Missing,
+        }
     }
 
     fn read(

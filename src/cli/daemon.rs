@@ -78,6 +78,9 @@ impl Flush {
                 "events are stored, but exports are stopped until the config is mended: {error}"
             ));
         }
+        if let Some(problem) = pulse.spool_problem() {
+            return Err(anyhow!("{problem}; `hooktel doctor` has the fix"));
+        }
         let store = Store::open(&home.store_file())?;
         let target = |(name, stream): (String, Stream)| {
             Ok((

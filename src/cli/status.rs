@@ -58,6 +58,9 @@ fn print(status: &Status) -> Result<()> {
                 .store_error
                 .iter()
                 .try_for_each(|error| say!("             cannot store: {error}"))?;
+            if let Some(problem) = pulse.spool_problem() {
+                say!("             {problem}")?;
+            }
         }
         None => say!(
             "Daemon       {}",

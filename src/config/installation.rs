@@ -44,6 +44,12 @@ impl Installation {
             if let Some(existing) = Self::load(home) {
                 return Ok(existing);
             }
+            // New tokens would lock out whoever has the ones in a file that is only closed to us.
+            if let Err(error) = std::fs::File::open(home.state("installation.json"))
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                return Err(error).context("cannot read installation.json");
+            }
             let fresh = Self::generate()?;
             platform::replace_file(
                 &home.state("installation.json"),

@@ -224,7 +224,14 @@ impl Engine {
             self.retention_due = self.retention_due.min(Instant::now() + delay);
         }
         self.intake.release()?;
-        self.daemon.pulse.send_if_modified(|pulse| pulse.store_error.take().is_some());
+        self.daemon.pulse.send_modify(|pulse| {
+            pulse.store_error = None;
+            pulse.transcript_out_of_reach =
+                pipeline.transcript_out_of_reach.or(pulse.transcript_out_of_reach);
+            if self.intake.is_drained() {
+                pulse.forbidden_payloads = self.intake.forbidden;
+            }
+        });
         answers.into_iter().for_each(|answer| answer());
         self.retain(&mut pipeline.writer)?;
         let settling =

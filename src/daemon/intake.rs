@@ -4,7 +4,7 @@
 //! daemon that dies between the two deletes them on its restart instead of taking them again.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
@@ -16,6 +16,7 @@ use super::pipeline::Pipeline;
 use crate::agents::observation::Observation;
 use crate::agents::{Arrival, Decoder};
 use crate::home::Home;
+use crate::platform;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
 use crate::spool::{Bin, Entry, Header, Spool};
@@ -37,6 +38,8 @@ pub struct SpoolIntake {
     crash_marker: PathBuf,
     waiting: VecDeque<EventId>,
     pub listed_at: Nanos,
+    /// How many files of this listing the daemon was not allowed to read.
+    pub forbidden: usize,
     /// Files that are stored, or are about to be, and not yet deleted.
     taken: BTreeSet<EventId>,
 }
@@ -51,6 +54,7 @@ impl SpoolIntake {
             crash_marker: home.state("decoding"),
             waiting: VecDeque::new(),
             listed_at: 0,
+            forbidden: 0,
             taken: BTreeSet::new(),
         }
     }
@@ -81,6 +85,7 @@ impl SpoolIntake {
 
     pub fn list(&mut self) -> Result<()> {
         self.listed_at = time::now();
+        self.forbidden = 0;
         let mut ids = self.spool.list().context("cannot list the spool")?;
         ids.retain(|id| !self.taken.contains(id));
         self.waiting = ids.into();
@@ -127,12 +132,12 @@ impl SpoolIntake {
             let entry = match self.spool.read(id) {
                 Ok(entry) => entry,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::InvalidInput | ErrorKind::PermissionDenied
-                    ) =>
-                {
+                // It stays in the spool, and is stored once its owner or its mode has been changed.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    self.forbidden += 1;
+                    continue;
+                }
+                Err(error) if error.kind() == ErrorKind::InvalidInput => {
                     Entry { header: None, payload: Vec::new(), tail: None }
                 }
                 Err(error) => return Err(error).context("cannot read the spool"),
@@ -163,7 +168,8 @@ impl SpoolIntake {
         if crashes >= MAX_CRASHES {
             return decoder.unparsed(&arrival, "decoding it ended the daemon three times").into();
         }
-        let _ = std::fs::write(&self.crash_marker, format!("{attempts}{id}\n"));
+        let marker = platform::append_to_private_file(&self.crash_marker);
+        let _ = marker.and_then(|mut marker| writeln!(marker, "{id}"));
         let observation = decoder.decode(&entry.payload, entry.tail.as_deref(), &arrival);
         let _ = std::fs::write(&self.crash_marker, attempts);
         observation

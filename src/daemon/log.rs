@@ -16,9 +16,6 @@ pub fn write(file: &Path, message: &str) {
     if std::fs::metadata(file).is_ok_and(|log| log.len() > MAX_SIZE) {
         let _ = std::fs::rename(file, file.with_extension("log.1"));
     }
-    let _ = platform::private_file()
-        .create(true)
-        .append(true)
-        .open(file)
-        .and_then(|mut log| log.write_all(line.as_bytes()));
+    let _ =
+        platform::append_to_private_file(file).and_then(|mut log| log.write_all(line.as_bytes()));
 }

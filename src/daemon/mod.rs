@@ -153,6 +153,10 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
     std::thread::spawn(move || {
         for newer in rings {
             match newer.filter(|program| platform::is_executable(program)) {
+                // Root must not run a program that another user names. The next hook starts it.
+                Some(_) if platform::is_root_in_anothers_folder(&ringing.home.state_dir) => {
+                    ringing.end(Ending::Stopped)
+                }
                 Some(program) => ringing.end(Ending::ReplacedBy(program)),
                 None => ringing.engine.wake(),
             }
@@ -183,6 +187,8 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         log::write(&home.log_file(), &format!("hooktel {VERSION} started: {address}"));
         requests::answer(&daemon, socket).await
     };
+    // The canary runs the commands in the settings, which root must not do for another user.
+    let may_run_hooks = !platform::is_root_in_anothers_folder(&home.state_dir);
     let outcome = tokio::select! {
         _ = ending.wait_for(Option::is_some) => Ok(()),
         signal = platform::termination() => signal.map_err(Into::into),
@@ -191,7 +197,7 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         () = keep_exporting(&daemon) => Ok(()),
         () = chores::raise_findings(&daemon) => Ok(()),
         () = chores::give_back_memory(&daemon) => Ok(()),
-        () = chores::repeat_canary(&daemon) => Ok(()),
+        () = chores::repeat_canary(&daemon), if may_run_hooks => Ok(()),
         () = chores::leave_when_idle(&daemon, &hub), if detached => Ok(()),
     };
     daemon.end(Ending::Stopped);

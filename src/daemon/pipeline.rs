@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::agents::observation::{Fact, Observation};
-use crate::agents::transcript::Cursor;
+use crate::agents::transcript::{Cursor, Trouble};
 use crate::agents::{self, Arrival, Decoder};
 use crate::config::{Config, Installation};
 use crate::export::metrics::Totals;
@@ -28,13 +29,15 @@ pub struct Pipeline {
     /// The sessions that this transaction has touched.
     sessions: HashMap<SessionName, Session>,
     has_news: bool,
+    /// When a transcript was last another user's, or in another container.
+    pub transcript_out_of_reach: Option<Nanos>,
 }
 
 /// Reads a session's transcripts for it.
 struct Follower<'a> {
     name: &'a SessionName,
     decoder: &'a Decoder,
-    troubles: Vec<&'static str>,
+    troubles: Vec<Trouble>,
 }
 
 impl Follower<'_> {
@@ -53,7 +56,7 @@ impl Follower<'_> {
             let troubles = cursor.follow(agent, self.decoder, until, must_exist, &mut |fact, _| {
                 session.learn_from_transcript(fact, now)
             });
-            self.troubles.extend(troubles.into_iter().map(|trouble| trouble.name()));
+            self.troubles.extend(troubles);
         }
         session.transcripts = cursors;
     }
@@ -67,6 +70,22 @@ impl Follower<'_> {
     }
 }
 
+/// The cursor of the thread that `place` belongs to, now that a hook has named its transcript.
+fn cursor_at<'a>(cursors: &'a mut Vec<Cursor>, path: &Path, place: &Record) -> &'a mut Cursor {
+    let thread = place.get(Field::AgentId);
+    let known = cursors.iter().position(|cursor| cursor.place.get(Field::AgentId) == thread);
+    let at = known.unwrap_or(cursors.len());
+    if known.is_none() {
+        cursors.push(Cursor::live(path.to_owned(), place));
+    }
+    let cursor = &mut cursors[at];
+    // Entering a worktree moves the transcript.
+    if cursor.path != path && path.exists() {
+        cursor.path = path.to_owned();
+    }
+    cursor
+}
+
 impl Pipeline {
     pub fn new(writer: Writer, config: &Arc<Config>, installation: &Installation) -> Result<Self> {
         Ok(Pipeline {
@@ -77,6 +96,7 @@ impl Pipeline {
             cumulative: None,
             sessions: HashMap::new(),
             has_news: false,
+            transcript_out_of_reach: None,
         })
     }
 
@@ -106,20 +126,12 @@ impl Pipeline {
             .transcript
             .take()
             .filter(|_| unsettled.has(Field::TurnId) && unsettled.has(Field::SessionId));
+        let mounts = observation.mounts;
         let settled = self.with_session(&SessionName::of(&unsettled), |session, follower| {
             follower.tick(session, now);
             session.observe(observation);
             if let Some(path) = path {
-                match session.transcripts.iter_mut().find(|cursor| {
-                    cursor.place.get(Field::AgentId) == unsettled.get(Field::AgentId)
-                }) {
-                    // Entering a worktree moves the transcript.
-                    Some(cursor) if cursor.path != path && path.exists() => {
-                        cursor.path = path.clone()
-                    }
-                    Some(_) => {}
-                    None => session.transcripts.push(Cursor::live(path.clone(), &unsettled)),
-                }
+                cursor_at(&mut session.transcripts, &path, &unsettled).mounts = mounts;
                 follower.follow(session, now, false, |cursor| cursor.path == path);
             }
             then(session);
@@ -243,10 +255,12 @@ impl Pipeline {
             *session = Session::default();
             self.writer.count("payloads.dropped.internal_fault", held as i64);
         }
-        follower
-            .troubles
-            .iter()
-            .for_each(|trouble| self.writer.count(&format!("transcripts.{trouble}"), 1));
+        for trouble in follower.troubles {
+            self.writer.count(&format!("transcripts.{}", trouble.name()), 1);
+            if trouble.is_out_of_reach() {
+                self.transcript_out_of_reach = Some(time::now());
+            }
+        }
         for output in session.take_output() {
             match output {
                 Output::Record(record) => _ = self.store(record)?,

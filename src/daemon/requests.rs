@@ -1,5 +1,6 @@
 //! Answers commands on the control socket.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -9,6 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::engine::Message;
 use super::{Daemon, Ending, chores};
 use crate::control::{POLL, Request, Response};
+use crate::platform;
 use crate::record::Record;
 
 pub async fn answer(daemon: &Arc<Daemon>, socket: std::os::unix::net::UnixListener) -> Result<()> {
@@ -34,15 +36,16 @@ async fn converse(daemon: Arc<Daemon>, client: UnixStream) -> Result<()> {
     };
     // A client that gets no answer asks the next daemon.
     anyhow::ensure!(outcome.is_ok() || daemon.ending.borrow().is_none());
-    let response = Response {
-        error: outcome.as_ref().err().map(|error| format!("{error:#}")),
-        added: outcome.unwrap_or(0),
-        pulse: daemon.pulse.borrow().clone(),
-    };
+    let mut response = outcome.unwrap_or_else(|error| Response {
+        error: Some(format!("{error:#}")),
+        ..Response::default()
+    });
+    response.pulse = daemon.pulse.borrow().clone();
     Ok(client.write_all(&[serde_json::to_vec(&response)?, b"\n".to_vec()].concat()).await?)
 }
 
-async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
+async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
+    let mut response = Response::default();
     match request {
         Request::Pulse => {}
         Request::Sync => daemon
@@ -60,13 +63,22 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<usize> {
             daemon.hurry.send_replace(());
         }
         Request::Retry => daemon.hurry.send_replace(()),
-        Request::Append { records, note } => return append(daemon, records, note).await,
+        Request::Append { records, note } => response.added = append(daemon, records, note).await?,
+        Request::LookFor(folders) => {
+            let unseen = folders.into_iter().filter(|(folder, id)| !can_see(folder, *id));
+            response.unseen = unseen.map(|(folder, _)| folder).collect();
+        }
         Request::CountUnreadable(rows) => {
             daemon.store.write(move |writer| writer.count_unreadable(&rows)).await?
         }
         Request::Stop => daemon.end(Ending::Stopped),
     }
-    Ok(0)
+    Ok(response)
+}
+
+fn can_see(folder: &Path, id: u64) -> bool {
+    let is_same = std::fs::metadata(folder).is_ok_and(|found| platform::file_id(&found) == id);
+    is_same && std::fs::read_dir(folder).is_ok()
 }
 
 pub async fn append(

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::doctor::{READ_BACK, STORED};
 use super::outcome::Expectation;
 use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
-use super::{Setup, configuration, coverage, delivery};
+use super::{Setup, configuration, coverage, delivery, sharing};
 use crate::agents;
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI};
@@ -77,6 +77,10 @@ pub fn examine(
             }
         }
     };
+    receipts.extend(sharing::foreign_file(setup));
+    if flushed.is_ok() {
+        receipts.extend(sharing::transcripts_out_of_reach(setup));
+    }
     let last_sent =
         records.iter().filter(|record| record.was_sent()).map(|record| record.time).max();
     receipts.push(match (flushed, last_sent) {

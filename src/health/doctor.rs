@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::configuration::{self, Wired, program_exists};
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
-use super::{GRACE, Setup, delivery, process};
+use super::{GRACE, Setup, delivery, process, sharing};
 use crate::agents::settings::hooks::Installed;
 use crate::control::{self, POLL};
 use crate::home::Home;
@@ -35,6 +35,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     };
     let mut receipts: Vec<Receipt> = wired.iter().map(configured).collect();
     receipts.extend(wired.is_empty().then(configuration::nothing_wired));
+    receipts.extend(sharing::foreign_file(setup));
     let (mut canaries, mut hook_exit_code) = (Vec::new(), None);
     for (name, command) in hook_commands(&wired)? {
         let id = EventId::fresh(time::now());
@@ -58,6 +59,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
                     ),
                 },
             );
+            receipts.extend(sharing::transcripts_out_of_reach(setup));
             receipts.extend(delivery::follow(setup, &store, std::slice::from_ref(last), deadline)?);
         }
         Err((evidence, fix)) => {

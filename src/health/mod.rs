@@ -9,6 +9,7 @@ pub mod manifest;
 pub mod outcome;
 mod process;
 mod read_back;
+mod sharing;
 pub mod status;
 pub mod verdict;
 

@@ -112,7 +112,8 @@ impl Status {
                 ))
             })
         });
-        daemon.chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
+        let spool = self.daemon.as_ref().and_then(Pulse::spool_problem);
+        daemon.chain(spool).chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
     }
 
     pub fn read(home: &Home, store: &Store, daemon: Result<Option<Pulse>>) -> Result<Status> {

@@ -28,8 +28,7 @@ pub fn ring(home: &Home) -> io::Result<()> {
 /// Takes the lock that keeps the daemon single, unless another process holds it.
 pub fn try_lock(home: &Home) -> io::Result<Option<File>> {
     platform::create_private_dir(&home.state_dir)?;
-    let lock =
-        platform::private_file().create(true).read(true).append(true).open(home.lock_file())?;
+    let lock = platform::append_to_private_file(&home.lock_file())?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Ok(None),

@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 
 use super::{FORMAT, Header, Spool, doorbell, stdin};
 use crate::home::Home;
+use crate::platform;
 use crate::record::{EventId, time};
 
 #[derive(Default)]
@@ -67,6 +68,7 @@ impl Invocation {
         self.header.traceparent =
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
         self.header.devin = std::env::var_os("DEVIN_PROJECT_DIR").is_some();
+        self.header.mounts = platform::mount_namespace();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
             let written = spool.put(id, &self.header, |file| {

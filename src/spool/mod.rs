@@ -49,6 +49,9 @@ pub struct Header {
     /// The hook ran under Devin CLI, whose payloads have nothing that is known to tell them apart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub devin: bool,
+    /// The hook's mount namespace, which tells a transcript that is gone from one in a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounts: Option<u64>,
 }
 
 pub struct Entry {
@@ -74,7 +77,7 @@ impl Spool {
 
     fn side_file(&self, extension: &str) -> io::Result<File> {
         let path = self.folder.with_extension(extension);
-        let open = || platform::private_file().create(true).append(true).open(&path);
+        let open = || platform::append_to_private_file(&path);
         open().or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| open()))
     }
 
@@ -91,7 +94,7 @@ impl Spool {
         }
         let done = self.path(id);
         let draft = done.with_extension("part");
-        let create = || platform::private_file().write(true).create_new(true).open(&draft);
+        let create = || platform::create_private_file(&draft);
         let write = || {
             let file = create()
                 .or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| create()))?;

@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
-use super::{Kind, PAGE_SIZE, Room, Store, set_aside};
+use super::{Kind, PAGE_SIZE, Room, Store, set_aside, side_file};
+use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record};
 
@@ -59,6 +60,12 @@ impl Writer {
         if path.exists() {
             // Even closing a writable connection can change the file, and a newer store must stay untouched.
             Store::connect_read_only(path)?.version()?;
+        } else {
+            // The log of a store that was deleted is of no use, and beside an empty file it means damage.
+            let _ = std::fs::remove_file(side_file(path, "-wal"));
+            // SQLite gives its side files to whoever owns this one.
+            platform::create_private_file(path)
+                .with_context(|| format!("cannot create {}", path.display()))?;
         }
         let store = Store::connect(
             path,

@@ -1,5 +1,7 @@
 //! Everything that depends on the operating system. Linux and other Unix systems are covered.
 
+mod sharing;
+
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
@@ -15,6 +17,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use rustix::time::ClockId;
+
+use sharing::give_to_folder_owner;
+pub use sharing::{is_root_in_anothers_folder, mount_namespace, owner_who_keeps_us_out};
 
 const NONBLOCK: i32 = OFlags::NONBLOCK.bits() as i32;
 
@@ -42,14 +47,39 @@ pub fn claude_managed_settings() -> &'static Path {
 }
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent() {
+        create_private_dir(parent)?;
+    }
+    match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) => give_to_folder_owner(path),
+        // Another hook was quicker.
+        Err(_) if path.is_dir() => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
-/// Options under which a new file is readable by its owner alone.
-pub fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.mode(0o600);
-    options
+/// Makes a file that only its owner can read. Fails if it exists.
+pub fn create_private_file(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    give_to_folder_owner(path);
+    Ok(file)
+}
+
+/// Opens a file to append to, and makes it as a private one if need be.
+pub fn append_to_private_file(path: &Path) -> io::Result<File> {
+    let open = || OpenOptions::new().append(true).open(path);
+    match open() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        opened => return opened,
+    }
+    match create_private_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => open(),
+        created => created,
+    }
 }
 
 /// Replaces a file in one step. A symlink is written through, and an existing file keeps its mode.
@@ -63,8 +93,12 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     create_private_dir(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;
-    if let Ok(existing) = fs::metadata(&target) {
-        draft.as_file().set_permissions(existing.permissions())?;
+    match fs::metadata(&target) {
+        Ok(existing) => {
+            draft.as_file().set_permissions(existing.permissions())?;
+            sharing::give_to_owner_of(draft.path(), &existing);
+        }
+        Err(_) => give_to_folder_owner(draft.path()),
     }
     draft.as_file().sync_all()?;
     draft.persist(&target)?;
@@ -99,7 +133,7 @@ pub fn free_space(path: &Path) -> Option<u64> {
 
 /// Makes a file that really takes up `size` bytes of the disk.
 pub fn allocate_file(path: &Path, size: u64) -> io::Result<()> {
-    let file = private_file().write(true).create_new(true).open(path)?;
+    let file = create_private_file(path)?;
     Ok(rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, size)?)
 }
 
@@ -134,6 +168,7 @@ pub fn listen_on_fifo(path: &Path) -> io::Result<File> {
     rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?;
     #[cfg(target_os = "macos")]
     Command::new("/usr/bin/mkfifo").args(["-m", "600"]).arg(path).status()?;
+    give_to_folder_owner(path);
     OpenOptions::new().read(true).write(true).open(path)
 }
 
@@ -161,7 +196,9 @@ fn with_socket_path<T>(path: &Path, action: impl FnOnce(&Path) -> io::Result<T>)
 
 pub fn bind_socket(path: &Path) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
-    with_socket_path(path, |path| UnixListener::bind(path))
+    let listener = with_socket_path(path, |path| UnixListener::bind(path))?;
+    give_to_folder_owner(path);
+    Ok(listener)
 }
 
 pub fn connect_socket(path: &Path) -> io::Result<UnixStream> {
