@@ -27,6 +27,9 @@ pub const CHECK_CREDENTIALS: &str = "check the token in the exporter's headers a
 pub const CHECK_NETWORK: &str =
     "check that the backend runs and that the exporter's endpoint, proxy and ca_file are right";
 
+const CHECK_LINK: &str = "smaller batches are being tried; check that the backend runs and that the \
+    endpoint and proxy are right, or raise the exporter's timeout";
+
 #[derive(Debug, PartialEq)]
 pub enum Fate {
     Delivered,
@@ -35,6 +38,8 @@ pub enum Fate {
         rejected: Option<i64>,
     },
     TooLarge,
+    /// No answer came in time. The batch stays, and is sent again in smaller parts.
+    TimedOut,
     /// The batch stays, and is sent again.
     Retry {
         after: Option<Duration>,
@@ -51,6 +56,10 @@ pub struct Answer {
 impl Answer {
     pub fn unreachable(message: String) -> Answer {
         Answer { fate: Fate::Retry { after: None }, message, fix: Some(CHECK_NETWORK) }
+    }
+
+    pub fn timed_out(message: String) -> Answer {
+        Answer { fate: Fate::TimedOut, message, fix: Some(CHECK_LINK) }
     }
 
     pub fn accepted(status: &str, partial: Option<PartialSuccess>) -> Answer {
@@ -109,6 +118,7 @@ impl Answer {
             _ if message.contains("larger than max") => {
                 return Answer { fate: Fate::TooLarge, message, fix: None };
             }
+            408 | 504 if !headers.contains_key(RETRY_AFTER) => return Answer::timed_out(message),
             400 | 422 => return Answer::refused(message),
             401 | 403 => CHECK_CREDENTIALS,
             404 | 405 if signal != Signal::Logs => {
@@ -136,6 +146,7 @@ impl Answer {
             {
                 return Answer { fate: Fate::TooLarge, message, fix: None };
             }
+            Code::DeadlineExceeded if after.is_none() => return Answer::timed_out(message),
             Code::InvalidArgument => return Answer::refused(message),
             Code::Unauthenticated | Code::PermissionDenied => CHECK_CREDENTIALS,
             Code::Unimplemented => {

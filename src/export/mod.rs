@@ -1,6 +1,7 @@
 //! Sends the store's contents to OTLP backends. Each stream of each exporter is one task behind one cursor.
 
 mod answer;
+mod batch_size;
 pub mod client;
 mod logs;
 pub mod metrics;

@@ -1,16 +1,18 @@
 //! The loop of one stream: oldest first, one request in flight, and the cursor moves only on an answer.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
 use super::answer::{Answer, Fate};
+use super::batch_size::BatchSize;
 use super::source::{self, Parcel};
 use super::transport::Transport;
 use super::{Destination, metrics};
 use crate::config::Signal;
+use crate::otlp::Batch;
 use crate::record::time;
 use crate::store::{Acknowledgement, Handle, Reply, Stream};
 
@@ -18,8 +20,6 @@ const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// After this many full batches in a row go through, a size that a backend once refused is tried again.
-const REGROW_AFTER: u32 = 20;
 
 pub struct Sender {
     destination: Arc<Destination>,
@@ -27,11 +27,25 @@ pub struct Sender {
     transport: Arc<Transport>,
     store: Handle,
     hurry: watch::Receiver<()>,
-    row_limit: usize,
-    streak: u32,
+    size: BatchSize,
     failures: u32,
     /// hooktel's own figures as they were last sent.
     reported: Option<metrics::OwnFigures>,
+}
+
+/// Where a stream stands after one round.
+enum Backlog {
+    WasEmpty,
+    Cleared,
+    Remains,
+}
+
+/// A backend's final answer to one request.
+struct Receipt {
+    reply: Reply,
+    rejected: i64,
+    /// The backend refused some of the items, and did not say which.
+    unconfirmed: bool,
 }
 
 impl Sender {
@@ -42,17 +56,8 @@ impl Sender {
         store: Handle,
         hurry: watch::Receiver<()>,
     ) -> Self {
-        Sender {
-            destination,
-            stream,
-            transport,
-            store,
-            hurry,
-            row_limit: MAX_ROWS,
-            streak: 0,
-            failures: 0,
-            reported: None,
-        }
+        let size = BatchSize::unlimited();
+        Sender { destination, stream, transport, store, hurry, size, failures: 0, reported: None }
     }
 
     pub async fn run(mut self) {
@@ -66,9 +71,9 @@ impl Sender {
         loop {
             news.mark_unchanged();
             match self.send_next().await {
-                Ok(Some(true)) => {}
-                Ok(Some(false)) => self.pause(linger).await,
-                Ok(None) => tokio::select! {
+                Ok(Backlog::Remains) => {}
+                Ok(Backlog::Cleared) => self.pause(linger).await,
+                Ok(Backlog::WasEmpty) => tokio::select! {
                     _ = news.changed() => self.pause(linger).await,
                     _ = self.hurry.changed() => {}
                 },
@@ -81,116 +86,132 @@ impl Sender {
         }
     }
 
+    /// A pause of our own choosing, which a command may cut short.
     async fn pause(&mut self, length: Duration) {
         if tokio::time::timeout(length, self.hurry.changed()).await.is_ok() {
             self.failures = 0;
         }
     }
 
-    /// Gives `None` if there was nothing to send, else whether to go on at once.
-    async fn send_next(&mut self) -> Result<Option<bool>> {
-        let (destination, stream, limit, reported) =
-            (self.destination.clone(), self.stream, self.row_limit, self.reported.clone());
-        let parcel = self
-            .store
-            .read(move |store| source::next(store, &destination, stream, limit, reported.as_ref()))
-            .await?;
-        let Some(Parcel { batch, rows, mut units, mut done, figures, more }) = parcel else {
-            return Ok(None);
+    async fn read_parcel(&self) -> Result<Option<Parcel>> {
+        let destination = self.destination.clone();
+        let stream = self.stream;
+        let rows = self.size.limit().min(MAX_ROWS);
+        let reported = self.reported.clone();
+        self.store
+            .read(move |store| source::next(store, &destination, stream, rows, reported.as_ref()))
+            .await
+    }
+
+    async fn send_next(&mut self) -> Result<Backlog> {
+        let Some(Parcel { batch, mut units, mut done, figures, more }) = self.read_parcel().await?
+        else {
+            return Ok(Backlog::WasEmpty);
         };
-        let mut parts: Vec<_> = batch.into_iter().collect();
+        let mut parts: Vec<Batch> = batch.into_iter().collect();
         while let Some(mut part) = parts.pop() {
-            let Answer { fate, message, fix } = self.transport.send(&part).await;
-            let reply = Reply {
-                time: time::now(),
-                ok: fate == Fate::Delivered,
-                message,
-                fix: fix.map(str::to_owned),
-            };
-            let items = part.items() as i64;
-            let (rejected, unconfirmed) = match fate {
-                Fate::Retry { after } => {
-                    // A backend's burst limit may be below our batch, which would then never pass.
-                    if reply.message.contains("rate limit") && self.failures >= 3 && rows > 64 {
-                        (self.row_limit, self.streak) = (rows / 2, 0);
-                    }
-                    self.back_off(reply, after, done.after).await?;
-                    return Ok(Some(true));
+            if part.items() > self.size.limit() {
+                let later_half = part.split_off_half();
+                parts.extend([later_half, part]);
+                continue;
+            }
+            let Some(receipt) = self.attempt(&part).await? else {
+                if done.reply.is_none() {
+                    // Nothing of it has been answered, so it can be read anew, at the size that now holds.
+                    return Ok(Backlog::Remains);
                 }
-                Fate::TooLarge if rows > 1 => {
-                    (self.row_limit, self.streak) = (rows / 2, 0);
-                    return Ok(Some(true));
-                }
-                Fate::TooLarge if items > 1 => {
-                    parts.extend([part.split_off_half(), part]);
-                    continue;
-                }
-                Fate::TooLarge => (items, 0),
-                Fate::Refused { rejected: Some(count) } => {
-                    (count.min(items), items - count.min(items))
-                }
-                Fate::Refused { rejected: None } if items == 1 => (1, 0),
-                Fate::Refused { rejected: None } => (0, items),
-                Fate::Delivered => (0, 0),
+                parts.push(part);
+                continue;
             };
             // The accounts are in records, of which one may make two spans and many make one metric.
+            let items = part.items() as i64;
             let share = if parts.is_empty() { units } else { items.min(units) };
-            let rejected = if rejected == items { share } else { rejected.min(share) };
-            let unconfirmed = if unconfirmed > 0 { share - rejected } else { 0 };
             units -= share;
-            done.rejected += rejected;
-            done.unconfirmed += unconfirmed;
-            done.delivered += share - rejected - unconfirmed;
-            done.refusal = done.refusal.take().or((!reply.ok).then(|| reply.message.clone()));
-            done.reply = Some(reply);
+            receipt.add_to(&mut done, items, share);
         }
         self.record(done).await?;
         if self.stream == Stream::LOGS && !more {
             // The backlog that the metrics report has changed.
             self.store.announce();
         }
-        (self.failures, self.reported) = (0, figures);
-        self.streak += u32::from(rows == self.row_limit);
-        if self.streak >= REGROW_AFTER {
-            (self.row_limit, self.streak) = ((self.row_limit * 2).min(MAX_ROWS), 0);
-        }
-        Ok(Some(more))
+        self.reported = figures;
+        Ok(if more { Backlog::Remains } else { Backlog::Cleared })
     }
 
-    async fn back_off(
-        &mut self,
-        reply: Reply,
-        asked: Option<Duration>,
-        position: i64,
-    ) -> Result<()> {
-        self.record(Acknowledgement {
-            after: position,
-            through: position,
-            reply: Some(reply),
-            ..Acknowledgement::default()
-        })
-        .await?;
-        let backoff = (FIRST_BACKOFF * (1 << self.failures.min(10)))
-            .min(MAX_BACKOFF)
-            .mul_f64(0.5 + fastrand::f64() / 2.0);
+    /// Sends one request. Gives no receipt if it must be sent again, and has then paused already.
+    async fn attempt(&mut self, batch: &Batch) -> Result<Option<Receipt>> {
+        let items = batch.items();
+        let started = Instant::now();
+        let Answer { fate, message, fix } = self.transport.send(batch).await;
+        let fix = fix.map(str::to_owned);
+        let reply = Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix };
+        let all = items as i64;
+        let (rejected, unconfirmed) = match fate {
+            Fate::Retry { after } => {
+                // A backend's burst limit may be below our batch, which would then never pass.
+                if reply.message.contains("rate limit") && self.failures >= 3 && items > 64 {
+                    self.size.shrink_to(items / 2);
+                }
+                return self.back_off(reply, after).await.map(|()| None);
+            }
+            Fate::TimedOut => {
+                // The link may be too slow for it. Each try takes a whole time-out, hence the large step.
+                self.size.shrink_to(items / 4);
+                return self.back_off(reply, None).await.map(|()| None);
+            }
+            Fate::TooLarge if items > 1 => {
+                self.size.shrink_to(items / 2);
+                return Ok(None);
+            }
+            Fate::TooLarge => (all, false),
+            Fate::Refused { rejected: Some(count) } => (count.min(all), count < all),
+            Fate::Refused { rejected: None } if items == 1 => (1, false),
+            Fate::Refused { rejected: None } => (0, true),
+            Fate::Delivered => (0, false),
+        };
+        self.failures = 0;
+        self.size.note_answer(items, started.elapsed(), self.transport.timeout());
+        Ok(Some(Receipt { reply, rejected, unconfirmed }))
+    }
+
+    async fn back_off(&mut self, reply: Reply, asked: Option<Duration>) -> Result<()> {
+        self.record_reply(reply).await?;
+        let ceiling = (FIRST_BACKOFF * (1 << self.failures.min(10))).min(MAX_BACKOFF);
         self.failures += 1;
+        let backoff = ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.pause(backoff.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))).await;
         Ok(())
     }
 
     /// Shows a fault on our own side where the backend's last reply would stand.
     async fn report_stall(&self, error: &anyhow::Error) -> Result<()> {
-        let reply = Reply {
-            time: time::now(),
-            ok: false,
-            message: format!("cannot prepare the next batch: {error:#}"),
-            fix: Some("see the daemon's log, and check the store's disk".to_owned()),
-        };
+        let message = format!("cannot prepare the next batch: {error:#}");
+        let fix = Some("see the daemon's log, and check the store's disk".to_owned());
+        self.record_reply(Reply { time: time::now(), ok: false, message, fix }).await
+    }
+
+    /// Keeps a reply that moves no cursor.
+    async fn record_reply(&self, reply: Reply) -> Result<()> {
         self.record(Acknowledgement { reply: Some(reply), ..Acknowledgement::default() }).await
     }
 
     async fn record(&self, done: Acknowledgement) -> Result<()> {
         let (name, stream) = (self.destination.name.clone(), self.stream);
         self.store.write(move |writer| writer.acknowledge(&name, stream, &done)).await
+    }
+}
+
+impl Receipt {
+    /// `share` is how many of the account's units the request's `items` stand for.
+    fn add_to(self, done: &mut Acknowledgement, items: i64, share: i64) {
+        let rejected = if self.rejected == items { share } else { self.rejected.min(share) };
+        let unconfirmed = if self.unconfirmed { share - rejected } else { 0 };
+        done.rejected += rejected;
+        done.unconfirmed += unconfirmed;
+        done.delivered += share - rejected - unconfirmed;
+        if !self.reply.ok && done.refusal.is_none() {
+            done.refusal = Some(self.reply.message.clone());
+        }
+        done.reply = Some(self.reply);
     }
 }

@@ -20,8 +20,7 @@ const BODY_BYTES: usize = BATCH_BYTES * 45 / 100;
 pub struct Parcel {
     /// `None` if all that was read is filtered out.
     pub batch: Option<Batch>,
-    /// How many rows of the store it was made from.
-    pub rows: usize,
+
     /// How many units of the account it carries.
     pub units: i64,
     pub done: Acknowledgement,
@@ -90,7 +89,6 @@ impl Backlog<'_> {
         Content::new(&self.to.config, self.to.exporter.content).narrow(&mut batch);
         Ok(Parcel {
             batch: Some(batch),
-            rows: rows.len(),
             units: rows.iter().map(|row| row.items).sum(),
             ..self.parcel_through(rows.last().map_or(self.end, |row| row.id))
         })
@@ -103,7 +101,7 @@ impl Backlog<'_> {
         }
         Ok(Some(Parcel {
             batch: Some(Batch::Metrics(metrics::encode(self.store, &figures, &self.to.resource)?)),
-            rows: 1,
+
             units: self.store.count_between(self.after, self.end)?,
             figures: Some(figures),
             ..self.parcel_through(self.end)
@@ -125,7 +123,7 @@ impl Backlog<'_> {
             None => reached,
         };
         rows.retain(|row| row.id <= through);
-        let mut parcel = Parcel { rows: rows.len(), ..self.parcel_through(through) };
+        let mut parcel = self.parcel_through(through);
         rows.retain(|row| !row.record.has(Field::Imported));
         rows.retain(|row| is_logs || traces::has_span(&row.record));
         parcel.units =

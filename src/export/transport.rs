@@ -3,6 +3,7 @@
 //! The stock OTLP exporter hides the status, `Retry-After` and partial success, which are the receipt, so it is not used.
 
 use std::io::Write;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::http;
@@ -14,6 +15,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::Trac
 use reqwest::Client;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use tokio::sync::OnceCell;
+use tonic::Code;
 use tonic::codec::CompressionEncoding;
 
 use super::answer::Answer;
@@ -35,6 +37,10 @@ pub struct Transport {
 impl Transport {
     pub fn new(exporter: Exporter, installation_id: &str) -> Self {
         Transport { exporter, installation_id: installation_id.to_owned(), client: OnceCell::new() }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.exporter.timeout
     }
 
     pub async fn send(&self, batch: &Batch) -> Answer {
@@ -91,7 +97,12 @@ impl Transport {
                 &client::body(response, client::MAX_REPLY).await?,
             ))
         };
-        Ok(exchange.await.unwrap_or_else(|error| Answer::unreachable(client::describe(error))))
+        let answer: reqwest::Result<Answer> = exchange.await;
+        Ok(match answer {
+            Ok(answer) => answer,
+            Err(error) if error.is_timeout() => Answer::timed_out(client::describe(error)),
+            Err(error) => Answer::unreachable(client::describe(error)),
+        })
     }
 
     /// tonic does the framing, and the same client as for HTTP carries it, so TLS and proxies are set up once.
@@ -114,11 +125,11 @@ impl Transport {
                 let body = axum::body::to_bytes(axum::body::Body::new(body), usize::MAX)
                     .await
                     .map_err(|error| tonic::Status::internal(error.to_string()))?;
-                let response = request
-                    .body(body)
-                    .send()
-                    .await
-                    .map_err(|error| tonic::Status::unavailable(client::describe(error)))?;
+                let response = request.body(body).send().await.map_err(|error| {
+                    let code =
+                        if error.is_timeout() { Code::DeadlineExceeded } else { Code::Unavailable };
+                    tonic::Status::new(code, client::describe(error))
+                })?;
                 Ok::<_, tonic::Status>(http::Response::<reqwest::Body>::from(response))
             }
         });

@@ -393,3 +393,24 @@ fn json_has_no_nulls_which_the_collector_would_refuse() {
     let sent = backend.all_bytes();
     assert!(contains(&sent, "explicitBounds") && !contains(&sent, ":null"));
 }
+
+#[test]
+fn a_batch_that_is_too_much_for_a_slow_link_shrinks_until_it_gets_through() {
+    let backend = Backend::start();
+    backend.script(|body| if body.len() > 30_000 { Behaviour::Hang } else { Behaviour::Accept });
+    let sandbox =
+        Sandbox::exporting(&backend.url, &format!("{LOGS_ONLY}\nbackfill = true\ntimeout = '1s'"));
+    for number in 0..300 {
+        sandbox.spool("claude-code", now(), &bash("Custom", &format!("{number:036}"), "git log"));
+    }
+    let log = |number| json!({"attributes": [{"key": "call_id", "value": {"stringValue": format!("{number:0100}")}}]});
+    let native = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": (0..1000).map(log).collect::<Value>()}]}]});
+    let (url, token) = sandbox.serve();
+    let kind = [("content-type", "application/json")];
+    let reply =
+        http(&format!("{url}/v1/logs?token={token}"), &kind, Some(native.to_string().into()));
+    assert_eq!(reply.status, 200);
+    sandbox.run(&["flush", "--timeout", "60s"]).ok();
+    assert_eq!((backend.records().len(), backend.received().loki.entries.len()), (300, 1300));
+    assert_eq!(sandbox.status()["exporters"]["main"]["streams"]["native_logs"]["delivered"], 1000);
+}

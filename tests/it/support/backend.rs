@@ -34,6 +34,8 @@ pub enum Behaviour {
     AcknowledgeAfter(Duration),
     /// Stores the data, and breaks the connection in mid-answer.
     Reset,
+    /// Stores nothing and never answers, as when the request does not arrive in time.
+    Hang,
 }
 
 impl Behaviour {
@@ -156,7 +158,7 @@ async fn receive(
 ) -> Response {
     let body = if headers.contains_key("content-encoding") { gunzip(&body) } else { body.to_vec() };
     let mut behaviour = backend.decide(headers.clone(), &body);
-    if !matches!(behaviour, Behaviour::Reply(..)) {
+    if !matches!(behaviour, Behaviour::Reply(..) | Behaviour::Hang) {
         let mut received = backend.received();
         match signal.as_str() {
             "logs" => {
@@ -197,6 +199,7 @@ async fn receive(
     }
     match behaviour {
         Behaviour::Accept => {}
+        Behaviour::Hang => std::future::pending().await,
         Behaviour::AcknowledgeAfter(delay) => tokio::time::sleep(delay).await,
         Behaviour::Reset => {
             return Body::from_stream(futures_util::stream::iter([
