@@ -37,12 +37,29 @@ pub struct Exporter {
     pub gzip: bool,
     #[serde(default = "ten_seconds", with = "humantime_serde")]
     pub timeout: Duration,
-    pub proxy: Option<Endpoint>,
+    pub proxy: Option<Proxy>,
     pub ca_file: Option<PathBuf>,
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
     #[serde(default)]
     pub verify: Verify,
+    #[serde(default)]
+    pub per_signal: BTreeMap<Signal, SignalOptions>,
+}
+
+/// Options that replace the exporter's own for one signal.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignalOptions {
+    protocol: Option<Protocol>,
+    headers: Option<Headers>,
+    gzip: Option<bool>,
+    #[serde(default, with = "humantime_serde")]
+    timeout: Option<Duration>,
+    proxy: Option<Proxy>,
+    pub ca_file: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
 }
 
 fn every_signal() -> Vec<Signal> {
@@ -82,16 +99,42 @@ impl Exporter {
         )
     }
 
+    /// The exporter as it is for one signal.
+    pub fn for_signal(&self, signal: Signal) -> Exporter {
+        let mut general = self.clone();
+        let Some(own) = general.per_signal.remove(&signal) else { return general };
+        Exporter {
+            protocol: own.protocol.unwrap_or(general.protocol),
+            headers: own.headers.unwrap_or(general.headers),
+            gzip: own.gzip.unwrap_or(general.gzip),
+            timeout: own.timeout.unwrap_or(general.timeout),
+            proxy: own.proxy.or(general.proxy),
+            ca_file: own.ca_file.or(general.ca_file),
+            client_cert: own.client_cert.or(general.client_cert),
+            client_key: own.client_key.or(general.client_key),
+            ..general
+        }
+    }
+
+    /// Every file that the exporter names.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let general = [&mut self.ca_file, &mut self.client_cert, &mut self.client_key];
+        let per_signal = self.per_signal.values_mut();
+        let own =
+            per_signal.flat_map(|it| [&mut it.ca_file, &mut it.client_cert, &mut it.client_key]);
+        general.into_iter().chain(own).flatten()
+    }
+
     /// Every credential that a backend could echo in its reply.
     pub fn credentials(&self) -> Vec<String> {
         let read_back = match &self.verify {
             Verify::Loki(read_back) => Some(read_back),
             _ => None,
         };
-        let headers = [Some(&self.headers), read_back.map(|it| &it.headers)]
-            .into_iter()
-            .flatten()
-            .flat_map(|headers| &headers.0);
+        let per_signal = self.per_signal.values().map(|options| options.headers.as_ref());
+        let tables =
+            [Some(&self.headers), read_back.map(|it| &it.headers)].into_iter().chain(per_signal);
+        let headers = tables.flatten().flat_map(|headers| &headers.0);
         let values = headers
             .filter(|(name, _)| *name != "x-scope-orgid")
             .filter_map(|(_, value)| value.to_str().ok()?.split(' ').next_back());
@@ -211,6 +254,27 @@ impl std::fmt::Display for Endpoint {
 impl std::fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
+    }
+}
+
+/// An HTTP or SOCKS proxy. It prints without its address, which may hold a password.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Proxy(pub Url);
+
+impl TryFrom<String> for Proxy {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        const SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+        let url = Url::parse(&text).ok().filter(|url| SCHEMES.contains(&url.scheme()));
+        url.map(Proxy).ok_or("expected a URL that starts with http://, https:// or socks5://")
+    }
+}
+
+impl std::fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Proxy")
     }
 }
 

@@ -7,6 +7,7 @@ mod gateway;
 mod installation;
 mod last_good;
 mod prices;
+mod proxy;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -155,11 +156,8 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Config> {
         let mut config: Config = file::parse_toml(text, path)?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        let files = config
-            .export
-            .values_mut()
-            .flat_map(|it| [&mut it.ca_file, &mut it.client_cert, &mut it.client_key]);
-        for file in files.chain([&mut config.health.manifest]).flatten() {
+        let files = config.export.values_mut().flat_map(Exporter::files_mut);
+        for file in files.chain(&mut config.health.manifest) {
             *file = folder.join(&*file);
         }
         config.check().map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
@@ -189,10 +187,12 @@ impl Config {
                 !matches!(exporter.verify, Verify::Flag(true)),
                 "export.{name} has verify = true; give [export.{name}.verify] a loki_url instead"
             );
-            ensure!(
-                exporter.client_cert.is_some() == exporter.client_key.is_some(),
-                "export.{name} needs both client_cert and client_key"
-            );
+            for sending in Signal::ALL.map(|signal| exporter.for_signal(signal)) {
+                ensure!(
+                    sending.client_cert.is_some() == sending.client_key.is_some(),
+                    "export.{name} needs both client_cert and client_key"
+                );
+            }
         }
         Ok(())
     }

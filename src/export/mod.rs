@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 pub use transport::safe_to_show;
 
-use crate::config::{Config, Exporter};
+use crate::config::{Config, Exporter, Signal};
 use crate::home::Home;
 use crate::otlp::{self, InstrumentationScope, Resource, attribute};
 use crate::store::{Handle, Stream};
@@ -31,12 +31,14 @@ struct Destination {
     resource: Resource,
 }
 
+fn takes(exporter: &Exporter, stream: Stream) -> bool {
+    exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native)
+}
+
 /// Each stream that the config asks for, and whether it backfills.
 pub fn streams(config: &Config) -> Vec<(String, Stream, bool)> {
     let of = |(name, exporter): (&String, &Exporter)| {
-        let wanted = Stream::all().filter(|stream| {
-            exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native)
-        });
+        let wanted = Stream::all().filter(|stream| takes(exporter, *stream));
         wanted.map(|stream| (name.clone(), stream, exporter.backfill)).collect::<Vec<_>>()
     };
     config.export.iter().flat_map(of).collect()
@@ -73,18 +75,20 @@ pub fn start(
             home: home.clone(),
             resource,
         });
-        let transport = Arc::new(transport::Transport::new(exporter.clone(), installation_id));
-        for (_, stream, _) in streams(config).into_iter().filter(|(owner, ..)| owner == name) {
-            tasks.spawn(
-                sender::Sender::new(
-                    destination.clone(),
+        for signal in Signal::ALL {
+            let transport = Arc::new(transport::Transport::new(exporter, signal, installation_id));
+            let is_wanted = |stream: &Stream| stream.signal == signal && takes(exporter, *stream);
+            for stream in Stream::all().filter(is_wanted) {
+                let (destination, transport) = (destination.clone(), transport.clone());
+                let sender = sender::Sender::new(
+                    destination,
                     stream,
-                    transport.clone(),
+                    transport,
                     store.clone(),
                     hurry.subscribe(),
-                )
-                .run(),
-            );
+                );
+                tasks.spawn(sender.run());
+            }
         }
     }
     tasks

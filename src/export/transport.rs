@@ -20,13 +20,14 @@ use tonic::codec::CompressionEncoding;
 
 use super::answer::Answer;
 use super::client;
-use crate::config::{Exporter, Protocol};
+use crate::config::{Exporter, Protocol, Signal};
 use crate::otlp::wire::{JSON, PROTOBUF, PartialSuccess};
 use crate::otlp::{Batch, SENDER_HEADER};
 use crate::redact::{MASK, Redactor};
 
 const MAX_MESSAGE: usize = 600;
 
+/// The way to one exporter for one signal.
 pub struct Transport {
     exporter: Exporter,
     installation_id: String,
@@ -35,8 +36,12 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(exporter: Exporter, installation_id: &str) -> Self {
-        Transport { exporter, installation_id: installation_id.to_owned(), client: OnceCell::new() }
+    pub fn new(exporter: &Exporter, signal: Signal, installation_id: &str) -> Self {
+        Transport {
+            exporter: exporter.for_signal(signal),
+            installation_id: installation_id.to_owned(),
+            client: OnceCell::new(),
+        }
     }
 
     pub fn timeout(&self) -> Duration {

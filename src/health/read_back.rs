@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::delivery::Trail;
 use super::verdict::{Check, Receipt};
 use crate::agents::json::Lenient;
-use crate::config::ReadBack;
+use crate::config::{ReadBack, Signal};
 use crate::export::{client, safe_to_show};
 use crate::otlp::SERVICE_NAME;
 use crate::record::Field;
@@ -77,7 +77,7 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
 async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
     let unreachable =
         |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
-    let client = client::for_exporter(trail.exporter, &loki.loki_url.0)
+    let client = client::for_exporter(&trail.exporter.for_signal(Signal::Logs), &loki.loki_url.0)
         .and_then(|builder| Ok(builder.build()?))
         .map_err(|error| unreachable(format!("{error:#}")))?;
     let field = if trail.records.len() == 1 { Field::EventId } else { Field::SessionId };

@@ -5,6 +5,7 @@ mod api;
 mod bad_rows;
 mod capture;
 mod corpus;
+mod environment;
 mod export;
 mod faults;
 mod gateway;

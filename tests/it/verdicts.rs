@@ -12,14 +12,9 @@ const MANIFEST: &str = "home/manifest.toml";
 fn wired() -> (Sandbox, Backend) {
     let (sandbox, backend) = (Sandbox::new(""), Backend::start());
     sandbox.run(&["init", "--agent", "claude-code", "--loki", &backend.url]).ok();
-    free_the_port(&sandbox);
+    sandbox.free_the_port();
     sandbox.write("project/result.md", "all done");
     (sandbox, backend)
-}
-
-/// `init` picks a port that is free at that moment, which another test may take.
-fn free_the_port(sandbox: &Sandbox) {
-    sandbox.configure(sandbox.read("home/config.toml").split_once('\n').unwrap().1);
 }
 
 fn edit(sandbox: &Sandbox, name: &str, from: &str, to: &str) {
@@ -238,7 +233,7 @@ fn a_token_that_the_gateway_no_longer_knows_is_drift() {
 fn an_exporter_from_the_daemons_environment_is_checked_too() {
     let (sandbox, backend) = (Sandbox::new(""), Backend::start());
     sandbox.run(&["init", "--agent", "claude-code"]).ok();
-    free_the_port(&sandbox);
+    sandbox.free_the_port();
     backend.always(Behaviour::status(401, "bad token"));
     let endpoint = format!("{}/otlp", backend.url);
     let mut daemon =
@@ -343,7 +338,7 @@ fn coverage_counts_only_what_was_sent_and_only_where_it_is_due() {
     ] {
         let (sandbox, scenario) = (Sandbox::new(""), Scenario::named(name));
         sandbox.run(&["init", "--preset", "team"]).ok();
-        free_the_port(&sandbox);
+        sandbox.free_the_port();
         scenario
             .hooks()
             .iter()

@@ -129,8 +129,14 @@ impl Backend {
             .cloned()
             .and_then(|item| item.into_table().ok());
         let mut table = match (&named, known) {
-            (Some(_), Some(known)) if same.is_some() => known,
-            (None, Some(known)) => known,
+            (_, Some(mut known)) if named.is_none() || same.is_some() => {
+                if environment::separate_logs_headers(&mut known, &variable)? {
+                    notes.push(
+                        "OTEL_EXPORTER_OTLP_LOGS_HEADERS now goes with logs alone.".to_owned(),
+                    );
+                }
+                known
+            }
             (Some(named), _) => {
                 notes.extend(existing.export.get(name).map(|old| {
                     format!("This replaces the exporter for {}, whose headers and options are not kept.", old.endpoint)
@@ -138,12 +144,10 @@ impl Backend {
                 // A new address starts clean: one backend's credentials must not go to another.
                 let mut table = Table::new();
                 table["endpoint"] = value(named.0.as_str().trim_end_matches('/'));
-                if shell_target.is_none_or(|shell| shell.0.origin() == named.0.origin()) {
-                    environment::apply_transport(&mut table, &variable)?;
-                }
+                environment::apply_transport(&mut table, &variable)?;
                 table
             }
-            (None, None) => match from_shell.filter(|_| {
+            (None, _) => match from_shell.filter(|_| {
                 existing.export.is_empty()
                     && shell_target.is_none_or(|shell| !shell.is_at(existing.listen))
             }) {
@@ -172,7 +176,9 @@ impl Backend {
         if let Some(loki) = loki {
             let mut verify = Table::new();
             verify["loki_url"] = value(loki.0.as_str().trim_end_matches('/'));
-            verify.extend(table.get("headers").map(|headers| ("headers", headers.clone())));
+            verify.extend(
+                environment::logs_headers(&table).map(|headers| ("headers", headers.clone())),
+            );
             if !table.get("verify").is_some_and(Item::is_table_like) || !self.header.is_empty() {
                 table.remove("verify");
                 table["verify"] = Item::Table(verify);
@@ -200,6 +206,9 @@ impl Backend {
         }
         if let Some(protocol) = &self.protocol {
             table["protocol"] = value(protocol);
+            for options in environment::all_signal_options(table) {
+                options.remove("protocol");
+            }
         }
         if let Some(content) = self.content {
             table["content"] = value(content.name());

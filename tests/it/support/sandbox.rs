@@ -95,6 +95,11 @@ impl Sandbox {
         .unwrap();
     }
 
+    /// `init` picks a port that is free at that moment, which another test may take.
+    pub fn free_the_port(&self) {
+        self.configure(self.read("home/config.toml").split_once('\n').unwrap().1);
+    }
+
     /// Any program, in this user's environment.
     pub fn as_user(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
