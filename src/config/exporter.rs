@@ -99,6 +99,11 @@ impl Exporter {
         )
     }
 
+    /// A signal's address without its credentials.
+    pub fn shown_url(&self, signal: Signal) -> String {
+        Endpoint(self.url_for(signal)).to_string()
+    }
+
     /// The exporter as it is for one signal.
     pub fn for_signal(&self, signal: Signal) -> Exporter {
         let mut general = self.clone();

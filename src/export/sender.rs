@@ -14,7 +14,7 @@ use super::{Destination, metrics};
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
-use crate::store::{Acknowledgement, Handle, Reply, Stream};
+use crate::store::{Acknowledgement, Handle, Hold, Reply, Stream};
 
 const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -62,6 +62,8 @@ impl Sender {
 
     pub async fn run(mut self) {
         let mut news = self.store.news();
+        // A store that cannot be read fails the first round too, which reports it.
+        let _ = self.resume_hold().await;
         // How long to gather before a send. Totals are sent whole each time, so they wait longest.
         let linger = Duration::from_millis(match self.stream {
             Stream::LOGS => 40,
@@ -84,6 +86,16 @@ impl Sender {
                 }
             }
         }
+    }
+
+    async fn resume_hold(&self) -> Result<()> {
+        let (name, signal) = (self.destination.name.clone(), self.stream.signal);
+        let url = self.destination.exporter.shown_url(signal);
+        let hold = self.store.read(move |store| store.latest_hold(&name, signal, &url)).await?;
+        if let Some((until, _)) = hold {
+            self.transport.hold_for(time::duration(until - time::now()).min(MAX_RETRY_AFTER));
+        }
+        Ok(())
     }
 
     /// A pause of our own choosing, which a command may cut short.
@@ -140,11 +152,13 @@ impl Sender {
 
     /// Sends one request. Gives no receipt if it must be sent again, and has then paused already.
     async fn attempt(&mut self, batch: &Batch) -> Result<Option<Receipt>> {
+        self.transport.wait_out_hold().await;
         let items = batch.items();
         let started = Instant::now();
         let Answer { fate, message, fix } = self.transport.send(batch).await;
         let fix = fix.map(str::to_owned);
-        let reply = Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix };
+        let reply =
+            Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix, hold: None };
         let all = items as i64;
         let (rejected, unconfirmed) = match fate {
             Fate::Retry { after } => {
@@ -174,12 +188,18 @@ impl Sender {
         Ok(Some(Receipt { reply, rejected, unconfirmed }))
     }
 
-    async fn back_off(&mut self, reply: Reply, asked: Option<Duration>) -> Result<()> {
+    async fn back_off(&mut self, mut reply: Reply, asked: Option<Duration>) -> Result<()> {
+        if let Some(length) = asked.map(|asked| asked.min(MAX_RETRY_AFTER)) {
+            self.transport.hold_for(length);
+            let url = self.destination.exporter.shown_url(self.stream.signal);
+            reply.hold = Some(Hold { until: reply.time + time::span(length), url });
+        }
         self.record_reply(reply).await?;
         let ceiling = (FIRST_BACKOFF * (1 << self.failures.min(10))).min(MAX_BACKOFF);
         self.failures += 1;
         let backoff = ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.pause(backoff.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))).await;
+        self.pause(backoff).await;
+        self.transport.wait_out_hold().await;
         Ok(())
     }
 
@@ -187,7 +207,7 @@ impl Sender {
     async fn report_stall(&self, error: &anyhow::Error) -> Result<()> {
         let message = format!("cannot prepare the next batch: {error:#}");
         let fix = Some("see the daemon's log, and check the store's disk".to_owned());
-        self.record_reply(Reply { time: time::now(), ok: false, message, fix }).await
+        self.record_reply(Reply { time: time::now(), ok: false, message, fix, hold: None }).await
     }
 
     /// Keeps a reply that moves no cursor.

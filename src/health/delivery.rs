@@ -165,6 +165,29 @@ impl Trail<'_> {
         Ok(vec![stuck.unwrap_or(logs), kept])
     }
 
+    /// There is no use in waiting if the backend has asked to be left alone for longer than we have.
+    fn held_past_deadline(
+        &self,
+        store: &Store,
+        signal: Signal,
+        check: &Check<'_>,
+    ) -> Result<Option<Receipt>> {
+        let url = self.exporter.shown_url(signal);
+        let Some((until, reply)) = store.latest_hold(self.name, signal, &url)? else {
+            return Ok(None);
+        };
+        let wait = until - time::now();
+        if wait <= time::span(self.deadline.saturating_duration_since(Instant::now())) {
+            return Ok(None);
+        }
+        let evidence = format!(
+            "{url}: {}; it asked to be sent nothing for {} more",
+            reply.message,
+            time::spoken(wait / MILLI)
+        );
+        Ok(Some(check.failed(evidence, reply.fix.unwrap_or_default())))
+    }
+
     /// The other signals have no id to follow, but fail if records wait behind a failed reply.
     async fn stuck_signal(
         &self,
@@ -230,6 +253,9 @@ impl Trail<'_> {
             };
             if account.position >= last {
                 break account;
+            }
+            if let Some(held) = self.held_past_deadline(store, Signal::Logs, check)? {
+                return Ok(held);
             }
             if Instant::now() >= give_up {
                 let ahead = store.count_between(account.position, last - 1)?;

@@ -22,7 +22,7 @@ use rusqlite::{
 };
 
 pub use handle::{Handle, WriteJob};
-pub use outbox::{Account, Acknowledgement, Refusal, Reply, Stream};
+pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use sessions::{SessionName, SessionState};
 pub use space::{Reserve, Room};

@@ -42,6 +42,17 @@ pub struct Reply {
     pub ok: bool,
     pub message: String,
     pub fix: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+}
+
+/// A backend's wish, from `Retry-After`, to get nothing for a while. It outlasts a restart.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hold {
+    #[serde(with = "rfc3339")]
+    pub until: Nanos,
+    /// The address that asked, so that an exporter which is pointed elsewhere need not wait.
+    pub url: String,
 }
 
 /// Where every item of a stream is. The six counts add up to all that the stream has had.
@@ -123,6 +134,25 @@ impl Store {
             })
         })?;
         Ok(found.pop())
+    }
+
+    /// The reply in which the backend at `url` asked for the longest wait for a signal, and that wait's end.
+    pub fn latest_hold(
+        &self,
+        exporter: &str,
+        signal: Signal,
+        url: &str,
+    ) -> Result<Option<(Nanos, Reply)>> {
+        let mut holds = Vec::new();
+        for native in [false, true] {
+            let account = self.account(exporter, Stream { signal, native })?;
+            if let Some(reply) = account.and_then(|account| account.last_reply)
+                && let Some(hold) = reply.hold.as_ref().filter(|hold| hold.url == url)
+            {
+                holds.push((hold.until, reply.clone()));
+            }
+        }
+        Ok(holds.into_iter().max_by_key(|(until, _)| *until))
     }
 
     pub fn position(&self, exporter: &str, stream: Stream) -> Result<Option<i64>> {

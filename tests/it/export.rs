@@ -414,3 +414,26 @@ fn a_batch_that_is_too_much_for_a_slow_link_shrinks_until_it_gets_through() {
     assert_eq!((backend.records().len(), backend.received().loki.entries.len()), (300, 1300));
     assert_eq!(sandbox.status()["exporters"]["main"]["streams"]["native_logs"]["delivered"], 1000);
 }
+
+#[test]
+fn nothing_cuts_short_the_wait_that_a_backend_asks_for() {
+    let backend = Backend::start();
+    backend.always(Behaviour::Reply(429, vec![("retry-after", "600")], Vec::new()));
+    let more = format!("{LOGS_ONLY}\n[health]\ncanary_interval = '50ms'");
+    let sandbox = Sandbox::exporting(&backend.url, &more);
+    sandbox.hook(&bash("Note", "c1", "ls"));
+    eventually("the wait is known", || sandbox.logs_account()["last_reply"]["hold"].is_object());
+    sandbox.hook(&bash("Note", "c2", "ls"));
+    eventually("the daemon sends its canary", || sandbox.status()["last_verdict"].is_object());
+    for _ in ["in this daemon", "after a restart"] {
+        let doctor = sandbox.run(&["doctor"]).out();
+        assert!(doctor.contains("HTTP 429; it asked to be sent nothing for"), "{doctor}");
+        assert_eq!(sandbox.run(&["flush", "--timeout", "500ms"]).code(), 1);
+        assert_eq!(backend.received().requests.len(), 1);
+        sandbox.run(&["stop"]).ok();
+    }
+    let other = Backend::start();
+    sandbox.configure(&format!("[export.main]\nendpoint = '{}/otlp'\n{LOGS_ONLY}", other.url));
+    sandbox.flush();
+    assert_eq!(of_type(&other.records(), "Note").len(), 2);
+}
