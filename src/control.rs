@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Outline};
 use crate::home::Home;
-use crate::platform;
+
 use crate::record::Record;
 use crate::record::time::Nanos;
 use crate::spool::{Spool, doorbell};
 use crate::store::{Store, TooNew, UnreadableRow};
+use crate::{VERSION, platform};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const STARTUP: Duration = Duration::from_secs(10);
@@ -122,6 +123,10 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
     let (started, mut last_ring) = (Instant::now(), None::<Instant>);
     loop {
         match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
+            // An older daemon may not know the request. A ring makes it give way to this version.
+            Ok(Response { error: Some(_), pulse, .. })
+                if doorbell::is_newer(VERSION, &pulse.version)
+                    && started.elapsed() < timeout.min(STARTUP) => {}
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
             Ok(response) => return Ok(response),
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {

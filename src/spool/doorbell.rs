@@ -43,13 +43,17 @@ pub fn listen(home: &Home) -> io::Result<impl Iterator<Item = Option<PathBuf>> +
         .map_while(Result::ok);
     Ok(rings.map(|ring| {
         let (version, program) = str::from_utf8(&ring).ok()?.split_once(' ')?;
-        (version != VERSION && release(version) > release(VERSION)).then(|| PathBuf::from(program))
+        is_newer(version, VERSION).then(|| PathBuf::from(program))
     }))
 }
 
 /// Stops answering, so that the next hook starts a daemon.
 pub fn remove(home: &Home) {
     let _ = std::fs::remove_file(home.state(FIFO));
+}
+
+pub fn is_newer(version: &str, than: &str) -> bool {
+    version != than && release(version) > release(than)
 }
 
 fn release(version: &str) -> Vec<u64> {
