@@ -40,6 +40,10 @@ pub enum Request {
     CountUnreadable(Vec<UnreadableRow>),
     /// Say which of these folders the daemon cannot see. Each comes with its `platform::file_id`.
     LookFor(Vec<(PathBuf, u64)>),
+    /// Make a code that opens the page once.
+    PageCode,
+    /// Read the tokens again, one of which has been replaced.
+    ReloadTokens,
     Stop,
 }
 
@@ -89,6 +93,7 @@ pub struct Response {
     pub added: usize,
     /// The folders that were looked for in vain.
     pub unseen: Vec<PathBuf>,
+    pub page_code: Option<String>,
 }
 
 fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Result<Response> {
@@ -196,10 +201,14 @@ pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     Ok(Reading { home, store: open()? })
 }
 
+pub fn is_running(home: &Home) -> Result<bool> {
+    Ok(home.state_dir.exists() && doorbell::try_lock(home)?.is_none())
+}
+
 /// Stops the daemon and waits until it is gone. Says whether one ran.
 pub fn stop(home: &Home) -> Result<bool> {
     let (started, mut ran) = (Instant::now(), false);
-    while home.state_dir.exists() && doorbell::try_lock(home)?.is_none() {
+    while is_running(home)? {
         anyhow::ensure!(
             started.elapsed() < STARTUP,
             "{} does not stop; see {}",

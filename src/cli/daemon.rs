@@ -1,4 +1,4 @@
-//! `serve`, `stop`, `flush`, `open` and `token`.
+//! `serve`, `stop` and `flush`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,12 +8,11 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use serde_json::json;
 
-use super::output::{self, say};
-use crate::config::Installation;
-use crate::control::{self, PATIENCE, POLL, Request};
+use super::output;
+use crate::control::{self, POLL, Request};
+use crate::daemon;
 use crate::home::Home;
 use crate::store::{Store, Stream};
-use crate::{daemon, platform};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -145,59 +144,5 @@ impl Flush {
         }
         waiting.iter().chain(&refused).for_each(|line| eprintln!("hooktel: {line}"));
         Ok(if waiting.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "Examples:\n  hooktel open\n  hooktel open --no-open    Over SSH: print the address, and forward its port"
-)]
-pub struct Open {
-    /// Print the address instead of opening a browser
-    #[arg(long)]
-    pub no_open: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-impl Open {
-    pub fn run(&self, home: &Home) -> Result<()> {
-        let pulse = control::ask(home, &Request::Pulse, PATIENCE)?.pulse;
-        let base = pulse.url.ok_or_else(|| {
-            anyhow!(
-                "{}; run `hooktel init` to pick another port",
-                pulse.port_error.unwrap_or_default()
-            )
-        })?;
-        let url = format!("{base}/?token={}", Installation::load_or_create(home)?.token);
-        if self.json {
-            return output::json(&json!({"url": url, "home": home.given}));
-        }
-        if !self.no_open && platform::open_in_browser(&url).is_err() {
-            eprintln!("hooktel: found no browser to start; open this address in one");
-        }
-        say!("{url}")
-    }
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "Example:\n  curl -H \"Authorization: Bearer $(hooktel token)\" http://127.0.0.1:4319/events/recent"
-)]
-pub struct Token {
-    /// The token that only writes
-    #[arg(long)]
-    ingest: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Token {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let installation = Installation::load_or_create(home)?;
-        let token = if self.ingest { installation.ingest_token } else { installation.token };
-        if self.json { output::json(&json!({"token": token})) } else { output::line(&token) }
     }
 }

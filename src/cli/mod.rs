@@ -1,5 +1,6 @@
 //! The commands: arguments in, text or JSON out. The rules live elsewhere.
 
+mod access;
 mod checks;
 mod classify;
 mod daemon;
@@ -62,7 +63,7 @@ enum Command {
     /// Show where every payload and record is, and each exporter's last reply
     Status(status::Show),
     /// Open the live page
-    Open(daemon::Open),
+    Open(access::Open),
     /// Play sample sessions into a throw-away home and open the page
     Demo(demo::Demo),
     /// List stored records, oldest first
@@ -89,8 +90,8 @@ enum Command {
     Serve(daemon::Serve),
     /// Stop the daemon; the next hook starts it again
     Stop,
-    /// Print the token for the HTTP routes
-    Token(daemon::Token),
+    /// Print or replace the token for the HTTP routes
+    Token(access::Token),
     /// Classify payloads from standard input, and store nothing
     Classify(classify::Classify),
     /// Take one hook payload on standard input (the agents run this)

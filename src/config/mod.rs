@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::Policy;
-pub use installation::Installation;
+pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices, Usage};
 
 use crate::home::Home;

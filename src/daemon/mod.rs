@@ -44,6 +44,7 @@ enum Ending {
 struct Daemon {
     home: Home,
     installation: Installation,
+    keys: Arc<server::Keys>,
     store: Handle,
     engine: Mailbox,
     /// Sent again, changed or not, when another file takes the store's place.
@@ -130,8 +131,10 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
     let (sender, inbox) = mpsc::channel();
     let mailbox = Mailbox(sender);
     let writes = mailbox.clone();
+    let installation = Installation::load_or_create(&home)?;
     let daemon = Arc::new(Daemon {
-        installation: Installation::load_or_create(&home)?,
+        keys: Arc::new(server::Keys::new(&installation)),
+        installation,
         store: Handle::new(home.store_file(), move |job| writes.write(job)),
         engine: mailbox.clone(),
         config: Default::default(),
@@ -168,7 +171,8 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         .spawn(move || engine.run(inbox))?;
     let hub = server::Hub::new(
         home.clone(),
-        daemon.installation.clone(),
+        daemon.installation.instance_id.clone(),
+        daemon.keys.clone(),
         daemon.store.clone(),
         daemon.config.subscribe(),
         daemon.pulse.clone(),

@@ -9,6 +9,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::engine::Message;
 use super::{Daemon, Ending, chores};
+use crate::config::Installation;
 use crate::control::{POLL, Request, Response};
 use crate::platform;
 use crate::record::Record;
@@ -71,6 +72,8 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
         Request::CountUnreadable(rows) => {
             daemon.store.write(move |writer| writer.count_unreadable(&rows)).await?
         }
+        Request::PageCode => response.page_code = Some(daemon.keys.new_code()?),
+        Request::ReloadTokens => daemon.keys.reload(&Installation::load_or_create(&daemon.home)?),
         Request::Stop => daemon.end(Ending::Stopped),
     }
     Ok(response)

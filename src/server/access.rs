@@ -1,32 +1,69 @@
-//! Who may call: a token on every route but `/health`, and no other site's page.
+//! Who may call: a key on every route but `/health`, and no other site's page.
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use subtle::ConstantTimeEq;
 
+use super::keys::{Key, SESSION_LIFE};
 use super::{Failure, Hub, discard, otlp};
+use crate::record::time::SECOND;
+
+/// The groups of routes, by the keys that open them. The token opens all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Area {
+    /// Also open to the ingest token.
+    Writing,
+    Reading,
+    /// Also open to a page's session.
+    Page,
+}
 
 /// Browsers share cookies between the ports of a host, so each installation has its own name.
-pub fn cookie_name(hub: &Hub) -> String {
-    format!("hooktel_{}", hub.installation.instance_id)
+fn cookie_name(hub: &Hub) -> String {
+    format!("hooktel_{}", hub.instance_id)
 }
 
-pub async fn to_write(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
-    guard(&hub, true, request, next).await
+pub async fn guard(
+    State((hub, area)): State<(Arc<Hub>, Area)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match check_origin(&request).and_then(|()| check_keys(&hub, area, &request)) {
+        Ok(()) => next.run(request).await,
+        Err(failure) => refuse(request, failure).await,
+    }
 }
 
-pub async fn to_read(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
-    guard(&hub, false, request, next).await
+/// Guards the page's own address, where a code or the token is exchanged for a session.
+pub async fn sign_in(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
+    if let Err(failure) = check_origin(&request) {
+        return refuse(request, failure).await;
+    }
+    let has_code = in_query(&request, "code=").any(|code| hub.keys.redeem(code));
+    let has_token = offered_keys(&hub, &request).contains(&Key::Token);
+    if !has_code && let Err(failure) = check_keys(&hub, Area::Page, &request) {
+        return refuse(request, failure).await;
+    }
+    let mut response = next.run(request).await;
+    // A session cannot buy another, or one that leaked would never end.
+    if has_code || has_token {
+        let cookie = format!(
+            "{}={}; HttpOnly; SameSite=Strict; Path=/; Max-Age={}",
+            cookie_name(&hub),
+            hub.keys.new_session(),
+            SESSION_LIFE / SECOND
+        );
+        if let Ok(cookie) = HeaderValue::try_from(cookie) {
+            response.headers_mut().insert(header::SET_COOKIE, cookie);
+        }
+    }
+    response
 }
 
-async fn guard(hub: &Hub, ingest_suffices: bool, request: Request, next: Next) -> Response {
-    let Err(failure) = check(hub, ingest_suffices, &request) else {
-        return next.run(request).await;
-    };
+async fn refuse(request: Request, failure: Failure) -> Response {
     let (head, body) = request.into_parts();
     discard(body).await;
     let mut response = if head.uri.path().starts_with("/v1/") {
@@ -40,50 +77,68 @@ async fn guard(hub: &Hub, ingest_suffices: bool, request: Request, next: Next) -
     response
 }
 
-fn check(hub: &Hub, ingest_suffices: bool, request: &Request) -> Result<(), Failure> {
-    let text = |name| {
-        request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default())
-    };
-    let own = |origin: &str| {
-        origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(header::HOST))
-    };
-    if text(header::ORIGIN).is_some_and(|origin| !own(origin)) {
-        return Err(Failure(
+fn header_text(request: &Request, name: HeaderName) -> Option<&str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn in_query<'a>(request: &'a Request, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    let pairs = request.uri().query().unwrap_or_default().split('&');
+    pairs.filter_map(move |pair| pair.strip_prefix(prefix))
+}
+
+fn check_origin(request: &Request) -> Result<(), Failure> {
+    let Some(origin) = header_text(request, header::ORIGIN) else { return Ok(()) };
+    match origin.split_once("://") {
+        Some((_, host)) if Some(host) == header_text(request, header::HOST) => Ok(()),
+        _ => Err(Failure(
             StatusCode::FORBIDDEN,
             "requests from another site's page are refused".to_owned(),
-        ));
+        )),
     }
-    let bearer = text(header::AUTHORIZATION)
-        .and_then(|value| value.split_once(' ').or(value.split_once("%20")));
-    let bearer = bearer
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim());
-    let in_query = request
-        .uri()
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter_map(|pair| pair.strip_prefix("token="));
-    let cookie = cookie_name(hub) + "=";
-    let in_cookie = text(header::COOKIE)
-        .unwrap_or_default()
-        .split(';')
-        .filter_map(|pair| pair.trim().strip_prefix(&cookie));
-    let offered: Vec<&str> = bearer.into_iter().chain(in_query).chain(in_cookie).collect();
-    let has =
-        |token: &str| offered.iter().any(|offer| offer.as_bytes().ct_eq(token.as_bytes()).into());
-    match (has(&hub.installation.token), has(&hub.installation.ingest_token)) {
-        (true, _) => Ok(()),
-        (_, true) if ingest_suffices => Ok(()),
-        (_, true) => Err(Failure(
+}
+
+fn offered_keys(hub: &Hub, request: &Request) -> Vec<Key> {
+    let authorization = header_text(request, header::AUTHORIZATION).unwrap_or_default();
+    let bearer = match authorization.split_once(' ').or(authorization.split_once("%20")) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
+        _ => None,
+    };
+    let cookie_start = cookie_name(hub) + "=";
+    let cookies = header_text(request, header::COOKIE).unwrap_or_default().split(';');
+    let in_cookie = cookies.filter_map(|pair| pair.trim().strip_prefix(&cookie_start));
+    let offered = bearer.into_iter().chain(in_query(request, "token=")).chain(in_cookie);
+    offered.filter_map(|offer| hub.keys.identify(offer)).collect()
+}
+
+fn check_keys(hub: &Hub, area: Area, request: &Request) -> Result<(), Failure> {
+    let keys = offered_keys(hub, request);
+    let opens = |key: &Key| match key {
+        Key::Token => true,
+        Key::IngestToken => area == Area::Writing,
+        Key::PageSession => area == Area::Page,
+    };
+    if keys.iter().any(opens) {
+        return Ok(());
+    }
+    let (status, cause) = match keys.first() {
+        Some(Key::IngestToken) => (
             StatusCode::FORBIDDEN,
-            "the ingest token only writes; `hooktel token` prints the one that reads".to_owned(),
-        )),
-        _ => Err(Failure(
+            "the ingest token only writes; `hooktel token` prints the one that reads",
+        ),
+        Some(_) => (
+            StatusCode::FORBIDDEN,
+            "the page's session is good only for the page; `hooktel token` prints a token",
+        ),
+        None if in_query(request, "code=").next().is_some() => (
             StatusCode::UNAUTHORIZED,
-            "a token is needed: `hooktel open` opens the page with one, and `hooktel token` prints it".to_owned(),
-        )),
-    }
+            "this address has been used or has expired; `hooktel open` gives a new one",
+        ),
+        None => (
+            StatusCode::UNAUTHORIZED,
+            "a token is needed: `hooktel token` prints one, and `hooktel open` opens the page",
+        ),
+    };
+    Err(Failure(status, cause.to_owned()))
 }
 
 pub async fn harden(mut response: Response) -> Response {

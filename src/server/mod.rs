@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod events;
+mod keys;
 mod otlp;
 mod page;
 mod stream;
@@ -20,12 +21,14 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot, watch};
 
-use crate::config::{Config, Installation, local_url};
+use crate::config::{Config, local_url};
 use crate::control::Pulse;
 use crate::gateway::{Delivery, Gateway};
 use crate::home::Home;
 use crate::spool::Header;
 use crate::store::{Handle, Stored};
+use access::Area;
+pub use keys::Keys;
 
 /// How many bodies are held at once, which with their limits bounds memory.
 const BODIES_AT_ONCE: usize = 8;
@@ -48,7 +51,8 @@ pub trait Intake: Send + Sync {
 
 pub struct Hub {
     home: Home,
-    installation: Installation,
+    instance_id: String,
+    keys: Arc<Keys>,
     store: Handle,
     config: watch::Receiver<Arc<Config>>,
     pulse: watch::Sender<Pulse>,
@@ -62,7 +66,8 @@ pub struct Hub {
 impl Hub {
     pub fn new(
         home: Home,
-        installation: Installation,
+        instance_id: String,
+        keys: Arc<Keys>,
         store: Handle,
         config: watch::Receiver<Arc<Config>>,
         pulse: watch::Sender<Pulse>,
@@ -71,7 +76,8 @@ impl Hub {
         let (gateway, listeners) = Default::default();
         Arc::new(Hub {
             home,
-            installation,
+            instance_id,
+            keys,
             store,
             config,
             pulse,
@@ -152,6 +158,7 @@ async fn discard(body: Body) {
 }
 
 fn routes(hub: Arc<Hub>) -> Router {
+    let guard = |area| middleware::from_fn_with_state((hub.clone(), area), access::guard);
     let writing = Router::new()
         .route("/events", post(events::post_event))
         .route("/hooks/claude-code", post(events::post_hook))
@@ -159,17 +166,22 @@ fn routes(hub: Arc<Hub>) -> Router {
         .route("/v1/logs", post(otlp::receive))
         .route("/v1/traces", post(otlp::receive))
         .route("/v1/metrics", post(otlp::receive))
-        .route_layer(middleware::from_fn_with_state(hub.clone(), access::to_write));
+        .route_layer(guard(Area::Writing));
     let reading = Router::new()
         .route("/events/recent", get(events::recent))
         .route("/events/filter-options", get(events::filter_options))
+        .route_layer(guard(Area::Reading));
+    let page = Router::new()
         .route("/stream", get(stream::open))
         .merge(api::routes())
-        .merge(page::routes())
-        .route_layer(middleware::from_fn_with_state(hub.clone(), access::to_read));
+        .merge(page::files())
+        .route_layer(guard(Area::Page));
+    let sign_in = middleware::from_fn_with_state(hub.clone(), access::sign_in);
     let unknown = async || Failure(StatusCode::NOT_FOUND, "no such route".to_owned());
     writing
         .merge(reading)
+        .merge(page)
+        .route("/", get(page::index).route_layer(sign_in))
         .route("/health", get(health))
         .fallback(unknown)
         .layer(middleware::map_response(access::harden))

@@ -63,10 +63,7 @@ async fn take(
     let (kind, encoding) =
         (word(headers, header::CONTENT_TYPE), word(headers, header::CONTENT_ENCODING));
     let unfit = match (kind.as_str(), encoding.as_str()) {
-        _ if headers
-            .get(SENDER_HEADER)
-            .is_some_and(|sender| *sender == hub.installation.instance_id) =>
-        {
+        _ if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == hub.instance_id) => {
             Some(Failure(StatusCode::LOOP_DETECTED, "hooktel does not export to itself".to_owned()))
         }
         (JSON | PROTOBUF, "" | "identity" | "gzip") => None,
@@ -90,7 +87,7 @@ async fn take(
             batch,
             *blake3::hash(&plain).as_bytes(),
             &config,
-            &shared.installation.instance_id,
+            &shared.instance_id,
         ))
     };
     let delivery = tokio::task::spawn_blocking(decode)

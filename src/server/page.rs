@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::header::{CONTENT_TYPE, SET_COOKIE};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Html;
 use axum::routing::get;
 
-use super::{Hub, access};
+use super::Hub;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };
@@ -33,20 +33,12 @@ const FILES: &[(&str, &str)] = files!(
     "waterfall.js"
 );
 
-pub fn routes() -> Router<Arc<Hub>> {
-    // The token moves into a cookie that scripts cannot read, and the page then takes it out of the address.
-    let index = async |State(hub): State<Arc<Hub>>| {
-        let cookie = format!(
-            "{}={}; HttpOnly; SameSite=Strict; Path=/; Max-Age=2592000",
-            access::cookie_name(&hub),
-            hub.installation.token
-        );
-        (
-            [(CONTENT_TYPE, "text/html; charset=utf-8".to_owned()), (SET_COOKIE, cookie)],
-            include_str!("page/index.html"),
-        )
-    };
-    FILES.iter().fold(Router::new().route("/", get(index)), |routes, &(path, text)| {
+pub async fn index() -> Html<&'static str> {
+    Html(include_str!("page/index.html"))
+}
+
+pub fn files() -> Router<Arc<Hub>> {
+    FILES.iter().fold(Router::new(), |routes, &(path, text)| {
         let kind = match path.rsplit('.').next() {
             Some("css") => "text/css; charset=utf-8",
             Some("svg") => "image/svg+xml",

@@ -31,9 +31,15 @@ pub async fn open(
     Query(options): Query<Options>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    upgrade
-        .max_message_size(4096)
-        .on_upgrade(move |socket| async move { drop(follow(&hub, socket, options).await) })
+    let mut rotations = hub.keys.rotations();
+    upgrade.max_message_size(4096).on_upgrade(move |socket| async move {
+        tokio::select! {
+            biased;
+            // Whoever opened this with a token that has been replaced must not go on reading.
+            _ = rotations.changed() => {}
+            _ = follow(&hub, socket, options) => {}
+        }
+    })
 }
 
 async fn follow(

@@ -1,5 +1,6 @@
 //! Runs the real binary in throw-away homes, against servers on loopback.
 
+mod access;
 mod accidents;
 mod api;
 mod bad_rows;

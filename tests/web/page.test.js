@@ -41,7 +41,7 @@ const exactly = async (locator, count) => {
 test("events appear live, and the daemon learns what was drawn", async (t) => {
   const { box, page, rows } = await start(t);
   await page.getByText("If none is wired yet").waitFor();
-  assert.ok(!page.url().includes("token"));
+  assert.doesNotMatch(page.url(), /code|token/);
   const reported = page.waitForResponse(/drawn\?id=1$/);
   box.hook(call("a", "git push"));
   await rows.getByText("git push").waitFor();

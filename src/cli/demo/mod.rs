@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::daemon::Open;
+use super::access::Open;
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
 use crate::platform;

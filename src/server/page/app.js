@@ -71,8 +71,8 @@ function open() {
   refresh();
 }
 
-// The token has become a cookie; it should not stay in the history or in a copied address.
-history.replaceState(null, "", link({ token: null }));
+// The code or token has bought a session; it should not stay in the history or in a copied address.
+history.replaceState(null, "", link({ code: null, token: null }));
 addEventListener("popstate", open);
 addEventListener("click", (click) => {
   const anchor = click.target instanceof Element && click.target.closest("a");

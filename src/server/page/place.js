@@ -1,6 +1,6 @@
 // The address holds the view and every filter, so any state of the page can be bookmarked or reloaded.
 
-const NOT_FIELDS = ["view", "since", "until", "q", "token"];
+const NOT_FIELDS = ["view", "since", "until", "q", "code", "token"];
 export const DEFAULT_RANGE = "1h";
 
 export const here = () => new URLSearchParams(location.search);

@@ -222,8 +222,8 @@ impl Sandbox {
     /// Starts the daemon, and gives its address and the token that reads.
     pub fn serve(&self) -> (String, String) {
         let opened = self.run(&["open", "--no-open"]).ok().out();
-        let (url, token) = opened.trim().split_once("/?token=").unwrap();
-        (url.to_owned(), token.to_owned())
+        let (url, _) = opened.split_once("/?code=").unwrap();
+        (url.to_owned(), self.run(&["token"]).ok().out().trim().to_owned())
     }
 
     /// Every file that hooktel keeps, end to end.
