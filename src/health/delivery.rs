@@ -207,6 +207,9 @@ impl Trail<'_> {
                 else {
                     continue;
                 };
+                if let Some(held) = self.held_past_deadline(store, stream.signal, check)? {
+                    return Ok(Some(held));
+                }
                 match account.last_reply {
                     Some(reply) if !reply.ok => {
                         stuck = stuck.or(Some((stream.name(), account.pending, reply)))
