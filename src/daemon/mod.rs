@@ -69,6 +69,7 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
         platform::lift_limits();
     }
     platform::create_files_privately();
+    platform::keep_heaps_small();
     let lock = if detached { platform::stdin_as_file()? } else { take_lock(&home)? };
     // For the messages of commands that get no answer. A full disk must not keep the daemon from starting.
     let _ = lock.set_len(0).and_then(|()| write!(&lock, "{}", std::process::id()));

@@ -12,7 +12,20 @@ use crate::otlp::Batch;
 pub const MAX_BODY: usize = 16 << 20;
 /// A decoded item costs hundreds of bytes however short it was on the wire, so their number is bounded too.
 const MAX_ITEMS: usize = 100_000;
-const MAX_PARTS: usize = 2_000_000;
+/// Attributes, their keys and values, and whatever else is nested in an item.
+const MAX_PARTS: usize = 1_000_000;
+const MAX_JSON_OBJECTS: usize = 400_000;
+/// In protobuf, a request holds resources, which hold scopes, which hold the items.
+const ITEM_DEPTH: usize = 3;
+/// A metric holds its data, which holds the points.
+const DATA_POINT_DEPTH: usize = 5;
+
+/// How much a protobuf request would decode to.
+struct Census {
+    signal: Signal,
+    items: usize,
+    parts: usize,
+}
 
 pub enum Fault {
     Malformed(String),
@@ -36,13 +49,17 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
         "the request has over 100,000 items, or too many attributes; send smaller batches",
     ));
     if !is_json {
-        let mut counts = [0; 2];
-        if body.len() > 2 * MAX_ITEMS && !count_parts(body, 1, &mut counts) {
+        let mut census = Census { signal, items: 0, parts: 0 };
+        if body.len() > 2 * MAX_ITEMS && !count_parts(body, 1, &mut census) {
             return too_many;
         }
         return Batch::decode(signal, body).map_err(|error| Fault::Malformed(error.to_string()));
     }
-    if memchr::memchr_iter(b'{', body).nth(5 * MAX_ITEMS).is_some() {
+    let has_more_than = |limit, mark| memchr::memchr_iter(mark, body).nth(limit).is_some();
+    if has_more_than(MAX_JSON_OBJECTS, b'{')
+        || has_more_than(MAX_PARTS, b',')
+        || has_more_than(MAX_PARTS, b'[')
+    {
         return too_many;
     }
     // The parser's own messages quote values.
@@ -62,7 +79,7 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
 }
 
 /// Counts the items and all nested parts, reading whatever parses as a message as one. False once over a limit.
-fn count_parts(mut message: &[u8], depth: usize, counts: &mut [usize; 2]) -> bool {
+fn count_parts(mut message: &[u8], depth: usize, census: &mut Census) -> bool {
     while let Ok((_, wire_type)) = decode_key(&mut message) {
         let length = match (wire_type, decode_varint(&mut { message })) {
             (WireType::SixtyFourBit, _) => 8,
@@ -76,10 +93,16 @@ fn count_parts(mut message: &[u8], depth: usize, counts: &mut [usize; 2]) -> boo
         let Some((part, rest)) = message.split_at_checked(length) else { break };
         message = rest;
         if wire_type == WireType::LengthDelimited {
-            counts[usize::from(depth > 3)] += 1;
-            if counts[0] > MAX_ITEMS + 1000
-                || counts[1] > MAX_PARTS
-                || depth < 12 && !count_parts(part, depth + 1, counts)
+            let is_point = census.signal == Signal::Metrics && depth == DATA_POINT_DEPTH;
+            if depth <= ITEM_DEPTH || is_point {
+                census.items += 1;
+            } else {
+                census.parts += 1;
+            }
+            // The thousand allows for the resources and scopes around the items.
+            if census.items > MAX_ITEMS + 1000
+                || census.parts > MAX_PARTS
+                || depth < 12 && !count_parts(part, depth + 1, census)
             {
                 return false;
             }

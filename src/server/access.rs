@@ -7,8 +7,9 @@ use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::bodies::discard;
 use super::keys::{Key, SESSION_LIFE};
-use super::{Failure, Hub, discard, otlp};
+use super::{Failure, Hub, otlp};
 use crate::record::time::SECOND;
 
 /// The groups of routes, by the keys that open them. The token opens all.

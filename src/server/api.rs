@@ -1,12 +1,16 @@
 //! What the live page asks. These routes serve the page alone, and may change with it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Result;
+use axum::body::Bytes;
 use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::events::shown;
 use super::{Failure, Hub};
@@ -14,11 +18,25 @@ use crate::health::status::{self, Status};
 use crate::insight::{compare, findings, overview, run};
 use crate::record::time::{self, parse_moment};
 use crate::record::{Field, Filter};
-use crate::store::{Kind, Store};
+use crate::store::{Kind, Order, Store};
 
 const FEED_ROWS: usize = 200;
 const SESSION_ROWS: usize = 200;
 const WATERFALL_ROWS: usize = 3000;
+
+const ANSWERS_AT_ONCE: usize = 4;
+
+/// An answer that keeps its place until the client has taken the last of its bytes.
+struct HeldAnswer {
+    json: Vec<u8>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for HeldAnswer {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
 
 type Parameters = Query<Vec<(String, String)>>;
 
@@ -38,10 +56,17 @@ fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
 }
 
 pub fn routes() -> Router<Arc<Hub>> {
+    let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
     let question = |answer: fn(&Store, &Filter) -> Result<Value>| {
+        let places = places.clone();
         get(move |State(hub): State<Arc<Hub>>, Query(parameters): Parameters| async move {
             let filter = filter_of(&parameters)?;
-            Ok::<_, Failure>(Json(hub.store.read(move |store| answer(store, &filter)).await?))
+            let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
+            let held = hub.store.read(move |store| {
+                let json = serde_json::to_vec(&answer(store, &filter)?)?;
+                Ok(HeldAnswer { json, _place: place })
+            });
+            Ok::<_, Failure>(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held.await?)))
         })
     };
     Router::new()
@@ -71,12 +96,14 @@ fn session(store: &Store, filter: &Filter) -> Result<Value> {
         return Ok(Value::Null);
     };
     let own = Filter::default().with(Field::SessionId, &session.session_id);
-    let mut rows = store.last(
-        &own,
-        &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone],
-        WATERFALL_ROWS,
-    )?;
-    rows.iter_mut().for_each(|row| row.record.remove(Field::Detail));
+    let kinds = [Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];
+    let mut rows = Vec::new();
+    store.select(&own, &kinds, Order::NewestFirst, |mut row| {
+        row.record.remove(Field::Detail);
+        rows.push(row);
+        if rows.len() < WATERFALL_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    rows.reverse();
     Ok(
         json!({"run": run::explain(store, &session.session_id)?, "truncated": rows.len() == WATERFALL_ROWS, "records": rows.iter().map(shown).collect::<Value>()}),
     )

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Query, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Failure, Hub, Posted, read_body};
+use super::bodies::Decoded;
+use super::{Failure, Hub, Posted};
 use crate::agents::json::{self, Lenient};
 use crate::record::time::MILLI;
 use crate::record::{Field, Filter};
@@ -18,6 +21,7 @@ use crate::store::{Kind, Page, Store, Stored};
 
 pub const RECENT: usize = 300;
 pub const MAX_RECENT: usize = 10_000;
+const PAGE_BYTES: usize = 48 << 10;
 
 /// A record with the extra names that clients of the `send_event.py` scripts read.
 pub fn shown(Stored { id, record, .. }: &Stored) -> Value {
@@ -33,30 +37,27 @@ pub fn shown(Stored { id, record, .. }: &Stored) -> Value {
     shown.into()
 }
 
-/// The records after `id` as they are shown, and the id to go on from.
+/// A few records as JSON texts, and the id to go on from.
+pub struct ShownPage {
+    pub records: Vec<String>,
+    pub reached: i64,
+}
+
+/// The next records after `id`: at most `limit`, and few enough to be held for a slow client.
 pub fn shown_after(
     store: &Store,
     id: i64,
     limit: usize,
     with_canaries: bool,
-) -> anyhow::Result<(Vec<String>, i64)> {
-    let Page { rows, reached, .. } = store.after(id, &[], limit, 16 << 20)?;
+) -> anyhow::Result<ShownPage> {
+    let Page { rows, reached, .. } = store.after(id, &[], limit, PAGE_BYTES)?;
     let visible = rows.iter().filter(|row| with_canaries || Kind::of(&row.record) != Kind::Canary);
-    Ok((visible.map(|row| shown(row).to_string()).collect(), reached))
+    Ok(ShownPage { records: visible.map(|row| shown(row).to_string()).collect(), reached })
 }
 
-async fn take(
-    hub: &Hub,
-    headers: &HeaderMap,
-    body: Body,
-    notify: bool,
-) -> Result<Json<Value>, Failure> {
-    let _permit = hub.bodies.acquire().await;
-    let bytes = read_body(headers, body, MAX_PAYLOAD).await?;
-    let parsed = tokio::task::spawn_blocking(move || json::parse::<Value>(&bytes, false))
-        .await
-        .map_err(anyhow::Error::from)?;
-    let json::Parsed { value: mut payload, cut } = parsed.map_err(Failure::bad_request)?;
+fn decode(bytes: Vec<u8>, notify: bool) -> Result<Decoded<Posted>, Failure> {
+    let json::Parsed { value: mut payload, cut } =
+        json::parse::<Value>(&bytes, false).map_err(Failure::bad_request)?;
     let source_app = payload.text("source_app").map(str::to_owned);
     if let Some(event_type) = payload.text("hook_event_type").map(str::to_owned) {
         let Value::Object(mut inner) = payload["payload"].take() else {
@@ -66,12 +67,21 @@ async fn take(
         inner.extend(payload.text("session_id").map(|id| ("session_id".to_owned(), id.into())));
         payload = inner.into();
     }
-    let stored = hub.intake.event(Posted {
-        header: Header { notify, source_app, ..Header::default() },
-        payload,
-        cut,
-    });
-    let stored = stored.await.map_err(|_| hub.store_failure())?.map_err(Failure::bad_request)?;
+    let header = Header { notify, source_app, ..Header::default() };
+    Ok(Decoded { value: Posted { header, payload, cut }, plain_size: bytes.len() })
+}
+
+async fn take(
+    hub: &Arc<Hub>,
+    headers: &HeaderMap,
+    body: Body,
+    notify: bool,
+) -> Result<Json<Value>, Failure> {
+    let received = hub.bodies.receive(headers, body, MAX_PAYLOAD).await?;
+    let storing_hub = hub.clone();
+    let store = move |posted| storing_hub.intake.event(posted);
+    let committed = hub.bodies.process(received, move |bytes| decode(bytes, notify), store).await?;
+    let stored = committed.map_err(|_| hub.store_failure())?.map_err(Failure::bad_request)?;
     Ok(Json(stored.as_ref().map_or_else(
         || json!({"ignored": "this payload makes no record; `hooktel status` counts it"}),
         shown,
@@ -108,20 +118,45 @@ pub struct Recent {
     limit: Option<usize>,
 }
 
+/// The answer can be hundreds of megabytes, so it is read from the store as the client takes it.
 pub async fn recent(
     State(hub): State<Arc<Hub>>,
     Query(query): Query<Recent>,
-) -> Result<Json<Vec<Value>>, Failure> {
+) -> Result<Response, Failure> {
     let limit = query.limit.unwrap_or(RECENT).min(MAX_RECENT);
-    let rows = hub
-        .store
-        .read(move |store| {
-            store.after(store.id_before_last(limit)?, &[], usize::MAX >> 1, usize::MAX)
-        })
-        .await?;
-    Ok(Json(
-        rows.rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).map(shown).collect(),
-    ))
+    let bounds = hub.store.read(move |store| Ok((store.id_before_last(limit)?, store.last_id()?)));
+    let (after, last_id) = bounds.await?;
+    let listing = Listing { hub, after, last_id, separator: "" };
+    let text = |text: &str| stream::once(std::future::ready(Ok(text.to_owned())));
+    let array = text("[").chain(stream::try_unfold(listing, Listing::next_part)).chain(text("]"));
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(array)).into_response())
+}
+
+/// The records in `after + 1..=last_id`, on their way into a JSON array.
+struct Listing {
+    hub: Arc<Hub>,
+    after: i64,
+    last_id: i64,
+    separator: &'static str,
+}
+
+impl Listing {
+    async fn next_part(mut self) -> anyhow::Result<Option<(String, Listing)>> {
+        let after = self.after;
+        let left = (self.last_id - after).max(0) as usize;
+        let page = self.hub.store.read(move |store| shown_after(store, after, left, false)).await?;
+        if page.reached == after {
+            return Ok(None);
+        }
+        self.after = page.reached;
+        let mut part = String::new();
+        for record in page.records {
+            part += self.separator;
+            part += &record;
+            self.separator = ",";
+        }
+        Ok(Some((part, self)))
+    }
 }
 
 pub async fn filter_options(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {

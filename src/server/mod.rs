@@ -2,6 +2,8 @@
 
 mod access;
 mod api;
+mod bodies;
+mod connections;
 mod events;
 mod keys;
 mod otlp;
@@ -11,15 +13,14 @@ mod stream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
+
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 use crate::config::{Config, local_url};
 use crate::control::Pulse;
@@ -28,11 +29,9 @@ use crate::home::Home;
 use crate::spool::Header;
 use crate::store::{Handle, Stored};
 use access::Area;
+use bodies::Bodies;
 pub use keys::Keys;
 
-/// How many bodies are held at once, which with their limits bounds memory.
-const BODIES_AT_ONCE: usize = 8;
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const REBIND: Duration = Duration::from_secs(2);
 
 /// A payload that came over HTTP.
@@ -58,9 +57,8 @@ pub struct Hub {
     pulse: watch::Sender<Pulse>,
     intake: Box<dyn Intake>,
     gateway: Gateway,
-    bodies: Semaphore,
-    /// Each open stream holds a clone.
-    listeners: Arc<()>,
+    bodies: Bodies,
+    streams: stream::Allowance,
 }
 
 impl Hub {
@@ -73,7 +71,6 @@ impl Hub {
         pulse: watch::Sender<Pulse>,
         intake: Box<dyn Intake>,
     ) -> Arc<Hub> {
-        let (gateway, listeners) = Default::default();
         Arc::new(Hub {
             home,
             instance_id,
@@ -82,14 +79,14 @@ impl Hub {
             config,
             pulse,
             intake,
-            gateway,
-            bodies: Semaphore::new(BODIES_AT_ONCE),
-            listeners,
+            gateway: Gateway::default(),
+            bodies: Bodies::new(),
+            streams: stream::Allowance::new(),
         })
     }
 
     pub fn has_listeners(&self) -> bool {
-        Arc::strong_count(&self.listeners) > 1
+        self.streams.is_in_use()
     }
 
     fn store_failure(&self) -> Failure {
@@ -121,40 +118,6 @@ impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
     }
-}
-
-async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Failure> {
-    let too_large = || {
-        Failure(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is over the limit of {} MiB", limit >> 20),
-        )
-    };
-    let declared = headers
-        .get(header::CONTENT_LENGTH)
-        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    if declared.is_some_and(|length| length > limit) {
-        discard(body).await;
-        return Err(too_large());
-    }
-    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
-    read.map_err(|_| {
-        Failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned())
-    })?
-    .map_err(|_| too_large())
-}
-
-/// Reads a refused body for a moment: a client that is still writing would see a reset instead of our answer.
-async fn discard(body: Body) {
-    use futures_util::StreamExt;
-    let mut chunks = body.into_data_stream();
-    let started = tokio::time::Instant::now();
-    while started.elapsed() < Duration::from_secs(2)
-        && matches!(
-            tokio::time::timeout(Duration::from_millis(200), chunks.next()).await,
-            Ok(Some(Ok(_)))
-        )
-    {}
 }
 
 fn routes(hub: Arc<Hub>) -> Router {
@@ -212,11 +175,7 @@ pub async fn serve(hub: Arc<Hub>) {
                         (pulse.url, pulse.port_error) =
                             (listener.local_addr().ok().map(local_url), None)
                     });
-                    let _ = axum::serve(
-                        listener.tap_io(|connection| drop(connection.set_nodelay(true))),
-                        routes(hub.clone()),
-                    )
-                    .await;
+                    connections::accept(listener, routes(hub.clone())).await;
                 }
                 Err(error) => hub.pulse.send_modify(|pulse| {
                     (pulse.url, pulse.port_error) =

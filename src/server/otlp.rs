@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use prost::Message;
 use serde_json::json;
 
-use super::{Failure, Hub, discard, read_body};
+use super::bodies::{Decoded, discard};
+use super::{Failure, Hub};
 use crate::config::Signal;
 use crate::gateway::receive::{self, Fault, MAX_BODY};
 use crate::otlp::SENDER_HEADER;
@@ -76,26 +77,28 @@ async fn take(
         discard(body).await;
         return Err(failure);
     }
-    let _permit = hub.bodies.acquire().await;
-    let bytes = read_body(headers, body, MAX_BODY).await?;
-    let (shared, is_json) = (hub.clone(), kind == JSON);
-    let decode = move || {
-        let plain = if encoding == "gzip" { receive::inflate(&bytes)?.into() } else { bytes };
+    let received = hub.bodies.receive(headers, body, MAX_BODY).await?;
+    let is_json = kind == JSON;
+    let (decoding_hub, storing_hub) = (hub.clone(), hub.clone());
+    let decode = move |bytes: Vec<u8>| {
+        let hub = decoding_hub;
+        let plain = if encoding == "gzip" { receive::inflate(&bytes)? } else { bytes };
         let batch = receive::decode(signal, &plain, is_json)?;
-        let config = shared.config.borrow().clone();
-        Ok(shared.gateway.apply(
-            batch,
-            *blake3::hash(&plain).as_bytes(),
-            &config,
-            &shared.instance_id,
-        ))
+        let config = hub.config.borrow().clone();
+        let digest = *blake3::hash(&plain).as_bytes();
+        let delivery = hub.gateway.apply(batch, digest, &config, &hub.instance_id);
+        Ok(Decoded { value: delivery, plain_size: plain.len() })
     };
-    let delivery = tokio::task::spawn_blocking(decode)
-        .await
-        .map_err(anyhow::Error::from)?
-        .map_err(|fault| match fault {
+    let store = move |delivery| storing_hub.intake.native(delivery);
+    let committed = hub.bodies.process(received, decode, store).await?;
+    committed.map(|()| is_json).map_err(|_| hub.store_failure())
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        match fault {
             Fault::Malformed(cause) => Failure::bad_request(cause),
             Fault::TooLarge(cause) => Failure(StatusCode::PAYLOAD_TOO_LARGE, cause.to_owned()),
-        })?;
-    hub.intake.native(delivery).await.map(|()| is_json).map_err(|_| hub.store_failure())
+        }
+    }
 }

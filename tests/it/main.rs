@@ -15,6 +15,7 @@ mod init;
 mod insight;
 mod kills;
 mod layout;
+mod memory;
 mod other_agents;
 mod privacy;
 mod stored_format;

@@ -1,0 +1,69 @@
+//! The daemon's memory has a bound, whatever its clients do.
+#![cfg(target_os = "linux")]
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use tokio_tungstenite::tungstenite;
+
+use crate::support::*;
+
+const BOUND_MIB: u64 = 300;
+
+#[track_caller]
+fn assert_stayed_within_bound(sandbox: &Sandbox, pid: i32) {
+    assert_eq!(sandbox.daemon_pid(), Some(pid));
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak_mib = peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024;
+    println!("peak: {peak_mib} MiB");
+    assert!(peak_mib < BOUND_MIB);
+}
+
+#[test]
+fn stalled_readers_take_little_and_others_still_get_everything() {
+    const RECORDS: usize = 1200;
+    let sandbox = Sandbox::new("[store]\ncontent = 'full'");
+    let long = json!({"hook_event_name": "Note", "prompt": "word ".repeat(1600)});
+    (0..RECORDS).for_each(|_| sandbox.spool("claude-code", now(), &long));
+    sandbox.flush();
+    let (url, token) = sandbox.serve();
+    let pid = sandbox.daemon_pid().unwrap();
+    let stream_url = format!("{}/stream?after=0&token={token}", url.replace("http", "ws"));
+    let recent_path = format!("/events/recent?limit=10000&token={token}");
+
+    let mut stalled_streams: Vec<_> =
+        (0..200).map(|_| tungstenite::connect(&stream_url).unwrap().0).collect();
+    let stall_listing = |_| {
+        let mut connection = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+        write!(connection, "GET {recent_path} HTTP/1.1\r\nHost: here\r\n\r\n").unwrap();
+        connection
+    };
+    let _stalled_listings: Vec<_> = (0..30).map(stall_listing).collect();
+    let listed = http(&format!("{url}{recent_path}"), &[], None).json();
+    assert_eq!(listed.as_array().unwrap().len(), RECORDS);
+    let mut streamed = 0;
+    while streamed < RECORDS {
+        let message = stalled_streams[199].read().unwrap().into_data();
+        let data = serde_json::from_slice::<Value>(&message).unwrap()["data"].take();
+        streamed += data.as_array().map_or(1, Vec::len);
+    }
+    assert_eq!(streamed, RECORDS);
+    assert_stayed_within_bound(&sandbox, pid);
+}
+
+#[test]
+fn large_posts_at_once_wait_their_turn_and_are_all_stored() {
+    let sandbox = Sandbox::new("");
+    let (url, token) = sandbox.serve();
+    let pid = sandbox.daemon_pid().unwrap();
+    let body = payload("Note", json!({"tool_response": "x".repeat(31_000_000)})).to_string();
+    let post =
+        || http(&format!("{url}/events?token={token}"), &[], Some(body.clone().into())).status;
+    std::thread::scope(|scope| {
+        let posts: Vec<_> = (0..20).map(|_| scope.spawn(post)).collect();
+        assert!(posts.into_iter().all(|post| post.join().unwrap() == 200));
+    });
+    assert_eq!(sandbox.events().len(), 20);
+    assert_stayed_within_bound(&sandbox, pid);
+}
