@@ -20,15 +20,24 @@ use crate::record::time::{self, MILLI};
 use crate::store::{Store, Writer};
 
 const FAMILY: &str = "native";
-/// Past this many series, new label values become `other`. Past twice as many, the one updated longest ago starts over.
+/// Past this many series, new label values become `other`.
 const MAX_SERIES: usize = 4000;
+/// Past this many totals, or this many sources, those that were updated longest ago are forgotten.
+const MAX_KEPT: usize = 2 * MAX_SERIES;
+const TOTAL: &str = "total";
+const SOURCE: &str = "source";
+/// A point this large is no measurement, and a few of them would make a total infinite for good.
+const MAX_SUM: f64 = 1e30;
 const REMEMBERED_REQUESTS: usize = 128;
 
 /// Every total is kept as a histogram point. A sum uses only its `sum`.
 type Total = HistogramDataPoint;
 
 pub struct Cumulative {
+    /// The series that are passed on.
     totals: HashMap<String, Total>,
+    /// The last point of each process's own cumulative series. Every run adds some, and none is passed on.
+    sources: HashMap<String, Total>,
     changed: BTreeSet<String>,
 }
 
@@ -56,11 +65,26 @@ fn as_total(point: &NumberDataPoint) -> Total {
     }
 }
 
+/// Gives the keys that were removed. It removes more than it must, so that it seldom has to sort.
+fn forget_oldest(series: &mut HashMap<String, Total>) -> Vec<String> {
+    if series.len() <= MAX_KEPT {
+        return Vec::new();
+    }
+    let mut keys: Vec<String> = series.keys().cloned().collect();
+    keys.sort_by_key(|key| series[key].time_unix_nano);
+    keys.truncate(series.len() - MAX_KEPT * 7 / 8);
+    for key in &keys {
+        series.remove(key);
+    }
+    keys
+}
+
 impl Cumulative {
     pub fn load(store: &Store) -> Result<Self> {
         let read = |key: &str, bytes: &[u8]| Ok((key.to_owned(), Total::decode(bytes)?));
-        let totals = store.series(FAMILY, read)?.into_iter().collect();
-        Ok(Cumulative { totals, changed: BTreeSet::new() })
+        let saved = store.series(FAMILY, read)?.into_iter();
+        let (sources, totals) = saved.partition(|(key, _)| key.starts_with(SOURCE));
+        Ok(Cumulative { totals, sources, changed: BTreeSet::new() })
     }
 
     /// Converts in place. A request that was seen before is emptied, or its deltas would count twice.
@@ -90,26 +114,13 @@ impl Cumulative {
                 });
             }
         }
-        while self.totals.len() > 2 * MAX_SERIES {
-            let mut by_age: Vec<_> = self
-                .totals
-                .iter()
-                .map(|(key, total)| (total.time_unix_nano, key.clone()))
-                .collect();
-            by_age.sort();
-            for (_, key) in by_age.into_iter().take(MAX_SERIES / 4) {
-                self.totals.remove(&key);
-                self.changed.insert(key);
-            }
+        self.changed.extend(forget_oldest(&mut self.totals));
+        self.changed.extend(forget_oldest(&mut self.sources));
+        for key in std::mem::take(&mut self.changed) {
+            let point = self.totals.get(&key).or(self.sources.get(&key));
+            writer.set_series(FAMILY, &key, point.map(Message::encode_to_vec).as_deref())?;
         }
-        let save = |key: String| {
-            writer.set_series(
-                FAMILY,
-                &key,
-                self.totals.get(&key).map(Message::encode_to_vec).as_deref(),
-            )
-        };
-        std::mem::take(&mut self.changed).into_iter().try_for_each(save)
+        Ok(())
     }
 
     fn convert_data(&mut self, data: &mut Data, metric: &str, policy: &Policy) -> bool {
@@ -173,18 +184,20 @@ impl Cumulative {
         policy: &Policy,
     ) -> Vec<Total> {
         let mut moved = BTreeSet::new();
-        for mut point in points.into_iter().filter(|point| point.sum.is_none_or(f64::is_finite)) {
+        for mut point in
+            points.into_iter().filter(|point| point.sum.is_none_or(|sum| sum.abs() < MAX_SUM))
+        {
             if is_cumulative {
                 self.reduce_to_increase(&mut point, metric);
             }
             point.attributes.retain(|attribute| listed(&policy.metric_labels, &attribute.key));
-            let mut key = key_of("total", metric, &point.attributes);
+            let mut key = key_of(TOTAL, metric, &point.attributes);
             if self.totals.len() >= MAX_SERIES && !self.totals.contains_key(&key) {
                 point
                     .attributes
                     .iter_mut()
                     .for_each(|attribute| attribute.value = Some(otlp::any("other")));
-                key = key_of("total", metric, &point.attributes);
+                key = key_of(TOTAL, metric, &point.attributes);
             }
             let now = time::now() as u64;
             let blank = || Total {
@@ -217,13 +230,10 @@ impl Cumulative {
     }
 
     fn reduce_to_increase(&mut self, point: &mut Total, metric: &str) {
-        let key = key_of(
-            "source",
-            &format!("{metric} {}", point.start_time_unix_nano),
-            &point.attributes,
-        );
+        let key =
+            key_of(SOURCE, &format!("{metric} {}", point.start_time_unix_nano), &point.attributes);
         let latest = Total { attributes: Vec::new(), exemplars: Vec::new(), ..point.clone() };
-        let before = self.totals.get(&key).cloned().unwrap_or_default();
+        let before = self.sources.get(&key).cloned().unwrap_or_default();
         if before.time_unix_nano > latest.time_unix_nano {
             *point = Total {
                 count: 0,
@@ -240,7 +250,7 @@ impl Cumulative {
             .iter_mut()
             .zip(&before.bucket_counts)
             .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
-        self.totals.insert(key.clone(), latest);
+        self.sources.insert(key.clone(), latest);
         self.changed.insert(key);
     }
 }

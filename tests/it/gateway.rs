@@ -250,3 +250,41 @@ fn alloys_policy_has_the_same_lists() {
         );
     }
 }
+
+#[test]
+fn many_short_runs_use_up_no_room_for_new_series() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "signals = ['metrics']");
+    let (url, token) = sandbox.serve();
+    let run = |number: i64, models: Vec<String>| {
+        let point = |model: &String| {
+            json!({
+                "attributes": attributes(&[("model", model), ("session.id", &number.to_string())]),
+                "startTimeUnixNano": (number + 1).to_string(), "timeUnixNano": now().to_string(), "asInt": "1",
+            })
+        };
+        let sum = json!({"aggregationTemporality": 2, "dataPoints": models.iter().map(point).collect::<Value>()});
+        let body = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"name": "used", "sum": sum}]}]}]});
+        let reply = http(
+            &format!("{url}/v1/metrics?token={token}"),
+            &[JSON],
+            Some(body.to_string().into()),
+        );
+        assert_eq!(reply.status, 200);
+    };
+    for number in 0..450 {
+        run(number, (0..20).map(|model| format!("model-{model}")).collect());
+    }
+    run(450, vec!["model-0".to_owned(), "brand-new".to_owned()]);
+    sandbox.flush();
+    let received = backend.received();
+    let (_, last) = received.metrics.iter().rfind(|(_, metric)| metric.name == "used").unwrap();
+    let Some(Data::Sum(sum)) = &last.data else { panic!("a sum") };
+    let mut totals: Vec<String> = sum
+        .data_points
+        .iter()
+        .map(|point| format!("{} {:?}", pairs(&point.attributes)["model"], point.value.unwrap()))
+        .collect();
+    totals.sort();
+    assert_eq!(totals, ["brand-new AsInt(1)", "model-0 AsInt(451)"]);
+}
