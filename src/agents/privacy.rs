@@ -127,15 +127,17 @@ fn joined(items: &[Value], key: &str) -> String {
     text
 }
 
+fn is_short_and_plain(text: &str) -> bool {
+    text.len() <= MAX_NAME && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
 fn is_clean(text: &str, redactor: &Redactor) -> bool {
-    text.len() <= MAX_NAME
-        && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && redactor.redact(text) == text
+    is_short_and_plain(text) && redactor.redact(text) == text
 }
 
 /// Swaps an unfit id for its hash, which still joins. The user's patterns are left out: a broad one would match every id.
 pub fn clean_id(id: &mut String) {
-    if !is_clean(id, &Redactor::default()) {
+    if !is_short_and_plain(id) || redact::id_has_secret(id) {
         *id = EventId::derived(&["id", id]).to_string();
     }
 }

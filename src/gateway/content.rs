@@ -41,6 +41,8 @@ enum Rule {
     Secret,
     Content(Level),
     Name,
+    /// An id is random by nature, which does not make it a secret.
+    Id,
     /// Not in any list: metadata, unless its value reads like free text or a path.
     Unlisted,
 }
@@ -168,6 +170,7 @@ impl<'a> Content<'a> {
             _ if listed(&self.policy.full_attributes, key) => Rule::Content(Level::Full),
             _ if redact::names_a_secret(key) => Rule::Secret,
             _ if NAMES.contains(&key) || listed(&self.policy.labels, key) => Rule::Name,
+            _ if key.rsplit(['.', '_']).next() == Some("id") => Rule::Id,
             _ => Rule::Unlisted,
         };
         self.rules.insert(key.to_owned(), rule);
@@ -211,7 +214,7 @@ impl<'a> Content<'a> {
     fn text(&self, text: &mut String, rule: Rule) -> bool {
         let needs = match rule {
             Rule::Content(level) => level,
-            Rule::Unlisted if reads_like_content(text) => Level::Full,
+            Rule::Unlisted | Rule::Id if reads_like_content(text) => Level::Full,
             _ => Level::Metadata,
         };
         if needs > self.level {
@@ -223,7 +226,13 @@ impl<'a> Content<'a> {
             (Some(redactor), _) => {
                 let harmless = text.len() <= limit
                     && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'@');
-                if !harmless || matches!(redactor.redact(text), Cow::Owned(_)) {
+                let has_secret = || match rule {
+                    Rule::Id if needs == Level::Metadata => {
+                        redact::id_has_secret(text) || redactor.matches_own_pattern(text)
+                    }
+                    _ => matches!(redactor.redact(text), Cow::Owned(_)),
+                };
+                if !harmless || has_secret() {
                     *text =
                         redact::without_emails(&redactor.excerpt(text, limit + 256)).into_owned();
                 }

@@ -1,12 +1,20 @@
 //! Finds secrets in text and replaces them.
 
+mod names;
+mod patterns;
+mod randomness;
 mod rules;
+mod values;
+mod vendors;
+mod words;
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+pub use names::names_a_secret;
 
 pub const MASK: &str = "[REDACTED]";
 
@@ -17,26 +25,6 @@ fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("built-in patterns are tested")
 }
 
-/// Each rule is compiled the first time that its hint is seen: most never are.
-struct Rule {
-    hint: Regex,
-    pattern: std::sync::OnceLock<Regex>,
-    source: String,
-}
-
-static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let rule = |(hint, source)| Rule { hint: compile(hint), pattern: Default::default(), source };
-    rules::all().into_iter().map(rule).collect()
-});
-static ANY_HINT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        &rules::all().iter().map(|(hint, _)| format!("(?:{hint})")).collect::<Vec<_>>().join("|"),
-    )
-});
-static SECRET_NAME: LazyLock<Regex> =
-    LazyLock::new(|| compile(&format!("^(?:{})$", rules::secret_name())));
-static PLAIN_NAME: LazyLock<Regex> =
-    LazyLock::new(|| compile(&format!("^(?:{})$", rules::PLAIN_NAME)));
 static EMAIL: LazyLock<Regex> =
     LazyLock::new(|| compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"));
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
@@ -57,43 +45,42 @@ impl Redactor {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.redact_start(text, text.len())
+        self.redact_part(text, 0..text.len())
     }
 
-    /// The text up to `end`, redacted in the light of all of it.
-    fn redact_start<'a>(&self, text: &'a str, end: usize) -> Cow<'a, str> {
+    /// Whether one of the user's own patterns matches.
+    pub fn matches_own_pattern(&self, text: &str) -> bool {
+        self.own.iter().any(|pattern| pattern.find_iter(text).any(|found| !found.is_empty()))
+    }
+
+    /// A part of the text, redacted in the light of all of it.
+    fn redact_part<'a>(&self, text: &'a str, part: Range<usize>) -> Cow<'a, str> {
         let mut secrets: Vec<Range<usize>> = Vec::new();
-        if ANY_HINT.is_match(text) {
-            for rule in RULES.iter().filter(|rule| rule.hint.is_match(text)) {
-                let found = rule.pattern.get_or_init(|| compile(&rule.source)).captures_iter(text);
-                // A rule with groups hides the group that matched; one without hides the whole match.
-                secrets.extend(
-                    found
-                        .filter_map(|groups| groups.iter().flatten().last())
-                        .map(|secret| secret.range()),
-                );
-            }
-        }
+        patterns::find_secrets(text, &mut secrets);
+        words::find_secrets(text, &mut secrets);
         secrets.extend(
             self.own
                 .iter()
                 .flat_map(|pattern| pattern.find_iter(text))
                 .map(|secret| secret.range()),
         );
-        secrets.retain(|secret| !secret.is_empty() && secret.start < end);
+        secrets.retain(|secret| {
+            !secret.is_empty() && secret.start < part.end && secret.end > part.start
+        });
         if secrets.is_empty() {
-            return text[..end].into();
+            return text[part].into();
         }
         secrets.sort_by_key(|secret| secret.start);
-        let (mut clean, mut done) = (String::new(), 0);
+        let mut clean = String::new();
+        let mut done = part.start;
         for secret in secrets {
             if secret.start > done || clean.is_empty() {
-                clean.push_str(&text[done..secret.start]);
+                clean.push_str(&text[done..secret.start.max(done)]);
                 clean.push_str(MASK);
             }
             done = done.max(secret.end);
         }
-        (clean + &text[done.min(end)..end]).into()
+        (clean + &text[done.min(part.end)..part.end]).into()
     }
 
     /// Redacts, and then cuts to at most `limit` bytes. The cost depends on `limit`, not on the text's length.
@@ -108,7 +95,7 @@ impl Redactor {
         let unshown = if windowed { window.len().saturating_sub(limit + LOOKAHEAD / 2) } else { 0 };
         let window = printable(window);
         let end = window.floor_char_boundary(window.len().saturating_sub(unshown));
-        let mut clean = self.redact_start(&window, end).into_owned();
+        let mut clean = self.redact_part(&window, 0..end).into_owned();
         if windowed || clean.len() > limit {
             clean.truncate(clean.floor_char_boundary(limit - '…'.len_utf8()));
             clean.push('…');
@@ -122,9 +109,11 @@ impl Redactor {
     }
 }
 
-/// Whether a key's name says that its value is a secret.
-pub fn names_a_secret(key: &str) -> bool {
-    SECRET_NAME.is_match(key) && !PLAIN_NAME.is_match(key)
+/// Whether an id holds a secret. An id is random by nature, so only a secret's shape or name counts.
+pub fn id_has_secret(id: &str) -> bool {
+    let mut secrets = Vec::new();
+    patterns::find_secrets(id, &mut secrets);
+    !secrets.is_empty()
 }
 
 pub fn without_emails(text: &str) -> Cow<'_, str> {

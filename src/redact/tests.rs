@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 
 const SECRET: &str = "Zq9hunter2Zq9";
@@ -179,4 +181,77 @@ fn no_cut_exposes_part_of_a_secret() {
 #[test]
 fn terminal_escapes_are_dropped() {
     assert_eq!(printable("a\x1b[2Jb\x1b]0;title\x07c\u{9b}1md\x08\u{202e}e\n"), "abcde\n");
+}
+
+#[test]
+fn each_rule_hides_its_sample_by_itself() {
+    for rule in rules::RULES {
+        let text = rule.sample.replace('§', "hunter2");
+        let planted = text.find("hunter2").unwrap();
+        let mut secrets = Vec::new();
+        patterns::Matcher::new(rule).find_secrets(&text, &mut secrets);
+        let is_hidden =
+            secrets.iter().any(|it| it.start <= planted && it.end >= planted + "hunter2".len());
+        assert!(is_hidden && compile(rule.hint).is_match(&text), "{}: {secrets:?}", rule.name);
+    }
+}
+
+/// Secrets as machines and people make them, one of each kind.
+fn made_up_secrets(random: &mut fastrand::Rng) -> [(&'static str, String); 4] {
+    use base64::Engine;
+    let bytes: Vec<u8> = (0..random.usize(18..33)).map(|_| random.u8(..)).collect();
+    let passwords =
+        ["Summer2024!", "Tr0ub4dor#3", "hunter2026", "P@ssw0rd99", "Blue-Falcon42", "m0nk3yBiz"];
+    [
+        ("letters and digits", (0..random.usize(16..41)).map(|_| random.alphanumeric()).collect()),
+        ("base64", base64::engine::general_purpose::STANDARD.encode(&bytes)),
+        ("hex", hex::encode(&bytes)),
+        ("password", random.choice(passwords).unwrap().to_owned()),
+    ]
+}
+
+/// A secret counts as hidden if no six of its characters in a row are left.
+#[test]
+fn model_labelled_cases_are_hidden_or_left_whole_nineteen_times_in_twenty() {
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut results: BTreeMap<&str, Vec<bool>> = BTreeMap::new();
+    for line in include_str!("../../tests/data/secrets.jsonl").lines() {
+        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+        let text = case["text"].as_str().unwrap();
+        if case["secret"] == false {
+            results.entry("harmless").or_default().push(Redactor::default().redact(text) == text);
+            continue;
+        }
+        for (kind, secret) in made_up_secrets(&mut random) {
+            let planted = text.replace('§', &secret);
+            let clean = Redactor::default().redact(&planted);
+            let is_left = (0..secret.len() - 5).any(|at| clean.contains(&secret[at..at + 6]));
+            results.entry(kind).or_default().push(!is_left);
+        }
+    }
+    let share = |right: &[bool]| right.iter().filter(|it| **it).count() as f64 / right.len() as f64;
+    for (kind, right) in &results {
+        println!("{kind}: {:.1}% of {}", 100.0 * share(right), right.len());
+    }
+    assert!(share(&results.remove("harmless").unwrap()) >= 0.95);
+    assert!(share(&results.into_values().flatten().collect::<Vec<_>>()) >= 0.95);
+}
+
+#[test]
+fn a_random_word_is_hidden_by_itself_and_hashes_ids_and_paths_are_not() {
+    let word = "q7XvB2nLp9ZtR4wKc8Jd";
+    assert_eq!(Redactor::default().redact(&format!("try {word} now")), format!("try {MASK} now"));
+    for text in [
+        format!("toolu_01{word}"),
+        format!("request_id: {word}"),
+        format!("ls /tmp/build/{word}"),
+        format!("cat index-{word}.js"),
+        format!("sha512-{word}=="),
+        "git show 4be19d07c2a85f3e6d1b90a47c8e25f6031dab79".to_owned(),
+        "3e7b1f52-9c04-4d8a-b6e1-72a5c0d94f18".to_owned(),
+        "validateOAuth2AuthorizationCodeWithPkceVerifier".to_owned(),
+        "cargo test auth::login\n--- PASS: TestFoo (0.01s)".to_owned(),
+    ] {
+        assert_eq!(Redactor::default().redact(&text), text);
+    }
 }
