@@ -20,7 +20,11 @@ thread_local! {
 }
 
 pub fn shell(bytes: &[u8]) {
-    let found = crate::shell::analyse(&String::from_utf8_lossy(bytes), &Default::default());
+    let found = crate::shell::analyse(
+        &String::from_utf8_lossy(bytes),
+        &Default::default(),
+        &Default::default(),
+    );
     assert!(!found.cli.is_empty() && !found.cli.contains(char::is_whitespace));
 }
 

@@ -82,7 +82,7 @@ impl Decoder {
             let command = input
                 .text("command")
                 .map_or_else(|| shlex::try_join(argv).unwrap_or_default(), str::to_owned);
-            let found = shell::analyse(&command, &self.vocabulary);
+            let found = shell::analyse(&command, &self.vocabulary, &self.privacy.redactor);
             record.set(Field::BashCli, found.cli);
             record.set_some(Field::BashSubcommand, found.subcommand);
             record.set_some(Field::BashRunner, found.runner);

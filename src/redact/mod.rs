@@ -116,6 +116,11 @@ pub fn id_has_secret(id: &str) -> bool {
     !secrets.is_empty()
 }
 
+/// Whether a word is random, or a long hash. Whatever it is, it is no use as a name.
+pub fn looks_random(word: &str) -> bool {
+    randomness::is_long_hex(word) || randomness::is_random(word, randomness::BY_ITSELF)
+}
+
 pub fn without_emails(text: &str) -> Cow<'_, str> {
     if text.contains('@') { EMAIL.replace_all(text, MASK) } else { text.into() }
 }

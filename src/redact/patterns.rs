@@ -84,10 +84,14 @@ impl Matcher {
         if name.is_some_and(|name| !names_a_secret(name)) {
             return None;
         }
-        if groups.name("command").is_some_and(|word| values::starts_with_a_program(word.as_str())) {
+
+        let found = groups.iter().flatten().last()?;
+        // In `API_KEY= node a.js`, the variable is emptied for a program.
+        let is_emptied =
+            groups.name("name").is_some_and(|name| text[name.end()..].starts_with("= "));
+        if is_emptied && values::starts_with_a_program(found.as_str()) {
             return None;
         }
-        let found = groups.iter().flatten().last()?;
         let is_quoted = text[..found.start()].ends_with(['"', '\'']);
         let is_whole = is_quoted || self.rule.hides == Hides::Anything;
         let value = if is_whole { found.as_str() } else { before_next_command(found.as_str()) };

@@ -1,8 +1,7 @@
 //! The table of rules that know a secret by its shape or its position.
 //!
 //! A rule hides the last group of its pattern that matched, or the whole match if it has no groups.
-//! Two groups have a meaning of their own: `name` must be a secret's name, and `command` is spared if
-//! it is a well-known program.
+//! A group called `name` must also be a secret's name.
 
 use super::values::Hides;
 
@@ -218,7 +217,7 @@ pub const RULES: &[Rule] = &[
         sample: "API_KEY= § node a.js",
         hint: NAME_HINT,
         hides: Hides::Literal,
-        pattern: &[r"(?-u:\b)(?P<name>[A-Z][A-Z0-9_]*)=[ \t]+(?P<command>[^\s=#]+=*)(?:\s|$)"],
+        pattern: &[r"(?-u:\b)(?P<name>[A-Z][A-Z0-9_]*)=[ \t]+([^\s=#]+=*)(?:\s|$)"],
     },
     Rule {
         name: "quoted value",

@@ -2,11 +2,14 @@
 
 mod commands;
 mod programs;
+mod secrets;
 mod words;
 
 use crate::config::Vocabulary;
+use crate::redact::Redactor;
 use commands::Walker;
 use programs::Program;
+use secrets::SafeNames;
 
 /// The longest command that is read whole.
 pub const MAX_COMMAND: usize = 1 << 20;
@@ -24,11 +27,18 @@ pub struct Analysis {
     pub cut: bool,
 }
 
-pub fn analyse(command: &str, vocabulary: &Vocabulary) -> Analysis {
+pub fn analyse(command: &str, vocabulary: &Vocabulary, redactor: &Redactor) -> Analysis {
     let kept = &command[..command.floor_char_boundary(MAX_COMMAND)];
     let mut walker = Walker::new(vocabulary);
     walker.script(kept, &Default::default());
-    let found = walker.programs();
+    let mut found = walker.programs();
+    let safe = SafeNames::in_command(kept, redactor);
+    let is_our_word =
+        |name: &str| name == UNKNOWN || vocabulary.aliases.values().any(|alias| alias == name);
+    found.retain(|program| is_our_word(&program.family) || safe.allows(&program.family));
+    for program in &mut found {
+        program.subcommand = program.subcommand.take().filter(|word| safe.allows(word));
+    }
     let working = || found.iter().filter(|program| !program.is_glue());
     let main: Option<&Program> = working()
         .find(|program| !program.substituted)

@@ -1,7 +1,7 @@
 use super::*;
 
 fn plain(command: &str) -> Analysis {
-    analyse(command, &Vocabulary::default())
+    analyse(command, &Vocabulary::default(), &Redactor::default())
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn users_extend_the_tables() {
         "wrappers = ['with-env']\nrunners = ['devbox run']\naliases = { k = 'kubectl' }",
     )
     .unwrap();
-    let found = analyse("with-env --file a -- devbox run k get pods", &own);
+    let found = analyse("with-env --file a -- devbox run k get pods", &own, &Redactor::default());
     assert_eq!(
         (&*found.cli, found.subcommand.as_deref(), found.runner.as_deref()),
         ("kubectl", Some("get"), Some("devbox"))
@@ -116,5 +116,30 @@ fn noise_gives_a_plain_name() {
             !name.is_empty() && !name.contains([' ', '$', '\'', '"', '\n']),
             "{command:?} -> {name:?}"
         );
+    }
+}
+
+#[test]
+fn a_word_that_is_hidden_or_looks_random_is_no_name() {
+    let own = Redactor::new(vec![regex::Regex::new("acme-[a-z]+").unwrap()]);
+    for (command, expected) in [
+        ("export DB_PASSWORD=ab&hunter", "export  "),
+        ("export DB_PASSWORD=ab;hunter|more2; psql", "psql  psql"),
+        ("mysql -pab&hunter", "mysql  mysql"),
+        ("API_KEY= hunter node a.js", "unknown  "),
+        ("bash -c 'TOKEN= hunter'", "unknown  "),
+        ("q7XvB2nLp9ZtR4wKc8Jd --help", "unknown  "),
+        ("sudo /tmp/build/q7XvB2nLp9ZtR4wKc8Jd", "unknown  "),
+        ("4be19d07c2a85f3e6d1b90a47c8e25f6", "unknown  "),
+        ("git xkqjzvwpt7hq2mzr9f", "git  git"),
+        ("git acme-internal", "git  git"),
+        ("API_KEY= node a.js", "node  node"),
+        ("TOKEN=hunter;curl localhost", "curl  curl"),
+        ("PASSWORD=git git push", "git push git"),
+        ("API_KEY=hunter /usr/bin/python3.12 a.py", "python  python"),
+    ] {
+        let found = analyse(command, &Vocabulary::default(), &own);
+        let names = [found.cli, found.subcommand.unwrap_or_default(), found.clis.join(",")];
+        assert_eq!(names.join(" "), expected, "{command}");
     }
 }

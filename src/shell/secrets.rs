@@ -1,0 +1,38 @@
+//! Keeps secrets out of the names that are taken from a command.
+//!
+//! A shell runs the end of `PASSWORD=ab&cd` as a program. Names are exported at every content level
+//! and become metric labels, so a word that redaction hides, or that looks random, must not be one.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use crate::redact::{self, Redactor};
+
+pub struct SafeNames {
+    /// The words that redaction leaves, if it hid anything.
+    visible_words: Option<BTreeSet<String>>,
+}
+
+impl SafeNames {
+    pub fn in_command(command: &str, redactor: &Redactor) -> SafeNames {
+        let Cow::Owned(redacted) = redactor.redact(command) else {
+            return SafeNames { visible_words: None };
+        };
+        // The shell removes quotes from within a word.
+        let unquoted = redacted.replace(['"', '\'', '\\'], "");
+        let is_separator = |letter: char| !letter.is_alphanumeric() && !"._+-:[".contains(letter);
+        let words = [&redacted, &unquoted].into_iter().flat_map(|text| text.split(is_separator));
+        SafeNames { visible_words: Some(words.map(str::to_owned).collect()) }
+    }
+
+    pub fn allows(&self, name: &str) -> bool {
+        !redact::looks_random(name) && self.is_visible(name)
+    }
+
+    /// A name may be only the start of its word, as `python` is of `python3.12`.
+    fn is_visible(&self, name: &str) -> bool {
+        let Some(words) = &self.visible_words else { return true };
+        let first_from_name = words.range(name.to_owned()..).next();
+        first_from_name.is_some_and(|word| word.starts_with(name))
+    }
+}
