@@ -143,3 +143,9 @@ fn a_word_that_is_hidden_or_looks_random_is_no_name() {
         assert_eq!(names.join(" "), expected, "{command}");
     }
 }
+
+#[test]
+fn a_command_with_too_many_words_is_classified_by_its_start() {
+    let found = plain(&"git log;".repeat(60_000));
+    assert_eq!((found.cli.as_str(), found.cut), ("git", true));
+}

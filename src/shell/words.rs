@@ -1,9 +1,14 @@
 //! Tokens, and what is inside a word: its value and its command substitutions.
 
+use std::sync::LazyLock;
+
 use brush_parser::{Token, TokenizerError, TokenizerOptions, uncached_tokenize_str};
+use regex::Regex;
 
 /// The tokenizer recurses into each `$(` and `${`, so their number bounds its stack.
 const MAX_EXPANSIONS: usize = 4096;
+/// A token takes about 200 bytes however short it is. This counts the bytes that can end one.
+const MAX_SEPARATORS: usize = 100_000;
 const STACK_PER_EXPANSION: usize = 16 << 10;
 const EXPANSIONS_ON_OWN_STACK: usize = 16;
 /// How many unterminated constructs are closed before the script is shortened.
@@ -15,7 +20,8 @@ pub fn tokenize(script: &str) -> (Vec<Token>, bool) {
         memchr::memchr_iter(b'$', script.as_bytes())
             .filter(|at| matches!(script.as_bytes().get(at + 1), Some(b'(' | b'{' | b'[')))
     };
-    let limit = openers().nth(MAX_EXPANSIONS);
+
+    let limit = openers().nth(MAX_EXPANSIONS).into_iter().chain(too_many_tokens_at(script)).min();
     let kept = &script[..limit.unwrap_or(script.len())];
     let tokens = match openers().take(MAX_EXPANSIONS).count() {
         ..=EXPANSIONS_ON_OWN_STACK => std::panic::catch_unwind(|| tokenize_mending(kept)).ok(),
@@ -26,6 +32,33 @@ pub fn tokenize(script: &str) -> (Vec<Token>, bool) {
         }),
     };
     (tokens.unwrap_or_default(), limit.is_some())
+}
+
+/// Where a script passes the limit on tokens. The body of a here-document is a single one.
+fn too_many_tokens_at(script: &str) -> Option<usize> {
+    static HERE_DOCUMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"<<-? *['"\\]?([A-Za-z0-9_]+)"#).expect("a fixed pattern"));
+    if script.len() <= MAX_SEPARATORS {
+        return None;
+    }
+    let mut room = MAX_SEPARATORS;
+    let mut line_start = 0;
+    let mut awaited_tag = None;
+    for line in script.split_inclusive('\n') {
+        if awaited_tag.is_none() {
+            let separators =
+                line.match_indices([' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>']);
+            if let Some((at, _)) = separators.clone().nth(room) {
+                return Some(line_start + at);
+            }
+            room -= separators.count();
+            awaited_tag = HERE_DOCUMENT.captures(line).map(|found| found[1].to_owned());
+        } else if awaited_tag.as_deref() == Some(line.trim()) {
+            awaited_tag = None;
+        }
+        line_start += line.len();
+    }
+    None
 }
 
 /// Agents do send broken commands, and the start of one still names its program.
