@@ -4,6 +4,7 @@ mod caller;
 mod claude_code;
 mod codex;
 mod decoder;
+mod failure;
 pub mod json;
 pub mod observation;
 pub mod privacy;

@@ -1,5 +1,7 @@
 //! Applies the content level and redaction as records are made. Nothing else puts captured text in a record.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use crate::config::Config;
@@ -26,6 +28,19 @@ impl Privacy {
     pub fn set_line(&self, record: &mut Record, field: Field, text: &str) {
         if self.level >= Content::Summary {
             record.set(field, self.redactor.line(text, MAX_LINE));
+        }
+    }
+
+    /// Sets `summary` or `error` to some lines of a text that is already printable.
+    pub fn set_chosen_lines(
+        &self,
+        record: &mut Record,
+        field: Field,
+        text: &str,
+        lines: &[Range<usize>],
+    ) {
+        if self.level >= Content::Summary {
+            record.set(field, self.redactor.chosen_lines(text, lines, MAX_LINE));
         }
     }
 

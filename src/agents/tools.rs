@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use super::Decoder;
 use super::json::{self, Lenient};
+use super::privacy::MAX_LINE;
+use super::{Decoder, failure};
 use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
-use crate::shell;
+use crate::{redact, shell};
+
+const MAX_FINGERPRINTED: usize = 64 << 10;
 
 /// The input keys that best say what a call was about, in order.
 const SUBJECTS: &[&str] = &[
@@ -129,16 +132,30 @@ impl Decoder {
         record.set_some(Field::ExitCode, exit_code);
         let text =
             text.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
-        self.privacy.set_line(record, Field::Error, text);
-        // Times, counts and line numbers differ between two runs of the same failure.
-        let steady: Vec<u8> =
-            text.bytes().filter(|byte| !byte.is_ascii_digit()).take(64 << 10).collect();
+        self.describe_error(record, &redact::printable(text), kind);
+    }
+
+    /// Sets `error` and `error_fingerprint`.
+    fn describe_error(&self, record: &mut Record, text: &str, kind: ErrorType) {
+        // A tool's own message starts with its cause. A command's output can have it anywhere.
+        let is_output = kind == ErrorType::ExitCode;
+        let whole = 0..text.floor_char_boundary(MAX_FINGERPRINTED);
+        let cause = if is_output { failure::cause_lines(text) } else { vec![whole] };
+        if is_output && text.len() > MAX_LINE && !cause.is_empty() {
+            self.privacy.set_chosen_lines(record, Field::Error, text, &cause);
+        } else {
+            self.privacy.set_line(record, Field::Error, text);
+        }
+
+        let mut steady: Vec<String> =
+            cause.into_iter().map(|line| failure::without_incidentals(&text[line])).collect();
+        // Tests that run in parallel fail in any order.
+        steady.sort();
+        let steady = steady.concat();
         // A bare exit code does not say that two calls failed for the same reason.
-        if steady.trim_ascii() != b"Exit code" && !steady.trim_ascii().is_empty() {
-            record.set(
-                Field::ErrorFingerprint,
-                &blake3::keyed_hash(&self.fingerprint_key, &steady).to_hex()[..16],
-            );
+        if !steady.trim().is_empty() {
+            let fingerprint = blake3::keyed_hash(&self.fingerprint_key, steady.as_bytes());
+            record.set(Field::ErrorFingerprint, &fingerprint.to_hex()[..16]);
         }
     }
 }

@@ -97,16 +97,38 @@ impl Redactor {
         let end = window.floor_char_boundary(window.len().saturating_sub(unshown));
         let mut clean = self.redact_part(&window, 0..end).into_owned();
         if windowed || clean.len() > limit {
-            clean.truncate(clean.floor_char_boundary(limit - '…'.len_utf8()));
-            clean.push('…');
+            cut_with_ellipsis(&mut clean, limit);
         }
         clean
+    }
+
+    /// Some lines of a text as one line. Each is redacted in the light of what stands around it.
+    pub fn chosen_lines(&self, text: &str, lines: &[Range<usize>], limit: usize) -> String {
+        let mut words: Vec<String> = Vec::new();
+        for line in lines {
+            // More than the limit is taken, since runs of spaces are about to shrink.
+            let end = text.floor_char_boundary(line.end.min(line.start + 2 * limit));
+            let window_start = text.floor_char_boundary(line.start.saturating_sub(LOOKAHEAD));
+            let window = &text[window_start..text.floor_char_boundary(end + LOOKAHEAD)];
+            let clean = self.redact_part(window, line.start - window_start..end - window_start);
+            words.extend(clean.split_whitespace().map(str::to_owned));
+        }
+        let mut joined = words.join(" ");
+        if joined.len() > limit {
+            cut_with_ellipsis(&mut joined, limit);
+        }
+        joined
     }
 
     /// An excerpt on one line.
     pub fn line(&self, text: &str, limit: usize) -> String {
         self.excerpt(text.trim(), limit).split_whitespace().collect::<Vec<_>>().join(" ")
     }
+}
+
+fn cut_with_ellipsis(text: &mut String, limit: usize) {
+    text.truncate(text.floor_char_boundary(limit - '…'.len_utf8()));
+    text.push('…');
 }
 
 /// Whether an id holds a secret. An id is random by nature, so only a secret's shape or name counts.

@@ -7,6 +7,7 @@ mod bad_rows;
 mod capture;
 mod corpus;
 mod environment;
+mod errors;
 mod export;
 mod faults;
 mod gateway;
