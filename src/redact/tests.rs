@@ -211,11 +211,10 @@ fn made_up_secrets(random: &mut fastrand::Rng) -> [(&'static str, String); 4] {
 }
 
 /// A secret counts as hidden if no six of its characters in a row are left.
-#[test]
-fn model_labelled_cases_are_hidden_or_left_whole_nineteen_times_in_twenty() {
+fn assert_right_nineteen_times_in_twenty(cases: &str) {
     let mut random = fastrand::Rng::with_seed(11);
     let mut results: BTreeMap<&str, Vec<bool>> = BTreeMap::new();
-    for line in include_str!("../../tests/data/secrets.jsonl").lines() {
+    for line in cases.lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
         let text = case["text"].as_str().unwrap();
         if case["secret"] == false {
@@ -235,6 +234,17 @@ fn model_labelled_cases_are_hidden_or_left_whole_nineteen_times_in_twenty() {
     }
     assert!(share(&results.remove("harmless").unwrap()) >= 0.95);
     assert!(share(&results.into_values().flatten().collect::<Vec<_>>()) >= 0.95);
+}
+
+#[test]
+fn model_labelled_cases_from_which_the_rules_were_made() {
+    assert_right_nineteen_times_in_twenty(include_str!("../../tests/data/secrets.jsonl"));
+}
+
+/// These cases stand for the shapes that nobody thought of. Do not fit a rule to one of them.
+#[test]
+fn model_labelled_cases_that_the_rules_have_not_seen() {
+    assert_right_nineteen_times_in_twenty(include_str!("../../tests/data/secrets-unseen.jsonl"));
 }
 
 #[test]
