@@ -17,7 +17,11 @@ pub const MAX_ROW: usize = 16 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cursor {
+    /// Empty while it is not known.
     pub path: PathBuf,
+    /// The path, encrypted, in a state that is saved at the `metadata` level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed_path: Option<String>,
     pub offset: u64,
     file_id: u64,
     /// The mount namespace of the hook that named the file.
@@ -86,6 +90,10 @@ impl Cursor {
         cursor
     }
 
+    pub fn knows_its_file(&self) -> bool {
+        !self.path.as_os_str().is_empty()
+    }
+
     /// Reads the whole rows written up to `until`. Gives each kind of trouble the first time that this file has it.
     pub fn follow(
         &mut self,
@@ -96,6 +104,9 @@ impl Cursor {
         take: &mut dyn FnMut(Fact, &Cursor),
     ) -> Vec<Trouble> {
         let mut troubles = Vec::new();
+        if !self.knows_its_file() {
+            return troubles;
+        }
         match self.read(agent, decoder, until, take, &mut troubles) {
             // A transcript is created some time after its session starts.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {

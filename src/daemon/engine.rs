@@ -192,7 +192,8 @@ impl Engine {
             } else {
                 writer.set_note(BROKEN_SINCE, &since.to_be_bytes())?;
             }
-            writer.commit()?;
+            pipeline.seal_saved_paths()?;
+            pipeline.commit()?;
             self.daemon.config.send_replace(config.clone());
             self.unannounced = false;
         }

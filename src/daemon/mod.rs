@@ -7,6 +7,7 @@ mod intake;
 mod log;
 mod pipeline;
 mod requests;
+mod sealed_paths;
 mod settings;
 
 use std::fs::File;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::sealed_paths::PathSeal;
 use crate::agents::observation::{Fact, Observation};
 use crate::agents::transcript::{Cursor, Trouble};
 use crate::agents::{self, Arrival, Decoder};
@@ -15,7 +16,7 @@ use crate::export::metrics::Totals;
 use crate::gateway::{self, Cumulative, Delivery};
 use crate::otlp::Batch;
 use crate::record::time::{self, Nanos, SECOND};
-use crate::record::{EventId, Field, Record, event};
+use crate::record::{Content, EventId, Field, Record, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
 use crate::store::{Appended, RowKind, SessionName, SessionState, Stored, Writer};
@@ -24,6 +25,7 @@ pub struct Pipeline {
     pub writer: Writer,
     pub decoder: Arc<Decoder>,
     config: Arc<Config>,
+    path_seal: PathSeal,
     totals: Totals,
     cumulative: Option<Cumulative>,
     /// The sessions that this transaction has touched.
@@ -80,7 +82,7 @@ fn cursor_at<'a>(cursors: &'a mut Vec<Cursor>, path: &Path, place: &Record) -> &
     }
     let cursor = &mut cursors[at];
     // Entering a worktree moves the transcript.
-    if cursor.path != path && path.exists() {
+    if !cursor.knows_its_file() || cursor.path != path && path.exists() {
         cursor.path = path.to_owned();
     }
     cursor
@@ -93,6 +95,7 @@ impl Pipeline {
             writer,
             decoder: Arc::new(Decoder::new(config, &installation.fingerprint_key)),
             config: config.clone(),
+            path_seal: PathSeal::new(installation),
             cumulative: None,
             sessions: HashMap::new(),
             has_news: false,
@@ -233,7 +236,9 @@ impl Pipeline {
         if session.is_none() {
             self.writer.count("payloads.dropped.unreadable_state", saved.held);
         }
-        Ok(session.unwrap_or_default())
+        let mut session = session.unwrap_or_default();
+        self.path_seal.unseal(&mut session);
+        Ok(session)
     }
 
     /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
@@ -296,16 +301,32 @@ impl Pipeline {
         Ok(is_new)
     }
 
+    /// Seals the paths in states that were saved at a higher level, or by version 0.1.1.
+    pub fn seal_saved_paths(&mut self) -> Result<()> {
+        if self.config.store.content > Content::Metadata {
+            return Ok(());
+        }
+        self.writer.overwrite_deleted_bytes(true)?;
+        for name in self.writer.sessions_with_plain_paths()? {
+            self.with_session(&name, |_, _| {})?;
+            self.save_sessions()?;
+        }
+        self.writer.overwrite_deleted_bytes(false)
+    }
+
     fn save_sessions(&mut self) -> Result<()> {
-        for (name, session) in &self.sessions {
-            let state = serde_json::to_string(session)?;
+        for (name, mut session) in self.sessions.drain() {
+            if self.config.store.content == Content::Metadata {
+                self.path_seal.seal(&mut session)?;
+            }
+            let state = serde_json::to_string(&session)?;
             let saved = SessionState {
                 state: &state,
                 due: session.due(),
                 held: session.held(),
                 activity: session.activity().name(),
             };
-            self.writer.save_session(name, &saved)?;
+            self.writer.save_session(&name, &saved)?;
         }
         Ok(())
     }
@@ -313,7 +334,7 @@ impl Pipeline {
     /// Commits, and says whether readers have anything new.
     pub fn commit(&mut self) -> Result<bool> {
         self.save_sessions()?;
-        self.sessions.clear();
+
         self.totals.save(&self.writer)?;
         self.writer.commit()?;
         Ok(std::mem::take(&mut self.has_news))

@@ -146,12 +146,24 @@ impl Store {
         Ok(self.one(sql, [&name.session_id, &name.agent_tool])?.unwrap_or(false))
     }
 
+    fn session_names(&self, sql: &str, parameters: impl Params) -> Result<Vec<SessionName>> {
+        self.all(sql, parameters, |row| {
+            Ok(SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? })
+        })
+    }
+
     pub fn sessions_due(&self, by: Nanos) -> Result<Vec<SessionName>> {
-        let name = |row: &Row| Ok(SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? });
-        self.all(
+        self.session_names(
             "SELECT session_id, agent_tool FROM sessions WHERE due <= ? ORDER BY due",
             [by],
-            name,
+        )
+    }
+
+    /// The sessions whose saved state shows a transcript's path.
+    pub fn sessions_with_plain_paths(&self) -> Result<Vec<SessionName>> {
+        self.session_names(
+            r#"SELECT session_id, agent_tool FROM sessions WHERE state GLOB '*"path":"[^"]*'"#,
+            [],
         )
     }
 

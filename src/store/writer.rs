@@ -117,6 +117,11 @@ impl Writer {
         self.run("COMMIT", []).map(drop)
     }
 
+    /// Whether what is deleted or replaced is also filled with zeros, which costs more writes.
+    pub fn overwrite_deleted_bytes(&self, wanted: bool) -> Result<()> {
+        Ok(self.connection.pragma_update(None, "secure_delete", wanted)?)
+    }
+
     pub fn newest_id(&self) -> i64 {
         self.last_id
     }

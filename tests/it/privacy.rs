@@ -146,3 +146,41 @@ fn no_credential_is_shown_and_files_are_private() {
         );
     }
 }
+
+fn saved_states(sandbox: &Sandbox) -> String {
+    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
+    store.query_row("SELECT group_concat(state) FROM sessions", [], |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn at_metadata_a_transcript_is_followed_across_restarts_and_its_path_is_never_kept() {
+    let sandbox = Sandbox::new("[store]\ncontent = 'metadata'");
+    let transcript = sandbox.path("secret-client/s1.jsonl");
+    let mut rows = String::new();
+    for turn in ["t1", "t2"] {
+        let in_turn = json!({"prompt_id": turn, "transcript_path": transcript});
+        sandbox.hook(&payload("UserPromptSubmit", in_turn));
+        sandbox.flush();
+        sandbox.run(&["stop"]).ok();
+        let message =
+            json!({"id": turn, "stop_reason": "end_turn", "usage": {"input_tokens": 1000}});
+        let row = json!({"type": "assistant", "timestamp": jiff::Timestamp::now().to_string(), "message": message});
+        rows += &format!("{row}\n");
+        sandbox.write("secret-client/s1.jsonl", &rows);
+        sandbox.finish();
+    }
+    assert_eq!(sandbox.run(&["report", "--json"]).json()["total"]["input_tokens"], 2000);
+    assert!(!contains(&sandbox.kept_bytes(), "secret-client"));
+    assert!(!saved_states(&sandbox).contains("sealed_path"), "nothing is open any more");
+}
+
+#[test]
+fn paths_that_were_saved_before_go_when_the_level_becomes_metadata() {
+    let sandbox = Sandbox::new("");
+    sandbox.hook(&payload("Stop", json!({"transcript_path": "/secret-client/s1.jsonl"})));
+    sandbox.finish();
+    assert!(saved_states(&sandbox).contains("secret-client"));
+    sandbox.configure("[store]\ncontent = 'metadata'");
+    sandbox.flush();
+    assert!(!saved_states(&sandbox).contains("secret-client"));
+}
