@@ -29,6 +29,9 @@ pub enum Request {
     /// Also settle what only waits for a second source, and make the exporters send at once.
     Flush {
         close_open_calls: bool,
+        /// Settle only the session with this id.
+        #[serde(default)]
+        only: Option<String>,
     },
     /// Make the exporters send or retry at once.
     Retry,

@@ -68,7 +68,7 @@ impl Flush {
             (Instant::now(), |started: Instant| self.timeout.saturating_sub(started.elapsed()));
         let pulse = control::ask(
             home,
-            &Request::Flush { close_open_calls: self.close_open_calls },
+            &Request::Flush { close_open_calls: self.close_open_calls, only: None },
             self.timeout,
         )?
         .pulse;

@@ -216,13 +216,38 @@ impl Pipeline {
         Ok(())
     }
 
-    pub fn flush(&mut self, close_open_calls: bool) -> Result<()> {
-        let now = time::now();
+    /// The sessions that have anything open, those that this transaction has touched included.
+    fn open_sessions(&mut self) -> Result<Vec<SessionName>> {
         self.save_sessions()?;
-        for name in self.writer.sessions_due(Nanos::MAX)? {
+        self.writer.sessions_due(Nanos::MAX)
+    }
+
+    /// Until when a flush should wait, so that it freezes no record whose evidence is about to come.
+    pub fn awaits_evidence_until(&mut self, only: Option<&str>) -> Result<Option<Nanos>> {
+        let now = time::now();
+        let mut until = None;
+        for name in self.open_sessions()? {
+            if only.is_none_or(|session_id| session_id == name.session_id) {
+                self.with_session(&name, |session, _| {
+                    until = until.max(session.awaits_evidence_until(now))
+                })?;
+            }
+        }
+        Ok(until)
+    }
+
+    /// Settles all sessions, or only one. Notify payloads are stored in any case, since a session that
+    /// has nothing else could not be found otherwise.
+    pub fn flush(&mut self, close_open_calls: bool, only: Option<&str>) -> Result<()> {
+        let now = time::now();
+        for name in self.open_sessions()? {
+            let is_chosen = only.is_none_or(|session_id| session_id == name.session_id);
             self.with_session(&name, |session, follower| {
+                if !is_chosen {
+                    return session.release_notices(Nanos::MAX);
+                }
                 follower.follow(session, now, true, |_| true);
-                if close_open_calls { session.finish(now) } else { session.hurry(now) }
+                if close_open_calls { session.finish(now) } else { session.flush(now) }
             })?;
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::{Daemon, Ending, chores};
 use crate::config::Installation;
 use crate::control::{POLL, Request, Response};
 use crate::platform;
-use crate::record::Record;
+use crate::record::{Record, time};
 
 pub async fn answer(daemon: &Arc<Daemon>, socket: std::os::unix::net::UnixListener) -> Result<()> {
     socket.set_nonblocking(true)?;
@@ -54,15 +54,7 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
             .run(Message::AfterSpool, |_| Ok(()))
             .await
             .map_err(|_| store_failure(daemon))?,
-        Request::Flush { close_open_calls } => {
-            let flushed = daemon
-                .engine
-                .run(Message::AfterSpool, move |pipeline| pipeline.flush(close_open_calls));
-            flushed.await.map_err(|_| store_failure(daemon))?;
-            daemon.hurry.send_replace(());
-            chores::examine(daemon).await?;
-            daemon.hurry.send_replace(());
-        }
+        Request::Flush { close_open_calls, only } => flush(daemon, close_open_calls, only).await?,
         Request::Retry => daemon.hurry.send_replace(()),
         Request::Append { records, note } => response.added = append(daemon, records, note).await?,
         Request::LookFor(folders) => {
@@ -77,6 +69,24 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
         Request::Stop => daemon.end(Ending::Stopped),
     }
     Ok(response)
+}
+
+async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) -> Result<()> {
+    let chosen = only.clone();
+    let awaited = daemon.engine.run(Message::AfterSpool, move |pipeline| {
+        pipeline.awaits_evidence_until(chosen.as_deref())
+    });
+    if let Some(until) = awaited.await.map_err(|_| store_failure(daemon))? {
+        tokio::time::sleep(time::duration(until - time::now())).await;
+    }
+    let flushed = daemon.engine.run(Message::AfterSpool, move |pipeline| {
+        pipeline.flush(close_open_calls, only.as_deref())
+    });
+    flushed.await.map_err(|_| store_failure(daemon))?;
+    daemon.hurry.send_replace(());
+    chores::examine(daemon).await?;
+    daemon.hurry.send_replace(());
+    Ok(())
 }
 
 fn can_see(folder: &Path, id: u64) -> bool {

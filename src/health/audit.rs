@@ -23,10 +23,20 @@ pub fn examine(
     command_timeout: Duration,
 ) -> Result<Evidence> {
     let deadline = Instant::now() + timeout;
-    let flushed = control::ask(&setup.home, &Request::Flush { close_open_calls: false }, timeout);
+    let settle = |session_id: &str| {
+        let request = Request::Flush { close_open_calls: false, only: Some(session_id.to_owned()) };
+        control::ask(&setup.home, &request, deadline.saturating_duration_since(Instant::now()))
+    };
+    // Which session is meant shows only once the spool is stored. Other sessions may still be at work.
+    let mut flushed = settle(session);
     let store = Store::open(&setup.home.store_file())?;
-    let found = if session == "last" { store.last_session(true) } else { store.session(session) }?
-        .map(|row| row.session_id);
+    let found = if session == "last" { store.last_session(true) } else { store.session(session) };
+    let found = found?.map(|row| row.session_id);
+    if let Some(session_id) = found.as_deref().filter(|id| *id != session)
+        && flushed.is_ok()
+    {
+        flushed = settle(session_id);
+    }
     let rows = found.as_deref().map(|id| records_of(&store, id)).transpose()?.unwrap_or_default();
     if rows.is_empty() && flushed.is_ok() && found.is_some() {
         bail!("that session was imported, not captured, so it has no delivery to audit");

@@ -10,7 +10,7 @@ use crate::record::time::{DAY, MILLI, Nanos};
 use crate::record::{ErrorType, EventId, Field, Outcome, Record, Source, ToolType, event};
 
 /// How long a Post hook waits for the evidence of its outcome.
-const EVIDENCE_WAIT: Nanos = 700 * MILLI;
+pub const EVIDENCE_WAIT: Nanos = 700 * MILLI;
 /// Past this many open calls in one session, the oldest is abandoned.
 const MAX_OPEN: usize = 512;
 
@@ -70,6 +70,10 @@ impl Call {
 
     fn due(&self) -> Nanos {
         self.deadline.unwrap_or(self.record.time + DAY)
+    }
+
+    fn closes_soon(&self, now: Nanos) -> bool {
+        self.deadline.is_some_and(|deadline| now < deadline && deadline <= now + EVIDENCE_WAIT)
     }
 
     fn close_by(&mut self, deadline: Nanos) {
@@ -195,11 +199,33 @@ impl Calls {
         self.open.iter().map(Call::due).min()
     }
 
-    pub fn hurry(&mut self) {
+    /// The last deadline of the calls that are about to close by themselves, with or without more evidence.
+    pub fn closing_by(&self, now: Nanos) -> Option<Nanos> {
+        self.open.iter().filter(|call| call.closes_soon(now)).map(Call::due).max()
+    }
+
+    pub fn any_closing_in_turn(&self, turn_id: &str, now: Nanos) -> bool {
         self.open
-            .iter_mut()
-            .filter(|call| call.deadline.is_some())
-            .for_each(|call| call.close_by(Nanos::MIN));
+            .iter()
+            .any(|call| call.closes_soon(now) && call.record.root_turn() == Some(turn_id))
+    }
+
+    /// Makes the calls that have a deadline due at once, but for those that `is_spared` picks.
+    fn hurry_all_but(&mut self, is_spared: impl Fn(&Call) -> bool) {
+        for call in &mut self.open {
+            if call.deadline.is_some() && !is_spared(call) {
+                call.close_by(Nanos::MIN);
+            }
+        }
+    }
+
+    pub fn hurry(&mut self) {
+        self.hurry_all_but(|_| false);
+    }
+
+    /// Hurries only the calls whose deadline is far off, as it is if their hook's clock was ahead.
+    pub fn hurry_distant(&mut self, now: Nanos) {
+        self.hurry_all_but(|call| call.closes_soon(now));
     }
 
     pub fn held(&self) -> usize {
@@ -346,7 +372,8 @@ impl Session {
                 ));
             }
             // An approved command may still be running, so the guess that it was refused waits for the session's end.
-            if was_decided || call.fails_silently {
+            // A call that has had its Post already has a deadline, by which its evidence is due.
+            if call.post.is_none() && (was_decided || call.fails_silently) {
                 call.close_by(now + GRACE);
             }
         }

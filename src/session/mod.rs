@@ -218,12 +218,30 @@ impl Session {
         self.summarise_turns(now);
     }
 
-    /// Settles all that only waits for a second opinion. Calls that are still open stay open.
+    /// Until when a flush should wait for evidence that is about to come: a call's outcome, or the
+    /// last rows of a stopped turn's transcript. That is never more than a moment away.
+    pub fn awaits_evidence_until(&self, now: Nanos) -> Option<Nanos> {
+        let last_stop =
+            self.turns.last_stop().filter(|at| *at <= now && !self.transcripts.is_empty());
+        self.calls.closing_by(now).max(last_stop.map(|at| at + calls::EVIDENCE_WAIT))
+    }
+
+    /// Settles what only waits for a second source to add to it. A call that may yet learn its outcome
+    /// keeps its deadline, and so does its turn: a record cannot be corrected once it is stored.
+    pub fn flush(&mut self, now: Nanos) {
+        self.release_notices(Nanos::MAX);
+        self.calls.hurry_distant(now);
+        self.requests.hurry();
+        self.turns.hurry(|turn_id| !self.calls.any_closing_in_turn(turn_id, now));
+        self.tick(now);
+    }
+
+    /// Settles all that has ended, without waiting for evidence. Calls that are still open stay open.
     pub fn hurry(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
         self.calls.hurry();
         self.requests.hurry();
-        self.turns.hurry();
+        self.turns.hurry(|_| true);
         self.tick(now);
     }
 

@@ -74,6 +74,18 @@ impl Rig {
         );
     }
 
+    /// A transcript's row says how a call ended.
+    fn tell(&mut self, millis: i64, id: &str, outcome: Outcome) {
+        let mut record = Record::new(event::POST_TOOL, Source::Transcript, START + millis * MILLI);
+        record.fill_from(&self.records[0], &[Field::AgentTool, Field::SessionId]);
+        record.set(Field::ToolUseId, id);
+        record.close_with(outcome);
+        let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
+        self.step(millis, |session, now| {
+            session.learn_from_transcript(Fact::CallEnded(ending), now)
+        });
+    }
+
     fn wait_until(&mut self, millis: i64) {
         self.step(millis, |_, _| {});
     }
@@ -255,4 +267,18 @@ fn the_order_of_nearby_hooks_and_repeats_of_them_change_no_outcome() {
             assert_eq!(settle(&shuffled), expected);
         }
     }
+}
+
+#[test]
+fn a_flush_freezes_no_call_that_waits_for_its_evidence() {
+    let mut rig = Rig::new("codex");
+    rig.call(0, "PreToolUse", "a", None);
+    rig.call(100, "PostToolUse", "a", None);
+    rig.hook(150, "Stop", json!({}));
+    rig.step(200, Session::flush);
+    assert_eq!(rig.session.awaits_evidence_until(START + 200 * MILLI), Some(START + 800 * MILLI));
+    rig.tell(700, "a", Outcome::Error);
+    rig.step(800, Session::flush);
+    assert_eq!(rig.outcomes(), ["error"]);
+    assert_eq!(rig.of_type("TurnSummary")[0].int(Field::TurnFailures), Some(1));
 }

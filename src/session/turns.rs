@@ -153,8 +153,15 @@ impl Turns {
         }
     }
 
-    pub fn hurry(&mut self) {
-        self.open.iter_mut().for_each(|turn| turn.deadline = Nanos::MIN);
+    pub fn hurry(&mut self, is_ready: impl Fn(&str) -> bool) {
+        for turn in self.open.iter_mut().filter(|turn| is_ready(turn.id())) {
+            turn.deadline = Nanos::MIN;
+        }
+    }
+
+    /// The last event of the latest turn that has stopped and has no summary yet.
+    pub fn last_stop(&self) -> Option<Nanos> {
+        self.open.iter().filter(|turn| turn.outcome.is_some()).map(|turn| turn.last).max()
     }
 }
 

@@ -523,3 +523,17 @@ fn the_nine_examples_replay_to_their_verdicts() {
         assert!(include_str!("../../docs/verdicts.md").contains(&format!("### `{verdict}`")));
     }
 }
+
+#[test]
+fn an_audit_settles_no_other_session() {
+    let (sandbox, _backend) = wired();
+    // Its hook's clock is ahead, so that the call waits for its evidence for as long as the test needs.
+    let mut waiting = bash("PostToolUse", "c1", "false");
+    waiting["session_id"] = "other".into();
+    sandbox.spool("codex", now() + 3_600_000_000_000, &waiting);
+    sandbox.hook(&payload("Stop", json!({})));
+    sandbox.run(AUDIT);
+    let records = sandbox.events();
+    assert_eq!((closings(&records).len(), of_type(&records, "TurnSummary").len()), (0, 1));
+    assert_eq!(sandbox.status()["payloads"]["settling"], 1);
+}

@@ -63,7 +63,7 @@ impl Demo {
             Record::new(event::MARK, Source::Derived, now - script::CHANGED_MINUTES_AGO * MINUTE);
         mark.set(Field::EventId, EventId::fresh(now));
         mark.set(Field::Label, "git-instructions");
-        control::ask(&home, &Request::Flush { close_open_calls: false }, PATIENCE)?;
+        control::ask(&home, &Request::Flush { close_open_calls: false, only: None }, PATIENCE)?;
         control::ask(&home, &Request::Append { records: vec![mark], note: None }, PATIENCE)?;
         let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
         eprintln!(
