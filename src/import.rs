@@ -2,21 +2,21 @@
 //!
 //! Each file is replayed through the same settling as live events, so it gives the same records with the same ids.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
-use crate::agents::observation::Fact;
+use crate::agents::observation::{Fact, closing_id};
 use crate::agents::transcript::Cursor;
 use crate::agents::{Agent, Decoder};
 use crate::config::{Config, Installation};
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
 use crate::record::time::{self, DAY, Nanos};
-use crate::record::{Content, Field, Record, event};
+use crate::record::{Content, EventId, Field, Record, event};
 use crate::session::{Output, Session, summary};
 use crate::store::{SessionName, Store};
 
@@ -83,6 +83,7 @@ pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -
             outbox,
             batch: Vec::new(),
             turns: HashMap::new(),
+            closed_calls: HashSet::new(),
             refused: false,
             summary: Summary::default(),
         };
@@ -109,6 +110,8 @@ struct Importer<'a> {
     batch: Vec<Record>,
     /// The calls and requests of each turn that has no summary yet, by session and turn.
     turns: HashMap<String, HashMap<String, Vec<Record>>>,
+    /// The closing records that the present file has given.
+    closed_calls: HashSet<EventId>,
     refused: bool,
     summary: Summary,
 }
@@ -131,6 +134,11 @@ impl Importer<'_> {
                 if let Fact::CallEnded(ending) = &mut fact {
                     ending.post_follows = false;
                 }
+                if let Fact::Replayed(start) = &mut fact
+                    && self.closed_calls.contains(&closing_id(&start.record))
+                {
+                    start.facts.push(Fact::IdIsUsed);
+                }
                 let now = cursor.place.time;
                 if session.due().is_some_and(|due| due <= now) {
                     session.tick(now);
@@ -148,6 +156,7 @@ impl Importer<'_> {
         if !cursor.place.has(Field::AgentId) {
             self.turns.remove(cursor.place.str(Field::SessionId));
         }
+        self.closed_calls.clear();
         self.summary.files += 1;
         self.summary.bytes += transcript.bytes;
         self.summary.files_already_captured += usize::from(captured == Some(true));
@@ -187,6 +196,9 @@ impl Importer<'_> {
                     .entry(turn.to_owned())
                     .or_default()
                     .push(bare);
+            }
+            if record.closes_call() {
+                self.closed_calls.extend(record.event_id());
             }
             record.set(Field::Imported, true);
             self.batch.push(record);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::caller::Caller;
 use super::json::{self, Lenient};
-use super::observation::{Fact, Observation, id_in_session};
+use super::observation::{Fact, Observation, closing_id, id_in_session};
 use super::privacy::{Privacy, clean_id};
 use super::project::{self, Projects};
 use super::{AGENTS, Agent, unsupported};
@@ -186,7 +186,7 @@ impl Decoder {
         self.privacy.clean_names(record);
         check_event_type(&sent_type, record.event_type())?;
         if record.closes_call() && record.has(Field::ToolUseId) {
-            record.set(Field::EventId, id_in_session(record, "call", record.str(Field::ToolUseId)));
+            record.set(Field::EventId, closing_id(record));
         }
         if let (Some(turn_id), Some(trace)) =
             (record.text(Field::TurnId), arrival.header.traceparent.as_deref().and_then(trace_of))

@@ -52,6 +52,10 @@ pub enum Fact {
     AwaitsEnding,
     /// This call gets no Post hook if it fails.
     FailsSilently,
+    /// A call with this one's id has been closed before, perhaps longer ago than a session remembers.
+    IdIsUsed,
+    /// This start is rebuilt from the call's end, so it is no new call if its id is known.
+    Restated,
     PermissionAnswered {
         tool_use_id: String,
         at: Nanos,
@@ -129,6 +133,19 @@ pub fn id_in_session(record: &Record, kind: &str, key: &str) -> EventId {
     EventId::derived(&[record.str(Field::AgentTool), record.str(Field::SessionId), kind, key])
 }
 
+/// The id of the closing record of the first call that has this record's `tool_use_id`.
+pub fn closing_id(record: &Record) -> EventId {
+    id_in_session(record, "call", record.str(Field::ToolUseId))
+}
+
+/// What tells a closed call from all others in its session: its `tool_use_id`, unless that was used before.
+pub fn call_key(closing: &Record) -> &str {
+    match closing.text(Field::ToolUseId) {
+        Some(tool_use_id) if closing.event_id() == Some(closing_id(closing)) => tool_use_id,
+        _ => closing.str(Field::EventId),
+    }
+}
+
 /// A record of another type, at the same time and place.
 pub fn beside(record: &Record, event_type: &str, source: Source) -> Record {
     let mut other = Record::new(event_type, source, record.time);
@@ -148,11 +165,10 @@ pub fn skill_activated(place: &Record, skill: &str, trigger: &str, once_per: &st
 /// The activation that a closed call amounts to. Reading a skill's file in several pieces is one activation.
 pub fn skill_activated_by(closing: &Record) -> Option<Record> {
     let skill = closing.text(Field::Skill).filter(|_| closing.event_type() == event::POST_TOOL)?;
-    let once_per = if closing.has(Field::BashCli) { Field::TurnId } else { Field::ToolUseId };
-    Some(skill_activated(
-        closing,
-        skill,
-        "model",
-        closing.text(once_per).unwrap_or(closing.str(Field::EventId)),
-    ))
+    let once_per = if closing.has(Field::BashCli) {
+        closing.text(Field::TurnId).unwrap_or(closing.str(Field::EventId))
+    } else {
+        call_key(closing)
+    };
+    Some(skill_activated(closing, skill, "model", once_per))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::sealed_paths::PathSeal;
-use crate::agents::observation::{Fact, Observation};
+use crate::agents::observation::{Fact, Observation, closing_id};
 use crate::agents::transcript::{Cursor, Trouble};
 use crate::agents::{self, Arrival, Decoder};
 use crate::config::{Config, Installation};
@@ -19,7 +19,7 @@ use crate::record::time::{self, Nanos, SECOND};
 use crate::record::{Content, EventId, Field, Record, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
-use crate::store::{Appended, RowKind, SessionName, SessionState, Stored, Writer};
+use crate::store::{Appended, Kind, RowKind, SessionName, SessionState, Stored, Writer};
 
 pub struct Pipeline {
     pub writer: Writer,
@@ -124,6 +124,11 @@ impl Pipeline {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
         }
         let (now, unsettled) = (record.time, record.clone());
+        if unsettled.event_type() == event::PRE_TOOL
+            && self.writer.has_record(closing_id(&unsettled))?
+        {
+            observation.facts.push(Fact::IdIsUsed);
+        }
         // Before the first turn, a transcript does not exist or holds only history.
         let path = observation
             .transcript
@@ -156,7 +161,19 @@ impl Pipeline {
         observation.record.set_some(Field::Cut, posted.cut.then_some(true));
         let event_id = observation.record.event_id().unwrap_or(arrival.id);
         self.writer.count("http_payloads", 1);
+        let (closes_call, stored_before) =
+            (observation.record.closes_call(), self.writer.newest_id());
         self.take_then(observation, |session| session.release_notices(Nanos::MAX))?;
+        if closes_call {
+            // The call's record has another event id than its payload if its `tool_use_id` was used before.
+            let new_calls =
+                self.writer.after(stored_before, &[Kind::Call], usize::MAX >> 1, usize::MAX)?.rows;
+            if let Some(own) =
+                new_calls.into_iter().rfind(|row| closing_id(&row.record) == event_id)
+            {
+                return Ok(Ok(Some(own)));
+            }
+        }
         self.writer.by_event_id(event_id).map(Ok)
     }
 

@@ -9,7 +9,8 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 
 use super::{logs, scope};
-use crate::agents::{self, observation::id_in_session};
+use crate::agents;
+use crate::agents::observation::{call_key, id_in_session};
 use crate::otlp::{Resource, Traces, attribute};
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, ToolType, event};
@@ -41,15 +42,11 @@ fn thread_span(record: &Record) -> Vec<u8> {
 /// The trace and span that a record belongs to, if it is part of a turn.
 pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
     let turn = record.root_turn().filter(|_| record.event_type() != event::SESSION_END)?;
-    let of_call = record.closes_call()
-        || matches!(record.event_type(), event::PRE_TOOL | event::PERMISSION_REQUEST)
-            && record.has(Field::ToolUseId);
+    let is_about_call = matches!(record.event_type(), event::PRE_TOOL | event::PERMISSION_REQUEST)
+        && record.has(Field::ToolUseId);
     let span = match record.event_type() {
-        _ if of_call => span_id(
-            record,
-            "call span",
-            record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)),
-        ),
+        _ if record.closes_call() => span_id(record, "call span", call_key(record)),
+        _ if is_about_call => span_id(record, "call span", record.str(Field::ToolUseId)),
         event::MODEL_REQUEST => span_id(record, "request span", record.str(Field::EventId)),
         event::TURN_SUMMARY if is_continuation(record) => {
             span_id(record, "turn span", record.str(Field::EventId))

@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::reuse::{ClosedCalls, IdUse, input_of};
 use super::{GRACE, Output, Session, remember};
-use crate::agents::observation::{Certainty, Ending, id_in_session, skill_activated_by};
+use crate::agents::observation::{
+    Certainty, Ending, Fact, closing_id, id_in_session, skill_activated_by,
+};
 use crate::record::time::{DAY, MILLI, Nanos};
-use crate::record::{ErrorType, EventId, Field, Outcome, Record, Source, ToolType, event};
+use crate::record::{ErrorType, Field, Outcome, Record, Source, ToolType, event};
 
 /// How long a Post hook waits for the evidence of its outcome.
 pub const EVIDENCE_WAIT: Nanos = 700 * MILLI;
@@ -26,6 +29,7 @@ pub struct Calls {
     early: VecDeque<Ending>,
     /// Calls that were closed without knowing how they went.
     guessed: VecDeque<i64>,
+    closed: ClosedCalls,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -33,6 +37,7 @@ pub struct Calls {
 struct Call {
     /// The first record that described it.
     record: Record,
+    id_use: IdUse,
     started: Option<Nanos>,
     asked: Option<Nanos>,
     answered: Option<Nanos>,
@@ -42,10 +47,6 @@ struct Call {
     post: Option<Record>,
     ending: Option<Ending>,
     deadline: Option<Nanos>,
-}
-
-pub(super) fn closing_id(record: &Record) -> EventId {
-    id_in_session(record, "call", record.str(Field::ToolUseId))
 }
 
 fn ending(outcome: Outcome, certainty: Certainty, at: Nanos) -> Ending {
@@ -66,6 +67,28 @@ impl Call {
 
     fn is_undecided(&self) -> bool {
         self.post.is_none() && self.ending.is_none()
+    }
+
+    /// Whether a source has told of its end, as opposed to that being inferred.
+    fn was_seen_to_end(&self) -> bool {
+        self.post.is_some()
+            || self.ending.as_ref().is_some_and(|ending| ending.certainty > Certainty::Inferred)
+    }
+
+    fn expects_post(&self) -> bool {
+        self.ending
+            .as_ref()
+            .is_none_or(|ending| ending.post_follows || ending.certainty == Certainty::Inferred)
+    }
+
+    /// Judges a start that has this open call's id. Gives `None` if it belongs to this call.
+    fn judge_start(&self, start: &Record) -> Option<IdUse> {
+        let started = self.started?;
+        let ended = self.post.as_ref().or(self.ending.as_ref().map(|ending| &ending.record));
+        if start.time >= started && input_of(start) != input_of(&self.record) {
+            return Some(IdUse::Again);
+        }
+        ended.is_some_and(|end| end.time < start.time).then_some(IdUse::PerhapsAgain)
     }
 
     fn due(&self) -> Nanos {
@@ -167,32 +190,67 @@ impl Call {
             duration.or((!has_post && record.outcome() == Some(Outcome::Error)).then_some(0)),
         );
         record.set_some(Field::WaitMs, wait);
-        record.set(Field::EventId, closing_id(&record));
+        let event_id = match self.id_use {
+            IdUse::First => closing_id(&record),
+            _ => {
+                id_in_session(&record, "call", &format!("{} {begun}", record.str(Field::ToolUseId)))
+            }
+        };
+        record.set(Field::EventId, event_id);
         record
     }
 }
 
 impl Calls {
+    /// The latest open call with this id.
     fn find(&mut self, tool_use_id: &str) -> Option<&mut Call> {
-        self.open.iter_mut().find(|call| call.id() == tool_use_id)
+        self.open.iter_mut().rfind(|call| call.id() == tool_use_id)
     }
 
-    fn find_or_open(&mut self, record: &Record) -> &mut Call {
+    fn with_id_of<'a>(
+        &'a self,
+        record: &'a Record,
+    ) -> impl DoubleEndedIterator<Item = (usize, &'a Call)> {
+        self.open.iter().enumerate().filter(|(_, call)| call.id() == record.str(Field::ToolUseId))
+    }
+
+    /// The open call that a Post belongs to: the oldest of those that fit it best.
+    fn awaiting_post(&self, post: &Record) -> Option<usize> {
+        let fit = |call: &Call| {
+            (call.post.is_none(), call.expects_post(), input_of(&call.record) == input_of(post))
+        };
+        self.with_id_of(post).rev().max_by_key(|(_, call)| fit(call)).map(|(at, _)| at)
+    }
+
+    /// The open call that an ending belongs to. A transcript may tell of the id's earlier use only now.
+    fn awaiting_ending(&self, told: &Record) -> Option<usize> {
+        let possible = || {
+            self.with_id_of(told)
+                .filter(|(_, call)| call.id_use == IdUse::First || call.record.time <= told.time)
+        };
+        let untold = possible().find(|(_, call)| call.ending.is_none());
+        untold.or_else(|| possible().next_back()).map(|(at, _)| at)
+    }
+
+    /// Opens a call, with whatever has already been told of its end. Gives its place.
+    fn add(&mut self, record: &Record, id_use: IdUse) -> usize {
+        let mut call = Call { record: record.clone(), id_use, ..Call::default() };
         let id = record.str(Field::ToolUseId);
-        let at = self.open.iter().position(|call| call.id() == id).unwrap_or_else(|| {
-            let mut call = Call { record: record.clone(), ..Call::default() };
-            while let Some(at) =
-                self.early.iter().position(|ending| ending.record.str(Field::ToolUseId) == id)
-            {
-                self.early.remove(at).into_iter().for_each(|ending| call.weigh(ending));
-            }
-            if let Some(oldest) = self.open.len().checked_sub(MAX_OPEN) {
-                self.open[oldest].close_by(Nanos::MIN);
-            }
-            self.open.push(call);
-            self.open.len() - 1
-        });
-        &mut self.open[at]
+        while let Some(at) =
+            self.early.iter().position(|ending| ending.record.str(Field::ToolUseId) == id)
+        {
+            self.early.remove(at).into_iter().for_each(|ending| call.weigh(ending));
+        }
+        if id_use != IdUse::First
+            && let Some(ending) = self.closed.take_ending(record)
+        {
+            call.weigh(ending);
+        }
+        if let Some(oldest) = self.open.len().checked_sub(MAX_OPEN) {
+            self.open[oldest].close_by(Nanos::MIN);
+        }
+        self.open.push(call);
+        self.open.len() - 1
     }
 
     pub fn due(&self) -> Option<Nanos> {
@@ -252,18 +310,38 @@ impl Calls {
 }
 
 impl Session {
-    pub(super) fn open_call(&mut self, pre: &Record, fails_silently: bool) {
-        if pre.has(Field::ToolUseId)
-            && pre.has(Field::ToolType)
-            && !self.is_done(Some(closing_id(pre)))
-        {
-            let call = self.calls.find_or_open(pre);
-            call.started.get_or_insert(pre.time);
-            call.fails_silently = fails_silently;
-            if call.ending.as_ref().is_some_and(|ending| !ending.post_follows) {
-                call.close_by(pre.time + GRACE);
-            }
+    pub(super) fn open_call(&mut self, pre: &Record, facts: &[Fact]) {
+        if !pre.has(Field::ToolUseId) || !pre.has(Field::ToolType) {
+            return;
         }
+        let Some(at) = self.call_for_start(pre, facts) else { return };
+        let call = &mut self.calls.open[at];
+        call.started.get_or_insert(pre.time);
+        call.fails_silently = facts.iter().any(|fact| matches!(fact, Fact::FailsSilently));
+        if call.ending.as_ref().is_some_and(|ending| !ending.post_follows) {
+            call.close_by(pre.time + GRACE);
+        }
+    }
+
+    /// The place of the call that a start belongs to, which may be a new one. `None` if it is closed.
+    fn call_for_start(&mut self, pre: &Record, facts: &[Fact]) -> Option<usize> {
+        // A transcript can hold a copy of its own earlier rows.
+        let is_copy = !pre.was_sent() && pre.time < self.last_seen;
+        let may_be_new = !is_copy && !facts.iter().any(|fact| matches!(fact, Fact::Restated));
+        let is_used = self.is_done(Some(closing_id(pre)))
+            || facts.iter().any(|fact| matches!(fact, Fact::IdIsUsed));
+        let same_input =
+            self.calls.with_id_of(pre).rfind(|(_, call)| input_of(&call.record) == input_of(pre));
+        let id_use = match same_input.or_else(|| self.calls.with_id_of(pre).next_back()) {
+            Some((at, call)) => match call.judge_start(pre) {
+                Some(id_use) if may_be_new => id_use,
+                _ => return Some(at),
+            },
+            None if !is_used => IdUse::First,
+            None if may_be_new => self.calls.closed.judge_start(pre)?,
+            None => return None,
+        };
+        Some(self.calls.add(pre, id_use))
     }
 
     /// A permission request names no call, but repeats its input.
@@ -292,14 +370,16 @@ impl Session {
 
     pub(super) fn post_call(&mut self, post: Record, awaits_ending: bool) {
         let (id, now) = (closing_id(&post), post.time);
-        if self.is_done(Some(id)) {
-            return self.output.push(Output::Dropped(if self.calls.guessed.contains(&id.head()) {
-                "late"
-            } else {
-                "duplicate"
-            }));
-        }
-        let call = self.calls.find_or_open(&post);
+        let at = match self.calls.awaiting_post(&post) {
+            Some(at) => at,
+            None if !self.is_done(Some(id)) => self.calls.add(&post, IdUse::First),
+            None if self.calls.guessed.contains(&id.head()) => {
+                return self.output.push(Output::Dropped("late"));
+            }
+            None if self.calls.closed.is_new_post(&post) => self.calls.add(&post, IdUse::Again),
+            None => return self.output.push(Output::Dropped("duplicate")),
+        };
+        let call = &mut self.calls.open[at];
         if call.post.is_some() {
             return self.output.push(Output::Dropped("duplicate"));
         }
@@ -315,7 +395,9 @@ impl Session {
     pub(super) fn end_call(&mut self, ending: Ending, now: Nanos) {
         let told = &ending.record;
         let id = closing_id(told);
-        if told.has(Field::ToolUseId) && self.is_done(Some(id)) {
+        let awaiting = self.calls.awaiting_ending(told);
+        let was_closed = self.is_done(Some(id)) || self.calls.is_open(told.str(Field::ToolUseId));
+        if told.has(Field::ToolUseId) && awaiting.is_none() && was_closed {
             if let Some(at) = self
                 .calls
                 .guessed
@@ -326,18 +408,24 @@ impl Session {
                 self.calls.guessed.remove(at);
                 self.output.push(Output::LateEvidence);
             }
+            if ending.certainty > Certainty::Inferred {
+                self.calls.closed.keep_ending(ending);
+            }
             return;
         }
-        let call = match told.text(Field::ToolUseId) {
-            Some(_) if told.has(Field::ToolType) => Some(self.calls.find_or_open(told)),
-            Some(tool_use_id) => self.calls.find(tool_use_id),
+        let at = match told.text(Field::ToolUseId) {
+            Some(_) if awaiting.is_none() && told.has(Field::ToolType) => {
+                Some(self.calls.add(told, IdUse::First))
+            }
+            Some(_) => awaiting,
             None => self
                 .calls
                 .open
-                .iter_mut()
-                .find(|call| could_be(call, told) && call.record.time <= told.time),
+                .iter()
+                .position(|call| could_be(call, told) && call.record.time <= told.time),
         };
-        let Some(call) = call else { return remember(&mut self.calls.early, ending) };
+        let Some(at) = at else { return remember(&mut self.calls.early, ending) };
+        let call = &mut self.calls.open[at];
         if call.post.is_some() {
             call.close_by(Nanos::MIN);
         } else if !ending.post_follows || !self.turns.is_running(&call.record) {
@@ -427,8 +515,14 @@ impl Session {
 
     pub(super) fn close_due_calls(&mut self, now: Nanos) {
         while let Some(at) = self.calls.open.iter().position(|call| call.due() <= now) {
-            let closing = self.calls.open.remove(at).into_closing(self.last_seen);
-            self.mark_done(closing.event_id());
+            let call = self.calls.open.remove(at);
+            if call.id_use == IdUse::PerhapsAgain && !call.was_seen_to_end() {
+                continue;
+            }
+            let (input, had_start) = (input_of(&call.record), call.started.is_some());
+            let closing = call.into_closing(self.last_seen);
+            self.calls.closed.note(&closing, input, had_start);
+            self.mark_done(Some(closing_id(&closing)));
             if matches!(closing.outcome(), Some(Outcome::Unknown | Outcome::Abandoned)) {
                 remember(&mut self.calls.guessed, closing_id(&closing).head());
             }

@@ -6,6 +6,7 @@
 
 mod calls;
 mod requests;
+mod reuse;
 pub mod summary;
 mod turns;
 
@@ -133,9 +134,7 @@ impl Session {
             event::SESSION_START => {
                 self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear")
             }
-            event::PRE_TOOL => {
-                self.open_call(&record, has(|fact| matches!(fact, Fact::FailsSilently)))
-            }
+            event::PRE_TOOL => self.open_call(&record, &facts),
             event::PERMISSION_REQUEST => self.ask_permission(&mut record),
             event::INTERRUPT => self.interrupt_calls(&record),
             event::STOP | event::STOP_FAILURE | event::SUBAGENT_STOP => {
@@ -194,7 +193,11 @@ impl Session {
             Fact::Version(version) => self.context.set(Field::AgentVersion, version),
             Fact::Derived(record) => self.emit(record),
             Fact::Replayed(observation) => self.accept(observation.record, observation.facts),
-            Fact::AwaitsEnding | Fact::FailsSilently | Fact::RequestStarted => {}
+            Fact::AwaitsEnding
+            | Fact::FailsSilently
+            | Fact::IdIsUsed
+            | Fact::Restated
+            | Fact::RequestStarted => {}
         }
     }
 

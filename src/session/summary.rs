@@ -24,17 +24,17 @@ pub fn periods(record: &Record) -> (Range<Nanos>, Range<Nanos>) {
 
 /// Fills in a `TurnSummary` from the records of its turn, those of its subagents included.
 pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a Record>) {
-    let (mut calls, mut failures, mut requests) = (HashSet::new(), 0_i64, Vec::new());
+    let (mut started_ids, mut closed_ids) = (HashSet::new(), Vec::new());
+    let (mut failures, mut requests) = (0_i64, Vec::new());
     let (mut waits, mut tools) = (Vec::new(), Vec::new());
     for record in
         records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId))
     {
-        if record.closes_call()
-            || record.event_type() == event::PRE_TOOL && record.has(Field::ToolUseId)
-        {
-            calls.insert(record.text(Field::ToolUseId).unwrap_or(record.str(Field::EventId)));
+        if record.event_type() == event::PRE_TOOL {
+            started_ids.extend(record.text(Field::ToolUseId));
         }
         if record.closes_call() {
+            closed_ids.push(record.str(Field::ToolUseId));
             failures += i64::from(record.outcome() == Some(Outcome::Error));
             let (work, wait) = periods(record);
             waits.push(wait);
@@ -43,7 +43,11 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
             requests.push(record);
         }
     }
-    summary.set(Field::TurnCalls, calls.len());
+    // Several closed calls can share an id.
+    for id in &closed_ids {
+        started_ids.remove(id);
+    }
+    summary.set(Field::TurnCalls, closed_ids.len() + started_ids.len());
     summary.set(Field::TurnFailures, failures);
     if !requests.is_empty() {
         let sum = |field| requests.iter().filter_map(|request| request.int(field)).sum::<i64>();

@@ -282,3 +282,22 @@ fn a_flush_freezes_no_call_that_waits_for_its_evidence() {
     assert_eq!(rig.outcomes(), ["error"]);
     assert_eq!(rig.of_type("TurnSummary")[0].int(Field::TurnFailures), Some(1));
 }
+
+#[test]
+fn each_use_of_an_id_gets_its_own_outcome_whenever_its_evidence_comes() {
+    let mut rig = Rig::new("codex");
+    // The first call's evidence comes after the second has started.
+    rig.call(0, "PreToolUse", "a", None);
+    rig.call(100, "PostToolUse", "a", None);
+    rig.call(200, "PreToolUse", "a", None);
+    rig.tell(90, "a", Outcome::Error);
+    rig.tell(290, "a", Outcome::Ok);
+    rig.call(300, "PostToolUse", "a", None);
+    // The third call's is read before its start.
+    rig.tell(490, "a", Outcome::Error);
+    rig.call(400, "PreToolUse", "a", None);
+    rig.call(500, "PostToolUse", "a", None);
+    rig.step(600, Session::finish);
+    assert_eq!(rig.outcomes(), ["error", "ok", "error"]);
+    assert_eq!(rig.of_type("TurnSummary")[0].int(Field::TurnCalls), Some(3));
+}

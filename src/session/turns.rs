@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::closing_id;
 use super::{Output, Session, remember, summary};
-use crate::agents::observation::{beside, id_in_session};
+use crate::agents::observation::{beside, closing_id, id_in_session};
 use crate::record::time::{DAY, MILLI, Nanos, SECOND};
 use crate::record::{EventId, Field, Outcome, Record, Source, event};
 

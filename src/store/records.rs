@@ -67,6 +67,10 @@ impl Store {
         Ok(self.records(&format!("{SELECT} WHERE id = ?"), [id])?.pop())
     }
 
+    pub fn has_record(&self, event_id: EventId) -> Result<bool> {
+        Ok(self.one::<i64>("SELECT id FROM records WHERE event_id = ?", [event_id.0])?.is_some())
+    }
+
     pub fn by_event_id(&self, event_id: EventId) -> Result<Option<Stored>> {
         Ok(self.records(&format!("{SELECT} WHERE event_id = ?"), [event_id.0])?.pop())
     }

@@ -19,6 +19,7 @@ mod layout;
 mod memory;
 mod other_agents;
 mod privacy;
+mod reused_ids;
 mod stored_format;
 mod support;
 mod verdicts;

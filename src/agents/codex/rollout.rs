@@ -237,7 +237,11 @@ fn item(decoder: &Decoder, payload: &Value, cursor: &Cursor, facts: &mut Vec<Fac
     if cursor.replaying {
         let started =
             Record { time: place.time - record.span_of(Field::DurationMs), ..place.clone() };
-        facts.push(replay_call(decoder, id, &name, &input, &started));
+        let mut start = replay_call(decoder, id, &name, &input, &started);
+        if let Fact::Replayed(observation) = &mut start {
+            observation.facts.push(Fact::Restated);
+        }
+        facts.push(start);
     }
     let post_follows =
         exit_code.is_some_and(|code| code >= 0) || record.outcome() == Some(Outcome::Ok);

@@ -1,0 +1,101 @@
+//! Tells a second call with a used `tool_use_id` from a repeated report of the first.
+//!
+//! Some providers number their calls anew in each reply. A hook that is registered twice, or that was
+//! overtaken by a later one, also brings an id that is already known, and must not count again.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agents::observation::Ending;
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Record};
+
+const REMEMBERED_CALLS: usize = 32;
+const REMEMBERED_ENDINGS: usize = 8;
+
+/// How a call stands to earlier ones with its id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum IdUse {
+    #[default]
+    First,
+    Again,
+    /// Its start looks just like the earlier call's, so it counts only if it is seen to end.
+    PerhapsAgain,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClosedCalls {
+    latest: VecDeque<ClosedCall>,
+    /// Endings for ids that are closed. A transcript can be read ahead of the next call's hook.
+    endings: VecDeque<Ending>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct ClosedCall {
+    id: i64,
+    input: i64,
+    at: Nanos,
+    had_start: bool,
+}
+
+fn hash_of(record: &Record, fields: &[Field]) -> i64 {
+    let parts: Vec<&str> = fields.iter().map(|field| record.str(*field)).collect();
+    EventId::derived(&parts).head()
+}
+
+/// Equal for the records of one call.
+pub fn input_of(record: &Record) -> i64 {
+    hash_of(record, &[Field::TurnId, Field::Fingerprint])
+}
+
+impl ClosedCalls {
+    /// `input` is that of the call's first record, since another hook can change a call's input.
+    pub fn note(&mut self, closing: &Record, input: i64, had_start: bool) {
+        if self.latest.len() >= REMEMBERED_CALLS {
+            self.latest.pop_front();
+        }
+        let id = hash_of(closing, &[Field::ToolUseId]);
+        self.latest.push_back(ClosedCall { id, input, at: closing.time, had_start });
+    }
+
+    fn last_use(&self, record: &Record) -> Option<&ClosedCall> {
+        let id = hash_of(record, &[Field::ToolUseId]);
+        self.latest.iter().rfind(|closed| closed.id == id)
+    }
+
+    /// Judges a start whose id is closed. Gives `None` if it belongs to the closed call.
+    pub fn judge_start(&self, start: &Record) -> Option<IdUse> {
+        match self.last_use(start) {
+            Some(closed) if start.time <= closed.at => None,
+            Some(closed) if closed.input != input_of(start) => Some(IdUse::Again),
+            Some(closed) if !closed.had_start => None,
+            _ => Some(IdUse::PerhapsAgain),
+        }
+    }
+
+    /// Whether a Post with no start is another call's. That needs a sender that sends no starts.
+    pub fn is_new_post(&self, post: &Record) -> bool {
+        let same_id = hash_of(post, &[Field::ToolUseId]);
+        let is_known =
+            self.latest.iter().any(|closed| closed.id == same_id && closed.input == input_of(post));
+        !is_known && self.last_use(post).is_some_and(|closed| !closed.had_start)
+    }
+
+    pub fn keep_ending(&mut self, ending: Ending) {
+        if self.endings.len() >= REMEMBERED_ENDINGS {
+            self.endings.pop_front();
+        }
+        self.endings.push_back(ending);
+    }
+
+    /// The first of the kept endings that can belong to a call with this start.
+    pub fn take_ending(&mut self, start: &Record) -> Option<Ending> {
+        let fits = |ending: &Ending| {
+            ending.record.get(Field::ToolUseId) == start.get(Field::ToolUseId)
+                && ending.record.time > start.time
+        };
+        self.endings.remove(self.endings.iter().position(fits)?)
+    }
+}
