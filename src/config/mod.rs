@@ -30,6 +30,9 @@ use crate::record::{Content, Field, Record};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: SocketAddr,
+    /// How long a daemon that a hook started stays with nothing to do. Zero means for ever.
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
     /// Marks every record as sample data.
     pub sample: bool,
     pub identity: Identity,
@@ -48,6 +51,7 @@ impl Default for Config {
     fn default() -> Self {
         Config {
             listen: SocketAddr::from(([127, 0, 0, 1], 4319)),
+            idle_timeout: Duration::from_secs(30 * 60),
             sample: false,
             identity: Default::default(),
             store: Default::default(),

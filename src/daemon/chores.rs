@@ -15,7 +15,7 @@ use crate::server::Hub;
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for the search for findings to be over.
 const LULL: Duration = Duration::from_secs(45);
-const IDLE: Duration = Duration::from_secs(30 * 60);
+
 const CANARY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn raise_findings(daemon: &Daemon) {
@@ -85,9 +85,13 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
 /// Ends the daemon after a long quiet, unless anything is pending or anyone may still come to its port.
 pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
     let mut news = daemon.store.news();
+    let mut config = daemon.config.subscribe();
     loop {
-        if tokio::time::timeout(IDLE, news.changed()).await.is_ok() {
-            continue;
+        let idle_timeout = config.borrow_and_update().idle_timeout;
+        tokio::select! {
+            _ = news.changed() => continue,
+            _ = config.changed() => continue,
+            () = tokio::time::sleep(idle_timeout), if !idle_timeout.is_zero() => {}
         }
         let needed = daemon.store.read(|store| {
             let pending = store
