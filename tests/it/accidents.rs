@@ -140,10 +140,15 @@ fn a_daemon_does_not_keep_the_limits_of_the_hook_that_started_it() {
         let mut limited = sandbox.as_user("sh");
         limited.args(["-c", &format!("ulimit {limit}; exec {BINARY} hook")]);
         feed(&mut limited, bash("Note", "first", "ls").to_string().as_bytes()).ok();
-        eventually("a later hook gets it stored", || {
-            sandbox.hook(&bash("Note", "later", "ls"));
-            sandbox.run(&["events", "--json"]).out().contains("first")
+        // `status` is the probe, since it is the one command that starts no daemon.
+        eventually("it is stored", || {
+            // Only a limit that cannot be lifted needs another hook, which starts another daemon.
+            if limit == "-f 20" {
+                sandbox.hook(&bash("Note", "later", "ls"));
+            }
+            sandbox.status()["records"]["kept"] != 0
         });
+        assert_eq!(sandbox.events()[0]["tool_use_id"], "first");
     }
 }
 
