@@ -49,7 +49,7 @@ impl Behaviour {
     }
 }
 
-type Script = Box<dyn FnMut(&[u8]) -> Behaviour + Send>;
+type Script = Box<dyn FnMut(&str, &[u8]) -> Behaviour + Send>;
 
 #[derive(Default)]
 pub struct Received {
@@ -59,7 +59,7 @@ pub struct Received {
     pub metrics: Vec<(Pairs, Metric)>,
     /// Every request, stored or not: when it came, its headers and its plain body.
     pub requests: Vec<(i64, HeaderMap, Vec<u8>)>,
-    /// Decides from a request's plain body.
+    /// Decides from a request's signal and plain body.
     script: Option<Script>,
 }
 
@@ -110,7 +110,11 @@ impl Backend {
         self.received.lock().unwrap()
     }
 
-    pub fn script(&self, script: impl FnMut(&[u8]) -> Behaviour + Send + 'static) {
+    pub fn script(&self, mut script: impl FnMut(&[u8]) -> Behaviour + Send + 'static) {
+        self.script_by_signal(move |_, body| script(body));
+    }
+
+    pub fn script_by_signal(&self, script: impl FnMut(&str, &[u8]) -> Behaviour + Send + 'static) {
         self.received().script = Some(Box::new(script));
     }
 
@@ -132,10 +136,10 @@ impl Backend {
         self.received().requests.iter().flat_map(|(.., body)| body.clone()).collect()
     }
 
-    fn decide(&self, headers: HeaderMap, body: &[u8]) -> Behaviour {
+    fn decide(&self, signal: &str, headers: HeaderMap, body: &[u8]) -> Behaviour {
         let mut received = self.received();
         received.requests.push((super::now(), headers, body.to_vec()));
-        received.script.as_mut().map_or(Behaviour::Accept, |script| script(body))
+        received.script.as_mut().map_or(Behaviour::Accept, |script| script(signal, body))
     }
 }
 
@@ -157,7 +161,7 @@ async fn receive(
     body: Bytes,
 ) -> Response {
     let body = if headers.contains_key("content-encoding") { gunzip(&body) } else { body.to_vec() };
-    let mut behaviour = backend.decide(headers.clone(), &body);
+    let mut behaviour = backend.decide(&signal, headers.clone(), &body);
     if !matches!(behaviour, Behaviour::Reply(..) | Behaviour::Hang) {
         let mut received = backend.received();
         match signal.as_str() {
@@ -226,9 +230,11 @@ impl LogsService for Backend {
         &self,
         request: tonic::Request<ExportLogsServiceRequest>,
     ) -> tonic::Result<tonic::Response<ExportLogsServiceResponse>> {
-        match self
-            .decide(request.metadata().clone().into_headers(), &request.get_ref().encode_to_vec())
-        {
+        match self.decide(
+            "logs",
+            request.metadata().clone().into_headers(),
+            &request.get_ref().encode_to_vec(),
+        ) {
             Behaviour::Reply(401, ..) => Err(tonic::Status::unauthenticated("who are you")),
             _ => self
                 .received()
