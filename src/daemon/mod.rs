@@ -51,7 +51,7 @@ struct Daemon {
     /// Sent again, changed or not, when another file takes the store's place.
     config: watch::Sender<Arc<Config>>,
     pulse: watch::Sender<Pulse>,
-    hurry: watch::Sender<()>,
+    hurry: watch::Sender<export::Hurry>,
     ending: watch::Sender<Option<Ending>>,
     /// The last record that findings were looked for in.
     examined: tokio::sync::Mutex<i64>,

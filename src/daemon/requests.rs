@@ -55,7 +55,7 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
             .await
             .map_err(|_| store_failure(daemon))?,
         Request::Flush { close_open_calls, only } => flush(daemon, close_open_calls, only).await?,
-        Request::Retry => daemon.hurry.send_replace(()),
+        Request::Retry => daemon.hurry.send_modify(|_| {}),
         Request::Append { records, note } => response.added = append(daemon, records, note).await?,
         Request::LookFor(folders) => {
             let unseen = folders.into_iter().filter(|(folder, id)| !can_see(folder, *id));
@@ -72,6 +72,8 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
 }
 
 async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) -> Result<()> {
+    // An audit settles one session, and only looks on. It leaves a backend that has asked for it alone.
+    let is_users_flush = only.is_none();
     let chosen = only.clone();
     let awaited = daemon.engine.run(Message::AfterSpool, move |pipeline| {
         pipeline.awaits_evidence_until(chosen.as_deref())
@@ -83,9 +85,13 @@ async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) ->
         pipeline.flush(close_open_calls, only.as_deref())
     });
     flushed.await.map_err(|_| store_failure(daemon))?;
-    daemon.hurry.send_replace(());
+    daemon.hurry.send_modify(|hurry| {
+        if is_users_flush {
+            hurry.last_flush = Some(time::now());
+        }
+    });
     chores::examine(daemon).await?;
-    daemon.hurry.send_replace(());
+    daemon.hurry.send_modify(|_| {});
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod batch_size;
 pub mod client;
 mod logs;
 pub mod metrics;
+mod retry_after;
 mod sender;
 mod source;
 mod traces;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub use retry_after::Hurry;
 pub use transport::safe_to_show;
 
 use crate::config::{Config, Exporter, Signal};
@@ -50,7 +52,7 @@ pub fn start(
     config: &Arc<Config>,
     installation_id: &str,
     store: &Handle,
-    hurry: &watch::Sender<()>,
+    hurry: &watch::Sender<Hurry>,
 ) -> JoinSet<()> {
     let identity = &config.identity;
     let mut attributes = vec![

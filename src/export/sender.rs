@@ -10,7 +10,7 @@ use super::answer::{Answer, Fate};
 use super::batch_size::BatchSize;
 use super::source::{self, Parcel};
 use super::transport::Transport;
-use super::{Destination, metrics};
+use super::{Destination, Hurry, metrics};
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
@@ -19,14 +19,13 @@ use crate::store::{Acknowledgement, Handle, Hold, Reply, Stream};
 const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Sender {
     destination: Arc<Destination>,
     stream: Stream,
     transport: Arc<Transport>,
     store: Handle,
-    hurry: watch::Receiver<()>,
+    hurry: watch::Receiver<Hurry>,
     size: BatchSize,
     failures: u32,
     /// hooktel's own figures as they were last sent.
@@ -54,7 +53,7 @@ impl Sender {
         stream: Stream,
         transport: Arc<Transport>,
         store: Handle,
-        hurry: watch::Receiver<()>,
+        hurry: watch::Receiver<Hurry>,
     ) -> Self {
         let size = BatchSize::unlimited();
         Sender { destination, stream, transport, store, hurry, size, failures: 0, reported: None }
@@ -92,8 +91,8 @@ impl Sender {
         let (name, signal) = (self.destination.name.clone(), self.stream.signal);
         let url = self.destination.exporter.shown_url(signal);
         let hold = self.store.read(move |store| store.latest_hold(&name, signal, &url)).await?;
-        if let Some((until, _)) = hold {
-            self.transport.hold_for(time::duration(until - time::now()).min(MAX_RETRY_AFTER));
+        if let Some((until, reply)) = hold {
+            self.transport.retry_after.set(reply.time, time::duration(until - time::now()));
         }
         Ok(())
     }
@@ -152,7 +151,7 @@ impl Sender {
 
     /// Sends one request. Gives no receipt if it must be sent again, and has then paused already.
     async fn attempt(&mut self, batch: &Batch) -> Result<Option<Receipt>> {
-        self.transport.wait_out_hold().await;
+        self.transport.retry_after.wait(&mut self.hurry).await;
         let items = batch.items();
         let started = Instant::now();
         let Answer { fate, message, fix } = self.transport.send(batch).await;
@@ -189,8 +188,8 @@ impl Sender {
     }
 
     async fn back_off(&mut self, mut reply: Reply, asked: Option<Duration>) -> Result<()> {
-        if let Some(length) = asked.map(|asked| asked.min(MAX_RETRY_AFTER)) {
-            self.transport.hold_for(length);
+        if let Some(asked) = asked {
+            let length = self.transport.retry_after.set(reply.time, asked);
             let url = self.destination.exporter.shown_url(self.stream.signal);
             reply.hold = Some(Hold { until: reply.time + time::span(length), url });
         }
@@ -199,7 +198,7 @@ impl Sender {
         self.failures += 1;
         let backoff = ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.pause(backoff).await;
-        self.transport.wait_out_hold().await;
+        self.transport.retry_after.wait(&mut self.hurry).await;
         Ok(())
     }
 

@@ -3,8 +3,7 @@
 //! The stock OTLP exporter hides the status, `Retry-After` and partial success, which are the receipt, so it is not used.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::http;
@@ -21,6 +20,7 @@ use tonic::codec::CompressionEncoding;
 
 use super::answer::Answer;
 use super::client;
+use super::retry_after::RetryAfter;
 use crate::config::{Exporter, Protocol, Signal};
 use crate::otlp::wire::{JSON, PROTOBUF, PartialSuccess};
 use crate::otlp::{Batch, SENDER_HEADER};
@@ -34,8 +34,7 @@ pub struct Transport {
     installation_id: String,
     /// Built on first use, and again after a failure: a missing certificate file may yet appear.
     client: OnceCell<Client>,
-    /// The end of the wait that the backend has asked for.
-    not_before: Mutex<Instant>,
+    pub retry_after: RetryAfter,
 }
 
 impl Transport {
@@ -44,26 +43,12 @@ impl Transport {
             exporter: exporter.for_signal(signal),
             installation_id: installation_id.to_owned(),
             client: OnceCell::new(),
-            not_before: Mutex::new(Instant::now()),
+            retry_after: RetryAfter::default(),
         }
     }
 
     pub fn timeout(&self) -> Duration {
         self.exporter.timeout
-    }
-
-    /// Sends nothing for this long, whatever asks for it meanwhile.
-    pub fn hold_for(&self, length: Duration) {
-        let mut not_before = self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
-        *not_before = (*not_before).max(Instant::now() + length);
-    }
-
-    pub async fn wait_out_hold(&self) {
-        let not_before = || *self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
-        // The signal's other stream may lengthen the hold meanwhile.
-        while not_before() > Instant::now() {
-            tokio::time::sleep_until(not_before().into()).await;
-        }
     }
 
     pub async fn send(&self, batch: &Batch) -> Answer {

@@ -416,7 +416,7 @@ fn a_batch_that_is_too_much_for_a_slow_link_shrinks_until_it_gets_through() {
 }
 
 #[test]
-fn nothing_cuts_short_the_wait_that_a_backend_asks_for() {
+fn only_a_flush_cuts_short_the_wait_that_a_backend_asks_for() {
     let backend = Backend::start();
     backend.always(Behaviour::Reply(429, vec![("retry-after", "600")], Vec::new()));
     let more = format!("{LOGS_ONLY}\n[health]\ncanary_interval = '50ms'");
@@ -428,12 +428,14 @@ fn nothing_cuts_short_the_wait_that_a_backend_asks_for() {
     for _ in ["in this daemon", "after a restart"] {
         let doctor = sandbox.run(&["doctor"]).out();
         assert!(doctor.contains("HTTP 429; it asked to be sent nothing for"), "{doctor}");
-        assert_eq!(sandbox.run(&["flush", "--timeout", "500ms"]).code(), 1);
+        assert_eq!(sandbox.run(&["audit", "--expect-command", "true"]).code(), 1);
         assert_eq!(backend.received().requests.len(), 1);
         sandbox.run(&["stop"]).ok();
     }
+    sandbox.run(&["flush", "--timeout", "2s"]);
+    eventually("the flush tries once", || backend.received().requests.len() == 2);
     let other = Backend::start();
     sandbox.configure(&format!("[export.main]\nendpoint = '{}/otlp'\n{LOGS_ONLY}", other.url));
-    sandbox.flush();
-    assert_eq!(of_type(&other.records(), "Note").len(), 2);
+    eventually("another address need not wait", || of_type(&other.records(), "Note").len() == 2);
+    assert_eq!(backend.received().requests.len(), 2);
 }
