@@ -20,6 +20,7 @@ pub const MASK: &str = "[REDACTED]";
 
 /// How far past a cut the text is read, so that a secret across the cut is still recognised.
 const LOOKAHEAD: usize = 2048;
+const STRETCH: usize = 16 << 10;
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("built-in patterns are tested")
@@ -46,6 +47,25 @@ impl Redactor {
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.redact_part(text, 0..text.len())
+    }
+
+    /// Redacts a text of any length a stretch at a time, since some patterns are slow on very long lines.
+    pub fn redact_long(&self, text: &str) -> String {
+        let mut clean = String::new();
+        let mut start = 0;
+        while start < text.len() {
+            let end = text.ceil_char_boundary(start + STRETCH);
+            clean += &self.redact_in_context(text, start..end);
+            start = end;
+        }
+        clean
+    }
+
+    /// A part of the text, redacted in the light of what stands near it.
+    fn redact_in_context<'a>(&self, text: &'a str, part: Range<usize>) -> Cow<'a, str> {
+        let window_start = text.floor_char_boundary(part.start.saturating_sub(LOOKAHEAD));
+        let window = &text[window_start..text.floor_char_boundary(part.end + LOOKAHEAD)];
+        self.redact_part(window, part.start - window_start..part.end - window_start)
     }
 
     /// Whether one of the user's own patterns matches.
@@ -108,9 +128,7 @@ impl Redactor {
         for line in lines {
             // More than the limit is taken, since runs of spaces are about to shrink.
             let end = text.floor_char_boundary(line.end.min(line.start + 2 * limit));
-            let window_start = text.floor_char_boundary(line.start.saturating_sub(LOOKAHEAD));
-            let window = &text[window_start..text.floor_char_boundary(end + LOOKAHEAD)];
-            let clean = self.redact_part(window, line.start - window_start..end - window_start);
+            let clean = self.redact_in_context(text, line.start..end);
             words.extend(clean.split_whitespace().map(str::to_owned));
         }
         let mut joined = words.join(" ");

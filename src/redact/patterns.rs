@@ -9,9 +9,9 @@ use super::rules::{RULES, Rule};
 use super::values::{self, Found, Hides};
 use super::{compile, names_a_secret, vendors};
 
-/// A match that is spared is searched again from its name on, since its value may hold another. This
-/// bounds how often, so that no text takes quadratic time.
-const MAX_SECOND_LOOKS: usize = 64;
+/// What a rule spares of a named value is searched again, since it may hold another. That is allowed
+/// for twice the text's length and this many bytes more, so that no text takes quadratic time.
+const SPARE_SECOND_LOOK: usize = 4096;
 
 pub struct Matcher {
     rule: &'static Rule,
@@ -62,44 +62,50 @@ impl Matcher {
     pub fn find_secrets(&self, text: &str, secrets: &mut Vec<Range<usize>>) {
         let pattern = self.pattern.get_or_init(|| compile(&self.rule.pattern.concat()));
         let mut start = 0;
-        let mut second_looks = 0;
+        let mut allowance = 2 * text.len() + SPARE_SECOND_LOOK;
         while let Some(groups) = pattern.captures_at(text, start) {
-            start = groups.get_match().end();
-            match (self.secret_in(text, &groups), groups.name("name")) {
-                (Some(secret), _) => {
-                    start = if groups.name("name").is_some() { secret.end } else { start };
-                    secrets.push(secret);
+            let end = groups.get_match().end();
+            let secret = self.secret_in(text, &groups);
+            start = match (groups.name("name"), &secret) {
+                (None, _) => end,
+                (Some(_), Some(secret)) => secret.end,
+                (Some(name), None) => name.end(),
+            };
+            match allowance.checked_sub(end - start) {
+                Some(left) => allowance = left,
+                // What cannot be searched again is hidden unseen.
+                None => {
+                    secrets.push(start..end);
+                    start = end;
                 }
-                (None, Some(name)) if second_looks < MAX_SECOND_LOOKS => {
-                    second_looks += 1;
-                    start = name.end();
-                }
-                (None, _) => {}
             }
+            secrets.extend(secret);
         }
     }
 
     fn secret_in(&self, text: &str, groups: &Captures) -> Option<Range<usize>> {
-        let name = groups.name("name").map(|name| name.as_str());
-        if name.is_some_and(|name| !names_a_secret(name)) {
-            return None;
-        }
-
         let found = groups.iter().flatten().last()?;
-        // In `API_KEY= node a.js`, the variable is emptied for a program.
-        let is_emptied =
-            groups.name("name").is_some_and(|name| text[name.end()..].starts_with("= "));
-        if is_emptied && values::starts_with_a_program(found.as_str()) {
-            return None;
+        let quote = text[..found.start()].chars().next_back().filter(|it| matches!(it, '"' | '\''));
+        let name = groups.name("name");
+        if let Some(name) = name {
+            // In `API_KEY= node a.js`, the variable is emptied for a program.
+            let is_emptied = text[name.end()..].starts_with("= ")
+                && values::starts_with_a_program(found.as_str());
+            // In `grep "password:" src`, the quote ends a string instead of starting one.
+            let is_in_string =
+                quote.is_some_and(|quote| text[..name.start()].matches(quote).count() % 2 == 1);
+            let is_after_a_string = is_in_string
+                && found.as_str().starts_with(' ')
+                && !text[name.end()..].starts_with(['"', '\'', '\\']);
+            if !names_a_secret(name.as_str()) || is_emptied || is_after_a_string {
+                return None;
+            }
         }
-        let is_quoted = text[..found.start()].ends_with(['"', '\'']);
-        let is_whole = is_quoted || self.rule.hides == Hides::Anything;
+        let is_whole = quote.is_some() || self.rule.hides == Hides::Anything;
         let value = if is_whole { found.as_str() } else { before_next_command(found.as_str()) };
-        let secret = found.start()..found.start() + value.len();
-        self.rule
-            .hides
-            .applies_to(&Found { value, name: name.unwrap_or_default(), is_quoted })
-            .then_some(secret)
+        let name = name.map_or("", |name| name.as_str());
+        let is_secret = self.rule.hides.applies_to(&Found { value, name, quote });
+        is_secret.then(|| found.start()..found.start() + value.len())
     }
 }
 

@@ -31,7 +31,7 @@ const NAME: &str = concat!(
 /// A name that has no other meaning in prose, as `token`, `auth` and `pass` have.
 const STRONG_NAME: &str = concat!(
     r"(?P<name>(?i-u:[a-z0-9_.-]*",
-    r"(?:passw|passphrase|[a-z_.-]secret|secret[_.-]?key|[a-z][_-](?:token|key|pass|pwd?))",
+    r"(?:passw|passphrase|secret|[a-z][_-]?(?:token|key)|[a-z][_-](?:pass|pwd?))",
     r"[a-z0-9_.-]*))",
 );
 /// What stands between a name and its value. A double colon is part of a path in code.
@@ -58,11 +58,17 @@ const BARE: &str = concat!(r#"((?:[^\s"'\\=:>]|\\[^"])"#, rest_of_bare!(), ")");
 const VALUE: &str =
     concat!("(?:", quoted!(), r#"|((?:[^\s"'\\=;&|]|\\.|[;&|][^\s"';&|])"#, rest_of_bare!(), "))");
 /// A value that cannot be the next option, or the end of the command.
-const OPERAND: &str = concat!("(?:", quoted!(), r#"|([^\s"'\\=;&|<>-]"#, rest_of_bare!(), "))");
+const OPERAND: &str = concat!(
+    "(?:",
+    quoted!(),
+    r#"|((?:[^\s"'\\=;&|<>-]|-[A-Za-z]{4,}[0-9])"#,
+    rest_of_bare!(),
+    "))"
+);
 /// One shell word, with its quotes.
 const WORD: &str = r#"(?:"[^"\n]*"|'[^'\n]*'|[^\s"';&|<>])+"#;
 /// The arguments of the same command, up to some option.
-const ARGUMENTS: &str = r#"(?-u:\b)(?:[^\n;&|]|"[^"\n]*"|'[^'\n]*'|\\\r?\n)*?"#;
+const ARGUMENTS: &str = r#"(?-u:\b)(?:[^\n;&|]|>&|"[^"\n]*"|'[^'\n]*'|\\\r?\n)*?"#;
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -135,7 +141,7 @@ pub const RULES: &[Rule] = &[
         name: "key in a query",
         sample: "https://example.test/a?sig=§",
         hint: r"[?&][a-zA-Z_-]+=",
-        hides: Hides::Unusual,
+        hides: Hides::Literal,
         pattern: &[r#"[?&](?i-u:key|sig|code|appid|[a-z-]*signature)=([^\s&#"']+)"#],
     },
     Rule {
@@ -171,7 +177,7 @@ pub const RULES: &[Rule] = &[
         sample: "machine example.test login me password §",
         hint: r"\spassword\s",
         hides: Hides::AllButProse,
-        pattern: &[r"(?-u:\b)(?:machine\s+\S+\.\S+|login\s+[^\s]{1,64})\s+password\s+", VALUE],
+        pattern: &[r"(?-u:\b)(?:machine\s+\S+|login\s+[^\s]{1,64})\s+password\s+", VALUE],
     },
     Rule {
         name: "Authorization header",
@@ -188,8 +194,8 @@ pub const RULES: &[Rule] = &[
         name: "Cookie header",
         sample: "Cookie: a=b; session=§",
         hint: r"(?i-u:cookie)",
-        hides: Hides::Literal,
-        pattern: &[r#"(?i-u:cookie)\\?["']?\s*[:=]\s*\\?["']?([A-Za-z0-9_.-]+=[^\r\n"']+)"#],
+        hides: Hides::AllButProse,
+        pattern: &[r#"(?i-u:cookie)\\?["']?[ \t]*[:=][ \t]*\\?["']?([^\s"':][^\r\n"']*)"#],
     },
     Rule {
         name: "bearer token",
@@ -238,7 +244,7 @@ pub const RULES: &[Rule] = &[
         sample: "username: admin, password: §",
         hint: NAME_HINT,
         hides: Hides::AllButProse,
-        pattern: &[STRONG_NAME, r#"\\?["']?[ \t]*(?::=|=>|=|: )[ \t]*"#, BARE],
+        pattern: &[STRONG_NAME, r#"\\?["']?[ \t]*(?::=|=>|=|:)[ \t]*"#, BARE],
     },
     Rule {
         name: "other unquoted value",
@@ -319,6 +325,16 @@ pub const RULES: &[Rule] = &[
         pattern: &[r"(?m:^)[ \t+-]*", STRONG_NAME, r#":[ \t]+([^\s"'][^\r\n]*)"#],
     },
     Rule {
+        name: "one word alone after a name",
+        sample: "db:\n  pass: §",
+        hint: NAME_HINT,
+        hides: Hides::AllButProse,
+        pattern: &[
+            r"(?m:^)[ \t]*(?:[+-][ \t]*)?(?P<name>pass|[Tt]oken|auth|pw|psk)",
+            r#"(?:: | = )[ \t]*([^\s"']+)[ \t]*(?m:\r?$)"#,
+        ],
+    },
+    Rule {
         name: "YAML block",
         sample: "private_key: |\n  first\n  §",
         hint: r": +[|>]",
@@ -373,11 +389,18 @@ pub const RULES: &[Rule] = &[
         ],
     },
     Rule {
-        name: "openssl",
+        name: "openssl's key",
         sample: "openssl enc -k §",
         hint: r"openssl",
         hides: Hides::Literal,
-        pattern: &[r"(?-u:\b)(?:openssl)", ARGUMENTS, r"\s(?:-[kK]\s+|-pass(?:in|out)?\s+)", VALUE],
+        pattern: &[r"(?-u:\b)openssl", ARGUMENTS, r"\s-[kK]\s+", VALUE],
+    },
+    Rule {
+        name: "openssl's passphrases",
+        sample: "openssl pkcs12 -passout pass:§",
+        hint: r"openssl",
+        hides: Hides::Literal,
+        pattern: &[r"\s-pass(?:in|out)?\s+", VALUE],
     },
     Rule {
         name: "ssh-keygen",
@@ -528,7 +551,11 @@ pub const RULES: &[Rule] = &[
         hint: r"-stdin|--with-token|sudo +-|chpasswd|secret|env add",
         hides: Hides::Literal,
         pattern: &[
-            r#"(?-u:\b)(?:echo|printf)(?: +-n| +["']?%s["']?)? +["']?((?:[^\n|;&]|[;&][^\s&])+?)["']? *\|[^\n|;&]*?"#,
+            r#"(?-u:\b)(?:echo|printf)(?: +-n| +["']?%s["']?)? +(?:"([^"\n]*)"|'([^'\n]*)'|("#,
+            WORD,
+            "(?: +",
+            WORD,
+            r")*)) *\|[^\n|;&]*?",
             r"(?:--password-stdin|--with-token|chpasswd|secrets? (?:set|put|create)|env add",
             r"|sudo(?: +-[a-zA-Z]+| +-u +\S+)* +-[a-zA-Z]*S)",
         ],
@@ -552,11 +579,13 @@ pub const RULES: &[Rule] = &[
     Rule {
         name: "user and password",
         sample: "curl -u admin:§ localhost",
-        hint: r"curl|http",
+        hint: r"(?i-u:curl|http|wget)",
         hides: Hides::Literal,
         pattern: &[
-            r"(?-u:\b)(?:curl|https?|xh)\s(?:(?:[^\n]|\\\r?\n)*?\s)??(?:-[a-zA-Z]*[uU]|-a|--user|--proxy-user)[ =]*",
-            r#"(?:"[^":]*:([^"]*)|'[^':]*:([^']*)|[^\s:"'/]*:([^\s/]\S*|/[^\s/]\S*))"#,
+            r"\s(?:-[a-zA-Z]*[uU]|-a|--user|--proxy-user)[ =]*",
+            r#"(?:"[^":]*:([^"]*)|'[^':]*:([^']*)"#,
+            // Docker's `-u 1000:1000` is a user and a group.
+            r#"|[0-9]+:([0-9]*[^\s0-9]\S*)|(?:[0-9]*[^\s:"'/0-9][^\s:"'/]*)?:(/?[^\s/]\S*))"#,
         ],
     },
 ];

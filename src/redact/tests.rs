@@ -265,3 +265,48 @@ fn a_random_word_is_hidden_by_itself_and_hashes_ids_and_paths_are_not() {
         assert_eq!(Redactor::default().redact(&text), text);
     }
 }
+
+#[test]
+fn a_secret_in_a_sure_place_is_hidden_however_plain_it_looks() {
+    for (text, secret) in [
+        ("secret: §", "swordfish"),
+        ("apiKey: §", "swordfish"),
+        ("pass: §", "letmein"),
+        ("auth: §", "admin:hunter2"),
+        ("use token = § here", "abc.def123"),
+        ("Bearer §", "123456789012345"),
+        ("the password is §", "12345678"),
+        ("{\"password\":§}", "123456"),
+        ("password:§", "letmein"),
+        ("password=§", "Summer.Rain24"),
+        ("password=§", "Tiger(blue"),
+        ("password = §", "correct.horse.battery"),
+        ("db --password §", "this.is.mine9"),
+        ("db --password §", "-letmein9"),
+        ("DB_PASSWORD='§'", "$uper_man"),
+        ("DB_PASSWORD='§'", "{{x9fj2"),
+        ("PASSWORD=\"§\"", "!@#$%^&*()"),
+        ("PASSWORD=\"§\"", " swordfish9"),
+        ("passphrase = \"§\"", "Open the secret door"),
+        ("curl.exe --user a:b --proxy-user eve:§ a.test", "swordfish"),
+        ("echo \"§\" | sudo -S ls", "ab|cd; ef"),
+        ("curl -H \"Cookie: sess[id]=§\" a.test", "swordfish"),
+        ("mysql -e \"select 1\" 2>&1 -p§", "swordfish"),
+        ("openssl pkcs12 -passin pass:a -passout pass:§", "letmein"),
+        ("machine myhost password §", "letmein"),
+        ("https://a.test/?key=§", "swordfish"),
+    ] {
+        let planted = text.replace('§', secret);
+        let clean = Redactor::default().redact(&planted);
+        let ends = [&secret[..4], &secret[secret.len() - 4..]];
+        assert!(ends.iter().all(|end| !clean.contains(end)), "{clean}");
+    }
+}
+
+#[test]
+fn a_text_that_uses_up_the_second_looks_still_shows_no_secret() {
+    for filler in ["TOKEN=hunter2;ls;", "token_file="] {
+        let text = format!("{}password=hunter2", filler.repeat(3000));
+        assert!(!Redactor::default().redact_long(&text).contains("hunter2"));
+    }
+}

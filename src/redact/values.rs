@@ -23,19 +23,28 @@ pub enum Hides {
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
-        r"^(?:\$[({]|`|\{\{|%\(|\[REDACTED\]|\$env:|(?i-u:your[ _-])|<[A-Za-z |/_-]+>)",
-        r"|^(?:\[FILTERED\]|(?:env|file|fd):|id=|![A-Za-z]+ |(?:~|\.\.?|\$[A-Z]+|/[a-z]{3,})/[a-z.])",
-        r"|^(?:\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[0-9]|%[A-Za-z_]+%|\{[A-Za-z_.]*\}|<[A-Za-z_-]+",
-        r"|[xX]{3,}|[\^~][0-9]+\.[0-9.]+|PASSWORD|PASS|SECRET|TOKEN",
+        // How a template, a mask or a file starts.
+        r"^(?:\$[({]|\{\{(?: |\.|[A-Za-z_.]+\}\})|%\(|\[REDACTED\]|\[FILTERED\]|<[A-Za-z |/_-]+>",
+        r"|(?i-u:your[ _-])|\$env:|(?:env|file|fd):|id=|![A-Za-z]+ ",
+        r"|(?:~|\.\.?|\$[A-Z]+|/[a-z]{3,})/[a-z.])",
+        // A whole value that stands for another, or is a version or a switch.
+        r"|^(?:\$[0-9]|%[A-Za-z_]+%|\{[A-Za-z_.]*\}|<[A-Za-z_-]+|[xX*.•_-]{3,}|[[:punct:]]{0,3}",
+        r"|[\^~][0-9]+\.[0-9.]+|PASSWORD|PASS|SECRET|TOKEN",
         r"|(?i-u:true|false|on|off|null|none|nil|undefined))[,;)}\]]*$",
     ))
 });
-/// A call, an index, a member, or the start of a structure.
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"^\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+)[,;)}\]]*$"));
 static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
-        r"^[&*!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+)*!?[(\[<](?:[A-Za-z_\x22'.,:\])>&?;(]|$)[^0-9]*$",
-        r"|^[&*!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+[0-9]{0,2})+[!,;)}\]]*$",
-        r"|^[({\[](?:[A-Za-z_]*[,:]?|\x22.*)$",
+        // A call or an index, which a quote or a space may have cut short.
+        r"^[&*!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+)*!?[(\[<](?:[^0-9]*[)\]>,(][^0-9]*)?$",
+        // A member of something that code usually reads a secret from.
+        r"|^[&*!]?(?:self|this|process|import|os|env|config|cfg|conf|settings|options|opts|args|var",
+        r"|local|data|module|secrets|req|request|res|response|body|form|user|props|ctx|[a-z])",
+        r"(?:(?:\??\.|->)[A-Za-z_][A-Za-z0-9_]*)+[!,;)}\]]*$",
+        // A path in code, or the start of a structure.
+        r"|^[A-Za-z_]+(?:::[A-Za-z_]+)+[,;)]*$|^[({\[][A-Za-z_]*[,:]?$",
     ))
 });
 const PROSE: &str = "a an and any are at be been being bool boolean but bytes can cannot changed \
@@ -57,15 +66,12 @@ pub struct Found<'a> {
     pub value: &'a str,
     /// The name that it is given to, or nothing.
     pub name: &'a str,
-    pub is_quoted: bool,
+    pub quote: Option<char>,
 }
 
 impl Hides {
     pub fn applies_to(self, found: &Found) -> bool {
-        // In `grep "password:" src`, the quote ends a string instead of starting one.
-        let is_after_a_string = found.is_quoted && found.value.starts_with(' ');
-        let is_spared = self >= Hides::Literal
-            && (is_after_a_string || is_placeholder(found.value))
+        let is_spared = self >= Hides::Literal && is_placeholder(found)
             || self >= Hides::LiteralInCode && is_code(found)
             || self >= Hides::AllButProse && is_prose(found.value)
             || self >= Hides::Unusual && !is_unusual(found.value);
@@ -73,35 +79,42 @@ impl Hides {
     }
 }
 
-fn is_placeholder(value: &str) -> bool {
-    !value.contains(char::is_alphanumeric) || PLACEHOLDER.is_match(value)
+fn is_placeholder(&Found { value, quote, .. }: &Found) -> bool {
+    // A shell expands nothing between single quotes, but a script in them may be run by another.
+    let may_expand = quote != Some('\'');
+    let is_variable = VARIABLE.is_match(value) && (may_expand || names_a_secret(&value[1..]));
+    is_variable || may_expand && value.starts_with('`') || PLACEHOLDER.is_match(value)
 }
 
-fn is_code(&Found { value, name, is_quoted }: &Found) -> bool {
+fn is_code(&Found { value, name, quote }: &Found) -> bool {
     let word = value.trim_end_matches([',', ';', ')', '}']);
     let is_capitals = word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
     if is_capitals && word.contains('_') && names_a_secret(word) {
         return true;
     }
-    if is_quoted {
-        return is_caption(value) || matches!(value, "include" | "omit" | "same-origin");
+    if quote.is_some() {
+        return is_caption(value, name) || matches!(value, "include" | "omit" | "same-origin");
     }
     // As in `connect(password=password)` and `self.apiKey = api_key`.
     let letters = |text: &str| text.replace(['_', '-'], "").to_lowercase();
     let last_name = name.rsplit('.').next().unwrap_or_default();
-    letters(word) == letters(last_name) || EXPRESSION.is_match(value)
+    let is_secret_member = word.rsplit_once('.').is_some_and(|(_, member)| names_a_secret(member));
+    letters(word) == letters(last_name) || is_secret_member || EXPRESSION.is_match(value)
 }
 
-fn is_caption(text: &str) -> bool {
+/// A sentence that speaks of what its name does, as in `forgotPassword: "Forgot your password?"`.
+fn is_caption(text: &str, name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_its_subject = |word: &str| names_a_secret(word) && name.contains(&word.to_lowercase());
     text.starts_with(char::is_uppercase)
         && text.contains(' ')
         && !text.contains(|letter: char| letter.is_ascii_digit())
-        && text.split([' ', ',', '.', '?', ':']).any(names_a_secret)
+        && text.split([' ', ',', '.', '?', ':']).any(is_its_subject)
 }
 
 fn is_prose(value: &str) -> bool {
-    let first_word = value.split([' ', ',', ';', ')', '.']).next().unwrap_or_default();
-    is_listed(PROSE, first_word)
+    let first_word = value.split(' ').next().unwrap_or_default();
+    is_listed(PROSE, first_word.trim_end_matches([',', ';', ')', '.']))
 }
 
 fn is_numbered_term(word: &str) -> bool {
@@ -111,14 +124,22 @@ fn is_numbered_term(word: &str) -> bool {
 }
 
 fn is_unusual(value: &str) -> bool {
+    // A file, a line in one, a host's port, a version, or a path in code.
+    static PLACE_OR_VERSION: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"\.[a-z]{1,4}$|[.:][0-9]+(?:$|[.:-])|::|^(?i-u:sha)"));
     let word = value.trim_end_matches(['.', ',', ';', ')']);
     let has_digit = word.contains(|letter: char| letter.is_ascii_digit());
     let mixes_letters_and_digits = word.len() >= 6
         && word.chars().filter(char::is_ascii_alphabetic).count() >= 3
         && has_digit
-        && !word.contains(['/', '.', ':', ' ', '(', '='])
+        && !word.contains(['/', ' ', '(', '='])
+        && !PLACE_OR_VERSION.is_match(word)
         && !is_numbered_term(word);
-    mixes_letters_and_digits || randomness::is_long_hex(word) || is_like_a_password(word)
+    let is_long_number = word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_digit());
+    mixes_letters_and_digits
+        || is_long_number
+        || randomness::is_long_hex(word)
+        || is_like_a_password(word)
 }
 
 /// Whether a word is random, or made the way people make passwords: `Summer2024!`, `p@ssw0rd`.

@@ -3,7 +3,6 @@
 //! A shell runs the end of `PASSWORD=ab&cd` as a program. Names are exported at every content level
 //! and become metric labels, so a word that redaction hides, or that looks random, must not be one.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use crate::redact::{self, Redactor};
@@ -15,9 +14,10 @@ pub struct SafeNames {
 
 impl SafeNames {
     pub fn in_command(command: &str, redactor: &Redactor) -> SafeNames {
-        let Cow::Owned(redacted) = redactor.redact(command) else {
+        let redacted = redactor.redact_long(command);
+        if redacted == command {
             return SafeNames { visible_words: None };
-        };
+        }
         // The shell removes quotes from within a word.
         let unquoted = redacted.replace(['"', '\'', '\\'], "");
         let is_separator = |letter: char| !letter.is_alphanumeric() && !"._+-:[".contains(letter);
@@ -29,10 +29,15 @@ impl SafeNames {
         !redact::looks_random(name) && self.is_visible(name)
     }
 
-    /// A name may be only the start of its word, as `python` is of `python3.12`.
+    /// A name is its word less a version or `.exe`, as `python` is of `python3.12`.
     fn is_visible(&self, name: &str) -> bool {
         let Some(words) = &self.visible_words else { return true };
-        let first_from_name = words.range(name.to_owned()..).next();
-        first_from_name.is_some_and(|word| word.starts_with(name))
+        let is_dropped = |end: &str| {
+            let end =
+                end.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+            end.is_empty() || end.eq_ignore_ascii_case("exe")
+        };
+        let mut ends = words.range(name.to_owned()..).map_while(|word| word.strip_prefix(name));
+        ends.any(is_dropped)
     }
 }

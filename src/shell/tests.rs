@@ -125,6 +125,7 @@ fn a_word_that_is_hidden_or_looks_random_is_no_name() {
     for (command, expected) in [
         ("export DB_PASSWORD=ab&hunter", "export  "),
         ("export DB_PASSWORD=ab;hunter|more2; psql", "psql  psql"),
+        ("export DB_PASSWORD=ab&hunter; echo hunters", "export  "),
         ("mysql -pab&hunter", "mysql  mysql"),
         ("API_KEY= hunter node a.js", "unknown  "),
         ("bash -c 'TOKEN= hunter'", "unknown  "),
