@@ -44,7 +44,7 @@ pub fn copy(file: &mut dyn Write) -> io::Result<u64> {
 /// Follows brackets and strings from chunk to chunk, to tell when a JSON object has closed.
 #[derive(Default)]
 struct JsonProgress {
-    has_opened: bool,
+    has_begun: bool,
     depth: usize,
     in_string: bool,
     after_backslash: bool,
@@ -52,7 +52,7 @@ struct JsonProgress {
 
 impl JsonProgress {
     fn is_complete(&self) -> bool {
-        self.has_opened && self.depth == 0
+        self.has_begun && self.depth == 0
     }
 
     fn advance(&mut self, mut chunk: &[u8]) {
@@ -69,14 +69,13 @@ impl JsonProgress {
     }
 
     fn take(&mut self, byte: u8) {
+        // White space and a byte-order mark may come first. Anything else but a bracket is no payload.
+        self.has_begun |= byte.is_ascii_graphic();
         match byte {
             _ if self.after_backslash => self.after_backslash = false,
             b'\\' if self.in_string => self.after_backslash = true,
             b'"' => self.in_string = !self.in_string,
-            b'{' | b'[' => {
-                self.has_opened = true;
-                self.depth += 1;
-            }
+            b'{' | b'[' => self.depth += 1,
             b'}' | b']' => self.depth = self.depth.saturating_sub(1),
             _ => {}
         }
@@ -86,6 +85,13 @@ impl JsonProgress {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_no_object_is_not_waited_for() {
+        let mut progress = JsonProgress::default();
+        progress.advance(b" not JSON {");
+        assert!(progress.is_complete());
+    }
 
     #[test]
     fn a_payload_of_any_size_is_complete_at_its_last_byte_and_no_sooner() {
