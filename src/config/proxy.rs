@@ -18,7 +18,12 @@ pub fn for_url(url: &Url, lookup: Lookup) -> Option<String> {
     }
     let proxy =
         either_case(&format!("{}_proxy", url.scheme())).or_else(|| either_case("all_proxy"))?;
-    Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
+    Some(match proxy.split_once("://") {
+        None => format!("http://{proxy}"),
+        // GNOME's settings name no version.
+        Some(("socks", address)) => format!("socks5://{address}"),
+        Some(_) => proxy,
+    })
 }
 
 /// An entry is `*`, a domain, an address or a range of addresses, and may end in a port.
@@ -88,7 +93,7 @@ mod tests {
 
     #[test]
     fn the_schemes_own_variable_comes_before_all_proxy() {
-        let variables = [("all_proxy", "socks5://all.test"), ("HTTPS_PROXY", "http://own.test")];
+        let variables = [("all_proxy", "socks://all.test"), ("HTTPS_PROXY", "http://own.test")];
         assert_eq!(chosen("https://a.test", &variables).unwrap(), "http://own.test");
         assert_eq!(chosen("http://a.test", &variables).unwrap(), "socks5://all.test");
     }
