@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agents::observation::Ending;
 use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Record};
+use crate::record::{EventId, Field, Outcome, Record};
 
 const REMEMBERED_CALLS: usize = 32;
 const REMEMBERED_ENDINGS: usize = 8;
@@ -36,8 +36,10 @@ pub struct ClosedCalls {
 struct ClosedCall {
     id: i64,
     input: i64,
+    turn: i64,
     at: Nanos,
     had_start: bool,
+    was_abandoned: bool,
 }
 
 fn hash_of(record: &Record, fields: &[Field]) -> i64 {
@@ -45,9 +47,17 @@ fn hash_of(record: &Record, fields: &[Field]) -> i64 {
     EventId::derived(&parts).head()
 }
 
-/// Equal for the records of one call.
+/// Equal for the records of one call, even if it is put off and started again in a later turn.
 pub fn input_of(record: &Record) -> i64 {
-    hash_of(record, &[Field::TurnId, Field::Fingerprint])
+    hash_of(record, &[Field::Fingerprint])
+}
+
+impl ClosedCall {
+    fn is_same_call_as(&self, record: &Record) -> bool {
+        self.id == hash_of(record, &[Field::ToolUseId])
+            && self.input == input_of(record)
+            && self.turn == hash_of(record, &[Field::TurnId])
+    }
 }
 
 impl ClosedCalls {
@@ -56,8 +66,14 @@ impl ClosedCalls {
         if self.latest.len() >= REMEMBERED_CALLS {
             self.latest.pop_front();
         }
-        let id = hash_of(closing, &[Field::ToolUseId]);
-        self.latest.push_back(ClosedCall { id, input, at: closing.time, had_start });
+        self.latest.push_back(ClosedCall {
+            id: hash_of(closing, &[Field::ToolUseId]),
+            input,
+            turn: hash_of(closing, &[Field::TurnId]),
+            at: closing.time,
+            had_start,
+            was_abandoned: closing.outcome() == Some(Outcome::Abandoned),
+        });
     }
 
     fn last_use(&self, record: &Record) -> Option<&ClosedCall> {
@@ -70,16 +86,15 @@ impl ClosedCalls {
         match self.last_use(start) {
             Some(closed) if start.time <= closed.at => None,
             Some(closed) if closed.input != input_of(start) => Some(IdUse::Again),
-            Some(closed) if !closed.had_start => None,
+            Some(closed) if closed.was_abandoned => None,
+            Some(closed) if !closed.had_start && closed.is_same_call_as(start) => None,
             _ => Some(IdUse::PerhapsAgain),
         }
     }
 
     /// Whether a Post with no start is another call's. That needs a sender that sends no starts.
     pub fn is_new_post(&self, post: &Record) -> bool {
-        let same_id = hash_of(post, &[Field::ToolUseId]);
-        let is_known =
-            self.latest.iter().any(|closed| closed.id == same_id && closed.input == input_of(post));
+        let is_known = self.latest.iter().any(|closed| closed.is_same_call_as(post));
         !is_known && self.last_use(post).is_some_and(|closed| !closed.had_start)
     }
 

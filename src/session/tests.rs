@@ -301,3 +301,19 @@ fn each_use_of_an_id_gets_its_own_outcome_whenever_its_evidence_comes() {
     assert_eq!(rig.outcomes(), ["error", "ok", "error"]);
     assert_eq!(rig.of_type("TurnSummary")[0].int(Field::TurnCalls), Some(3));
 }
+
+#[test]
+fn a_call_that_is_put_off_and_started_again_in_a_later_turn_is_one_call() {
+    let mut rig = Rig::new("claude-code");
+    for (millis, event, turn) in
+        [(0, "PreToolUse", "p1"), (10, "PreToolUse", "p2"), (20, "PostToolUse", "p2")]
+    {
+        rig.hook(
+            millis,
+            event,
+            json!({"prompt_id": turn, "tool_name": "Read", "tool_use_id": "a"}),
+        );
+    }
+    rig.step(30, Session::finish);
+    assert_eq!(rig.outcomes(), ["ok"]);
+}
