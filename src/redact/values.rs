@@ -42,7 +42,7 @@ static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
         // A member of something that code usually reads a secret from.
         r"|^[&*!]?(?:self|this|process|import|os|env|config|cfg|conf|settings|options|opts|args|var",
         r"|local|data|module|secrets|req|request|res|response|body|form|user|props|ctx|[a-z])",
-        r"(?:(?:\??\.|->)[A-Za-z_][A-Za-z0-9_]*)+[!,;)}\]]*$",
+        r"(?:(?:\??\.|->)[A-Za-z_]+)+[!,;)}\]]*$",
         // A path in code, or the start of a structure.
         r"|^[A-Za-z_]+(?:::[A-Za-z_]+)+[,;)]*$|^[({\[][A-Za-z_]*[,:]?$",
     ))
