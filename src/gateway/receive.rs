@@ -12,19 +12,47 @@ use crate::otlp::Batch;
 pub const MAX_BODY: usize = 16 << 20;
 /// A decoded item costs hundreds of bytes however short it was on the wire, so their number is bounded too.
 const MAX_ITEMS: usize = 100_000;
-/// Attributes, their keys and values, and whatever else is nested in an item.
-const MAX_PARTS: usize = 1_000_000;
-const MAX_JSON_OBJECTS: usize = 400_000;
+const MAX_DECODED_BYTES: usize = 96 << 20;
+const MAX_JSON_OBJECTS: usize = 500_000;
+const MAX_JSON_VALUES: usize = 1_000_000;
 /// In protobuf, a request holds resources, which hold scopes, which hold the items.
 const ITEM_DEPTH: usize = 3;
-/// A metric holds its data, which holds the points.
-const DATA_POINT_DEPTH: usize = 5;
 
 /// How much a protobuf request would decode to.
 struct Census {
     signal: Signal,
     items: usize,
-    parts: usize,
+    decoded_bytes: usize,
+}
+
+impl Census {
+    /// Adds a nested part, at the most memory that one at its depth can take. False once over a limit.
+    fn add(&mut self, depth: usize, length: usize) -> bool {
+        self.items += usize::from(depth <= ITEM_DEPTH);
+        self.decoded_bytes += match (self.signal, depth) {
+            (_, ..=ITEM_DEPTH) => 300,
+            // A data point, which is copied to be added to its total.
+            (Signal::Metrics, 5) => 1000,
+            // A span's link or a point's exemplar.
+            (Signal::Traces, 4) | (Signal::Metrics, 6) => 200,
+            // The counts of an exponential histogram, each of which can be one byte on the wire.
+            (Signal::Metrics, 7) => 64 + 8 * length,
+            _ => 64,
+        };
+        // The thousand allows for the resources and scopes around the items.
+        self.items <= MAX_ITEMS + 1000 && self.decoded_bytes <= MAX_DECODED_BYTES
+    }
+}
+
+/// An attribute is two small objects, and a log record with its body two large ones.
+fn is_too_much_json(body: &[u8]) -> bool {
+    let count = |mark| memchr::memchr_iter(mark, body).count();
+    let objects = count(b'{');
+    let attributes = memchr::memmem::find_iter(body, b"\"key\"").count();
+    let large_objects = objects.saturating_sub(2 * attributes);
+    objects > MAX_JSON_OBJECTS
+        || large_objects > 2 * (MAX_ITEMS + 1000)
+        || count(b',').max(count(b'[')) > MAX_JSON_VALUES
 }
 
 pub enum Fault {
@@ -49,17 +77,13 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
         "the request has over 100,000 items, or too many attributes; send smaller batches",
     ));
     if !is_json {
-        let mut census = Census { signal, items: 0, parts: 0 };
-        if body.len() > 2 * MAX_ITEMS && !count_parts(body, 1, &mut census) {
+        let mut census = Census { signal, items: 0, decoded_bytes: 0 };
+        if body.len() > MAX_ITEMS && !count_parts(body, 1, &mut census) {
             return too_many;
         }
         return Batch::decode(signal, body).map_err(|error| Fault::Malformed(error.to_string()));
     }
-    let has_more_than = |limit, mark| memchr::memchr_iter(mark, body).nth(limit).is_some();
-    if has_more_than(MAX_JSON_OBJECTS, b'{')
-        || has_more_than(MAX_PARTS, b',')
-        || has_more_than(MAX_PARTS, b'[')
-    {
+    if is_too_much_json(body) {
         return too_many;
     }
     // The parser's own messages quote values.
@@ -92,20 +116,11 @@ fn count_parts(mut message: &[u8], depth: usize, census: &mut Census) -> bool {
         };
         let Some((part, rest)) = message.split_at_checked(length) else { break };
         message = rest;
-        if wire_type == WireType::LengthDelimited {
-            let is_point = census.signal == Signal::Metrics && depth == DATA_POINT_DEPTH;
-            if depth <= ITEM_DEPTH || is_point {
-                census.items += 1;
-            } else {
-                census.parts += 1;
-            }
-            // The thousand allows for the resources and scopes around the items.
-            if census.items > MAX_ITEMS + 1000
-                || census.parts > MAX_PARTS
-                || depth < 12 && !count_parts(part, depth + 1, census)
-            {
-                return false;
-            }
+        if wire_type != WireType::LengthDelimited {
+            continue;
+        }
+        if !census.add(depth, length) || depth < 12 && !count_parts(part, depth + 1, census) {
+            return false;
         }
     }
     true

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Failure;
+use crate::platform;
 
 const SMALL_BODY: usize = 1 << 20;
 const SMALL_BODIES_AT_ONCE: usize = 8;
@@ -113,7 +114,12 @@ impl Bodies {
             if plain_size <= TINY_BODY {
                 drop(turn);
             }
-            Ok(store(value).await)
+            let stored = store(value).await;
+            if plain_size > SMALL_BODY {
+                // What one large body left free in one heap would not serve the next, in another.
+                platform::give_back_free_memory();
+            }
+            Ok(stored)
         });
         work.await.map_err(anyhow::Error::from)?
     }
