@@ -38,7 +38,7 @@ static VARIABLE: LazyLock<Regex> =
 static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
         // A call or an index, which a quote or a space may have cut short.
-        r"^[&*!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+)*!?[(\[<](?:[^0-9]*[)\]>,(][^0-9]*)?$",
+        r"^[&*!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+)*!?[(\[<](?:[^0-9]*[)\]>,(][^0-9=]*)?$",
         // A member of something that code usually reads a secret from.
         r"|^[&*!]?(?:self|this|process|import|os|env|config|cfg|conf|settings|options|opts|args|var",
         r"|local|data|module|secrets|req|request|res|response|body|form|user|props|ctx|[a-z])",
