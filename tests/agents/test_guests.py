@@ -24,7 +24,12 @@ class ChatModel(BaseHTTPRequestHandler):
             message, reason = {"content": "Done."}, "stop"
         else:
             arguments = json.dumps({"command": "touch made.txt", "description": "Make a file"})
-            call = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "bash", "arguments": arguments}}
+            call = {
+                "index": 0,
+                "id": "call_1",
+                "type": "function",
+                "function": {"name": "bash", "arguments": arguments},
+            }
             message, reason = {"tool_calls": [call]}, "tool_calls"
         choice = {"index": 0, "finish_reason": reason, "delta": {"role": "assistant", **message}}
         chunk = {"id": "reply", "object": "chat.completion.chunk", "created": 1, "model": "demo", "choices": [choice]}
@@ -84,7 +89,7 @@ class BrokenProgram(test_agents.Case):
         super().setUp()
         self.init("off")
         self.addCleanup(shutil.copy, os.environ["HOOKTEL"], self.program)
-        Path(self.program).write_text(f"#!/bin/sh\necho \"$1\" >> {self.home}/ran\necho No. >&2\nexit 2\n")
+        Path(self.program).write_text(f'#!/bin/sh\necho "$1" >> {self.home}/ran\necho No. >&2\nexit 2\n')
 
     def test_claude_code_goes_on(self):
         self.play("claude_code.py", "minimal", "--claude", CLAUDE, "--no-telemetry")

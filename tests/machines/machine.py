@@ -31,7 +31,9 @@ class Machine(unittest.TestCase):
         self.state = self.home / "hooktel/state"
 
     def mount_disk(self, size, owner=0):
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},uid={owner},gid={owner}", "tmpfs", self.home], check=True)
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", f"size={size},uid={owner},gid={owner}", "tmpfs", self.home], check=True
+        )
         self.addCleanup(subprocess.run, ["umount", "--lazy", self.home], check=True)
         self.addCleanup(self.hooktel, "stop")
 
