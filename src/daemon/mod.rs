@@ -2,6 +2,7 @@
 
 mod chores;
 mod engine;
+mod follower;
 mod footing;
 mod intake;
 mod log;

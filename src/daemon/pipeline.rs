@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::follower::{Follower, cursor_at};
 use super::sealed_paths::PathSeal;
 use crate::agents::observation::{Fact, Observation, closing_id};
-use crate::agents::transcript::{Cursor, Trouble};
+
 use crate::agents::{self, Arrival, Decoder};
 use crate::config::{Config, Installation};
 use crate::export::metrics::Totals;
 use crate::gateway::{self, Cumulative, Delivery};
 use crate::otlp::Batch;
-use crate::record::time::{self, Nanos, SECOND};
+use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
@@ -33,59 +34,6 @@ pub struct Pipeline {
     has_news: bool,
     /// When a transcript was last another user's, or in another container.
     pub transcript_out_of_reach: Option<Nanos>,
-}
-
-/// Reads a session's transcripts for it.
-struct Follower<'a> {
-    name: &'a SessionName,
-    decoder: &'a Decoder,
-    troubles: Vec<Trouble>,
-}
-
-impl Follower<'_> {
-    /// Reads what was written up to the session's own clock, so that a backlog replays in its true order.
-    fn follow(
-        &mut self,
-        session: &mut Session,
-        now: Nanos,
-        must_exist: bool,
-        chosen: impl Fn(&Cursor) -> bool,
-    ) {
-        let Some(agent) = agents::named(&self.name.agent_tool) else { return };
-        let until = if time::now() - now < SECOND { Nanos::MAX } else { now + SECOND };
-        let mut cursors = std::mem::take(&mut session.transcripts);
-        for cursor in cursors.iter_mut().filter(|cursor| chosen(cursor)) {
-            let troubles = cursor.follow(agent, self.decoder, until, must_exist, &mut |fact, _| {
-                session.learn_from_transcript(fact, now)
-            });
-            self.troubles.extend(troubles);
-        }
-        session.transcripts = cursors;
-    }
-
-    /// Settles what is due, after a last look for its evidence.
-    fn tick(&mut self, session: &mut Session, now: Nanos) {
-        if session.due().is_some_and(|due| due <= now) {
-            self.follow(session, now, true, |_| true);
-            session.tick(now);
-        }
-    }
-}
-
-/// The cursor of the thread that `place` belongs to, now that a hook has named its transcript.
-fn cursor_at<'a>(cursors: &'a mut Vec<Cursor>, path: &Path, place: &Record) -> &'a mut Cursor {
-    let thread = place.get(Field::AgentId);
-    let known = cursors.iter().position(|cursor| cursor.place.get(Field::AgentId) == thread);
-    let at = known.unwrap_or(cursors.len());
-    if known.is_none() {
-        cursors.push(Cursor::live(path.to_owned(), place));
-    }
-    let cursor = &mut cursors[at];
-    // Entering a worktree moves the transcript.
-    if !cursor.knows_its_file() || cursor.path != path && path.exists() {
-        cursor.path = path.to_owned();
-    }
-    cursor
 }
 
 impl Pipeline {

@@ -4,6 +4,7 @@
 //! describe, turns still running. Its host stores it in the same transaction as its output, so a restart resumes
 //! exactly. Each settled record has a derived id, so the store refuses a second one even when this memory has forgotten.
 
+mod call;
 mod calls;
 mod requests;
 mod reuse;
@@ -226,7 +227,7 @@ impl Session {
     pub fn awaits_evidence_until(&self, now: Nanos) -> Option<Nanos> {
         let last_stop =
             self.turns.last_stop().filter(|at| *at <= now && !self.transcripts.is_empty());
-        self.calls.closing_by(now).max(last_stop.map(|at| at + calls::EVIDENCE_WAIT))
+        self.calls.closing_by(now).max(last_stop.map(|at| at + call::EVIDENCE_WAIT))
     }
 
     /// Settles what only waits for a second source to add to it. A call that may yet learn its outcome
