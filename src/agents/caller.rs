@@ -1,8 +1,8 @@
 //! Tells from a hook payload which agent sent it.
 //!
-//! The `--agent` flag only says whose settings hold the hook, and several other agents run the hooks
-//! in Claude Code's settings. The payload counts before the environment, because an agent that
-//! another one starts inherits its variables.
+//! The `--agent` flag only says whose settings hold the hook, and several other agents run the
+//! hooks in Claude Code's settings. The payload counts before the environment, because an agent
+//! that another one starts inherits its variables.
 
 use std::path::Path;
 

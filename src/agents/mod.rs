@@ -52,7 +52,8 @@ pub struct Agent {
     read_native: fn(&Decoder, &Value, &Record) -> Vec<Fact>,
     /// Reads a transcript's line, unless it was written after the given time.
     read_row: fn(&Decoder, &[u8], &mut transcript::Cursor, Nanos) -> transcript::Row,
-    /// Whether a path is one that only this agent gives to the transcript of a session with this id.
+    /// Whether a path is one that only this agent gives to the transcript of a session with this
+    /// id.
     is_own_transcript: fn(&Path, &str) -> bool,
     /// Where its transcripts are, below its settings folder.
     pub transcript_folders: &'static [&'static str],

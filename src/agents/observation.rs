@@ -52,7 +52,8 @@ pub enum Fact {
     AwaitsEnding,
     /// This call gets no Post hook if it fails.
     FailsSilently,
-    /// A call with this one's id has been closed before, perhaps longer ago than a session remembers.
+    /// A call with this one's id has been closed before, perhaps longer ago than a session
+    /// remembers.
     IdIsUsed,
     /// This start is rebuilt from the call's end, so it is no new call if its id is known.
     Restated,
@@ -138,7 +139,8 @@ pub fn closing_id(record: &Record) -> EventId {
     id_in_session(record, "call", record.str(Field::ToolUseId))
 }
 
-/// What tells a closed call from all others in its session: its `tool_use_id`, unless that was used before.
+/// What tells a closed call from all others in its session: its `tool_use_id`, unless that was used
+/// before.
 pub fn call_key(closing: &Record) -> &str {
     match closing.text(Field::ToolUseId) {
         Some(tool_use_id) if closing.event_id() == Some(closing_id(closing)) => tool_use_id,

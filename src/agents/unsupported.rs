@@ -26,7 +26,8 @@ fn first_text<'a>(payload: &'a Value, keys: &[&str]) -> Option<&'a str> {
 /// The event's name as Claude Code would spell it.
 pub fn event_type(payload: &Value) -> Option<String> {
     let Some(name) = first_text(payload, &["hook_event_name", "hookEventName", "hookName"]) else {
-        // Of the events that Copilot CLI takes from Claude Code's settings, only this one has no name.
+        // Of the events that Copilot CLI takes from Claude Code's settings, only this one has no
+        // name.
         return payload.get("agentName").map(|_| event::SUBAGENT_START.to_owned());
     };
     if name == "beforeSubmitPrompt" {

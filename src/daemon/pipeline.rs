@@ -113,7 +113,8 @@ impl Pipeline {
             (observation.record.closes_call(), self.writer.newest_id());
         self.take_then(observation, |session| session.release_notices(Nanos::MAX))?;
         if closes_call {
-            // The call's record has another event id than its payload if its `tool_use_id` was used before.
+            // The call's record has another event id than its payload if its `tool_use_id` was used
+            // before.
             let new_calls =
                 self.writer.after(stored_before, &[Kind::Call], usize::MAX >> 1, usize::MAX)?.rows;
             if let Some(own) =
@@ -187,7 +188,8 @@ impl Pipeline {
         self.writer.sessions_due(Nanos::MAX)
     }
 
-    /// Until when a flush should wait, so that it freezes no record whose evidence is about to come.
+    /// Until when a flush should wait, so that it freezes no record whose evidence is about to
+    /// come.
     pub fn awaits_evidence_until(&mut self, only: Option<&str>) -> Result<Option<Nanos>> {
         let now = time::now();
         let mut until = None;
@@ -201,8 +203,8 @@ impl Pipeline {
         Ok(until)
     }
 
-    /// Settles all sessions, or only one. Notify payloads are stored in any case, since a session that
-    /// has nothing else could not be found otherwise.
+    /// Settles all sessions, or only one. Notify payloads are stored in any case, since a session
+    /// that has nothing else could not be found otherwise.
     pub fn flush(&mut self, close_open_calls: bool, only: Option<&str>) -> Result<()> {
         let now = time::now();
         for name in self.open_sessions()? {
@@ -218,7 +220,8 @@ impl Pipeline {
         Ok(())
     }
 
-    /// A session whose saved state cannot be read starts anew, and what that state held is counted as lost.
+    /// A session whose saved state cannot be read starts anew, and what that state held is counted
+    /// as lost.
     fn load_session(&mut self, name: &SessionName) -> Result<Session> {
         let Some(saved) = self.writer.saved_state(name)? else { return Ok(Session::default()) };
         let read = serde_json::from_slice(&saved.json);

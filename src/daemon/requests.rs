@@ -72,7 +72,8 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
 }
 
 async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) -> Result<()> {
-    // An audit settles one session, and only looks on. It leaves a backend that has asked for it alone.
+    // An audit settles one session, and only looks on. It leaves a backend that has asked for it
+    // alone.
     let is_users_flush = only.is_none();
     let chosen = only.clone();
     let awaited = daemon.engine.run(Message::AfterSpool, move |pipeline| {

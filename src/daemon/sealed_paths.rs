@@ -1,8 +1,9 @@
 //! Keeps transcripts' paths out of the store at the `metadata` level.
 //!
-//! The daemon must find a transcript again after a restart, so it needs the path while a turn is open.
-//! For that time the path is stored encrypted, with a key that is not in the store: SQLite leaves old
-//! versions of a row in its files. Once nothing is open the path is dropped, since every hook brings it.
+//! The daemon must find a transcript again after a restart, so it needs the path while a turn is
+//! open. For that time the path is stored encrypted, with a key that is not in the store: SQLite
+//! leaves old versions of a row in its files. Once nothing is open the path is dropped, since every
+//! hook brings it.
 
 use std::path::PathBuf;
 

@@ -23,7 +23,8 @@ impl BatchSize {
         *self = BatchSize { limit: items.max(1), quick_in_a_row: 0 };
     }
 
-    /// Notes a request that was answered. It was quick if twice its size would still leave time to spare.
+    /// Notes a request that was answered. It was quick if twice its size would still leave time to
+    /// spare.
     pub fn note_answer(&mut self, items: usize, took: Duration, timeout: Duration) {
         if took > timeout / 3 {
             self.quick_in_a_row = 0;

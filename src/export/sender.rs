@@ -79,7 +79,8 @@ impl Sender {
                     _ = self.hurry.changed() => {}
                 },
                 Err(error) => {
-                    // If this fails too, the store takes no writes, which the daemon reports itself.
+                    // If this fails too, the store takes no writes, which the daemon reports
+                    // itself.
                     let _ = self.report_stall(&error).await;
                     self.pause(Duration::from_secs(1)).await;
                 }
@@ -128,7 +129,8 @@ impl Sender {
             }
             let Some(receipt) = self.attempt(&part).await? else {
                 if done.reply.is_none() {
-                    // Nothing of it has been answered, so it can be read anew, at the size that now holds.
+                    // Nothing of it has been answered, so it can be read anew, at the size that now
+                    // holds.
                     return Ok(Backlog::Remains);
                 }
                 parts.push(part);
@@ -168,7 +170,8 @@ impl Sender {
                 return self.back_off(reply, after).await.map(|()| None);
             }
             Fate::TimedOut => {
-                // The link may be too slow for it. Each try takes a whole time-out, hence the large step.
+                // The link may be too slow for it. Each try takes a whole time-out, hence the large
+                // step.
                 self.size.shrink_to(items / 4);
                 return self.back_off(reply, None).await.map(|()| None);
             }

@@ -1,7 +1,7 @@
 //! Reads what a stream sends next.
 //!
-//! A row that cannot be read makes a parcel of its own, with nothing to send. Its account shows it as
-//! rejected, so the cursor moves past it and no readable row shares its fate.
+//! A row that cannot be read makes a parcel of its own, with nothing to send. Its account shows it
+//! as rejected, so the cursor moves past it and no readable row shares its fate.
 
 use anyhow::Result;
 

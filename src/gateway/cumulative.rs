@@ -36,7 +36,8 @@ type Total = HistogramDataPoint;
 pub struct Cumulative {
     /// The series that are passed on.
     totals: HashMap<String, Total>,
-    /// The last point of each process's own cumulative series. Every run adds some, and none is passed on.
+    /// The last point of each process's own cumulative series. Every run adds some, and none is
+    /// passed on.
     sources: HashMap<String, Total>,
     changed: BTreeSet<String>,
 }

@@ -26,7 +26,8 @@ struct Census {
 }
 
 impl Census {
-    /// Adds a nested part, at the most memory that one at its depth can take. False once over a limit.
+    /// Adds a nested part, at the most memory that one at its depth can take. False once over a
+    /// limit.
     fn add(&mut self, depth: usize, length: usize) -> bool {
         self.items += usize::from(depth <= ITEM_DEPTH);
         self.decoded_bytes += match (self.signal, depth) {

@@ -27,7 +27,8 @@ pub fn examine(
         let request = Request::Flush { close_open_calls: false, only: Some(session_id.to_owned()) };
         control::ask(&setup.home, &request, deadline.saturating_duration_since(Instant::now()))
     };
-    // Which session is meant shows only once the spool is stored. Other sessions may still be at work.
+    // Which session is meant shows only once the spool is stored. Other sessions may still be at
+    // work.
     let mut flushed = settle(session);
     let store = Store::open(&setup.home.store_file())?;
     let found = if session == "last" { store.last_session(true) } else { store.session(session) };

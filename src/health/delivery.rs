@@ -165,7 +165,8 @@ impl Trail<'_> {
         Ok(vec![stuck.unwrap_or(logs), kept])
     }
 
-    /// There is no use in waiting if the backend has asked to be left alone for longer than we have.
+    /// There is no use in waiting if the backend has asked to be left alone for longer than we
+    /// have.
     fn held_past_deadline(
         &self,
         store: &Store,

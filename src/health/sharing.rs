@@ -37,7 +37,8 @@ pub fn foreign_file(setup: &Setup) -> Option<Receipt> {
     ))
 }
 
-/// Asks the daemon whether it can open the agents' transcripts, from which tokens and outcomes come.
+/// Asks the daemon whether it can open the agents' transcripts, from which tokens and outcomes
+/// come.
 pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
     let mut folders = Vec::new();
     for (agent, places) in &setup.places {

@@ -259,7 +259,8 @@ pub fn survive_file_size_limit() {
 }
 
 /// By default glibc keeps a heap for each thread, and soon puts even large buffers there. Each heap
-/// then stays as large as the largest request that its thread has seen. Call this before any thread starts.
+/// then stays as large as the largest request that its thread has seen. Call this before any thread
+/// starts.
 pub fn keep_heaps_small() {
     // SAFETY: it only sets the allocator's parameters.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

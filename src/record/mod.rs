@@ -268,7 +268,8 @@ impl<'de> Deserialize<'de> for Fields {
                 let mut values: Vec<(Field, Value)> = Vec::with_capacity(24);
                 let mut lost_its_cost = false;
                 while let Some((field, value)) = map.next_entry()? {
-                    // Version 0.1 took an infinite price, and wrote what followed from it as `null`.
+                    // Version 0.1 took an infinite price, and wrote what followed from it as
+                    // `null`.
                     match value {
                         Some(Value::Float(amount)) if !is_plausible(amount) => {
                             lost_its_cost |= field == Field::CostUsd

@@ -49,7 +49,8 @@ impl Redactor {
         self.redact_part(text, 0..text.len())
     }
 
-    /// Redacts a text of any length a stretch at a time, since some patterns are slow on very long lines.
+    /// Redacts a text of any length a stretch at a time, since some patterns are slow on very long
+    /// lines.
     pub fn redact_long(&self, text: &str) -> String {
         let mut clean = String::new();
         let mut start = 0;
@@ -149,7 +150,8 @@ fn cut_with_ellipsis(text: &mut String, limit: usize) {
     text.push('…');
 }
 
-/// Whether an id holds a secret. An id is random by nature, so only a secret's shape or name counts.
+/// Whether an id holds a secret. An id is random by nature, so only a secret's shape or name
+/// counts.
 pub fn id_has_secret(id: &str) -> bool {
     let mut secrets = Vec::new();
     patterns::find_secrets(id, &mut secrets);

@@ -9,8 +9,9 @@ use super::rules::{RULES, Rule};
 use super::values::{self, Found, Hides};
 use super::{compile, names_a_secret, vendors};
 
-/// What a rule spares of a named value is searched again, since it may hold another. That is allowed
-/// for twice the text's length and this many bytes more, so that no text takes quadratic time.
+/// What a rule spares of a named value is searched again, since it may hold another. That is
+/// allowed for twice the text's length and this many bytes more, so that no text takes quadratic
+/// time.
 const SPARE_SECOND_LOOK: usize = 4096;
 
 pub struct Matcher {

@@ -1,12 +1,13 @@
 //! Tells random characters from names that people have made up.
 //!
 //! A text is priced twice, in bits: once as words and numbers run together, the way that names in
-//! code are, and once as characters drawn at random. The evidence that it is random is how many more
-//! bits the first takes. Plain entropy cannot do this, since a long name has as much as a short key.
+//! code are, and once as characters drawn at random. The evidence that it is random is how many
+//! more bits the first takes. Plain entropy cannot do this, since a long name has as much as a
+//! short key.
 
-/// The bits that one letter takes after another, as a hex digit: a row for each letter, and a column
-/// for each next letter and for the word's end. The pairs were counted in the distinct words that at
-/// least two files of Python 3.11's standard library use, and no pair takes more than 12.
+/// The bits that one letter takes after another, as a hex digit: a row for each letter, and a
+/// column for each next letter and for the word's end. The pairs were counted in the distinct words
+/// that at least two files of Python 3.11's standard library use, and no pair takes more than 12.
 const PAIR_BITS: [&[u8; 27]; 27] = [
     b"9445875a5a6343b5a34366776a6", // a
     b"3656378835936746a446498a584", // b

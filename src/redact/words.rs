@@ -1,5 +1,6 @@
-//! Finds secrets that no name or position gives away: words that look random, and words that look like
-//! a password or a key and stand near a word such as "password". Hashes, ids and paths are spared.
+//! Finds secrets that no name or position gives away: words that look random, and words that look
+//! like a password or a key and stand near a word such as "password". Hashes, ids and paths are
+//! spared.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -48,7 +49,8 @@ fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_/+.~!@#$%^&*".contains(&byte)
 }
 
-/// The words that are long enough to be a secret, less a full stop or Markdown's stars at their ends.
+/// The words that are long enough to be a secret, less a full stop or Markdown's stars at their
+/// ends.
 fn long_words(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut next_start = 0;
     let runs = text.as_bytes().split(|byte| !is_word_byte(*byte)).map(move |run| {

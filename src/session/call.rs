@@ -1,4 +1,5 @@
-//! One open tool call: what each source has said of it, and the closing record that follows from that.
+//! One open tool call: what each source has said of it, and the closing record that follows from
+//! that.
 
 use serde::{Deserialize, Serialize};
 

@@ -46,7 +46,8 @@ impl Calls {
         self.with_id_of(post).rev().max_by_key(|(_, call)| fit(call)).map(|(at, _)| at)
     }
 
-    /// The open call that an ending belongs to. A transcript may tell of the id's earlier use only now.
+    /// The open call that an ending belongs to. A transcript may tell of the id's earlier use only
+    /// now.
     fn awaiting_ending(&self, told: &Record) -> Option<usize> {
         let possible = || {
             self.with_id_of(told)
@@ -81,7 +82,8 @@ impl Calls {
         self.open.iter().map(Call::due).min()
     }
 
-    /// The last deadline of the calls that are about to close by themselves, with or without more evidence.
+    /// The last deadline of the calls that are about to close by themselves, with or without more
+    /// evidence.
     pub fn closing_by(&self, now: Nanos) -> Option<Nanos> {
         self.open.iter().filter(|call| call.closes_soon(now)).map(Call::due).max()
     }
@@ -147,7 +149,8 @@ impl Session {
         }
     }
 
-    /// The place of the call that a start belongs to, which may be a new one. `None` if it is closed.
+    /// The place of the call that a start belongs to, which may be a new one. `None` if it is
+    /// closed.
     fn call_for_start(&mut self, pre: &Record, facts: &[Fact]) -> Option<usize> {
         // A transcript can hold a copy of its own earlier rows.
         let is_copy = !pre.was_sent() && pre.time < self.last_seen;

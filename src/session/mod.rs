@@ -230,8 +230,9 @@ impl Session {
         self.calls.closing_by(now).max(last_stop.map(|at| at + call::EVIDENCE_WAIT))
     }
 
-    /// Settles what only waits for a second source to add to it. A call that may yet learn its outcome
-    /// keeps its deadline, and so does its turn: a record cannot be corrected once it is stored.
+    /// Settles what only waits for a second source to add to it. A call that may yet learn its
+    /// outcome keeps its deadline, and so does its turn: a record cannot be corrected once it is
+    /// stored.
     pub fn flush(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
         self.calls.hurry_distant(now);
@@ -240,7 +241,8 @@ impl Session {
         self.tick(now);
     }
 
-    /// Settles all that has ended, without waiting for evidence. Calls that are still open stay open.
+    /// Settles all that has ended, without waiting for evidence. Calls that are still open stay
+    /// open.
     pub fn hurry(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
         self.calls.hurry();

@@ -1,7 +1,7 @@
 //! Tells a second call with a used `tool_use_id` from a repeated report of the first.
 //!
-//! Some providers number their calls anew in each reply. A hook that is registered twice, or that was
-//! overtaken by a later one, also brings an id that is already known, and must not count again.
+//! Some providers number their calls anew in each reply. A hook that is registered twice, or that
+//! was overtaken by a later one, also brings an id that is already known, and must not count again.
 
 use std::collections::VecDeque;
 

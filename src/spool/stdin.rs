@@ -69,7 +69,8 @@ impl JsonProgress {
     }
 
     fn take(&mut self, byte: u8) {
-        // White space and a byte-order mark may come first. Anything else but a bracket is no payload.
+        // White space and a byte-order mark may come first. Anything else but a bracket is no
+        // payload.
         self.has_begun |= byte.is_ascii_graphic();
         match byte {
             _ if self.after_backslash => self.after_backslash = false,

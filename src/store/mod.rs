@@ -124,8 +124,8 @@ impl Store {
         Ok(empty)
     }
 
-    /// A process that is killed before a store is in WAL mode leaves a rollback journal. SQLite then
-    /// refuses every read until a connection that may write has played that journal back.
+    /// A process that is killed before a store is in WAL mode leaves a rollback journal. SQLite
+    /// then refuses every read until a connection that may write has played that journal back.
     fn connect_read_only(path: &Path) -> Result<Store> {
         if side_file(path, "-journal").exists() {
             let writable = Store::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

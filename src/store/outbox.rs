@@ -136,7 +136,8 @@ impl Store {
         Ok(found.pop())
     }
 
-    /// The reply in which the backend at `url` asked for the longest wait for a signal, and that wait's end.
+    /// The reply in which the backend at `url` asked for the longest wait for a signal, and that
+    /// wait's end.
     pub fn latest_hold(
         &self,
         exporter: &str,

@@ -1,8 +1,8 @@
 //! Moves a corrupt store out of the way, with its side files. Nothing is deleted.
 //!
-//! That takes several renames, and the daemon can be killed between any two. So the store first gets
-//! a name that says that the move is unfinished, and whoever finds such a name finishes the move
-//! before it makes a new store. The store and its log therefore always end up side by side.
+//! That takes several renames, and the daemon can be killed between any two. So the store first
+//! gets a name that says that the move is unfinished, and whoever finds such a name finishes the
+//! move before it makes a new store. The store and its log therefore always end up side by side.
 
 use std::fs;
 use std::io;

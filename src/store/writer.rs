@@ -61,7 +61,8 @@ impl Writer {
             // Even closing a writable connection can change the file, and a newer store must stay untouched.
             Store::connect_read_only(path)?.version()?;
         } else {
-            // The log of a store that was deleted is of no use, and beside an empty file it means damage.
+            // The log of a store that was deleted is of no use, and beside an empty file it means
+            // damage.
             let _ = std::fs::remove_file(side_file(path, "-wal"));
             // SQLite gives its side files to whoever owns this one.
             platform::create_private_file(path)

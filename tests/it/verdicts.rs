@@ -527,7 +527,8 @@ fn the_nine_examples_replay_to_their_verdicts() {
 #[test]
 fn an_audit_settles_no_other_session() {
     let (sandbox, _backend) = wired();
-    // Its hook's clock is ahead, so that the call waits for its evidence for as long as the test needs.
+    // Its hook's clock is ahead, so that the call waits for its evidence for as long as the test
+    // needs.
     let mut waiting = bash("PostToolUse", "c1", "false");
     waiting["session_id"] = "other".into();
     sandbox.spool("codex", now() + 3_600_000_000_000, &waiting);

@@ -1,4 +1,5 @@
-//! The end of an installed hook command, which makes it harmless where hooktel is missing or broken.
+//! The end of an installed hook command, which makes it harmless where hooktel is missing or
+//! broken.
 //!
 //! Other agents run Claude Code's hooks too. Copilot CLI denies a tool call if its hook exits with
 //! anything but 0 or prints plain text, and every agent reads exit code 2 as "block this".

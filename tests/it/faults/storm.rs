@@ -213,7 +213,8 @@ enum Fault {
     FullDisk,
 }
 
-/// Causes faults for as long as `is_sending` holds, and each kind at least once. Gives how many payloads it tore.
+/// Causes faults for as long as `is_sending` holds, and each kind at least once. Gives how many
+/// payloads it tore.
 fn cause_faults(
     senders: &Senders,
     config: &str,
@@ -418,7 +419,8 @@ impl Run {
         let tokens =
             self.accepted_by(|route| route == Route::Transcript).into_iter().sum::<usize>();
         assert_eq!(last_total(received, "hooktel.tokens"), tokens);
-        // A post whose answer was lost may have been stored, and the last one came after the faults.
+        // A post whose answer was lost may have been stored, and the last one came after the
+        // faults.
         let accepted = self.accepted_by(|route| route == Route::NativeMetric).len();
         let sent =
             (0..self.count).filter(|number| route_of(*number) == Route::NativeMetric).count();
