@@ -64,7 +64,8 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Makes a file that only its owner can read. Fails if it exists.
 pub fn create_private_file(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    let file =
+        OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)?;
     give_to_folder_owner(path);
     Ok(file)
 }

@@ -4,7 +4,7 @@
 //! stdout to the model and read exit 2 as "block this". So arguments are read by hand, and unknown ones are ignored.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -79,8 +79,9 @@ impl Invocation {
             });
             if written.is_err() {
                 let _ = spool.count_refusal();
-                // An agent that cannot finish writing sees a broken pipe.
-                let _ = self.argument.is_none().then(|| stdin::copy(&mut io::sink()));
+                if self.argument.is_none() {
+                    stdin::discard();
+                }
             }
             let _ = doorbell::ring(&home);
         }

@@ -86,7 +86,7 @@ impl Spool {
         &self,
         id: EventId,
         header: &Header,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<u64>,
+        fill: impl FnOnce(&mut io::BufWriter<File>) -> io::Result<u64>,
     ) -> io::Result<()> {
         let mut tally = self.side_file("tally")?;
         if tally.seek(SeekFrom::End(0))? * BLOCK >= CAP_BYTES {

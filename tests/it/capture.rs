@@ -43,7 +43,8 @@ fn the_hook_leaves_when_stdin_never_closes() {
 
 #[test]
 fn the_hook_waits_for_an_agent_that_stalls_in_mid_payload() {
-    let (sandbox, payload) = (Sandbox::new(""), bash("PreToolUse", "c1", "git status").to_string());
+    let command = format!("git commit -m '{}'", "word ".repeat(28_000));
+    let (sandbox, payload) = (Sandbox::new(""), bash("PreToolUse", "c1", &command).to_string());
     let mut hook = sandbox.command(&["hook"]).stdin(Stdio::piped()).spawn().unwrap();
     let (mut stdin, (start, rest)) =
         (hook.stdin.take().unwrap(), payload.split_at(payload.find('}').unwrap() + 1));
