@@ -75,7 +75,7 @@ pub fn find_secrets(text: &str, secrets: &mut Vec<Range<usize>>) {
         if before.ends_with(':') && word.starts_with("//") && word.contains('.') {
             secrets
                 .extend(key_in_url(word).map(|key| range.start + key.start..range.start + key.end));
-        } else if looks_secret(word, before, after) && !is_path(word) && !is_id(word, before) {
+        } else if !is_path(word) && looks_secret(word, before, after) && !is_id(word, before) {
             let padding = after.bytes().take(2).take_while(|byte| *byte == b'=').count();
             secrets.push(range.start..range.end + padding);
         }
