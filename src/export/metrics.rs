@@ -16,6 +16,7 @@ use crate::home::Home;
 use crate::otlp::{Metrics, Resource, attribute};
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Outcome, Record, event, is_plausible};
+use crate::redact;
 use crate::spool::Spool;
 use crate::store::{Store, Stream, Writer};
 
@@ -77,7 +78,13 @@ fn saved(store: &Store) -> Result<BTreeMap<Key, Total>> {
         anyhow::ensure!(is_plausible(total.sum));
         Ok((serde_json::from_str(key)?, total))
     };
-    Ok(store.series(FAMILY, read)?.into_iter().collect())
+    let mut series: BTreeMap<Key, Total> = store.series(FAMILY, read)?.into_iter().collect();
+    // Version 0.1.1 could take a secret for a program's name, and a total is sent again for ever.
+    let is_secret = |(label, value): &(String, String)| {
+        label == Field::BashCli.name() && redact::looks_random(value)
+    };
+    series.retain(|(_, labels), _| !labels.iter().any(is_secret));
+    Ok(series)
 }
 
 /// The totals, which are saved with the records that moved them and so survive any restart.

@@ -118,3 +118,16 @@ fn an_unreadable_session_state_is_counted_with_the_payloads_that_it_held() {
     assert_eq!(status["payloads"]["dropped"], json!({"unreadable_state": 1}));
     assert_eq!(status["store"]["unreadable"], json!({"session_states": 1}));
 }
+
+#[test]
+fn a_total_that_has_a_secret_for_a_label_is_sent_no_more() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "signals = ['metrics']");
+    sandbox.hook(&bash("PostToolUse", "c1", "rsync"));
+    sandbox.flush();
+    damage(&sandbox, "UPDATE series SET key = replace(key, 'rsync', 'q7XvB2nLp9ZtR4wKc8Jd')");
+    sandbox.hook(&bash("PostToolUse", "c2", "terraform"));
+    sandbox.flush();
+    let sent = backend.all_bytes();
+    assert!(contains(&sent, "terraform") && !contains(&sent, "q7XvB2nL"));
+}
