@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::agents::observation::{Fact, closing_id};
 use crate::agents::transcript::Cursor;
 use crate::agents::{Agent, Decoder};
-use crate::config::{Config, Installation};
+use crate::config::{Config, Installation, Prices};
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
 use crate::record::time::{self, DAY, Nanos};
@@ -64,8 +64,8 @@ pub fn discover(agent: &'static Agent, folder: &Path, since: Option<Nanos>) -> V
 
 /// Reads on this thread while the daemon stores. `progress` gets the bytes read so far.
 pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -> Result<Summary> {
-    let decoder =
-        Decoder::new(&Config::load(home)?, &Installation::load_or_create(home)?.fingerprint_key);
+    let config = Config::load(home)?;
+    let decoder = Decoder::new(&config, &Installation::load_or_create(home)?.fingerprint_key);
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;
     let (outbox, batches) = sync_channel(2);
@@ -79,6 +79,7 @@ pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -
         });
         let mut importer = Importer {
             decoder: &decoder,
+            prices: Prices::with_overrides(&config.prices),
             store: &store,
             outbox,
             batch: Vec::new(),
@@ -105,6 +106,7 @@ pub fn import(home: &Home, transcripts: &[Transcript], progress: &dyn Fn(u64)) -
 
 struct Importer<'a> {
     decoder: &'a Decoder,
+    prices: Prices,
     store: &'a Store,
     outbox: SyncSender<Vec<Record>>,
     batch: Vec<Record>,
@@ -184,6 +186,7 @@ impl Importer<'_> {
                 }
                 _ => continue,
             };
+            self.prices.apply(&mut record);
             if let Some(turn) = record
                 .root_turn()
                 .filter(|_| record.closes_call() || record.event_type() == event::MODEL_REQUEST)

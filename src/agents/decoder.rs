@@ -11,7 +11,7 @@ use super::observation::{Fact, Observation, closing_id, id_in_session};
 use super::privacy::{Privacy, clean_id};
 use super::project::{self, Projects};
 use super::{AGENTS, Agent, unsupported};
-use crate::config::{Config, Prices, Usage, Vocabulary};
+use crate::config::{Config, Vocabulary};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event};
 use crate::redact;
@@ -76,7 +76,6 @@ pub struct Decoder {
     pub(super) vocabulary: Vocabulary,
     pub(super) fingerprint_key: [u8; 32],
     pub(super) projects: Projects,
-    prices: Prices,
 }
 
 impl Decoder {
@@ -86,7 +85,6 @@ impl Decoder {
             vocabulary: config.shell.clone(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
             projects: Projects::default(),
-            prices: Prices::with_overrides(&config.prices),
         }
     }
 
@@ -272,22 +270,6 @@ impl Decoder {
                     .into_iter()
                     .for_each(|record| self.privacy.clean_names(record)),
             }
-        }
-    }
-
-    /// Sets a request's tokens, and its cost if the price table has its model.
-    pub(super) fn set_usage(&self, record: &mut Record, usage: Usage) {
-        for (field, tokens) in Field::TOKENS.into_iter().zip([
-            usage.input,
-            usage.output,
-            usage.cache_read,
-            usage.cache_write,
-        ]) {
-            record.set(field, tokens.max(0));
-        }
-        if let Some(cost) = self.prices.cost(record.str(Field::Model), usage) {
-            record.set(Field::CostUsd, cost);
-            record.set(Field::CostSource, "price_table");
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod settings;
 mod tools;
 pub mod transcript;
 mod unsupported;
+mod usage;
 
 use std::path::Path;
 

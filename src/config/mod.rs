@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::Policy;
 pub use installation::{Installation, TokenKind, random_hex};
-pub use prices::{Price, Prices, Usage};
+pub use prices::{Price, Prices};
 
 use crate::home::Home;
 use crate::record::{Content, Field, Record};

@@ -12,7 +12,7 @@ use super::sealed_paths::PathSeal;
 use crate::agents::observation::{Fact, Observation, closing_id};
 
 use crate::agents::{self, Arrival, Decoder};
-use crate::config::{Config, Installation};
+use crate::config::{Config, Installation, Prices};
 use crate::export::metrics::Totals;
 use crate::gateway::{self, Cumulative, Delivery};
 use crate::otlp::Batch;
@@ -26,6 +26,7 @@ pub struct Pipeline {
     pub writer: Writer,
     pub decoder: Arc<Decoder>,
     config: Arc<Config>,
+    prices: Prices,
     path_seal: PathSeal,
     totals: Totals,
     cumulative: Option<Cumulative>,
@@ -43,6 +44,7 @@ impl Pipeline {
             writer,
             decoder: Arc::new(Decoder::new(config, &installation.fingerprint_key)),
             config: config.clone(),
+            prices: Prices::with_overrides(&config.prices),
             path_seal: PathSeal::new(installation),
             cumulative: None,
             sessions: HashMap::new(),
@@ -280,6 +282,7 @@ impl Pipeline {
     /// Stores a finished record, and says whether it was new.
     pub fn store(&mut self, mut record: Record) -> Result<bool> {
         self.config.label(&mut record);
+        self.prices.apply(&mut record);
         let is_new = matches!(self.writer.append(&mut record)?, Appended::New);
         if record.was_sent() && record.event_type() != event::CANARY {
             self.writer

@@ -298,7 +298,9 @@ fn codex_tokens_count_once_and_exclude_the_cache() {
             words(&turns, &["outcome", "turn_calls", "turn_failures"]),
             "ok:8:3 ok:4:0 error:0:0"
         );
-        assert!(requests.iter().all(|it| it["cost_usd"].is_null()), "an unknown cost is absent");
+        let cost: f64 = requests.iter().filter_map(|it| it["cost_usd"].as_f64()).sum();
+        let list_price = ((input - cached) * 80 + cached * 4 + output * 400) as f64 / 1e7;
+        assert!((cost - list_price).abs() < 1e-9, "{cost}, not {list_price}");
     }
 }
 

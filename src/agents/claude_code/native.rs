@@ -7,7 +7,7 @@ use crate::agents::Decoder;
 use crate::agents::json::Lenient;
 use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside};
 use crate::agents::tools::api_error_type;
-use crate::config::Usage;
+use crate::agents::usage::Usage;
 use crate::record::{Field, Outcome, Record, Source, event};
 
 pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
@@ -79,8 +79,9 @@ fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Reco
         "cache_creation_1h_tokens",
     ]
     .map(|key| log.int(key).unwrap_or(0));
-    decoder
-        .set_usage(&mut record, Usage { input, output, cache_read, cache_write, cache_write_1h });
+    Usage { input, output, cache_read, cache_write, cache_write_1h, ..Usage::default() }
+        .write_to(&mut record);
+    record.set_some(Field::ServiceTier, log.text("speed").filter(|speed| *speed != "normal"));
     let cost = log["cost_usd"].as_f64().or_else(|| log.text("cost_usd")?.parse().ok());
     if let Some(cost) = cost.filter(|cost| *cost > 0.0 && *cost < 1e6) {
         record.set(Field::CostUsd, (cost * 1e9).round() / 1e9);

@@ -9,7 +9,8 @@ use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside, skill_activated};
 use crate::agents::tools::api_error_type;
 use crate::agents::transcript::{Cursor, Row};
-use crate::config::{Usage, file};
+use crate::agents::usage::Usage;
+use crate::config::file;
 use crate::record::time::{self, MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, Source, event};
 
@@ -224,14 +225,10 @@ fn assistant_row(
             return;
         }
         let cache_write_1h = usage["cache_creation"].int("ephemeral_1h_input_tokens").unwrap_or(0);
-        decoder.set_usage(
-            &mut record,
-            Usage { input, output, cache_read, cache_write, cache_write_1h },
-        );
-        if usage.text("speed").is_some_and(|speed| speed != "standard") {
-            // The table holds standard rates only.
-            record.retain(|field| !matches!(field, Field::CostUsd | Field::CostSource));
-        }
+        let web_searches = usage["server_tool_use"].int("web_search_requests").unwrap_or(0);
+        Usage { input, output, cache_read, cache_write, cache_write_1h, web_searches }
+            .write_to(&mut record);
+        record.set_some(Field::ServiceTier, usage.text("speed"));
     }
     let stop_reason = message.text("stop_reason");
     facts.push(Fact::Request(Sighting { record, complete: stop_reason.is_some() }));

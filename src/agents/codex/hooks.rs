@@ -105,7 +105,7 @@ fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> Sighting {
         payload.text("kind").filter(|kind| kind.contains("compaction")).map(|_| "compaction"),
     );
     if payload["token_usage"].is_object() {
-        decoder.set_usage(&mut record, usage(&payload["token_usage"], USAGE_KEYS));
+        usage(&payload["token_usage"], USAGE_KEYS).write_to(&mut record);
     }
     let outcome = match payload.text("status") {
         Some("completed") => Outcome::Ok,

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::json::Lenient;
 use super::tools::{mentions, number_after};
+use super::usage::Usage;
 use super::{Agent, Decoder, StandIn};
-use crate::config::Usage;
 use crate::record::{EventId, Field, Outcome, Record};
 
 pub static AGENT: Agent = Agent {
@@ -71,7 +71,7 @@ fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
         output,
         cache_read,
         cache_write,
-        cache_write_1h: 0,
+        ..Usage::default()
     }
 }
 

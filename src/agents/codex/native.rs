@@ -19,7 +19,7 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
             record.set_some(Field::Model, log.text("model"));
             record.set_some(Field::TtftMs, log.int("ttft_ms"));
             record.set(Field::Outcome, Outcome::Ok);
-            decoder.set_usage(&mut record, usage(log, USAGE_KEYS));
+            usage(log, USAGE_KEYS).write_to(&mut record);
             Some(Fact::Request(Sighting { record, complete: true }))
         }
         "codex.api_request" => log

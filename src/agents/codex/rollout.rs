@@ -37,7 +37,7 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
         ("token_usage_record", _) => {
             cursor.total_tokens = -1;
             cursor.place.set_some(Field::Model, payload.text("model"));
-            facts.push(request(decoder, &payload["usage"], payload.text("response_id"), cursor));
+            facts.push(request(&payload["usage"], payload.text("response_id"), cursor));
         }
         // Older versions have only running totals, and repeat each one.
         ("event_msg", "token_count") if cursor.total_tokens >= 0 => {
@@ -47,7 +47,6 @@ pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) 
                 && std::mem::replace(&mut cursor.total_tokens, total) != total
             {
                 facts.push(request(
-                    decoder,
                     &payload["info"]["last_token_usage"],
                     Some(&format!("total {total}")),
                     cursor,
@@ -123,12 +122,7 @@ fn session_meta(decoder: &Decoder, meta: &Value, cursor: &mut Cursor, facts: &mu
     }
 }
 
-fn request(
-    decoder: &Decoder,
-    counts: &Value,
-    response_id: Option<&str>,
-    cursor: &mut Cursor,
-) -> Fact {
+fn request(counts: &Value, response_id: Option<&str>, cursor: &mut Cursor) -> Fact {
     let place = &cursor.place;
     let mut record = beside(place, event::MODEL_REQUEST, Source::Transcript);
     record.fill_from(place, &[Field::Model]);
@@ -141,7 +135,7 @@ fn request(
         Field::DurationMs,
         cursor.request_started.take().map(|start| (place.time - start).max(0) / MILLI),
     );
-    decoder.set_usage(&mut record, usage(counts, USAGE_KEYS));
+    usage(counts, USAGE_KEYS).write_to(&mut record);
     Fact::Request(Sighting { record, complete: true })
 }
 

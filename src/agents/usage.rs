@@ -1,0 +1,32 @@
+//! What one model request used, in the terms that all agents share.
+
+use crate::record::{Field, Record};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// The prompt's tokens that were neither read from the cache nor written to it.
+    pub input: i64,
+    pub output: i64,
+    pub cache_read: i64,
+    pub cache_write: i64,
+    /// The part of `cache_write` that is kept for an hour, which costs more.
+    pub cache_write_1h: i64,
+    pub web_searches: i64,
+}
+
+impl Usage {
+    pub fn write_to(self, request: &mut Record) {
+        let tokens = [self.input, self.output, self.cache_read, self.cache_write];
+        for (field, count) in Field::TOKENS.into_iter().zip(tokens) {
+            request.set(field, count.max(0));
+        }
+        for (field, count) in [
+            (Field::CacheWrite1hTokens, self.cache_write_1h),
+            (Field::WebSearches, self.web_searches),
+        ] {
+            if count > 0 {
+                request.set(field, count);
+            }
+        }
+    }
+}
