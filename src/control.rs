@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Outline};
+use crate::config::{Config, Outline, Prices};
 use crate::home::Home;
 
 use crate::record::Record;
@@ -201,7 +201,10 @@ pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     if behind && let Err(error) = ask(home, &Request::Sync, PATIENCE) {
         eprintln!("hooktel: the newest events are not stored yet: {error:#}");
     }
-    Ok(Reading { home, store: open()? })
+    let config = Config::load(home).unwrap_or_else(|_| Config::for_capture_only(home));
+    let mut store = open()?;
+    store.prices = Some(Prices::with_overrides(&config.prices).into());
+    Ok(Reading { home, store })
 }
 
 pub fn is_running(home: &Home) -> Result<bool> {

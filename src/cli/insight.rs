@@ -124,7 +124,8 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
     match total.map_or(0, |total| total.unpriced_requests) {
         0 => Ok(()),
         unpriced => say!(
-            "\n{unpriced} model requests have no known price and are not in the cost; add their models under [prices]."
+            "\nThe cost lacks {} of unknown price. `hooktel report --by model --by service_tier` shows which; add them under [prices] in the config.",
+            counted(unpriced, "model request")
         ),
     }
 }

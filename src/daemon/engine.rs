@@ -11,6 +11,7 @@ use super::intake::SpoolIntake;
 use super::pipeline::Pipeline;
 use super::settings::Settings;
 use super::{Daemon, Ending, log};
+use crate::config::Prices;
 use crate::gateway::Delivery;
 use crate::record::time::{self, HOUR, Nanos, SECOND};
 use crate::store::{self, Reserve, Room, Stored, TooNew, WriteJob, Writer};
@@ -194,6 +195,7 @@ impl Engine {
             }
             pipeline.seal_saved_paths()?;
             pipeline.commit()?;
+            self.daemon.store.set_prices(Prices::with_overrides(&config.prices));
             self.daemon.config.send_replace(config.clone());
             self.unannounced = false;
         }

@@ -14,7 +14,7 @@ use crate::agents::observation::{call_key, id_in_session};
 use crate::otlp::{Resource, Traces, attribute};
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, ToolType, event};
-use crate::session::summary::{CONTINUED, periods};
+use crate::session::summary::{is_continuation, periods};
 use crate::store::Stored;
 
 fn span_id(record: &Record, kind: &str, key: &str) -> Vec<u8> {
@@ -24,10 +24,6 @@ fn span_id(record: &Record, kind: &str, key: &str) -> Vec<u8> {
 
 fn turn_span(record: &Record) -> Vec<u8> {
     span_id(record, "turn span", "")
-}
-
-fn is_continuation(summary: &Record) -> bool {
-    summary.str(Field::Trigger) == CONTINUED
 }
 
 /// The span of the subagent that a record ran inside, else its turn's.

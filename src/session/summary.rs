@@ -49,34 +49,7 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
     }
     summary.set(Field::TurnCalls, closed_ids.len() + started_ids.len());
     summary.set(Field::TurnFailures, failures);
-    if !requests.is_empty() {
-        let sum = |field| requests.iter().filter_map(|request| request.int(field)).sum::<i64>();
-        summary.set(Field::TurnRequests, requests.len());
-        summary.set(
-            Field::TurnRetries,
-            requests
-                .iter()
-                .filter_map(|request| request.int(Field::Attempts))
-                .map(|n| (n - 1).max(0))
-                .sum::<i64>(),
-        );
-        TURN_TOKENS
-            .into_iter()
-            .zip(Field::TOKENS)
-            .for_each(|(total, field)| summary.set(total, sum(field)));
-        // A sum with a part missing would be a wrong number.
-        let costs: Option<Vec<f64>> = requests
-            .iter()
-            .filter(|it| it.has(Field::InputTokens))
-            .map(|it| it.float(Field::CostUsd))
-            .collect();
-        summary.set_some(
-            Field::TurnCostUsd,
-            costs
-                .filter(|costs| !costs.is_empty())
-                .map(|costs| (costs.iter().sum::<f64>() * 1e9).round() / 1e9),
-        );
-    }
+    sum_requests(summary, &requests);
     if let Some(wall) = summary.int(Field::TurnWallMs) {
         // Each moment counts once: as waiting if anything waits, else as the model's, else as a tool's.
         let within = summary.time - wall * MILLI..summary.time;
@@ -91,6 +64,47 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
         }
         summary.set(Field::TurnOtherMs, wall - counted);
     }
+}
+
+/// Sets a summary's requests, retries, tokens and cost.
+pub fn sum_requests(summary: &mut Record, requests: &[&Record]) {
+    if requests.is_empty() {
+        return;
+    }
+    let attempts = requests.iter().filter_map(|request| request.int(Field::Attempts));
+    summary.set(Field::TurnRequests, requests.len());
+    summary.set(Field::TurnRetries, attempts.map(|count| (count - 1).max(0)).sum::<i64>());
+    for (total, field) in TURN_TOKENS.into_iter().zip(Field::TOKENS) {
+        summary.set(total, requests.iter().filter_map(|request| request.int(field)).sum::<i64>());
+    }
+    // A sum with a part missing would be a wrong number.
+    let costs: Option<Vec<f64>> = requests
+        .iter()
+        .filter(|request| request.has(Field::InputTokens))
+        .map(|request| request.float(Field::CostUsd))
+        .collect();
+    summary.remove(Field::TurnCostUsd);
+    if let Some(costs) = costs.filter(|costs| !costs.is_empty()) {
+        summary.set(Field::TurnCostUsd, (costs.iter().sum::<f64>() * 1e9).round() / 1e9);
+    }
+}
+
+/// Whether a summary covers only what its turn did after an earlier summary.
+pub fn is_continuation(summary: &Record) -> bool {
+    summary.str(Field::Trigger) == CONTINUED
+}
+
+/// The requests that belong to one summary, given all the requests and summaries of its turn. A
+/// request belongs to the first summary that is no earlier than itself, or else to the last.
+pub fn requests_of_part<'a>(summary: &Record, turn: &'a [Record]) -> Vec<&'a Record> {
+    let of_type = |wanted| turn.iter().filter(move |record| record.event_type() == wanted);
+    let ends = || of_type(event::TURN_SUMMARY).map(|part| part.time);
+    let previous_end = ends().filter(|end| *end < summary.time).max();
+    let is_last = ends().all(|end| end <= summary.time);
+    of_type(event::MODEL_REQUEST)
+        .filter(|request| Some(request.time) > previous_end)
+        .filter(|request| is_last || request.time <= summary.time)
+        .collect()
 }
 
 /// How much of `within` the periods cover.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
 use super::{Store, Writer};
+use crate::config::Prices;
 
 const IDLE_READERS: usize = 2;
 
@@ -24,6 +25,7 @@ struct Shared {
     readers: Mutex<Vec<(u64, Store)>>,
     submit: Box<dyn Fn(WriteJob) + Send + Sync>,
     news: watch::Sender<()>,
+    prices: watch::Sender<Arc<Prices>>,
 }
 
 impl Handle {
@@ -35,6 +37,7 @@ impl Handle {
             readers,
             submit: Box::new(submit),
             news: watch::Sender::new(()),
+            prices: Default::default(),
         }))
     }
 
@@ -47,7 +50,9 @@ impl Handle {
             let readers = || shared.readers.lock().unwrap_or_else(PoisonError::into_inner);
             let generation = shared.generation.load(Ordering::Acquire);
             let idle = readers().pop().filter(|(opened_in, _)| *opened_in == generation);
-            let store = idle.map_or_else(|| Store::open(&shared.path), |(_, store)| Ok(store))?;
+            let mut store =
+                idle.map_or_else(|| Store::open(&shared.path), |(_, store)| Ok(store))?;
+            store.prices = Some(shared.prices.borrow().clone());
             let answer = store.snapshot(|| query(&store))?;
             let skipped = store.take_skipped();
             if !skipped.is_empty() {
@@ -86,6 +91,10 @@ impl Handle {
 
     pub fn announce(&self) {
         self.0.news.send_replace(());
+    }
+
+    pub fn set_prices(&self, prices: Prices) {
+        self.0.prices.send_replace(Arc::new(prices));
     }
 
     pub fn forget_readers(&self) {

@@ -3,6 +3,7 @@
 mod handle;
 mod outbox;
 mod records;
+mod repricing;
 mod retention;
 mod sessions;
 pub mod set_aside;
@@ -14,6 +15,7 @@ mod writer;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -30,6 +32,7 @@ pub use timeline::{Entry, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 
+use crate::config::Prices;
 use crate::record::{Record, event};
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
@@ -105,6 +108,8 @@ fn side_file(store: &Path, suffix: &str) -> PathBuf {
 pub struct Store {
     connection: Connection,
     skipped: RefCell<BTreeSet<UnreadableRow>>,
+    /// The prices that reports and selections apply to stored requests.
+    pub prices: Option<Arc<Prices>>,
 }
 
 impl Store {
@@ -118,8 +123,11 @@ impl Store {
                 _ => anyhow::bail!("the store needs an upgrade; run `hooktel flush` once"),
             }
         }
-        let empty =
-            Store { connection: Connection::open_in_memory()?, skipped: RefCell::default() };
+        let empty = Store {
+            connection: Connection::open_in_memory()?,
+            skipped: RefCell::default(),
+            prices: None,
+        };
         empty.migrate()?;
         Ok(empty)
     }
@@ -150,7 +158,7 @@ impl Store {
         let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Store { connection, skipped: RefCell::default() })
+        Ok(Store { connection, skipped: RefCell::default(), prices: None })
     }
 
     fn version(&self) -> Result<usize> {

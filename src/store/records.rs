@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use rusqlite::{Params, Row, params};
 
+use super::repricing::Repricer;
 use super::timeline::Shapes;
-use super::{Kind, RowKind, Store};
+use super::{Kind, RowKind, SessionName, Store};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Filter, Record};
 
@@ -146,6 +147,20 @@ impl Store {
         Ok(found.into_iter().flatten().collect())
     }
 
+    pub(super) fn requests_and_turns_of(&self, session: &SessionName) -> Result<Vec<Record>> {
+        let sql = format!(
+            "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
+             AND kind IN (?, ?)"
+        );
+        let parameters = params![
+            session.session_id,
+            session.agent_tool,
+            Kind::Request as i64,
+            Kind::Turn as i64
+        ];
+        Ok(self.records(&sql, parameters)?.into_iter().map(|row| row.record).collect())
+    }
+
     /// Visits the records that match, in order of time. No `kinds` means all.
     pub fn select(
         &self,
@@ -154,11 +169,18 @@ impl Store {
         order: Order,
         mut visit: impl FnMut(Stored) -> ControlFlow<()>,
     ) -> Result<()> {
+        let mut repricer = Repricer::of(self);
+        let mut offer = |found: Option<Stored>| -> Result<ControlFlow<()>> {
+            let Some(mut found) = found else { return Ok(ControlFlow::Continue(())) };
+            if let Some(repricer) = &mut repricer {
+                repricer.reprice(&mut found.record)?;
+            }
+            Ok(if filter.matches(&found.record) { visit(found) } else { ControlFlow::Continue(()) })
+        };
         if let Some(event_id) = filter.pinned(Field::EventId) {
             let found =
                 EventId::parse(event_id).map(|id| self.by_event_id(id)).transpose()?.flatten();
-            let _ = found.filter(|found| filter.matches(&found.record)).map(visit);
-            return Ok(());
+            return offer(found).map(drop);
         }
         let direction = if order == Order::OldestFirst { "ASC" } else { "DESC" };
         let (source, session) = super::timeline::source(filter);
@@ -175,11 +197,7 @@ impl Store {
         let mut shapes = Shapes::new(self, filter);
         while let Some(row) = rows.next()? {
             let may_match = row.get(1).map_or(Ok(true), |shape| shapes.may_match(shape))?;
-            if may_match
-                && let Some(found) =
-                    self.by_id(row.get(0)?)?.filter(|found| filter.matches(&found.record))
-                && visit(found).is_break()
-            {
+            if may_match && offer(self.by_id(row.get(0)?)?)?.is_break() {
                 break;
             }
         }

@@ -6,9 +6,10 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use rusqlite::{Row, params};
 
+use super::repricing::Repricer;
 use super::{Kind, Order, Store};
 use crate::record::time::Nanos;
-use crate::record::{Field, Filter, Record, is_plausible};
+use crate::record::{Field, Filter, Record, event, is_plausible};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measures {
@@ -49,7 +50,8 @@ impl Entry<'_> {
 enum Shape {
     Admitted(Record),
     Excluded,
-    Unreadable,
+    /// It cannot be read, or its records need a new price. Only their bodies will do.
+    Insufficient,
 }
 
 /// The shapes met so far.
@@ -80,13 +82,17 @@ impl<'a> Shapes<'a> {
         let shape = match serde_json::from_slice(&body.unwrap_or_default()) {
             Ok(fields) => {
                 let fields = Record { time: 0, fields };
-                if self.filter.admits(&fields, Field::is_dimension) {
+                let needs_price = fields.event_type() == event::MODEL_REQUEST
+                    && self.store.prices.as_ref().is_some_and(|prices| prices.outdate(&fields));
+                if needs_price {
+                    Shape::Insufficient
+                } else if self.filter.admits(&fields, Field::is_dimension) {
                     Shape::Admitted(fields)
                 } else {
                     Shape::Excluded
                 }
             }
-            Err(_) => Shape::Unreadable,
+            Err(_) => Shape::Insufficient,
         };
         Ok(unknown.insert(shape))
     }
@@ -175,7 +181,7 @@ impl Store {
                 Ok(narrow) => match shapes.get(narrow.shape)? {
                     Shape::Admitted(fields) => (narrow, fields),
                     Shape::Excluded => continue,
-                    Shape::Unreadable => {
+                    Shape::Insufficient => {
                         self.visit_whole(row.get(9)?, filter, &mut visit)?;
                         continue;
                     }
@@ -201,11 +207,13 @@ impl Store {
         Ok(())
     }
 
-    /// Falls back on a record's body, where its narrow row or its shape cannot be read.
+    /// Falls back on a record's body, where its narrow row and its shape will not do.
     fn visit_whole(&self, id: i64, filter: &Filter, visit: &mut impl FnMut(&Entry)) -> Result<()> {
-        if let Some(found) = self.by_id(id)?
-            && filter.matches(&found.record)
-        {
+        let Some(mut found) = self.by_id(id)? else { return Ok(()) };
+        if let Some(mut repricer) = Repricer::of(self) {
+            repricer.reprice(&mut found.record)?;
+        }
+        if filter.matches(&found.record) {
             visit(&Entry::whole(&found.record));
         }
         Ok(())

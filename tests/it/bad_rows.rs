@@ -51,8 +51,7 @@ fn a_store_that_an_infinite_price_stopped_works_again() {
     assert_eq!(requests[2]["cost_usd"], 0.002);
     assert_eq!(sandbox.events().len(), exported.len());
     let total = sandbox.run(&["report", "--json"]).ok().json()["total"].take();
-    let priced = requests.iter().filter(|it| it["cost_usd"].is_number()).count();
-    assert_eq!(total["unpriced_requests"], 3 - priced);
+    assert_eq!(json!([total["cost_usd"], total["unpriced_requests"]]), json!([0.006, 0]));
     assert_eq!(sandbox.status()["store"]["unreadable"], json!({"metric_totals": 1}));
 }
 

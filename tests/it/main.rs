@@ -18,6 +18,7 @@ mod kills;
 mod layout;
 mod memory;
 mod other_agents;
+mod prices;
 mod privacy;
 mod reused_ids;
 mod stored_format;
