@@ -70,6 +70,42 @@ fn cost(figures: &Figures) -> String {
     )
 }
 
+/// A sum of times, given how many of its parts are known and how many are not.
+fn time_of(millis: i64, timed: u64, untimed: u64) -> String {
+    match (timed, untimed) {
+        (0, _) => or_dash(None),
+        (_, 0) => spoken(millis),
+        _ => spoken(millis) + "+",
+    }
+}
+
+fn timed_requests(figures: &Figures) -> u64 {
+    figures.requests - figures.untimed_requests
+}
+
+/// Says what a total's cost and times lack.
+fn print_gaps(total: &Figures) -> Result<()> {
+    if total.unpriced_requests > 0 {
+        say!(
+            "\nThe cost lacks {} of unknown price. `hooktel report --by model --by service_tier` shows which; add them under [prices] in the config.",
+            counted(total.unpriced_requests, "model request")
+        )?;
+    }
+    if total.untimed_calls > 0 {
+        say!(
+            "\nTool time and percentiles lack {} whose time is unknown or cannot be told from waiting.",
+            counted(total.untimed_calls, "call")
+        )?;
+    }
+    if total.untimed_requests > 0 {
+        say!(
+            "\nModel time lacks {} of unknown length.",
+            counted(total.untimed_requests, "request")
+        )?;
+    }
+    Ok(())
+}
+
 fn tokens(it: &Figures) -> String {
     or_dash((it.requests > 0).then(|| {
         count(it.input_tokens + it.output_tokens + it.cache_read_tokens + it.cache_write_tokens)
@@ -81,8 +117,8 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
     let longest = rows.iter().map(|row| time(&row.figures)).max().unwrap_or(0).max(1);
     let cells = |it: &Figures| {
         let [p50, p95] = [it.p50_ms, it.p95_ms].map(|millis| or_dash(millis.map(spoken)));
-        let [tools, model] = [(it.calls, it.total_ms), (it.requests, it.model_ms)]
-            .map(|(count, millis)| or_dash((count > 0).then(|| spoken(millis))));
+        let tools = time_of(it.total_ms, it.timed_calls, it.untimed_calls);
+        let model = time_of(it.model_ms, timed_requests(it), it.untimed_requests);
         [
             it.calls.to_string(),
             it.failures.to_string(),
@@ -121,13 +157,7 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
     let label = (0..by.len()).map(|at| if at == 0 { "total" } else { "" }.to_owned());
     lines.extend(total.map(|total| label.chain(cells(total)).collect()));
     output::table("", &format!("{}rrrrrrrrrl", "l".repeat(by.len())), &lines)?;
-    match total.map_or(0, |total| total.unpriced_requests) {
-        0 => Ok(()),
-        unpriced => say!(
-            "\nThe cost lacks {} of unknown price. `hooktel report --by model --by service_tier` shows which; add them under [prices] in the config.",
-            counted(unpriced, "model request")
-        ),
-    }
+    total.map_or(Ok(()), print_gaps)
 }
 
 fn print_csv(report: &report::Report) -> Result<()> {
@@ -154,6 +184,31 @@ fn print_csv(report: &report::Report) -> Result<()> {
     output::line(String::from_utf8(csv.into_inner()?)?.trim_end_matches('\n'))
 }
 
+fn print_time_split(run: &Explanation) -> Result<()> {
+    let (total, time) = (&run.total, &run.time);
+    say!("\nWhere the finished turns' {} went:", spoken(time.wall_ms))?;
+    let parts = [
+        ("model", time.model_ms, timed_requests(total) > 0),
+        ("tools", time.tool_ms, total.timed_calls > 0 || total.untimed_calls == 0),
+        ("waiting for you", time.wait_ms, !run.imported),
+        ("other", time.other_ms, true),
+    ];
+    let rows = parts.map(|(name, millis, is_known)| {
+        let share = millis as f64 / time.wall_ms as f64;
+        if is_known || millis > 0 {
+            vec![name.to_owned(), spoken(millis), percent(share), bar(share, 24)]
+        } else {
+            vec![name.to_owned(), or_dash(None)]
+        }
+    });
+    output::table("  ", "lrrl", &rows)
+}
+
+/// Nothing takes no time at all, so a sum of zero has no known part.
+fn known_time(millis: i64) -> String {
+    or_dash((millis > 0).then(|| spoken(millis)))
+}
+
 fn print_run(run: &Explanation) -> Result<()> {
     let (total, time) = (&run.total, &run.time);
     say!(
@@ -173,21 +228,10 @@ fn print_run(run: &Explanation) -> Result<()> {
         tokens(total),
         cost(total)
     )?;
-    say!("\nWhere the finished turns' {} went:", spoken(time.wall_ms))?;
-    let parts = [
-        ("model", time.model_ms),
-        ("tools", time.tool_ms),
-        ("waiting for you", time.wait_ms),
-        ("other", time.other_ms),
-    ];
-    let share = |millis: i64| millis as f64 / time.wall_ms.max(1) as f64;
-    output::table(
-        "  ",
-        "lrrl",
-        &parts.map(|(name, millis)| {
-            vec![name.to_owned(), spoken(millis), percent(share(millis)), bar(share(millis), 24)]
-        }),
-    )?;
+    if time.wall_ms > 0 {
+        print_time_split(run)?;
+    }
+    print_gaps(total)?;
     match run.trouble.mostly {
         None => say!("\nNo trouble: nothing failed, was retried or was refused.")?,
         Some(mostly) => {
@@ -202,7 +246,7 @@ fn print_run(run: &Explanation) -> Result<()> {
                 "  ",
                 "lrl",
                 &losses.map(|(name, loss, what)| {
-                    vec![name.to_owned(), spoken(loss.ms), format!("{} {what}", loss.count)]
+                    vec![name.to_owned(), known_time(loss.ms), format!("{} {what}", loss.count)]
                 }),
             )?;
         }
@@ -215,7 +259,7 @@ fn print_run(run: &Explanation) -> Result<()> {
             it.retries
         );
         vec![
-            spoken(it.time.wall_ms),
+            known_time(it.time.wall_ms),
             it.turn_id.clone(),
             counts,
             it.summary.clone().unwrap_or_default(),
@@ -266,15 +310,14 @@ impl Findings {
             return say!("No findings: nothing in this period stands out from chance.");
         }
         for (number, it) in found.iter().enumerate() {
-            let money =
-                it.stake_usd.map(|cost| format!(" and {}", money(cost))).unwrap_or_default();
-            say!(
-                "{}{}. {} ({}{money} at stake)",
-                if number > 0 { "\n" } else { "" },
-                number + 1,
-                it.finding,
-                spoken(it.stake_ms)
-            )?;
+            let time = (it.stake_ms > 0).then(|| spoken(it.stake_ms));
+            let stakes: Vec<String> = time.into_iter().chain(it.stake_usd.map(money)).collect();
+            let stake = if stakes.is_empty() {
+                String::new()
+            } else {
+                format!(" ({} at stake)", stakes.join(" and "))
+            };
+            say!("{}{}. {}{stake}", if number > 0 { "\n" } else { "" }, number + 1, it.finding)?;
             say!("   {}\n   {}", it.message, it.suggestion)?;
             let session =
                 it.session_id.as_ref().map(|id| format!("session {id}; ")).unwrap_or_default();

@@ -31,6 +31,12 @@ pub struct Figures {
     pub cost_usd: Option<f64>,
     /// Requests that used tokens at an unknown price, and are missing from `cost_usd`.
     pub unpriced_requests: u64,
+    /// The calls that `total_ms` and the percentiles cover.
+    pub timed_calls: u64,
+    /// Calls that ran for an unknown time, and are missing from `total_ms` and the percentiles.
+    pub untimed_calls: u64,
+    /// Requests that are missing from `model_ms`.
+    pub untimed_requests: u64,
 }
 
 /// What an entry counts as, which follows from its fields alone.
@@ -73,15 +79,21 @@ impl Tally {
                 figures.calls += 1;
                 figures.failures += u64::from(outcome == Outcome::Error);
                 self.passed += u64::from(outcome == Outcome::Ok);
-                if let Some(millis) = measures.duration_ms.filter(|_| timed) {
-                    figures.total_ms += millis;
-                    self.durations.push(millis.try_into().unwrap_or(u32::MAX));
+                match measures.duration_ms {
+                    _ if !timed => {}
+                    Some(millis) => {
+                        figures.timed_calls += 1;
+                        figures.total_ms += millis;
+                        self.durations.push(millis.try_into().unwrap_or(u32::MAX));
+                    }
+                    None => figures.untimed_calls += 1,
                 }
             }
             Role::Request => {
                 let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
                 figures.requests += 1;
                 figures.model_ms += measures.duration_ms.unwrap_or(0);
+                figures.untimed_requests += u64::from(measures.duration_ms.is_none());
                 figures.input_tokens += input;
                 figures.output_tokens += output;
                 figures.cache_read_tokens += cache_read;
@@ -107,6 +119,9 @@ impl Tally {
         own.cache_write_tokens += more.cache_write_tokens;
         own.cost_usd = sum(own.cost_usd, more.cost_usd);
         own.unpriced_requests += more.unpriced_requests;
+        own.timed_calls += more.timed_calls;
+        own.untimed_calls += more.untimed_calls;
+        own.untimed_requests += more.untimed_requests;
         self.records += other.records;
         self.passed += other.passed;
         self.durations.extend(&other.durations);

@@ -21,6 +21,8 @@ pub struct Explanation {
     pub state: String,
     pub started: String,
     pub last_event: String,
+    /// All its turns come from a transcript, which does not show permission waits.
+    pub imported: bool,
     pub turns: usize,
     /// Over the turns that have ended. Parallel work counts once, so the parts add up to `wall_ms`.
     pub time: TimeSplit,
@@ -112,7 +114,7 @@ impl Explanation {
             (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
         let loss = match role {
             Role::Call { outcome, timed } => {
-                if timed {
+                if timed && record.has(Field::DurationMs) {
                     let call = Call {
                         event_id: record.str(Field::EventId).to_owned(),
                         turn_id: record.root_turn().map(str::to_owned),
@@ -190,6 +192,7 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
         state: session.state,
         started: time::to_rfc3339(session.first_time),
         last_event: time::to_rfc3339(session.last_time),
+        imported: true,
         turns: 0,
         time: TimeSplit::default(),
         total: Figures::default(),
@@ -203,11 +206,13 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
     let mut total = Tally::default();
     store.select(&filter, &[Kind::Call, Kind::Request, Kind::Turn], Order::OldestFirst, |row| {
         let role = Role::of(&row.record);
+        explanation.imported &= row.record.has(Field::Imported);
         total.add(role, &Measures::of(&row.record));
         explanation.take(&row.record, role);
         ControlFlow::Continue(())
     })?;
     explanation.total = total.finish();
+    explanation.imported &= explanation.turns > 0;
     let Trouble { mostly, model, tools, orchestration } = &mut explanation.trouble;
     let losses = [("model", &*model), ("tools", &*tools), ("orchestration", &*orchestration)];
     *mostly = losses

@@ -8,7 +8,7 @@
  *   | "turn_cost_usd" | "turn_input_tokens" | "turn_output_tokens" | "turn_cache_read_tokens" | "turn_cache_write_tokens", number>>} Numbers
  * @typedef {{id: number, timestamp: number, event_type: string} & Texts & Numbers & Record<string, unknown>} Event
  * @typedef {Record<"calls" | "failures" | "total_ms" | "requests" | "model_ms" | "input_tokens" | "output_tokens"
- *   | "cache_read_tokens" | "cache_write_tokens" | "unpriced_requests", number>
+ *   | "cache_read_tokens" | "cache_write_tokens" | "unpriced_requests" | "timed_calls" | "untimed_calls" | "untimed_requests", number>
  *   & Record<"failure_rate" | "p95_ms" | "cost_usd", number | null>} Figures
  */
 

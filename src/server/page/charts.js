@@ -28,7 +28,7 @@ export function timeSplit(time) {
   const parts = [["model", "Model", time.model_ms], ["tool", "Tools", time.tool_ms], ["wait", "Waiting for you", time.wait_ms], ["other", "Other", time.other_ms]];
   const bar = meter(parts.map(([kind, , ms]) => [kind, ms / time.wall_ms]));
   bar.classList.add("thick");
-  return [bar, el("div", { class: "row" }, legend(parts.map(([kind, label, ms]) => [kind, `${label} ${duration(ms)} (${percent(ms / time.wall_ms)})`])))];
+  return [bar, el("div", { class: "row" }, legend(parts.map(([kind, label, ms]) => [kind, ms > 0 ? `${label} ${duration(ms)} (${percent(ms / time.wall_ms)})` : `${label} –`])))];
 }
 
 /** @typedef {{start_ms: number, step_ms: number, buckets: {calls: number, failures: number, tokens: number}[]}} Series */

@@ -30,3 +30,15 @@ export const tokens = (figures) => figures.input_tokens + figures.output_tokens 
  * @param {import("./api.js").Figures} figures
  */
 export const cost = (figures) => (figures.cost_usd === null ? "–" : money(figures.cost_usd) + (figures.unpriced_requests ? "+" : ""));
+
+/**
+ * A sum of times that lacks some parts says so, and an unknown one is never zero.
+ * @param {number} ms @param {number} timed @param {number} untimed
+ */
+const timeOf = (ms, timed, untimed) => (timed === 0 ? "–" : duration(ms) + (untimed ? "+" : ""));
+
+/** @param {import("./api.js").Figures} figures */
+export const toolTime = (figures) => timeOf(figures.total_ms, figures.timed_calls, figures.untimed_calls);
+
+/** @param {import("./api.js").Figures} figures */
+export const modelTime = (figures) => timeOf(figures.model_ms, figures.requests - figures.untimed_requests, figures.untimed_requests);

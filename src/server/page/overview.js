@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { columns, meter } from "./charts.js";
 import { card, el, empty, redraw, tiles } from "./dom.js";
 import { feed } from "./feed.js";
-import { cost, count, counted, duration, percent, tokens } from "./format.js";
+import { cost, count, counted, duration, modelTime, percent, tokens, toolTime } from "./format.js";
 import { conditions, link, question } from "./place.js";
 
 /**
@@ -34,7 +34,7 @@ function breakdown(field, shares) {
   const largest = Math.max(1, ...shares.map(size));
   return shares.map((share) => {
     const [length, rate] = [size(share) / largest, share.failure_rate ?? 0];
-    const words = share.calls ? `${duration(share.total_ms)} · ${counted(share.calls, "call")}` : share.requests ? `${duration(share.model_ms)} · ${cost(share)}` : counted(share.count, "use");
+    const words = share.calls ? `${toolTime(share)} · ${counted(share.calls, "call")}` : share.requests ? `${modelTime(share)} · ${cost(share)}` : counted(share.count, "use");
     return el(
       "a",
       { class: "share", href: link({ [field]: share.value }) },
@@ -61,8 +61,8 @@ function figures(answer) {
     tiles([
       ["Tool calls", count(total.calls), counted(answer.prompts, "prompt")],
       ["Failures", total.failures ? failures : 0, total.failure_rate !== null && `${percent(total.failure_rate)} of calls`],
-      ["Tool time", duration(total.total_ms), total.p95_ms !== null && `p95 ${duration(total.p95_ms)}`],
-      ["Model time", ifRequests(duration(total.model_ms)), counted(total.requests, "request")],
+      ["Tool time", toolTime(total), total.p95_ms !== null && `p95 ${duration(total.p95_ms)}`],
+      ["Model time", modelTime(total), counted(total.requests, "request")],
       ["Tokens", ifRequests(count(tokens(total))), total.requests > 0 && `${count(total.output_tokens)} output`],
       ["Cost", cost(total), total.unpriced_requests > 0 && `${total.unpriced_requests} unpriced`],
     ]),

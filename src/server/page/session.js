@@ -30,7 +30,7 @@ function parts({ run, truncated, records }) {
   return [
     el("div", { class: "row" }, el("h1", {}, run.session_id), stateBadge(run.state), el("span", { class: "quiet" }, about), events),
     tiles([
-      ["Turns", run.turns, duration(time.wall_ms)],
+      ["Turns", run.turns, time.wall_ms > 0 && duration(time.wall_ms)],
       ["Tool calls", count(total.calls), `${total.failures} failed`],
       ["Model requests", count(total.requests), `${run.retries} ${run.retries === 1 ? "retry" : "retries"}`],
       ["Tokens", total.requests ? count(tokens(total)) : "–", total.requests > 0 && `${count(total.output_tokens)} output`],

@@ -40,7 +40,8 @@ function lane(name, work, start, length) {
     const free = rowEnds.findIndex((end) => end <= bar.start);
     const row = free < 0 ? rowEnds.length : free;
     rowEnds[row] = Math.max(bar.end - 5, bar.start + length * MIN_SHARE);
-    const words = [bar.label || "model", duration(bar.end - bar.start), bar.event.outcome, bar.event.summary].filter(Boolean).join(" · ");
+    const isTimed = bar.end > bar.start || bar.event.duration_ms !== undefined;
+    const words = [bar.label || "model", isTimed && duration(bar.end - bar.start), bar.event.outcome, bar.event.summary].filter(Boolean).join(" · ");
     const wide = (bar.end - bar.start) / length > 0.03;
     const button = el("button", { class: bar.kind, title: words, "aria-label": words, "data-id": `${bar.event.id} ${bar.kind}` }, wide && bar.label);
     Object.assign(button.style, { top: `${row * ROW_PX}px`, left: `min(${((bar.start - start) / length) * 100}%, 100% - 3px)`, width: `${((bar.end - bar.start) / length) * 100}%` });
