@@ -16,13 +16,13 @@ import { here, link, linkTo, question } from "./place.js";
 
 /** @param {Finding} it */
 function finding(it) {
-  const stake = `${duration(it.stake_ms)}${it.stake_usd === null ? "" : ` and ${money(it.stake_usd)}`} at stake`;
+  const stakes = [it.stake_ms > 0 && duration(it.stake_ms), it.stake_usd !== null && money(it.stake_usd)].filter(Boolean);
   const cited = it.evidence.event_ids.map((id) => el("a", { class: "mono", href: linkTo("overview", { event_id: id }) }, id.slice(-6)));
   const session = it.session_id && el("a", { href: linkTo("session", { session_id: it.session_id }) }, "the session");
   return el(
     "article",
     { class: "card" },
-    el("div", { class: "row" }, el("h3", {}, it.message), el("span", { class: "badge warn end" }, stake)),
+    el("div", { class: "row" }, el("h3", {}, it.message), stakes.length > 0 && el("span", { class: "badge warn end" }, `${stakes.join(" and ")} at stake`)),
     el("p", {}, withCode(it.suggestion)),
     el("p", { class: "row quiet" }, "Evidence", cited, session),
   );
