@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::report::Role;
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Filter, Outcome, Record, event};
+use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Order, Store};
 
 /// What is kept of a record's names. Steps that agree on all of them share one copy.
@@ -112,6 +113,9 @@ impl History {
             number("thread", record.str(Field::AgentId)),
             number("turn", record.root_turn().unwrap_or_default()),
         );
+        if is_continuation(record) && record.event_type() == event::TURN_SUMMARY {
+            return self.extend_turn(turn, record);
+        }
         let names =
             self.names.entry(record.body_of(|field| NAMES.contains(&field))).or_insert_with(|| {
                 let mut names = Record::default();
@@ -153,6 +157,15 @@ impl History {
                 .for_each(|at| self.steps[*at].usd = step.usd.map(|cost| cost / read.len() as f64));
         }
         self.steps.push(step);
+    }
+
+    /// A turn that a Stop hook continued is still one turn.
+    fn extend_turn(&mut self, turn: usize, continuation: &Record) {
+        let is_its_summary = |step: &&mut Step| step.turn == turn && step.is(event::TURN_SUMMARY);
+        if let Some(summary) = self.steps.iter_mut().rfind(is_its_summary) {
+            summary.ms += continuation.int(Field::TurnWallMs).unwrap_or(0);
+            summary.usd = cost_with(summary.usd, continuation);
+        }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Step> + Clone {

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::report::{self, Figures, Role, Row, Tally};
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event, time};
+use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Measures, Order, Store};
 
 const LISTED: usize = 5;
@@ -90,6 +91,20 @@ pub struct Turn {
     pub summary: Option<String>,
 }
 
+impl Turn {
+    /// Adds what the turn did after a Stop hook sent the agent back.
+    fn extend(&mut self, continuation: &Record) {
+        let count = |field| continuation.int(field).unwrap_or(0);
+        self.ended = time::to_rfc3339(continuation.time);
+        self.outcome = continuation.text(Field::Outcome).map(str::to_owned);
+        self.time.add(continuation);
+        self.calls += count(Field::TurnCalls);
+        self.failures += count(Field::TurnFailures);
+        self.retries += count(Field::TurnRetries);
+        self.cost_usd = cost_with(self.cost_usd, continuation);
+    }
+}
+
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Call {
     pub event_id: String,
@@ -109,7 +124,7 @@ fn keep_top<T>(list: &mut Vec<T>, item: T, size: impl Fn(&T) -> i64) {
 }
 
 impl Explanation {
-    fn take(&mut self, record: &Record, role: Role) {
+    fn take(&mut self, record: &Record, role: Role, turns: &mut Vec<Turn>) {
         let (text, int) =
             (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
         let loss = match role {
@@ -153,11 +168,11 @@ impl Explanation {
                 };
                 turn.time.add(record);
                 self.time.add(record);
-                self.turns += 1;
-                if turn.retries > 0 {
-                    keep_top(&mut self.retried_turns, turn.clone(), |turn| turn.retries);
+                let earlier_part = turns.iter_mut().rfind(|known| known.turn_id == turn.turn_id);
+                match earlier_part.filter(|_| is_continuation(record)) {
+                    Some(earlier_part) => earlier_part.extend(record),
+                    None => turns.push(turn),
                 }
-                keep_top(&mut self.slowest_turns, turn, |turn| turn.time.wall_ms);
                 None
             }
             Role::Other => None,
@@ -204,14 +219,22 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
         tools,
     };
     let mut total = Tally::default();
+    let mut turns = Vec::new();
     store.select(&filter, &[Kind::Call, Kind::Request, Kind::Turn], Order::OldestFirst, |row| {
         let role = Role::of(&row.record);
         explanation.imported &= row.record.has(Field::Imported);
         total.add(role, &Measures::of(&row.record));
-        explanation.take(&row.record, role);
+        explanation.take(&row.record, role, &mut turns);
         ControlFlow::Continue(())
     })?;
     explanation.total = total.finish();
+    explanation.turns = turns.len();
+    for turn in turns {
+        if turn.retries > 0 {
+            keep_top(&mut explanation.retried_turns, turn.clone(), |turn| turn.retries);
+        }
+        keep_top(&mut explanation.slowest_turns, turn, |turn| turn.time.wall_ms);
+    }
     explanation.imported &= explanation.turns > 0;
     let Trouble { mostly, model, tools, orchestration } = &mut explanation.trouble;
     let losses = [("model", &*model), ("tools", &*tools), ("orchestration", &*orchestration)];

@@ -94,6 +94,14 @@ pub fn is_continuation(summary: &Record) -> bool {
     summary.str(Field::Trigger) == CONTINUED
 }
 
+/// A turn's cost so far, with that of its continuation. It is unknown if either part is.
+pub fn cost_with(so_far: Option<f64>, continuation: &Record) -> Option<f64> {
+    if !continuation.has(Field::TurnRequests) {
+        return so_far;
+    }
+    Some(so_far? + continuation.float(Field::TurnCostUsd)?)
+}
+
 /// The requests that belong to one summary, given all the requests and summaries of its turn. A
 /// request belongs to the first summary that is no earlier than itself, or else to the last.
 pub fn requests_of_part<'a>(summary: &Record, turn: &'a [Record]) -> Vec<&'a Record> {

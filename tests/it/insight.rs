@@ -330,7 +330,7 @@ fn a_question_that_would_be_misread_is_refused() {
 }
 
 #[test]
-fn work_after_a_slow_stop_hook_gets_a_summary_of_its_own() {
+fn with_no_transcript_work_after_a_slow_stop_hook_gets_a_summary_but_is_no_new_turn() {
     let sandbox = Sandbox::new("");
     let events = [
         (0, payload("UserPromptSubmit", json!({"prompt": "go"}))),
@@ -354,4 +354,8 @@ fn work_after_a_slow_stop_hook_gets_a_summary_of_its_own() {
         |it: &Value| json!([it["turn_calls"], it["turn_failures"], it["trigger"] == "continued"]);
     let summaries: Vec<Value> = of_type(&records, "TurnSummary").into_iter().map(figures).collect();
     assert_eq!(summaries, [json!([1, 0, false]), json!([2, 1, true])]);
+    let run = sandbox.run(&["report", "--session", "last", "--json"]).json();
+    assert_eq!(json!([run["turns"], run["slowest_turns"][0]["calls"]]), json!([1, 3]));
+    let compared = sandbox.run(&["compare", "--before", "2h..1h", "--after", "1h..", "--json"]);
+    assert_eq!(compared.json()["after"]["turns"], 1);
 }
