@@ -185,7 +185,8 @@ fn family(word: &str, vocabulary: &Vocabulary) -> Option<String> {
         return None;
     }
     let base = word.rsplit(['/', '\\']).next()?.split('@').next()?;
-    let mut name = base.strip_suffix(".exe").or(base.strip_suffix(".EXE")).unwrap_or(base);
+    let mut name =
+        [".exe", ".EXE", ".cmd"].iter().find_map(|end| base.strip_suffix(end)).unwrap_or(base);
     let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     if listed(INTERPRETERS, unversioned) {
         name = unversioned;
@@ -264,12 +265,19 @@ fn after_name<'w>(
 fn inline_script(family: &str, arguments: &[String]) -> Option<String> {
     let after = |at: usize| arguments[at + 1..].iter().find(|word| !word.starts_with('-')).cloned();
     let flag = |flags: &str| arguments.iter().position(|word| listed(flags, word));
+    // Windows' shells read their options in any case, and take all the rest as the command.
+    let rest_after = |flags: &str| {
+        let at = arguments.iter().position(|word| listed(flags, &word.to_lowercase()))?;
+        Some(arguments[at + 1..].join(" "))
+    };
     match family {
         "eval" => Some(arguments.join(" ")),
         "su" | "runuser" => after(flag("-c --command")?),
         "env" if flag("-S") == Some(0) => Some(arguments[1..].join(" ")),
         "flock" if flag("-c") == Some(1) => after(1),
         "npx" if flag("-c") == Some(0) => after(0),
+        _ if listed("powershell pwsh", &family.to_lowercase()) => rest_after("-command -c"),
+        "cmd" => rest_after("/c"),
         _ if listed(SHELLS, family) => {
             let mut at = 0;
             loop {
