@@ -6,7 +6,7 @@ use super::{Finding, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::record::time::{MINUTE, Nanos};
-use crate::record::{Field, ToolType, event};
+use crate::record::{Field, Outcome, ToolType, event};
 
 const MIN_REPEATS: usize = 5;
 const MIN_PAUSE_MS: i64 = 2000;
@@ -105,9 +105,15 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
                 .filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0)
                 .collect();
             let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
-            // With no call at all, the calls went unseen, as in a session that only native telemetry reports.
-            let tried = stretch.iter().any(|step| step.is_call());
-            if tried && requests.len() >= MIN_FRUITLESS_REQUESTS && tokens >= MIN_FRUITLESS_TOKENS {
+            // A request that leads to no call is a poll of a slow command, or its call went unseen.
+            let is_fruitless = |step: &&&Step| {
+                step.is_call() && matches!(step.outcome, Some(Outcome::Error | Outcome::Denied))
+            };
+            let kept_failing = 2 * stretch.iter().filter(is_fruitless).count() > requests.len();
+            if kept_failing
+                && requests.len() >= MIN_FRUITLESS_REQUESTS
+                && tokens >= MIN_FRUITLESS_TOKENS
+            {
                 let message = format!(
                     "{} model requests in a row used {tokens} tokens without one tool call that succeeded.",
                     requests.len()

@@ -191,6 +191,11 @@ fn spend_without_progress() {
     let mut without_hooks = Work::default();
     (0..10).for_each(|_| without_hooks.request(1));
     assert_eq!(without_hooks.subjects("spend_without_progress"), NONE);
+
+    let mut polling = Work::default();
+    (0..10).for_each(|_| polling.request(1));
+    polling.call(&shell("make"), true);
+    assert_eq!(polling.subjects("spend_without_progress"), NONE);
 }
 
 #[test]
