@@ -177,7 +177,12 @@ fn plain_name(model: &str) -> String {
         Regex::new(&format!("{prefix}|(?:{date}|{cloud_version}|{context_size})+$"))
             .expect("a fixed pattern")
     });
-    ADDITIONS.replace_all(&model.to_lowercase(), "").replace('.', "-")
+    let name = ADDITIONS.replace_all(&model.to_lowercase(), "").replace('.', "-");
+    // Some gateways switch a Claude model's thinking on by its name, which changes no rate.
+    match name.strip_suffix("-thinking").filter(|name| name.starts_with("claude-")) {
+        Some(without_mode) => plain_name(without_mode),
+        None => name,
+    }
 }
 
 /// The built-in prices, and over them the user's own.
@@ -283,6 +288,7 @@ mod tests {
             "arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-sonnet-4-5-20250929-v1:0",
             "openrouter/anthropic/Claude-Sonnet-4.5",
             "claude-3-5-sonnet-v2@20241022",
+            "claude-sonnet-4-5-20250929-thinking",
             "claude-sonnet-4-20250514",
         ] {
             assert_eq!(cost(model, json!({"input_tokens": 1000})), Some(0.003), "{model}");
