@@ -70,7 +70,7 @@ fn cost(figures: &Figures) -> String {
     )
 }
 
-/// A sum of times, given how many of its parts are known and how many are not.
+/// A sum or a percentile of times, given how many of its parts are known and how many are not.
 fn time_of(millis: i64, timed: u64, untimed: u64) -> String {
     match (timed, untimed) {
         (0, _) => or_dash(None),
@@ -116,7 +116,8 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
     let time = |it: &Figures| it.total_ms + it.model_ms;
     let longest = rows.iter().map(|row| time(&row.figures)).max().unwrap_or(0).max(1);
     let cells = |it: &Figures| {
-        let [p50, p95] = [it.p50_ms, it.p95_ms].map(|millis| or_dash(millis.map(spoken)));
+        let [p50, p95] = [it.p50_ms, it.p95_ms]
+            .map(|millis| time_of(millis.unwrap_or(0), it.timed_calls, it.untimed_calls));
         let tools = time_of(it.total_ms, it.timed_calls, it.untimed_calls);
         let model = time_of(it.model_ms, timed_requests(it), it.untimed_requests);
         [
