@@ -13,7 +13,7 @@ use crate::home::Home;
 use crate::record::Record;
 use crate::record::time::Nanos;
 use crate::spool::{Spool, doorbell};
-use crate::store::{Store, TooNew, UnreadableRow};
+use crate::store::{Revision, Store, TooNew, UnreadableRow};
 use crate::{VERSION, platform};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -39,6 +39,8 @@ pub enum Request {
         records: Vec<Record>,
         note: Option<(String, String)>,
     },
+    /// Correct what an earlier import has stored.
+    Revise(Revision),
     /// Put on record the rows that a command had to skip.
     CountUnreadable(Vec<UnreadableRow>),
     /// Say which of these folders the daemon cannot see. Each comes with its `platform::file_id`.

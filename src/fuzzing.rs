@@ -54,8 +54,8 @@ pub fn transcripts(bytes: &[u8]) {
         let (mut cursor, mut session) =
             (Cursor::for_import(file.path().to_owned(), agent), Session::imported());
         DECODER.with(|decoder| {
-            cursor.follow(agent, decoder, i64::MAX, true, &mut |fact, at| {
-                session.learn_from_transcript(fact, at.place.time)
+            cursor.follow(agent, decoder, i64::MAX, true, &mut |facts, at| {
+                facts.into_iter().for_each(|fact| session.replay(fact, at.place.time))
             })
         });
         session.finish(cursor.place.time);

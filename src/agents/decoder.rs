@@ -10,7 +10,8 @@ use super::json::{self, Lenient};
 use super::observation::{Fact, Observation, closing_id, id_in_session};
 use super::privacy::{Privacy, clean_id};
 use super::project::{self, Projects};
-use super::{AGENTS, Agent, unsupported};
+use super::transcript::Head;
+use super::{AGENTS, Agent, prompts, unsupported};
 use crate::config::{Config, Vocabulary};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event};
@@ -62,6 +63,8 @@ const RESERVED: &[&str] = &[
     event::CANARY,
     event::UNPARSED,
 ];
+
+const MAX_SHAPE_NAME: usize = 64;
 
 /// How a payload came.
 pub struct Arrival<'a> {
@@ -152,7 +155,11 @@ impl Decoder {
             }
             (Caller::Supported(agent), None) => {
                 let name = event_name.ok_or("the payload has no hook_event_name")?;
-                self.hook(agent, payload, begin(name, caller, arrival))
+                let mut observation = self.hook(agent, payload, begin(name, caller, arrival));
+                observation
+                    .facts
+                    .extend(unknown_shape(agent, name, payload).map(Fact::NotUnderstood));
+                observation
             }
             (Caller::Unsupported(_), None) => {
                 let name =
@@ -171,14 +178,16 @@ impl Decoder {
         if let Some(cwd) = folder
             && !record.has(Field::Project)
         {
-            record.set(
-                Field::Project,
-                if arrival.remote {
-                    project::folder_name(cwd).to_owned()
-                } else {
-                    self.projects.of(cwd)
-                },
-            );
+            let launched_in = match (caller, payload.text("transcript_path")) {
+                (Caller::Supported(agent), Some(path)) => (agent.launch_folder)(cwd, path.as_ref()),
+                _ => None,
+            };
+            let name = if arrival.remote {
+                project::name_by_path(cwd)
+            } else {
+                self.projects.of(cwd, launched_in)
+            };
+            record.set(Field::Project, name);
         }
         let sent_type = record.event_type().to_owned();
         self.privacy.clean_names(record);
@@ -215,10 +224,10 @@ impl Decoder {
         }
         if record.event_type() == event::PROMPT {
             let prompt = payload.text("prompt").unwrap_or_default();
-            let sender = match record.has(Field::AgentId) {
-                true => "parent_agent",
-                false if prompt.starts_with("<task-notification>") => "task_notification",
-                false => "user",
+            let sender = if record.has(Field::AgentId) {
+                "parent_agent"
+            } else {
+                prompts::sender_of(prompt)
             };
             record.set(Field::Trigger, sender);
             record.set(Field::InputBytes, prompt.len());
@@ -235,17 +244,27 @@ impl Decoder {
         observation
     }
 
-    /// What a hook would have sent at `time`, for a payload rebuilt from a transcript.
-    pub(super) fn replay(&self, agent: &Agent, payload: &Value, place: &Record) -> Fact {
-        let mut record = super::observation::beside(
-            place,
-            payload.text("hook_event_name").unwrap_or_default(),
-            Source::Transcript,
-        );
-        let key = payload.text("tool_use_id").unwrap_or(place.str(Field::TurnId));
-        record.set(Field::EventId, id_in_session(place, record.event_type(), key));
+    /// What a hook would have sent, for a payload rebuilt from a transcript. `key` tells it from
+    /// the session's other events of its type.
+    pub(super) fn replay(
+        &self,
+        agent: &Agent,
+        payload: &Value,
+        key: &str,
+        place: &Record,
+    ) -> Observation {
+        let event_type = payload.text("hook_event_name").unwrap_or_default();
+        let mut record = super::observation::beside(place, event_type, Source::Transcript);
+        record.set(Field::EventId, id_in_session(place, event_type, key));
         record.fill_from(place, &[Field::Model]);
-        Fact::Replayed(Box::new(self.hook(agent, payload, record)))
+        self.hook(agent, payload, record)
+    }
+
+    /// Takes note of what a transcript says about its folder, which may no longer be there.
+    pub fn learn_folder(&mut self, head: &Head) {
+        if let Some(folder) = head.folder.as_deref().filter(|_| head.is_in_repository) {
+            self.projects.learn(folder, head.remote.as_deref());
+        }
     }
 
     /// What a native log record says. `place` has its time, its agent and its thread.
@@ -259,6 +278,14 @@ impl Decoder {
         for fact in facts {
             match fact {
                 Fact::Version(version) => *version = self.privacy.redactor.line(version, 32),
+                Fact::NotUnderstood(shape) => {
+                    *shape = self.privacy.redactor.line(shape, MAX_SHAPE_NAME)
+                }
+                Fact::ResultWillFollow { tool_use_id: id }
+                | Fact::CallRunsOn { tool_use_id: id }
+                | Fact::SubagentAnswered { agent_id: id, .. }
+                | Fact::TurnEnded { turn_id: id, .. }
+                | Fact::TurnClosed { turn_id: id, .. } => clean_id(id),
                 Fact::Spawned { agent_id, tool_use_id } => {
                     [agent_id, tool_use_id].into_iter().for_each(clean_id)
                 }
@@ -272,6 +299,22 @@ impl Decoder {
             }
         }
     }
+}
+
+/// What is unfamiliar about a hook's payload, if anything.
+fn unknown_shape(agent: &Agent, event_name: &str, payload: &Value) -> Option<String> {
+    if !agent.wiring.events.contains(&event_name) && !agent.other_events.contains(&event_name) {
+        return Some(format!("hook {event_name}"));
+    }
+    let needed: &[&str] = match event_name {
+        event::PRE_TOOL | event::POST_TOOL | event::POST_TOOL_FAILURE => {
+            &["session_id", "tool_name", "tool_use_id"]
+        }
+        event::SUBAGENT_START => &["session_id", "agent_id"],
+        _ => &["session_id"],
+    };
+    let missing = needed.iter().find(|key| payload.text(key).is_none())?;
+    Some(format!("hook {event_name} without {missing}"))
 }
 
 /// Cleaning a name trims it and drops control characters, which could turn it into another event's.

@@ -64,14 +64,21 @@ fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a fixed pattern")
 }
 
+static ANY_SIGN: LazyLock<RegexSet> =
+    LazyLock::new(|| RegexSet::new(SIGNS.iter().map(|sign| sign.pattern)).expect("fixed patterns"));
+static VAGUE: LazyLock<Regex> = LazyLock::new(|| compile(VAGUE_SIGN));
+
+/// Whether an output's last lines say that something failed.
+pub fn ends_in_failure(output: &str) -> bool {
+    let mut last_lines =
+        output.lines().rev().filter(|line| !line.trim().is_empty()).take(MAX_LINES);
+    last_lines.any(|line| ANY_SIGN.is_match(line) || VAGUE.is_match(line))
+}
+
 /// The places of the lines that give the cause, the most telling first.
 pub fn cause_lines(output: &str) -> Vec<Range<usize>> {
-    static ANY_SIGN: LazyLock<RegexSet> = LazyLock::new(|| {
-        RegexSet::new(SIGNS.iter().map(|sign| sign.pattern)).expect("fixed patterns")
-    });
     static GOES_ON: LazyLock<Vec<Option<Regex>>> =
         LazyLock::new(|| SIGNS.iter().map(|sign| sign.goes_on.map(compile)).collect());
-    static VAGUE: LazyLock<Regex> = LazyLock::new(|| compile(VAGUE_SIGN));
 
     let lines = telling_lines(output);
     let text_of = |place: &Range<usize>| &output[place.clone()];

@@ -9,13 +9,15 @@ pub mod json;
 pub mod observation;
 pub mod privacy;
 mod project;
+mod prompts;
 pub mod settings;
+mod timing;
 mod tools;
 pub mod transcript;
 mod unsupported;
 mod usage;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -44,6 +46,10 @@ pub struct Agent {
     pub native_events: &'static [&'static str],
     /// Built-in tools that change files.
     pub editing_tools: &'static [&'static str],
+    /// Tools that the provider runs, for which no hook fires.
+    pub hosted_tools: &'static [&'static str],
+    /// The hook events that it is known to have, besides those in its wiring.
+    other_events: &'static [&'static str],
     /// Built-in tools that do the job of some shell programs.
     pub stand_ins: &'static [StandIn],
     /// Adds what is particular to this agent to a hook payload's observation.
@@ -53,6 +59,12 @@ pub struct Agent {
     read_native: fn(&Decoder, &Value, &Record) -> Vec<Fact>,
     /// Reads a transcript's line, unless it was written after the given time.
     read_row: fn(&Decoder, &[u8], &mut transcript::Cursor, Nanos) -> transcript::Row,
+    /// Reads one of a transcript's first rows, and says whether that completes its head.
+    read_head: fn(&Value, &Path, &mut transcript::Head) -> bool,
+    /// Looks for a transcript that is not at the path where it was expected.
+    find_transcript: fn(&Path) -> Option<PathBuf>,
+    /// The folder in which a session began, given its working directory and its transcript's path.
+    launch_folder: for<'a> fn(&'a str, &Path) -> Option<&'a str>,
     /// Whether a path is one that only this agent gives to the transcript of a session with this
     /// id.
     is_own_transcript: fn(&Path, &str) -> bool,

@@ -48,6 +48,16 @@ impl From<Record> for Observation {
 pub enum Fact {
     /// How a tool call ended, from a source other than its Post hook.
     CallEnded(Ending),
+    /// The agent refused a call before any hook could run. The record also describes the call.
+    CallNeverStarted(Ending),
+    /// The transcript will say how this call ended, though perhaps well after its Post hook.
+    ResultWillFollow {
+        tool_use_id: String,
+    },
+    /// The model was told that this call goes on running.
+    CallRunsOn {
+        tool_use_id: String,
+    },
     /// The payload's own closing record is incomplete until such an ending comes.
     AwaitsEnding,
     /// This call gets no Post hook if it fails.
@@ -82,6 +92,25 @@ pub enum Fact {
         at: Nanos,
         outcome: Outcome,
     },
+    /// The turn's Stop hooks have let it end, so nothing more will happen in it.
+    TurnClosed {
+        turn_id: String,
+        at: Nanos,
+    },
+    /// This prompt starts a turn, for which the agent has no id.
+    TurnUnnamed,
+    /// A subagent gave its final answer. Some kinds get no SubagentStop hook.
+    SubagentAnswered {
+        agent_id: String,
+        at: Nanos,
+    },
+    /// The agent's own count of a thread's tokens, from the start of its transcript.
+    TokensStated {
+        place: Record,
+        tokens: i64,
+    },
+    /// A row or a payload has a shape that hooktel does not know. This is a name for the shape.
+    NotUnderstood(String),
     Version(String),
     /// A record with a derived id that needs no settling.
     Derived(Record),
@@ -94,6 +123,8 @@ impl Fact {
     pub fn record_mut(&mut self) -> Option<&mut Record> {
         match self {
             Fact::CallEnded(Ending { record, .. })
+            | Fact::CallNeverStarted(Ending { record, .. })
+            | Fact::TokensStated { place: record, .. }
             | Fact::Request(Sighting { record, .. })
             | Fact::Derived(record) => Some(record),
             Fact::Replayed(observation) => Some(&mut observation.record),
@@ -122,11 +153,24 @@ pub struct Ending {
 }
 
 /// One source's view of a model request. Without `event_id`, the source has no id for it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Sighting {
     pub record: Record,
     /// False while more of the reply, or another attempt, may come.
     pub complete: bool,
+    /// Equal for a reply and for a copy of it, which can have another request id.
+    pub reply: Option<i64>,
+    /// Some of its usage, such as an advisor's, is a request of its own. The agent's figure for its
+    /// cost may include that part.
+    pub has_parts: bool,
+    /// It is known only from a running total, so it has another id than a hook would give it.
+    pub from_totals: bool,
+}
+
+impl Sighting {
+    pub fn new(record: Record, complete: bool) -> Sighting {
+        Sighting { record, complete, ..Sighting::default() }
+    }
 }
 
 /// The id of a record that exists once for `key` in its session.

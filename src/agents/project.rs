@@ -1,45 +1,191 @@
 //! The project that a working directory belongs to.
+//!
+//! The disk has the answer while the repository is there. A history outlives its folders, so there
+//! are also the names that tools give to worktrees, and what sessions have said of their folders.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use regex::Regex;
 
 use crate::config::file;
 
 const MAX_REMEMBERED: usize = 1024;
 const MAX_PATH: usize = 4096;
+const HOME: &str = r"(?:[A-Za-z]:|/mnt/[a-z])?(?:/(?:home|Users)/[^/]+|/root)";
 
 #[derive(Default)]
-pub struct Projects(Mutex<HashMap<String, String>>);
+pub struct Projects {
+    /// For each folder that was looked up, the repository that the disk puts it in.
+    on_disk: Mutex<HashMap<String, Option<String>>>,
+    /// Folders that some session says were in a repository, each with its project.
+    repositories: BTreeMap<String, String>,
+}
 
 impl Projects {
-    /// The repository's folder name, else the directory's own.
-    pub fn of(&self, cwd: &str) -> String {
+    /// Takes note that a folder was in a repository, whose remote may have had this URL.
+    pub fn learn(&mut self, folder: &str, remote: Option<&str>) {
+        let folder = with_slashes(folder);
+        if is_home_or_above(&folder) {
+            return;
+        }
+        let remote_name =
+            remote.and_then(|url| url.trim_end_matches('/').rsplit(['/', ':']).next());
+        match remote_name.map(|name| name.trim_end_matches(".git")) {
+            Some(name) if !name.is_empty() => {
+                let own_spelling = folder.rsplit('/').find(|part| part.eq_ignore_ascii_case(name));
+                let name = own_spelling.unwrap_or(name).to_owned();
+                self.repositories.insert(folder, name);
+            }
+            _ => {
+                let name = name_by_path(&folder);
+                self.repositories.entry(folder).or_insert(name);
+            }
+        }
+    }
+
+    /// `launched_in` is the folder in which the session began, if that is known.
+    pub fn of(&self, cwd: &str, launched_in: Option<&str>) -> String {
         if cwd.len() > MAX_PATH {
             return folder_name(cwd).to_owned();
         }
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(name) = self.on_disk(cwd) {
+            return name;
+        }
+        let cwd = with_slashes(cwd);
+        let launched_in = launched_in.map(with_slashes);
+        let start = launched_in.filter(|start| is_within(&cwd, start) && !is_home_or_above(start));
+        let folder = start.unwrap_or(cwd);
+        let ancestors = folder.match_indices('/').map(|(end, _)| &folder[..end]);
+        let outermost = ancestors.chain([&*folder]).find_map(|it| self.repositories.get(it));
+        outermost.cloned().unwrap_or_else(|| name_by_path(&folder))
+    }
+
+    fn on_disk(&self, cwd: &str) -> Option<String> {
+        let mut known = self.on_disk.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(name) = known.get(cwd) {
+            return name.clone();
+        }
         if known.len() >= MAX_REMEMBERED {
             known.clear();
         }
-        known
-            .entry(cwd.to_owned())
-            .or_insert_with(|| {
-                repository(Path::new(cwd)).unwrap_or_else(|| folder_name(cwd).to_owned())
-            })
-            .clone()
+        known.entry(cwd.to_owned()).or_insert(repository(Path::new(cwd))).clone()
     }
 }
 
-pub fn folder_name(path: &str) -> &str {
+fn with_slashes(path: &str) -> String {
+    path.replace('\\', "/").trim_end_matches('/').to_owned()
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Such a folder holds many projects, even if it is a repository of dotfiles.
+fn is_home_or_above(folder: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("^(?:{HOME}|/home|/Users|/tmp|[A-Za-z]:|)$")).expect("a fixed pattern")
+    });
+    PATTERN.is_match(folder)
+}
+
+fn folder_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default()
+}
+
+/// The repository that a worktree's path names, else the folder's own name.
+pub fn name_by_path(path: &str) -> String {
+    static WORKTREES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+        let layouts = [
+            // Codex keeps them in its own folder, under a short id.
+            r"/\.codex/worktrees/[^/]+/([^/]+)".to_owned(),
+            // Other tools keep them in the home folder, by repository.
+            format!(r"^{HOME}/(?:\.[^/]+/|\.[^/]+-|\.)?worktrees/([^/]+)"),
+            format!(r"^{HOME}/conductor/workspaces/([^/]+)"),
+            // They can be inside the repository, or beside it.
+            r"([^/]+)/\.(?:[^/]+/worktrees|[^/]*worktrees?|trees|wt)/".to_owned(),
+            r"([^/]+?)[._-]+worktrees?/".to_owned(),
+            r"([^/]+)/worktrees/".to_owned(),
+        ];
+        layouts.iter().map(|layout| Regex::new(layout).expect("a fixed pattern")).collect()
+    });
+    let path = with_slashes(path);
+    match WORKTREES.iter().find_map(|layout| layout.captures(&path)) {
+        Some(found) => found[1].to_owned(),
+        None => folder_name(&path).to_owned(),
+    }
 }
 
 fn repository(cwd: &Path) -> Option<String> {
     let root =
         cwd.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists())?;
-    // A linked worktree's `.git` is a file that points into its repository.
     let pointer = file::read(&root.join(".git")).ok().flatten().unwrap_or_default();
-    let main = pointer.split_once("/.git/worktrees/").map(|(main, _)| folder_name(main));
-    main.filter(|name| *name != "..").or(root.file_name()?.to_str()).map(str::to_owned)
+    owner_of_worktree(root, &pointer).or_else(|| Some(root.file_name()?.to_str()?.to_owned()))
+}
+
+/// A linked worktree's `.git` is a file that points into its repository, which may be a bare one.
+fn owner_of_worktree(root: &Path, pointer: &str) -> Option<String> {
+    let (git_folder, _) = pointer.strip_prefix("gitdir: ")?.rsplit_once("/worktrees/")?;
+    let git_folder = root.join(git_folder);
+    let git_folder = git_folder.canonicalize().unwrap_or(git_folder);
+    let name = git_folder.file_name()?.to_str()?;
+    if name.starts_with('.') {
+        return Some(git_folder.parent()?.file_name()?.to_str()?.to_owned());
+    }
+    name.strip_suffix(".git").map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worktree_that_is_gone_belongs_to_its_repository() {
+        for folder in [
+            "/home/pat/teashop/.claude/worktrees/brave-otter/src",
+            "/home/pat/teashop/.worktrees/1",
+            "/home/pat/teashop/worktrees/2",
+            "/home/pat/teashop.worktrees/3",
+            "/home/pat/teashop-worktrees/4/api",
+            "/Users/pat/.codex/worktrees/9f3a/teashop/api",
+            "/Users/pat/.cursor/worktrees/teashop/abc",
+            "/Users/pat/.claude-worktrees/teashop/calm-newt",
+            "/Users/pat/conductor/workspaces/teashop/lima",
+            r"C:\Users\pat\teashop\.claude\worktrees\x",
+            "/home/pat/teashop/",
+        ] {
+            assert_eq!(Projects::default().of(folder, None), "teashop", "{folder}");
+        }
+    }
+
+    #[test]
+    fn a_subfolder_that_is_gone_belongs_to_what_sessions_said_of_it() {
+        let mut projects = Projects::default();
+        assert_eq!(projects.of("/gone/teashop/steps/1", Some("/gone/teashop")), "teashop");
+        assert_eq!(projects.of("/home/pat/teashop", Some("/home/pat")), "teashop");
+        assert_eq!(projects.of("/gone/teashop2", Some("/gone/teashop")), "teashop2");
+
+        projects.learn("/home/pat", None);
+        projects.learn("/home/pat/teashop", None);
+        projects.learn("/home/pat/teashop/api", None);
+        projects.learn("/gone/scratch/4", Some("git@example.com:pat/teashop.git"));
+        for folder in ["/home/pat/teashop/api/v1", "/gone/scratch/4"] {
+            assert_eq!(projects.of(folder, None), "teashop", "{folder}");
+        }
+    }
+
+    #[test]
+    fn a_worktree_on_disk_belongs_to_its_repository_even_if_that_is_bare() {
+        let root = tempfile::tempdir().unwrap();
+        for (number, git_folder) in
+            ["teashop/.git", "teashop/.bare", "teashop.git"].iter().enumerate()
+        {
+            let worktree = root.path().join(number.to_string());
+            std::fs::create_dir_all(&worktree).unwrap();
+            let pointer = format!("gitdir: ../{git_folder}/worktrees/{number}\n");
+            std::fs::write(worktree.join(".git"), pointer).unwrap();
+            assert_eq!(Projects::default().of(worktree.to_str().unwrap(), None), "teashop");
+        }
+    }
 }

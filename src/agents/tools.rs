@@ -27,6 +27,20 @@ const SUBJECTS: &[&str] = &[
     "prompt",
 ];
 
+const MISSING_PATHS: &[&str] =
+    &["file does not exist", "path does not exist", "directory does not exist"];
+
+/// How providers and plans say that the user must wait.
+const RATE_LIMITS: &[&str] = &[
+    "rate_limit",
+    "rate limit",
+    "overloaded",
+    "usage limit",
+    "usage_limit",
+    "limit reached",
+    "hit your limit",
+];
+
 /// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__` splits correctly too.
 pub fn split_mcp_name<'a>(
     tool_name: &'a str,
@@ -36,6 +50,16 @@ pub fn split_mcp_name<'a>(
     let by_length = configured.and_then(|name| rest.split_at_checked(name.chars().count()));
     let exact = by_length.and_then(|(server, tool)| Some((server, tool.strip_prefix("__")?)));
     exact.or_else(|| rest.split_once("__")).or(Some((rest, "")))
+}
+
+/// A command as one line, whether it is given so or as a list of arguments.
+pub fn command_line(command: &Value) -> String {
+    match command {
+        Value::Array(arguments) => {
+            shlex::try_join(arguments.iter().filter_map(Value::as_str)).unwrap_or_default()
+        }
+        other => other.as_str().unwrap_or_default().to_owned(),
+    }
 }
 
 /// The number that follows `marker` in the first lines of a text.
@@ -57,7 +81,7 @@ pub fn mentions(text: &str, phrases: &[&str]) -> bool {
 pub fn api_error_type(status: Option<i64>, text: &str) -> ErrorType {
     match status {
         Some(429 | 529) => ErrorType::RateLimit,
-        _ if mentions(text, &["rate_limit", "rate limit", "overloaded"]) => ErrorType::RateLimit,
+        _ if mentions(text, RATE_LIMITS) => ErrorType::RateLimit,
         _ if mentions(text, &["timed out", "timeout"]) => ErrorType::Timeout,
         _ => ErrorType::ApiError,
     }
@@ -81,11 +105,11 @@ impl Decoder {
         let subject = SUBJECTS.iter().find_map(|key| input.text(key));
         self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
         if family == ToolType::Bash {
-            let argv = input.items("command").iter().filter_map(Value::as_str);
-            let command = input
-                .text("command")
-                .map_or_else(|| shlex::try_join(argv).unwrap_or_default(), str::to_owned);
-            let found = shell::analyse(&command, &self.vocabulary, &self.privacy.redactor);
+            let found = shell::analyse(
+                &command_line(&input["command"]),
+                &self.vocabulary,
+                &self.privacy.redactor,
+            );
             record.set(Field::BashCli, found.cli);
             record.set_some(Field::BashSubcommand, found.subcommand);
             record.set_some(Field::BashRunner, found.runner);
@@ -106,6 +130,8 @@ impl Decoder {
                 ErrorType::Timeout
             }
             Some(_) => ErrorType::ExitCode,
+            // Some versions check a path before the call starts, and word it as invalid input.
+            None if notice.is_some_and(|line| mentions(line, MISSING_PATHS)) => ErrorType::NotFound,
             None if mentions(
                 text,
                 &[
@@ -113,6 +139,7 @@ impl Decoder {
                     "inputvalidationerror",
                     "verification failed",
                     "failed to parse",
+                    "unsupported call",
                 ],
             ) =>
             {

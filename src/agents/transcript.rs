@@ -1,17 +1,71 @@
 //! Follows an agent's transcript from where the last read ended.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::observation::Fact;
-use super::{Agent, Decoder};
+use super::{Agent, Decoder, claude_code, codex, json};
 use crate::platform;
 use crate::record::time::Nanos;
 use crate::record::{Field, Record};
 
 pub const MAX_ROW: usize = 16 << 20;
+/// How many rows are read in search of a transcript's head.
+const MAX_HEAD_ROWS: usize = 1000;
+const BUFFER: usize = 64 << 10;
+
+/// What a transcript's first rows say about the whole file.
+#[derive(Clone, Debug, Default)]
+pub struct Head {
+    /// The first session that it names. Version 0.1.1 filed all its rows under this one.
+    pub session_id: Option<String>,
+    pub agent_id: Option<String>,
+    /// The thread that started this one, where a subagent's file does not name its session.
+    pub parent_thread: Option<String>,
+    /// Ids that it shares with other files whose rows it may repeat.
+    pub shared_ids: Vec<String>,
+    pub started: Nanos,
+    pub folder: Option<String>,
+    pub is_in_repository: bool,
+    /// The URL of that repository's remote.
+    pub remote: Option<String>,
+}
+
+impl Head {
+    /// A file that cannot be read has an empty head. Its trouble shows when it is followed.
+    pub fn read(agent: &Agent, path: &Path) -> Head {
+        let mut head = Head::default();
+        let Ok(mut rows) = platform::open_regular(path).and_then(|file| rows_of(file, path)) else {
+            return head;
+        };
+        for _ in 0..MAX_HEAD_ROWS {
+            let mut line = Vec::new();
+            let length = (&mut rows).take(MAX_ROW as u64).read_until(b'\n', &mut line);
+            let row = json::parse(&line, false);
+            if !length.is_ok_and(|length| length > 0)
+                || row.is_ok_and(|row| (agent.read_head)(&row.value, path, &mut head))
+            {
+                break;
+            }
+        }
+        head
+    }
+}
+
+/// Codex compresses rollouts that have not been used for some time.
+fn is_compressed(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "zst")
+}
+
+fn rows_of(file: impl Read + 'static, path: &Path) -> io::Result<Box<dyn BufRead>> {
+    Ok(if is_compressed(path) {
+        Box::new(BufReader::with_capacity(BUFFER, zstd::Decoder::new(file)?))
+    } else {
+        Box::new(BufReader::with_capacity(BUFFER, file))
+    })
+}
 
 /// A place in a transcript, with what earlier rows said that later ones rely on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,12 +86,29 @@ pub struct Cursor {
     pub(super) request_started: Option<Nanos>,
     pub(super) retries: i64,
     pub(super) request_id: String,
-    /// The running token total, in formats that report usage only so; -1 in those that report each request.
+    /// Only version 0.1.1 wrote this. It is -1 if the file has a row for each request's usage.
+    #[serde(skip_serializing)]
     pub(super) total_tokens: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) claude_code: claude_code::Memory,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) codex: codex::Memory,
+    /// The memories cover the file from its first row. They do not in a cursor of version 0.1.1.
+    pub(super) has_read_all: bool,
     /// Whether to rebuild what hooks would have sent.
     #[serde(skip)]
     pub(super) replaying: bool,
+    /// While replaying, what the latest row has in common with its copies in other files.
+    #[serde(skip)]
+    pub row_identity: Option<i64>,
+    /// The file ends in a row that is not whole.
+    #[serde(skip)]
+    pub is_cut_short: bool,
     reported: Vec<Trouble>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 pub enum Row {
@@ -101,11 +172,17 @@ impl Cursor {
         decoder: &Decoder,
         until: Nanos,
         must_exist: bool,
-        take: &mut dyn FnMut(Fact, &Cursor),
+        take: &mut dyn FnMut(Vec<Fact>, &Cursor),
     ) -> Vec<Trouble> {
         let mut troubles = Vec::new();
         if !self.knows_its_file() {
             return troubles;
+        }
+        if self.offset == 0
+            && !self.path.exists()
+            && let Some(found) = (agent.find_transcript)(&self.path)
+        {
+            self.path = found;
         }
         match self.read(agent, decoder, until, take, &mut troubles) {
             // A transcript is created some time after its session starts.
@@ -142,29 +219,37 @@ impl Cursor {
         agent: &Agent,
         decoder: &Decoder,
         until: Nanos,
-        take: &mut dyn FnMut(Fact, &Cursor),
+        take: &mut dyn FnMut(Vec<Fact>, &Cursor),
         troubles: &mut Vec<Trouble>,
     ) -> io::Result<()> {
         let mut file = platform::open_regular(&self.path)?;
         let metadata = file.metadata()?;
         if self.offset > 0
+            && !is_compressed(&self.path)
             && (metadata.len() < self.offset || platform::file_id(&metadata) != self.file_id)
         {
             // Reading again is safe: whatever is derived from a row has the same id each time.
             troubles.push(Trouble::Rewritten);
             self.offset = 0;
         }
+        if self.offset == 0 {
+            self.claude_code = Default::default();
+            self.codex = Default::default();
+            self.has_read_all = true;
+        }
         self.file_id = platform::file_id(&metadata);
-        if metadata.len() == self.offset {
+        // An offset in a compressed file counts plain bytes, so such a file is read only once.
+        if metadata.len() == self.offset || self.offset > 0 && is_compressed(&self.path) {
             return Ok(());
         }
         file.seek(SeekFrom::Start(self.offset))?;
-        let mut rows = BufReader::with_capacity(64 << 10, file.take(metadata.len() - self.offset));
+        let mut rows = rows_of(file.take(metadata.len() - self.offset), &self.path)?;
         let mut line = Vec::new();
         loop {
             line.clear();
             let mut length = (&mut rows).take(MAX_ROW as u64).read_until(b'\n', &mut line)?;
-            let row = if line.ends_with(b"\n") {
+            self.row_identity = None;
+            let row = if line.ends_with(b"\n") || length < MAX_ROW && is_whole_object(&line) {
                 let attempt =
                     std::panic::AssertUnwindSafe(|| (agent.read_row)(decoder, &line, self, until));
                 std::panic::catch_unwind(attempt).unwrap_or(Row::Unreadable)
@@ -173,7 +258,8 @@ impl Cursor {
                 troubles.push(Trouble::OversizeRow);
                 Row::Read(Vec::new())
             } else {
-                // The agent is still writing this row.
+                // The agent may still be writing this row.
+                self.is_cut_short = !line.trim_ascii().is_empty();
                 return Ok(());
             };
             match row {
@@ -184,10 +270,16 @@ impl Cursor {
                 Row::Unreadable => troubles.push(Trouble::UnreadableRow),
                 Row::Read(mut facts) => {
                     decoder.clean_facts(&mut facts);
-                    facts.into_iter().for_each(|fact| take(fact, self));
+                    take(facts, self);
                 }
             }
             self.offset += length as u64;
         }
     }
+}
+
+/// A file's last row need not end in a newline.
+fn is_whole_object(line: &[u8]) -> bool {
+    line.trim_ascii_end().ends_with(b"}")
+        && json::parse::<serde::de::IgnoredAny>(line, false).is_ok()
 }

@@ -16,7 +16,8 @@ use crate::record::time::{Nanos, parse_moment};
 
 #[derive(Args)]
 #[command(after_help = "\
-Imported history stays on this machine. Sessions that hooks captured are left alone.
+Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.
+A session that hooks captured gets only what they missed.
 
 Examples:
   hooktel import
@@ -26,7 +27,7 @@ pub struct Import {
     /// Only this agent's transcripts
     #[arg(long, value_parser = super::agent_parser())]
     agent: Option<&'static Agent>,
-    /// Only files written to since this time
+    /// Only sessions with a file written to since this time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     since: Option<Nanos>,
     /// Files or folders to read instead of the agent's own; needs --agent
@@ -42,7 +43,7 @@ impl Import {
         for path in &self.paths {
             ensure!(path.exists(), "there is no {}", path.display());
         }
-        let mut transcripts = Vec::new();
+        let (mut transcripts, mut unreadable) = (Vec::new(), Vec::new());
         for agent in self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]) {
             let own = || {
                 Places::of(agent).map(|places| {
@@ -51,45 +52,62 @@ impl Import {
             };
             let folders: Vec<PathBuf> =
                 if self.paths.is_empty() { own()? } else { self.paths.clone() };
-            transcripts.extend(
-                folders.iter().flat_map(|folder| import::discover(agent, folder, self.since)),
-            );
+            for folder in &folders {
+                let (found, failed) = import::discover(agent, folder);
+                transcripts.extend(found);
+                unreadable.extend(failed);
+            }
         }
+        let families = import::families(transcripts, self.since);
         let style = ProgressStyle::with_template(
             "{bar:40} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
         )?;
-        let bar = ProgressBar::new(transcripts.iter().map(|it| it.bytes).sum()).with_style(style);
-        let summary = import::import(home, &transcripts, &|bytes| bar.set_position(bytes));
+        let bar =
+            ProgressBar::new(families.iter().flatten().map(|it| it.bytes).sum()).with_style(style);
+        let summary = import::import(home, &families, &|bytes| bar.set_position(bytes));
         bar.finish_and_clear();
-        let summary = summary?;
-        if self.json {
-            return output::json(&summary);
-        }
-        summary
-            .files_with_trouble
-            .iter()
-            .for_each(|path| eprintln!("hooktel: some of {path:?} could not be read"));
+        let mut summary = summary?;
+        summary.files_with_trouble.append(&mut unreadable);
+        if self.json { output::json(&summary) } else { print(&summary) }
+    }
+}
+
+fn print(summary: &import::Summary) -> Result<()> {
+    for path in &summary.files_with_trouble {
+        eprintln!("hooktel: some of {path:?} could not be read");
+    }
+    say!(
+        "Read {} ({}) and added {}.",
+        counted(summary.files, "file"),
+        ByteSize(summary.bytes),
+        counted(summary.records_added, "record")
+    )?;
+    let repairs = summary.records_corrected + summary.records_removed;
+    if repairs > 0 {
         say!(
-            "Read {} ({}) and added {}.",
-            counted(summary.files, "file"),
-            ByteSize(summary.bytes),
-            counted(summary.records_added, "record")
+            "Of what was imported before, it corrected {} and removed {}.",
+            counted(summary.records_corrected, "record"),
+            summary.records_removed
         )?;
-        if summary.files_already_captured > 0 {
-            say!(
-                "{} belong to sessions that hooks captured, and were left alone.",
-                summary.files_already_captured
-            )?;
-        }
+    }
+    if summary.files_already_captured > 0 {
         say!(
-            "{}",
-            if summary.files == 0 {
-                "If the agents keep theirs elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME."
-            } else if summary.records_added == 0 {
-                "Nothing was new: these were read before, or are not this agent's transcripts."
-            } else {
-                "Next: `hooktel report` or `hooktel findings`."
-            }
-        )
+            "From {} of sessions that hooks captured, it took only what they missed.",
+            counted(summary.files_already_captured, "file")
+        )?;
+    }
+    if summary.rows_not_understood > 0 || summary.sessions_that_disagree > 0 {
+        say!(
+            "It did not understand {}, and differs from the agent's own totals in {}. `hooktel status` has the details.",
+            counted(summary.rows_not_understood, "row"),
+            counted(summary.sessions_that_disagree, "session")
+        )?;
+    }
+    if summary.files == 0 {
+        say!("If the agents keep theirs elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME.")
+    } else if summary.records_added + repairs == 0 {
+        say!("Nothing was new: these were read before, or are not this agent's transcripts.")
+    } else {
+        say!("Next: `hooktel report` or `hooktel findings`.")
     }
 }

@@ -28,9 +28,12 @@ impl Follower<'_> {
         let until = if time::now() - now < SECOND { Nanos::MAX } else { now + SECOND };
         let mut cursors = std::mem::take(&mut session.transcripts);
         for cursor in cursors.iter_mut().filter(|cursor| chosen(cursor)) {
-            let troubles = cursor.follow(agent, self.decoder, until, must_exist, &mut |fact, _| {
-                session.learn_from_transcript(fact, now)
-            });
+            let troubles =
+                cursor.follow(agent, self.decoder, until, must_exist, &mut |facts, _| {
+                    for fact in facts {
+                        session.learn_from_transcript(fact, now);
+                    }
+                });
             self.troubles.extend(troubles);
         }
         session.transcripts = cursors;
@@ -39,7 +42,8 @@ impl Follower<'_> {
     /// Settles what is due, after a last look for its evidence.
     pub fn tick(&mut self, session: &mut Session, now: Nanos) {
         if session.due().is_some_and(|due| due <= now) {
-            self.follow(session, now, true, |_| true);
+            let is_last_look = session.next_deadline().is_some_and(|deadline| deadline <= now);
+            self.follow(session, now, is_last_look, |_| true);
             session.tick(now);
         }
     }

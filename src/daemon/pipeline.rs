@@ -20,7 +20,7 @@ use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
-use crate::store::{Appended, Kind, RowKind, SessionName, SessionState, Stored, Writer};
+use crate::store::{Appended, Kind, Revision, RowKind, SessionName, SessionState, Stored, Writer};
 
 pub struct Pipeline {
     pub writer: Writer,
@@ -79,18 +79,19 @@ impl Pipeline {
         {
             observation.facts.push(Fact::IdIsUsed);
         }
-        // Before the first turn, a transcript does not exist or holds only history.
-        let path = observation
-            .transcript
-            .take()
-            .filter(|_| unsettled.has(Field::TurnId) && unsettled.has(Field::SessionId));
+        let path = observation.transcript.take().filter(|_| unsettled.has(Field::SessionId));
         let mounts = observation.mounts;
         let settled = self.with_session(&SessionName::of(&unsettled), |session, follower| {
             follower.tick(session, now);
             session.observe(observation);
-            if let Some(path) = path {
+            // Before the first turn, a transcript does not exist or holds only history.
+            let is_in_turn = unsettled.has(Field::TurnId) || session.makes_turn_ids();
+            if let Some(path) = path.filter(|_| is_in_turn) {
                 cursor_at(&mut session.transcripts, &path, &unsettled).mounts = mounts;
-                follower.follow(session, now, false, |cursor| cursor.path == path);
+                let thread = unsettled.get(Field::AgentId);
+                follower.follow(session, now, false, |cursor| {
+                    cursor.place.get(Field::AgentId) == thread
+                });
             }
             then(session);
         })?;
@@ -263,11 +264,11 @@ impl Pipeline {
         }
         for output in session.take_output() {
             match output {
-                Output::Record(record) => _ = self.store(record)?,
+                Output::Record(record) => self.store_settled(name, record)?,
                 Output::TurnEnded { mut summary, opened_by } => {
                     let records = self.writer.of_turn(&summary, opened_by)?;
                     summary::complete(&mut summary, &records);
-                    self.store(summary)?;
+                    self.store_settled(name, summary)?;
                 }
                 Output::Dropped(reason) => {
                     self.writer.count(&format!("payloads.dropped.{reason}"), 1)
@@ -279,11 +280,30 @@ impl Pipeline {
         Ok(survived)
     }
 
+    fn store_settled(&mut self, name: &SessionName, mut record: Record) -> Result<()> {
+        if self.append(&mut record)?
+            && let Some(session) = self.sessions.get_mut(name)
+        {
+            session.note_stored(&record);
+        }
+        Ok(())
+    }
+
+    /// Corrects what an earlier import has stored.
+    pub fn revise(&mut self, revision: Revision) -> Result<()> {
+        self.has_news = true;
+        self.writer.revise(revision)
+    }
+
     /// Stores a finished record, and says whether it was new.
     pub fn store(&mut self, mut record: Record) -> Result<bool> {
-        self.config.label(&mut record);
-        self.prices.apply(&mut record);
-        let is_new = matches!(self.writer.append(&mut record)?, Appended::New);
+        self.append(&mut record)
+    }
+
+    fn append(&mut self, record: &mut Record) -> Result<bool> {
+        self.config.label(record);
+        self.prices.apply(record);
+        let is_new = matches!(self.writer.append(record)?, Appended::New);
         if record.was_sent() && record.event_type() != event::CANARY {
             self.writer
                 .count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
@@ -291,7 +311,7 @@ impl Pipeline {
                 .count("unparsed", i64::from(is_new && record.event_type() == event::UNPARSED));
         }
         if is_new && !record.has(Field::Imported) {
-            self.totals.observe(&record);
+            self.totals.observe(record);
         }
         self.has_news |= is_new;
         Ok(is_new)
@@ -312,6 +332,9 @@ impl Pipeline {
 
     fn save_sessions(&mut self) -> Result<()> {
         for (name, mut session) in self.sessions.drain() {
+            if let Some(check) = session.take_changed_check() {
+                self.writer.save_check(&name, check)?;
+            }
             if self.config.store.content == Content::Metadata {
                 self.path_seal.seal(&mut session)?;
             }

@@ -57,6 +57,10 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
         Request::Flush { close_open_calls, only } => flush(daemon, close_open_calls, only).await?,
         Request::Retry => daemon.hurry.send_modify(|_| {}),
         Request::Append { records, note } => response.added = append(daemon, records, note).await?,
+        Request::Revise(revision) => {
+            let revised = daemon.engine.run(Message::Now, |pipeline| pipeline.revise(revision));
+            revised.await.map_err(|_| store_failure(daemon))?
+        }
         Request::LookFor(folders) => {
             let unseen = folders.into_iter().filter(|(folder, id)| !can_see(folder, *id));
             response.unseen = unseen.map(|(folder, _)| folder).collect();

@@ -32,6 +32,12 @@ fn reports_failures(call: &Record) -> bool {
         .is_some_and(|agent| agent.wiring.events.contains(&event::POST_TOOL_FAILURE))
 }
 
+/// Whether the provider ran a call, so that no hook is owed for it.
+fn is_hosted(call: &Record) -> bool {
+    crate::agents::named(call.str(Field::AgentTool))
+        .is_some_and(|agent| agent.hosted_tools.contains(&call.str(Field::ToolName)))
+}
+
 /// `records` are one session's, in order of time.
 pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     let sent = |event_type: &'static str| {
@@ -122,6 +128,7 @@ pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
     let announced = ids(&mut sent(event::PRE_TOOL), Field::ToolUseId);
     let ran = |call: &&&Record| {
         call.has(Field::ToolUseId)
+            && !is_hosted(call)
             && (call.was_sent() || matches!(call.outcome(), Some(Outcome::Ok | Outcome::Unknown)))
     };
     owe(

@@ -158,8 +158,13 @@ impl Call {
             let answered = if denied { Some(record.time) } else { self.answered.or_else(ran) };
             Some((answered? - asked).max(0) / MILLI)
         });
-        let elapsed =
-            self.started.map(|start| ((record.time - start) / MILLI - wait.unwrap_or(0)).max(0));
+        // The time between two hooks is the call's own, unless it holds a wait of unknown length.
+        // A transcript's reader has already judged the time between two rows.
+        let is_elapsed_own = self.record.was_sent() && (self.asked.is_none() || wait.is_some());
+        let elapsed = self
+            .started
+            .filter(|_| is_elapsed_own)
+            .map(|start| ((record.time - start) / MILLI - wait.unwrap_or(0)).max(0));
         let duration = match record.tool_type() {
             _ if denied => Some(0),
             // Codex starts its own stopwatch only once the shell is up.
@@ -167,10 +172,9 @@ impl Call {
             _ => own_duration.or(told_duration).or(elapsed),
         };
         // With neither a Pre nor a Post, the call was refused before it ran.
-        record.set_some(
-            Field::DurationMs,
-            duration.or((!has_post && record.outcome() == Some(Outcome::Error)).then_some(0)),
-        );
+        let never_ran =
+            !has_post && self.started.is_none() && record.outcome() == Some(Outcome::Error);
+        record.set_some(Field::DurationMs, duration.or(never_ran.then_some(0)));
         record.set_some(Field::WaitMs, wait);
         let event_id = match self.id_use {
             IdUse::First => closing_id(&record),

@@ -8,11 +8,14 @@ use super::call::{Call, EVIDENCE_WAIT, RESULT, ending};
 use super::reuse::{ClosedCalls, IdUse, input_of};
 use super::{GRACE, Output, Session, remember};
 use crate::agents::observation::{Certainty, Ending, Fact, closing_id, skill_activated_by};
-use crate::record::time::Nanos;
+use crate::record::time::{MILLI, MINUTE, Nanos};
 use crate::record::{Field, Outcome, Record, ToolType};
 
 /// Past this many open calls in one session, the oldest is abandoned.
 const MAX_OPEN: usize = 512;
+/// How long a Post hook waits for a result that the transcript is known to owe. Codex writes the
+/// results of parallel calls in order, so a quick one waits for a slow one.
+const RESULT_WAIT: Nanos = 10 * MINUTE;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +26,10 @@ pub struct Calls {
     /// Calls that were closed without knowing how they went.
     guessed: VecDeque<i64>,
     closed: ClosedCalls,
+    /// The ids of calls whose results the transcript has yet to give.
+    owed_results: VecDeque<String>,
+    /// Calls that were refused before any hook could run. Some versions report them in a later hook.
+    unstarted: VecDeque<Record>,
 }
 
 impl Calls {
@@ -107,6 +114,43 @@ impl Calls {
         self.hurry_all_but(|_| false);
     }
 
+    /// Hurries the calls whose deadline has passed. Those that have none stay open however long.
+    pub fn hurry_past(&mut self, now: Nanos) {
+        self.hurry_all_but(|call| call.deadline > Some(now));
+    }
+
+    pub fn expect_result(&mut self, tool_use_id: String) {
+        remember(&mut self.owed_results, tool_use_id);
+    }
+
+    pub fn note_running_on(&mut self, tool_use_id: &str) {
+        if let Some(call) = self.find(tool_use_id) {
+            call.outlived = true;
+        }
+    }
+
+    /// Gives a call that is due another moment, if the transcript still owes its result.
+    fn wait_for_result(&mut self, at: usize, now: Nanos) -> bool {
+        let call = &mut self.open[at];
+        let is_owed = call.ending.is_none() && self.owed_results.iter().any(|id| id == call.id());
+        let is_recent = call.post.as_ref().is_some_and(|post| now < post.time + RESULT_WAIT);
+        let waits = is_owed && is_recent && call.deadline > Some(Nanos::MIN);
+        if waits {
+            call.deadline = Some(now + EVIDENCE_WAIT);
+        }
+        waits
+    }
+
+    /// The command whose Post came last before a result that names no call.
+    fn latest_command_without_result(&self, told: &Record) -> Option<usize> {
+        self.open.iter().rposition(|call| {
+            call.ending.is_none()
+                && call.is_in(told.text(Field::AgentId))
+                && call.record.tool_type() == Some(ToolType::Bash)
+                && call.post.as_ref().is_some_and(|post| post.time <= told.time + MILLI)
+        })
+    }
+
     /// Hurries only the calls whose deadline is far off, as it is if their hook's clock was ahead.
     pub fn hurry_distant(&mut self, now: Nanos) {
         self.hurry_all_but(|call| call.closes_soon(now));
@@ -128,6 +172,12 @@ impl Calls {
             matches!(call.record.tool_type(), Some(ToolType::Agent | ToolType::Skill))
         });
         able.next().filter(|_| able.next().is_none()).map(Call::id)
+    }
+
+    /// Whether an ending with this record's id still waits for its call.
+    fn is_early(&self, record: &Record) -> bool {
+        let id = record.get(Field::ToolUseId);
+        self.early.iter().any(|ending| ending.record.get(Field::ToolUseId) == id)
     }
 
     pub fn is_open(&self, tool_use_id: &str) -> bool {
@@ -221,6 +271,7 @@ impl Session {
 
     pub(super) fn end_call(&mut self, ending: Ending, now: Nanos) {
         let told = &ending.record;
+        self.calls.owed_results.retain(|owed| owed != told.str(Field::ToolUseId));
         let id = closing_id(told);
         let awaiting = self.calls.awaiting_ending(told);
         let was_closed = self.is_done(Some(id)) || self.calls.is_open(told.str(Field::ToolUseId));
@@ -245,6 +296,11 @@ impl Session {
                 Some(self.calls.add(told, IdUse::First))
             }
             Some(_) => awaiting,
+            // Kept for later, it could be taken for another command's.
+            None if told.str(Field::ToolName) == "Bash" => {
+                let Some(at) = self.calls.latest_command_without_result(told) else { return };
+                Some(at)
+            }
             None => self
                 .calls
                 .open
@@ -262,6 +318,33 @@ impl Session {
         self.close_due_calls(Nanos::MIN);
     }
 
+    pub(super) fn end_unstarted_call(&mut self, mut ending: Ending, now: Nanos) {
+        let described = ending.record.clone();
+        // Without its type it opens no call, so a hook that describes the call better can do so.
+        ending.record.remove(Field::ToolType);
+        self.end_call(ending, now);
+        if self.calls.is_early(&described) {
+            remember(&mut self.calls.unstarted, described);
+        }
+    }
+
+    /// Closes the refused calls of a turn that no hook has reported.
+    pub(super) fn close_unstarted_calls(&mut self, turn_id: &str) {
+        for mut described in std::mem::take(&mut self.calls.unstarted) {
+            self.enrich(&mut described);
+            if !self.calls.is_early(&described) {
+                continue;
+            }
+            if described.root_turn() == Some(turn_id) {
+                let at = self.calls.add(&described, IdUse::First);
+                self.calls.open[at].close_by(Nanos::MIN);
+            } else {
+                self.calls.unstarted.push_back(described);
+            }
+        }
+        self.close_due_calls(Nanos::MIN);
+    }
+
     /// The model is asked again, so it has had the results of this thread's calls, or been told that they run on.
     pub(super) fn resume_thread(&mut self, thread: Option<&str>, now: Nanos) {
         self.match_unnamed_endings(thread, now);
@@ -276,6 +359,7 @@ impl Session {
     pub(super) fn end_thread(&mut self, thread: Option<&str>, now: Nanos) {
         self.match_unnamed_endings(thread, now);
         for call in self.calls.open.iter_mut().filter(|call| call.is_in(thread)) {
+            self.calls.owed_results.retain(|owed| owed != call.id());
             let was_decided = !call.is_undecided();
             if !was_decided
                 && (call.fails_silently || call.asked.is_some() && call.answered.is_none())
@@ -316,7 +400,9 @@ impl Session {
             let thread = call.record.text(Field::AgentId);
             let hit = call.is_in(interrupt.text(Field::AgentId))
                 || stopped.iter().any(|agent| Some(agent.as_str()) == thread);
-            if hit && call.post.is_none() && !call.outlived {
+            // A transcript can tell of an interrupt only once the next turn has begun.
+            let is_later_call = !interrupt.was_sent() && call.record.time > interrupt.time;
+            if hit && call.post.is_none() && !call.outlived && !is_later_call {
                 let outcome = if refused && call.asked.is_some() {
                     Outcome::Denied
                 } else {
@@ -342,6 +428,9 @@ impl Session {
 
     pub(super) fn close_due_calls(&mut self, now: Nanos) {
         while let Some(at) = self.calls.open.iter().position(|call| call.due() <= now) {
+            if self.calls.wait_for_result(at, now) {
+                continue;
+            }
             let call = self.calls.open.remove(at);
             if call.id_use == IdUse::PerhapsAgain && !call.was_seen_to_end() {
                 continue;

@@ -6,24 +6,30 @@
 
 mod call;
 mod calls;
+pub mod check;
 mod requests;
 mod reuse;
 pub mod summary;
+mod turn_ids;
 mod turns;
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+pub use requests::{add_row, prompt_size};
+
 use crate::agents::observation::{Fact, Observation};
 use crate::agents::transcript::Cursor;
-use crate::record::time::{MILLI, Nanos, SECOND};
+use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, Source, event};
 
 /// How long a notify payload waits for the hook that reports the same turn.
 const NOTIFY_WAIT: Nanos = 2 * SECOND;
 /// How long a call waits for a hook that may have been overtaken by a later one.
 const GRACE: Nanos = 500 * MILLI;
+/// The bounds of the pause between two looks at transcripts that owe a turn's end.
+const LOOK_PAUSES: std::ops::Range<Nanos> = 500 * MILLI..5 * MINUTE;
 const REMEMBERED: usize = 256;
 
 #[derive(Debug)]
@@ -68,6 +74,9 @@ pub struct Session {
     last_seen: Nanos,
     /// It was seen from its start, so its transcripts hold nothing from before capture.
     fresh: bool,
+    /// It is rebuilt from transcripts alone, where no pause means that anything is over.
+    #[serde(skip)]
+    imported: bool,
     /// The agent's native telemetry reaches us.
     native: bool,
     /// It is a helper thread of the agent's interface.
@@ -75,12 +84,15 @@ pub struct Session {
     calls: calls::Calls,
     requests: requests::Requests,
     turns: turns::Turns,
+    made_turn_ids: turn_ids::MadeTurnIds,
+    checker: check::Checker,
     /// Notify payloads that wait for their hook.
     notices: Vec<Record>,
     /// The ids of the latest settled records.
     done: VecDeque<i64>,
     /// When to read the transcripts again although no hook has come.
     look_again: Option<Nanos>,
+    last_tick: Nanos,
     pub transcripts: Vec<Cursor>,
     #[serde(skip)]
     output: Vec<Output>,
@@ -96,7 +108,18 @@ fn remember<T>(latest: &mut VecDeque<T>, item: T) {
 impl Session {
     /// A session that is rebuilt from its transcripts alone.
     pub fn imported() -> Self {
-        Session { fresh: true, ..Session::default() }
+        Session { fresh: true, imported: true, ..Session::default() }
+    }
+
+    /// Takes a fact from an imported transcript's row, which was written at `now`.
+    pub fn replay(&mut self, fact: Fact, now: Nanos) {
+        self.calls.hurry_past(now);
+        self.close_due_calls(Nanos::MIN);
+        match fact {
+            // An import has all the rows of a request before it, and joins them itself.
+            Fact::Request(sighting) => self.note_request(&sighting.record, now),
+            other => self.learn(other, now),
+        }
     }
 
     pub fn observe(&mut self, observation: Observation) {
@@ -127,10 +150,14 @@ impl Session {
         }
         self.last_seen = self.last_seen.max(now);
         self.context.set_some(Field::Project, record.text(Field::Project));
+        let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
+        self.name_turn(&mut record, has(|fact| matches!(fact, Fact::TurnUnnamed)));
         self.follow_subagent(&mut record);
         self.enrich(&mut record);
-        self.follow_turn(&record);
-        let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
+        // A command can end after its turn has, and that does not reopen the turn.
+        if !has(|fact| matches!(fact, Fact::Restated)) {
+            self.follow_turn(&record);
+        }
         match record.event_type() {
             event::SESSION_START => {
                 self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear")
@@ -158,6 +185,26 @@ impl Session {
         facts.into_iter().for_each(|fact| self.learn(fact, now));
     }
 
+    fn name_turn(&mut self, record: &mut Record, starts_unnamed_turn: bool) {
+        if record.has(Field::TurnId) {
+            // The session was resumed with a version that has ids.
+            if record.event_type() == event::PROMPT {
+                self.made_turn_ids = Default::default();
+            }
+            return;
+        }
+        if starts_unnamed_turn && !record.has(Field::AgentId) {
+            self.made_turn_ids.begin(record);
+        }
+        if record.event_type() != event::SESSION_START {
+            self.made_turn_ids.name(record);
+        }
+    }
+
+    pub fn makes_turn_ids(&self) -> bool {
+        self.made_turn_ids.are_in_use()
+    }
+
     /// Takes a fact from the agent's native telemetry.
     pub fn learn_native(&mut self, facts: Vec<Fact>, now: Nanos) {
         self.native = true;
@@ -171,13 +218,29 @@ impl Session {
             && fact.record_mut().is_some_and(|record| {
                 record.time < began && !self.turns.has(record.str(Field::TurnId))
             });
-        if !history {
-            self.learn(fact, now);
+        match fact {
+            Fact::TokensStated { place, tokens } => {
+                self.checker.note_statement(place.str(Field::AgentId), tokens, history)
+            }
+            _ if history => {}
+            other => self.learn(other, now),
         }
     }
 
-    fn learn(&mut self, fact: Fact, now: Nanos) {
+    fn learn(&mut self, mut fact: Fact, now: Nanos) {
+        if let Some(record) = fact.record_mut() {
+            self.made_turn_ids.name(record);
+        }
         match fact {
+            Fact::CallNeverStarted(ending) => self.end_unstarted_call(ending, now),
+            Fact::ResultWillFollow { tool_use_id } => self.calls.expect_result(tool_use_id),
+            Fact::CallRunsOn { tool_use_id } => self.calls.note_running_on(&tool_use_id),
+            Fact::SubagentAnswered { agent_id, at } => self.turns.note_answer(&agent_id, at, now),
+            Fact::NotUnderstood(shape) => self.checker.check.add_unknown(shape),
+            Fact::TurnClosed { turn_id, at } => {
+                let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
+                self.close_turn(&turn_id, at, now)
+            }
             Fact::CallEnded(ending) => self.end_call(ending, now),
             Fact::PermissionAnswered { tool_use_id, at } => {
                 self.answer_permission(&tool_use_id, at)
@@ -189,6 +252,7 @@ impl Session {
             }
             Fact::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
             Fact::TurnEnded { turn_id, at, outcome } => {
+                let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
                 self.end_reported_turn(&turn_id, at, outcome, now)
             }
             Fact::Version(version) => self.context.set(Field::AgentVersion, version),
@@ -198,12 +262,26 @@ impl Session {
             | Fact::FailsSilently
             | Fact::IdIsUsed
             | Fact::Restated
+            | Fact::TurnUnnamed
+            | Fact::TokensStated { .. }
             | Fact::RequestStarted => {}
         }
     }
 
     /// When [`Session::tick`] next has something to do.
     pub fn due(&self) -> Option<Nanos> {
+        self.next_deadline().into_iter().chain(self.next_look()).min()
+    }
+
+    /// No hook comes when a transcript tells the end of a turn, so it is read at growing intervals.
+    fn next_look(&self) -> Option<Nanos> {
+        let latest = self.last_tick.max(self.last_seen);
+        let pause = ((latest - self.last_seen) / 2).clamp(LOOK_PAUSES.start, LOOK_PAUSES.end);
+        self.awaits_transcripts().then(|| latest.saturating_add(pause))
+    }
+
+    /// When something is next settled, with whatever evidence there is by then.
+    pub fn next_deadline(&self) -> Option<Nanos> {
         let notices = self.notices.iter().map(|notice| notice.time + NOTIFY_WAIT);
         notices
             .chain(self.look_again)
@@ -215,6 +293,7 @@ impl Session {
 
     /// Settles whatever has waited long enough.
     pub fn tick(&mut self, now: Nanos) {
+        self.last_tick = now;
         self.look_again.take_if(|at| *at <= now);
         self.release_notices(now);
         self.close_due_calls(now);
@@ -276,6 +355,21 @@ impl Session {
 
     pub fn take_output(&mut self) -> Vec<Output> {
         std::mem::take(&mut self.output)
+    }
+
+    /// Takes note of one of its records that the store did not have before.
+    pub fn note_stored(&mut self, record: &Record) {
+        self.checker.note_stored(record);
+    }
+
+    /// How well its agent was understood, if that has changed since the last call.
+    pub fn take_changed_check(&mut self) -> Option<check::SessionCheck> {
+        if self.requests.due().is_none() && !self.turns.any_running() {
+            self.checker.compare_totals();
+        }
+        self.checker.check.agent_version =
+            self.context.text(Field::AgentVersion).map(str::to_owned);
+        self.checker.take_changed()
     }
 
     /// How many payloads wait here to become records.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Session, remember};
 use crate::agents::observation::{Sighting, id_in_session};
-use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
+use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Outcome, Record, Source};
 
 const PATIENCE: Nanos = 2 * SECOND;
@@ -25,6 +25,29 @@ pub struct Requests {
     retries: VecDeque<(Nanos, i64)>,
     /// Some source gives ids. One that does not can then only add to their requests, or it would count them twice.
     identified: bool,
+    /// The prompts' sizes of requests that were stored before any source gave an id.
+    stored_without_id: VecDeque<PromptSize>,
+    /// Hooks report the requests, so a transcript's running totals would count them twice.
+    are_hooked: bool,
+    /// The main thread's latest replies, which a subagent's transcript may repeat.
+    replies: VecDeque<i32>,
+}
+
+/// A request's tokens but for its output, which is all that every source agrees on.
+pub type PromptSize = [Option<i64>; 3];
+
+pub fn prompt_size(request: &Record) -> PromptSize {
+    [Field::InputTokens, Field::CacheReadTokens, Field::CacheWriteTokens]
+        .map(|field| request.int(field))
+}
+
+/// Adds a later row of a reply to what the earlier ones said. A repeat of an early row can come
+/// last, so the output only grows.
+pub fn add_row(request: &mut Record, row: &Record) {
+    let output = request.int(Field::OutputTokens).max(row.int(Field::OutputTokens));
+    request.overlay(row);
+    request.time = row.time;
+    request.set_some(Field::OutputTokens, output);
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,6 +56,8 @@ struct Pending {
     complete: bool,
     seen_natively: bool,
     deadline: Nanos,
+    #[serde(default)]
+    has_parts: bool,
 }
 
 /// Whose figures win.
@@ -75,6 +100,7 @@ impl Session {
     }
 
     pub(super) fn start_request(&mut self, hook: &Record) {
+        self.requests.are_hooked = true;
         let id = hook.str(Field::RequestId);
         if !self.requests.started.iter().any(|(known, _)| known == id) {
             remember(&mut self.requests.started, (id.to_owned(), hook.time));
@@ -85,18 +111,55 @@ impl Session {
         remember(&mut self.requests.retries, (at, attempts));
     }
 
-    pub(super) fn sight_request(
-        &mut self,
-        Sighting { mut record, complete }: Sighting,
-        now: Nanos,
-    ) {
-        if !record.has(Field::EventId) {
-            return self.sight_unidentified(record, now);
+    /// Whether a request that is not pending has been counted under another id.
+    fn was_counted(&mut self, sighting: &Sighting) -> bool {
+        let Requests { pending, stored_without_id, replies, are_hooked, .. } = &mut self.requests;
+        let record = &sighting.record;
+        if sighting.from_totals && *are_hooked {
+            return true;
         }
-        if self.is_done(record.event_id()) {
+        if pending.iter().any(|known| known.record.event_id() == record.event_id()) {
+            return false;
+        }
+        if let Some(reply) = sighting.reply.map(|key| key as i32) {
+            if !record.has(Field::AgentId) {
+                remember(replies, reply);
+            } else if replies.contains(&reply) {
+                return true;
+            }
+        }
+        let same_size = stored_without_id.iter().position(|size| *size == prompt_size(record));
+        same_size.and_then(|place| stored_without_id.remove(place)).is_some()
+    }
+
+    pub(super) fn sight_request(&mut self, sighting: Sighting, now: Nanos) {
+        if !sighting.record.has(Field::EventId) {
+            return self.sight_unidentified(sighting.record, now);
+        }
+        if self.is_done(sighting.record.event_id()) {
             return;
         }
+        if self.was_counted(&sighting) {
+            self.requests.identified = true;
+            return self.mark_done(sighting.record.event_id());
+        }
+        let Sighting { mut record, complete, has_parts, .. } = sighting;
         self.enrich(&mut record);
+        let is_from_transcript = authority(&record) == 0;
+        // A long reply's last row can come at any time while its thread is at work.
+        let patience_for_rest = match is_from_transcript && self.turns.is_running(&record) {
+            true => DAY,
+            false => PATIENCE_WHILE_INCOMPLETE,
+        };
+        if is_from_transcript {
+            let is_earlier_in_thread = |other: &Record| {
+                authority(other) == 0
+                    && other.get(Field::AgentId) == record.get(Field::AgentId)
+                    && other.get(Field::EventId) != record.get(Field::EventId)
+                    && other.time <= record.time
+            };
+            self.requests.complete(is_earlier_in_thread, now + self.patience());
+        }
         self.note_request(&record, now);
         let patience = self.patience();
         let Requests { pending, started, identified, .. } = &mut self.requests;
@@ -124,8 +187,13 @@ impl Session {
                 if authority(&record) < authority(&known.record) {
                     std::mem::swap(&mut record, &mut known.record);
                 }
-                known.record.overlay(&record);
-                known.record.time = record.time;
+                if authority(&record) == 0 {
+                    add_row(&mut known.record, &record);
+                } else {
+                    known.record.overlay(&record);
+                    known.record.time = record.time;
+                }
+                known.has_parts |= has_parts;
                 known.record.set_some(Field::Attempts, attempts);
                 known.complete |= complete;
                 known.seen_natively |= native;
@@ -140,13 +208,16 @@ impl Session {
                 } else if complete {
                     patience
                 } else {
-                    PATIENCE_WHILE_INCOMPLETE
+                    patience_for_rest
                 };
+                // Native telemetry comes in batches, which can be later than the agent's total.
+                self.checker.is_ahead_of_agent |= !native && record.has(Field::InputTokens);
                 pending.push(Pending {
                     record,
                     complete,
                     seen_natively: native,
                     deadline: now + wait,
+                    has_parts,
                 });
             }
         }
@@ -158,9 +229,7 @@ impl Session {
 
     fn sight_unidentified(&mut self, mut record: Record, now: Nanos) {
         if self.requests.identified {
-            let same_usage = |known: &Record| {
-                Field::TOKENS.iter().all(|field| known.get(*field) == record.get(*field))
-            };
+            let same_usage = |known: &Record| prompt_size(known) == prompt_size(&record);
             if let Some(known) = self
                 .requests
                 .pending
@@ -170,7 +239,12 @@ impl Session {
                 known
                     .record
                     .fill_from(&record, &[Field::TtftMs, Field::CostUsd, Field::CostSource]);
-                (known.seen_natively, known.deadline) = (true, now + 100 * MILLI);
+                // An old transcript can be left with the output's first count.
+                let output =
+                    known.record.int(Field::OutputTokens).max(record.int(Field::OutputTokens));
+                known.record.set_some(Field::OutputTokens, output);
+                known.seen_natively = true;
+                known.deadline = now + 100 * MILLI;
             }
             return;
         }
@@ -187,6 +261,7 @@ impl Session {
             complete: true,
             seen_natively: true,
             deadline: now + PATIENCE_FOR_NATIVE,
+            has_parts: false,
         });
     }
 
@@ -194,7 +269,13 @@ impl Session {
         while let Some(at) =
             self.requests.pending.iter().position(|pending| pending.deadline <= now)
         {
-            let mut record = self.requests.pending.remove(at).record;
+            let Pending { mut record, has_parts, .. } = self.requests.pending.remove(at);
+            if has_parts {
+                record.retain(|field| !matches!(field, Field::CostUsd | Field::CostSource));
+            }
+            if !self.requests.identified && record.has(Field::InputTokens) {
+                remember(&mut self.requests.stored_without_id, prompt_size(&record));
+            }
             let in_flight = record.time - record.span_of(Field::DurationMs)..=record.time;
             let retried = self
                 .requests

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Output, Session, remember, summary};
 use crate::agents::observation::{beside, closing_id, id_in_session};
-use crate::record::time::{DAY, MILLI, Nanos, SECOND};
+use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Outcome, Record, Source, event};
 
 /// How long a stopped turn must stay quiet: its transcript lags, and a Stop hook can send the agent back to work.
 const QUIET: Nanos = 3 * SECOND;
+/// The agents give a Stop hook ten minutes, unless it asks for more.
+const STOP_HOOK_WAIT: Nanos = 11 * MINUTE;
 const MAX_SUBAGENTS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -34,6 +36,8 @@ struct Turn {
     /// Its latest model request failed.
     failing: bool,
     outcome: Option<Outcome>,
+    /// No Stop hook can send the agent back any more.
+    is_closed: bool,
     deadline: Nanos,
 }
 
@@ -44,6 +48,8 @@ struct Subagent {
     start: Record,
     root_turn: String,
     running: bool,
+    /// When its transcript showed its final answer.
+    answered: Option<Nanos>,
 }
 
 impl Turn {
@@ -57,6 +63,7 @@ impl Turn {
 
     /// Ends a turn for which no Stop came.
     fn give_up(&mut self, otherwise: Outcome, now: Nanos) {
+        self.is_closed = true;
         if self.outcome.is_none() {
             self.end(
                 if self.failing {
@@ -91,7 +98,7 @@ fn is_work(record: &Record) -> bool {
 
 impl Turns {
     fn find(&mut self, turn_id: &str) -> Option<&mut Turn> {
-        self.open.iter_mut().find(|turn| turn.id() == turn_id)
+        self.open.iter_mut().rfind(|turn| turn.id() == turn_id)
     }
 
     fn subagent(&self, agent_id: &str) -> Option<&Subagent> {
@@ -99,7 +106,7 @@ impl Turns {
     }
 
     pub fn has(&self, turn_id: &str) -> bool {
-        self.open.iter().any(|turn| turn.id() == turn_id)
+        self.open.iter().rev().any(|turn| turn.id() == turn_id)
     }
 
     pub fn current(&self) -> Option<&str> {
@@ -152,9 +159,26 @@ impl Turns {
         }
     }
 
+    pub fn note_answer(&mut self, agent_id: &str, at: Nanos, now: Nanos) {
+        let mut running = self.subagents.iter_mut().filter(|subagent| subagent.running);
+        let Some(subagent) = running.find(|subagent| subagent.id() == agent_id) else { return };
+        subagent.answered = Some(at);
+        let root_turn = subagent.root_turn.clone();
+        // Its SubagentStop hook may be about to come.
+        if let Some(turn) = self.find(&root_turn) {
+            turn.deadline = now + QUIET;
+        }
+    }
+
+    fn is_delegating(&self, turn: &Turn) -> bool {
+        let at_work = |subagent: &&Subagent| subagent.running && subagent.answered.is_none();
+        self.subagents.iter().filter(at_work).any(|subagent| subagent.root_turn == turn.id())
+    }
+
     pub fn hurry(&mut self, is_ready: impl Fn(&str) -> bool) {
         for turn in self.open.iter_mut().filter(|turn| is_ready(turn.id())) {
             turn.deadline = Nanos::MIN;
+            turn.is_closed |= turn.outcome.is_some();
         }
     }
 
@@ -195,8 +219,13 @@ impl Session {
             let subagents = &mut self.turns.subagents;
             let crowded = subagents.len() >= MAX_SUBAGENTS;
             subagents.retain(|known| known.id() != agent_id && (known.running || !crowded));
-            subagents.push(Subagent { start, root_turn, running: true });
+            subagents.push(Subagent { start, root_turn, running: true, answered: None });
             self.output.push(Output::Thread(agent_id));
+        } else if is_work(record) {
+            let same = self.turns.subagents.iter_mut().find(|known| known.id() == agent_id);
+            if let Some(subagent) = same {
+                subagent.answered = None;
+            }
         }
     }
 
@@ -227,15 +256,15 @@ impl Session {
             .subagents
             .iter()
             .filter(|subagent| subagent.running && chosen(self, subagent));
-        let starts: Vec<Record> = running.map(|subagent| subagent.start.clone()).collect();
-        let stop = |mut stop: Record| {
+        let starts: Vec<_> = running.map(|it| (it.start.clone(), it.answered)).collect();
+        let stop = |(mut stop, answered): (Record, Option<Nanos>)| {
             let agent_id = stop.str(Field::AgentId).to_owned();
             stop.set(
                 Field::EventId,
                 id_in_session(&stop, "subagent", &format!("{agent_id} {}", stop.time)),
             );
-            stop.time = at.max(stop.time);
-            stop.set(Field::Outcome, outcome);
+            stop.time = answered.unwrap_or(at).max(stop.time);
+            stop.set(Field::Outcome, if answered.is_some() { Outcome::Ok } else { outcome });
             self.stop_subagent(&mut stop);
             self.emit(stop);
             agent_id
@@ -289,6 +318,7 @@ impl Session {
                 summary.set(Field::Trigger, summary::CONTINUED);
             }
             summary.set(Field::EventId, id);
+            summary.set_some(Field::AgentTrace, take_link(&mut self.turns.traces, turn_id));
             self.turns.open.push(Turn {
                 summary,
                 opened_by: record.str(Field::EventId).to_owned(),
@@ -338,13 +368,34 @@ impl Session {
         outcome: Outcome,
         now: Nanos,
     ) {
-        if let Some(turn) =
-            self.turns.find(turn_id).filter(|turn| turn.outcome.is_none() && at >= turn.last)
-        {
-            turn.last = at;
-            turn.end(outcome, now);
+        let is_imported = self.imported;
+        let Some(turn) = self.turns.find(turn_id).filter(|turn| at >= turn.last) else { return };
+        // In a transcript alone, what looks like a turn's end can be followed by its real one.
+        if !is_imported && !matches!(turn.outcome, None | Some(Outcome::Unknown)) {
+            return;
+        }
+        turn.last = at;
+        turn.end(outcome, now);
+        let is_latest = self.turns.current() == Some(turn_id);
+        if outcome == Outcome::Interrupted && is_latest {
+            self.interrupt_calls(&Record::new(event::INTERRUPT, Source::Transcript, at));
+        } else if is_latest {
             self.end_thread(None, now);
         }
+    }
+
+    pub(super) fn close_turn(&mut self, turn_id: &str, at: Nanos, now: Nanos) {
+        let is_imported = self.imported;
+        let Some(turn) = self.turns.find(turn_id) else { return };
+        turn.is_closed = true;
+        // No Stop hook says so in an import, and old versions leave out why a reply ended.
+        if is_imported && turn.outcome.is_none() {
+            self.end_reported_turn(turn_id, at, Outcome::Ok, now);
+        }
+        let is_its_own = |request: &Record| {
+            !request.has(Field::AgentId) && request.str(Field::TurnId) == turn_id
+        };
+        self.requests.complete(is_its_own, now + self.patience());
     }
 
     pub(super) fn abandon_turns(&mut self, at: Nanos) {
@@ -352,15 +403,27 @@ impl Session {
         self.turns.open.iter_mut().for_each(|turn| turn.give_up(Outcome::Abandoned, at));
     }
 
+    fn has_read_a_transcript(&self) -> bool {
+        self.transcripts.iter().any(|cursor| cursor.offset > 0 && !cursor.place.has(Field::AgentId))
+    }
+
+    /// Whether a Stop hook may yet continue a turn, and its transcript will tell.
+    fn awaits_closing(&self, turn: &Turn) -> bool {
+        turn.outcome == Some(Outcome::Ok) && !turn.is_closed && self.has_read_a_transcript()
+    }
+
+    pub(super) fn awaits_transcripts(&self) -> bool {
+        let mut stopped = self.turns.open.iter().filter(|turn| turn.outcome.is_some());
+        self.has_read_a_transcript()
+            && stopped.any(|turn| self.awaits_closing(turn) || self.turns.is_delegating(turn))
+    }
+
     fn turn_due(&self, turn: &Turn) -> Option<Nanos> {
-        let delegating = self
-            .turns
-            .subagents
-            .iter()
-            .any(|subagent| subagent.running && subagent.root_turn == turn.id());
         match turn.outcome {
             _ if self.requests.any_in_turn(turn.id()) => None,
-            Some(_) if !delegating => Some(turn.deadline),
+            Some(_) if self.turns.is_delegating(turn) => Some(turn.last + DAY),
+            Some(_) if self.awaits_closing(turn) => Some(turn.last + STOP_HOOK_WAIT),
+            Some(_) => Some(turn.deadline),
             _ => Some(turn.last + DAY),
         }
     }
@@ -376,12 +439,14 @@ impl Session {
             .iter()
             .position(|turn| self.turn_due(turn).is_some_and(|due| due <= now))
         {
-            let mut turn = self.turns.open.remove(at);
+            let (turn_id, last) = (self.turns.open[at].id().to_owned(), self.turns.open[at].last);
+            self.close_unstarted_calls(&turn_id);
             self.force_subagents(
-                |_, subagent| subagent.root_turn == turn.id(),
+                |_, subagent| subagent.root_turn == turn_id,
                 Outcome::Abandoned,
-                turn.last,
+                last,
             );
+            let mut turn = self.turns.open.remove(at);
             turn.give_up(Outcome::Abandoned, now);
             let mut summary = turn.summary;
             // Without a prompt or any work, as when only notify reports a turn, its start is not known.
@@ -392,10 +457,8 @@ impl Session {
             );
             summary.time = turn.last;
             summary.set_some(Field::Outcome, turn.outcome);
-            summary.set_some(
-                Field::AgentTrace,
-                take_link(&mut self.turns.traces, summary.str(Field::TurnId)),
-            );
+            let trace = take_link(&mut self.turns.traces, summary.str(Field::TurnId));
+            summary.fill(Field::AgentTrace, trace);
             self.enrich(&mut summary);
             self.mark_done(summary.event_id());
             self.output

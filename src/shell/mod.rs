@@ -60,5 +60,14 @@ pub fn analyse(command: &str, vocabulary: &Vocabulary, redactor: &Redactor) -> A
     }
 }
 
+/// The programs of a command in source order, glue included and substitutions aside. They are not
+/// redacted, so they must not be stored.
+pub fn programs_in(command: &str, vocabulary: &Vocabulary) -> Vec<String> {
+    let mut walker = Walker::new(vocabulary);
+    walker.script(&command[..command.floor_char_boundary(MAX_COMMAND)], &Default::default());
+    let run_directly = walker.programs().into_iter().filter(|program| !program.substituted);
+    run_directly.map(|program| program.family).collect()
+}
+
 #[cfg(test)]
 mod tests;

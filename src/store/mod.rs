@@ -1,10 +1,12 @@
 //! The one source of truth: SQLite in WAL mode, with one [`Writer`] and any number of readers.
 
+mod checks;
 mod handle;
 mod outbox;
 mod records;
 mod repricing;
 mod retention;
+mod revision;
 mod sessions;
 pub mod set_aside;
 mod space;
@@ -23,9 +25,11 @@ use rusqlite::{
     Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ffi, types::FromSql,
 };
 
+pub use checks::SavedCheck;
 pub use handle::{Handle, WriteJob};
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
+pub use revision::Revision;
 pub use sessions::{SessionName, SessionState};
 pub use space::{Reserve, Room};
 pub use timeline::{Entry, Measures};
@@ -53,6 +57,8 @@ pub enum Kind {
     Verdict = 6,
     Finding = 7,
     Mark = 8,
+    /// What is left of an imported record that should not have existed.
+    Withdrawn = 9,
 }
 
 impl Kind {
@@ -72,7 +78,11 @@ impl Kind {
 
     /// A bit for each of `kinds`; none means all.
     fn mask(kinds: &[Kind]) -> i64 {
-        if kinds.is_empty() { -1 } else { kinds.iter().map(|kind| 1 << *kind as i64).sum() }
+        if kinds.is_empty() {
+            !(1 << Kind::Withdrawn as i64)
+        } else {
+            kinds.iter().map(|kind| 1 << *kind as i64).sum()
+        }
     }
 }
 

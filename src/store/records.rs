@@ -103,8 +103,8 @@ impl Store {
     pub fn id_before_last(&self, count: usize) -> Result<i64> {
         Ok(self
             .one(
-                "SELECT id FROM records WHERE kind != 5 ORDER BY id DESC LIMIT 1 OFFSET ?",
-                [count],
+                "SELECT id FROM records WHERE kind NOT IN (?, ?) ORDER BY id DESC LIMIT 1 OFFSET ?",
+                params![Kind::Canary as i64, Kind::Withdrawn as i64, count],
             )?
             .unwrap_or(0))
     }
@@ -147,17 +147,13 @@ impl Store {
         Ok(found.into_iter().flatten().collect())
     }
 
-    pub(super) fn requests_and_turns_of(&self, session: &SessionName) -> Result<Vec<Record>> {
+    /// A session's records as they were stored. No `kinds` means all.
+    pub fn of_session(&self, session: &SessionName, kinds: &[Kind]) -> Result<Vec<Record>> {
         let sql = format!(
             "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
-             AND kind IN (?, ?)"
+             AND (1 << kind) & ?"
         );
-        let parameters = params![
-            session.session_id,
-            session.agent_tool,
-            Kind::Request as i64,
-            Kind::Turn as i64
-        ];
+        let parameters = params![session.session_id, session.agent_tool, Kind::mask(kinds)];
         Ok(self.records(&sql, parameters)?.into_iter().map(|row| row.record).collect())
     }
 

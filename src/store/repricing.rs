@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{SessionName, Store};
+use super::{Kind, SessionName, Store};
 use crate::config::Prices;
 use crate::record::{Field, Record, event};
 use crate::session::summary;
@@ -58,7 +58,7 @@ impl<'a> Repricer<'a> {
 
     fn turns_of(&self, session: &SessionName) -> Result<Turns> {
         let mut turns = Turns::new();
-        for mut record in self.store.requests_and_turns_of(session)? {
+        for mut record in self.store.of_session(session, &[Kind::Request, Kind::Turn])? {
             if self.prices.outdate(&record) {
                 self.prices.apply(&mut record);
             }

@@ -73,6 +73,7 @@ impl Writer {
         Signal::ALL
             .into_iter()
             .try_for_each(|signal| self.expire(Stream { signal, native: false }, through))?;
+        self.drop_checks_before(oldest_stamp)?;
         self.count("records_expired", self.count_between(first - 1, through)?);
         for sql in [
             "DELETE FROM timeline WHERE (time, id) IN (SELECT time, id FROM records WHERE id <= ?)",

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{RowKind, Store, Writer};
 use crate::agents;
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Filter, Record};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionName {
     pub session_id: String,
     pub agent_tool: String,
@@ -140,9 +140,9 @@ impl Store {
         Ok(self.all(sql, [&name.session_id, &name.agent_tool], read)?.pop())
     }
 
-    /// Whether a session has records that were not imported.
-    pub fn was_captured(&self, name: &SessionName) -> Result<bool> {
-        let sql = "SELECT captured FROM sessions WHERE session_id = ? AND agent_tool = ?";
+    /// Whether the daemon still has anything of a session to settle.
+    pub fn is_settling(&self, name: &SessionName) -> Result<bool> {
+        let sql = "SELECT due IS NOT NULL FROM sessions WHERE session_id = ? AND agent_tool = ?";
         Ok(self.one(sql, [&name.session_id, &name.agent_tool])?.unwrap_or(false))
     }
 

@@ -107,7 +107,10 @@ impl Writer {
             self.store.run(sql, [self.last_id, self.newest_stamp])?;
         }
         for (shape, last_id) in std::mem::take(&mut self.shapes).into_values() {
-            self.store.run("UPDATE shapes SET last_id = ? WHERE id = ?", [last_id, shape])?;
+            self.store.run(
+                "UPDATE shapes SET last_id = max(last_id, ?) WHERE id = ?",
+                [last_id, shape],
+            )?;
         }
         for (name, amount) in self.counts.drain() {
             self.store.run(
@@ -164,10 +167,7 @@ impl Writer {
         if stamp != record.time && !imported {
             record.set(Field::EventTime, time::to_rfc3339(record.time));
         }
-        let session = record
-            .text(Field::SessionId)
-            .map(|id| self.session_key(id, record.str(Field::AgentTool)))
-            .transpose()?;
+        let session = self.session_key_of(record)?;
         let id = self.last_id + 1;
         let sql = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)";
         if self.run(
@@ -181,23 +181,7 @@ impl Writer {
         if !imported {
             self.newest_stamp = self.newest_stamp.min(now + MAX_SKEW).max(stamp);
         }
-        let shape = self.shape_of(record, id)?;
-        let [input, output, cache_read, cache_write] = Field::TOKENS.map(|field| record.int(field));
-        let (duration, cost) = (record.int(Field::DurationMs), record.float(Field::CostUsd));
-        let row = params![
-            record.time,
-            id,
-            kind as i64,
-            shape,
-            session,
-            duration,
-            input,
-            output,
-            cache_read,
-            cache_write,
-            cost
-        ];
-        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        self.add_to_timeline(record, id, session)?;
         self.count("records", i64::from(kind != Kind::Canary));
         if let Some(session) = session {
             let news = self.session_news.entry(session).or_default();
@@ -220,10 +204,41 @@ impl Writer {
         Ok(Appended::New)
     }
 
+    pub(super) fn session_key_of(&mut self, record: &Record) -> Result<Option<i64>> {
+        let session_id = record.text(Field::SessionId);
+        session_id.map(|id| self.session_key(id, record.str(Field::AgentTool))).transpose()
+    }
+
+    pub(super) fn add_to_timeline(
+        &mut self,
+        record: &Record,
+        id: i64,
+        session: Option<i64>,
+    ) -> Result<()> {
+        let shape = self.shape_of(record, id)?;
+        let [input, output, cache_read, cache_write] = Field::TOKENS.map(|field| record.int(field));
+        let (duration, cost) = (record.int(Field::DurationMs), record.float(Field::CostUsd));
+        let kind = Kind::of(record) as i64;
+        let row = params![
+            record.time,
+            id,
+            kind,
+            shape,
+            session,
+            duration,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            cost
+        ];
+        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
     fn shape_of(&mut self, record: &Record, record_id: i64) -> Result<i64> {
         let body = record.body_of(Field::is_dimension);
         if let Some((shape, last_id)) = self.shapes.get_mut(&body) {
-            *last_id = record_id;
+            *last_id = record_id.max(*last_id);
             return Ok(*shape);
         }
         let shape = match self.one("SELECT id FROM shapes WHERE body = ?", [&body])? {

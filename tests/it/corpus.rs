@@ -44,6 +44,8 @@ fn outcomes(name: &str, records: &[Value]) -> String {
     let ids: Vec<&str> =
         ids.filter_map(|call| call["tool_use_id"].as_str()).filter(|id| seen.insert(*id)).collect();
     let mut closed = closings(records);
+    // The provider runs a search, so no hook names it.
+    closed.retain(|call| call["tool_name"] != "web_search");
     assert_eq!(closed.len(), ids.len(), "{name}: one closing record a call");
     for call in &closed {
         assert!(

@@ -199,15 +199,14 @@ fn import(sandbox: &Sandbox, scenario: &Scenario) -> Value {
 
 #[test]
 fn import_gives_the_live_figures_once_and_keeps_them_local() {
-    // A script's calls that leave no item in a rollout, such as its plan updates, are known only to hooks.
-    for (name, unseen) in [
-        ("claude-code/tools", 0),
-        ("claude-code/subagent", 0),
-        ("claude-code/session", 0),
-        ("claude-code/skills", 0),
-        ("claude-code/permissions", 0),
-        ("codex/direct", 0),
-        ("codex/default", 1),
+    for name in [
+        "claude-code/tools",
+        "claude-code/subagent",
+        "claude-code/session",
+        "claude-code/skills",
+        "claude-code/permissions",
+        "codex/direct",
+        "codex/default",
     ] {
         let (backend, scenario, live) = (Backend::start(), Scenario::named(name), Sandbox::new(""));
         let imported = Sandbox::exporting(&backend.url, "backfill = true");
@@ -217,7 +216,7 @@ fn import_gives_the_live_figures_once_and_keeps_them_local() {
         assert!(import(&imported, &scenario).as_i64() > Some(0));
         assert_eq!(import(&imported, &scenario), 0);
         imported.flush();
-        let [mut expected, found] = [&live, &imported].map(|sandbox| {
+        let [expected, found] = [&live, &imported].map(|sandbox| {
             let (total, records) =
                 (sandbox.run(&["report", "--json"]).json()["total"].take(), sandbox.events());
             let in_turns: i64 = of_type(&records, "TurnSummary")
@@ -233,7 +232,7 @@ fn import_gives_the_live_figures_once_and_keeps_them_local() {
                 of_type(&records, "SkillActivated").len()
             ])
         });
-        expected[0] = (expected[0].as_i64().unwrap() - unseen).into();
+
         assert_eq!(found, expected, "{name}");
         assert!(imported.events().iter().all(|record| record["imported"] == true
             && text(record, "time").starts_with("2026-12-25T17")));

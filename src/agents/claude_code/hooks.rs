@@ -13,12 +13,29 @@ const DENIALS: &[(&str, &str)] = &[
     ("permission to ", ""),
     ("permission for this ", "denied"),
     ("claude requested permissions", ""),
-    ("the user doesn't want to proceed", ""),
+    ("the user doesn't want to ", ""),
+    ("user rejected ", ""),
+    ("", "was blocked. for security"),
+    ("hook pretooluse:", "denied"),
     ("this ", "requires approval"),
     ("file is ", "denied by your permission settings"),
     ("pretooluse:", "hook error:"),
     ("blocked by ", ""),
     ("denied by ", ""),
+];
+
+/// How the notice starts that the user has stopped the agent.
+pub const INTERRUPTION: &str = "[Request interrupted";
+const TOOL_INTERRUPTION: &str = "[Request interrupted by user for tool use]";
+/// How the result starts of a call that was stopped, by the user or because another call failed.
+const CANCELLATIONS: &[&str] = &[
+    "[request interrupted",
+    "[tool call interrupted",
+    "[tool result missing",
+    "interrupted by user",
+    "sibling tool call errored",
+    "streaming fallback",
+    "tool execution was interrupted",
 ];
 
 pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
@@ -47,10 +64,17 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
             }
         }
         event::POST_TOOL_FAILURE if record.has(Field::ToolType) => {
-            match payload.is_true("is_interrupt") {
-                true => record.close_with(Outcome::Interrupted),
-                false => fail(decoder, record, json::first_text(&payload["error"])),
+            let text = json::first_text(&payload["error"]);
+            // Old versions do not set the flag for a command that was stopped.
+            if payload.is_true("is_interrupt") || text.trim_end().ends_with(TOOL_INTERRUPTION) {
+                record.close_with(Outcome::Interrupted);
+            } else {
+                fail(decoder, record, text);
             }
+        }
+        // Old versions give a turn no id.
+        event::PROMPT if !record.has(Field::TurnId) && has_real_transcript(payload) => {
+            facts.push(Fact::TurnUnnamed)
         }
         "PostToolBatch" => facts.extend(
             payload
@@ -108,13 +132,34 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
     });
 }
 
-fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
+fn has_real_transcript(payload: &Value) -> bool {
+    let path = payload.text("transcript_path").unwrap_or_default();
+    super::is_own_transcript(path.as_ref(), payload.text("session_id").unwrap_or_default())
+}
+
+/// A server's configured name, as far as its spelling in a tool's name gives it away.
+fn server_name(spelling: &str) -> String {
+    if let Some((plugin, server)) =
+        spelling.strip_prefix("plugin_").and_then(|rest| rest.split_once('_'))
+    {
+        format!("plugin:{plugin}:{server}")
+    } else if let Some(connector) = spelling.strip_prefix("claude_ai_") {
+        format!("claude.ai {}", connector.replace('_', " "))
+    } else {
+        spelling.to_owned()
+    }
+}
+
+pub fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
     let Some(name) = call.text("tool_name") else { return };
     let input = &call["tool_input"];
     let configured = call["mcp_server"].text("name");
     let family = match (name, split_mcp_name(name, configured)) {
         (_, Some((server, tool))) => {
-            record.set(Field::McpServer, configured.unwrap_or(server));
+            record.set(
+                Field::McpServer,
+                configured.map_or_else(|| server_name(server), str::to_owned),
+            );
             record.set(Field::McpTool, tool);
             ToolType::Mcp
         }
@@ -149,7 +194,7 @@ fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
     decoder.describe_call(record, name, family, input);
 }
 
-pub fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
+fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
     let exit_code =
         text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
     decoder.fail_call(record, text, exit_code);
@@ -169,13 +214,20 @@ pub fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> b
     let asks =
         !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
     if text.starts_with("Exit code ") {
-        fail(decoder, record, text);
+        let notice = text.lines().nth(1).unwrap_or_default();
+        if notice.starts_with(INTERRUPTION) || text.trim_end().ends_with(TOOL_INTERRUPTION) {
+            record.close_with(Outcome::Interrupted);
+        } else {
+            fail(decoder, record, text);
+        }
     } else if asks
         || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
     {
         record.close_with(Outcome::Denied);
         decoder.privacy.set_line(record, Field::Error, text);
-    } else if line.starts_with("[request interrupted") || invalid && line.starts_with("cancelled") {
+    } else if CANCELLATIONS.iter().any(|start| line.starts_with(start))
+        || invalid && line.starts_with("cancelled")
+    {
         record.close_with(Outcome::Interrupted);
     } else if invalid {
         fail(decoder, record, text);

@@ -13,10 +13,9 @@ use crate::record::{Field, Outcome, Record, Source, event};
 pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
     let name = log.text("event.name").unwrap_or_default();
     let fact = match (name, log.text("tool_use_id")) {
-        ("api_request" | "api_error", _) => Fact::Request(Sighting {
-            record: request(decoder, log, place, name == "api_error"),
-            complete: true,
-        }),
+        ("api_request" | "api_error", _) => {
+            Fact::Request(Sighting::new(request(decoder, log, place, name == "api_error"), true))
+        }
         ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
             Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
         }

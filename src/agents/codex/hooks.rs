@@ -55,7 +55,7 @@ pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
     }
 }
 
-fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
+pub fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
     let Some(name) = call.text("tool_name") else { return };
     let input = &call["tool_input"];
     let family = match split_mcp_name(name, None) {
@@ -119,5 +119,5 @@ fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> Sighting {
         record.set(Field::ErrorType, api_error_type(None, text));
         decoder.privacy.set_line(&mut record, Field::Error, text);
     }
-    Sighting { record, complete: outcome != Outcome::Error }
+    Sighting::new(record, outcome != Outcome::Error)
 }

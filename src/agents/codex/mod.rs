@@ -3,19 +3,21 @@
 mod hooks;
 mod native;
 mod notify;
+mod outcomes;
 mod rollout;
 mod trust;
 mod wiring;
 
 use std::path::Path;
 
+pub use rollout::Memory;
 use serde_json::Value;
 
 use super::json::Lenient;
-use super::tools::{mentions, number_after};
+
 use super::usage::Usage;
-use super::{Agent, Decoder, StandIn};
-use crate::record::{EventId, Field, Outcome, Record};
+use super::{Agent, StandIn};
+use crate::record::{EventId, Field, Record};
 
 pub static AGENT: Agent = Agent {
     flag: "codex",
@@ -34,6 +36,8 @@ pub static AGENT: Agent = Agent {
         "codex.tool_result",
     ],
     editing_tools: &["apply_patch"],
+    hosted_tools: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
+    other_events: &[],
     stand_ins: &[StandIn {
         programs: &["sed", "awk", "perl", "patch"],
         tool: "apply_patch",
@@ -43,6 +47,9 @@ pub static AGENT: Agent = Agent {
     read_notify: Some(notify::read),
     read_native: native::read,
     read_row: rollout::read,
+    read_head: rollout::read_head,
+    find_transcript: |_| None,
+    launch_folder: |_, _| None,
     is_own_transcript,
     transcript_folders: &["sessions", "archived_sessions"],
     wiring: wiring::WIRING,
@@ -63,9 +70,12 @@ fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
     ])
 }
 
-/// Codex counts cached tokens as input too.
 fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
-    let [input, output, cache_read, cache_write] = keys.map(|key| counts.int(key).unwrap_or(0));
+    usage_of(keys.map(|key| counts.int(key).unwrap_or(0)))
+}
+
+/// Codex counts cached tokens as input too.
+fn usage_of([input, output, cache_read, cache_write]: [i64; 4]) -> Usage {
     Usage {
         input: input - cache_read - cache_write,
         output,
@@ -77,39 +87,3 @@ fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
 
 const USAGE_KEYS: [&str; 4] =
     ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
-
-/// Reads an outcome from the text that the model got. Says whether it states one.
-fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
-    // The command's own output follows the header, and may say anything.
-    let (header, output) = text.split_once("\nOutput:").unwrap_or((text, ""));
-    match number_after(header, "Process exited with code ")
-        .or_else(|| number_after(header, "Exit code: "))
-    {
-        Some(code) => close_by_exit_code(decoder, record, code, output),
-        None if mentions(header, &["rejected(", "rejected by user"]) => {
-            record.close_with(Outcome::Denied)
-        }
-        None if mentions(header, &["aborted by user"]) => record.close_with(Outcome::Interrupted),
-        None if mentions(
-            header,
-            &["verification failed", "exec_command failed", "failed to parse"],
-        ) =>
-        {
-            decoder.fail_call(record, text, None)
-        }
-        None => return false,
-    }
-    true
-}
-
-fn close_by_exit_code(decoder: &Decoder, record: &mut Record, code: i64, output: &str) {
-    match code {
-        0 => {
-            record.close_with(Outcome::Ok);
-            record.set(Field::ExitCode, code);
-        }
-        // Codex ended the process itself, as it does with one that outlives the session.
-        -1 => record.close_with(Outcome::Abandoned),
-        _ => decoder.fail_call(record, output, Some(code)),
-    }
-}

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{close_by_wording, usage};
+use super::outcomes::{ExitOne, Report};
+use super::usage;
 use crate::agents::Decoder;
-use crate::agents::json::Lenient;
+use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside, skill_activated};
 use crate::record::{Field, Outcome, Record, Source, event};
 
@@ -20,7 +21,7 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
             record.set_some(Field::TtftMs, log.int("ttft_ms"));
             record.set(Field::Outcome, Outcome::Ok);
             usage(log, USAGE_KEYS).write_to(&mut record);
-            Some(Fact::Request(Sighting { record, complete: true }))
+            Some(Fact::Request(Sighting::new(record, true)))
         }
         "codex.api_request" => log
             .int("attempt")
@@ -67,21 +68,26 @@ fn tool_result(decoder: &Decoder, log: &Value, place: &Record) -> Option<Fact> {
     let (name, output, success) =
         (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
     // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not ended.
-    let running =
-        name == "exec_command" && output.split("\nOutput:").next()?.contains("Process running");
-    if running || matches!(name, "exec" | "write_stdin" | "tool_search") {
+    let report = Report::read(output);
+    let is_command = matches!(name, "exec_command" | "shell_command" | "shell");
+    if is_command && report.process.is_some()
+        || matches!(name, "exec" | "wait" | "write_stdin" | "tool_search")
+    {
         return None;
     }
     Some(ending(place, log.text("call_id")?, Certainty::Worded, success, |record| {
         record.set_some(Field::DurationMs, log.int("duration_ms"));
         record.set_some(Field::McpServer, log.text("mcp_server"));
-        match (name, success) {
-            // `success` is true for a command that exits 3.
-            ("exec_command", true) if close_by_wording(decoder, record, output) => {}
-            ("exec_command", true) => record.close_with(Outcome::Unknown),
-            (_, true) => record.close_with(Outcome::Ok),
-            (_, false) if close_by_wording(decoder, record, output) => {}
-            (_, false) => decoder.fail_call(record, output, None),
+        let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
+        let exit_one = json::parse(arguments.as_bytes(), false)
+            .map(|arguments| ExitOne::of_arguments(decoder, &arguments.value))
+            .unwrap_or_default();
+        // `success` is true for a command that exits 3.
+        match (success, is_command) {
+            (true, false) => record.close_with(Outcome::Ok),
+            _ if report.close(decoder, record, exit_one) => {}
+            (true, true) => record.close_with(Outcome::Unknown),
+            (false, _) => decoder.fail_call(record, output, None),
         }
     }))
 }

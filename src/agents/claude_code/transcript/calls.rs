@@ -1,0 +1,183 @@
+//! Tool calls and their results.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Line, Reader};
+use crate::agents::claude_code::{AGENT, hooks};
+use crate::agents::json::{self, Lenient};
+use crate::agents::observation::{Certainty, Ending, Fact, beside};
+use crate::agents::privacy::clean_id;
+use crate::agents::timing::{Asking, call_duration};
+use crate::record::time::{HOUR, MILLI, Nanos, SECOND};
+use crate::record::{Field, Outcome, Record, Source, event};
+
+const MAX_OPEN: usize = 64;
+const LONGEST_SUBAGENT: Nanos = 2 * HOUR;
+/// Tools whose whole work is to wait for the user, whatever the permissions.
+const QUESTIONS: &[&str] = &["AskUserQuestion", "ExitPlanMode", "exit_plan_mode", "EnterPlanMode"];
+/// How the result of a call starts that Claude Code refused before any hook ran.
+const REFUSED: &str = "<tool_use_error>";
+
+/// A call whose result has not come yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenCall {
+    id: String,
+    tool_name: String,
+    thread: String,
+    /// The earliest time at which it can have begun to run.
+    started: Nanos,
+    /// A progress row has given the time at which it really began.
+    is_start_known: bool,
+}
+
+fn cleaned(id: &str) -> String {
+    let mut id = id.to_owned();
+    clean_id(&mut id);
+    id
+}
+
+impl Reader<'_> {
+    pub(super) fn call_block(&mut self, call: &Value) {
+        let (Some(id), Some(name)) = (call.text("id"), call.text("name")) else {
+            return self.report("tool_use without id or name".to_owned());
+        };
+        let open = OpenCall {
+            id: cleaned(id),
+            tool_name: self.decoder.privacy.redactor.line(name, 128),
+            thread: self.place().str(Field::AgentId).to_owned(),
+            started: self.at,
+            is_start_known: false,
+        };
+        let open_calls = &mut self.cursor.claude_code.open_calls;
+        open_calls.retain(|earlier| earlier.id != open.id);
+        if open_calls.len() >= MAX_OPEN {
+            open_calls.pop_front();
+        }
+        open_calls.push_back(open);
+        if self.cursor.replaying {
+            let payload = json!({
+                "hook_event_name": event::PRE_TOOL,
+                "tool_name": name,
+                "tool_use_id": id,
+                "tool_input": call["input"],
+            });
+            let start = self.decoder.replay(&AGENT, &payload, id, self.place());
+            self.facts.push(Fact::Replayed(Box::new(start)));
+        }
+    }
+
+    /// A slow command's progress rows say how long it has run.
+    pub(super) fn note_running(&mut self, id: &str, seconds: i64) {
+        let mut open_calls = self.cursor.claude_code.open_calls.iter_mut();
+        if let Some(call) = open_calls.find(|call| call.id == id && !call.is_start_known) {
+            call.started = call.started.max(self.at.saturating_sub(seconds.saturating_mul(SECOND)));
+            call.is_start_known = true;
+        }
+    }
+
+    pub(super) fn call_result(&mut self, line: &Line, result: &Value) {
+        let Some(id) = result.text("tool_use_id") else {
+            return self.report("tool_result without tool_use_id".to_owned());
+        };
+        let mut record = beside(self.place(), event::POST_TOOL, Source::Transcript);
+        record.set(Field::ToolUseId, id);
+        let text = json::first_text(&result["content"]);
+        let open = self.take_open(id);
+        let is_command = open.as_ref().is_some_and(|call| call.tool_name == "Bash");
+        self.close(line, result, is_command, &mut record);
+        if let Some(agent_id) = line.tool_use_result.text("agentId") {
+            self.facts
+                .push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: id.to_owned() });
+        }
+
+        if let Some(call) = open.as_ref().filter(|_| self.cursor.replaying) {
+            let duration = self.duration_of(call, line);
+            record.set_some(Field::DurationMs, duration);
+            self.let_siblings_start(call, duration.is_some());
+        }
+
+        let was_refused = text.starts_with(REFUSED);
+        let post_follows = match record.outcome() {
+            Some(Outcome::Error) => !was_refused,
+            other => other == Some(Outcome::Ok),
+        };
+        let mut ending = Ending { record, certainty: Certainty::Stated, post_follows };
+        match open.filter(|_| was_refused && !self.cursor.replaying) {
+            Some(call) => {
+                // The call's input is content, so it was not kept.
+                let named = json!({"tool_name": call.tool_name});
+                hooks::describe_tool(self.decoder, &named, &mut ending.record);
+                ending
+                    .record
+                    .retain(|field| !matches!(field, Field::Fingerprint | Field::InputBytes));
+                self.facts.push(Fact::CallNeverStarted(ending));
+            }
+            None => self.facts.push(Fact::CallEnded(ending)),
+        }
+    }
+
+    fn take_open(&mut self, id: &str) -> Option<OpenCall> {
+        let id = cleaned(id);
+        let open_calls = &mut self.cursor.claude_code.open_calls;
+        open_calls.remove(open_calls.iter().position(|call| call.id == id)?)
+    }
+
+    fn close(&self, line: &Line, result: &Value, is_command: bool, record: &mut Record) {
+        let text = json::first_text(&result["content"]);
+        let details = &line.tool_use_result;
+        let was_stopped = details.is_true("interrupted")
+            || line.tool_call_ended.as_str().is_some_and(|how| how.starts_with("stopped"));
+        if was_stopped {
+            record.close_with(Outcome::Interrupted);
+        } else if !result.is_true("is_error") {
+            record.close_with(Outcome::Ok);
+            let is_launch = text.starts_with("Async agent launched")
+                || text.starts_with("Command running in background")
+                || details.text("backgroundTaskId").is_some();
+            record.set_some(Field::Background, is_launch.then_some(true));
+        } else if line.tool_denial_kind.is_string() {
+            record.close_with(Outcome::Denied);
+        } else if !hooks::close_by_wording(self.decoder, record, text) {
+            // Old versions give a failed command's output without its exit code.
+            let some_code = is_command.then_some(1);
+            self.decoder.fail_call(record, text, some_code);
+            record.remove(Field::ExitCode);
+        }
+    }
+
+    fn duration_of(&self, call: &OpenCall, line: &Line) -> Option<i64> {
+        let details = &line.tool_use_result;
+        let seconds = details["durationSeconds"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
+        let own = details.int("durationMs").or(details.int("totalDurationMs")).or(seconds);
+        let elapsed = self.at - call.started;
+        let by_rule = line.permission_decision.text("source") == Some("config");
+        let needs_no_permission = by_rule || self.cursor.claude_code.bypasses_permissions;
+        let is_unattended = needs_no_permission && !QUESTIONS.contains(&call.tool_name.as_str());
+        let asking =
+            if call.is_start_known || is_unattended { Asking::RuledOut } else { Asking::Possible };
+        // A subagent's own duration includes the waits inside it, so it can span a night too.
+        let believable = |millis: &i64| {
+            let is_subagents = details.int("totalDurationMs").is_some();
+            *millis >= 0 && (!is_subagents || *millis <= LONGEST_SUBAGENT / MILLI)
+        };
+        match own {
+            Some(millis) => Some(millis).filter(believable),
+            None => call_duration(elapsed, asking),
+        }
+    }
+
+    /// The calls after one that changes things, or that may have waited, begin only when it ends.
+    fn let_siblings_start(&mut self, ended: &OpenCall, is_timed: bool) {
+        let name = ended.tool_name.as_str();
+        if is_timed && name != "Bash" && !AGENT.editing_tools.contains(&name) {
+            return;
+        }
+        for call in &mut self.cursor.claude_code.open_calls {
+            if call.thread == ended.thread && call.started >= ended.started && !call.is_start_known
+            {
+                call.started = self.at;
+            }
+        }
+    }
+}

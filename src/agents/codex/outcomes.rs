@@ -1,0 +1,161 @@
+//! How a call ended, from its exit code or from the text that the model got.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::agents::json::{self, Lenient};
+use crate::agents::tools::{command_line, mentions, number_after};
+use crate::agents::{Decoder, failure};
+use crate::record::{Field, Outcome, Record};
+use crate::shell;
+
+/// Programs that answer "no" with exit code 1. Claude Code takes that for a success too.
+const ANSWERING_PROGRAMS: &[&str] = &["grep", "egrep", "fgrep", "rg", "diff", "test", "[", "[["];
+
+const REFUSALS: &[&str] = &[
+    "rejected(",
+    "rejected by user",
+    "rejected: ",
+    "blocked by pretooluse hook",
+    "blocked by policy",
+    "user cancelled mcp tool call",
+    "user rejected",
+    "reject command",
+];
+const FAILURES: &[&str] = &[
+    "failed",
+    "error",
+    "invalid",
+    "is unavailable",
+    "limit reached",
+    "not found",
+    "unable to",
+    "unknown ",
+    "unsupported",
+];
+
+/// What exit code 1 means for a command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ExitOne {
+    #[default]
+    Failure,
+    /// Its only program answers "no" with it.
+    Answer,
+    /// Its last program does, but an earlier one may have failed.
+    AnswerOrFailure,
+}
+
+impl ExitOne {
+    pub fn of(decoder: &Decoder, command: &Value) -> ExitOne {
+        let command = command_line(command);
+        // Most commands can be passed over without being parsed.
+        if !ANSWERING_PROGRAMS.iter().any(|program| command.contains(program)) {
+            return ExitOne::Failure;
+        }
+        match &shell::programs_in(&command, &decoder.vocabulary)[..] {
+            [.., last] if !ANSWERING_PROGRAMS.contains(&last.as_str()) => ExitOne::Failure,
+            [] => ExitOne::Failure,
+            [_] => ExitOne::Answer,
+            _ => ExitOne::AnswerOrFailure,
+        }
+    }
+
+    /// `arguments` are those of any of Codex's shell tools.
+    pub fn of_arguments(decoder: &Decoder, arguments: &Value) -> ExitOne {
+        ExitOne::of(decoder, arguments.get("cmd").unwrap_or(&arguments["command"]))
+    }
+}
+
+/// What Codex tells the model of a command or a patch. Each version has one of three forms.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub exit_code: Option<i64>,
+    /// The id under which it goes on running.
+    pub process: Option<i64>,
+    pub wall_ms: Option<i64>,
+    /// Codex's own words, without the output, which may say anything.
+    pub header: String,
+    pub output: String,
+}
+
+fn millis(seconds: f64) -> Option<i64> {
+    (0.0..1e9).contains(&seconds).then(|| (seconds * 1000.0).round() as i64)
+}
+
+impl Report {
+    pub fn read(text: &str) -> Report {
+        if text.starts_with('{')
+            && let Ok(json::Parsed { value, .. }) = json::parse::<Value>(text.as_bytes(), false)
+        {
+            return Report::of_object(&value);
+        }
+        let (header, output) = text.split_once("\nOutput:").unwrap_or((text, ""));
+        let wall_time =
+            header.split_once("Wall time").map(|(_, rest)| rest.trim_start_matches(':'));
+        Report {
+            exit_code: number_after(header, "Process exited with code ")
+                .or_else(|| number_after(header, "Exit code: ")),
+            process: number_after(header, "Process running with session ID "),
+            wall_ms: wall_time
+                .and_then(|rest| millis(rest.split_whitespace().next()?.parse().ok()?)),
+            header: header.to_owned(),
+            output: output.to_owned(),
+        }
+    }
+
+    pub fn of_object(result: &Value) -> Report {
+        let Some(output) = result["output"].as_str() else { return Report::default() };
+        let details = result.get("metadata").unwrap_or(result);
+        let seconds =
+            details["wall_time_seconds"].as_f64().or(details["duration_seconds"].as_f64());
+        let exit_code = details.int("exit_code");
+        Report {
+            exit_code,
+            process: details.int("session_id").filter(|_| exit_code.is_none()),
+            wall_ms: seconds.and_then(millis),
+            header: String::new(),
+            output: output.to_owned(),
+        }
+    }
+
+    /// Closes a call, unless the report does not say how it ended. Says whether it did.
+    pub fn close(&self, decoder: &Decoder, record: &mut Record, exit_one: ExitOne) -> bool {
+        let notice = self.header.lines().next().unwrap_or_default();
+        match self.exit_code {
+            Some(code) => close_by_exit_code(decoder, record, code, &self.output, exit_one),
+            None if mentions(&self.header, REFUSALS) => {
+                record.close_with(Outcome::Denied);
+                decoder.privacy.set_line(record, Field::Error, &self.header);
+            }
+            None if mentions(&self.header, &["aborted by user"]) || notice == "aborted" => {
+                record.close_with(Outcome::Interrupted)
+            }
+            None if mentions(notice, FAILURES) => decoder.fail_call(record, &self.header, None),
+            None => return false,
+        }
+        true
+    }
+}
+
+pub fn close_by_exit_code(
+    decoder: &Decoder,
+    record: &mut Record,
+    code: i64,
+    output: &str,
+    exit_one: ExitOne,
+) {
+    let is_answer = || match exit_one {
+        ExitOne::Failure => false,
+        ExitOne::Answer => true,
+        ExitOne::AnswerOrFailure => !failure::ends_in_failure(output),
+    };
+    if code == 0 || code == 1 && is_answer() {
+        record.close_with(Outcome::Ok);
+        record.set(Field::ExitCode, code);
+    } else if code == -1 {
+        // Codex ended the process itself, as it does with one that outlives the session.
+        record.close_with(Outcome::Abandoned);
+    } else {
+        decoder.fail_call(record, output, Some(code));
+    }
+}

@@ -1,0 +1,307 @@
+//! The calls that the model makes itself, and what it is told of them.
+//!
+//! A slow command is answered twice: first with the id of its process, and later with its exit
+//! code, in the answer to a poll. A poll is no call of its own, as no hook reports it.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Reader;
+use super::scripts::Script;
+use crate::agents::codex::AGENT;
+use crate::agents::codex::outcomes::{ExitOne, Report};
+use crate::agents::json::{self, Lenient};
+use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside};
+use crate::agents::timing::{Asking, call_duration};
+use crate::record::time::{MILLI, Nanos};
+use crate::record::{Field, Outcome, Record, Source, event};
+
+const MAX_REMEMBERED: usize = 64;
+/// A poll that returns sooner found its process already ended, at a time that is not known.
+const SHORTEST_TRUE_WAIT_MS: i64 = 50;
+/// How built-in tools say that they succeeded, where they do not answer with data.
+const SUCCESSES: &[&str] = &["Plan updated", "attached local image", "Success"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Calls {
+    /// The calls that have had no output yet.
+    open: VecDeque<OpenCall>,
+    /// The commands that go on running, by process, and the scripts that do, by cell.
+    processes: VecDeque<(i64, OpenCall)>,
+    pub(super) cells: VecDeque<(i64, OpenCall)>,
+    /// An event has just told of a hosted search, whose own row comes next.
+    pub(super) search_was_told: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenCall {
+    /// Empty for a call inside a script, whose hooks have an id that the rollout lacks.
+    pub id: String,
+    pub kind: Kind,
+    pub started: Nanos,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    Command(ExitOne),
+    Poll {
+        process: i64,
+        interrupts: bool,
+    },
+    Script(Script),
+    /// A wait for a script that goes on running.
+    Wait {
+        cell: i64,
+    },
+    /// It waits for the user's answer.
+    Question,
+    Mcp,
+    Builtin,
+}
+
+pub fn remember<T>(latest: &mut VecDeque<T>, item: T) {
+    if latest.len() >= MAX_REMEMBERED {
+        latest.pop_front();
+    }
+    latest.push_back(item);
+}
+
+pub fn take_running(running: &mut VecDeque<(i64, OpenCall)>, number: i64) -> Option<OpenCall> {
+    let place = running.iter().rposition(|(known, _)| *known == number)?;
+    running.remove(place).map(|(_, call)| call)
+}
+
+/// A call as the hooks would have named it.
+pub struct Named {
+    pub tool_name: String,
+    pub input: Value,
+}
+
+impl Reader<'_> {
+    /// Says what kind of call this is, and how it is named if it counts as one.
+    pub(super) fn recognise(&self, name: &str, arguments: Value) -> (Kind, Option<Named>) {
+        let named = |tool_name: &str, input| Some(Named { tool_name: tool_name.to_owned(), input });
+        match name {
+            "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" => {
+                let command = arguments.get("cmd").unwrap_or(&arguments["command"]);
+                let kind = Kind::Command(ExitOne::of(self.decoder, command));
+                (kind, named("Bash", json!({"command": command})))
+            }
+            "write_stdin" => {
+                let process = arguments.int("session_id").unwrap_or_default();
+                let interrupts = arguments.text("chars").is_some_and(|keys| keys.contains('\u{3}'));
+                (Kind::Poll { process, interrupts }, None)
+            }
+            "wait" if arguments.get("cell_id").is_some() => {
+                (Kind::Wait { cell: arguments.int("cell_id").unwrap_or_default() }, None)
+            }
+            "request_user_input" | "request_permissions" => {
+                (Kind::Question, named(name, arguments))
+            }
+            _ if name.starts_with("mcp__") => (Kind::Mcp, named(name, arguments)),
+            _ => (Kind::Builtin, named(name, arguments)),
+        }
+    }
+
+    pub(super) fn call(&mut self, item: &Value) {
+        let Some(id) = item.text("call_id") else {
+            return self.report("call without call_id".to_owned());
+        };
+        let name = item.text("name").unwrap_or("local_shell");
+        let name = match item.text("namespace").filter(|namespace| *namespace != "functions") {
+            Some(server) if server.starts_with("mcp__") => {
+                format!("{}__{name}", server.trim_end_matches("__"))
+            }
+            // The hooks join any other namespace to the name with nothing between.
+            namespace => format!("{}{name}", namespace.unwrap_or_default()),
+        };
+        let (kind, named) = match (name.as_str(), item.text("input")) {
+            ("exec", Some(source)) => (Kind::Script(self.script(id, source)), None),
+            (_, Some(input)) => self.recognise(&name, json!({"command": input})),
+            (_, None) => {
+                let written = item.text("arguments").unwrap_or_default();
+                let parsed = json::parse(written.as_bytes(), false).map(|parsed| parsed.value);
+                self.recognise(&name, parsed.unwrap_or_else(|_| item["action"].clone()))
+            }
+        };
+        if let Some(named) = named.filter(|_| self.cursor.replaying) {
+            let start = self.start_of(id, &named, self.place());
+            self.facts.push(Fact::Replayed(Box::new(start)));
+        }
+        if matches!(kind, Kind::Command(_)) && !self.cursor.codex.is_paginated {
+            self.facts.push(Fact::ResultWillFollow { tool_use_id: id.to_owned() });
+        }
+        let call = OpenCall { id: id.to_owned(), kind, started: self.at };
+        remember(&mut self.memory().calls.open, call);
+    }
+
+    pub(super) fn start_of(&self, id: &str, call: &Named, place: &Record) -> Observation {
+        let payload = json!({
+            "hook_event_name": event::PRE_TOOL,
+            "tool_use_id": id,
+            "tool_name": call.tool_name,
+            "tool_input": call.input,
+        });
+        self.decoder.replay(&AGENT, &payload, id, place)
+    }
+
+    /// The start of a record that says how the call with this id ended.
+    pub(super) fn ending_of(&self, id: &str) -> Record {
+        let mut record = beside(self.place(), event::POST_TOOL, Source::Transcript);
+        record.set(Field::ToolUseId, id);
+        record
+    }
+
+    pub(super) fn call_output(&mut self, item: &Value) {
+        let Some(id) = item.text("call_id") else {
+            return self.report("output without call_id".to_owned());
+        };
+        let open = &mut self.memory().calls.open;
+        let known = open.iter().position(|call| call.id == id).and_then(|place| open.remove(place));
+        let output = &item["output"];
+        let text = json::first_text(output);
+        // The call's own row may be in a part of the file that an earlier version has read.
+        let call = known.unwrap_or_else(|| {
+            let is_script = text.starts_with("Script ");
+            let kind = if is_script {
+                Kind::Script(Script::default())
+            } else {
+                Kind::Command(ExitOne::Failure)
+            };
+            OpenCall { id: id.to_owned(), kind, started: self.at }
+        });
+        match call.kind {
+            Kind::Script(_) => self.script_output(call, output),
+            Kind::Wait { cell } => {
+                if let Some(script) = take_running(&mut self.memory().calls.cells, cell) {
+                    self.script_output(script, output);
+                }
+            }
+            Kind::Command(_) | Kind::Poll { .. } => self.command_output(call, &Report::read(text)),
+            Kind::Question | Kind::Mcp | Kind::Builtin => self.tool_output(&call, output),
+        }
+    }
+
+    pub(super) fn command_output(&mut self, call: OpenCall, report: &Report) {
+        let at = self.at;
+        let processes = &mut self.cursor.codex.calls.processes;
+        match (&call.kind, report.process) {
+            (Kind::Command(_), Some(process)) => {
+                self.facts.push(Fact::CallRunsOn { tool_use_id: call.id.clone() });
+                let started = at - report.wall_ms.unwrap_or(0) * MILLI;
+                remember(processes, (process, OpenCall { started, ..call }));
+            }
+            (Kind::Command(exit_one), None) => {
+                let mut record = self.ending_of(&call.id);
+                let duration = report.wall_ms.filter(|millis| *millis > 0);
+                record.set_some(Field::DurationMs, duration.or_else(|| self.elapsed(&call)));
+                let is_stated = report.close(self.decoder, &mut record, *exit_one);
+                self.end_command(record, is_stated);
+            }
+            (&Kind::Poll { process, interrupts }, _) => {
+                if report.exit_code.is_some()
+                    && let Some(command) = take_running(processes, process)
+                {
+                    self.end_polled(&command, report, interrupts);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end_polled(&mut self, command: &OpenCall, report: &Report, was_interrupted: bool) {
+        let Kind::Command(exit_one) = command.kind else { return };
+        let mut record = self.ending_of(&command.id);
+        if was_interrupted && report.exit_code != Some(0) {
+            record.close_with(Outcome::Interrupted);
+        } else {
+            report.close(self.decoder, &mut record, exit_one);
+        }
+        if report.wall_ms >= Some(SHORTEST_TRUE_WAIT_MS) {
+            let duration = call_duration(self.at - command.started, Asking::RuledOut);
+            record.set_some(Field::DurationMs, duration);
+        }
+        self.end_command(record, true);
+    }
+
+    fn end_command(&mut self, mut record: Record, is_stated: bool) {
+        if !record.has(Field::ToolUseId) {
+            record.set(Field::ToolName, "Bash");
+        }
+        let post_follows = record.has(Field::ExitCode);
+        self.end_by_wording(record, is_stated, post_follows);
+    }
+
+    /// Live, a call whose output says nothing is left to its hooks.
+    pub(super) fn end_by_wording(
+        &mut self,
+        mut record: Record,
+        is_stated: bool,
+        post_follows: bool,
+    ) {
+        if !is_stated {
+            if !self.cursor.replaying {
+                return;
+            }
+            record.close_with(Outcome::Unknown);
+        }
+        self.facts.push(Fact::CallEnded(Ending {
+            record,
+            certainty: Certainty::Worded,
+            post_follows,
+        }));
+    }
+
+    fn tool_output(&mut self, call: &OpenCall, output: &Value) {
+        let text = json::first_text(output);
+        let report = Report::read(text);
+        let data = json::parse::<Value>(text.as_bytes(), false).ok().map(|parsed| parsed.value);
+        if let Some(agent_id) = data.as_ref().and_then(|data| data.text("agent_id")) {
+            self.facts.push(Fact::Spawned {
+                agent_id: agent_id.to_owned(),
+                tool_use_id: call.id.clone(),
+            });
+        }
+        let mut record = self.ending_of(&call.id);
+        // A built-in tool that fails answers with a sentence. An MCP tool's text can say anything.
+        let is_success = call.kind != Kind::Mcp
+            && report.exit_code.is_none()
+            && (data.is_some()
+                || text.is_empty()
+                || SUCCESSES.iter().any(|start| text.starts_with(start)));
+        let is_servers_text = call.kind == Kind::Mcp && (data.is_some() || output.is_array());
+        let is_stated = if is_success {
+            record.close_with(Outcome::Ok);
+            true
+        } else {
+            !is_servers_text && report.close(self.decoder, &mut record, ExitOne::Failure)
+        };
+        // A patch is reported like a command, but it has no exit code of its own.
+        if record.outcome() == Some(Outcome::Ok) {
+            record.remove(Field::ExitCode);
+        }
+        let duration = report.wall_ms.filter(|millis| *millis > 0).or_else(|| self.elapsed(call));
+        record.set_some(Field::DurationMs, duration.filter(|_| self.cursor.replaying));
+        let post_follows = record.outcome() == Some(Outcome::Ok);
+        self.end_by_wording(record, is_stated, post_follows);
+    }
+
+    /// The time since the row of a call that has had no output yet, unless that could hold a wait.
+    pub(super) fn elapsed_in_open(&self, id: &str) -> Option<i64> {
+        self.elapsed(self.cursor.codex.calls.open.iter().find(|call| call.id == id)?)
+    }
+
+    /// A call's duration by the times of its rows, unless that could hold a wait.
+    /// Live, the hooks have better times.
+    pub(super) fn elapsed(&self, call: &OpenCall) -> Option<i64> {
+        if !self.cursor.replaying {
+            return None;
+        }
+        let is_unattended = self.cursor.codex.never_asks && call.kind != Kind::Question;
+        let asking = if is_unattended { Asking::RuledOut } else { Asking::Possible };
+        call_duration(self.at - call.started, asking)
+    }
+}

@@ -1,0 +1,338 @@
+//! Rows of Codex's rollout files.
+//!
+//! The format is internal to Codex, so every read is tolerant. A file is either paginated, with an
+//! `item_completed` row for all that happens, or in the older form with fewer events. A row of a
+//! kind that is not listed here is reported, because it may hold something that should be counted.
+
+mod calls;
+mod copies;
+mod items;
+mod requests;
+mod scripts;
+
+use std::path::Path;
+
+pub use items::{IMAGE_GENERATION, WEB_SEARCH};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::AGENT;
+use crate::agents::Decoder;
+use crate::agents::json::{self, Lenient};
+use crate::agents::observation::{Fact, skill_activated};
+use crate::agents::prompts::PERSON;
+use crate::agents::transcript::{Cursor, Head, Row};
+use crate::record::time::{self, Nanos};
+use crate::record::{EventId, Field, Outcome, Record, event};
+
+/// The kinds of row that hold nothing to count.
+const PASSIVE_ROWS: &[&str] = &[
+    "compacted",
+    "inter_agent_communication",
+    "inter_agent_communication_metadata",
+    "world_state",
+];
+const PASSIVE_EVENTS: &[&str] = &[
+    "agent_message",
+    "agent_reasoning",
+    "agent_reasoning_raw_content",
+    "collab_agent_interaction_end",
+    "collab_close_end",
+    "collab_resume_end",
+    "collab_waiting_end",
+    "context_compacted",
+    "dynamic_tool_call_request",
+    "entered_review_mode",
+    "exited_review_mode",
+    "guardian_assessment",
+    "image_generation_end",
+    "thread_goal_updated",
+    "thread_name_updated",
+    "thread_rolled_back",
+    "undo_completed",
+    "view_image_tool_call",
+];
+const PASSIVE_RESPONSE_ITEMS: &[&str] =
+    &["additional_tools", "compaction", "context_compaction", "ghost_snapshot"];
+
+/// What earlier rows said that later ones rely on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The file's own `session_meta` has been read.
+    has_begun: bool,
+    is_paginated: bool,
+    /// Very old versions write no row for a turn's start or end.
+    marks_turns: bool,
+    prompts_in_turn: u32,
+    /// The turn has had an `error` event, which old versions leave out of its last row.
+    has_failed: bool,
+    never_asks: bool,
+    rows: u64,
+    copying: copies::Copying,
+    requests: requests::Requests,
+    calls: calls::Calls,
+}
+
+/// Reads one row.
+struct Reader<'a> {
+    decoder: &'a Decoder,
+    cursor: &'a mut Cursor,
+    at: Nanos,
+    facts: Vec<Fact>,
+}
+
+pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) -> Row {
+    let Ok(json::Parsed { value: row, .. }) = json::parse::<Value>(bytes, false) else {
+        return Row::Unreadable;
+    };
+    let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else {
+        return Row::Unreadable;
+    };
+    if at > until {
+        return Row::Later;
+    }
+    cursor.place.time = at;
+    let mut reader = Reader { decoder, cursor, at, facts: Vec::new() };
+    reader.read_row(row.text("type").unwrap_or_default(), &row["payload"]);
+    if reader.cursor.replaying {
+        reader.identify_row();
+    }
+    Row::Read(reader.facts)
+}
+
+pub fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
+    if row["type"] != "session_meta" {
+        return false;
+    }
+    let meta = &row["payload"];
+    let thread = meta.text("id");
+    let session = meta.text("session_id").or(thread);
+    head.session_id = session.map(str::to_owned);
+    head.agent_id = thread.filter(|_| thread != session).map(str::to_owned);
+    head.parent_thread = parent_thread(meta).filter(|_| thread == session).map(str::to_owned);
+    head.shared_ids.extend(thread.map(str::to_owned));
+    head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
+    head.folder = meta.text("cwd").map(str::to_owned);
+    head.is_in_repository = meta["git"].is_object();
+    head.remote = meta["git"].text("repository_url").map(str::to_owned);
+    true
+}
+
+fn parent_thread(meta: &Value) -> Option<&str> {
+    let subagent = meta["source"].get("subagent")?;
+    subagent["thread_spawn"].text("parent_thread_id").or(meta.text("parent_thread_id"))
+}
+
+impl Reader<'_> {
+    fn place(&self) -> &Record {
+        &self.cursor.place
+    }
+
+    fn memory(&mut self) -> &mut Memory {
+        &mut self.cursor.codex
+    }
+
+    fn own_thread(&self) -> &str {
+        self.place().text(Field::AgentId).unwrap_or(self.place().str(Field::SessionId))
+    }
+
+    fn turn_id(&self) -> String {
+        self.place().str(Field::TurnId).to_owned()
+    }
+
+    fn report(&mut self, shape: String) {
+        self.facts.push(Fact::NotUnderstood(shape));
+    }
+
+    /// One rollout can be there twice, as when it was archived or compressed.
+    fn identify_row(&mut self) {
+        self.memory().rows += 1;
+        let position = format!("{} {}", self.cursor.codex.rows, self.at);
+        self.cursor.row_identity = Some(EventId::derived(&[self.own_thread(), &position]).head());
+    }
+
+    fn read_row(&mut self, row_type: &str, payload: &Value) {
+        if row_type == "session_meta" {
+            return self.session_meta(payload);
+        }
+        let kind = payload.text("type").unwrap_or_default();
+        if self.is_copy(kind, payload) {
+            return self.copied_row(row_type, kind, payload);
+        }
+        match row_type {
+            "turn_context" => self.turn_context(payload),
+            "token_usage_record" => self.usage_record(payload),
+            "event_msg" => self.event(kind, payload),
+            "response_item" => self.response_item(kind, payload),
+            other if PASSIVE_ROWS.contains(&other) => {}
+            "" => self.report("row without type".to_owned()),
+            other => self.report(format!("row {other}")),
+        }
+    }
+
+    /// A copy counts nothing, but it sets what the thread's own rows start from.
+    fn copied_row(&mut self, row_type: &str, kind: &str, payload: &Value) {
+        match (row_type, kind) {
+            ("turn_context", _) => self.turn_context(payload),
+            ("event_msg", "thread_settings_applied") => self.thread_settings(payload),
+            ("event_msg", "token_count") => self.inherit_totals(&payload["info"]),
+            _ => {}
+        }
+    }
+
+    fn session_meta(&mut self, meta: &Value) {
+        let is_first = !self.cursor.codex.has_begun && self.cursor.has_read_all;
+        if !is_first {
+            if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
+                self.begin_copy();
+            }
+            return;
+        }
+        let memory = self.memory();
+        memory.has_begun = true;
+        memory.is_paginated = meta.text("history_mode") == Some("paginated");
+        self.note_creation(meta);
+        self.facts
+            .extend(meta.text("cli_version").map(|version| Fact::Version(version.to_owned())));
+
+        let place = &mut self.cursor.place;
+        if !self.cursor.replaying {
+            return;
+        }
+        place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
+        let project = meta.text("cwd").map(|cwd| self.decoder.projects.of(cwd, None));
+        place.set_some(Field::Project, project);
+        // A review or a guardian can be a subagent that names no parent.
+        let subagent = &meta["source"]["subagent"];
+        if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
+            let role = meta.text("agent_role").or(subagent["thread_spawn"].text("agent_role"));
+            let kind = subagent.as_str().or(subagent.text("other"));
+            place.set_some(Field::AgentId, meta.text("id"));
+            place.set(Field::InSubagentType, role.or(kind).unwrap_or("default"));
+        }
+    }
+
+    fn turn_context(&mut self, context: &Value) {
+        self.cursor.place.set_some(Field::Model, context.text("model"));
+        self.cursor.place.set_some(Field::TurnId, context.text("turn_id"));
+        self.cursor.place.set_some(Field::ServiceTier, context.text("service_tier"));
+        self.memory().never_asks = context.text("approval_policy") == Some("never");
+    }
+
+    fn thread_settings(&mut self, payload: &Value) {
+        let settings = &payload["thread_settings"];
+        let place = &mut self.cursor.place;
+        place.set_some(Field::Model, settings.text("model"));
+        place.remove(Field::ServiceTier);
+        place.set_some(Field::ServiceTier, settings.text("service_tier"));
+    }
+
+    fn event(&mut self, kind: &str, payload: &Value) {
+        match kind {
+            "token_count" => self.token_count(&payload["info"]),
+            "thread_settings_applied" => self.thread_settings(payload),
+            "task_started" => self.turn_started(payload),
+            "task_complete" => {
+                let has_failed = self.cursor.codex.has_failed || !payload["error"].is_null();
+                self.turn_ended(payload, if has_failed { Outcome::Error } else { Outcome::Ok });
+            }
+            "turn_aborted" => self.turn_ended(payload, Outcome::Interrupted),
+            "error" => self.memory().has_failed = true,
+            "user_message" => self.prompt(&payload["message"]),
+            "item_completed" => self.item(payload),
+            other if self.call_event(other, payload) || PASSIVE_EVENTS.contains(&other) => {}
+            other => self.report(format!("row event_msg/{other}")),
+        }
+    }
+
+    fn response_item(&mut self, kind: &str, item: &Value) {
+        match kind {
+            "message" if item["role"] == "assistant" => {
+                self.note_model_output();
+                self.memory().has_failed = false;
+                // A call that follows reopens the turn.
+                if self.cursor.replaying && !self.cursor.codex.marks_turns {
+                    let outcome = Outcome::Ok;
+                    self.facts.push(Fact::TurnEnded {
+                        turn_id: self.turn_id(),
+                        at: self.at,
+                        outcome,
+                    });
+                }
+            }
+            "message" | "agent_message" | "tool_search_output" => {
+                self.note_model_input();
+                self.skill_message(item);
+            }
+            "reasoning" | "tool_search_call" => self.note_model_output(),
+            "function_call" | "custom_tool_call" | "local_shell_call" => {
+                self.note_model_output();
+                self.call(item);
+            }
+            "function_call_output" | "custom_tool_call_output" => {
+                self.note_model_input();
+                self.call_output(item);
+            }
+            "web_search_call" | "image_generation_call" => {
+                self.note_model_output();
+                self.hosted_call(kind, item);
+            }
+            other if PASSIVE_RESPONSE_ITEMS.contains(&other) => {}
+            other => self.report(format!("row response_item/{other}")),
+        }
+    }
+
+    fn turn_started(&mut self, payload: &Value) {
+        let memory = self.memory();
+        memory.marks_turns = true;
+        memory.prompts_in_turn = 0;
+        memory.has_failed = false;
+        self.begin_request();
+        let place = &mut self.cursor.place;
+        place.set_some(Field::TurnId, payload.text("turn_id"));
+        if place.has(Field::AgentId) {
+            place.set_some(Field::RootTurnId, payload.text("root_turn_id"));
+        }
+        if let Some(trace) = payload.text("trace_id") {
+            self.facts.push(Fact::TurnTraced { turn_id: self.turn_id(), trace: trace.to_owned() });
+        }
+    }
+
+    fn turn_ended(&mut self, payload: &Value, outcome: Outcome) {
+        let turn_id = payload.text("turn_id").map_or_else(|| self.turn_id(), str::to_owned);
+        self.facts.push(Fact::TurnEnded { turn_id: turn_id.clone(), at: self.at, outcome });
+        self.facts.push(Fact::TurnClosed { turn_id, at: self.at });
+    }
+
+    fn prompt(&mut self, content: &Value) {
+        if !self.cursor.replaying {
+            return;
+        }
+        if !self.cursor.codex.marks_turns {
+            self.cursor.place.set(Field::TurnId, time::to_rfc3339(self.at));
+            self.memory().prompts_in_turn = 0;
+            self.begin_request();
+        }
+        // A person can add to a turn while it runs.
+        let key = match self.cursor.codex.prompts_in_turn {
+            0 => self.turn_id(),
+            earlier => format!("{} {earlier}", self.turn_id()),
+        };
+        self.memory().prompts_in_turn += 1;
+        let payload =
+            json!({"hook_event_name": event::PROMPT, "prompt": json::first_text(content)});
+        let prompt = self.decoder.replay(&AGENT, &payload, &key, self.place());
+        self.facts.push(Fact::Replayed(Box::new(prompt)));
+    }
+
+    fn skill_message(&mut self, message: &Value) {
+        let name = json::first_text(&message["content"])
+            .strip_prefix("<skill>\n<name>")
+            .and_then(|rest| rest.split_once('<'));
+        if let Some((skill, _)) = name.filter(|_| message["role"] == "user") {
+            let activation = skill_activated(self.place(), skill, PERSON, &self.turn_id());
+            self.facts.push(Fact::Derived(activation));
+        }
+    }
+}

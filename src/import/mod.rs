@@ -1,0 +1,122 @@
+//! Fills the store from the transcripts that the agents already have.
+//!
+//! Files that belong together are read as one family. Their rows go through the same settling as
+//! live events, so they give the same records with the same ids. Those records are then held
+//! against the store: what is new is added, and what an earlier import got wrong is corrected.
+
+mod captured;
+mod files;
+mod reconcile;
+mod replay;
+mod subagents;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use anyhow::{Result, anyhow};
+pub use files::{Transcript, discover, families};
+use serde::Serialize;
+
+use crate::agents::Decoder;
+use crate::config::{Config, Installation, Prices};
+use crate::control::{self, PATIENCE, Request};
+use crate::home::Home;
+use crate::record::Record;
+use crate::store::{Revision, Store};
+
+const RECORDS_PER_REQUEST: usize = 2000;
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub files: usize,
+    pub bytes: u64,
+    pub records_added: usize,
+    /// Records of an earlier import that were replaced, and those that should not have existed.
+    pub records_corrected: usize,
+    pub records_removed: usize,
+    /// Files whose session was captured live. Only what capture missed was taken from them.
+    pub files_already_captured: usize,
+    /// Files with rows that could not be read. Their other rows were imported.
+    pub files_with_trouble: Vec<PathBuf>,
+    /// Rows of a shape that hooktel does not know.
+    pub rows_not_understood: i64,
+    /// Sessions whose tokens differ from the agent's own total.
+    pub sessions_that_disagree: usize,
+}
+
+/// Reads on this thread while the daemon stores. `progress` gets the bytes read so far.
+pub fn import(
+    home: &Home,
+    families: &[Vec<Transcript>],
+    progress: &dyn Fn(u64),
+) -> Result<Summary> {
+    let config = Config::load(home)?;
+    let mut decoder = Decoder::new(&config, &Installation::load_or_create(home)?.fingerprint_key);
+    for transcript in families.iter().flatten() {
+        decoder.learn_folder(&transcript.head);
+    }
+    control::ask(home, &Request::Sync, PATIENCE)?;
+    let store = Store::open(&home.store_file())?;
+    let prices = Prices::with_overrides(&config.prices);
+    let (sender, requests) = sync_channel(2);
+
+    std::thread::scope(|scope| {
+        let storing = scope.spawn(|| {
+            let send = |request| Ok(control::ask(home, &request, PATIENCE)?.added);
+            requests.into_iter().map(send).sum::<Result<usize>>()
+        });
+        let mut outbox =
+            Outbox { sender, added: Vec::new(), revision: Revision::default(), is_closed: false };
+        let mut summary = Summary::default();
+        let mut claimed = HashSet::new();
+        for family in families {
+            let mut reading = replay::Reading::new(&decoder, &store, family, &mut claimed);
+            for transcript in family {
+                let read_before = summary.bytes;
+                let is_whole = reading.read(transcript, &|bytes| progress(read_before + bytes));
+                summary.files += 1;
+                summary.bytes += transcript.bytes;
+                summary.files_with_trouble.extend((!is_whole).then(|| transcript.path.clone()));
+            }
+            let reconciler =
+                reconcile::Reconciler { store: &store, config: &config, prices: &prices };
+            reconciler.reconcile(reading.finish()?, family, &mut outbox, &mut summary)?;
+            if outbox.is_closed {
+                break;
+            }
+        }
+        outbox.send();
+        drop(outbox);
+        summary.records_added = storing.join().map_err(|_| anyhow!("storing failed"))??;
+        Ok(summary)
+    })
+}
+
+/// Gathers changes into requests to the daemon.
+struct Outbox {
+    sender: SyncSender<Request>,
+    added: Vec<Record>,
+    revision: Revision,
+    /// The daemon has refused a request, so there is no use in reading on.
+    is_closed: bool,
+}
+
+impl Outbox {
+    fn send_if_full(&mut self) {
+        if self.added.len() + self.revision.size() >= RECORDS_PER_REQUEST {
+            self.send();
+        }
+    }
+
+    fn send(&mut self) {
+        let records = std::mem::take(&mut self.added);
+        let revision = std::mem::take(&mut self.revision);
+        if revision.size() > 0 {
+            self.is_closed |= self.sender.send(Request::Revise(revision)).is_err();
+        }
+        if !records.is_empty() {
+            self.is_closed |= self.sender.send(Request::Append { records, note: None }).is_err();
+        }
+    }
+}

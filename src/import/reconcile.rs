@@ -1,0 +1,209 @@
+//! Holds what a family's files say against what the store has.
+//!
+//! Transcripts get deleted, so the store may know more than the files do. An imported record is
+//! therefore removed only if it came from a row that was read again and no longer gives it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::files::Transcript;
+use super::replay::{ReadFamily, ReadSession, Thread};
+use super::{Outbox, Summary, captured};
+use crate::config::{Config, Prices};
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Record, event};
+use crate::session::check::{SessionCheck, Totals, tokens_of};
+use crate::session::summary;
+use crate::store::{Kind, SessionName, Store};
+
+pub struct Reconciler<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub prices: &'a Prices,
+}
+
+/// What the store has of a family's sessions, and what the files can prove about it.
+struct Known {
+    stored: HashMap<EventId, Record>,
+    row_times: HashMap<Thread, HashSet<Nanos>>,
+    /// The time of the last row that was read of each session.
+    ends: HashMap<String, Nanos>,
+    second_hand: HashSet<EventId>,
+}
+
+impl Known {
+    fn was_read_again(&self, stored: &Record) -> bool {
+        let times = self.row_times.get(&Thread::of(stored));
+        stored.has(Field::Imported) && times.is_some_and(|times| times.contains(&stored.time))
+    }
+
+    /// A record that is later than all the rows came from a fuller file than those at hand.
+    fn can_replace(&self, id: EventId, stored: &Record) -> bool {
+        let end = self.ends.get(stored.str(Field::SessionId));
+        stored.has(Field::Imported)
+            && end.is_some_and(|end| stored.time <= *end)
+            && !self.second_hand.contains(&id)
+    }
+}
+
+impl Reconciler<'_> {
+    pub fn reconcile(
+        &self,
+        read: ReadFamily,
+        family: &[Transcript],
+        outbox: &mut Outbox,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let ReadFamily { mut sessions, row_times, second_hand } = read;
+        let agent_tool = family[0].agent.tool;
+        let name_of = |session_id: &str| SessionName {
+            session_id: session_id.to_owned(),
+            agent_tool: agent_tool.to_owned(),
+        };
+        let mut known =
+            Known { stored: HashMap::new(), row_times, ends: HashMap::new(), second_hand };
+        for (thread, times) in &known.row_times {
+            let end = known.ends.entry(thread.session_id.clone()).or_default();
+            *end = times.iter().copied().fold(*end, Nanos::max);
+            sessions.entry(thread.session_id.clone()).or_default();
+        }
+        for session_id in sessions.keys() {
+            for record in self.store.of_session(&name_of(session_id), &[])? {
+                known.stored.extend(record.event_id().map(|id| (id, record)));
+            }
+        }
+
+        let given: HashSet<EventId> =
+            sessions.values().flat_map(|it| &it.records).filter_map(Record::event_id).collect();
+        let is_wrong = |(id, stored): &(&EventId, &Record)| {
+            !given.contains(id) && known.was_read_again(stored)
+        };
+        let wrong: BTreeSet<EventId> =
+            known.stored.iter().filter(is_wrong).map(|(id, _)| *id).collect();
+        for id in wrong {
+            known.stored.remove(&id);
+            summary.records_removed += 1;
+            outbox.revision.withdrawn.push(id.to_string());
+            outbox.send_if_full();
+        }
+
+        for (session_id, session) in sessions {
+            let mut name = name_of(&session_id);
+            let is_captured = known.stored.values().any(|it| is_captured_in(it, &session_id));
+            if is_captured {
+                let own_files =
+                    family.iter().filter(|it| it.head.session_id.as_ref() == Some(&session_id));
+                summary.files_already_captured += own_files.count();
+            }
+            let check = self.reconcile_session(&name, session, &known, outbox, summary)?;
+            summary.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
+            summary.sessions_that_disagree +=
+                usize::from(check.totals.is_some_and(|it| !it.agree()));
+            if session_id.is_empty() {
+                // Files that name no session must not replace each other's check.
+                name.session_id =
+                    EventId::derived(&[&family[0].path.to_string_lossy()]).to_string();
+            }
+            self.save_check(name, check, is_captured, outbox)?;
+        }
+        Ok(())
+    }
+
+    fn reconcile_session(
+        &self,
+        name: &SessionName,
+        session: ReadSession,
+        known: &Known,
+        outbox: &mut Outbox,
+        summary: &mut Summary,
+    ) -> Result<SessionCheck> {
+        let ReadSession { mut records, mut check, stated_tokens } = session;
+        let live: Vec<&Record> =
+            known.stored.values().filter(|it| is_captured_in(it, &name.session_id)).collect();
+        let missed = match live.is_empty() {
+            true => None,
+            false => Some(captured::missed(&records, &live, self.store.is_settling(name)?)),
+        };
+        let mut taken = HashSet::new();
+        records.retain(|record| {
+            let Some(id) = record.event_id() else { return false };
+            let is_wanted = match known.stored.get(&id) {
+                Some(stored) => known.can_replace(id, stored),
+                None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),
+            };
+            is_wanted && taken.insert(id)
+        });
+        for record in &mut records {
+            record.set(Field::Imported, true);
+            self.config.label(record);
+            self.prices.apply(record);
+        }
+
+        let is_kept = |(id, stored): &(&EventId, &Record)| {
+            !taken.contains(id) && stored.str(Field::SessionId) == name.session_id
+        };
+        let kept: Vec<&Record> = known.stored.iter().filter(is_kept).map(|(_, it)| it).collect();
+        let (mut turns, others): (Vec<Record>, Vec<Record>) =
+            records.into_iter().partition(|record| record.event_type() == event::TURN_SUMMARY);
+        let mut by_turn: HashMap<&str, Vec<&Record>> = HashMap::new();
+        for record in others.iter().chain(kept.iter().copied()) {
+            by_turn.entry(record.root_turn().unwrap_or_default()).or_default().push(record);
+        }
+        for turn in &mut turns {
+            let of_turn = by_turn.get(turn.str(Field::TurnId)).into_iter().flatten().copied();
+            summary::complete(turn, of_turn);
+        }
+
+        let counted = by_turn.values().flatten().map(|record| tokens_of(record)).sum();
+        check.totals =
+            stated_tokens.filter(|stated| *stated > 0).map(|stated| Totals { stated, counted });
+        check.turns_without_requests =
+            by_turn.values().filter(|turn| lacks_requests(turn)).count() as i64;
+        for record in others.into_iter().chain(turns) {
+            match record.event_id().and_then(|id| known.stored.get(&id)) {
+                Some(stored) if *stored == record => {}
+                Some(_) => {
+                    summary.records_corrected += 1;
+                    outbox.revision.corrected.push(record);
+                }
+                None => outbox.added.push(record),
+            }
+            outbox.send_if_full();
+        }
+        Ok(check)
+    }
+
+    fn save_check(
+        &self,
+        name: SessionName,
+        mut check: SessionCheck,
+        is_captured: bool,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        let saved = self.store.check_of(&name)?.map(|saved| saved.check).unwrap_or_default();
+        if is_captured {
+            // The shapes of its hooks' payloads are in no transcript.
+            let of_hooks =
+                saved.unknown_shapes.iter().filter(|(shape, _)| shape.starts_with("hook "));
+            check.unknown_shapes.extend(of_hooks.map(|(shape, count)| (shape.clone(), *count)));
+        }
+        if check != saved && !(check.is_empty() && saved.is_empty()) {
+            outbox.revision.checks.push((name, check));
+            outbox.send_if_full();
+        }
+        Ok(())
+    }
+}
+
+/// Findings and verdicts are about a session, but are no capture of it.
+fn is_captured_in(record: &Record, session_id: &str) -> bool {
+    record.str(Field::SessionId) == session_id
+        && !record.has(Field::Imported)
+        && !matches!(Kind::of(record), Kind::Finding | Kind::Verdict)
+}
+
+fn lacks_requests(turn: &[&Record]) -> bool {
+    turn.iter().any(|record| record.closes_call())
+        && turn.iter().all(|record| record.event_type() != event::MODEL_REQUEST)
+}

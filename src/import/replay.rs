@@ -1,0 +1,365 @@
+//! Turns a family's rows into records, with each row and each request counted once.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::files::{Transcript, root_session};
+use super::subagents;
+use crate::agents::Decoder;
+use crate::agents::observation::{Fact, Sighting, closing_id};
+use crate::agents::transcript::Cursor;
+use crate::record::time::{self, DAY, Nanos};
+use crate::record::{EventId, Field, Record, event};
+use crate::session::check::SessionCheck;
+use crate::session::{Output, Session, add_row};
+use crate::store::Store;
+
+/// A session's main thread, or one of its subagents.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Thread {
+    pub session_id: String,
+    pub agent_id: Option<String>,
+}
+
+impl Thread {
+    pub fn of(record: &Record) -> Thread {
+        Thread {
+            session_id: record.str(Field::SessionId).to_owned(),
+            agent_id: record.text(Field::AgentId).map(str::to_owned),
+        }
+    }
+}
+
+/// What a family's files say of one session.
+#[derive(Default)]
+pub struct ReadSession {
+    /// Its turns' summaries still lack their sums.
+    pub records: Vec<Record>,
+    pub check: SessionCheck,
+    /// The agent's own total, if it covers just the requests that were read.
+    pub stated_tokens: Option<i64>,
+}
+
+pub struct ReadFamily {
+    pub sessions: BTreeMap<String, ReadSession>,
+    /// The times of the rows that were read, under each thread that an import can have filed them.
+    pub row_times: HashMap<Thread, HashSet<Nanos>>,
+    /// The requests that are known only from their repeats in another thread's file.
+    pub second_hand: HashSet<EventId>,
+}
+
+struct ThreadReading {
+    session: Session,
+    records: Vec<Record>,
+    requests: Vec<Record>,
+    closed_calls: HashSet<EventId>,
+    /// The turns with a request that belongs to another session.
+    copied_turns: HashSet<String>,
+    has_copies: bool,
+    version: Option<String>,
+    stated_tokens: Option<i64>,
+    has_request_since_total: bool,
+    last_row: Nanos,
+    /// Its file is recent, so what is open in it may still end.
+    may_be_running: bool,
+}
+
+impl ThreadReading {
+    fn new() -> Self {
+        ThreadReading {
+            session: Session::imported(),
+            records: Vec::new(),
+            requests: Vec::new(),
+            closed_calls: HashSet::new(),
+            copied_turns: HashSet::new(),
+            has_copies: false,
+            version: None,
+            stated_tokens: None,
+            has_request_since_total: false,
+            last_row: 0,
+            may_be_running: false,
+        }
+    }
+
+    fn keep_output(&mut self) {
+        for output in self.session.take_output() {
+            let (Output::Record(record) | Output::TurnEnded { summary: record, .. }) = output
+            else {
+                continue;
+            };
+            if record.closes_call() {
+                self.closed_calls.extend(record.event_id());
+            }
+            // A call's start adds nothing to its closing record, and a file's end is not its
+            // subagent's failure.
+            if !matches!(record.event_type(), event::PRE_TOOL | event::SUBAGENT_STOP) {
+                self.records.push(record);
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Vec<Record> {
+        if self.may_be_running {
+            self.session.hurry(self.last_row);
+        } else {
+            self.session.finish(self.last_row);
+        }
+        self.keep_output();
+        for request in &self.requests {
+            self.copied_turns.remove(request.str(Field::TurnId));
+        }
+        let mut records = std::mem::take(&mut self.records);
+        records.retain(|record| !self.copied_turns.contains(record.str(Field::TurnId)));
+        records.append(&mut self.requests);
+        records
+    }
+}
+
+/// A subagent's row that stood in its parent's file.
+struct RelayedRow {
+    thread: Thread,
+    facts: Vec<Fact>,
+    at: Nanos,
+    may_be_running: bool,
+}
+
+pub struct Reading<'a> {
+    decoder: &'a Decoder,
+    store: &'a Store,
+    family: &'a [Transcript],
+    /// The requests of the families that were read before.
+    claimed: &'a mut HashSet<EventId>,
+    threads: BTreeMap<Thread, ThreadReading>,
+    checks: BTreeMap<String, SessionCheck>,
+    /// The call that started each subagent.
+    dispatches: HashMap<String, String>,
+    seen_rows: HashSet<i64>,
+    /// The thread of each request, and its place among that thread's requests.
+    requests: HashMap<EventId, (Thread, usize)>,
+    replies: HashMap<i64, Thread>,
+    relayed: Vec<RelayedRow>,
+    row_times: HashMap<Thread, HashSet<Nanos>>,
+    failure: Option<anyhow::Error>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(
+        decoder: &'a Decoder,
+        store: &'a Store,
+        family: &'a [Transcript],
+        claimed: &'a mut HashSet<EventId>,
+    ) -> Self {
+        Reading {
+            decoder,
+            store,
+            family,
+            claimed,
+            threads: BTreeMap::new(),
+            checks: BTreeMap::new(),
+            dispatches: HashMap::new(),
+            seen_rows: HashSet::new(),
+            requests: HashMap::new(),
+            replies: HashMap::new(),
+            relayed: Vec::new(),
+            row_times: HashMap::new(),
+            failure: None,
+        }
+    }
+
+    /// Says whether every row could be read. `progress` gets the file's bytes read so far.
+    pub fn read(&mut self, transcript: &Transcript, progress: &dyn Fn(u64)) -> bool {
+        let head = &transcript.head;
+        let mut cursor = Cursor::for_import(transcript.path.clone(), transcript.agent);
+        cursor.place.set_some(Field::SessionId, root_session(self.family, head));
+        cursor.place.set_some(Field::AgentId, head.agent_id.as_deref());
+        let may_be_running = time::now() - transcript.modified <= DAY;
+        let mut times = Vec::new();
+        let troubles = cursor.follow(
+            transcript.agent,
+            self.decoder,
+            Nanos::MAX,
+            true,
+            &mut |facts, cursor| {
+                progress(cursor.offset.min(transcript.bytes));
+                times.push(cursor.place.time);
+                self.take_row(facts, cursor, may_be_running);
+            },
+        );
+        if let Some(session_id) = head.session_id.clone() {
+            let first_thread = Thread { session_id, agent_id: head.agent_id.clone() };
+            self.row_times.entry(first_thread).or_default().extend(times);
+        }
+        troubles.is_empty() && (may_be_running || !cursor.is_cut_short)
+    }
+
+    fn take_row(&mut self, facts: Vec<Fact>, cursor: &Cursor, may_be_running: bool) {
+        let mut place = Record::default();
+        place.fill_from(&cursor.place, &[Field::SessionId, Field::AgentId]);
+        self.decoder.privacy.clean_names(&mut place);
+        let thread = Thread::of(&place);
+        let at = cursor.place.time;
+        self.row_times.entry(thread.clone()).or_default().insert(at);
+        let is_repeat =
+            cursor.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
+
+        let (mut own, mut relayed) = (Vec::new(), Vec::new());
+        let mut relayed_thread = None;
+        for mut fact in facts {
+            let other_thread =
+                fact.record_mut().map(|it| Thread::of(it)).filter(|it| *it != thread);
+            match fact {
+                Fact::Version(version) => {
+                    self.checks.entry(thread.session_id.clone()).or_default().agent_version =
+                        Some(version.clone());
+                    self.thread(&thread).version = Some(version.clone());
+                    self.thread(&thread).session.replay(Fact::Version(version), at);
+                }
+                Fact::Spawned { agent_id, tool_use_id } => {
+                    self.dispatches.entry(agent_id).or_insert(tool_use_id);
+                }
+                _ if is_repeat => self.thread(&thread).has_copies = true,
+                Fact::NotUnderstood(shape) => {
+                    self.checks.entry(thread.session_id.clone()).or_default().add_unknown(shape)
+                }
+                _ if other_thread.is_some() => {
+                    relayed_thread = other_thread;
+                    relayed.push(fact);
+                }
+                _ => own.push(fact),
+            }
+        }
+        if let Some(thread) = relayed_thread {
+            self.relayed.push(RelayedRow { thread, facts: relayed, at, may_be_running });
+        }
+        self.replay(&thread, own, at, may_be_running);
+    }
+
+    fn thread(&mut self, thread: &Thread) -> &mut ThreadReading {
+        self.threads.entry(thread.clone()).or_insert_with(ThreadReading::new)
+    }
+
+    /// A copied reply is left out with all that its row says, its calls included.
+    fn replay(&mut self, thread: &Thread, facts: Vec<Fact>, at: Nanos, may_be_running: bool) {
+        if facts.is_empty() {
+            return;
+        }
+        let copied = requests_in(&facts).find(|sighting| self.is_copy(thread, sighting));
+        let copied_turn =
+            copied.map(|sighting| sighting.record.text(Field::TurnId).map(str::to_owned));
+        let reading = self.threads.entry(thread.clone()).or_insert_with(ThreadReading::new);
+        if let Some(turn_id) = copied_turn {
+            reading.has_copies = true;
+            return reading.copied_turns.extend(turn_id);
+        }
+        reading.last_row = reading.last_row.max(at);
+        reading.may_be_running |= may_be_running;
+        for mut fact in facts {
+            match &mut fact {
+                Fact::CallEnded(ending) => ending.post_follows = false,
+                Fact::Replayed(start)
+                    if reading.closed_calls.contains(&closing_id(&start.record)) =>
+                {
+                    start.facts.push(Fact::IdIsUsed)
+                }
+                Fact::TokensStated { tokens, .. } => {
+                    reading.stated_tokens = Some(*tokens);
+                    reading.has_request_since_total = false;
+                }
+                Fact::Request(Sighting { record, reply, .. }) => {
+                    let Some(id) = record.event_id() else { continue };
+                    reading.has_request_since_total |= record.has(Field::InputTokens);
+                    record.set_some(Field::AgentVersion, reading.version.as_deref());
+                    if let Some((_, place)) = self.requests.get(&id) {
+                        add_row(&mut reading.requests[*place], record);
+                    } else {
+                        self.requests.insert(id, (thread.clone(), reading.requests.len()));
+                        self.replies.extend(reply.map(|reply| (reply, thread.clone())));
+                        reading.requests.push(record.clone());
+                    }
+                }
+                _ => {}
+            }
+            reading.session.replay(fact, at);
+        }
+        reading.keep_output();
+    }
+
+    fn is_copy(&mut self, thread: &Thread, sighting: &Sighting) -> bool {
+        let Some(id) = sighting.record.event_id() else { return false };
+        if let Some((owner, _)) = self.requests.get(&id) {
+            return owner != thread;
+        }
+        let replied_in = sighting.reply.and_then(|reply| self.replies.get(&reply));
+        replied_in.is_some_and(|owner| owner != thread)
+            || self.claimed.contains(&id)
+            || self.is_stored_elsewhere(thread, id)
+    }
+
+    /// Whether the store has a request under another session, and not by a mistake in this family.
+    fn is_stored_elsewhere(&mut self, thread: &Thread, id: EventId) -> bool {
+        let stored = match self.store.by_event_id(id) {
+            Ok(Some(stored)) => stored.record,
+            Ok(None) => return false,
+            Err(error) => {
+                self.failure = Some(error);
+                return true;
+            }
+        };
+        let session_id = stored.text(Field::SessionId);
+        let is_in_family = self.family.iter().any(|it| it.head.session_id.as_deref() == session_id);
+        let can_move = is_in_family && stored.has(Field::Imported);
+        session_id.unwrap_or_default() != thread.session_id && !can_move
+    }
+
+    /// A subagent's own file is the better source, so repeats of its rows only fill its gaps.
+    fn replay_relayed(&mut self) -> HashSet<EventId> {
+        let mut second_hand = HashSet::new();
+        for row in std::mem::take(&mut self.relayed) {
+            let ids: Vec<EventId> =
+                requests_in(&row.facts).filter_map(|it| it.record.event_id()).collect();
+            let is_known =
+                |id: &EventId| self.requests.contains_key(id) && !second_hand.contains(id);
+            if !ids.iter().any(is_known) {
+                second_hand.extend(ids);
+                self.replay(&row.thread, row.facts, row.at, row.may_be_running);
+            }
+        }
+        second_hand
+    }
+
+    pub fn finish(mut self) -> Result<ReadFamily> {
+        let second_hand = self.replay_relayed();
+        if let Some(error) = self.failure {
+            return Err(error);
+        }
+        self.claimed.extend(self.requests.into_keys());
+        let mut sessions: BTreeMap<String, ReadSession> = BTreeMap::new();
+        // A session's main thread sorts before its subagents.
+        for (thread, mut reading) in self.threads {
+            let session = sessions.entry(thread.session_id).or_default();
+            session.records.append(&mut reading.finish());
+            if thread.agent_id.is_none() {
+                let is_comparable = !reading.has_copies && !reading.has_request_since_total;
+                session.stated_tokens = reading.stated_tokens.filter(|_| is_comparable);
+            } else if let Some(total) = &mut session.stated_tokens {
+                *total += reading.stated_tokens.unwrap_or(0);
+            }
+        }
+        for (session_id, check) in self.checks {
+            sessions.entry(session_id).or_default().check = check;
+        }
+        for session in sessions.values_mut() {
+            session.records.sort_by_key(|record| record.time);
+            subagents::attribute(&mut session.records, &self.dispatches);
+        }
+        Ok(ReadFamily { sessions, row_times: self.row_times, second_hand })
+    }
+}
+
+fn requests_in(facts: &[Fact]) -> impl Iterator<Item = &Sighting> {
+    facts.iter().filter_map(|fact| match fact {
+        Fact::Request(sighting) => Some(sighting),
+        _ => None,
+    })
+}

@@ -1,0 +1,101 @@
+//! Corrects imported records. They never leave the machine, so unlike all others they can change.
+//!
+//! The accounts rely on ids without gaps. So a record that should not exist leaves an empty row,
+//! which no reader is shown and which retention removes in its turn.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, SessionName, Stored, Writer};
+use crate::record::{EventId, Field, Record};
+use crate::session::check::SessionCheck;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Revision {
+    /// Each takes the place of the imported record with its event id.
+    pub corrected: Vec<Record>,
+    /// The event ids of imported records that should not exist.
+    pub withdrawn: Vec<String>,
+    pub checks: Vec<(SessionName, SessionCheck)>,
+}
+
+impl Revision {
+    pub fn size(&self) -> usize {
+        self.corrected.len() + self.withdrawn.len() + self.checks.len()
+    }
+}
+
+impl Writer {
+    pub fn revise(&mut self, revision: Revision) -> Result<()> {
+        let mut sessions = BTreeSet::new();
+        for record in &revision.corrected {
+            if let Some(old) = self.take_from_timeline(record.event_id(), &mut sessions)? {
+                sessions.extend(self.replace(old.id, record)?);
+            }
+        }
+        for event_id in &revision.withdrawn {
+            if let Some(old) = self.take_from_timeline(EventId::parse(event_id), &mut sessions)? {
+                self.withdraw(old.id)?;
+            }
+        }
+        for session in sessions {
+            self.describe_session_anew(session)?;
+        }
+        for (session, check) in revision.checks {
+            self.save_check(&session, check)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the record if it is an imported one, and adds its session to `sessions`.
+    fn take_from_timeline(
+        &self,
+        event_id: Option<EventId>,
+        sessions: &mut BTreeSet<i64>,
+    ) -> Result<Option<Stored>> {
+        let Some(event_id) = event_id else { return Ok(None) };
+        let Some(old) = self.by_event_id(event_id)?.filter(|old| old.record.has(Field::Imported))
+        else {
+            return Ok(None);
+        };
+        sessions.extend(self.one::<i64>("SELECT session FROM records WHERE id = ?", [old.id])?);
+        self.run("DELETE FROM timeline WHERE time = ? AND id = ?", [old.record.time, old.id])?;
+        Ok(Some(old))
+    }
+
+    /// Gives the key of the record's session.
+    fn replace(&mut self, id: i64, record: &Record) -> Result<Option<i64>> {
+        let session = self.session_key_of(record)?;
+        self.run(
+            "UPDATE records SET time = ?, kind = ?, session = ?, body = ? WHERE id = ?",
+            params![record.time, Kind::of(record) as i64, session, record.body(), id],
+        )?;
+        self.add_to_timeline(record, id, session)?;
+        Ok(session)
+    }
+
+    /// The row gives up its event id, which a later import or a hook may need.
+    fn withdraw(&self, id: i64) -> Result<()> {
+        let unused_id = EventId::derived(&["withdrawn", &id.to_string()]);
+        let sql =
+            "UPDATE records SET event_id = ?, kind = ?, session = NULL, body = '{}' WHERE id = ?";
+        self.run(sql, params![unused_id.0, Kind::Withdrawn as i64, id]).map(drop)
+    }
+
+    /// A session that is left with no records has no times, and so is not listed.
+    fn describe_session_anew(&self, key: i64) -> Result<()> {
+        let sql = "UPDATE sessions SET
+            (first_time, last_time, last_id) = (
+                SELECT min(time), max(time), max(coalesce(max(id), 0), sessions.last_id) FROM records
+                WHERE session = ?1 AND kind NOT IN (?2, ?3)),
+            project = iif(captured, project, (
+                SELECT body ->> 'project' FROM records
+                WHERE session = ?1 AND iif(json_valid(body), body ->> 'project', NULL) IS NOT NULL
+                ORDER BY id LIMIT 1))
+            WHERE key = ?1";
+        self.run(sql, [key, Kind::Verdict as i64, Kind::Finding as i64]).map(drop)
+    }
+}
