@@ -11,6 +11,7 @@ use clap::Args;
 use super::output::{self, ago, say};
 use crate::control;
 use crate::health::status::{ExporterFacts, Status};
+use crate::health::understanding::Understanding;
 use crate::home::Home;
 use crate::record::time;
 use crate::store::Store;
@@ -117,6 +118,7 @@ fn print(status: &Status) -> Result<()> {
     if !status.transcripts.is_empty() {
         say!("Transcripts  {}", counts(&status.transcripts))?;
     }
+    print_understanding(&status.understanding)?;
     say!(
         "Gateway      {}",
         if gateway.counts.is_empty() {
@@ -137,6 +139,28 @@ fn print(status: &Status) -> Result<()> {
         return say!("Exporters    none, so nothing leaves this machine");
     }
     status.exporters.iter().try_for_each(|(name, exporter)| print_exporter(name, exporter))
+}
+
+fn print_understanding(versions: &[Understanding]) -> Result<()> {
+    let mut lines = Vec::new();
+    let checked: i64 = versions.iter().map(|it| it.sessions_with_totals).sum();
+    let disagreeing: i64 = versions.iter().map(|it| it.sessions_that_disagree).sum();
+    if checked > 0 {
+        let sessions = output::counted(checked, "session");
+        lines.push(format!(
+            "tokens match the agent's own totals in {} of {sessions}",
+            checked - disagreeing
+        ));
+    }
+    for version in versions {
+        for (warning, _) in version.warnings() {
+            lines.push(format!("{}: {warning}", version.subject()));
+        }
+    }
+    for (number, line) in lines.iter().enumerate() {
+        say!("{:13}{line}", if number == 0 { "Understood" } else { "" })?;
+    }
+    Ok(())
 }
 
 fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {

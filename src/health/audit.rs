@@ -8,12 +8,12 @@ use anyhow::{Result, bail};
 use super::doctor::{READ_BACK, STORED};
 use super::outcome::Expectation;
 use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
-use super::{Setup, configuration, coverage, delivery, sharing};
+use super::{Setup, configuration, coverage, delivery, sharing, understanding};
 use crate::agents;
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI};
 use crate::record::{Content, Field, Filter, Record, Source, event};
-use crate::store::{Order, Store, Stored};
+use crate::store::{Order, SessionName, Store, Stored};
 
 pub fn examine(
     setup: &Setup,
@@ -122,6 +122,9 @@ pub fn examine(
         receipts.extend(delivery::follow(setup, &store, &by_id, deadline)?);
     }
     receipts.push(coverage_receipt(&run, &unjudged));
+    if let Some(record) = records.first() {
+        receipts.extend(understanding::session_receipt(&store, &SessionName::of(record))?);
+    }
     receipts.extend(
         expectations
             .iter()

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::configuration::{self, Wired, program_exists};
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
-use super::{GRACE, Setup, delivery, process, sharing};
+use super::{GRACE, Setup, delivery, process, sharing, understanding};
 use crate::agents::settings::hooks::Installed;
 use crate::control::{self, POLL};
 use crate::home::Home;
@@ -61,6 +61,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
             );
             receipts.extend(sharing::transcripts_out_of_reach(setup));
             receipts.extend(delivery::follow(setup, &store, std::slice::from_ref(last), deadline)?);
+            receipts.extend(understanding::recent_receipts(&store)?);
         }
         Err((evidence, fix)) => {
             receipts.push(STORED.failed(evidence, fix));

@@ -11,6 +11,7 @@ mod process;
 mod read_back;
 mod sharing;
 pub mod status;
+pub mod understanding;
 pub mod verdict;
 
 use std::path::PathBuf;

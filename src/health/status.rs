@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::LAST_RECEIPTS;
+use super::understanding::Understanding;
 use super::verdict::{Judgement, Verdict};
 use crate::config::{Config, Policy};
 use crate::control::Pulse;
@@ -32,6 +33,8 @@ pub struct Status {
     pub gateway: GatewayFacts,
     /// How many transcripts have had each kind of trouble.
     pub transcripts: BTreeMap<String, i64>,
+    /// How well each version of each agent is understood.
+    pub understanding: Vec<Understanding>,
     pub late_evidence: i64,
     pub last_verdict: Option<LastVerdict>,
 }
@@ -189,6 +192,7 @@ impl Status {
                     policy: config.gateway.clone(),
                 },
                 transcripts: store.counters("transcripts.")?,
+                understanding: Understanding::read(store)?,
                 late_evidence: store.counter("late_evidence")?,
                 last_verdict,
             })
