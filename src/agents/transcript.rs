@@ -26,6 +26,7 @@ pub struct Head {
     pub parent_thread: Option<String>,
     /// Ids that it shares with other files whose rows it may repeat.
     pub shared_ids: Vec<String>,
+    pub agent_version: Option<String>,
     pub started: Nanos,
     pub folder: Option<String>,
     pub is_in_repository: bool,

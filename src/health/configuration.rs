@@ -108,6 +108,9 @@ impl Wired {
         let check = Check(Boundary::Configuration, &name, CHECK_PROVES);
         let init = format!("run `hooktel init --agent {}`", self.agent.flag);
         let mut faults = self.inspection.obstacles.clone();
+        if !hooks_ran {
+            faults.extend(self.refused_event(version).map(|fault| (fault, init.clone())));
+        }
         let (mut missing, mut untrusted, mut gone) = (Vec::new(), Vec::new(), BTreeSet::new());
         for event in self.needs.events.keys().map(String::as_str) {
             let hooks: Vec<&Installed> =
@@ -123,6 +126,7 @@ impl Wired {
                     format!("the manifest requires {event}, which `init` registers no hook for"),
                     format!("check its spelling against {}", self.agent.wiring.events.join(", ")),
                 )),
+                None if self.agent.wiring.is_refused(event, version) => {}
                 None => missing.push(event),
                 Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
                 Some(hook) => match narrowed(hook) {
@@ -197,6 +201,18 @@ impl Wired {
                 ..check.passed(format!("hooks for {events}"))
             },
         }
+    }
+
+    /// Says so if one of our hooks makes this version of the agent ignore the file that it is in.
+    fn refused_event(&self, version: Option<&str>) -> Option<String> {
+        let mut hooks = self.inspection.hooks.iter();
+        let hook = hooks.find(|hook| self.agent.wiring.is_refused(&hook.event, version))?;
+        Some(format!(
+            "version {} may not know the event {}, and would then ignore all of {}, permission rules included",
+            version?,
+            hook.event,
+            hook.file.display()
+        ))
     }
 
     /// A hook without the guard works on this machine, so it is no failure here.

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::configuration::{self, Wired, program_exists};
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
-use super::{GRACE, Setup, delivery, process, sharing, understanding};
+use super::{GRACE, Setup, delivery, installed_version, process, sharing, understanding};
 use crate::agents::settings::hooks::Installed;
 use crate::control::{self, POLL};
 use crate::home::Home;
@@ -26,11 +26,15 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     let known = Store::open(&setup.home.store_file());
     let configured = |wired: &Wired| {
         let captured = || known.as_ref().ok()?.latest_version(wired.agent.tool).ok()?;
-        let version = wired
-            .needs
-            .version
-            .as_ref()
-            .and_then(|_| process::installed_version(wired.agent, deadline).or_else(captured));
+        let is_pinned = wired.needs.version.is_some();
+        let version = if is_pinned {
+            installed_version(wired.agent, deadline).or_else(captured)
+        } else if wired.agent.wiring.strict_versions.is_some() {
+            // An agent that is slow to answer must leave time for the canary.
+            installed_version(wired.agent, Instant::now() + timeout / 3)
+        } else {
+            None
+        };
         wired.receipt(version.as_deref(), false)
     };
     let mut receipts: Vec<Receipt> = wired.iter().map(configured).collect();

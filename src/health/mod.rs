@@ -1,5 +1,6 @@
 //! Receipts at each boundary, and the verdict that follows from them.
 
+mod agent_version;
 pub mod audit;
 mod configuration;
 mod coverage;
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-pub use process::installed_version;
+pub use agent_version::{installed_version, last_used_version};
 
 use crate::agents::settings::{Ledger, Places};
 use crate::agents::{self, AGENTS, Agent};

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::agents::Agent;
 use crate::platform;
 
 /// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves running can block us.
@@ -33,14 +32,4 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(Ex
     let mut tail = Vec::new();
     std::io::Read::read_to_end(&mut output, &mut tail)?;
     Ok((status, String::from_utf8_lossy(&tail).into_owned()))
-}
-
-/// The version of the agent on the `PATH`.
-pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {
-    platform::find_program(agent.program)?;
-    let (status, output) =
-        run(&mut platform::shell(&format!("{} --version", agent.program)), b"", deadline).ok()?;
-    let is_version =
-        |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
-    output.split_whitespace().find(is_version).filter(|_| status.success()).map(str::to_owned)
 }

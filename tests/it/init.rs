@@ -439,3 +439,38 @@ fn the_plugin_registers_the_same_events_as_init() {
             .eq(settings(&sandbox, CLAUDE)["hooks"].as_object().unwrap().keys())
     );
 }
+
+#[test]
+fn an_old_claude_code_is_given_no_event_that_would_make_it_ignore_its_settings() {
+    let sandbox = Sandbox::new("");
+    let install = |version: &str| {
+        let program =
+            sandbox.write("bin/claude", format!("#!/bin/sh\necho '{version} (Claude Code)'"));
+        std::fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    let init = || {
+        let said = sandbox.run(&["init", "--agent", "claude-code"]).ok().out();
+        let hooks = settings(&sandbox, CLAUDE)["hooks"].take();
+        (["Stop", "TaskCreated", "PostToolBatch"].map(|event| hooks[event].is_array()), said)
+    };
+    install("2.1.101");
+    assert_eq!(init().0, [true, true, true]);
+    sandbox.free_the_port();
+
+    install("2.1.100");
+    let doctor = sandbox.run(&["doctor"]);
+    assert!(
+        doctor.code() == 1 && doctor.out().contains("permission rules included"),
+        "{}",
+        doctor.all()
+    );
+    assert_eq!(init().0, [true, true, false]);
+    sandbox.run(&["doctor"]).ok();
+
+    std::fs::remove_file(sandbox.path("bin/claude")).unwrap();
+    let row = json!({"type": "user", "uuid": "u", "timestamp": "2026-03-10T00:00:00Z", "version": "2.1.72"});
+    sandbox.write_rows("claude/projects/p/s.jsonl", &[row]);
+    let (registered, said) = init();
+    assert_eq!(registered, [true, false, false]);
+    assert!(said.contains("Claude Code 2.1.72 ignores a settings file"), "{said}");
+}

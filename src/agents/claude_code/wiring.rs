@@ -4,14 +4,32 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jsonc_parser::cst::CstObject;
+use semver::Version;
 use serde_json::{Value, json};
 
 use crate::agents::json::Lenient;
+use crate::agents::settings::versions::StrictVersions;
 use crate::agents::settings::{
     Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel,
 };
 use crate::config::environment::variable;
 use crate::platform;
+
+/// Each version is a release in which the events were found. Some came a few releases earlier.
+static KNOWN_FROM: [(Version, &[&str]); 6] = [
+    (
+        Version::new(1, 0, 51),
+        &["PreToolUse", "PostToolUse", "Notification", "Stop", "SubagentStop", "PreCompact"],
+    ),
+    (Version::new(1, 0, 128), &["UserPromptSubmit", "SessionStart", "SessionEnd"]),
+    (Version::new(2, 0, 58), &["PostToolUseFailure", "SubagentStart", "PermissionRequest"]),
+    (Version::new(2, 1, 37), &["Setup", "TeammateIdle", "TaskCompleted"]),
+    (
+        Version::new(2, 1, 72),
+        &["Elicitation", "ElicitationResult", "ConfigChange", "InstructionsLoaded"],
+    ),
+    (Version::new(2, 1, 100), &["StopFailure", "PermissionDenied", "TaskCreated", "CwdChanged"]),
+];
 
 pub const WIRING: Wiring = Wiring {
     folder_variable: "CLAUDE_CONFIG_DIR",
@@ -49,6 +67,10 @@ pub const WIRING: Wiring = Wiring {
         "CwdChanged",
         "DirectoryAdded",
     ],
+    strict_versions: Some(StrictVersions {
+        tolerant_from: Version::new(2, 1, 101),
+        known_from: &KNOWN_FROM,
+    }),
     hook_timeout_seconds: 5,
     reads_byte_order_mark: true,
     needs_guard: true,

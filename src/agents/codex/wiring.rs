@@ -33,6 +33,7 @@ pub const WIRING: Wiring = Wiring {
         "Interrupt",
         "SessionEnd",
     ],
+    strict_versions: None,
     // The most that SessionEnd and Interrupt accept.
     hook_timeout_seconds: 3,
     reads_byte_order_mark: false,

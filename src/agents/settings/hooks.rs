@@ -189,9 +189,14 @@ fn our_handlers(group: &CstNode) -> Vec<CstObject> {
 }
 
 /// Appends a group for each event. Codex ties its trust to a handler's position and text, so nothing else moves.
-pub fn register(settings: &CstObject, wiring: &Wiring, command: &str) -> Result<()> {
+pub fn register(
+    settings: &CstObject,
+    wiring: &Wiring,
+    wanted: &[&str],
+    command: &str,
+) -> Result<()> {
     let events = settings.object_value_or_create("hooks").context("\"hooks\" is not an object")?;
-    for event in wiring.events {
+    for event in wanted {
         let groups = events
             .array_value_or_create(event)
             .with_context(|| format!("\"hooks.{event}\" is not a list"))?;
@@ -238,8 +243,15 @@ fn remove_handler(group: &CstNode, handler: CstObject) {
 
 /// Removes our handlers, and whatever held nothing else.
 pub fn remove(settings: &CstObject) -> Result<()> {
-    let events =
+    remove_from(settings, |_| true);
+    Ok(())
+}
+
+/// Likewise, for the chosen events only.
+pub fn remove_from(settings: &CstObject, is_chosen: impl Fn(&str) -> bool) {
+    let mut events =
         settings.object_value("hooks").map(|events| events.properties()).unwrap_or_default();
+    events.retain(|event| is_chosen(&event.decoded_name().unwrap_or_default()));
     for (event, groups) in
         events.into_iter().filter_map(|event| event.array_value().map(|groups| (event, groups)))
     {
@@ -254,7 +266,6 @@ pub fn remove(settings: &CstObject) -> Result<()> {
             remove_member(settings, "hooks", &event.decoded_name().unwrap_or_default());
         }
     }
-    Ok(())
 }
 
 fn holds_comment(node: &CstNode) -> bool {

@@ -4,6 +4,7 @@ mod dialect;
 mod guard;
 pub mod hooks;
 mod plan;
+pub mod versions;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ pub struct Wiring {
     pub folder_name: &'static str,
     /// The events that are safe to observe.
     pub events: &'static [&'static str],
+    /// The events of the old versions that refuse a settings file which names any other.
+    pub strict_versions: Option<versions::StrictVersions>,
     pub(super) hook_timeout_seconds: u32,
     pub(super) reads_byte_order_mark: bool,
     /// Other agents run these hooks too, and may block a call if one fails. So a command that was
@@ -90,6 +93,8 @@ pub struct Wish {
     pub scope: Scope,
     pub native: Option<NativeTarget>,
     pub mcp: bool,
+    /// The version of the agent that will read the settings, if it is known.
+    pub agent_version: Option<String>,
 }
 
 pub struct NativeTarget {
@@ -150,11 +155,15 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
         [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
     let command = shlex::try_join(words.iter().map(String::as_str))?;
     let file = (agent.wiring.hooks_file)(places, wish.scope);
+    let version = wish.agent_version.as_deref();
+    let events = agent.wiring.events_of(version);
     let mut wrapped = Vec::new();
     plan.edit_json(&file, |settings, _| {
         wrapped = hooks::wrapped(settings);
-        hooks::register(settings, &agent.wiring, &command)
+        hooks::remove_from(settings, |event| agent.wiring.is_refused(event, version));
+        hooks::register(settings, &agent.wiring, &events, &command)
     })?;
+    versions::add_notes(agent, wish, plan);
     plan.note_if_ignored(&file, agent);
     if !wrapped.is_empty() {
         plan.note(format!(

@@ -137,6 +137,7 @@ impl Init {
             scope: self.scope,
             native: None,
             mcp: self.mcp,
+            agent_version: None,
         };
         let default_manifest = if self.scope == Scope::Project {
             manifest::in_project(&settings::project_root()?)
@@ -169,11 +170,14 @@ impl Init {
                 ));
             }
             wish.native = target(choice);
-            settings::install(agent, places, &wish, &mut plan)?;
-            let version = self
-                .pin
+            let version_matters = self.pin || agent.wiring.strict_versions.is_some();
+            let on_path = version_matters
                 .then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20)))
                 .flatten();
+            wish.agent_version =
+                on_path.clone().or_else(|| health::last_used_version(agent, places));
+            settings::install(agent, places, &wish, &mut plan)?;
+            let version = on_path.filter(|_| self.pin);
             if self.pin && version.is_none() {
                 plan.note(format!(
                     "`{} --version` gave no version, so {} is not pinned.",

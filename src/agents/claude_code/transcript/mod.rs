@@ -156,6 +156,7 @@ pub fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool {
     }
     let Some(uuid) = row.text("uuid") else { return false };
     head.started = at;
+    head.agent_version = row.text("version").map(str::to_owned);
     head.agent_id = row.text("agentId").map(str::to_owned);
     head.folder = row.text("cwd").map(str::to_owned);
     head.is_in_repository = is_branch(&row["gitBranch"]);

@@ -113,6 +113,7 @@ pub fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
     head.parent_thread = parent_thread(meta).filter(|_| thread == session).map(str::to_owned);
     head.shared_ids.extend(thread.map(str::to_owned));
     head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
+    head.agent_version = meta.text("cli_version").map(str::to_owned);
     head.folder = meta.text("cwd").map(str::to_owned);
     head.is_in_repository = meta["git"].is_object();
     head.remote = meta["git"].text("repository_url").map(str::to_owned);
