@@ -15,6 +15,7 @@ use crate::agents::codex::outcomes::{ExitOne, Report};
 use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside};
 use crate::agents::timing::{Asking, call_duration};
+use crate::agents::tools::command_line;
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, Source, event};
 
@@ -74,6 +75,18 @@ pub fn take_running(running: &mut VecDeque<(i64, OpenCall)>, number: i64) -> Opt
     running.remove(place).map(|(_, call)| call)
 }
 
+/// A command as the model wrote it, without the shell that Codex hands it to.
+pub fn script_of(command: &Value) -> Option<String> {
+    let words: Vec<&str> =
+        command.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    match words[..] {
+        [shell, .., "-c" | "-lc" | "-Command", script] if shell.to_lowercase().contains("sh") => {
+            Some(script.to_owned())
+        }
+        _ => (!command.is_null()).then(|| command_line(command)),
+    }
+}
+
 /// A call as the hooks would have named it.
 pub struct Named {
     pub tool_name: String,
@@ -88,7 +101,7 @@ impl Reader<'_> {
             "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" => {
                 let command = arguments.get("cmd").unwrap_or(&arguments["command"]);
                 let kind = Kind::Command(ExitOne::of(self.decoder, command));
-                (kind, named("Bash", json!({"command": command})))
+                (kind, named("Bash", json!({"command": script_of(command)})))
             }
             "write_stdin" => {
                 let process = arguments.int("session_id").unwrap_or_default();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Reader;
-use super::calls::Named;
+use super::calls::{Named, script_of};
 use crate::agents::codex::hooks::describe_tool;
 use crate::agents::codex::outcomes::{ExitOne, Report, close_by_exit_code};
 use crate::agents::json::{self, Lenient};
@@ -119,14 +119,7 @@ impl Reader<'_> {
                 }
             }
         }
-        let script = match command.items("command") {
-            [_shell, .., option, script]
-                if option.as_str().is_some_and(|it| it.starts_with('-')) =>
-            {
-                script
-            }
-            _ => &command["command"],
-        };
+        let script = script_of(&command["command"]);
         let named = Named { tool_name: "Bash".to_owned(), input: json!({"command": script}) };
         self.end_stated(record, Some(named), certainty);
     }
