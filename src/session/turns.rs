@@ -414,8 +414,15 @@ impl Session {
 
     pub(super) fn awaits_transcripts(&self) -> bool {
         let mut stopped = self.turns.open.iter().filter(|turn| turn.outcome.is_some());
-        self.has_read_a_transcript()
-            && stopped.any(|turn| self.awaits_closing(turn) || self.turns.is_delegating(turn))
+        let awaits_turn =
+            stopped.any(|turn| self.awaits_closing(turn) || self.turns.is_delegating(turn));
+        // A subagent can be resumed after the turn that started it.
+        let is_outside_turns = |subagent: &Subagent| {
+            subagent.running && subagent.answered.is_none() && !self.turns.has(&subagent.root_turn)
+        };
+        let awaits_subagent = self.last_tick < self.last_seen + DAY
+            && self.turns.subagents.iter().any(is_outside_turns);
+        self.has_read_a_transcript() && (awaits_turn || awaits_subagent)
     }
 
     fn turn_due(&self, turn: &Turn) -> Option<Nanos> {
