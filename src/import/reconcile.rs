@@ -41,8 +41,9 @@ impl Known {
     /// A record that is later than all the rows came from a fuller file than those at hand.
     fn can_replace(&self, id: EventId, stored: &Record) -> bool {
         let end = self.ends.get(stored.str(Field::SessionId));
+        let is_within_files = end.is_some_and(|end| stored.time <= *end);
         stored.has(Field::Imported)
-            && end.is_some_and(|end| stored.time <= *end)
+            && (is_within_files || self.was_read_again(stored))
             && !self.second_hand.contains(&id)
     }
 }
@@ -55,17 +56,14 @@ impl Reconciler<'_> {
         outbox: &mut Outbox,
         summary: &mut Summary,
     ) -> Result<()> {
-        let ReadFamily { mut sessions, row_times, second_hand } = read;
+        let ReadFamily { mut sessions, row_times, ends, second_hand } = read;
         let agent_tool = family[0].agent.tool;
         let name_of = |session_id: &str| SessionName {
             session_id: session_id.to_owned(),
             agent_tool: agent_tool.to_owned(),
         };
-        let mut known =
-            Known { stored: HashMap::new(), row_times, ends: HashMap::new(), second_hand };
-        for (thread, times) in &known.row_times {
-            let end = known.ends.entry(thread.session_id.clone()).or_default();
-            *end = times.iter().copied().fold(*end, Nanos::max);
+        let mut known = Known { stored: HashMap::new(), row_times, ends, second_hand };
+        for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
         for session_id in sessions.keys() {

@@ -45,6 +45,8 @@ pub struct ReadFamily {
     pub sessions: BTreeMap<String, ReadSession>,
     /// The times of the rows that were read, under each thread that an import can have filed them.
     pub row_times: HashMap<Thread, HashSet<Nanos>>,
+    /// The time of the last row that names each session.
+    pub ends: HashMap<String, Nanos>,
     /// The requests that are known only from their repeats in another thread's file.
     pub second_hand: HashSet<EventId>,
 }
@@ -140,6 +142,7 @@ pub struct Reading<'a> {
     replies: HashMap<i64, Thread>,
     relayed: Vec<RelayedRow>,
     row_times: HashMap<Thread, HashSet<Nanos>>,
+    ends: HashMap<String, Nanos>,
     failure: Option<anyhow::Error>,
 }
 
@@ -163,6 +166,7 @@ impl<'a> Reading<'a> {
             replies: HashMap::new(),
             relayed: Vec::new(),
             row_times: HashMap::new(),
+            ends: HashMap::new(),
             failure: None,
         }
     }
@@ -200,6 +204,8 @@ impl<'a> Reading<'a> {
         let thread = Thread::of(&place);
         let at = cursor.place.time;
         self.row_times.entry(thread.clone()).or_default().insert(at);
+        let end = self.ends.entry(thread.session_id.clone()).or_default();
+        *end = at.max(*end);
         let is_repeat =
             cursor.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
 
@@ -353,7 +359,7 @@ impl<'a> Reading<'a> {
             session.records.sort_by_key(|record| record.time);
             subagents::attribute(&mut session.records, &self.dispatches);
         }
-        Ok(ReadFamily { sessions, row_times: self.row_times, second_hand })
+        Ok(ReadFamily { sessions, row_times: self.row_times, ends: self.ends, second_hand })
     }
 }
 
