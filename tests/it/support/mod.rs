@@ -1,5 +1,6 @@
 pub mod backend;
 pub mod corpus;
+pub mod history;
 pub mod loki;
 mod sandbox;
 
