@@ -177,7 +177,12 @@ fn plain_name(model: &str) -> String {
         Regex::new(&format!("{prefix}|(?:{date}|{cloud_version}|{context_size})+$"))
             .expect("a fixed pattern")
     });
+    // Some gateways still put the version first, as Anthropic did up to version 3.
+    static VERSION_FIRST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("^claude-([4-9](?:-[0-9])?)-(opus|sonnet|haiku)").expect("a fixed pattern")
+    });
     let name = ADDITIONS.replace_all(&model.to_lowercase(), "").replace('.', "-");
+    let name = VERSION_FIRST.replace(&name, "claude-$2-$1").into_owned();
     // Some gateways switch a Claude model's thinking on by its name, which changes no rate.
     match name.strip_suffix("-thinking").filter(|name| name.starts_with("claude-")) {
         Some(without_mode) => plain_name(without_mode),
@@ -290,6 +295,7 @@ mod tests {
             "claude-3-5-sonnet-v2@20241022",
             "claude-sonnet-4-5-20250929-thinking",
             "claude-sonnet-4-20250514",
+            "anthropic/claude-4.5-sonnet",
         ] {
             assert_eq!(cost(model, json!({"input_tokens": 1000})), Some(0.003), "{model}");
         }
