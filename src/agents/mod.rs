@@ -23,6 +23,7 @@ use serde_json::Value;
 
 pub use decoder::{Arrival, Decoder};
 use observation::{Fact, Observation};
+pub use project::names_by_path;
 
 use crate::record::Record;
 use crate::record::time::Nanos;

@@ -15,6 +15,9 @@ const MAX_REMEMBERED: usize = 1024;
 const MAX_PATH: usize = 4096;
 const HOME: &str = r"(?:[A-Za-z]:|/mnt/[a-z])?(?:/(?:home|Users)/[^/]+|/root)";
 
+/// The usual names of a folder that holds all of a person's repositories.
+const COLLECTIONS: &str = "code|dev|developer|git|github|projects|repos|src|work|workspace";
+
 #[derive(Default)]
 pub struct Projects {
     /// For each folder that was looked up, the repository that the disk puts it in.
@@ -30,8 +33,10 @@ impl Projects {
         if is_home_or_above(&folder) {
             return;
         }
+        // A URL can hold a token in its query, or before its host.
+        let without_query = remote.and_then(|url| url.split(['?', '#']).next());
         let remote_name =
-            remote.and_then(|url| url.trim_end_matches('/').rsplit(['/', ':']).next());
+            without_query.and_then(|url| url.trim_end_matches('/').rsplit(['/', ':', '@']).next());
         match remote_name.map(|name| name.trim_end_matches(".git")) {
             Some(name) if !name.is_empty() => {
                 let own_spelling = folder.rsplit('/').find(|part| part.eq_ignore_ascii_case(name));
@@ -74,8 +79,13 @@ impl Projects {
     }
 }
 
+/// Programs on Windows differ in their slashes, and in the case of the drive's letter.
 fn with_slashes(path: &str) -> String {
-    path.replace('\\', "/").trim_end_matches('/').to_owned()
+    let mut path = path.replace('\\', "/").trim_end_matches('/').to_owned();
+    if path.get(1..2) == Some(":") {
+        path[..1].make_ascii_uppercase();
+    }
+    path
 }
 
 fn is_within(path: &str, folder: &str) -> bool {
@@ -100,12 +110,14 @@ pub fn name_by_path(path: &str) -> String {
         let layouts = [
             // Codex keeps them in its own folder, under a short id.
             r"/\.codex/worktrees/[^/]+/([^/]+)".to_owned(),
-            // Other tools keep them in the home folder, by repository.
-            format!(r"^{HOME}/(?:\.[^/]+/|\.[^/]+-|\.)?worktrees/([^/]+)"),
+            r"(?:codex|vibe-kanban)[^/]*/worktrees/[0-9a-f]{4}[^/]*/([^/]+)".to_owned(),
+            // Other tools keep them by repository, in the home folder or among all repositories.
+            format!(r"^{HOME}/(?:\.[^/]+/(?:[^./][^/]*/){{0,2}}|\.[^/]+-|\.)?worktrees?/([^/]+)"),
+            format!(r"^(?:{HOME}/(?i:{COLLECTIONS})|(?:/private|/var)?/tmp)/\.?worktrees/([^/]+)"),
             format!(r"^{HOME}/conductor/workspaces/([^/]+)"),
             // They can be inside the repository, or beside it.
-            r"([^/]+)/\.(?:[^/]+/worktrees|[^/]*worktrees?|trees|wt)/".to_owned(),
-            r"([^/]+?)[._-]+worktrees?/".to_owned(),
+            r"([^/]+)/\.(?:[^/]+/worktrees|[^/]*worktrees?|conductor|trees|wt)/".to_owned(),
+            r"([^/]+?)[._-]+(?:worktrees?|wt)/".to_owned(),
             r"([^/]+)/worktrees/".to_owned(),
         ];
         layouts.iter().map(|layout| Regex::new(layout).expect("a fixed pattern")).collect()
@@ -117,9 +129,18 @@ pub fn name_by_path(path: &str) -> String {
     }
 }
 
+/// The names that a folder's project can have been given from its path alone.
+pub fn names_by_path(path: &str) -> [String; 2] {
+    [folder_name(path).to_owned(), name_by_path(path)]
+}
+
 fn repository(cwd: &Path) -> Option<String> {
     let root =
         cwd.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists())?;
+    // A repository of dotfiles in the home folder is not the one that has been removed.
+    if root.to_str().is_some_and(is_home_or_above) && !cwd.exists() {
+        return None;
+    }
     let pointer = file::read(&root.join(".git")).ok().flatten().unwrap_or_default();
     owner_of_worktree(root, &pointer).or_else(|| Some(root.file_name()?.to_str()?.to_owned()))
 }
@@ -154,6 +175,15 @@ mod tests {
             "/Users/pat/conductor/workspaces/teashop/lima",
             r"C:\Users\pat\teashop\.claude\worktrees\x",
             "/home/pat/teashop/",
+            "/home/pat/code/worktrees/teashop/1",
+            "/home/pat/Projects/.worktrees/teashop/2",
+            "/tmp/worktrees/teashop/3",
+            "/home/pat/teashop-wt/4",
+            "/home/pat/teashop/.conductor/lima",
+            "/home/pat/.config/superpowers/worktrees/teashop/feat",
+            "/home/pat/.local/share/opencode/worktree/teashop/5",
+            "/var/tmp/vibe-kanban/worktrees/ab12-fix/teashop",
+            "/data/codex-home/worktrees/9f3a/teashop",
         ] {
             assert_eq!(Projects::default().of(folder, None), "teashop", "{folder}");
         }
@@ -170,7 +200,11 @@ mod tests {
         projects.learn("/home/pat/teashop", None);
         projects.learn("/home/pat/teashop/api", None);
         projects.learn("/gone/scratch/4", Some("git@example.com:pat/teashop.git"));
-        for folder in ["/home/pat/teashop/api/v1", "/gone/scratch/4"] {
+        projects.learn("/gone/5", Some("https://example.com/pat/teashop.git?key=a/b"));
+        projects.learn(r"c:\gone\teashop", None);
+        for folder in
+            ["/home/pat/teashop/api/v1", "/gone/scratch/4", "/gone/5", r"C:\gone\teashop\api"]
+        {
             assert_eq!(projects.of(folder, None), "teashop", "{folder}");
         }
     }
