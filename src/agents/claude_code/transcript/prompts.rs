@@ -30,12 +30,26 @@ const NOTES: &[&str] = &[
     INTERRUPTION,
     SENT_BACK,
 ];
+/// The tags of the notes that a prompt can follow.
+const LEADING_NOTES: &[&str] = &["system-reminder", "ide_opened_file", "ide_selection"];
+
+/// What is left of a text after the notes that were put before it in the same block.
+fn after_notes(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while let Some(tag) = LEADING_NOTES.iter().find(|tag| rest.starts_with(&format!("<{tag}>")))
+        && let Some((_, after)) = rest.split_once(&format!("</{tag}>"))
+    {
+        rest = after.trim_start();
+    }
+    rest
+}
 
 /// The prompt in a message's content, which can have notes around it.
 fn prompt_in(content: &Value) -> Option<&str> {
     let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
-    let is_note = |text: &&str| NOTES.iter().any(|start| text.trim_start().starts_with(start));
-    let mut texts = blocks.iter().map(json::first_text).filter(|text| !text.is_empty());
+    let is_note = |text: &&str| NOTES.iter().any(|start| text.starts_with(start));
+    let mut texts =
+        blocks.iter().map(json::first_text).map(after_notes).filter(|text| !text.is_empty());
     let has_picture = blocks.iter().any(|block| block["type"] == "image");
     texts.find(|text| !is_note(text)).or(has_picture.then_some(""))
 }
