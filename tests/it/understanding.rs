@@ -63,9 +63,10 @@ fn a_session_that_is_understood_raises_nothing() {
 fn unknown_rows_and_hooks_are_counted() {
     let mut rows = turn(2004);
     rows.extend([claude_row(4, "hologram", json!({})), claude_row(5, "hologram", json!({}))]);
+    rows[3]["message"]["content"][0]["type"] = "aroma".into();
     assert_eq!(
         warning(&rows, "TeaBreak").unwrap(),
-        "unknown shapes: hook TeaBreak (1), row hologram (2)"
+        "unknown shapes: hook TeaBreak (1), reply block aroma (1), row hologram (2)"
     );
 }
 

@@ -18,6 +18,18 @@ const TOTAL_KEYS: [&str; 4] =
     ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
 /// The model of a reply that Claude Code made up itself.
 const NO_MODEL: &str = "<synthetic>";
+/// Some gateways give every reply one id, or draw it from a few hundred.
+const SHORTEST_UNIQUE_ID: usize = 16;
+/// The blocks of a reply that hold nothing to count. So do the results of the provider's own tools.
+const PASSIVE_BLOCKS: &[&str] = &[
+    "text",
+    "thinking",
+    "redacted_thinking",
+    "server_tool_use",
+    "compaction",
+    "fallback",
+    "image",
+];
 
 fn usage_of(counts: &Value) -> Usage {
     let [input, output, cache_read, cache_write] =
@@ -30,6 +42,19 @@ fn usage_of(counts: &Value) -> Usage {
         cache_write_1h: counts["cache_creation"].int("ephemeral_1h_input_tokens").unwrap_or(0),
         web_searches: counts["server_tool_use"].int("web_search_requests").unwrap_or(0),
     }
+}
+
+/// What all the rows of one request have in common.
+fn request_key(line: &Line) -> Option<String> {
+    if let Some(request_id) = line.request_id.as_str() {
+        return Some(request_id.to_owned());
+    }
+    let message_id = line.message.text("id")?;
+    if message_id.len() >= SHORTEST_UNIQUE_ID {
+        return Some(message_id.to_owned());
+    }
+    let usage = usage_of(&line.message["usage"]);
+    Some(format!("{message_id} {} {} {}", usage.input, usage.cache_read, usage.cache_write))
 }
 
 impl Reader<'_> {
@@ -59,7 +84,7 @@ impl Reader<'_> {
         if message.text("model") == Some(NO_MODEL) && !has_failed {
             return;
         }
-        let Some(id) = line.request_id.as_str().or(message.text("id")) else {
+        let Some(id) = &request_key(line) else {
             return self.report("row assistant without id".to_owned());
         };
         let place = self.relayed.as_mut().unwrap_or(&mut self.cursor.place);
@@ -84,8 +109,12 @@ impl Reader<'_> {
         self.facts.extend(parts.into_iter().map(|part| Fact::Request(Sighting::new(part, true))));
         self.facts.push(Fact::Request(sighting));
 
-        for call in message.items("content").iter().filter(|block| block["type"] == "tool_use") {
-            self.call_block(call);
+        for block in message.items("content") {
+            match block.text("type").unwrap_or("text") {
+                "tool_use" => self.call_block(block),
+                other if PASSIVE_BLOCKS.contains(&other) || other.ends_with("_tool_result") => {}
+                other => self.report(format!("reply block {other}")),
+            }
         }
         self.note_end_of_work(message, has_failed);
     }

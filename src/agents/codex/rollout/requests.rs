@@ -16,6 +16,9 @@ use crate::agents::usage::Usage;
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, Source, event};
 
+/// Counts that are a sum, or a part, of those in `USAGE_KEYS`.
+const COVERED_KEYS: [&str; 2] = ["total_tokens", "reasoning_output_tokens"];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Requests {
@@ -77,10 +80,21 @@ impl Reader<'_> {
         if payload["usage"].int("input_tokens").is_none() {
             return self.report("row token_usage_record without usage".to_owned());
         }
+        self.report_unknown_counts(&payload["usage"]);
         let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
         let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
         request.set_some(Field::ServiceTier, payload.text("service_tier"));
         self.facts.push(Fact::Request(Sighting::new(request, true)));
+    }
+
+    fn report_unknown_counts(&mut self, usage: &Value) {
+        for (key, count) in usage.as_object().into_iter().flatten() {
+            let is_known =
+                USAGE_KEYS.contains(&key.as_str()) || COVERED_KEYS.contains(&key.as_str());
+            if key.ends_with("_tokens") && !is_known && count.as_i64() > Some(0) {
+                self.report(format!("usage {key}"));
+            }
+        }
     }
 
     pub(super) fn inherit_totals(&mut self, info: &Value) {
@@ -103,6 +117,7 @@ impl Reader<'_> {
         if previous == Some(total) {
             return;
         }
+        self.report_unknown_counts(totals);
         let last = info.get("last_token_usage").filter(|last| last.is_object()).map(counts_of);
         let growth = match previous.filter(|previous| tokens_in(*previous) < tokens_in(total)) {
             Some(previous) => std::array::from_fn(|kind| total[kind] - previous[kind]),
