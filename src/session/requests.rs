@@ -15,6 +15,8 @@ const PATIENCE_FOR_NATIVE: Nanos = 7 * SECOND;
 const PATIENCE_WHILE_INCOMPLETE: Nanos = 10 * MINUTE;
 /// Past this many, the oldest is released: a long transcript that is read at once must not fill memory.
 const MAX_PENDING: usize = 64;
+/// A side question repeats the whole context, and the largest holds about this many replies.
+const MAX_REPLIES: usize = 2048;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -123,7 +125,10 @@ impl Session {
         }
         if let Some(reply) = sighting.reply.map(|key| key as i32) {
             if !record.has(Field::AgentId) {
-                remember(replies, reply);
+                if replies.len() >= MAX_REPLIES {
+                    replies.pop_front();
+                }
+                replies.push_back(reply);
             } else if replies.contains(&reply) {
                 return true;
             }
@@ -229,13 +234,15 @@ impl Session {
 
     fn sight_unidentified(&mut self, mut record: Record, now: Nanos) {
         if self.requests.identified {
-            let same_usage = |known: &Record| prompt_size(known) == prompt_size(&record);
-            if let Some(known) = self
-                .requests
-                .pending
-                .iter_mut()
-                .find(|known| !known.seen_natively && same_usage(&known.record))
-            {
+            let same_output = |known: &Pending| {
+                known.record.get(Field::OutputTokens) == record.get(Field::OutputTokens)
+            };
+            let possible = self.requests.pending.iter_mut().filter(|known| {
+                !known.seen_natively
+                    && prompt_size(&known.record) == prompt_size(&record)
+                    && (same_output(known) || !known.complete)
+            });
+            if let Some(known) = possible.min_by_key(|known| !same_output(known)) {
                 known
                     .record
                     .fill_from(&record, &[Field::TtftMs, Field::CostUsd, Field::CostSource]);
