@@ -1,5 +1,6 @@
 //! Follows an agent's transcript from where the last read ended.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,8 @@ pub struct Head {
     pub parent_thread: Option<String>,
     /// Ids that it shares with other files whose rows it may repeat.
     pub shared_ids: Vec<String>,
+    /// It says that it starts with a copy of another session.
+    pub is_fork: bool,
     pub agent_version: Option<String>,
     pub started: Nanos,
     pub folder: Option<String>,
@@ -102,6 +105,9 @@ pub struct Cursor {
     /// While replaying, what the latest row has in common with its copies in other files.
     #[serde(skip)]
     pub row_identity: Option<i64>,
+    /// While replaying, the working directories that the rows have named.
+    #[serde(skip)]
+    pub folders: HashSet<String>,
     /// The file ends in a row that is not whole.
     #[serde(skip)]
     pub is_cut_short: bool,

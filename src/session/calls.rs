@@ -141,8 +141,12 @@ impl Calls {
         waits
     }
 
-    /// The command whose Post came last before a result that names no call.
+    /// The command whose Post came last before a result that names no call. A refused one has none.
     fn latest_command_without_result(&self, told: &Record) -> Option<usize> {
+        if told.outcome() == Some(Outcome::Denied) {
+            let began_before = |call: &Call| call.record.time <= told.time && !call.outlived;
+            return self.open.iter().rposition(|call| could_be(call, told) && began_before(call));
+        }
         self.open.iter().rposition(|call| {
             call.ending.is_none()
                 && call.is_in(told.text(Field::AgentId))

@@ -8,7 +8,7 @@ mod words;
 use crate::config::Vocabulary;
 use crate::redact::Redactor;
 use commands::Walker;
-use programs::Program;
+pub use programs::Program;
 use secrets::SafeNames;
 
 /// The longest command that is read whole.
@@ -62,11 +62,10 @@ pub fn analyse(command: &str, vocabulary: &Vocabulary, redactor: &Redactor) -> A
 
 /// The programs of a command in source order, glue included and substitutions aside. They are not
 /// redacted, so they must not be stored.
-pub fn programs_in(command: &str, vocabulary: &Vocabulary) -> Vec<String> {
+pub fn programs_in(command: &str, vocabulary: &Vocabulary) -> Vec<Program> {
     let mut walker = Walker::new(vocabulary);
     walker.script(&command[..command.floor_char_boundary(MAX_COMMAND)], &Default::default());
-    let run_directly = walker.programs().into_iter().filter(|program| !program.substituted);
-    run_directly.map(|program| program.family).collect()
+    walker.programs().into_iter().filter(|program| !program.substituted).collect()
 }
 
 #[cfg(test)]

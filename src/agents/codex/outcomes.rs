@@ -7,10 +7,16 @@ use crate::agents::json::{self, Lenient};
 use crate::agents::tools::{command_line, mentions, number_after};
 use crate::agents::{Decoder, failure};
 use crate::record::{Field, Outcome, Record};
-use crate::shell;
+use crate::shell::{self, Program};
 
 /// Programs that answer "no" with exit code 1. Claude Code takes that for a success too.
 const ANSWERING_PROGRAMS: &[&str] = &["grep", "egrep", "fgrep", "rg", "diff", "test", "[", "[["];
+const ANSWERING_GIT_COMMANDS: &[&str] = &["grep", "diff"];
+/// Programs that say so if they fail, in words that are known.
+const PLAIN_PROGRAMS: &[&str] = &[
+    "cat", "cd", "echo", "find", "git", "head", "ls", "nl", "printf", "pwd", "sed", "sort", "tail",
+    "wc",
+];
 
 const REFUSALS: &[&str] = &[
     "rejected(",
@@ -45,6 +51,13 @@ pub enum ExitOne {
     AnswerOrFailure,
 }
 
+fn answers(program: &Program) -> bool {
+    match (program.family.as_str(), program.subcommand.as_deref()) {
+        ("git", Some(subcommand)) => ANSWERING_GIT_COMMANDS.contains(&subcommand),
+        (name, _) => ANSWERING_PROGRAMS.contains(&name),
+    }
+}
+
 impl ExitOne {
     pub fn of(decoder: &Decoder, command: &Value) -> ExitOne {
         let command = command_line(command);
@@ -52,11 +65,17 @@ impl ExitOne {
         if !ANSWERING_PROGRAMS.iter().any(|program| command.contains(program)) {
             return ExitOne::Failure;
         }
-        match &shell::programs_in(&command, &decoder.vocabulary)[..] {
-            [.., last] if !ANSWERING_PROGRAMS.contains(&last.as_str()) => ExitOne::Failure,
-            [] => ExitOne::Failure,
-            [_] => ExitOne::Answer,
-            _ => ExitOne::AnswerOrFailure,
+        let programs = shell::programs_in(&command, &decoder.vocabulary);
+        let Some((last, earlier)) = programs.split_last() else { return ExitOne::Failure };
+        let is_plain = |it: &Program| answers(it) || PLAIN_PROGRAMS.contains(&it.family.as_str());
+        // After `&&` the last program may not have run at all.
+        let may_have_stopped = command.contains("&&") && !earlier.iter().all(is_plain);
+        if !answers(last) || may_have_stopped {
+            ExitOne::Failure
+        } else if earlier.is_empty() {
+            ExitOne::Answer
+        } else {
+            ExitOne::AnswerOrFailure
         }
     }
 
@@ -118,12 +137,16 @@ impl Report {
         }
     }
 
+    pub fn is_refusal(&self) -> bool {
+        self.exit_code.is_none() && mentions(&self.header, REFUSALS)
+    }
+
     /// Closes a call, unless the report does not say how it ended. Says whether it did.
     pub fn close(&self, decoder: &Decoder, record: &mut Record, exit_one: ExitOne) -> bool {
         let notice = self.header.lines().next().unwrap_or_default();
         match self.exit_code {
             Some(code) => close_by_exit_code(decoder, record, code, &self.output, exit_one),
-            None if mentions(&self.header, REFUSALS) => {
+            None if self.is_refusal() => {
                 record.close_with(Outcome::Denied);
                 decoder.privacy.set_line(record, Field::Error, &self.header);
             }

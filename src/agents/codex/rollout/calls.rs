@@ -24,6 +24,17 @@ const MAX_REMEMBERED: usize = 64;
 const SHORTEST_TRUE_WAIT_MS: i64 = 50;
 /// How built-in tools say that they succeeded, where they do not answer with data.
 const SUCCESSES: &[&str] = &["Plan updated", "attached local image", "Success"];
+/// How Codex's own answers to an MCP call start. Any other text is the server's.
+const MCP_NOTICES: &[&str] = &[
+    "aborted",
+    "err: ",
+    "failed to parse",
+    "tool call error",
+    "Tool call blocked",
+    "unsupported call",
+    "user cancelled",
+    "user rejected",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -285,8 +296,13 @@ impl Reader<'_> {
             && (data.is_some()
                 || text.is_empty()
                 || SUCCESSES.iter().any(|start| text.starts_with(start)));
-        let is_servers_text = call.kind == Kind::Mcp && (data.is_some() || output.is_array());
-        let is_stated = if is_success {
+        let is_servers_text = call.kind == Kind::Mcp
+            && (output.is_array() || !MCP_NOTICES.iter().any(|start| text.starts_with(start)));
+        let stated_error = data.as_ref().and_then(|data| data.text("error"));
+        let is_stated = if let Some(cause) = stated_error.filter(|_| is_success) {
+            self.decoder.fail_call(&mut record, cause, None);
+            true
+        } else if is_success {
             record.close_with(Outcome::Ok);
             true
         } else {
@@ -300,6 +316,15 @@ impl Reader<'_> {
         record.set_some(Field::DurationMs, duration.filter(|_| self.cursor.replaying));
         let post_follows = record.outcome() == Some(Outcome::Ok);
         self.end_by_wording(record, is_stated, post_follows);
+    }
+
+    /// A command has left a row of its own, which the script that it may be in need not make up for.
+    pub(super) fn note_command_row(&mut self) {
+        for call in &mut self.memory().calls.open {
+            if let Kind::Script(script) = &mut call.kind {
+                script.untold_command = None;
+            }
+        }
     }
 
     /// The time since the row of a call that has had no output yet, unless that could hold a wait.

@@ -16,6 +16,8 @@ pub const IMAGE_GENERATION: &str = "image_generation";
 
 /// How the id of a call inside a script starts.
 const IN_SCRIPT: &str = "exec-";
+/// The exit code that some versions give a command which they kill as the session ends.
+const KILLED: i64 = 137;
 /// Items that hold nothing to count, or nothing that other rows lack.
 const PASSIVE_ITEMS: &[&str] = &[
     "AgentMessage",
@@ -98,12 +100,16 @@ impl Reader<'_> {
         if command.text("source") == Some("user_shell") {
             return;
         }
+        self.note_command_row();
         let mut record = self.ending_of(id);
         // Codex starts its own stopwatch only once the shell is up.
         record.set_some(Field::DurationMs, stated_duration(command).max(self.elapsed_in_open(id)));
         let output = json::first_text(&command["aggregated_output"]);
         let mut certainty = Certainty::Stated;
         match command.int("exit_code").filter(|_| command["status"] != "declined") {
+            Some(KILLED) if self.cursor.codex.is_between_turns => {
+                record.close_with(Outcome::Abandoned)
+            }
             Some(code) => {
                 let exit_one = match code {
                     1 => ExitOne::of(self.decoder, &command["command"]),

@@ -64,6 +64,7 @@ pub struct Memory {
     is_paginated: bool,
     /// Very old versions write no row for a turn's start or end.
     marks_turns: bool,
+    is_between_turns: bool,
     prompts_in_turn: u32,
     /// The turn has had an `error` event, which old versions leave out of its last row.
     has_failed: bool,
@@ -204,6 +205,7 @@ impl Reader<'_> {
         place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
         let project = meta.text("cwd").map(|cwd| self.decoder.projects.of(cwd, None));
         place.set_some(Field::Project, project);
+        self.cursor.folders.extend(meta.text("cwd").map(str::to_owned));
         // A review or a guardian can be a subagent that names no parent.
         let subagent = &meta["source"]["subagent"];
         if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
@@ -217,7 +219,10 @@ impl Reader<'_> {
     fn turn_context(&mut self, context: &Value) {
         self.cursor.place.set_some(Field::Model, context.text("model"));
         self.cursor.place.set_some(Field::TurnId, context.text("turn_id"));
-        self.cursor.place.set_some(Field::ServiceTier, context.text("service_tier"));
+        if let Some(tier) = context.get("service_tier") {
+            self.cursor.place.remove(Field::ServiceTier);
+            self.cursor.place.set_some(Field::ServiceTier, tier.as_str());
+        }
         self.memory().never_asks = context.text("approval_policy") == Some("never");
     }
 
@@ -287,6 +292,7 @@ impl Reader<'_> {
     fn turn_started(&mut self, payload: &Value) {
         let memory = self.memory();
         memory.marks_turns = true;
+        memory.is_between_turns = false;
         memory.prompts_in_turn = 0;
         memory.has_failed = false;
         self.begin_request();
@@ -301,6 +307,7 @@ impl Reader<'_> {
     }
 
     fn turn_ended(&mut self, payload: &Value, outcome: Outcome) {
+        self.memory().is_between_turns = true;
         let turn_id = payload.text("turn_id").map_or_else(|| self.turn_id(), str::to_owned);
         self.facts.push(Fact::TurnEnded { turn_id: turn_id.clone(), at: self.at, outcome });
         self.facts.push(Fact::TurnClosed { turn_id, at: self.at });

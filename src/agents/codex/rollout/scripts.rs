@@ -28,6 +28,8 @@ pub struct Script {
     calls: Vec<OpenCall>,
     /// It makes just one call, of whatever kind.
     is_single: bool,
+    /// That call is a command whose own row has not come. Only an import keeps its input.
+    pub(super) untold_command: Option<Map<String, Value>>,
 }
 
 /// The tools that a script calls, each with those of its arguments that are plain literals.
@@ -77,7 +79,7 @@ fn printed_reports(blocks: &[Value]) -> Vec<Report> {
 impl Reader<'_> {
     pub(super) fn script(&mut self, id: &str, source: &str) -> Script {
         let found = calls_in(source);
-        let mut script = Script { calls: Vec::new(), is_single: found.len() == 1 };
+        let mut script = Script { is_single: found.len() == 1, ..Script::default() };
         for (number, (tool, arguments)) in found.into_iter().enumerate() {
             let (kind, named) = self.recognise(tool, arguments);
             let leaves_event = match kind {
@@ -86,6 +88,11 @@ impl Reader<'_> {
                 _ => matches!(tool, "apply_patch" | "web__run"),
             };
             let mut call = OpenCall { id: String::new(), kind, started: self.at };
+            if script.is_single && leaves_event && matches!(call.kind, Kind::Command(_)) {
+                let input = named.as_ref().and_then(|named| named.input.as_object());
+                let kept = input.filter(|_| self.cursor.replaying);
+                script.untold_command = Some(kept.cloned().unwrap_or_default());
+            }
             if leaves_event {
                 continue;
             }
@@ -117,6 +124,10 @@ impl Reader<'_> {
             blocks.iter().find_map(|it| json::first_text(it).strip_prefix("Script error:\n"));
         if let Some(cause) = error.filter(|cause| cause.starts_with("apply_patch")) {
             self.failed_patch(&call.id, cause);
+        }
+
+        if let Some(refusal) = error.map(Report::read).filter(Report::is_refusal) {
+            self.refused_command(&call.id, &script, &refusal);
         }
 
         let is_command =
@@ -154,6 +165,26 @@ impl Reader<'_> {
             };
             self.end_by_wording(record, is_stated, false);
         }
+    }
+
+    /// In older versions a command that is refused leaves no event. Live, its hooks have another id.
+    fn refused_command(&mut self, script_id: &str, script: &Script, refusal: &Report) {
+        let mut record = self.ending_of("");
+        if let Some(input) = script.untold_command.clone().filter(|_| self.cursor.replaying) {
+            let command = Named { tool_name: "Bash".to_owned(), input: input.into() };
+            let start = self.start_of(script_id, &command, self.place());
+            self.facts.push(Fact::Replayed(Box::new(start)));
+            record.set(Field::ToolUseId, script_id);
+        } else {
+            let has_command = script.untold_command.is_some()
+                || script.calls.iter().any(|call| matches!(call.kind, Kind::Command(_)));
+            if self.cursor.replaying || !has_command {
+                return;
+            }
+        }
+        record.set(Field::ToolName, "Bash");
+        refusal.close(self.decoder, &mut record, ExitOne::Failure);
+        self.end_by_wording(record, true, false);
     }
 
     /// A patch that fails verification leaves no event. Live, its hooks have another id.
