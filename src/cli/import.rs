@@ -58,13 +58,14 @@ impl Import {
                 unreadable.extend(failed);
             }
         }
+        let heads: Vec<_> = transcripts.iter().map(|it| it.head.clone()).collect();
         let families = import::families(transcripts, self.since);
         let style = ProgressStyle::with_template(
             "{bar:40} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
         )?;
         let bar =
             ProgressBar::new(families.iter().flatten().map(|it| it.bytes).sum()).with_style(style);
-        let summary = import::import(home, &families, &|bytes| bar.set_position(bytes));
+        let summary = import::import(home, &families, &heads, &|bytes| bar.set_position(bytes));
         bar.finish_and_clear();
         let mut summary = summary?;
         summary.files_with_trouble.append(&mut unreadable);

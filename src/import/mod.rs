@@ -6,8 +6,10 @@
 
 mod captured;
 mod files;
+mod projects;
 mod reconcile;
 mod replay;
+mod stored;
 mod subagents;
 
 use std::collections::HashSet;
@@ -19,6 +21,7 @@ pub use files::{Transcript, discover, families};
 use serde::Serialize;
 
 use crate::agents::Decoder;
+use crate::agents::transcript::Head;
 use crate::config::{Config, Installation, Prices};
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
@@ -45,16 +48,18 @@ pub struct Summary {
     pub sessions_that_disagree: usize,
 }
 
-/// Reads on this thread while the daemon stores. `progress` gets the bytes read so far.
+/// Reads on this thread while the daemon stores. `heads` are those of all transcripts that were
+/// found, which tell the projects of folders. `progress` gets the bytes read so far.
 pub fn import(
     home: &Home,
     families: &[Vec<Transcript>],
+    heads: &[Head],
     progress: &dyn Fn(u64),
 ) -> Result<Summary> {
     let config = Config::load(home)?;
     let mut decoder = Decoder::new(&config, &Installation::load_or_create(home)?.fingerprint_key);
-    for transcript in families.iter().flatten() {
-        decoder.learn_folder(&transcript.head);
+    for head in heads {
+        decoder.learn_folder(head);
     }
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;

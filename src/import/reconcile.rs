@@ -9,11 +9,11 @@ use anyhow::Result;
 
 use super::files::Transcript;
 use super::replay::{ReadFamily, ReadSession, Thread};
-use super::{Outbox, Summary, captured};
+use super::{Outbox, Summary, captured, projects};
 use crate::config::{Config, Prices};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, event};
-use crate::session::check::{SessionCheck, Totals, tokens_of};
+use crate::session::check::{SessionCheck, Totals, tokens_of, was_cut_off};
 use crate::session::summary;
 use crate::store::{Kind, SessionName, Store};
 
@@ -30,9 +30,13 @@ struct Known {
     /// The time of the last row that was read of each session.
     ends: HashMap<String, Nanos>,
     second_hand: HashSet<EventId>,
+    folders: HashSet<String>,
 }
 
 impl Known {
+    fn has_own_file(&self, session_id: &str) -> bool {
+        self.row_times.contains_key(&Thread::main_of(session_id))
+    }
     fn was_read_again(&self, stored: &Record) -> bool {
         let times = self.row_times.get(&Thread::of(stored));
         stored.has(Field::Imported) && times.is_some_and(|times| times.contains(&stored.time))
@@ -56,13 +60,13 @@ impl Reconciler<'_> {
         outbox: &mut Outbox,
         summary: &mut Summary,
     ) -> Result<()> {
-        let ReadFamily { mut sessions, row_times, ends, second_hand } = read;
+        let ReadFamily { mut sessions, row_times, ends, second_hand, folders } = read;
         let agent_tool = family[0].agent.tool;
         let name_of = |session_id: &str| SessionName {
             session_id: session_id.to_owned(),
             agent_tool: agent_tool.to_owned(),
         };
-        let mut known = Known { stored: HashMap::new(), row_times, ends, second_hand };
+        let mut known = Known { stored: HashMap::new(), row_times, ends, second_hand, folders };
         for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
@@ -98,6 +102,9 @@ impl Reconciler<'_> {
             summary.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
             summary.sessions_that_disagree +=
                 usize::from(check.totals.is_some_and(|it| !it.agree()));
+            if !known.has_own_file(&session_id) && self.store.check_of(&name)?.is_some() {
+                continue;
+            }
             if session_id.is_empty() {
                 // Files that name no session must not replace each other's check.
                 name.session_id =
@@ -123,6 +130,7 @@ impl Reconciler<'_> {
             true => None,
             false => Some(captured::missed(&records, &live, self.store.is_settling(name)?)),
         };
+        projects::keep_stored(&mut records, &known.stored, &known.folders);
         let mut taken = HashSet::new();
         records.retain(|record| {
             let Some(id) = record.event_id() else { return false };
@@ -133,6 +141,13 @@ impl Reconciler<'_> {
             is_wanted && taken.insert(id)
         });
         for record in &mut records {
+            // Only the session's own file says which turn started a subagent.
+            if let Some(stored) = record.event_id().and_then(|id| known.stored.get(&id))
+                && !known.has_own_file(&name.session_id)
+            {
+                record
+                    .fill_from(stored, &[Field::TurnId, Field::RootTurnId, Field::InSubagentType]);
+            }
             record.set(Field::Imported, true);
             self.config.label(record);
             self.prices.apply(record);
@@ -156,8 +171,16 @@ impl Reconciler<'_> {
         let counted = by_turn.values().flatten().map(|record| tokens_of(record)).sum();
         check.totals =
             stated_tokens.filter(|stated| *stated > 0).map(|stated| Totals { stated, counted });
+        let stored_turns = kept.iter().copied().filter(|it| it.event_type() == event::TURN_SUMMARY);
+        let finished: HashSet<&str> = turns
+            .iter()
+            .chain(stored_turns)
+            .filter(|turn| !was_cut_off(turn))
+            .filter_map(Record::root_turn)
+            .collect();
+        let of_finished = finished.iter().filter_map(|turn_id| by_turn.get(turn_id));
         check.turns_without_requests =
-            by_turn.values().filter(|turn| lacks_requests(turn)).count() as i64;
+            of_finished.filter(|turn| lacks_requests(turn)).count() as i64;
         for record in others.into_iter().chain(turns) {
             match record.event_id().and_then(|id| known.stored.get(&id)) {
                 Some(stored) if *stored == record => {}

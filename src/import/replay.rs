@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::Result;
 
 use super::files::{Transcript, root_session};
+use super::stored::StoredRequests;
 use super::subagents;
 use crate::agents::Decoder;
 use crate::agents::observation::{Fact, Sighting, closing_id};
-use crate::agents::transcript::Cursor;
+use crate::agents::transcript::{Cursor, Head};
 use crate::record::time::{self, DAY, Nanos};
 use crate::record::{EventId, Field, Record, event};
 use crate::session::check::SessionCheck;
@@ -28,6 +29,14 @@ impl Thread {
             session_id: record.str(Field::SessionId).to_owned(),
             agent_id: record.text(Field::AgentId).map(str::to_owned),
         }
+    }
+
+    pub fn of_file(head: &Head) -> Option<Thread> {
+        Some(Thread { session_id: head.session_id.clone()?, agent_id: head.agent_id.clone() })
+    }
+
+    pub fn main_of(session_id: &str) -> Thread {
+        Thread { session_id: session_id.to_owned(), agent_id: None }
     }
 }
 
@@ -49,6 +58,8 @@ pub struct ReadFamily {
     pub ends: HashMap<String, Nanos>,
     /// The requests that are known only from their repeats in another thread's file.
     pub second_hand: HashSet<EventId>,
+    /// The working directories that the rows name.
+    pub folders: HashSet<String>,
 }
 
 struct ThreadReading {
@@ -128,7 +139,7 @@ struct RelayedRow {
 
 pub struct Reading<'a> {
     decoder: &'a Decoder,
-    store: &'a Store,
+    stored: StoredRequests<'a>,
     family: &'a [Transcript],
     /// The requests of the families that were read before.
     claimed: &'a mut HashSet<EventId>,
@@ -143,6 +154,8 @@ pub struct Reading<'a> {
     relayed: Vec<RelayedRow>,
     row_times: HashMap<Thread, HashSet<Nanos>>,
     ends: HashMap<String, Nanos>,
+    folders: HashSet<String>,
+
     failure: Option<anyhow::Error>,
 }
 
@@ -155,7 +168,7 @@ impl<'a> Reading<'a> {
     ) -> Self {
         Reading {
             decoder,
-            store,
+            stored: StoredRequests::new(store, family),
             family,
             claimed,
             threads: BTreeMap::new(),
@@ -167,6 +180,7 @@ impl<'a> Reading<'a> {
             relayed: Vec::new(),
             row_times: HashMap::new(),
             ends: HashMap::new(),
+            folders: HashSet::new(),
             failure: None,
         }
     }
@@ -178,7 +192,7 @@ impl<'a> Reading<'a> {
         cursor.place.set_some(Field::SessionId, root_session(self.family, head));
         cursor.place.set_some(Field::AgentId, head.agent_id.as_deref());
         let may_be_running = time::now() - transcript.modified <= DAY;
-        let mut times = Vec::new();
+        let mut rows = Vec::new();
         let troubles = cursor.follow(
             transcript.agent,
             self.decoder,
@@ -186,45 +200,66 @@ impl<'a> Reading<'a> {
             true,
             &mut |facts, cursor| {
                 progress(cursor.offset.min(transcript.bytes));
-                times.push(cursor.place.time);
-                self.take_row(facts, cursor, may_be_running);
+                let thread = self.thread_at(cursor);
+                self.take_row(&thread, facts, cursor, may_be_running);
+                rows.push((thread, cursor.place.time));
             },
         );
-        if let Some(session_id) = head.session_id.clone() {
-            let first_thread = Thread { session_id, agent_id: head.agent_id.clone() };
-            self.row_times.entry(first_thread).or_default().extend(times);
-        }
+        self.note_rows(head, rows);
+        self.folders.extend(std::mem::take(&mut cursor.folders));
         troubles.is_empty() && (may_be_running || !cursor.is_cut_short)
     }
 
-    fn take_row(&mut self, facts: Vec<Fact>, cursor: &Cursor, may_be_running: bool) {
+    fn thread_at(&self, cursor: &Cursor) -> Thread {
         let mut place = Record::default();
         place.fill_from(&cursor.place, &[Field::SessionId, Field::AgentId]);
         self.decoder.privacy.clean_names(&mut place);
-        let thread = Thread::of(&place);
+        Thread::of(&place)
+    }
+
+    /// A file can open with rows that it carries over from the session before it. They prove
+    /// nothing about that session, whose other rows may be gone.
+    fn note_rows(&mut self, head: &Head, rows: Vec<(Thread, Nanos)>) {
+        let Some(own_session) = rows.last().map(|(thread, _)| thread.session_id.clone()) else {
+            return;
+        };
+        let first_thread = Thread::of_file(head);
+        for (thread, at) in rows.into_iter().filter(|(it, _)| it.session_id == own_session) {
+            let end = self.ends.entry(own_session.clone()).or_default();
+            *end = at.max(*end);
+            self.row_times.entry(thread).or_default().insert(at);
+            if let Some(first_thread) = &first_thread {
+                self.row_times.entry(first_thread.clone()).or_default().insert(at);
+            }
+        }
+    }
+
+    fn take_row(
+        &mut self,
+        thread: &Thread,
+        facts: Vec<Fact>,
+        cursor: &Cursor,
+        may_be_running: bool,
+    ) {
         let at = cursor.place.time;
-        self.row_times.entry(thread.clone()).or_default().insert(at);
-        let end = self.ends.entry(thread.session_id.clone()).or_default();
-        *end = at.max(*end);
         let is_repeat =
             cursor.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
 
         let (mut own, mut relayed) = (Vec::new(), Vec::new());
         let mut relayed_thread = None;
         for mut fact in facts {
-            let other_thread =
-                fact.record_mut().map(|it| Thread::of(it)).filter(|it| *it != thread);
+            let other_thread = fact.record_mut().map(|it| Thread::of(it)).filter(|it| it != thread);
             match fact {
                 Fact::Version(version) => {
                     self.checks.entry(thread.session_id.clone()).or_default().agent_version =
                         Some(version.clone());
-                    self.thread(&thread).version = Some(version.clone());
-                    self.thread(&thread).session.replay(Fact::Version(version), at);
+                    self.thread(thread).version = Some(version.clone());
+                    self.thread(thread).session.replay(Fact::Version(version), at);
                 }
                 Fact::Spawned { agent_id, tool_use_id } => {
                     self.dispatches.entry(agent_id).or_insert(tool_use_id);
                 }
-                _ if is_repeat => self.thread(&thread).has_copies = true,
+                _ if is_repeat => self.thread(thread).has_copies = true,
                 Fact::NotUnderstood(shape) => {
                     self.checks.entry(thread.session_id.clone()).or_default().add_unknown(shape)
                 }
@@ -238,7 +273,7 @@ impl<'a> Reading<'a> {
         if let Some(thread) = relayed_thread {
             self.relayed.push(RelayedRow { thread, facts: relayed, at, may_be_running });
         }
-        self.replay(&thread, own, at, may_be_running);
+        self.replay(thread, own, at, may_be_running);
     }
 
     fn thread(&mut self, thread: &Thread) -> &mut ThreadReading {
@@ -299,23 +334,10 @@ impl<'a> Reading<'a> {
         let replied_in = sighting.reply.and_then(|reply| self.replies.get(&reply));
         replied_in.is_some_and(|owner| owner != thread)
             || self.claimed.contains(&id)
-            || self.is_stored_elsewhere(thread, id)
-    }
-
-    /// Whether the store has a request under another session, and not by a mistake in this family.
-    fn is_stored_elsewhere(&mut self, thread: &Thread, id: EventId) -> bool {
-        let stored = match self.store.by_event_id(id) {
-            Ok(Some(stored)) => stored.record,
-            Ok(None) => return false,
-            Err(error) => {
+            || self.stored.belongs_elsewhere(thread, &sighting.record).unwrap_or_else(|error| {
                 self.failure = Some(error);
-                return true;
-            }
-        };
-        let session_id = stored.text(Field::SessionId);
-        let is_in_family = self.family.iter().any(|it| it.head.session_id.as_deref() == session_id);
-        let can_move = is_in_family && stored.has(Field::Imported);
-        session_id.unwrap_or_default() != thread.session_id && !can_move
+                true
+            })
     }
 
     /// A subagent's own file is the better source, so repeats of its rows only fill its gaps.
@@ -359,7 +381,13 @@ impl<'a> Reading<'a> {
             session.records.sort_by_key(|record| record.time);
             subagents::attribute(&mut session.records, &self.dispatches);
         }
-        Ok(ReadFamily { sessions, row_times: self.row_times, ends: self.ends, second_hand })
+        Ok(ReadFamily {
+            sessions,
+            row_times: self.row_times,
+            ends: self.ends,
+            second_hand,
+            folders: self.folders,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Field, Record, event};
+use crate::record::{Field, Outcome, Record, event};
 
 const MAX_SHAPES: usize = 32;
 /// The name under which shapes past that limit are counted.
@@ -60,6 +60,11 @@ pub fn tokens_of(request: &Record) -> i64 {
     Field::TOKENS.iter().filter_map(|field| request.int(*field)).sum()
 }
 
+/// Codex writes a request's tokens only after its calls, so such a turn can rightly lack them.
+pub fn was_cut_off(summary: &Record) -> bool {
+    matches!(summary.outcome(), Some(Outcome::Interrupted | Outcome::Abandoned))
+}
+
 /// A thread's tokens, by the agent's own total.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Statement {
@@ -97,7 +102,7 @@ impl Checker {
     pub fn note_stored(&mut self, record: &Record) {
         match record.event_type() {
             event::MODEL_REQUEST => self.counted += tokens_of(record),
-            event::TURN_SUMMARY => {
+            event::TURN_SUMMARY if !was_cut_off(record) => {
                 let has_calls = record.int(Field::TurnCalls) > Some(0);
                 let lacks_requests = has_calls && !record.has(Field::TurnRequests);
                 self.check.turns_without_requests += i64::from(lacks_requests);

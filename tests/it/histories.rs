@@ -332,3 +332,83 @@ fn an_old_file_that_ends_in_half_a_row_is_named() {
         json!([1, [path]])
     );
 }
+
+fn imported_figures(file: &str, rows: &[Value]) -> Value {
+    let sandbox = Sandbox::new("");
+    sandbox.write_rows(file, rows);
+    sandbox.import();
+    figures(&sandbox.events())
+}
+
+#[test]
+fn a_prompt_can_follow_notes_in_the_same_text() {
+    let notes =
+        "<system-reminder>Be brief.</system-reminder>\n<ide_opened_file>a.rs</ide_opened_file>";
+    for (text, prompts) in [(format!("{notes} Tidy the menu."), 1), (notes.to_owned(), 0)] {
+        let rows = [said(0, json!(text)), answered(1)];
+        assert_eq!(imported_figures("claude/projects/p/s1.jsonl", &rows)["user_prompts"], prompts);
+    }
+}
+
+#[test]
+fn replies_to_which_a_gateway_gives_one_id_are_requests_of_their_own() {
+    let mut rows =
+        [said(0, json!("Tidy the menu.")), called(1, "Read"), returned(2, 1), answered(3)];
+    for row in rows.iter_mut().filter(|row| row["type"] == "assistant") {
+        row["requestId"] = Value::Null;
+        row["message"]["id"] = "chatcmpl-1".into();
+    }
+    assert_eq!(imported_figures("claude/projects/p/s1.jsonl", &rows)["requests"], 2);
+}
+
+#[test]
+fn a_fork_that_says_so_leaves_the_history_to_a_longer_original() {
+    let original = [
+        said(0, json!("Tidy the menu.")),
+        answered(1),
+        said(20, json!("More. ".repeat(200))),
+        answered(21),
+    ];
+    let mut fork =
+        vec![original[0].clone(), original[1].clone(), said(10, json!("Again.")), answered(11)];
+    for row in &mut fork {
+        row["sessionId"] = "s2".into();
+        row["forkedFrom"] = json!({"sessionId": "s1"});
+    }
+    let sandbox = Sandbox::new("");
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &original);
+    sandbox.write_rows("claude/projects/p/s2.jsonl", &fork);
+    sandbox.import();
+    assert_eq!(figures(&sandbox.events())["requests_by_session"], json!({"s1": 2, "s2": 1}));
+}
+
+#[test]
+fn a_codex_call_has_the_outcome_that_its_answer_states() {
+    let command = |line: &str| ("exec_command", json!({"cmd": line}));
+    let exit_one = "Process exited with code 1\nOutput:\n";
+    let cases = [
+        (command("git grep oolong"), exit_one, "ok"),
+        (command("cd src && rg oolong"), exit_one, "ok"),
+        (command("npm test | grep FAIL"), exit_one, "ok"),
+        (command("npm test && grep done log"), exit_one, "error"),
+        (command("false && grep done log"), exit_one, "error"),
+        (command("git log --grep oolong"), exit_one, "error"),
+        (("mcp__lint__run", json!({})), "Found 3 errors", "unknown"),
+        (("mcp__lint__run", json!({})), "tool call error: no such tool", "error"),
+        (("close_agent", json!({})), r#"{"error": "no such agent"}"#, "error"),
+    ];
+    let row = |kind: &str, payload: Value| json!({"timestamp": "2026-09-01T10:00:00Z", "type": kind, "payload": payload});
+    for ((name, arguments), output, outcome) in cases {
+        let call = json!({"type": "function_call", "call_id": "c1", "name": name, "arguments": arguments.to_string()});
+        let rows = [
+            row("session_meta", json!({"id": "s1"})),
+            row("response_item", call),
+            row(
+                "response_item",
+                json!({"type": "function_call_output", "call_id": "c1", "output": output}),
+            ),
+        ];
+        let found = imported_figures("codex/sessions/rollout-s1.jsonl", &rows);
+        assert_eq!(found["outcomes"]["c1"], outcome, "{arguments} {output}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Importing again corrects an earlier import, and fills in a captured session.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::histories::{answered, called, returned, said};
 use crate::support::backend::Backend;
@@ -155,4 +155,56 @@ fn a_captured_session_gets_the_tokens_and_the_earlier_turns_that_it_lacks() {
         assert_eq!(of_type(&records, "UserPromptSubmit").len(), 2);
         assert_eq!(sandbox.status()["understanding"], json!([]));
     }
+}
+
+#[test]
+fn a_row_that_is_carried_into_the_next_file_proves_nothing_about_its_own_session() {
+    let first = [said(0, json!("Plan the menu.")), called(1, "Read"), returned(2, 1), answered(3)];
+    let mut next = vec![first[2].clone(), first[3].clone()];
+    for mut row in [said(10, json!("Carry out the plan.")), answered(11)] {
+        row["sessionId"] = "s2".into();
+        row["promptId"] = "t2".into();
+        next.push(row);
+    }
+    let sandbox = Sandbox::new("");
+    let first_file = sandbox.write_rows("claude/projects/p/s1.jsonl", &first);
+    sandbox.write_rows("claude/projects/p/s2.jsonl", &next);
+    sandbox.import();
+    let before = sandbox.events();
+    std::fs::remove_file(first_file).unwrap();
+    sandbox.import();
+    assert_eq!(sandbox.events(), before);
+}
+
+#[test]
+fn a_subagents_file_alone_changes_nothing_that_its_session_gave() {
+    for case in ["tokens-claude-btw-replay", "turn-claude-old-subagent"] {
+        let sandbox = Sandbox::new("");
+        sandbox.copy_case(case);
+        sandbox.import();
+        let before = sandbox.events();
+        let is_subagents = |file: &&PathBuf| file.to_str().unwrap().contains("/agent-");
+        let files = files_under(&sandbox.path("claude"));
+        let file = files.iter().find(is_subagents).unwrap();
+        sandbox.run(&["import", "--agent", "claude-code", file.to_str().unwrap()]).ok();
+        assert_eq!(sandbox.events(), before, "{case}");
+    }
+}
+
+#[test]
+fn a_project_that_the_disk_gave_outlives_its_worktree() {
+    let sandbox = Sandbox::new("");
+    let pointer = sandbox.write("scratch/3/.git", "gitdir: /gone/teashop/.git/worktrees/3\n");
+    let mut rows =
+        [said(0, json!("Tidy the menu.")), called(1, "Read"), returned(2, 1), answered(3)];
+    for row in &mut rows {
+        row["cwd"] = json!(pointer.parent().unwrap());
+    }
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &rows[..2]);
+    sandbox.import();
+    std::fs::remove_dir_all(sandbox.path("scratch")).unwrap();
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &rows);
+    sandbox.import();
+    let records = sandbox.events();
+    assert_eq!(records.iter().map(|it| text(it, "project")).collect::<Vec<_>>(), ["teashop"; 5]);
 }

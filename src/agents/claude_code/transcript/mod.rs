@@ -156,6 +156,7 @@ pub fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool {
     }
     let Some(uuid) = row.text("uuid") else { return false };
     head.started = at;
+    head.is_fork = row["forkedFrom"].is_object();
     head.agent_version = row.text("version").map(str::to_owned);
     head.agent_id = row.text("agentId").map(str::to_owned);
     head.folder = row.text("cwd").map(str::to_owned);
@@ -219,7 +220,7 @@ impl Reader<'_> {
     }
 
     fn locate_for_import(&mut self, line: &Line) {
-        let Cursor { place, claude_code: memory, row_identity, .. } = &mut *self.cursor;
+        let Cursor { place, claude_code: memory, row_identity, folders, .. } = &mut *self.cursor;
         if let Some(uuid) = line.uuid.as_str() {
             *row_identity = Some(EventId::derived(&[uuid, &self.at.to_string()]).head());
             if let Some(session_id) = line.session_id.as_str()
@@ -230,6 +231,7 @@ impl Reader<'_> {
             }
         }
         let Some(cwd) = line.cwd.as_str() else { return };
+        folders.insert(cwd.to_owned());
         let is_in_repository = is_branch(&line.git_branch);
         let launch = memory.launch.get_or_insert_with(|| Launch {
             folder: cwd.to_owned(),

@@ -1,0 +1,33 @@
+//! Keeps the projects that were stored while their folders still existed.
+//!
+//! Once a folder is gone, its project is a guess from its path. A stored name that no such guess
+//! can have given came from the disk, and is the better one.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::agents::names_by_path;
+use crate::record::{EventId, Field, Record};
+
+/// `records` are one session's, and `folders` are the working directories in its files.
+pub fn keep_stored(
+    records: &mut [Record],
+    stored: &HashMap<EventId, Record>,
+    folders: &HashSet<String>,
+) {
+    let guesses: HashSet<String> = folders.iter().flat_map(|it| names_by_path(it)).collect();
+    let stored_name = |record: &Record| {
+        let name = stored.get(&record.event_id()?)?.text(Field::Project)?;
+        (!guesses.contains(name)).then_some(name)
+    };
+    // A new record gets the name that the others from its folder have.
+    let mut better_names = HashMap::new();
+    for record in records.iter() {
+        if let Some(name) = stored_name(record) {
+            better_names.entry(record.str(Field::Project).to_owned()).or_insert(name);
+        }
+    }
+    for record in records {
+        let of_its_folder = better_names.get(record.str(Field::Project)).copied();
+        record.set_some(Field::Project, stored_name(record).or(of_its_folder));
+    }
+}
