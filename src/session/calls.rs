@@ -23,6 +23,9 @@ pub struct Calls {
     open: Vec<Call>,
     /// Endings that came before their call.
     early: VecDeque<Ending>,
+    /// Commands' endings that name no call. A transcript can be read ahead of the hooks, so each
+    /// waits until they have caught up with it.
+    of_unnamed_commands: VecDeque<Ending>,
     /// Calls that were closed without knowing how they went.
     guessed: VecDeque<i64>,
     closed: ClosedCalls,
@@ -300,10 +303,8 @@ impl Session {
                 Some(self.calls.add(told, IdUse::First))
             }
             Some(_) => awaiting,
-            // Kept for later, it could be taken for another command's.
             None if told.str(Field::ToolName) == "Bash" => {
-                let Some(at) = self.calls.latest_command_without_result(told) else { return };
-                Some(at)
+                return remember(&mut self.calls.of_unnamed_commands, ending);
             }
             None => self
                 .calls
@@ -311,7 +312,24 @@ impl Session {
                 .iter()
                 .position(|call| could_be(call, told) && call.record.time <= told.time),
         };
-        let Some(at) = at else { return remember(&mut self.calls.early, ending) };
+        match at {
+            Some(at) => self.end_open_call(at, ending, now),
+            None => remember(&mut self.calls.early, ending),
+        }
+    }
+
+    /// An ending that fits no command by now is dropped, or it could be taken for a later one's.
+    pub(super) fn end_unnamed_commands(&mut self, now: Nanos) {
+        let is_past = |ending: &mut Ending| ending.record.time.saturating_add(MILLI) <= now;
+        while let Some(ending) = self.calls.of_unnamed_commands.pop_front_if(is_past) {
+            let ended_at = ending.record.time;
+            if let Some(at) = self.calls.latest_command_without_result(&ending.record) {
+                self.end_open_call(at, ending, ended_at);
+            }
+        }
+    }
+
+    fn end_open_call(&mut self, at: usize, ending: Ending, now: Nanos) {
         let call = &mut self.calls.open[at];
         if call.post.is_some() {
             call.close_by(Nanos::MIN);

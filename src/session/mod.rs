@@ -149,6 +149,7 @@ impl Session {
             self.first_seen = now;
         }
         self.last_seen = self.last_seen.max(now);
+        self.end_unnamed_commands(now);
         self.context.set_some(Field::Project, record.text(Field::Project));
         let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
         self.name_turn(&mut record, has(|fact| matches!(fact, Fact::TurnUnnamed)));
@@ -296,6 +297,7 @@ impl Session {
         self.last_tick = now;
         self.look_again.take_if(|at| *at <= now);
         self.release_notices(now);
+        self.end_unnamed_commands(now);
         self.close_due_calls(now);
         self.release_requests(now);
         self.summarise_turns(now);
@@ -333,6 +335,7 @@ impl Session {
     /// Settles everything: no more will come.
     pub fn finish(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
+        self.end_unnamed_commands(Nanos::MAX);
         self.abandon_all(now.min(self.last_seen));
         self.hurry(now);
     }

@@ -317,3 +317,19 @@ fn a_call_that_is_put_off_and_started_again_in_a_later_turn_is_one_call() {
     rig.step(30, Session::finish);
     assert_eq!(rig.outcomes(), ["ok"]);
 }
+
+#[test]
+fn a_refusal_that_names_no_call_and_is_read_ahead_of_the_hooks_finds_its_command() {
+    let mut rig = Rig::new("codex");
+    rig.hook(0, "UserPromptSubmit", json!({}));
+    let mut record = Record::new(event::POST_TOOL, Source::Transcript, START + 300 * MILLI);
+    record.fill_from(&rig.records[0], &[Field::AgentTool, Field::SessionId]);
+    record.set(Field::ToolName, "Bash");
+    record.close_with(Outcome::Denied);
+    let refusal = Ending { record, certainty: Certainty::Stated, post_follows: false };
+    rig.step(0, |session, now| session.learn_from_transcript(Fact::CallEnded(refusal), now));
+    rig.call(200, "PreToolUse", "a", None);
+    rig.hook(400, "Stop", json!({}));
+    rig.step(5000, Session::finish);
+    assert_eq!(rig.outcomes(), ["denied"]);
+}
