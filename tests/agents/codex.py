@@ -6,7 +6,7 @@
 Codex gets an empty environment, a throw-away home and a dummy key, and the rig
 only runs where loopback is the sole network. Pass --unshare to get such a
 namespace, or leave it out when the caller is already inside one.
-Linux only; checked with Codex 0.177.3.
+Linux only; checked with Codex 0.145.0, 0.156.0 and 0.177.3.
 """
 
 from __future__ import annotations

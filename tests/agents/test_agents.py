@@ -43,7 +43,8 @@ CLAUDE_OUTCOMES = {
 }
 CODEX_OUTCOMES = {
     "default": {"ok": 9, "error": 3},
-    "direct": {"ok": 9, "error": 3},
+    # The provider runs a web search, for which no hook fires.
+    "direct": {"ok": 10, "error": 3},
     "minimal": {"ok": 1},
     "api-error": {},
     "large-prompt": {},
@@ -89,7 +90,7 @@ class Case(unittest.TestCase):
 
     def environment(self):
         folders = {"CLAUDE_CONFIG_DIR": f"{self.home}/.claude", "CODEX_HOME": f"{self.home}/.codex"}
-        return {"HOME": str(self.home), "PATH": "/usr/bin:/bin", **folders}
+        return {"HOME": str(self.home), "PATH": f"{self.home}/bin:/usr/bin:/bin", **folders}
 
     def hooktel(self, *arguments, stdin=""):
         return self.check([self.program, *arguments], env=self.environment(), cwd=self.home, input=stdin)
@@ -110,7 +111,7 @@ class Case(unittest.TestCase):
     def records(self, event_type=None):
         return [r for r in self.receiver.records if event_type in (None, r["event_type"])]
 
-    def verify(self, outcomes, usage, native):
+    def verify(self, outcomes, usage, native, disagreements=0):
         """`usage` has the four token counts of each request that the model answered."""
         self.hooktel("flush", "--final")
         stored = [json.loads(line)["event_id"] for line in self.hooktel("events", "--json").splitlines()]
@@ -118,36 +119,57 @@ class Case(unittest.TestCase):
         self.assertEqual(self.records("Unparsed"), [])
         closing = [r for r in self.records() if "tool_type" in r and "outcome" in r]
         self.assertEqual(Counter(r["outcome"] for r in closing), Counter(outcomes))
-        self.assertEqual(len({r["tool_use_id"] for r in closing if "duration_ms" in r}), len(closing))
+        self.assertEqual(len({r["tool_use_id"] for r in closing}), len(closing))
+        self.assertEqual([r for r in closing if "duration_ms" not in r and r["tool_name"] != "web_search"], [])
         answered = [r for r in self.records("ModelRequest") if r["outcome"] == "ok"]
         self.assertCountEqual([tuple(r[name] for name in TOKENS) for r in answered], usage)
         in_turns = sum(r.get("turn_output_tokens", 0) for r in self.records("TurnSummary"))
         self.assertEqual(in_turns, sum(counts[1] for counts in usage))
-        self.assertEqual(len(self.receiver.services) > 1, native == "gateway")
+        if native is not None:
+            self.assertEqual(len(self.receiver.services) > 1, native == "gateway")
         status = json.loads(self.hooktel("status", "--json"))
         self.assertEqual((status["transcripts"], status["late_evidence"]), ({}, 0))
+        doubts = [v for v in status["understanding"] if v["unknown_shapes"] or v["turns_without_requests"]]
+        self.assertEqual(doubts, [])
+        self.assertEqual(sum(v["sessions_that_disagree"] for v in status["understanding"]), disagreements)
+        self.assertEqual(json.loads(self.hooktel("import", "--json"))["records_added"], 0)
 
 
-class Scenarios(Case):
+class Player(Case):
+    """Plays a scenario on one version of an agent."""
+
+    claude_program = CLAUDE
+    claude_outcomes = CLAUDE_OUTCOMES
+    codex_program = MODULES / ".bin/codex"
+    code_mode_model = codex.CODE_MODE_MODEL
+    codex_outcomes = CODEX_OUTCOMES
+    compaction_requests = 2
+    has_native_request_ids = True
+    is_newest = True
+
     def claude(self, scenario, native):
+        (self.home / "bin").mkdir()
+        (self.home / "bin/claude").symlink_to(self.claude_program)
         self.init(native)
-        capture = [] if scenario == "worktree-hooked" else ["--capture"]
-        self.play("claude_code.py", scenario, "--claude", CLAUDE, "--no-telemetry", *capture)
+        # The recording hooks name every event, for which an old version would ignore their file.
+        capture = ["--capture"] if self.is_newest and scenario != "worktree-hooked" else []
+        self.play("claude_code.py", scenario, "--claude", self.claude_program, "--no-telemetry", *capture)
         out = self.home / "out" / scenario
         served = [json.loads(line) for line in (out / "api.jsonl").read_text().splitlines()]
-        if (scenario, native) == ("session", "off"):
-            # A transcript has no row for a compaction's two requests.
-            served = served[:4] + served[6:]
+        misses_compaction = scenario == "session" and (native == "off" or not self.has_native_request_ids)
+        if misses_compaction:
+            # A transcript has no row for a compaction's requests.
+            del served[4 : 4 + self.compaction_requests]
         keys = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         usage = [tuple(r["usage"][key] for key in keys) for r in served if r["status"] == 200]
-        self.verify(CLAUDE_OUTCOMES[scenario], usage, native)
+        self.verify(self.claude_outcomes[scenario], usage, native, int(misses_compaction and self.is_newest))
         if capture:
             wired = json.loads((self.home / ".claude/settings.json").read_text())["hooks"]
             fired = (json.loads(line)["hook_event_name"] for line in (out / "hooks.jsonl").read_bytes().splitlines())
             missed = Counter(name for name in fired if name in wired)
             missed -= Counter(r["event_type"] for r in self.records() if r["source"] == "hook")
             self.assertEqual(missed, Counter())
-        if scenario == "mcp":
+        if scenario == "mcp" and self.is_newest:
             servers = {r["mcp_server"] for r in self.records("PostToolUse")}
             self.assertEqual(servers, {"demo-server_one", "my.docs v2", "team__db", "plugin:demo-kit:store"})
 
@@ -155,8 +177,10 @@ class Scenarios(Case):
         self.init(native)
         project = self.home / f"{self.home.name}-project"
         self.addCleanup(shutil.rmtree, f"/var/tmp/{project.name}-home", ignore_errors=True)
-        self.play("codex.py", scenario, "--codex", MODULES / ".bin/codex", "--project", project)
         script = codex.SCENARIOS[scenario]
+        model = script.model if script.model == codex.DIRECT_MODEL else self.code_mode_model
+        chosen = ["--codex", self.codex_program, "--config", f'model="{model}"']
+        self.play("codex.py", scenario, *chosen, "--project", project)
         steps = [step for turn in script.turns for step in turn.steps] + script.subagent
         unanswered = (codex.HttpError, codex.Stall) + ((codex.Search,) if script.model != codex.DIRECT_MODEL else ())
         usage = []
@@ -164,7 +188,9 @@ class Scenarios(Case):
             counts = codex.token_usage(number + 1)
             cached = counts["input_tokens_details"]["cached_tokens"]
             usage.append((counts["input_tokens"] - cached, counts["output_tokens"], cached, 0))
-        self.verify(CODEX_OUTCOMES[scenario], usage, native)
+        # An older Codex exits on an interrupt before it has sent any telemetry.
+        is_silent = scenario == "interrupt" and not self.is_newest
+        self.verify(self.codex_outcomes[scenario], usage, None if is_silent else native)
         self.assertEqual(len(self.records("UserPromptSubmit")), len(script.turns) + (scenario == "direct"))
         self.assertEqual(len(self.records("Stop")), sum(turn.exit_code == 0 for turn in script.turns))
         if scenario in ("default", "direct"):
@@ -224,14 +250,18 @@ class Settings(Case):
         self.assertLessEqual({"SessionStart", "PreToolUse", "PostToolUse", "Stop"}, self.captured())
 
 
-def add_scenarios():
-    assert CLAUDE_OUTCOMES.keys() == claude_code.scenarios(Path()).keys()
-    assert CODEX_OUTCOMES.keys() == codex.SCENARIOS.keys()
-    for play, names in ((Scenarios.claude, CLAUDE_OUTCOMES), (Scenarios.codex, CODEX_OUTCOMES)):
-        for name in names:
-            for native in ("gateway", "off"):
-                title = f"test_{play.__name__}_{name.replace('-', '_')}_{native}"
-                setattr(Scenarios, title, lambda case, p=play, s=name, n=native: p(case, s, n))
+def add_scenarios(suite, play, names):
+    for name in names:
+        for native in ("gateway", "off"):
+            title = f"test_{play.__name__}_{name.replace('-', '_')}_{native}"
+            setattr(suite, title, lambda case, s=name, n=native: play(case, s, n))
 
 
-add_scenarios()
+class Scenarios(Player):
+    pass
+
+
+assert CLAUDE_OUTCOMES.keys() == claude_code.scenarios(Path()).keys()
+assert CODEX_OUTCOMES.keys() == codex.SCENARIOS.keys()
+add_scenarios(Scenarios, Player.claude, CLAUDE_OUTCOMES)
+add_scenarios(Scenarios, Player.codex, CODEX_OUTCOMES)
