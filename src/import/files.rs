@@ -74,7 +74,8 @@ pub fn families(transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<Vec<T
     }
     families.retain(|family| family.iter().any(|transcript| Some(transcript.modified) >= since));
     for family in &mut families {
-        // A copy starts when its original does. If it does not say so, the longer is taken for it.
+        // A copy starts when its original does. Unless one says that it is a fork, the longer
+        // file is taken for the copy.
         family.sort_by_key(|it| (it.is_subagents(), it.head.started, it.head.is_fork, it.bytes));
     }
     families.sort_by_key(|family| family[0].head.started);

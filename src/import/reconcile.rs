@@ -37,6 +37,7 @@ impl Known {
     fn has_own_file(&self, session_id: &str) -> bool {
         self.row_times.contains_key(&Thread::main_of(session_id))
     }
+
     fn was_read_again(&self, stored: &Record) -> bool {
         let times = self.row_times.get(&Thread::of(stored));
         stored.has(Field::Imported) && times.is_some_and(|times| times.contains(&stored.time))
@@ -102,6 +103,7 @@ impl Reconciler<'_> {
             summary.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
             summary.sessions_that_disagree +=
                 usize::from(check.totals.is_some_and(|it| !it.agree()));
+            // A check made from a subagent's file alone must not replace that of the whole session.
             if !known.has_own_file(&session_id) && self.store.check_of(&name)?.is_some() {
                 continue;
             }

@@ -155,7 +155,6 @@ pub struct Reading<'a> {
     row_times: HashMap<Thread, HashSet<Nanos>>,
     ends: HashMap<String, Nanos>,
     folders: HashSet<String>,
-
     failure: Option<anyhow::Error>,
 }
 

@@ -13,7 +13,7 @@ use crate::store::{Kind, SessionName, Store};
 pub struct StoredRequests<'a> {
     store: &'a Store,
     family: &'a [Transcript],
-    /// By session, for those whose own file is not at hand.
+    /// The stored requests of each session's main thread, where that thread's file is missing.
     of_main_threads: HashMap<String, Vec<Record>>,
 }
 

@@ -18,7 +18,7 @@ const TOTAL_KEYS: [&str; 4] =
     ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
 /// The model of a reply that Claude Code made up itself.
 const NO_MODEL: &str = "<synthetic>";
-/// Some gateways give every reply one id, or draw it from a few hundred.
+/// Some gateways repeat short message ids, so only an id of this length is taken to be unique.
 const SHORTEST_UNIQUE_ID: usize = 16;
 /// The blocks of a reply that hold nothing to count. So do the results of the provider's own tools.
 const PASSIVE_BLOCKS: &[&str] = &[

@@ -318,7 +318,7 @@ impl Reader<'_> {
         self.end_by_wording(record, is_stated, post_follows);
     }
 
-    /// A command has left a row of its own, which the script that it may be in need not make up for.
+    /// A command has left a row of its own, so no open script has to report it.
     pub(super) fn note_command_row(&mut self) {
         for call in &mut self.memory().calls.open {
             if let Kind::Script(script) = &mut call.kind {

@@ -28,8 +28,16 @@ pub struct Script {
     calls: Vec<OpenCall>,
     /// It makes just one call, of whatever kind.
     is_single: bool,
-    /// That call is a command whose own row has not come. Only an import keeps its input.
+    /// The input of that call, while it is a command whose own row has not come. It is left empty
+    /// outside an import, so that no command is saved with a session's state.
     pub(super) untold_command: Option<Map<String, Value>>,
+}
+
+impl Script {
+    fn runs_a_command(&self) -> bool {
+        self.untold_command.is_some()
+            || self.calls.iter().any(|call| matches!(call.kind, Kind::Command(_)))
+    }
 }
 
 /// The tools that a script calls, each with those of its arguments that are plain literals.
@@ -170,17 +178,14 @@ impl Reader<'_> {
     /// In older versions a command that is refused leaves no event. Live, its hooks have another id.
     fn refused_command(&mut self, script_id: &str, script: &Script, refusal: &Report) {
         let mut record = self.ending_of("");
-        if let Some(input) = script.untold_command.clone().filter(|_| self.cursor.replaying) {
+        if self.cursor.replaying {
+            let Some(input) = script.untold_command.clone() else { return };
             let command = Named { tool_name: "Bash".to_owned(), input: input.into() };
             let start = self.start_of(script_id, &command, self.place());
             self.facts.push(Fact::Replayed(Box::new(start)));
             record.set(Field::ToolUseId, script_id);
-        } else {
-            let has_command = script.untold_command.is_some()
-                || script.calls.iter().any(|call| matches!(call.kind, Kind::Command(_)));
-            if self.cursor.replaying || !has_command {
-                return;
-            }
+        } else if !script.runs_a_command() {
+            return;
         }
         record.set(Field::ToolName, "Bash");
         refusal.close(self.decoder, &mut record, ExitOne::Failure);
