@@ -18,6 +18,7 @@ mod insight;
 mod mcp;
 mod otlp;
 mod platform;
+mod queue;
 mod record;
 mod redact;
 mod server;

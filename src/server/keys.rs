@@ -13,6 +13,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
 use crate::config::{Installation, random_hex};
+use crate::queue::push_bounded;
 use crate::record::time::{self, DAY, MINUTE, Nanos};
 
 pub const SESSION_LIFE: Nanos = 30 * DAY;
@@ -75,10 +76,7 @@ impl Keys {
     pub fn new_code(&self) -> Result<String> {
         let code = random_hex(16)?;
         let mut codes = self.codes.lock().unwrap_or_else(PoisonError::into_inner);
-        if codes.len() >= MAX_CODES {
-            codes.pop_front();
-        }
-        codes.push_back((code.clone(), time::now() + CODE_LIFE));
+        push_bounded(&mut codes, MAX_CODES, (code.clone(), time::now() + CODE_LIFE));
         Ok(code)
     }
 

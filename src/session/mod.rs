@@ -21,6 +21,7 @@ pub use requests::{add_row, prompt_size};
 
 use crate::agents::observation::{Fact, Observation};
 use crate::agents::transcript::Cursor;
+use crate::queue::push_bounded;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, Source, event};
 
@@ -99,10 +100,7 @@ pub struct Session {
 }
 
 fn remember<T>(latest: &mut VecDeque<T>, item: T) {
-    if latest.len() >= REMEMBERED {
-        latest.pop_front();
-    }
-    latest.push_back(item);
+    push_bounded(latest, REMEMBERED, item);
 }
 
 impl Session {

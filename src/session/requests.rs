@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Session, remember};
 use crate::agents::observation::{Sighting, id_in_session};
+use crate::queue::push_bounded;
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Outcome, Record, Source};
 
@@ -125,10 +126,7 @@ impl Session {
         }
         if let Some(reply) = sighting.reply.map(|key| key as i32) {
             if !record.has(Field::AgentId) {
-                if replies.len() >= MAX_REPLIES {
-                    replies.pop_front();
-                }
-                replies.push_back(reply);
+                push_bounded(replies, MAX_REPLIES, reply);
             } else if replies.contains(&reply) {
                 return true;
             }

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::observation::Ending;
+use crate::queue::push_bounded;
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Outcome, Record};
 
@@ -63,17 +64,15 @@ impl ClosedCall {
 impl ClosedCalls {
     /// `input` is that of the call's first record, since another hook can change a call's input.
     pub fn note(&mut self, closing: &Record, input: i64, had_start: bool) {
-        if self.latest.len() >= REMEMBERED_CALLS {
-            self.latest.pop_front();
-        }
-        self.latest.push_back(ClosedCall {
+        let call = ClosedCall {
             id: hash_of(closing, &[Field::ToolUseId]),
             input,
             turn: hash_of(closing, &[Field::TurnId]),
             at: closing.time,
             had_start,
             was_abandoned: closing.outcome() == Some(Outcome::Abandoned),
-        });
+        };
+        push_bounded(&mut self.latest, REMEMBERED_CALLS, call);
     }
 
     fn last_use(&self, record: &Record) -> Option<&ClosedCall> {
@@ -99,10 +98,7 @@ impl ClosedCalls {
     }
 
     pub fn keep_ending(&mut self, ending: Ending) {
-        if self.endings.len() >= REMEMBERED_ENDINGS {
-            self.endings.pop_front();
-        }
-        self.endings.push_back(ending);
+        push_bounded(&mut self.endings, REMEMBERED_ENDINGS, ending);
     }
 
     /// The first of the kept endings that can belong to a call with this start.

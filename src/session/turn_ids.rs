@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use crate::queue::push_bounded;
 use crate::record::time::Nanos;
 use crate::record::{Field, Record};
 
@@ -25,10 +26,8 @@ impl MadeTurnIds {
 
     /// The turn takes its prompt's event id.
     pub fn begin(&mut self, prompt: &Record) {
-        if self.latest.len() >= REMEMBERED_TURNS {
-            self.latest.pop_front();
-        }
-        self.latest.push_back((prompt.time, prompt.str(Field::EventId).to_owned()));
+        let turn = (prompt.time, prompt.str(Field::EventId).to_owned());
+        push_bounded(&mut self.latest, REMEMBERED_TURNS, turn);
     }
 
     /// The turn that was the latest at a time, or else the oldest that is remembered.

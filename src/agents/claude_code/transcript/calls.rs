@@ -9,6 +9,7 @@ use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, beside};
 use crate::agents::privacy::clean_id;
 use crate::agents::timing::{Asking, call_duration};
+use crate::queue::push_bounded;
 use crate::record::time::{HOUR, MILLI, Nanos, SECOND};
 use crate::record::{Field, Outcome, Record, Source, event};
 
@@ -51,10 +52,7 @@ impl Reader<'_> {
         };
         let open_calls = &mut self.cursor.claude_code.open_calls;
         open_calls.retain(|earlier| earlier.id != open.id);
-        if open_calls.len() >= MAX_OPEN {
-            open_calls.pop_front();
-        }
-        open_calls.push_back(open);
+        push_bounded(open_calls, MAX_OPEN, open);
         if self.cursor.replaying {
             let payload = json!({
                 "hook_event_name": event::PRE_TOOL,

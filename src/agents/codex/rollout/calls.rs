@@ -16,6 +16,7 @@ use crate::agents::json::{self, Lenient};
 use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside};
 use crate::agents::timing::{Asking, call_duration};
 use crate::agents::tools::command_line;
+use crate::queue::push_bounded;
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, Source, event};
 
@@ -75,10 +76,7 @@ pub enum Kind {
 }
 
 pub fn remember<T>(latest: &mut VecDeque<T>, item: T) {
-    if latest.len() >= MAX_REMEMBERED {
-        latest.pop_front();
-    }
-    latest.push_back(item);
+    push_bounded(latest, MAX_REMEMBERED, item);
 }
 
 pub fn take_running(running: &mut VecDeque<(i64, OpenCall)>, number: i64) -> Option<OpenCall> {
