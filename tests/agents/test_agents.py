@@ -250,6 +250,20 @@ class Settings(Case):
         self.assertLessEqual({"SessionStart", "PreToolUse", "PostToolUse", "Stop"}, self.captured())
 
 
+class StopHook(Case):
+    def test_a_turn_that_a_slow_stop_hook_continues_counts_once(self):
+        mark = self.home / "sent-back"
+        # It takes longer than a turn has to be quiet for its summary.
+        command = f"test -e {mark} && exit 0; touch {mark}; sleep 5; echo 'Check again.' >&2; exit 2"
+        settings = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
+        claude_code.write(self.home / ".claude/settings.json", json.dumps(settings))
+        self.init("off")
+        self.play("claude_code.py", "minimal", "--claude", CLAUDE, "--no-telemetry")
+        self.hooktel("flush", "--final")
+        self.assertEqual(len(self.records("Stop")), 2)
+        self.assertEqual([r["turn_requests"] for r in self.records("TurnSummary")], [3])
+
+
 def add_scenarios(suite, play, names):
     for name in names:
         for native in ("gateway", "off"):
