@@ -7,6 +7,7 @@ use axum::Router;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt::set_socket_send_buffer_size;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
@@ -16,6 +17,8 @@ use crate::control::POLL;
 /// Further connections wait in the system's queue. A stream no longer counts once it is open.
 const MAX_CONNECTIONS: usize = 512;
 const BUFFER: usize = 64 << 10;
+/// Left to itself, the kernel takes megabytes for a client that reads nothing.
+const KERNEL_SEND_BUFFER: usize = 128 << 10;
 /// A client that has taken none of our bytes for this long is dropped.
 const STALL: Duration = Duration::from_secs(60);
 /// So is one that sends no request for this long.
@@ -40,6 +43,7 @@ pub async fn accept(listener: TcpListener, routes: Router) {
 
 async fn converse(connection: TcpStream, routes: Router) {
     let _ = connection.set_nodelay(true);
+    let _ = set_socket_send_buffer_size(&connection, KERNEL_SEND_BUFFER);
     if tokio::time::timeout(IDLE, connection.readable()).await.is_err() {
         return;
     }

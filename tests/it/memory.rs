@@ -20,6 +20,23 @@ fn assert_stayed_within_bound(sandbox: &Sandbox, pid: i32) {
     assert!(peak_mib < BOUND_MIB);
 }
 
+/// The most unsent bytes that the kernel holds for one of the daemon's connections.
+fn longest_send_queue(url: &str) -> u64 {
+    let port: u16 = url.rsplit(':').next().unwrap().parse().unwrap();
+    let local_port = format!(":{port:04X}");
+    let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let mut lengths = Vec::new();
+    for socket in sockets.lines().skip(1) {
+        let columns: Vec<_> = socket.split_whitespace().collect();
+        let (local_address, queues) = (columns[1], columns[4]);
+        if local_address.ends_with(&local_port) {
+            let (send_queue, _) = queues.split_once(':').unwrap();
+            lengths.push(u64::from_str_radix(send_queue, 16).unwrap());
+        }
+    }
+    lengths.into_iter().max().unwrap()
+}
+
 #[test]
 fn stalled_readers_take_little_and_others_still_get_everything() {
     const RECORDS: usize = 1200;
@@ -49,6 +66,8 @@ fn stalled_readers_take_little_and_others_still_get_everything() {
         streamed += data.as_array().map_or(1, Vec::len);
     }
     assert_eq!(streamed, RECORDS);
+    let queued = longest_send_queue(&url);
+    assert!((1..512 << 10).contains(&queued), "{queued} bytes wait in the kernel");
     assert_stayed_within_bound(&sandbox, pid);
 }
 
