@@ -27,6 +27,7 @@ pub struct Reconciler<'a> {
 struct Known {
     stored: HashMap<EventId, Record>,
     row_times: HashMap<Thread, HashSet<Nanos>>,
+    carried_rows: HashSet<(Thread, Nanos)>,
     /// The time of the last row that was read of each session.
     ends: HashMap<String, Nanos>,
     second_hand: HashSet<EventId>,
@@ -41,6 +42,14 @@ impl Known {
     fn was_read_again(&self, stored: &Record) -> bool {
         let times = self.row_times.get(&Thread::of(stored));
         stored.has(Field::Imported) && times.is_some_and(|times| times.contains(&stored.time))
+    }
+
+    /// A prompt comes from one row alone, so even a row carried into another file can disprove it.
+    fn is_prompt_of_carried_row(&self, stored: &Record) -> bool {
+        let row = (Thread::of(stored), stored.time);
+        stored.has(Field::Imported)
+            && stored.event_type() == event::PROMPT
+            && self.carried_rows.contains(&row)
     }
 
     /// A record that is later than all the rows came from a fuller file than those at hand.
@@ -61,13 +70,14 @@ impl Reconciler<'_> {
         outbox: &mut Outbox,
         summary: &mut Summary,
     ) -> Result<()> {
-        let ReadFamily { mut sessions, row_times, ends, second_hand, folders } = read;
+        let ReadFamily { mut sessions, row_times, carried_rows, ends, second_hand, folders } = read;
         let agent_tool = family[0].agent.tool;
         let name_of = |session_id: &str| SessionName {
             session_id: session_id.to_owned(),
             agent_tool: agent_tool.to_owned(),
         };
-        let mut known = Known { stored: HashMap::new(), row_times, ends, second_hand, folders };
+        let mut known =
+            Known { stored: HashMap::new(), row_times, carried_rows, ends, second_hand, folders };
         for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
@@ -80,7 +90,8 @@ impl Reconciler<'_> {
         let given: HashSet<EventId> =
             sessions.values().flat_map(|it| &it.records).filter_map(Record::event_id).collect();
         let is_wrong = |(id, stored): &(&EventId, &Record)| {
-            !given.contains(id) && known.was_read_again(stored)
+            let has_row = known.was_read_again(stored) || known.is_prompt_of_carried_row(stored);
+            has_row && !given.contains(id)
         };
         let wrong: BTreeSet<EventId> =
             known.stored.iter().filter(is_wrong).map(|(id, _)| *id).collect();

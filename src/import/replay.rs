@@ -54,6 +54,8 @@ pub struct ReadFamily {
     pub sessions: BTreeMap<String, ReadSession>,
     /// The times of the rows that were read, under each thread that an import can have filed them.
     pub row_times: HashMap<Thread, HashSet<Nanos>>,
+    /// The rows that a file carries over from the session before it.
+    pub carried_rows: HashSet<(Thread, Nanos)>,
     /// The time of the last row that names each session.
     pub ends: HashMap<String, Nanos>,
     /// The requests that are known only from their repeats in another thread's file.
@@ -153,6 +155,7 @@ pub struct Reading<'a> {
     replies: HashMap<i64, Thread>,
     relayed: Vec<RelayedRow>,
     row_times: HashMap<Thread, HashSet<Nanos>>,
+    carried_rows: HashSet<(Thread, Nanos)>,
     ends: HashMap<String, Nanos>,
     folders: HashSet<String>,
     failure: Option<anyhow::Error>,
@@ -178,6 +181,7 @@ impl<'a> Reading<'a> {
             replies: HashMap::new(),
             relayed: Vec::new(),
             row_times: HashMap::new(),
+            carried_rows: HashSet::new(),
             ends: HashMap::new(),
             folders: HashSet::new(),
             failure: None,
@@ -216,14 +220,18 @@ impl<'a> Reading<'a> {
         Thread::of(&place)
     }
 
-    /// A file can open with rows that it carries over from the session before it. They prove
-    /// nothing about that session, whose other rows may be gone.
+    /// A file can open with rows that it carries over from the session before it. They are kept
+    /// apart, because that session's other rows may be gone.
     fn note_rows(&mut self, head: &Head, rows: Vec<(Thread, Nanos)>) {
         let Some(own_session) = rows.last().map(|(thread, _)| thread.session_id.clone()) else {
             return;
         };
         let first_thread = Thread::of_file(head);
-        for (thread, at) in rows.into_iter().filter(|(it, _)| it.session_id == own_session) {
+        for (thread, at) in rows {
+            if thread.session_id != own_session {
+                self.carried_rows.insert((thread, at));
+                continue;
+            }
             let end = self.ends.entry(own_session.clone()).or_default();
             *end = at.max(*end);
             self.row_times.entry(thread).or_default().insert(at);
@@ -383,6 +391,7 @@ impl<'a> Reading<'a> {
         Ok(ReadFamily {
             sessions,
             row_times: self.row_times,
+            carried_rows: self.carried_rows,
             ends: self.ends,
             second_hand,
             folders: self.folders,

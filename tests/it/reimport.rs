@@ -177,6 +177,26 @@ fn a_row_that_is_carried_into_the_next_file_proves_nothing_about_its_own_session
 }
 
 #[test]
+fn a_carried_row_loses_its_stored_prompt_only_if_it_is_no_prompt() {
+    let sandbox = Sandbox::new("");
+    let prompts_after_import = |carried_text: &str| {
+        let mut rows = vec![said(5, json!(carried_text))];
+        for mut row in [said(10, json!("Carry out the plan.")), answered(11)] {
+            row["sessionId"] = "s2".into();
+            row["promptId"] = "t2".into();
+            rows.push(row);
+        }
+        sandbox.write_rows("claude/projects/p/s2.jsonl", &rows);
+        sandbox.import();
+        of_type(&sandbox.events(), "UserPromptSubmit").len()
+    };
+    assert_eq!(prompts_after_import("Plan the menu."), 2);
+    assert_eq!(prompts_after_import("Plan the menu."), 2);
+    // The store now has a prompt for this row, as it has after an import by version 0.1.1.
+    assert_eq!(prompts_after_import("[Request interrupted by user for tool use]"), 1);
+}
+
+#[test]
 fn a_subagents_file_alone_changes_nothing_that_its_session_gave() {
     for case in ["tokens-claude-btw-replay", "turn-claude-old-subagent"] {
         let sandbox = Sandbox::new("");
