@@ -158,7 +158,7 @@ fn a_captured_session_gets_the_tokens_and_the_earlier_turns_that_it_lacks() {
 }
 
 #[test]
-fn a_row_that_is_carried_into_the_next_file_proves_nothing_about_its_own_session() {
+fn a_carried_row_leaves_the_calls_and_turns_of_its_own_session_alone() {
     let first = [said(0, json!("Plan the menu.")), called(1, "Read"), returned(2, 1), answered(3)];
     let mut next = vec![first[2].clone(), first[3].clone()];
     for mut row in [said(10, json!("Carry out the plan.")), answered(11)] {
