@@ -23,6 +23,20 @@ const PARTIAL_REFUSALS: &[&str] = &[
     "out of order",
 ];
 
+/// Loki refuses every entry with these words until its operator changes a setting. Each has its fix.
+const SETUP_FAULTS: [(&str, &str); 2] = [
+    (
+        "includes structured metadata, but this feature is disallowed",
+        "in Loki, set limits_config.allow_structured_metadata: true, which needs schema v13 and \
+         tsdb; the backlog is kept",
+    ),
+    (
+        "missing required labels",
+        "take these labels out of Loki's enforced_labels, or set them under [identity]; the \
+         backlog is kept",
+    ),
+];
+
 pub const CHECK_CREDENTIALS: &str = "check the token in the exporter's headers and its scopes; a multi-tenant Loki also needs X-Scope-OrgID";
 pub const CHECK_NETWORK: &str =
     "check that the backend runs and that the exporter's endpoint, proxy and ca_file are right";
@@ -75,6 +89,9 @@ impl Answer {
     }
 
     fn refused(message: String) -> Answer {
+        if let Some((_, fix)) = SETUP_FAULTS.iter().find(|(words, _)| message.contains(words)) {
+            return Answer { fate: Fate::Retry { after: None }, message, fix: Some(fix) };
+        }
         let counted = message
             .split_once("total ignored: ")
             .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());

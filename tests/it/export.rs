@@ -439,3 +439,24 @@ fn only_a_flush_cuts_short_the_wait_that_a_backend_asks_for() {
     eventually("another address need not wait", || of_type(&other.records(), "Note").len() == 2);
     assert_eq!(backend.received().requests.len(), 2);
 }
+
+#[test]
+fn a_loki_that_is_set_up_to_refuse_everything_costs_no_record() {
+    let no_metadata = "stream '{service_name=\"claude-code-hooks\"}' includes structured metadata, \
+        but this feature is disallowed";
+    let enforced = "missing required labels 'service_namespace' for user 'fake'";
+    for (words, fix) in [(no_metadata, "allow_structured_metadata"), (enforced, "enforced_labels")]
+    {
+        let backend = Backend::start();
+        backend.always(Behaviour::status(400, words));
+        let sandbox = Sandbox::exporting(&backend.url, LOGS_ONLY);
+        note(&sandbox, 3);
+        eventually("the fix is named", || {
+            assert_eq!(sandbox.run(&["flush", "--timeout", "400ms"]).code(), 1);
+            sandbox.run(&["status"]).out().contains(fix)
+        });
+        backend.always(Behaviour::Accept);
+        sandbox.flush();
+        assert_eq!((backend.records().len(), &sandbox.logs_account()["rejected"]), (3, &json!(0)));
+    }
+}
