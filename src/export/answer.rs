@@ -51,6 +51,8 @@ pub enum Fate {
     Refused {
         rejected: Option<i64>,
     },
+    /// Accepted, with words that speak of a refusal and a count that does not.
+    Doubtful,
     TooLarge,
     /// No answer came in time. The batch stays, and is sent again in smaller parts.
     TimedOut,
@@ -76,10 +78,16 @@ impl Answer {
         Answer { fate: Fate::TimedOut, message, fix: Some(CHECK_LINK) }
     }
 
-    pub fn accepted(status: &str, partial: Option<PartialSuccess>) -> Answer {
+    pub fn accepted(signal: Signal, status: &str, partial: Option<PartialSuccess>) -> Answer {
         let PartialSuccess { rejected, error_message } = partial.unwrap_or_default();
-        let fate =
-            if rejected > 0 { Fate::Refused { rejected: Some(rejected) } } else { Fate::Delivered };
+        let fate = if rejected > 0 {
+            Fate::Refused { rejected: Some(rejected) }
+        } else if signal == Signal::Metrics && !error_message.trim().is_empty() {
+            // By the specification this is only a warning, but Mimir words some refusals so.
+            Fate::Doubtful
+        } else {
+            Fate::Delivered
+        };
         let count = if rejected > 0 { format!(", but {rejected} rejected") } else { String::new() };
         Answer {
             fate,
@@ -119,7 +127,7 @@ impl Answer {
                 .as_ref()
                 .map(partial_success)
                 .or_else(|| ExportResponse::decode(body).ok()?.partial_success);
-            return Answer::accepted(&code, partial);
+            return Answer::accepted(signal, &code, partial);
         }
         // Loki's errors are a binary Status whatever their content type says.
         let binary = tonic_types::Status::decode(body)

@@ -42,6 +42,8 @@ enum Backlog {
 /// A backend's final answer to one request.
 struct Receipt {
     reply: Reply,
+    /// This and `rejected` are log records, spans or data points.
+    sent: i64,
     rejected: i64,
     /// The backend refused some of the items, and did not say which.
     unconfirmed: bool,
@@ -140,7 +142,7 @@ impl Sender {
             let items = part.items() as i64;
             let share = if parts.is_empty() { units } else { items.min(units) };
             units -= share;
-            receipt.add_to(&mut done, items, share);
+            receipt.add_to(&mut done, share);
         }
         self.record(done).await?;
         if self.stream == Stream::LOGS && !more {
@@ -160,7 +162,7 @@ impl Sender {
         let fix = fix.map(str::to_owned);
         let reply =
             Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix, hold: None };
-        let all = items as i64;
+        let all = batch.counted_by_backend() as i64;
         let (rejected, unconfirmed) = match fate {
             Fate::Retry { after } => {
                 // A backend's burst limit may be below our batch, which would then never pass.
@@ -181,13 +183,13 @@ impl Sender {
             }
             Fate::TooLarge => (all, false),
             Fate::Refused { rejected: Some(count) } => (count.min(all), count < all),
-            Fate::Refused { rejected: None } if items == 1 => (1, false),
-            Fate::Refused { rejected: None } => (0, true),
+            Fate::Refused { rejected: None } if all == 1 => (1, false),
+            Fate::Refused { rejected: None } | Fate::Doubtful => (0, true),
             Fate::Delivered => (0, false),
         };
         self.failures = 0;
         self.size.note_answer(items, started.elapsed(), self.transport.timeout());
-        Ok(Some(Receipt { reply, rejected, unconfirmed }))
+        Ok(Some(Receipt { reply, sent: all, rejected, unconfirmed }))
     }
 
     async fn back_off(&mut self, mut reply: Reply, asked: Option<Duration>) -> Result<()> {
@@ -224,9 +226,9 @@ impl Sender {
 }
 
 impl Receipt {
-    /// `share` is how many of the account's units the request's `items` stand for.
-    fn add_to(self, done: &mut Acknowledgement, items: i64, share: i64) {
-        let rejected = if self.rejected == items { share } else { self.rejected.min(share) };
+    /// `share` is how many of the account's units the request stands for.
+    fn add_to(self, done: &mut Acknowledgement, share: i64) {
+        let rejected = if self.rejected == self.sent { share } else { self.rejected.min(share) };
         let unconfirmed = if self.unconfirmed { share - rejected } else { 0 };
         done.rejected += rejected;
         done.unconfirmed += unconfirmed;

@@ -169,7 +169,7 @@ impl Transport {
         };
         Ok(reply.map_or_else(
             |status| Answer::from_grpc(&status),
-            |partial| Answer::accepted("gRPC OK", partial),
+            |partial| Answer::accepted(batch.signal(), "gRPC OK", partial),
         ))
     }
 }

@@ -7,6 +7,8 @@ pub use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsService
 pub use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest as Traces;
 pub use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 pub use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
+use opentelemetry_proto::tonic::metrics::v1::Metric;
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 pub use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
@@ -114,6 +116,21 @@ impl Batch {
             .flat_map(|it| &scopes!(it))
             .map(|it| items!(it).len())
             .sum())
+    }
+
+    /// How many log records, spans or data points it has. A partial success counts these.
+    pub fn counted_by_backend(&self) -> usize {
+        let Batch::Metrics(request) = self else { return self.items() };
+        let scopes = request.resource_metrics.iter().flat_map(|resource| &resource.scope_metrics);
+        let points = |metric: &Metric| match &metric.data {
+            Some(Data::Sum(sum)) => sum.data_points.len(),
+            Some(Data::Gauge(gauge)) => gauge.data_points.len(),
+            Some(Data::Histogram(histogram)) => histogram.data_points.len(),
+            Some(Data::ExponentialHistogram(histogram)) => histogram.data_points.len(),
+            Some(Data::Summary(summary)) => summary.data_points.len(),
+            None => 0,
+        };
+        scopes.flat_map(|scope| &scope.metrics).map(points).sum()
     }
 
     /// Drops the resources for which `keep` says no, and then whatever has no items.

@@ -460,3 +460,31 @@ fn a_loki_that_is_set_up_to_refuse_everything_costs_no_record() {
         assert_eq!((backend.records().len(), &sandbox.logs_account()["rejected"]), (3, &json!(0)));
     }
 }
+
+#[test]
+fn metrics_that_mimir_refuses_in_part_are_not_delivered() {
+    let words = "per-user series limit exceeded (err-mimir-max-series-per-user)";
+    // There are fewer than nine metrics, with many more data points.
+    for (signal, count, expected) in
+        [("metrics", 0, [0, 0, 20]), ("metrics", 9, [0, 9, 11]), ("logs", 0, [20, 0, 0])]
+    {
+        let backend = Backend::start();
+        let reply = json!({"partialSuccess": {"rejectedDataPoints": count, "errorMessage": words}});
+        backend.always(Behaviour::Reply(200, Vec::new(), reply.to_string().into()));
+        let settings = format!("signals = ['{signal}']\nbackfill = true");
+        let sandbox = Sandbox::new("");
+        for number in 0..20 {
+            let mut call = bash("PostToolUse", &number.to_string(), &format!("tool{number}"));
+            call["prompt_id"].take();
+            sandbox.spool("claude-code", now(), &call);
+        }
+        sandbox.finish();
+        sandbox.run(&["stop"]).ok();
+        sandbox.configure(&format!("[export.main]\nendpoint = '{}/otlp'\n{settings}", backend.url));
+        sandbox.flush();
+        let account = &sandbox.status()["exporters"]["main"]["streams"][signal];
+        let counts = ["delivered", "rejected", "unconfirmed"].map(|name| &account[name]);
+        assert_eq!(counts, expected, "{account}");
+        assert!(text(&account["last_reply"], "message").contains(words));
+    }
+}
