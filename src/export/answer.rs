@@ -192,9 +192,10 @@ fn refusal_fix(words: &str) -> Option<&'static str> {
         _ if words.contains("too new") || words.contains("too old") => {
             Some("check this machine's clock; Loki also refuses a backlog over a week old")
         }
-        _ if words.contains("too far behind") => {
-            Some("another machine may share this instance_id, or this machine's clock went back")
-        }
+        _ if words.contains("too far behind") => Some(
+            "another machine may share this stream, or this machine's clock went back; Loki's \
+                 shard_streams.time_sharding_enabled lets older entries in",
+        ),
         _ => None,
     }
 }

@@ -24,7 +24,13 @@ struct Found {
     event_ids: HashSet<String>,
     /// Loki said which fields are labels. An old one does not.
     categorised: bool,
+    /// `service_instance_id` is no label, as Loki's documentation now advises.
+    shares_stream: bool,
 }
+
+const SHARED_STREAM: &str = "but service_instance_id is not a label: machines share a stream, so \
+    Loki refuses a backlog that is an hour behind another machine, unless it has \
+    shard_streams.time_sharding_enabled";
 
 pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) -> Receipt {
     let total = trail.records.len();
@@ -49,7 +55,9 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
                 .count(),
         );
         if missing == Some(0) {
-            let split = if found.categorised {
+            let split = if found.shares_stream {
+                SHARED_STREAM
+            } else if found.categorised {
                 "with labels and metadata on the right sides"
             } else {
                 "but does not say which fields are labels"
@@ -137,6 +145,7 @@ async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
                 if entry[2].is_object() {
                     check_split(&stream["stream"], &entry[2]["structuredMetadata"])?;
                     found.categorised = true;
+                    found.shares_stream |= stream["stream"].get("service_instance_id").is_none();
                 }
                 (entries, newest) = (
                     entries + 1,
@@ -158,10 +167,6 @@ fn check_split(labels: &Value, metadata: &Value) -> Result<(), Fault> {
     match Field::ALL.iter().find(unbounded) {
         Some(field) => Err((
             format!("{} is an index label, which opens a stream for each value", field.name()),
-            FIX,
-        )),
-        None if labels.get("service_instance_id").is_none() => Err((
-            "service_instance_id is not a label, so machines share one stream".to_owned(),
             FIX,
         )),
         None if metadata.get("event_id").is_none() => {

@@ -143,6 +143,13 @@ fn delivery_failed_hidden() {
 }
 
 #[test]
+fn a_loki_without_the_instance_label_is_healthy_and_its_risk_is_named() {
+    let (sandbox, backend) = wired();
+    backend.received().loki.demoted.push("service.instance.id");
+    expect(&sandbox, DOCTOR, "healthy", "machines share a stream");
+}
+
+#[test]
 fn persistence_unverified() {
     let (sandbox, backend) = wired();
     backend.received().loki.promoted.push("event_id");

@@ -37,6 +37,8 @@ pub struct Loki {
     pub entries: Vec<Entry>,
     /// Attributes that the operator has made index labels.
     pub promoted: Vec<&'static str>,
+    /// Default labels that the operator has made structured metadata.
+    pub demoted: Vec<&'static str>,
     newest: HashMap<Pairs, i64>,
     by_time: HashMap<i64, Vec<usize>>,
 }
@@ -78,7 +80,8 @@ impl Loki {
                     if normalised(&name).is_empty() {
                         return Err("label name is empty".to_owned());
                     }
-                    let indexed = on_resource && DEFAULT_LABELS.contains(&name.as_str())
+                    let is_default = on_resource && DEFAULT_LABELS.contains(&name.as_str());
+                    let indexed = is_default && !self.demoted.contains(&name.as_str())
                         || self.promoted.contains(&name.as_str());
                     if indexed { &mut labels } else { &mut metadata }
                         .insert(normalised(&name), value);
