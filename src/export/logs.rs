@@ -4,7 +4,7 @@ use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, S
 
 use super::{scope, traces};
 use crate::config::Exporter;
-use crate::otlp::{KeyValue, Logs, Resource, any, attribute};
+use crate::otlp::{Footprint, KeyValue, Logs, Resource, any, attribute};
 use crate::record::{Content, Field, Outcome, Record, event};
 use crate::store::Stored;
 
@@ -40,6 +40,13 @@ pub fn attributes(record: &Record) -> Vec<KeyValue> {
         .filter(|(field, _)| field.level() == Content::Metadata)
         .map(|(field, value)| attribute(field.name(), value.clone()))
         .collect()
+}
+
+pub fn footprint(row: &Stored, content: Content) -> Footprint {
+    /// The severity, the scope, the trace and span, and the level that Loki detects.
+    const OTHER_ITEMS: usize = 6;
+    let line = row.record.body_of(|field| field.level() <= content);
+    Footprint::of_entry(line.len(), row.record.iter().count() + OTHER_ITEMS, row.stamp)
 }
 
 fn log_record(Stored { stamp, record, .. }: &Stored, content: Content) -> LogRecord {

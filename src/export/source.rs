@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::{Destination, logs, metrics, traces};
 use crate::config::Signal;
 use crate::gateway::Content;
-use crate::otlp::Batch;
+use crate::otlp::{Batch, Footprint};
 use crate::record::Field;
-use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stream};
+use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stored, Stream};
 
 const BATCH_BYTES: usize = 1_000_000;
 /// A log record is about twice its body: each field is also an attribute.
@@ -75,11 +75,15 @@ impl Backlog<'_> {
     fn native(&self, limit: usize) -> Result<Parcel> {
         let rows = self.store.native_after(self.signal, self.after, limit, BATCH_BYTES)?;
         let mut batch = Batch::decode(self.signal, &[])?;
+        let mut footprint = Footprint::EMPTY;
         let mut taken = 0;
         for row in &rows {
             let decoded = Batch::decode(self.signal, &row.body);
             match self.store.unless_unreadable(RowKind::NativeBatch, row.id, decoded) {
-                Some(request) => batch.append(request),
+                Some(request) if footprint.try_add(Footprint::of_batch(&request)) => {
+                    batch.append(request)
+                }
+                Some(_) => break,
                 None if taken == 0 => return Ok(self.unreadable(row.id, row.items)),
                 None => break,
             }
@@ -112,8 +116,17 @@ impl Backlog<'_> {
         let is_logs = self.signal == Signal::Logs;
         let kinds: &[Kind] =
             if is_logs { &[] } else { &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone] };
+        let mut bytes_read = 0;
+        let mut footprint = Footprint::EMPTY;
+        let admit = |row: &Stored, body_bytes| {
+            let has_room = bytes_read < BODY_BYTES;
+            bytes_read += body_bytes;
+            let goes_to_loki = is_logs && !row.record.has(Field::Imported);
+            let content = self.to.exporter.content;
+            has_room && (!goes_to_loki || footprint.try_add(logs::footprint(row, content)))
+        };
         let Page { mut rows, reached, first_unreadable } =
-            self.store.after(self.after, kinds, limit, BODY_BYTES)?;
+            self.store.after_while(self.after, kinds, limit, admit)?;
         let through = match first_unreadable {
             Some(id) if id == self.after + 1 => {
                 return Ok(self.unreadable(id, self.store.count_between(self.after, id)?));

@@ -15,7 +15,7 @@ pub use cumulative::Cumulative;
 
 use crate::agents::{self, Agent};
 use crate::config::Config;
-use crate::otlp::{self, Any, Batch, KeyValue, Logs, Resource, attribute};
+use crate::otlp::{self, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
 use crate::record::time::{self, Nanos};
 
 /// The resource attributes that a default Loki indexes.
@@ -101,14 +101,14 @@ impl Gateway {
 
 /// Encodes a batch as requests of a bounded size, each with its number of items.
 pub fn in_pieces(mut batch: Batch, pieces: &mut Vec<(usize, Vec<u8>)>) {
-    let (items, bytes) = (batch.items(), batch.encode());
-    if bytes.len() > MAX_QUEUED_BYTES && items > 1 {
-        drop(bytes);
+    let items = batch.items();
+    let fits = Footprint::of_batch(&batch).fits_one_batch() && batch.size() <= MAX_QUEUED_BYTES;
+    if !fits && items > 1 {
         let later = batch.split_off_half();
         in_pieces(batch, pieces);
         in_pieces(later, pieces);
     } else if items > 0 {
-        pieces.push((items, bytes));
+        pieces.push((items, batch.encode()));
     }
 }
 

@@ -1,5 +1,6 @@
 //! OTLP requests of any signal, and their attributes.
 
+mod footprint;
 pub mod wire;
 
 pub use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest as Logs;
@@ -11,6 +12,8 @@ use opentelemetry_proto::tonic::metrics::v1::Metric;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 pub use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
+
+pub use footprint::Footprint;
 
 use crate::config::Signal;
 use crate::record::Value;
@@ -87,6 +90,15 @@ impl Batch {
             Batch::Logs(request) => request.encode_to_vec(),
             Batch::Traces(request) => request.encode_to_vec(),
             Batch::Metrics(request) => request.encode_to_vec(),
+        }
+    }
+
+    /// The length of what [`Batch::encode`] gives.
+    pub fn size(&self) -> usize {
+        match self {
+            Batch::Logs(request) => request.encoded_len(),
+            Batch::Traces(request) => request.encoded_len(),
+            Batch::Metrics(request) => request.encoded_len(),
         }
     }
 

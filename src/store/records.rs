@@ -78,23 +78,38 @@ impl Store {
 
     /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
     pub fn after(&self, id: i64, kinds: &[Kind], limit: usize, bytes: usize) -> Result<Page> {
+        let mut size = 0;
+        self.after_while(id, kinds, limit, |_, body_bytes| {
+            let has_room = size < bytes;
+            size += body_bytes;
+            has_room
+        })
+    }
+
+    /// As [`Store::after`], up to the first record that `admit` refuses. It is given each record
+    /// with the size of its stored body.
+    pub fn after_while(
+        &self,
+        id: i64,
+        kinds: &[Kind],
+        limit: usize,
+        mut admit: impl FnMut(&Stored, usize) -> bool,
+    ) -> Result<Page> {
         let mut statement = self.connection.prepare_cached(&format!(
             "{SELECT} WHERE id > ? AND (1 << kind) & ? ORDER BY id LIMIT ?"
         ))?;
         let mut rows = statement.query(params![id, Kind::mask(kinds), limit])?;
         let mut page = Page { rows: Vec::new(), reached: id, first_unreadable: None };
-        let mut size = 0;
-        while size < bytes
-            && let Some(row) = rows.next()?
-        {
-            page.reached = row.get(0)?;
+        while let Some(row) = rows.next()? {
+            let row_id = row.get(0)?;
             match self.readable_record(row)? {
-                Some(found) => {
-                    size += row.get_ref(3)?.as_bytes()?.len();
-                    page.rows.push(found);
+                Some(found) if admit(&found, row.get_ref(3)?.as_bytes()?.len()) => {
+                    page.rows.push(found)
                 }
-                None => page.first_unreadable = page.first_unreadable.or(Some(page.reached)),
+                Some(_) => break,
+                None => page.first_unreadable = page.first_unreadable.or(Some(row_id)),
             }
+            page.reached = row_id;
         }
         Ok(page)
     }

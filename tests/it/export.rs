@@ -146,10 +146,10 @@ fn retry_after_is_honoured() {
 }
 
 #[test]
-fn batches_stay_near_a_megabyte_and_halve_on_413() {
+fn batches_halve_on_413() {
     let backend = Backend::start();
     backend.script(|body| {
-        if body.len() > 100_000 || contains(body, "Oversize") {
+        if body.len() > 40_000 || contains(body, "Oversize") {
             Behaviour::status(413, "too big")
         } else {
             Behaviour::Accept
@@ -171,7 +171,6 @@ fn batches_stay_near_a_megabyte_and_halve_on_413() {
     let order: Vec<String> =
         backend.records().iter().map(|record| text(record, "tool_use_id").to_owned()).collect();
     assert!(order.len() == 2999 && order.is_sorted(), "oldest first");
-    assert!(backend.received().requests.iter().all(|(.., body)| body.len() < 1_200_000));
     assert_eq!(sandbox.logs_account()["rejected"], 1);
 }
 
@@ -487,4 +486,65 @@ fn metrics_that_mimir_refuses_in_part_are_not_delivered() {
         assert_eq!(counts, expected, "{account}");
         assert!(text(&account["last_reply"], "message").contains(words));
     }
+}
+
+/// A Loki that stores the first request and loses its answer.
+fn loki_that_loses_an_answer() -> Backend {
+    let backend = Backend::start();
+    backend.received().loki.closes_blocks = true;
+    let mut replies = vec![Behaviour::Reset];
+    backend.script(move |_| replies.pop().unwrap_or(Behaviour::Accept));
+    backend
+}
+
+/// Stores events at these times, and only then adds an exporter, so that they are one backlog.
+fn export_backlog(backend: &Backend, times: impl Iterator<Item = i64>) -> Sandbox {
+    let sandbox = Sandbox::new("");
+    for (number, time) in times.enumerate() {
+        sandbox.spool("claude-code", time, &bash("Custom", &format!("{number:036}"), "git log"));
+    }
+    sandbox.flush();
+    sandbox.run(&["stop"]).ok();
+    let endpoint = format!("endpoint = '{}/otlp'", backend.url);
+    sandbox.configure(&format!("[export.main]\n{endpoint}\n{LOGS_ONLY}\nbackfill = true"));
+    sandbox.flush();
+    sandbox
+}
+
+#[test]
+fn a_resent_batch_is_small_enough_for_loki_to_know_it() {
+    let backend = loki_that_loses_an_answer();
+    export_backlog(&backend, (0..2000).map(|_| now()));
+    assert_eq!(backend.records().len(), 2000);
+}
+
+#[test]
+fn a_resent_batch_is_never_too_far_behind_itself() {
+    let backend = loki_that_loses_an_answer();
+    let ten_minutes = 600_000_000_000;
+    let sandbox = export_backlog(&backend, (0..30).rev().map(|age| now() - age * ten_minutes));
+    let account = sandbox.logs_account();
+    assert_eq!([&account["delivered"], &account["rejected"]], [30, 0], "{account}");
+    assert_eq!(backend.records().len(), 30);
+}
+
+#[test]
+fn forwarded_logs_are_as_safe_to_resend() {
+    let backend = loki_that_loses_an_answer();
+    let sandbox = Sandbox::exporting(&backend.url, LOGS_ONLY);
+    let start = now() - 3000 * 5_000_000_000;
+    let log = |number: i64| {
+        json!({
+            "timeUnixNano": (start + number * 5_000_000_000).to_string(),
+            "body": {"stringValue": format!("{number:0120}")},
+        })
+    };
+    let logs: Value = (0..3000).map(log).collect();
+    let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": logs}]}]});
+    let (url, token) = sandbox.serve();
+    let kind = [("content-type", "application/json")];
+    http(&format!("{url}/v1/logs?token={token}"), &kind, Some(request.to_string().into()));
+    sandbox.flush();
+    assert_eq!(backend.received().loki.entries.len(), 3000);
+    assert_eq!(sandbox.status()["exporters"]["main"]["streams"]["native_logs"]["delivered"], 3000);
 }

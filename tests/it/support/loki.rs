@@ -39,7 +39,15 @@ pub struct Loki {
     pub promoted: Vec<&'static str>,
     /// Default labels that the operator has made structured metadata.
     pub demoted: Vec<&'static str>,
+    /// Closes blocks as Loki does, after which it no longer knows their entries for repeats.
+    pub closes_blocks: bool,
     newest: HashMap<Pairs, i64>,
+    open_blocks: HashMap<Pairs, Block>,
+}
+
+#[derive(Default)]
+struct Block {
+    bytes: usize,
     by_time: HashMap<i64, Vec<usize>>,
 }
 
@@ -121,9 +129,14 @@ impl Loki {
         let newest = self.newest.entry(entry.labels.clone()).or_default();
         *newest = entry.time.max(*newest);
         let in_window = entry.time >= *newest - 60 * MINUTE;
-        let same_time = self.by_time.entry(entry.time).or_default();
+        let block = self.open_blocks.entry(entry.labels.clone()).or_default();
+        if self.closes_blocks && block.bytes >= 256 << 10 {
+            *block = Block::default();
+        }
+        let same_time = block.by_time.entry(entry.time).or_default();
         if in_window && !same_time.iter().any(|at| self.entries[*at] == entry) {
             same_time.push(self.entries.len());
+            block.bytes += entry.line.len() + 8 * entry.metadata.len();
             self.entries.push(entry);
         }
         in_window

@@ -1,0 +1,73 @@
+//! Bounds a batch of logs, so that sending it a second time does little harm.
+//!
+//! A batch whose answer is lost is sent again, though Loki may have stored it. Loki drops a repeated
+//! entry only while the first copy is in its stream's open block, which it closes at 256 KB. It also
+//! refuses an entry that is an hour behind the stream's newest, even one that it has.
+
+use prost::Message;
+
+use super::Batch;
+use crate::record::time::{MINUTE, Nanos};
+
+/// A quarter of Loki's block.
+const MAX_BYTES: usize = 64 << 10;
+/// Half of Loki's window.
+const MAX_SPAN: Nanos = 30 * MINUTE;
+/// What one item of structured metadata adds to a block, whatever its text.
+const METADATA_ITEM_BYTES: usize = 8;
+
+/// The room that some log entries take in Loki's open block, and the times that they span.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    bytes: usize,
+    oldest: Nanos,
+    newest: Nanos,
+}
+
+impl Footprint {
+    pub const EMPTY: Footprint = Footprint { bytes: 0, oldest: Nanos::MAX, newest: Nanos::MIN };
+
+    pub fn of_entry(line_bytes: usize, metadata_items: usize, time: Nanos) -> Footprint {
+        let bytes = line_bytes + metadata_items * METADATA_ITEM_BYTES;
+        Footprint { bytes, oldest: time, newest: time }
+    }
+
+    /// Spans and metrics do not go to Loki, and have none.
+    pub fn of_batch(batch: &Batch) -> Footprint {
+        let mut total = Footprint::EMPTY;
+        let Batch::Logs(logs) = batch else { return total };
+        for stream in &logs.resource_logs {
+            let shared_items = stream.resource.as_ref().map_or(0, |it| it.attributes.len());
+            for log in stream.scope_logs.iter().flat_map(|scope| &scope.log_records) {
+                let line_bytes = log.body.as_ref().map_or(0, Message::encoded_len);
+                let items = shared_items + log.attributes.len();
+                let time = Nanos::try_from(log.time_unix_nano).unwrap_or(Nanos::MAX);
+                total = total.plus(Footprint::of_entry(line_bytes, items, time));
+            }
+        }
+        total
+    }
+
+    fn plus(self, other: Footprint) -> Footprint {
+        Footprint {
+            bytes: self.bytes + other.bytes,
+            oldest: self.oldest.min(other.oldest),
+            newest: self.newest.max(other.newest),
+        }
+    }
+
+    pub fn fits_one_batch(self) -> bool {
+        self.bytes <= MAX_BYTES && self.newest.saturating_sub(self.oldest) <= MAX_SPAN
+    }
+
+    /// Adds more entries if the whole still fits one batch, and says whether it did. The first are
+    /// always added, since they have to be sent somehow.
+    pub fn try_add(&mut self, more: Footprint) -> bool {
+        let whole = self.plus(more);
+        let is_added = self.bytes == 0 || whole.fits_one_batch();
+        if is_added {
+            *self = whole;
+        }
+        is_added
+    }
+}
