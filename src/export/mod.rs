@@ -13,6 +13,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -21,6 +22,7 @@ pub use transport::safe_to_show;
 
 use crate::config::{Config, Exporter, Signal};
 use crate::home::Home;
+use crate::otlp::resource::machine_attributes;
 use crate::otlp::{self, InstrumentationScope, Resource, attribute};
 use crate::store::{Handle, Stream};
 
@@ -54,19 +56,8 @@ pub fn start(
     store: &Handle,
     hurry: &watch::Sender<Hurry>,
 ) -> JoinSet<()> {
-    let identity = &config.identity;
-    let mut attributes = vec![
-        attribute("service.name", otlp::SERVICE_NAME),
-        attribute(
-            "service.instance.id",
-            identity.instance_id.as_deref().unwrap_or(installation_id),
-        ),
-    ];
-    attributes
-        .extend(identity.namespace.as_deref().map(|name| attribute("service.namespace", name)));
-    attributes.extend(
-        identity.environment.as_deref().map(|name| attribute("deployment.environment.name", name)),
-    );
+    let mut attributes = vec![attribute(SERVICE_NAME, otlp::SERVICE_NAME)];
+    attributes.extend(machine_attributes(&config.identity, installation_id));
     let mut tasks = JoinSet::new();
     for (name, exporter) in &config.export {
         let resource = Resource { attributes: attributes.clone(), ..Resource::default() };

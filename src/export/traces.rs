@@ -7,6 +7,7 @@ use std::ops::Range;
 use opentelemetry_proto::tonic::trace::v1::span::{Link, SpanKind};
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use opentelemetry_semantic_conventions::attribute as conventions;
 
 use super::{logs, scope};
 use crate::agents;
@@ -81,6 +82,7 @@ fn timed(span: Span, period: Range<Nanos>) -> Span {
     }
 }
 
+#[expect(deprecated, reason = "the GenAI names have moved to a repository that has no crate")]
 fn spans(record: &Record) -> Vec<Span> {
     let Some((trace_id, own_id)) = link_of(record) else { return Vec::new() };
     let (work, wait) = periods(record);
@@ -111,22 +113,22 @@ fn spans(record: &Record) -> Vec<Span> {
         ),
     };
     let mut attributes = logs::attributes(record);
-    attributes.push(attribute("gen_ai.operation.name", operation));
+    attributes.push(attribute(conventions::GEN_AI_OPERATION_NAME, operation));
     attributes.extend(
         agents::named(record.str(Field::AgentTool))
-            .map(|agent| attribute("gen_ai.provider.name", agent.provider)),
+            .map(|agent| attribute(conventions::GEN_AI_PROVIDER_NAME, agent.provider)),
     );
     let is_mcp = record.tool_type() == Some(ToolType::Mcp) && record.has(Field::McpTool);
-    attributes.extend(is_mcp.then(|| attribute("mcp.method.name", "tools/call")));
+    attributes.extend(is_mcp.then(|| attribute(conventions::MCP_METHOD_NAME, "tools/call")));
     let copied = [
-        ("gen_ai.conversation.id", Field::SessionId, true),
-        ("gen_ai.agent.name", subject, operation == "invoke_agent"),
-        ("gen_ai.request.model", Field::Model, operation != "execute_tool"),
-        ("gen_ai.tool.name", Field::ToolName, true),
-        ("gen_ai.tool.call.id", Field::ToolUseId, true),
-        ("gen_ai.usage.output_tokens", Field::OutputTokens, true),
-        ("gen_ai.usage.cache_read.input_tokens", Field::CacheReadTokens, true),
-        ("gen_ai.usage.cache_creation.input_tokens", Field::CacheWriteTokens, true),
+        (conventions::GEN_AI_CONVERSATION_ID, Field::SessionId, true),
+        (conventions::GEN_AI_AGENT_NAME, subject, operation == "invoke_agent"),
+        (conventions::GEN_AI_REQUEST_MODEL, Field::Model, operation != "execute_tool"),
+        (conventions::GEN_AI_TOOL_NAME, Field::ToolName, true),
+        (conventions::GEN_AI_TOOL_CALL_ID, Field::ToolUseId, true),
+        (conventions::GEN_AI_USAGE_OUTPUT_TOKENS, Field::OutputTokens, true),
+        (conventions::GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS, Field::CacheReadTokens, true),
+        (conventions::GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS, Field::CacheWriteTokens, true),
     ];
     attributes.extend(
         copied
@@ -139,11 +141,12 @@ fn spans(record: &Record) -> Vec<Span> {
         .into_iter()
         .map(|field| record.int(field))
         .sum();
-    attributes.extend(prompt.map(|tokens| attribute("gen_ai.usage.input_tokens", tokens)));
+    attributes
+        .extend(prompt.map(|tokens| attribute(conventions::GEN_AI_USAGE_INPUT_TOKENS, tokens)));
     let failed = record.outcome() == Some(Outcome::Error);
-    attributes.extend(
-        failed.then(|| attribute("error.type", record.text(Field::ErrorType).unwrap_or("_OTHER"))),
-    );
+    attributes.extend(failed.then(|| {
+        attribute(conventions::ERROR_TYPE, record.text(Field::ErrorType).unwrap_or("_OTHER"))
+    }));
     let span = Span {
         trace_id: trace_id.clone(),
         span_id: own_id.clone(),

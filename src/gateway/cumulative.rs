@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::{
     AggregationTemporality, HistogramDataPoint, NumberDataPoint,
 };
+use opentelemetry_semantic_conventions::attribute::{SERVICE_NAME, SERVICE_NAMESPACE};
 use prost::Message;
 
 use super::listed;
@@ -104,7 +105,7 @@ impl Cumulative {
         seen.drain(..seen.len().saturating_sub(32 * REMEMBERED_REQUESTS));
         writer.set_note("metric requests", &[&seen[..], &digest].concat())?;
         for resource in &mut metrics.resource_metrics {
-            let job = ["service.namespace", "service.name"]
+            let job = [SERVICE_NAMESPACE, SERVICE_NAME]
                 .map(|key| resource_text(resource.resource.as_ref(), key))
                 .join("/");
             for scope in &mut resource.scope_metrics {

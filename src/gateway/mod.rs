@@ -8,6 +8,9 @@ mod spans;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use opentelemetry_proto::tonic::logs::v1::LogRecord;
+use opentelemetry_semantic_conventions::attribute::{
+    SERVICE_INSTANCE_ID, SERVICE_NAME, SERVICE_VERSION,
+};
 use serde_json::Value;
 
 pub use content::Content;
@@ -15,20 +18,10 @@ pub use cumulative::Cumulative;
 
 use crate::agents::{self, Agent};
 use crate::config::Config;
+use crate::otlp::resource::{is_loki_label, machine_attributes};
 use crate::otlp::{self, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
 use crate::record::time::{self, Nanos};
 
-/// The resource attributes that a default Loki indexes.
-const LOKI_LABELS: &[&str] = &[
-    "service.name",
-    "service.namespace",
-    "service.instance.id",
-    "deployment.environment",
-    "deployment.environment.name",
-    "cloud.region",
-    "cloud.availability_zone",
-    "container.name",
-];
 /// Marks what has been through this gateway, so that it cannot go round for ever.
 const PASSED: &str = "hooktel.gateway";
 /// A queued request is sent whole, so it must stay near the size of a batch.
@@ -77,7 +70,7 @@ impl Gateway {
         batch.retain_resources(|resource| {
             let of = |key| otlp::text(&resource.attributes, key);
             of(PASSED) != Some(installation_id)
-                && (of("service.name"), of("service.instance.id"))
+                && (of(SERVICE_NAME), of(SERVICE_INSTANCE_ID))
                     != (Some(otlp::SERVICE_NAME), Some(instance_id))
         });
         match &mut batch {
@@ -91,7 +84,7 @@ impl Gateway {
         }
         Content::new(config, config.store.content).clean(&mut batch);
         batch.retain_resources(|resource| {
-            relabel(resource, config, instance_id);
+            relabel(resource, config, installation_id);
             resource.attributes.push(attribute(PASSED, installation_id));
             true
         });
@@ -113,21 +106,11 @@ pub fn in_pieces(mut batch: Batch, pieces: &mut Vec<(usize, Vec<u8>)>) {
 }
 
 /// Stamps this machine's identity, and renames the labels that the policy does not keep, which makes them metadata.
-fn relabel(resource: &mut Resource, config: &Config, instance_id: &str) {
-    let identity = [
-        ("service.namespace", &config.identity.namespace),
-        ("deployment.environment.name", &config.identity.environment),
-    ];
-    let stamps: Vec<KeyValue> = identity
-        .iter()
-        .filter_map(|(key, value)| Some(attribute(key, value.as_deref()?)))
-        .chain([attribute("service.instance.id", instance_id)])
-        .collect();
+fn relabel(resource: &mut Resource, config: &Config, installation_id: &str) {
+    let stamps = machine_attributes(&config.identity, installation_id);
     resource.attributes.retain(|attribute| attribute.key != PASSED);
     for KeyValue { key, .. } in &mut resource.attributes {
-        let indexed = LOKI_LABELS.contains(&key.as_str())
-            || key.starts_with("k8s.") && key.ends_with(".name");
-        if indexed && !listed(&config.gateway.labels, key)
+        if is_loki_label(key) && !listed(&config.gateway.labels, key)
             || stamps.iter().any(|stamp| stamp.key == *key)
         {
             key.insert_str(0, "native.");
@@ -140,7 +123,7 @@ fn relabel(resource: &mut Resource, config: &Config, instance_id: &str) {
 fn sift_logs(logs: &mut Logs, config: &Config) -> Vec<NativeEvent> {
     let (now, mut events) = (time::now(), Vec::new());
     for resource in &mut logs.resource_logs {
-        let [service, version] = ["service.name", "service.version"]
+        let [service, version] = [SERVICE_NAME, SERVICE_VERSION]
             .map(|key| otlp::resource_text(resource.resource.as_ref(), key));
         let agent = agents::of_service(service);
         for scope in &mut resource.scope_logs {

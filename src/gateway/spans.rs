@@ -5,6 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
+
 use super::listed;
 use crate::config::Policy;
 use crate::otlp::{Traces, resource_text};
@@ -42,7 +44,7 @@ impl Lineage {
             self.older = std::mem::take(&mut self.newer);
         }
         let noisy = traces.resource_spans.iter_mut().filter(|it| {
-            listed(&policy.noisy_services, resource_text(it.resource.as_ref(), "service.name"))
+            listed(&policy.noisy_services, resource_text(it.resource.as_ref(), SERVICE_NAME))
         });
         let mut scopes: Vec<_> = noisy.flat_map(|resource| &mut resource.scope_spans).collect();
         let (mut kept, mut present) = (Vec::new(), HashSet::new());

@@ -1,6 +1,7 @@
 //! OTLP requests of any signal, and their attributes.
 
 mod footprint;
+pub mod resource;
 pub mod wire;
 
 pub use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest as Logs;

@@ -67,8 +67,8 @@ const CHECKS = {
   },
   traceql(query) {
     parse(traceql, query);
-    const conventions = matches(read("src/export/traces.rs"), /"((?:gen_ai|error|mcp)\.[\w.]+)"/g);
-    matches(query, /span\."?([\w.]+)/g).forEach((name) => assert.ok([...FIELDS, ...conventions].includes(name) && !CONTENT.includes(name), `${name} is not on spans`));
+    const conventions = matches(read("src/export/traces.rs"), /conventions::(\w+)/g);
+    matches(query, /span\."?([\w.]+)/g).forEach((name) => assert.ok((FIELDS.includes(name) || conventions.includes(name.toUpperCase().replaceAll(".", "_"))) && !CONTENT.includes(name), `${name} is not on spans`));
   },
   promql(query) {
     parse(promql, query).filter((node) => node.name === "LabelName").forEach(({ text }) => assert.ok(METRIC_LABELS.includes(text), `${text} is no label`));
