@@ -1,7 +1,11 @@
 //! From a payload's bytes to an observation: the part that is the same for every agent.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::TraceContextExt;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use regex::bytes::Regex;
 use serde_json::Value;
 
@@ -365,11 +369,11 @@ fn canary(payload: &Value, agent: &'static Agent, arrival: &Arrival) -> Record {
 
 /// `TRACEID-SPANID` from a W3C `traceparent`.
 fn trace_of(traceparent: &str) -> Option<String> {
-    let ids = traceparent.get(3..52)?;
-    ids.split('-')
-        .map(|id| hex::decode(id).map_or(0, |id| id.len()))
-        .eq([16, 8])
-        .then(|| ids.to_owned())
+    let headers = HashMap::from([("traceparent".to_owned(), traceparent.to_owned())]);
+    let context = TraceContextPropagator::new().extract(&headers);
+    let span = context.span();
+    let ids = span.span_context();
+    ids.is_valid().then(|| format!("{}-{}", ids.trace_id(), ids.span_id()))
 }
 
 /// Finds the keys that agents write after a tool's input and output.
@@ -383,5 +387,23 @@ fn recover_ids(payload: &mut Value, tail: &[u8]) {
         let [key, value] =
             member.extract().1.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         payload.entry(key).or_insert(value.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::trace_of;
+
+    #[test]
+    fn only_a_valid_traceparent_names_a_trace() {
+        let ids = "307551496b455a8e6d64647a00fdccd1-647c73dd2073837b";
+        for valid in [format!("00-{ids}-01"), format!(" 00-{ids}-00\n"), format!("01-{ids}-01-new")]
+        {
+            assert_eq!(trace_of(&valid).as_deref(), Some(ids), "{valid}");
+        }
+        let zeros = format!("00-{:032}-{:016}-01", 0, 0);
+        for invalid in [zeros, format!("ff-{ids}-01"), format!("00-{ids}"), String::new()] {
+            assert_eq!(trace_of(&invalid), None, "{invalid}");
+        }
     }
 }
