@@ -52,7 +52,8 @@ impl Default for Policy {
             keep_spans_with: list("tool_source gen_ai.usage.input_tokens"),
             metric_labels: list(
                 "type token_type model query_source effort speed start_type decision source language tool tool_name server \
-                 status success error_type role skill skill.name agent.name mcp_server.name invoke_type hook_name",
+                 status success error_type role skill skill.name agent.name mcp_server.name invoke_type hook_name \
+                 user team",
             ),
         }
     }

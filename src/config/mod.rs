@@ -75,6 +75,16 @@ pub struct Identity {
     pub environment: Option<String>,
 }
 
+impl Identity {
+    /// The user and the team, where they are set.
+    pub fn owners(&self) -> impl Iterator<Item = (Field, &str)> {
+        let named = [(Field::User, &self.user), (Field::Team, &self.team)];
+        named.into_iter().filter_map(|(field, name)| {
+            Some((field, name.as_deref().filter(|name| !name.is_empty())?))
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Storage {
@@ -203,8 +213,9 @@ impl Config {
 
     /// Adds the fields that come from the config.
     pub fn label(&self, record: &mut Record) {
-        record.set_some(Field::User, self.identity.user.as_deref());
-        record.set_some(Field::Team, self.identity.team.as_deref());
+        for (field, name) in self.identity.owners() {
+            record.set(field, name);
+        }
         record.set_some(Field::Sample, self.sample.then_some(true));
     }
 }

@@ -12,6 +12,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use serde::{Deserialize, Serialize};
 
 use super::scope;
+use crate::config::Identity;
 use crate::home::Home;
 use crate::otlp::{Metrics, Resource, attribute};
 use crate::record::time::{self, Nanos};
@@ -157,8 +158,8 @@ impl Totals {
     ) -> &mut Total {
         let mut labels: Vec<(&str, &str)> =
             token_type.map(|kind| ("type", kind)).into_iter().collect();
-        for (label, value) in
-            fields.iter().filter_map(|field| Some((field.name(), record.text(*field)?)))
+        let fields = fields.iter().chain(&Field::OWNERS);
+        for (label, value) in fields.filter_map(|field| Some((field.name(), record.text(*field)?)))
         {
             let known = self.values.get(label).is_some_and(|values| values.contains(value)) || {
                 let values = self.values.entry(label.to_owned()).or_default();
@@ -190,7 +191,7 @@ impl Totals {
 pub struct OwnFigures(Vec<(Key, Total)>);
 
 impl OwnFigures {
-    pub fn read(store: &Store, home: &Home) -> Result<OwnFigures> {
+    pub fn read(store: &Store, home: &Home, identity: &Identity) -> Result<OwnFigures> {
         let start = store.counter("created")?;
         let mut figures = vec![(key(TURNED_AWAY, &[]), Spool::of(home).refused() as i64)];
         for (exporter, _) in store.streams()?.iter().filter(|(_, stream)| *stream == Stream::LOGS) {
@@ -204,6 +205,10 @@ impl OwnFigures {
             figures.extend(drops.map(|(reason, count)| {
                 (key(DROPPED, &[("exporter", exporter), ("reason", reason)]), count)
             }));
+        }
+        for ((_, labels), _) in &mut figures {
+            let owners = identity.owners();
+            labels.extend(owners.map(|(field, name)| (field.name().to_owned(), name.to_owned())));
         }
         Ok(OwnFigures(
             figures

@@ -99,7 +99,8 @@ impl Backlog<'_> {
     }
 
     fn totals(&self, reported: Option<&metrics::OwnFigures>) -> Result<Option<Parcel>> {
-        let figures = metrics::OwnFigures::read(self.store, &self.to.home)?;
+        let figures =
+            metrics::OwnFigures::read(self.store, &self.to.home, &self.to.config.identity)?;
         if self.after >= self.end && reported.is_none_or(|reported| *reported == figures) {
             return Ok(None);
         }

@@ -33,6 +33,8 @@ const NAMES: &[&str] = &[
     "anthropic.mcp.server.name",
     "server",
     "os.version",
+    "user",
+    "team",
 ];
 
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 mod content;
 mod cumulative;
+mod owners;
 pub mod receive;
 mod spans;
 
@@ -88,6 +89,7 @@ impl Gateway {
             resource.attributes.push(attribute(PASSED, installation_id));
             true
         });
+        owners::stamp(&mut batch, &config.identity);
         Delivery { events, batch, received, digest }
     }
 }

@@ -159,6 +159,9 @@ impl Field {
     pub const LABELS: [Field; 4] =
         [Field::AgentTool, Field::EventType, Field::ToolType, Field::Outcome];
 
+    /// The fields that say whose work a record is.
+    pub const OWNERS: [Field; 2] = [Field::User, Field::Team];
+
     pub const TOKENS: [Field; 4] =
         [Field::InputTokens, Field::OutputTokens, Field::CacheReadTokens, Field::CacheWriteTokens];
 

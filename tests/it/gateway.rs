@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 
 use crate::support::backend::{Backend, Behaviour};
 use crate::support::corpus::Scenario;
-use crate::support::loki::pairs;
+use crate::support::loki::{Pairs, pairs};
 use crate::support::*;
 
 const JSON: (&str, &str) = ("content-type", "application/json");
@@ -287,4 +287,34 @@ fn many_short_runs_use_up_no_room_for_new_series() {
         .collect();
     totals.sort();
     assert_eq!(totals, ["brand-new AsInt(1)", "model-0 AsInt(451)"]);
+}
+
+#[test]
+fn user_and_team_reach_every_signal_and_are_no_loki_labels() {
+    let backend = Backend::start();
+    let identity = "[identity]\nuser = 'dev@example.com'\nteam = 'Data platform'";
+    let sandbox = Sandbox::exporting(&backend.url, identity);
+    for name in ["claude-code/tools", "codex/minimal"] {
+        Scenario::named(name).play(&sandbox);
+        Scenario::named(name).post_native(&sandbox);
+    }
+    sandbox.finish();
+    let received = backend.received();
+    let is_owned = |of: &Pairs| [&of["user"], &of["team"]] == ["dev@example.com", "Data platform"];
+    let mut services = HashSet::new();
+    for entry in &received.loki.entries {
+        assert!(is_owned(&entry.metadata) && entry.labels.len() == 2, "{entry:?}");
+        services.insert(("logs", entry.labels["service_name"].as_str()));
+    }
+    for (resource, metric) in &received.metrics {
+        let labels: Vec<Pairs> = match metric.data.as_ref().unwrap() {
+            Data::Sum(it) => it.data_points.iter().map(|it| pairs(&it.attributes)).collect(),
+            Data::Gauge(it) => it.data_points.iter().map(|it| pairs(&it.attributes)).collect(),
+            Data::Histogram(it) => it.data_points.iter().map(|it| pairs(&it.attributes)).collect(),
+            other => panic!("{other:?}"),
+        };
+        assert!(labels.iter().all(is_owned), "{}", metric.name);
+        services.insert(("metrics", resource["service.name"].as_str()));
+    }
+    assert_eq!(services.len(), 6, "{services:?}");
 }
