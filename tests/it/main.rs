@@ -2,6 +2,7 @@
 
 mod access;
 mod accidents;
+mod alloy;
 mod api;
 mod bad_rows;
 mod capture;
