@@ -41,6 +41,8 @@ pub const CHECK_CREDENTIALS: &str = "check the token in the exporter's headers a
 pub const CHECK_NETWORK: &str =
     "check that the backend runs and that the exporter's endpoint, proxy and ca_file are right";
 
+const OWN_GATEWAY: &str =
+    "the endpoint leads back to hooktel's own gateway; point it at the backend";
 const CHECK_LINK: &str = "smaller batches are being tried; check that the backend runs and that the \
     endpoint and proxy are right, or raise the exporter's timeout";
 
@@ -156,7 +158,7 @@ impl Answer {
             407 => "check the user and password in the exporter's proxy",
             415 => "try another protocol, or gzip = false",
             429 => "the backend is throttling; the backlog is kept",
-            508 => "the endpoint leads back to hooktel's own gateway; point it at the backend",
+            508 => OWN_GATEWAY,
             _ => "the backend is failing; the backlog is kept and retried",
         };
         Answer { fate: Fate::Retry { after: retry_after(headers) }, message, fix: Some(fix) }
@@ -174,6 +176,7 @@ impl Answer {
             Code::DeadlineExceeded if after.is_none() => return Answer::timed_out(message),
             Code::InvalidArgument => return Answer::refused(message),
             Code::Unauthenticated | Code::PermissionDenied => CHECK_CREDENTIALS,
+            Code::FailedPrecondition if message.contains("export to itself") => OWN_GATEWAY,
             Code::Unimplemented => {
                 "check that the endpoint speaks OTLP over gRPC and takes this signal"
             }

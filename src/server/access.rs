@@ -67,7 +67,7 @@ pub async fn sign_in(State(hub): State<Arc<Hub>>, request: Request, next: Next) 
 async fn refuse(request: Request, failure: Failure) -> Response {
     let (head, body) = request.into_parts();
     discard(body).await;
-    let mut response = if head.uri.path().starts_with("/v1/") {
+    let mut response = if otlp::is_own_path(head.uri.path()) {
         otlp::refusal(&head.headers, failure)
     } else {
         failure.into_response()

@@ -5,6 +5,7 @@ mod api;
 mod bodies;
 mod connections;
 mod events;
+mod grpc;
 mod keys;
 mod otlp;
 mod page;
@@ -126,9 +127,7 @@ fn routes(hub: Arc<Hub>) -> Router {
         .route("/events", post(events::post_event))
         .route("/hooks/claude-code", post(events::post_hook))
         .route("/codex/notify", post(events::post_notify))
-        .route("/v1/logs", post(otlp::receive))
-        .route("/v1/traces", post(otlp::receive))
-        .route("/v1/metrics", post(otlp::receive))
+        .merge(otlp::routes())
         .route_layer(guard(Area::Writing));
     let reading = Router::new()
         .route("/events/recent", get(events::recent))

@@ -1,22 +1,43 @@
-//! The gateway's OTLP/HTTP receiver. It answers once the data is on disk, and never waits for a backend.
+//! The gateway's OTLP receiver, for HTTP and gRPC. It answers once the data is on disk, and never waits for a backend.
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use prost::Message;
 use serde_json::json;
 
 use super::bodies::{Decoded, discard};
-use super::{Failure, Hub};
+use super::{Failure, Hub, grpc};
 use crate::config::Signal;
 use crate::gateway::receive::{self, Fault, MAX_BODY};
 use crate::otlp::SENDER_HEADER;
 use crate::otlp::wire::{JSON, PROTOBUF};
 
-fn word(headers: &HeaderMap, name: header::HeaderName) -> String {
+/// How a request is encoded, and so how it is answered.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Protobuf,
+    Json,
+    Grpc,
+}
+
+impl Form {
+    fn of(headers: &HeaderMap) -> Option<Form> {
+        match word(headers, header::CONTENT_TYPE.as_str()).as_str() {
+            PROTOBUF => Some(Form::Protobuf),
+            JSON => Some(Form::Json),
+            grpc::CONTENT_TYPE | "application/grpc+proto" => Some(Form::Grpc),
+            _ => None,
+        }
+    }
+}
+
+fn word(headers: &HeaderMap, name: &str) -> String {
     let value = headers
         .get(name)
         .map(|value| String::from_utf8_lossy(value.as_bytes()))
@@ -24,66 +45,89 @@ fn word(headers: &HeaderMap, name: header::HeaderName) -> String {
     value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
+pub fn routes() -> Router<Arc<Hub>> {
+    let mut router = Router::new();
+    for signal in Signal::ALL {
+        let handler = post(move |hub, headers, body| receive(hub, signal, headers, body));
+        router = router.route(&format!("/v1/{}", signal.name()), handler.clone());
+        router = router.route(grpc::path_of(signal), handler);
+    }
+    router
+}
+
+pub fn is_own_path(path: &str) -> bool {
+    path.starts_with("/v1/") || Signal::ALL.map(grpc::path_of).contains(&path)
+}
+
 /// A `google.rpc.Status` in the request's own encoding.
 pub fn refusal(request: &HeaderMap, Failure(status, message): Failure) -> Response {
-    match word(request, header::CONTENT_TYPE) == PROTOBUF {
-        true => (
-            status,
-            [(header::CONTENT_TYPE, PROTOBUF)],
-            tonic_types::Status { message, ..Default::default() }.encode_to_vec(),
-        )
-            .into_response(),
-        false => (status, axum::Json(json!({"message": message}))).into_response(),
+    match Form::of(request) {
+        Some(Form::Grpc) => grpc::refusal(Failure(status, message)),
+        Some(Form::Protobuf) => {
+            let body = tonic_types::Status { message, ..Default::default() }.encode_to_vec();
+            (status, [(header::CONTENT_TYPE, PROTOBUF)], body).into_response()
+        }
+        Some(Form::Json) | None => {
+            (status, axum::Json(json!({"message": message}))).into_response()
+        }
     }
 }
 
-pub async fn receive(
+async fn receive(
     State(hub): State<Arc<Hub>>,
-    uri: Uri,
+    signal: Signal,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    let signal = Signal::ALL
-        .into_iter()
-        .find(|signal| uri.path().ends_with(signal.name()))
-        .unwrap_or(Signal::Logs);
     match take(hub, signal, &headers, body).await {
-        Ok(true) => ([(header::CONTENT_TYPE, JSON)], "{}").into_response(),
-        Ok(false) => ([(header::CONTENT_TYPE, PROTOBUF)], "").into_response(),
+        Ok(Form::Json) => ([(header::CONTENT_TYPE, JSON)], "{}").into_response(),
+        Ok(Form::Protobuf) => ([(header::CONTENT_TYPE, PROTOBUF)], "").into_response(),
+        Ok(Form::Grpc) => grpc::success(),
         Err(failure) => refusal(&headers, failure),
     }
 }
 
-/// Says whether the request was JSON.
+/// Gives the request's form, and whether it declares gzip.
+fn check_headers(hub: &Hub, headers: &HeaderMap) -> Result<(Form, bool), Failure> {
+    if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == hub.instance_id) {
+        let cause = "hooktel does not export to itself".to_owned();
+        return Err(Failure(StatusCode::LOOP_DETECTED, cause));
+    }
+    let form = Form::of(headers);
+    let encoding = match form {
+        Some(Form::Grpc) => word(headers, grpc::ENCODING),
+        _ => word(headers, header::CONTENT_ENCODING.as_str()),
+    };
+    match (form, encoding.as_str()) {
+        (Some(form), "" | "identity") => Ok((form, false)),
+        (Some(form), "gzip") => Ok((form, true)),
+        _ => Err(Failure(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format!("send {PROTOBUF}, {JSON} or gRPC, plain or with gzip"),
+        )),
+    }
+}
+
 async fn take(
     hub: Arc<Hub>,
     signal: Signal,
     headers: &HeaderMap,
     body: Body,
-) -> Result<bool, Failure> {
-    let (kind, encoding) =
-        (word(headers, header::CONTENT_TYPE), word(headers, header::CONTENT_ENCODING));
-    let unfit = match (kind.as_str(), encoding.as_str()) {
-        _ if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == hub.instance_id) => {
-            Some(Failure(StatusCode::LOOP_DETECTED, "hooktel does not export to itself".to_owned()))
+) -> Result<Form, Failure> {
+    let (form, declares_gzip) = match check_headers(&hub, headers) {
+        Ok(checked) => checked,
+        Err(failure) => {
+            discard(body).await;
+            return Err(failure);
         }
-        (JSON | PROTOBUF, "" | "identity" | "gzip") => None,
-        _ => Some(Failure(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            format!("send {PROTOBUF} or {JSON}, plain or with gzip"),
-        )),
     };
-    if let Some(failure) = unfit {
-        discard(body).await;
-        return Err(failure);
-    }
     let received = hub.bodies.receive(headers, body, MAX_BODY).await?;
-    let is_json = kind == JSON;
     let (decoding_hub, storing_hub) = (hub.clone(), hub.clone());
-    let decode = move |bytes: Vec<u8>| {
+    let decode = move |mut bytes: Vec<u8>| {
         let hub = decoding_hub;
-        let plain = if encoding == "gzip" { receive::inflate(&bytes)? } else { bytes };
-        let batch = receive::decode(signal, &plain, is_json)?;
+        let is_zipped = if form == Form::Grpc { grpc::unframe(&mut bytes)? } else { declares_gzip };
+        let plain = if is_zipped { receive::inflate(&bytes)? } else { bytes };
+        let batch = receive::decode(signal, &plain, form == Form::Json)?;
         let config = hub.config.borrow().clone();
         let digest = *blake3::hash(&plain).as_bytes();
         let delivery = hub.gateway.apply(batch, digest, &config, &hub.instance_id);
@@ -91,7 +135,7 @@ async fn take(
     };
     let store = move |delivery| storing_hub.intake.native(delivery);
     let committed = hub.bodies.process(received, decode, store).await?;
-    committed.map(|()| is_json).map_err(|_| hub.store_failure())
+    committed.map(|()| form).map_err(|_| hub.store_failure())
 }
 
 impl From<Fault> for Failure {

@@ -24,6 +24,7 @@ mod prices;
 mod privacy;
 mod reimport;
 mod reused_ids;
+mod stock_exporter;
 mod stored_format;
 mod support;
 mod understanding;
