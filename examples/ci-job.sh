@@ -6,7 +6,7 @@ set -euo pipefail
 deliverable=$1
 shift
 
-# Every job shares one Loki stream instead of opening its own.
+# Every job shares one Loki stream instead of opening its own. OTEL_RESOURCE_ATTRIBUTES can tag the run.
 HOOKTEL_INSTANCE_ID=ci hooktel init --agent claude-code
 trap 'hooktel flush --final --timeout 2m || exit' EXIT
 

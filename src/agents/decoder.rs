@@ -136,6 +136,7 @@ impl Decoder {
         record.set(Field::Message, cause);
         self.privacy.set_line(&mut record, Field::Error, cause);
         self.privacy.clean_names(&mut record);
+        self.privacy.clean_tags(&arrival.header.tags).add_to(&mut record);
         record
     }
 
@@ -195,6 +196,7 @@ impl Decoder {
         }
         let sent_type = record.event_type().to_owned();
         self.privacy.clean_names(record);
+        self.privacy.clean_tags(&arrival.header.tags).add_to(record);
         check_event_type(&sent_type, record.event_type())?;
         if record.closes_call() && record.has(Field::ToolUseId) {
             record.set(Field::EventId, closing_id(record));

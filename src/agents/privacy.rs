@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::record::{self, Class, Content, EventId, Field, Record};
+use crate::record::{self, Class, Content, EventId, Field, Record, Tags};
 use crate::redact::{self, Redactor};
 
 pub const MAX_LINE: usize = 200;
@@ -100,6 +100,27 @@ impl Privacy {
             };
             *part += &format!("{label}{text}\n");
         }
+    }
+
+    /// Tags come from an environment, where anything may stand.
+    pub fn clean_tags(&self, tags: &Tags) -> Tags {
+        let clean = |(key, value): (&String, &String)| {
+            // A run's id or a commit's hash is random by nature, which does not make it a secret.
+            let last_word = key.rsplit(['.', '_', '-']).next().unwrap_or_default();
+            let is_plain_id = matches!(last_word, "id" | "uid" | "sha" | "commit" | "revision")
+                && is_short_and_plain(value)
+                && !redact::id_has_secret(value)
+                && !self.redactor.matches_own_pattern(value);
+            let value = if redact::names_a_secret(key) {
+                redact::MASK.to_owned()
+            } else if is_plain_id {
+                value.clone()
+            } else {
+                self.redactor.line(value, MAX_NAME)
+            };
+            (self.redactor.line(key, MAX_NAME), value)
+        };
+        Tags(tags.0.iter().map(clean).collect()).within_limits()
     }
 
     /// Bounds and redacts the names and ids, which come from the payload too.

@@ -6,6 +6,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, value};
 use url::Url;
 
 use super::{Endpoint, Signal, proxy};
+use crate::record::Tags;
 
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -27,7 +28,7 @@ pub fn section<'a>(parent: &'a mut Item, key: &str) -> &'a mut Item {
     parent[key].or_insert(Item::Table(table))
 }
 
-/// Writes the `HOOKTEL_*` settings into a config.
+/// Writes the `HOOKTEL_*` settings and `OTEL_RESOURCE_ATTRIBUTES` into a config.
 pub fn apply_settings(config: &mut DocumentMut, lookup: Lookup) {
     if let Some(listen) = lookup("HOOKTEL_LISTEN") {
         config["listen"] = value(listen);
@@ -36,6 +37,10 @@ pub fn apply_settings(config: &mut DocumentMut, lookup: Lookup) {
         if let Some(text) = lookup(name) {
             section(config.as_item_mut(), table)[key] = value(text);
         }
+    }
+    if let Some(tags) = Tags::from_environment() {
+        let identity = section(config.as_item_mut(), "identity");
+        identity["resource_attributes"] = value(tags.0.into_iter().collect::<InlineTable>());
     }
 }
 

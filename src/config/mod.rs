@@ -24,7 +24,7 @@ pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
 
 use crate::home::Home;
-use crate::record::{Content, Field, Record};
+use crate::record::{Content, Field, Record, Tags};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -73,6 +73,8 @@ pub struct Identity {
     pub instance_id: Option<String>,
     pub namespace: Option<String>,
     pub environment: Option<String>,
+    #[serde(skip_serializing_if = "Tags::is_empty")]
+    pub resource_attributes: Tags,
 }
 
 impl Identity {
@@ -216,6 +218,7 @@ impl Config {
         for (field, name) in self.identity.owners() {
             record.set(field, name);
         }
+        Tags::move_owners_to_fields(record);
         record.set_some(Field::Sample, self.sample.then_some(true));
     }
 }

@@ -17,7 +17,7 @@ use crate::export::metrics::Totals;
 use crate::gateway::{self, Cumulative, Delivery};
 use crate::otlp::Batch;
 use crate::record::time::{self, Nanos};
-use crate::record::{Content, EventId, Field, Record, event};
+use crate::record::{Content, EventId, Field, Record, Tags, event};
 use crate::server::Posted;
 use crate::session::{Output, Session, summary};
 use crate::store::{Appended, Kind, Revision, RowKind, SessionName, SessionState, Stored, Writer};
@@ -26,6 +26,8 @@ pub struct Pipeline {
     pub writer: Writer,
     pub decoder: Arc<Decoder>,
     config: Arc<Config>,
+    /// The tags of the config, redacted.
+    tags: Tags,
     prices: Prices,
     path_seal: PathSeal,
     totals: Totals,
@@ -39,10 +41,12 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(writer: Writer, config: &Arc<Config>, installation: &Installation) -> Result<Self> {
+        let decoder = Decoder::new(config, &installation.fingerprint_key);
         Ok(Pipeline {
+            tags: decoder.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
             writer,
-            decoder: Arc::new(Decoder::new(config, &installation.fingerprint_key)),
+            decoder: Arc::new(decoder),
             config: config.clone(),
             prices: Prices::with_overrides(&config.prices),
             path_seal: PathSeal::new(installation),
@@ -301,6 +305,9 @@ impl Pipeline {
     }
 
     fn append(&mut self, record: &mut Record) -> Result<bool> {
+        if !record.has(Field::Imported) {
+            self.tags.add_to(record);
+        }
         self.config.label(record);
         self.prices.apply(record);
         let is_new = matches!(self.writer.append(record)?, Appended::New);

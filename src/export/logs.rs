@@ -2,42 +2,42 @@
 
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, SeverityNumber};
 
-use super::{scope, traces};
+use super::{scope, tagged, traces};
 use crate::config::Exporter;
 use crate::otlp::{Footprint, KeyValue, Logs, Resource, any, attribute};
-use crate::record::{Content, Field, Outcome, Record, event};
+use crate::record::{Content, Field, Outcome, Record, Tags, event};
 use crate::store::Stored;
 
-pub fn encode(rows: Vec<Stored>, exporter: &Exporter, resource: &Resource) -> Logs {
-    let mut streams: Vec<(Vec<KeyValue>, Vec<LogRecord>)> = Vec::new();
+pub fn encode(rows: Vec<Stored>, exporter: &Exporter, machine: &Resource) -> Logs {
+    let mut streams: Vec<(Resource, Vec<LogRecord>)> = Vec::new();
     for row in rows {
-        let labels: Vec<_> = exporter
-            .labels
-            .iter()
-            .filter_map(|field| Some(attribute(field.name(), row.record.get(*field)?.clone())))
-            .collect();
+        let label = |field: &Field| Some(attribute(field.name(), row.record.get(*field)?.clone()));
+        let mut resource = tagged::resource_of(&row.record, machine);
+        resource.attributes.extend(exporter.labels.iter().filter_map(label));
         let log = log_record(&row, exporter.content);
-        match streams.iter_mut().find(|(known, _)| *known == labels) {
+        match streams.iter_mut().find(|(known, _)| *known == resource) {
             Some((_, logs)) => logs.push(log),
-            None => streams.push((labels, vec![log])),
+            None => streams.push((resource, vec![log])),
         }
     }
-    let of_stream = |(labels, log_records)| ResourceLogs {
-        resource: Some(Resource {
-            attributes: [resource.attributes.clone(), labels].concat(),
-            ..Resource::default()
-        }),
+    let of_stream = |(resource, log_records)| ResourceLogs {
+        resource: Some(resource),
         scope_logs: vec![ScopeLogs { scope: scope(), log_records, ..ScopeLogs::default() }],
         ..ResourceLogs::default()
     };
     Logs { resource_logs: streams.into_iter().map(of_stream).collect() }
 }
 
+/// Whether a field goes on a log record or a span. Tags go on the resource instead.
+fn is_exported(field: Field, content: Content) -> bool {
+    field.level() <= content && field != Field::ResourceAttributes
+}
+
 /// Every field that is not content.
 pub fn attributes(record: &Record) -> Vec<KeyValue> {
     record
         .iter()
-        .filter(|(field, _)| field.level() == Content::Metadata)
+        .filter(|(field, _)| is_exported(*field, Content::Metadata))
         .map(|(field, value)| attribute(field.name(), value.clone()))
         .collect()
 }
@@ -45,8 +45,9 @@ pub fn attributes(record: &Record) -> Vec<KeyValue> {
 pub fn footprint(row: &Stored, content: Content) -> Footprint {
     /// The severity, the scope, the trace and span, and the level that Loki detects.
     const OTHER_ITEMS: usize = 6;
-    let line = row.record.body_of(|field| field.level() <= content);
-    Footprint::of_entry(line.len(), row.record.iter().count() + OTHER_ITEMS, row.stamp)
+    let line = row.record.body_of(|field| is_exported(field, content));
+    let items = row.record.iter().count() + Tags::of(&row.record).0.len() + OTHER_ITEMS;
+    Footprint::of_entry(line.len(), items, row.stamp)
 }
 
 fn log_record(Stored { stamp, record, .. }: &Stored, content: Content) -> LogRecord {
@@ -65,7 +66,7 @@ fn log_record(Stored { stamp, record, .. }: &Stored, content: Content) -> LogRec
         time_unix_nano: *stamp as u64,
         severity_number: severity as i32,
         severity_text: text.to_owned(),
-        body: Some(any(record.body_of(|field| field.level() <= content))),
+        body: Some(any(record.body_of(|field| is_exported(field, content)))),
         attributes: attributes(record),
         trace_id,
         span_id,

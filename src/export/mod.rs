@@ -8,6 +8,7 @@ pub mod metrics;
 mod retry_after;
 mod sender;
 mod source;
+mod tagged;
 mod traces;
 mod transport;
 

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 use opentelemetry_semantic_conventions::attribute as conventions;
 
-use super::{logs, scope};
+use super::{logs, scope, tagged};
 use crate::agents;
 use crate::agents::observation::{call_key, id_in_session};
 use crate::otlp::{Resource, Traces, attribute};
@@ -62,16 +62,19 @@ pub fn has_span(record: &Record) -> bool {
         }
 }
 
-pub fn encode(rows: &[Stored], resource: &Resource) -> Traces {
-    let spans = rows.iter().flat_map(|row| spans(&row.record)).collect();
-    let scope_spans = vec![ScopeSpans { scope: scope(), spans, ..ScopeSpans::default() }];
-    Traces {
-        resource_spans: vec![ResourceSpans {
-            resource: Some(resource.clone()),
-            scope_spans,
+pub fn encode(rows: &[Stored], machine: &Resource) -> Traces {
+    let have_same_tags = |one: &Stored, next: &Stored| {
+        one.record.get(Field::ResourceAttributes) == next.record.get(Field::ResourceAttributes)
+    };
+    let of_run = |rows: &[Stored]| {
+        let spans = rows.iter().flat_map(|row| spans(&row.record)).collect();
+        ResourceSpans {
+            resource: Some(tagged::resource_of(&rows[0].record, machine)),
+            scope_spans: vec![ScopeSpans { scope: scope(), spans, ..ScopeSpans::default() }],
             ..ResourceSpans::default()
-        }],
-    }
+        }
+    };
+    Traces { resource_spans: rows.chunk_by(have_same_tags).map(of_run).collect() }
 }
 
 fn timed(span: Span, period: Range<Nanos>) -> Span {

@@ -76,6 +76,7 @@ fields! {
     AgentVersion "agent_version" Name,
     User "user" Word,
     Team "team" Word,
+    ResourceAttributes "resource_attributes" Value,
     SessionId "session_id" Id,
     TurnId "turn_id" Id,
     RootTurnId "root_turn_id" Id,

@@ -3,6 +3,7 @@
 mod field;
 mod filter;
 mod id;
+mod tags;
 pub mod time;
 mod words;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use field::{Class, Content, Field};
 pub use filter::{Condition, Filter};
 pub use id::EventId;
+pub use tags::Tags;
 use time::{MILLI, Nanos};
 pub use words::{ErrorType, Outcome, Source, ToolType, event};
 

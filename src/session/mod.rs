@@ -69,7 +69,7 @@ impl Activity {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
-    /// The project and version that later records inherit.
+    /// The project, version and tags that later records inherit.
     context: Record,
     first_seen: Nanos,
     last_seen: Nanos,
@@ -149,6 +149,11 @@ impl Session {
         self.last_seen = self.last_seen.max(now);
         self.end_unnamed_commands(now);
         self.context.set_some(Field::Project, record.text(Field::Project));
+        if record.event_type() == event::SESSION_START {
+            // A session that is resumed is another run, which may have no tags.
+            self.context.remove(Field::ResourceAttributes);
+        }
+        self.context.set_some(Field::ResourceAttributes, record.text(Field::ResourceAttributes));
         let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
         self.name_turn(&mut record, has(|fact| matches!(fact, Fact::TurnUnnamed)));
         self.follow_subagent(&mut record);
@@ -387,7 +392,8 @@ impl Session {
     }
 
     fn enrich(&self, record: &mut Record) {
-        record.fill_from(&self.context, &[Field::Project, Field::AgentVersion]);
+        let inherited = [Field::Project, Field::AgentVersion, Field::ResourceAttributes];
+        record.fill_from(&self.context, &inherited);
         self.turns.attribute(record);
         if self.helper {
             record.remove(Field::SessionId);

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use super::{FORMAT, Header, Spool, doorbell, stdin};
 use crate::home::Home;
 use crate::platform;
-use crate::record::{EventId, time};
+use crate::record::{EventId, Tags, time};
 
 #[derive(Default)]
 pub struct Invocation {
@@ -67,6 +67,7 @@ impl Invocation {
         self.header.format = FORMAT;
         self.header.traceparent =
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
+        self.header.tags = tags_of_run();
         self.header.devin = std::env::var_os("DEVIN_PROJECT_DIR").is_some();
         self.header.mounts = platform::mount_namespace();
         if let Ok(home) = Home::locate(self.home.take()) {
@@ -89,4 +90,13 @@ impl Invocation {
             let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();
         }
     }
+}
+
+/// Claude Code removes every `OTEL_*` variable from a hook's environment, so there is a second name.
+fn tags_of_run() -> Tags {
+    if let Some(attributes) = std::env::var_os("HOOKTEL_RESOURCE_ATTRIBUTES") {
+        // SAFETY: A hook has one thread. OpenTelemetry's parser reads only the standard variable.
+        unsafe { std::env::set_var(Tags::VARIABLE, attributes) };
+    }
+    Tags::from_environment().unwrap_or_default()
 }

@@ -21,8 +21,8 @@ pub use bin::Bin;
 
 use crate::home::Home;
 use crate::platform;
-use crate::record::EventId;
 use crate::record::time::{self, MINUTE};
+use crate::record::{EventId, Tags};
 
 pub const FORMAT: u32 = 1;
 /// The largest payload that is read whole.
@@ -46,6 +46,8 @@ pub struct Header {
     pub source_app: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     /// The hook ran under Devin CLI, whose payloads have nothing that is known to tell them apart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub devin: bool,

@@ -68,7 +68,7 @@ class Receiver(BaseHTTPRequestHandler):
             logs = [log for scope in resource["scopeLogs"] for log in scope["logRecords"]]
             self.server.services.add(names["service.name"])
             if names["service.name"] == "claude-code-hooks":
-                self.server.records += [json.loads(log["body"]["stringValue"]) for log in logs]
+                self.server.records += [json.loads(log["body"]["stringValue"]) | {"resource": names} for log in logs]
         self.send_response(204)
         self.end_headers()
 

@@ -27,5 +27,6 @@ mod reused_ids;
 mod stock_exporter;
 mod stored_format;
 mod support;
+mod tags;
 mod understanding;
 mod verdicts;

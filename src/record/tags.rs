@@ -1,0 +1,89 @@
+//! Tags: the user's own attributes for a run, which are exported on its OTLP resource.
+
+use std::collections::BTreeMap;
+
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
+use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use super::{Field, Record};
+
+/// Tags go on every entry, and Loki allows one 128 items of metadata.
+const MAX_TAGS: usize = 32;
+const MAX_BYTES: usize = 2048;
+/// The tag that counts those for which there was no room.
+const DROPPED: &str = "hooktel.dropped_attributes";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tags(pub BTreeMap<String, String>);
+
+impl Tags {
+    pub const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
+
+    /// `None` if the variable is not set.
+    pub fn from_environment() -> Option<Tags> {
+        std::env::var_os(Tags::VARIABLE)?;
+        // The specification has values percent-encoded, and the SDK leaves them so.
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let resource = EnvResourceDetector::new().detect();
+        let mut tags: BTreeMap<String, String> = resource
+            .iter()
+            .map(|(key, value)| (decoded(key.as_str()), decoded(&value.as_str())))
+            .collect();
+        // A shell's service name is its own program's, and all of hooktel's records share one.
+        tags.retain(|key, value| !key.is_empty() && !value.is_empty() && key != SERVICE_NAME);
+        Some(Tags(tags).within_limits())
+    }
+
+    /// Drops whole tags, and counts them in one more.
+    pub fn within_limits(mut self) -> Tags {
+        let mut dropped =
+            self.0.remove(DROPPED).and_then(|count| count.parse().ok()).unwrap_or(0_u32);
+        let mut kept = BTreeMap::new();
+        let mut bytes = 0;
+        for (key, value) in self.0 {
+            let size = key.len() + value.len();
+            if kept.len() < MAX_TAGS && bytes + size <= MAX_BYTES {
+                bytes += size;
+                kept.insert(key, value);
+            } else {
+                dropped = dropped.saturating_add(1);
+            }
+        }
+        if dropped > 0 {
+            kept.insert(DROPPED.to_owned(), dropped.to_string());
+        }
+        Tags(kept)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn of(record: &Record) -> Tags {
+        let json = record.text(Field::ResourceAttributes);
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// Adds these to a record's tags. What the record already has stands.
+    pub fn add_to(&self, record: &mut Record) {
+        if self.is_empty() {
+            return;
+        }
+        let mut all = self.0.clone();
+        all.extend(Tags::of(record).0);
+        record.set(Field::ResourceAttributes, serde_json::json!(all).to_string());
+    }
+
+    /// Turns a record's `user` and `team` tags into those fields, unless it has them.
+    pub fn move_owners_to_fields(record: &mut Record) {
+        let mut tags = Tags::of(record);
+        for field in Field::OWNERS {
+            record.fill(field, tags.0.remove(field.name()));
+        }
+        record.remove(Field::ResourceAttributes);
+        tags.add_to(record);
+    }
+}
