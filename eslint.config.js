@@ -5,5 +5,6 @@ export default [
   { ignores: ["target", "fuzz/target"] },
   js.configs.recommended,
   { files: ["src/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["scripts/**/*.js"], languageOptions: { globals: globals.node } },
   { files: ["tests/**/*.js", "benches/**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -13,7 +13,7 @@ export function launchBrowser() {
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath });
 }
 
-async function freePort() {
+export async function freePort() {
   const probe = createServer();
   await new Promise((done) => probe.listen(0, "127.0.0.1", done));
   const { port } = probe.address();

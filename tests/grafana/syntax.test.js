@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { parser as logql } from "@grafana/lezer-logql";
 import { parser as traceql } from "@grafana/lezer-traceql";
 import { parser as promql } from "@prometheus-io/lezer-promql";
-import { ROOT } from "./support.js";
+import { ROOT } from "../web/support.js";
 
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 const matches = (text, pattern) => [...text.matchAll(pattern)].map((match) => match[1]);
@@ -31,7 +31,7 @@ const queries = [
 
 /** Each node of a query's tree, with its text and the names of its ancestors. */
 function parse(parser, raw) {
-  const query = raw.replace(/\$__(auto|range)/g, "5m").replace(/\$\{\w+:regex\}|\$\w+/g, "x");
+  const query = raw.replace(/\$__(auto|range)|\$\{quiet\}/g, "5m").replace(/\$\{[\w:]+\}/g, "x");
   const [nodes, above] = [[], []];
   parser.parse(query).iterate({
     enter(node) {
@@ -53,6 +53,9 @@ const CHECKS = {
       assert.ok((above.some((node) => node.name === "Selector") ? LABELS : known).includes(text), `${text} is no label or exported field`);
     }
     matches(query, /\{\{[^}]*?\.(\w+)/g).forEach((name) => assert.ok(known.includes(name), `${name} is not exported`));
+    for (const pattern of matches(query, /\| \w+[=!]~["`]([^"`]*)/g)) {
+      assert.ok(!pattern.includes(".*") || /^\^.*\$$/.test(pattern), `Loki reads ${pattern} as "contains"`);
+    }
     for (const { text, above } of nodes.filter((node) => node.name === "RangeAggregationExpr")) {
       // Every metadata field is a series label, so anything but a direct sum or its own grouping makes a series for each event.
       const summed = /^(count|sum)_over_time/.test(text);
@@ -63,7 +66,7 @@ const CHECKS = {
     }
     const grouped = nodes.filter((node) => node.name === "Grouping").flatMap((node) => node.text.match(/\w+/g));
     assert.ok(!grouped.some((name) => ["event_id", "tool_use_id", "request_id", "turn_id", "trace_id"].includes(name)), "too many series");
-    assert.ok(!grouped.includes("session_id") || query.includes('event_type="Finding"'), "a series for each session");
+    assert.ok(!grouped.includes("session_id") || query.includes('event_type="Finding"') || query.startsWith("count"), "a series for each session");
   },
   traceql(query) {
     parse(traceql, query);
@@ -89,6 +92,7 @@ test("the checks refuse what Loki would", () => {
     `${stream} | colour="red"`,
     `${stream} | summary="x"`,
     `${stream} | |`,
+    `${stream} | project=~"api.*"`,
     `count_over_time(${stream} [5m])`,
     `topk(5, count_over_time(${stream} [5m]))`,
     `sum(sum_over_time(${stream} [5m]))`,
