@@ -7,42 +7,153 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 
 use crate::support::*;
 
+struct Grafana {
+    url: String,
+    /// Folders, dashboards and rules by their uids.
+    saved: Arc<Mutex<BTreeMap<String, Value>>>,
+    sandbox: Sandbox,
+}
+
+impl Grafana {
+    /// With `null` for the data sources, the token may not list them.
+    fn start(sources: Value) -> Grafana {
+        let saved = Arc::new(Mutex::new(BTreeMap::<String, Value>::new()));
+        let kept = saved.clone();
+        let answer = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
+            let mut saved = kept.lock().unwrap();
+            let body = serde_json::from_str(&body).unwrap_or(Value::Null);
+            let rule = uri.path().strip_prefix("/api/v1/provisioning/alert-rules/");
+            let is_editor = headers.get("authorization").is_some_and(|it| it == "Bearer editor");
+            let status = match (method.as_str(), uri.path()) {
+                _ if !is_editor => 401,
+                ("GET", "/api/datasources") if sources.is_null() => 403,
+                ("GET", "/api/datasources") => 200,
+                ("GET", _) => saved.get(rule.unwrap()).map_or(404, |_| 200),
+                ("POST", "/api/dashboards/db") if body["overwrite"] == true => {
+                    saved.insert(text(&body["dashboard"], "uid").to_owned(), body);
+                    200
+                }
+                ("POST", _) => {
+                    saved.insert(text(&body, "uid").to_owned(), body).map_or(201, |_| 409)
+                }
+                _ => saved.insert(rule.unwrap().to_owned(), body).map_or(404, |_| 200),
+            };
+            let reply = rule.and_then(|uid| saved.get(uid)).unwrap_or(&sources).clone();
+            (StatusCode::from_u16(status).unwrap(), axum::Json(reply))
+        };
+        let url = backend::serve(axum::Router::new().fallback(answer));
+        Grafana { url, saved, sandbox: Sandbox::new("") }
+    }
+
+    fn push_as(&self, token: &str, more: &[&str]) -> Ran {
+        let command = ["grafana", "push", "--url", &self.url, "--token-file", "-"];
+        self.sandbox.pipe(&[&command, more].concat(), token)
+    }
+
+    fn push(&self, more: &[&str]) -> Ran {
+        self.push_as("editor\n", more)
+    }
+
+    fn get(&self, uid: &str) -> Value {
+        self.saved.lock().unwrap()[uid].clone()
+    }
+
+    /// The uids that a dashboard's data source variables open on.
+    fn opens_on(&self, uid: &str) -> Value {
+        let saved = self.get(uid);
+        let variables = saved["dashboard"]["templating"]["list"].as_array().unwrap().iter();
+        let sources = variables.filter(|variable| variable["type"] == "datasource");
+        sources.map(|variable| variable["current"]["value"].clone()).collect()
+    }
+}
+
+fn source(kind: &str, uid: &str) -> Value {
+    json!({"type": kind, "uid": uid, "name": uid.replace("cloud-", "cloud-shop-")})
+}
+
+fn cloud() -> Grafana {
+    Grafana::start(json!([
+        source("loki", "grafanacloud-alert-state-history"),
+        source("loki", "grafanacloud-usage-insights"),
+        source("loki", "grafanacloud-logs"),
+        source("prometheus", "grafanacloud-usage"),
+        source("prometheus", "grafanacloud-ml-metrics"),
+        source("prometheus", "grafanacloud-prom"),
+        source("tempo", "grafanacloud-traces"),
+    ]))
+}
+
 #[test]
 fn push_creates_and_then_updates_the_dashboards_and_rules() {
-    let saved = Arc::new(Mutex::new(BTreeMap::<String, Value>::new()));
-    let kept = saved.clone();
-    let grafana = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
-        let (mut saved, body) =
-            (kept.lock().unwrap(), serde_json::from_str(&body).unwrap_or(Value::Null));
-        let rule = uri.path().strip_prefix("/api/v1/provisioning/alert-rules/");
-        let status = match (method.as_str(), uri.path()) {
-            _ if headers.get("authorization").is_none_or(|token| token != "Bearer editor") => 401,
-            ("GET", "/api/datasources") => 200,
-            ("GET", _) if saved.contains_key(rule.unwrap()) => 200,
-            ("GET", _) => 404,
-            ("POST", "/api/dashboards/db") if body["overwrite"] == true => {
-                saved.insert(text(&body["dashboard"], "uid").to_owned(), body).map_or(200, |_| 200)
-            }
-            ("POST", _) => saved.insert(text(&body, "uid").to_owned(), body).map_or(201, |_| 409),
-            _ => saved.insert(rule.unwrap().to_owned(), body).map_or(404, |_| 200),
-        };
-        let sources = json!([{"type": "loki", "uid": "grafanacloud-usage-insights"}, {"type": "loki", "uid": "team-logs"}, {"type": "tempo", "uid": "t"}]);
-        (StatusCode::from_u16(status).unwrap(), axum::Json(sources))
-    };
-    let (url, sandbox) = (backend::serve(axum::Router::new().fallback(grafana)), Sandbox::new(""));
-    let push =
-        |token: &str| sandbox.pipe(&["grafana", "push", "--url", &url, "--token-file", "-"], token);
-    assert!(push("viewer").all().contains("Editor service account"));
+    let grafana = cloud();
+    assert!(grafana.push_as("viewer", &[]).all().contains("Editor service account"));
     for _ in 0..2 {
-        assert_eq!(push("editor\n").ok().out().lines().count(), 6);
+        let uploaded = grafana.push(&["--json"]).ok().json();
+        let counts =
+            ["dashboards", "alert_rules"].map(|key| uploaded[key].as_array().unwrap().len());
+        assert_eq!(counts, [4, 5]);
     }
-    let saved = saved.lock().unwrap();
-    assert_eq!((saved.len(), &saved["hooktel-overview"]["folderUid"]), (7, &json!("hooktel")));
+    assert_eq!(grafana.saved.lock().unwrap().len(), 10);
+    assert_eq!(grafana.get("hooktel-team")["folderUid"], "hooktel");
+    let rule = grafana.get("hooktel-verdict");
+    assert_eq!(rule["data"][0]["datasourceUid"], "grafanacloud-logs");
+    assert_eq!([&rule["folderUID"], &rule["ruleGroup"]], ["hooktel", "hooktel"]);
+}
+
+#[test]
+fn dashboards_open_on_the_users_own_data_sources() {
+    let grafana = cloud();
+    grafana.push(&[]).ok();
     assert_eq!(
-        (
-            &saved["hooktel-verdict"]["data"][0]["datasourceUid"],
-            &saved["hooktel-verdict"]["folderUID"]
-        ),
-        (&json!("team-logs"), &json!("hooktel"))
+        grafana.opens_on("hooktel-session"),
+        json!(["grafanacloud-logs", "grafanacloud-traces"])
     );
+    assert_eq!(
+        grafana.opens_on("hooktel-pipeline"),
+        json!(["grafanacloud-logs", "grafanacloud-prom"])
+    );
+}
+
+#[test]
+fn a_data_source_is_never_guessed() {
+    let mut default = source("prometheus", "main");
+    default["isDefault"] = true.into();
+    let sources =
+        [source("loki", "eu"), source("loki", "us"), source("prometheus", "old"), default];
+    let grafana = Grafana::start(json!(sources));
+    let unclear = grafana.push(&[]);
+    assert!(
+        unclear.code() != 0 && unclear.all().contains("--loki-uid: eu, us"),
+        "{}",
+        unclear.all()
+    );
+    assert_eq!(grafana.opens_on("hooktel-pipeline"), json!([null, "main"]));
+    grafana.push(&["--loki-uid", "us", "--prometheus-uid", "old"]).ok();
+    assert_eq!(grafana.opens_on("hooktel-pipeline"), json!(["us", "old"]));
+
+    let closed = Grafana::start(Value::Null);
+    assert!(closed.push(&[]).all().contains("may not list data sources"));
+    closed.push(&["--no-alerts"]).ok();
+    closed.push(&["--loki-uid", "eu"]).ok();
+    assert_eq!(closed.opens_on("hooktel-team"), json!(["eu"]));
+}
+
+#[test]
+fn a_budget_starts_its_rule_and_outlasts_the_next_push() {
+    let grafana = cloud();
+    let state = |uid: &str| {
+        let rule = grafana.get(uid);
+        json!([
+            rule["isPaused"],
+            rule["data"][1]["model"]["conditions"][0]["evaluator"]["params"][0]
+        ])
+    };
+    assert!(grafana.push(&[]).ok().out().contains("is paused; --team-budget starts it"));
+    grafana.push(&["--team-budget", "12.50"]).ok();
+    grafana.push(&[]).ok();
+    assert_eq!(state("hooktel-team-budget"), json!([false, 12.5]));
+    assert_eq!(state("hooktel-user-budget"), json!([true, 40.0]));
+    for unfit in ["0", "NaN", "$40"] {
+        assert!(grafana.push(&["--user-budget", unfit]).all().contains("US dollars above 0"));
+    }
 }
