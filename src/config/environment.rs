@@ -28,7 +28,7 @@ pub fn section<'a>(parent: &'a mut Item, key: &str) -> &'a mut Item {
     parent[key].or_insert(Item::Table(table))
 }
 
-/// Writes the `HOOKTEL_*` settings and `OTEL_RESOURCE_ATTRIBUTES` into a config.
+/// Writes the `HOOKTEL_*` settings into a config.
 pub fn apply_settings(config: &mut DocumentMut, lookup: Lookup) {
     if let Some(listen) = lookup("HOOKTEL_LISTEN") {
         config["listen"] = value(listen);
@@ -38,10 +38,12 @@ pub fn apply_settings(config: &mut DocumentMut, lookup: Lookup) {
             section(config.as_item_mut(), table)[key] = value(text);
         }
     }
-    if let Some(tags) = Tags::from_environment() {
-        let identity = section(config.as_item_mut(), "identity");
-        identity["resource_attributes"] = value(tags.0.into_iter().collect::<InlineTable>());
-    }
+}
+
+/// Replaces the config's tags.
+pub fn apply_tags(config: &mut DocumentMut, tags: Tags) {
+    let identity = section(config.as_item_mut(), "identity");
+    identity["resource_attributes"] = value(tags.0.into_iter().collect::<InlineTable>());
 }
 
 const GENERAL: &str = "OTEL_EXPORTER_OTLP_";

@@ -8,10 +8,12 @@ use notify::{EventKind, RecursiveMode, Watcher};
 use toml_edit::{DocumentMut, Item};
 
 use super::engine::Mailbox;
+use crate::agents::privacy::Privacy;
 use crate::config::environment::{self, variable};
 use crate::config::{Config, Outline, file};
 use crate::home::Home;
 use crate::platform;
+use crate::record::Tags;
 
 pub struct Settings {
     home: Home,
@@ -64,6 +66,9 @@ impl Settings {
             let has_exporters = !config.export.is_empty();
             let mut document: DocumentMut = file::without_bom(&text).parse()?;
             environment::apply_settings(&mut document, &variable);
+            if let Some(tags) = Tags::from_environment() {
+                environment::apply_tags(&mut document, Privacy::new(&config).clean_tags(&tags));
+            }
             if let Some(mut exporter) = environment::exporter(&variable)?.filter(|_| !has_exporters)
             {
                 environment::apply_network(&mut exporter, &variable);

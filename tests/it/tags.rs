@@ -131,3 +131,12 @@ fn tags_past_the_limit_are_counted() {
     let (_, metadata) = entry_with("", &attributes);
     assert_eq!([&metadata["n031"], &metadata["hooktel_dropped_attributes"]], ["1", "169"]);
 }
+
+#[test]
+fn init_says_which_tags_it_keeps_and_writes_no_secret() {
+    let sandbox = Sandbox::new("");
+    let mut init = sandbox.command(&["init", "--agent", "claude-code"]);
+    let said = feed(init.env(STANDARD, "ci.run=1,db.password=hunter22"), b"").ok().all();
+    assert!(said.contains("tagged with ci.run, db.password"), "{said}");
+    assert!(!(said + &sandbox.read("home/config.toml")).contains("hunter22"));
+}

@@ -10,12 +10,14 @@ use base64::engine::general_purpose::STANDARD;
 use clap::{ArgGroup, Args};
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
+use crate::agents::privacy::Privacy;
 use crate::agents::settings::Plan;
 use crate::config::environment::{self, section, set_header, variable};
 use crate::config::{Config, Endpoint, file, local_url};
 use crate::control;
 use crate::home::Home;
 use crate::record::Content;
+use crate::record::Tags;
 
 const LOKI_PORT: u16 = 3100;
 
@@ -65,12 +67,29 @@ pub fn read_token(path: &std::path::Path) -> Result<String> {
     Ok(token.to_owned())
 }
 
+/// A shell may have set the variable for another program, so keeping it must not be a surprise.
+fn note_about(tags: &Tags) -> Option<String> {
+    let names: Vec<&str> = tags.0.keys().map(String::as_str).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "Every run on this machine is now tagged with {} from {}. To stop that, run `hooktel init` with it set to nothing.",
+            names.join(", "),
+            Tags::VARIABLE
+        )
+    })
+}
+
 impl Backend {
     pub fn write_config(&self, home: &Home, plan: &mut Plan) -> Result<Config> {
         let (path, mut notes) = (home.config_file(), Vec::new());
         let existing = Config::load(home)?;
         plan.edit_toml(&path, |config, _| {
             environment::apply_settings(config, &variable);
+            if let Some(tags) = Tags::from_environment() {
+                let tags = Privacy::new(&existing).clean_tags(&tags);
+                notes.extend(note_about(&tags));
+                environment::apply_tags(config, tags);
+            }
             let wanted = config
                 .get("listen")
                 .and_then(Item::as_str)
