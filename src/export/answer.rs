@@ -21,21 +21,13 @@ const PARTIAL_REFUSALS: &[&str] = &[
     "structured metadata",
     "total ignored",
     "out of order",
+    "missing required labels",
 ];
 
-/// Loki refuses every entry with these words until its operator changes a setting. Each has its fix.
-const SETUP_FAULTS: [(&str, &str); 2] = [
-    (
-        "includes structured metadata, but this feature is disallowed",
-        "in Loki, set limits_config.allow_structured_metadata: true, which needs schema v13 and \
-         tsdb; the backlog is kept",
-    ),
-    (
-        "missing required labels",
-        "take these labels out of Loki's enforced_labels, or set them under [identity]; the \
-         backlog is kept",
-    ),
-];
+/// Loki refuses every entry with these words until its operator changes a setting.
+const METADATA_IS_OFF: &str = "includes structured metadata, but this feature is disallowed";
+const ALLOW_METADATA: &str = "in Loki, set limits_config.allow_structured_metadata: true, which \
+    needs schema v13 and tsdb; the backlog is kept";
 
 pub const CHECK_CREDENTIALS: &str = "check the token in the exporter's headers and its scopes; a multi-tenant Loki also needs X-Scope-OrgID";
 pub const CHECK_NETWORK: &str =
@@ -99,8 +91,12 @@ impl Answer {
     }
 
     fn refused(message: String) -> Answer {
-        if let Some((_, fix)) = SETUP_FAULTS.iter().find(|(words, _)| message.contains(words)) {
-            return Answer { fate: Fate::Retry { after: None }, message, fix: Some(fix) };
+        if message.contains(METADATA_IS_OFF) {
+            return Answer {
+                fate: Fate::Retry { after: None },
+                message,
+                fix: Some(ALLOW_METADATA),
+            };
         }
         let counted = message
             .split_once("total ignored: ")

@@ -186,6 +186,7 @@ fn a_refusal_is_recorded_in_the_backends_words_and_blocks_nothing() {
     for (behaviour, words, rejected, unconfirmed) in [
         (Behaviour::status(400, "cannot parse"), "cannot parse", 3, 0),
         (Behaviour::status(400, "max entry size exceeded"), "max entry size", 0, 3),
+        (Behaviour::status(400, "missing required labels 'a'"), "enforced_labels", 0, 3),
         (
             Behaviour::status(400, "entry too far behind, total ignored: 2 out of 3"),
             "too far behind",
@@ -440,24 +441,19 @@ fn only_a_flush_cuts_short_the_wait_that_a_backend_asks_for() {
 }
 
 #[test]
-fn a_loki_that_is_set_up_to_refuse_everything_costs_no_record() {
-    let no_metadata = "stream '{service_name=\"claude-code-hooks\"}' includes structured metadata, \
-        but this feature is disallowed";
-    let enforced = "missing required labels 'service_namespace' for user 'fake'";
-    for (words, fix) in [(no_metadata, "allow_structured_metadata"), (enforced, "enforced_labels")]
-    {
-        let backend = Backend::start();
-        backend.always(Behaviour::status(400, words));
-        let sandbox = Sandbox::exporting(&backend.url, LOGS_ONLY);
-        note(&sandbox, 3);
-        eventually("the fix is named", || {
-            assert_eq!(sandbox.run(&["flush", "--timeout", "400ms"]).code(), 1);
-            sandbox.run(&["status"]).out().contains(fix)
-        });
-        backend.always(Behaviour::Accept);
-        sandbox.flush();
-        assert_eq!((backend.records().len(), &sandbox.logs_account()["rejected"]), (3, &json!(0)));
-    }
+fn a_loki_without_structured_metadata_costs_no_record() {
+    let words = "stream '{}' includes structured metadata, but this feature is disallowed";
+    let backend = Backend::start();
+    backend.always(Behaviour::status(400, words));
+    let sandbox = Sandbox::exporting(&backend.url, LOGS_ONLY);
+    note(&sandbox, 3);
+    eventually("the fix is named", || {
+        assert_eq!(sandbox.run(&["flush", "--timeout", "400ms"]).code(), 1);
+        sandbox.run(&["status"]).out().contains("allow_structured_metadata")
+    });
+    backend.always(Behaviour::Accept);
+    sandbox.flush();
+    assert_eq!((backend.records().len(), &sandbox.logs_account()["rejected"]), (3, &json!(0)));
 }
 
 #[test]
