@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::config::Config;
+use crate::config::{Config, listed};
 use crate::record::{self, Class, Content, EventId, Field, Record, Tags};
 use crate::redact::{self, Redactor};
 
@@ -16,12 +16,18 @@ pub const MAX_PART: usize = 8 << 10;
 pub struct Privacy {
     pub level: Content,
     pub redactor: Redactor,
+    /// The attributes that the gateway drops from native telemetry.
+    dropped_attributes: Vec<String>,
 }
 
 impl Privacy {
     pub fn new(config: &Config) -> Self {
         let own = config.redact.patterns.iter().map(|pattern| pattern.0.clone()).collect();
-        Privacy { level: config.store.content, redactor: Redactor::new(own) }
+        Privacy {
+            level: config.store.content,
+            redactor: Redactor::new(own),
+            dropped_attributes: config.gateway.drop_attributes.clone(),
+        }
     }
 
     /// Sets `summary` or `error`.
@@ -118,9 +124,13 @@ impl Privacy {
             } else {
                 self.redactor.line(value, MAX_NAME)
             };
+            let names_owner = Field::OWNERS.iter().any(|field| field.name() == key);
+            let value =
+                if names_owner { value } else { redact::without_emails(&value).into_owned() };
             (self.redactor.line(key, MAX_NAME), value)
         };
-        Tags(tags.0.iter().map(clean).collect()).within_limits()
+        let allowed = tags.0.iter().filter(|(key, _)| !listed(&self.dropped_attributes, key));
+        Tags(allowed.map(clean).collect()).within_limits()
     }
 
     /// Bounds and redacts the names and ids, which come from the payload too.
@@ -186,8 +196,9 @@ mod tests {
 
     fn rendered(value: &Value) -> String {
         let mut part = String::new();
-        Privacy { level: Content::Full, redactor: Redactor::default() }
-            .render(value, "", &mut part);
+        let mut privacy = Privacy::new(&Config::default());
+        privacy.level = Content::Full;
+        privacy.render(value, "", &mut part);
         part
     }
 

@@ -24,6 +24,13 @@ pub struct Policy {
     pub metric_labels: Vec<String>,
 }
 
+/// Whether a list of the policy has `name`.
+pub fn listed(list: &[String], name: &str) -> bool {
+    list.iter().any(|entry| {
+        entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix))
+    })
+}
+
 impl Default for Policy {
     fn default() -> Self {
         let list = |names: &str| names.split_whitespace().map(str::to_owned).collect();

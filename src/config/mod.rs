@@ -19,7 +19,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
-pub use gateway::Policy;
+pub use gateway::{Policy, listed};
 pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
 

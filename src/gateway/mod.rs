@@ -18,7 +18,7 @@ pub use content::Content;
 pub use cumulative::Cumulative;
 
 use crate::agents::{self, Agent};
-use crate::config::Config;
+use crate::config::{Config, listed};
 use crate::otlp::resource::{is_loki_label, machine_attributes};
 use crate::otlp::{self, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
 use crate::record::time::{self, Nanos};
@@ -27,13 +27,6 @@ use crate::record::time::{self, Nanos};
 const PASSED: &str = "hooktel.gateway";
 /// A queued request is sent whole, so it must stay near the size of a batch.
 const MAX_QUEUED_BYTES: usize = 1_000_000;
-
-/// Whether a list of the policy has `name`.
-fn listed(list: &[String], name: &str) -> bool {
-    list.iter().any(|entry| {
-        entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix))
-    })
-}
 
 /// A native log record that says something about a session. It is not yet redacted, and never stored as it is.
 pub struct NativeEvent {

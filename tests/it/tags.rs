@@ -140,3 +140,12 @@ fn init_says_which_tags_it_keeps_and_writes_no_secret() {
     assert!(said.contains("tagged with ci.run, db.password"), "{said}");
     assert!(!(said + &sandbox.read("home/config.toml")).contains("hunter22"));
 }
+
+#[test]
+fn only_the_user_tag_names_a_person() {
+    let attributes = "user.email=a@example.com,enduser.id=a@example.com,host.name=a-laptop,\
+        user=b@example.com";
+    let (_, metadata) = entry_with("", attributes);
+    assert!(!metadata.contains_key("user_email") && !metadata.contains_key("host_name"));
+    assert_eq!([&metadata["enduser_id"], &metadata["user"]], ["[REDACTED]", "b@example.com"]);
+}
