@@ -85,6 +85,14 @@ impl Identity {
             Some((field, name.as_deref().filter(|name| !name.is_empty())?))
         })
     }
+
+    /// The user and the team that only a tag of the config gives. A run's own tag beats these.
+    pub fn owners_by_tag(&self) -> impl Iterator<Item = (Field, &str)> {
+        let is_unset = |field: &Field| self.owners().all(|(set, _)| set != *field);
+        let tag =
+            |field: Field| Some((field, self.resource_attributes.0.get(field.name())?.as_str()));
+        Field::OWNERS.into_iter().filter(is_unset).filter_map(tag)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -207,7 +207,7 @@ impl OwnFigures {
             }));
         }
         for ((_, labels), _) in &mut figures {
-            let owners = identity.owners();
+            let owners = identity.owners().chain(identity.owners_by_tag());
             labels.extend(owners.map(|(field, name)| (field.name().to_owned(), name.to_owned())));
         }
         Ok(OwnFigures(

@@ -11,6 +11,11 @@ pub fn stamp(batch: &mut Batch, identity: &Identity) {
         for (field, name) in identity.owners() {
             set(&mut resource.attributes, attribute(field.name(), name));
         }
+        for (field, name) in identity.owners_by_tag() {
+            if otlp::text(&resource.attributes, field.name()).is_none() {
+                set(&mut resource.attributes, attribute(field.name(), name));
+            }
+        }
         true
     });
     if let Batch::Metrics(metrics) = batch {

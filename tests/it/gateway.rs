@@ -292,7 +292,8 @@ fn many_short_runs_use_up_no_room_for_new_series() {
 #[test]
 fn user_and_team_reach_every_signal_and_are_no_loki_labels() {
     let backend = Backend::start();
-    let identity = "[identity]\nuser = 'dev@example.com'\nteam = 'Data platform'";
+    let identity =
+        "[identity]\nuser = 'dev@example.com'\nresource_attributes.team = 'Data platform'";
     let sandbox = Sandbox::exporting(&backend.url, identity);
     for name in ["claude-code/tools", "codex/minimal"] {
         Scenario::named(name).play(&sandbox);
