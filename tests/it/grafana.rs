@@ -130,6 +130,7 @@ fn a_data_source_is_never_guessed() {
     assert_eq!(grafana.opens_on("hooktel-pipeline"), json!([null, "main"]));
     grafana.push(&["--loki-uid", "us", "--prometheus-uid", "old"]).ok();
     assert_eq!(grafana.opens_on("hooktel-pipeline"), json!(["us", "old"]));
+    assert!(grafana.push(&["--loki-uid", "old"]).ok().out().contains("lists no loki data source"));
 
     let closed = Grafana::start(Value::Null);
     assert!(closed.push(&[]).all().contains("may not list data sources"));

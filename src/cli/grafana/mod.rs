@@ -136,14 +136,9 @@ impl Push {
             let uid = dashboard.text("uid").unwrap_or_default();
             uploaded.dashboards.push(format!("{}/d/{uid}", api.base));
         }
-        for (kind, choice) in &choices {
-            if let Choice::Unclear(uids) = choice {
-                let uids = uids.join(", ");
-                uploaded
-                    .notes
-                    .push(format!("pick the dashboards' data source with --{kind}-uid: {uids}"));
-            }
-        }
+        let doubts =
+            choices.iter().filter_map(|(kind, choice)| doubt_about(kind, choice, &sources));
+        uploaded.notes.extend(doubts);
         if !self.no_alerts {
             let [(_, loki), ..] = &choices;
             self.upload_rules(api, uid_for_rules(loki)?, &mut uploaded).await?;
@@ -208,6 +203,20 @@ fn open_on(dashboard: &mut Value, choices: &[(&str, Choice)]) {
         if let Some((_, Choice::One(source))) = choice {
             variable["current"] = json!({"text": source.name, "value": source.uid});
         }
+    }
+}
+
+fn doubt_about(kind: &str, choice: &Choice, sources: &DataSources) -> Option<String> {
+    match choice {
+        Choice::Unclear(uids) => {
+            Some(format!("pick the dashboards' data source with --{kind}-uid: {}", uids.join(", ")))
+        }
+        // This is no error, since a token may see only some data sources.
+        Choice::One(source) if sources.lacks(kind, &source.uid) => Some(format!(
+            "Grafana lists no {kind} data source {:?}; check --{kind}-uid",
+            source.uid
+        )),
+        _ => None,
     }
 }
 

@@ -46,6 +46,12 @@ impl DataSources {
         Ok(DataSources(listed.map(serde_json::from_value).transpose()?))
     }
 
+    /// Whether the list could be read, and has no such data source.
+    pub fn lacks(&self, kind: &str, uid: &str) -> bool {
+        let is_it = |source: &DataSource| source.kind == kind && source.uid == uid;
+        self.0.as_ref().is_some_and(|all| !all.iter().any(is_it))
+    }
+
     /// The one that was asked for, else the only one of its kind, else Grafana's default.
     pub fn choose(&self, kind: &str, asked: Option<&str>) -> Choice {
         let all = self.0.iter().flatten();
