@@ -35,8 +35,9 @@ function totals() {
 function stoppedReporting() {
   const machines = { records: filtered(OWNERS), by: ["user", "team", logql.MACHINE] };
   const known = logql.lastSeen({ ...machines, window: `[${MEMORY}]` });
-  const active = logql.count({ ...machines, window: "[${quiet}]" });
-  const lastHeard = { name: "last heard from", query: `${known} unless ${active}`, unit: AGE };
+  // A machine that now reports under another user or team has not stopped.
+  const active = logql.count({ records: logql.STREAM, window: "[${quiet}]", by: [logql.MACHINE] });
+  const lastHeard = { name: "last heard from", query: `${known} unless on (${logql.MACHINE}) ${active}`, unit: AGE };
   const description =
     `Machines that sent something in the ${MEMORY} before the end of the time range, and nothing in its last \${quiet}. ` +
     "Its owner may be away, or it may be unable to deliver. Only User and Team filter it.";

@@ -5,6 +5,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { after, before, test } from "node:test";
 import { ROOT } from "../web/support.js";
+import { Loki } from "./loki/query.js";
 import { EXPECTED } from "./support/expected.js";
 import { data } from "./support/grafana-data.js";
 import { annotations, readDashboard, render } from "./support/panels.js";
@@ -135,6 +136,21 @@ test("each figure is written in its unit", async () => {
 test("the start of a session's id selects it, and its middle does not", async () => {
   const calls = async (session) => (await displayed("session", "Tool calls", lastWeek({ session })))["Tool calls"]?.numeric;
   assert.deepEqual([await calls("fruit"), await calls("less")], [12, undefined]);
+});
+
+test("a machine that has changed hands has not stopped reporting", async () => {
+  const entry = (machine, user, daysAgo) => ({
+    labels: { service_name: "claude-code-hooks", service_instance_id: machine },
+    metadata: { user },
+    time: team.now - daysAgo * DAY,
+  });
+  const loki = Object.assign(new Loki(), { entries: [entry("kept", "old", 5), entry("kept", "new", 0), entry("gone", "old", 5)] });
+  const dashboard = readDashboard("team");
+  const panel = dashboard.panels.find(({ title }) => title === "Stopped reporting");
+  for (const chosen of [{}, { user: "old" }]) {
+    const { values } = await render({ loki }, dashboard, panel, lastWeek(chosen));
+    assert.deepEqual(values.map((row) => row.service_instance_id), ["gone"]);
+  }
 });
 
 test("a mark shows its label, and no JSON", () => {

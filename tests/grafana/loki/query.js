@@ -80,12 +80,13 @@ function vectorAggregation(node, entries) {
   return (at) => aggregate(inner(at), groupingOf(node) ?? [], ACROSS_SERIES[operation]);
 }
 
-/** Either side is a vector or a number. Vectors match on all their labels. */
-function combine(operator, left, right) {
+/** Either side is a vector or a number. Vectors match on the labels in `on`, or else on all. */
+function combine({ operator, on }, left, right) {
+  const signature = (labels) => (on ? JSON.stringify(on.map((name) => labels[name])) : keyOf(labels));
   const partnerIn = (side, labels) =>
-    Array.isArray(side) ? side.find((sample) => keyOf(sample.labels) === keyOf(labels))?.value : side;
+    Array.isArray(side) ? side.find((sample) => signature(sample.labels) === signature(labels))?.value : side;
   if (operator === "or") {
-    return [...left, ...combine("unless", right, left)];
+    return [...left, ...combine({ operator: "unless" }, right, left)];
   }
   if (operator === "unless") {
     return left.filter(({ labels }) => partnerIn(right, labels) === undefined);
@@ -111,19 +112,22 @@ function flatten(node) {
   if (node.name !== "BinOpExpr") {
     return [node];
   }
-  assert.equal(child(node, "BinOpModifier").text, "");
-  return [...flatten(node.children[0]), node.children[1].text, ...flatten(node.children.at(-1))];
+  const operator = node.children[1].text;
+  const modifier = child(node, "BinOpModifier");
+  assert.ok(!modifier.text || (operator === "unless" && /^on \([\w, ]+\)$/.test(modifier.text)), modifier.text);
+  const on = modifier.text ? find(modifier, "Identifier").map((it) => it.text) : undefined;
+  return [...flatten(node.children[0]), { operator, on }, ...flatten(node.children.at(-1))];
 }
 
 function compileChain(chain, entries) {
   for (const operators of PRECEDENCE) {
-    const place = chain.findLastIndex((item) => operators.includes(item));
+    const place = chain.findLastIndex((item) => operators.includes(item.operator));
     if (place > 0) {
       const [left, right] = [chain.slice(0, place), chain.slice(place + 1)].map((side) => compileChain(side, entries));
       return (at) => combine(chain[place], left(at), right(at));
     }
   }
-  assert.equal(chain.length, 1, `the double does not know the operator ${chain[1]}`);
+  assert.equal(chain.length, 1, `the double does not know the operator ${chain[1]?.operator}`);
   return compile(chain[0], entries);
 }
 
