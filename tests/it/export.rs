@@ -186,7 +186,7 @@ fn a_refusal_is_recorded_in_the_backends_words_and_blocks_nothing() {
     for (behaviour, words, rejected, unconfirmed) in [
         (Behaviour::status(400, "cannot parse"), "cannot parse", 3, 0),
         (Behaviour::status(400, "max entry size exceeded"), "max entry size", 0, 3),
-        (Behaviour::status(400, "missing required labels 'a'"), "enforced_labels", 0, 3),
+        (Behaviour::status(400, "missing required labels 'a'"), "labels 'a'", 0, 3),
         (
             Behaviour::status(400, "entry too far behind, total ignored: 2 out of 3"),
             "too far behind",
