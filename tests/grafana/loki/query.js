@@ -115,7 +115,7 @@ function flatten(node) {
   const operator = node.children[1].text;
   const modifier = child(node, "BinOpModifier");
   assert.ok(!modifier.text || (operator === "unless" && /^on \([\w, ]+\)$/.test(modifier.text)), modifier.text);
-  const on = modifier.text ? find(modifier, "Identifier").map((it) => it.text) : undefined;
+  const on = modifier.text ? find(modifier, "LabelName").map((it) => it.text) : undefined;
   return [...flatten(node.children[0]), { operator, on }, ...flatten(node.children.at(-1))];
 }
 
