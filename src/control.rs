@@ -12,7 +12,7 @@ use crate::home::Home;
 
 use crate::record::Record;
 use crate::record::time::Nanos;
-use crate::spool::{Spool, doorbell};
+use crate::spool::{Spool, wake};
 use crate::store::{Revision, Store, TooNew, UnreadableRow};
 use crate::{VERSION, platform};
 
@@ -43,8 +43,8 @@ pub enum Request {
     Revise(Revision),
     /// Put on record the rows that a command had to skip.
     CountUnreadable(Vec<UnreadableRow>),
-    /// Say which of these folders the daemon cannot see. Each comes with its `platform::file_id`.
-    LookFor(Vec<(PathBuf, u64)>),
+    /// Say which of these folders the daemon cannot see.
+    LookFor(Vec<(PathBuf, platform::FileIdentity)>),
     /// Make a code that opens the page once.
     PageCode,
     /// Read the tokens again, one of which has been replaced.
@@ -102,9 +102,7 @@ pub struct Response {
 }
 
 fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Result<Response> {
-    let mut socket = platform::connect_socket(&home.control_socket())?;
-    socket.set_read_timeout(Some(timeout.max(POLL)))?;
-    socket.set_write_timeout(Some(timeout.max(POLL)))?;
+    let mut socket = platform::connect_to_daemon(&home.control_socket(), timeout.max(POLL))?;
     socket.write_all(&[serde_json::to_vec(request)?, b"\n".to_vec()].concat())?;
     let mut line = String::new();
     BufReader::new(socket).read_line(&mut line)?;
@@ -114,7 +112,7 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
 /// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts none.
 pub fn pulse(home: &Home, timeout: Duration) -> Result<Option<Pulse>> {
     match exchange(home, &Request::Pulse, timeout) {
-        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
+        Err(error) if platform::is_timeout(&error) => {
             bail!("{} does not answer", name(home))
         }
         answer => Ok(answer.ok().map(|response| response.pulse)),
@@ -135,11 +133,11 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
         match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
             // An older daemon may not know the request. A ring makes it give way to this version.
             Ok(Response { error: Some(_), pulse, .. })
-                if doorbell::is_newer(VERSION, &pulse.version)
+                if wake::is_newer(VERSION, &pulse.version)
                     && started.elapsed() < timeout.min(STARTUP) => {}
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
             Ok(response) => return Ok(response),
-            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
+            Err(error) if platform::is_timeout(&error) => {
                 bail!("{} did not answer in time; see {}", name(home), home.log_file().display())
             }
             Err(_) if started.elapsed() >= timeout.min(STARTUP) => {
@@ -153,7 +151,7 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
             {
                 return Err(error);
             }
-            doorbell::ring(home).with_context(|| {
+            wake::send(home).with_context(|| {
                 format!("cannot start the daemon in {}", home.state_dir.display())
             })?;
             last_ring = Some(Instant::now());
@@ -210,7 +208,7 @@ pub fn open_store(home: &Home) -> Result<Reading<'_>> {
 }
 
 pub fn is_running(home: &Home) -> Result<bool> {
-    Ok(home.state_dir.exists() && doorbell::try_lock(home)?.is_none())
+    Ok(home.state_dir.exists() && wake::try_lock(home)?.is_none())
 }
 
 /// Stops the daemon and waits until it is gone. Says whether one ran.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::platform::Container;
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Outcome, Record, Source, event};
 
@@ -27,7 +28,7 @@ pub struct Observation {
     /// The transcript of the thread that it came from.
     pub transcript: Option<PathBuf>,
     /// The mount namespace in which that path holds.
-    pub mounts: Option<u64>,
+    pub mounts: Option<Container>,
     /// It comes from a helper thread of the agent's user interface, which is no session.
     pub helper_thread: bool,
 }

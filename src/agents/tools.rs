@@ -55,9 +55,7 @@ pub fn split_mcp_name<'a>(
 /// A command as one line, whether it is given so or as a list of arguments.
 pub fn command_line(command: &Value) -> String {
     match command {
-        Value::Array(arguments) => {
-            shlex::try_join(arguments.iter().filter_map(Value::as_str)).unwrap_or_default()
-        }
+        Value::Array(arguments) => shell::join(arguments.iter().filter_map(Value::as_str)),
         other => other.as_str().unwrap_or_default().to_owned(),
     }
 }

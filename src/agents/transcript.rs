@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::observation::Fact;
 use super::{Agent, Decoder, claude_code, codex, json};
-use crate::platform;
+use crate::platform::{self, Container, FileIdentity};
 use crate::record::time::Nanos;
 use crate::record::{Field, Record};
 
@@ -81,9 +81,9 @@ pub struct Cursor {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed_path: Option<String>,
     pub offset: u64,
-    file_id: u64,
+    file_id: Option<FileIdentity>,
     /// The mount namespace of the hook that named the file.
-    pub mounts: Option<u64>,
+    pub mounts: Option<Container>,
     /// The session, turn, subagent and model of the rows being read. Its time is the latest row's.
     pub place: Record,
     /// When the model request now in flight was sent.
@@ -214,9 +214,7 @@ impl Cursor {
 
     fn why_missing(&self) -> Trouble {
         match self.mounts {
-            Some(mounts) if Some(mounts) != platform::mount_namespace() => {
-                Trouble::InAnotherContainer
-            }
+            Some(mounts) if Some(mounts) != Container::current() => Trouble::InAnotherContainer,
             _ => Trouble::Missing,
         }
     }
@@ -233,7 +231,7 @@ impl Cursor {
         let metadata = file.metadata()?;
         if self.offset > 0
             && !is_compressed(&self.path)
-            && (metadata.len() < self.offset || platform::file_id(&metadata) != self.file_id)
+            && (metadata.len() < self.offset || Some(FileIdentity::of(&metadata)) != self.file_id)
         {
             // Reading again is safe: whatever is derived from a row has the same id each time.
             troubles.push(Trouble::Rewritten);
@@ -244,7 +242,7 @@ impl Cursor {
             self.codex = Default::default();
             self.has_read_all = true;
         }
-        self.file_id = platform::file_id(&metadata);
+        self.file_id = Some(FileIdentity::of(&metadata));
         // An offset in a compressed file counts plain bytes, so such a file is read only once.
         if metadata.len() == self.offset || self.offset > 0 && is_compressed(&self.path) {
             return Ok(());

@@ -16,6 +16,7 @@ use crate::insight::compare::{self, Comparison, Period};
 use crate::insight::report::{self, Figures, Row};
 use crate::insight::run::{self, Explanation, Turn};
 use crate::insight::{Estimate, findings, percent};
+use crate::platform;
 use crate::record::time::{self, DAY, Nanos, parse_moment, parse_period, spoken};
 use crate::record::{Condition, EventId, Field, Filter, Record, Source, event};
 
@@ -362,7 +363,7 @@ impl Mark {
         } else {
             say!(
                 "Marked. After some more work, run `hooktel compare --mark {}`.",
-                shlex::try_quote(record.str(Field::Label))?
+                platform::quote(&[record.str(Field::Label)])?
             )
         }
     }

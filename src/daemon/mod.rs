@@ -11,8 +11,6 @@ mod requests;
 mod sealed_paths;
 mod settings;
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -23,7 +21,7 @@ use tokio::sync::watch;
 use crate::config::{Config, Installation};
 use crate::control::{self, Pulse};
 use crate::home::Home;
-use crate::spool::{Spool, doorbell};
+use crate::spool::{Spool, wake};
 use crate::store::Handle;
 use crate::{VERSION, export, platform, server};
 use engine::{Engine, Mailbox};
@@ -64,17 +62,13 @@ impl Daemon {
     }
 }
 
-/// Runs until stopped. A `detached` daemon was started by a hook, whose lock it has as its standard input.
+/// Runs until stopped. A `detached` daemon was started by a hook, which hands it the lock.
 pub fn serve(home: Home, detached: bool) -> Result<()> {
-    if detached {
-        platform::close_inherited_descriptors();
-        platform::lift_limits();
-    }
+    let lock = if detached { platform::finish_detaching()? } else { take_lock(&home)? };
     platform::create_files_privately();
     platform::keep_heaps_small();
-    let lock = if detached { platform::stdin_as_file()? } else { take_lock(&home)? };
     // For the messages of commands that get no answer. A full disk must not keep the daemon from starting.
-    let _ = lock.set_len(0).and_then(|()| write!(&lock, "{}", std::process::id()));
+    let _ = lock.sign();
     let footing = Footing::new(&home, &lock)?;
     let log_file = home.log_file();
     // A panic's message can quote a payload, so only its place is logged.
@@ -89,7 +83,7 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
     runtime.shutdown_timeout(Duration::from_millis(200));
     if !matches!(ending, Ok(Ending::Displaced)) {
         let _ = std::fs::remove_file(home.control_socket());
-        doorbell::remove(&home);
+        wake::stop_listening(&home);
     }
     match ending
         .inspect_err(|error| log::write(&home.log_file(), &format!("cannot run: {error:#}")))?
@@ -99,28 +93,25 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
             bail!("{} was deleted or replaced; start the daemon again", home.lock_file().display())
         }
         Ending::Idle => {
-            lock.unlock()?;
+            lock.release()?;
             // A hook that came as the daemon was leaving found the lock taken, and started none.
             if !Spool::of(&home).list()?.is_empty() {
-                doorbell::ring(&home)?;
+                wake::send(&home)?;
             }
         }
         Ending::ReplacedBy(program) => {
             let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-            let error = platform::become_program(
-                &program,
-                &arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            );
+            let error = platform::restart_as(&program, &arguments);
             return Err(error).context("cannot restart the daemon");
         }
     }
     Ok(())
 }
 
-fn take_lock(home: &Home) -> Result<File> {
+fn take_lock(home: &Home) -> Result<platform::DaemonLock> {
     // A command that only checks the lock holds it for an instant.
     for _ in 0..20 {
-        if let Some(lock) = doorbell::try_lock(home)
+        if let Some(lock) = wake::try_lock(home)
             .with_context(|| format!("cannot write to {}", home.state_dir.display()))?
         {
             return Ok(lock);
@@ -154,10 +145,14 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
     let home = &daemon.home;
     let engine = Engine::start(daemon.clone(), footing, detached)?;
     let _watcher = settings::watch(home, mailbox.clone());
-    let rings = doorbell::listen(home).context("cannot create the doorbell")?;
+    let rings = wake::listen(home).context("cannot create the doorbell")?;
     let ringing = daemon.clone();
     std::thread::spawn(move || {
-        for newer in rings {
+        for wake in rings {
+            let newer = match wake {
+                wake::Wake::FromNewer(program) => Some(program),
+                wake::Wake::Ordinary => None,
+            };
             match newer.filter(|program| platform::is_executable(program)) {
                 // Root must not run a program that another user names. The next hook starts it.
                 Some(_) if platform::is_root_in_anothers_folder(&ringing.home.state_dir) => {
@@ -181,7 +176,7 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         daemon.pulse.clone(),
         Box::new(mailbox.clone()),
     );
-    let socket = platform::bind_socket(&home.control_socket())
+    let socket = platform::ControlListener::open(&home.control_socket())
         .context("cannot create the control socket")?;
     let (mut ending, mut pulse) = (daemon.ending.subscribe(), daemon.pulse.subscribe());
     let answer_commands = async {

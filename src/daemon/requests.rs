@@ -4,29 +4,26 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::engine::Message;
 use super::{Daemon, Ending, chores};
 use crate::config::Installation;
 use crate::control::{POLL, Request, Response};
-use crate::platform;
+use crate::platform::{ControlListener, FileIdentity};
 use crate::record::{Record, time};
 
-pub async fn answer(daemon: &Arc<Daemon>, socket: std::os::unix::net::UnixListener) -> Result<()> {
-    socket.set_nonblocking(true)?;
-    let socket = UnixListener::from_std(socket)?;
+pub async fn answer(daemon: &Arc<Daemon>, listener: ControlListener) -> Result<()> {
     loop {
-        match socket.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(converse(daemon.clone(), client))),
+        match listener.accept().await {
+            Ok(client) => drop(tokio::spawn(converse(daemon.clone(), client))),
             // Out of descriptors, for now.
             Err(_) => tokio::time::sleep(POLL).await,
         }
     }
 }
 
-async fn converse(daemon: Arc<Daemon>, client: UnixStream) -> Result<()> {
+async fn converse(daemon: Arc<Daemon>, client: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
     let (mut client, mut line) = (BufReader::with_capacity(64 << 10, client), String::new());
     client.read_line(&mut line).await?;
     let outcome = match serde_json::from_str(&line) {
@@ -100,8 +97,8 @@ async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) ->
     Ok(())
 }
 
-fn can_see(folder: &Path, id: u64) -> bool {
-    let is_same = std::fs::metadata(folder).is_ok_and(|found| platform::file_id(&found) == id);
+fn can_see(folder: &Path, id: FileIdentity) -> bool {
+    let is_same = FileIdentity::at(folder) == Some(id);
     is_same && std::fs::read_dir(folder).is_ok()
 }
 

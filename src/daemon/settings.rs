@@ -12,7 +12,7 @@ use crate::agents::privacy::Privacy;
 use crate::config::environment::{self, variable};
 use crate::config::{Config, Outline, file};
 use crate::home::Home;
-use crate::platform;
+use crate::platform::{self, FileRevision};
 use crate::record::Tags;
 
 pub struct Settings {
@@ -20,7 +20,7 @@ pub struct Settings {
     /// Only a daemon in the foreground was started by someone whose environment is meant for it.
     use_environment: bool,
     /// The file as last read, and whether a link leads to it.
-    revision: Option<(Option<[i64; 4]>, bool)>,
+    revision: Option<(Option<FileRevision>, bool)>,
     pub config: Arc<Config>,
     pub error: Option<String>,
     pub environment_exporter: Option<Outline>,
@@ -41,7 +41,7 @@ impl Settings {
     /// Reads the file if it has changed, and says whether it had.
     pub fn refresh(&mut self) -> bool {
         let path = self.home.config_file();
-        let look = || (platform::file_revision(&path), path.is_symlink());
+        let look = || (FileRevision::at(&path), path.is_symlink());
         let mut revision = look();
         if self.revision == Some(revision) {
             return false;

@@ -95,8 +95,7 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
             .and_then(|path| path.canonicalize().ok())
             .is_some_and(|path| path == own);
         match hook.from_project {
-            true => (is_own && words.get(1)? == "hook")
-                .then(|| shlex::try_join(words.iter().map(String::as_str)).ok())?,
+            true => (is_own && words.get(1)? == "hook").then(|| platform::quote(&words).ok())?,
             false => program_exists(hook).then(|| hook.unguarded()),
         }
     };
@@ -110,10 +109,8 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
         })
         .collect();
     if commands.is_empty() {
-        commands.push((
-            OWN_BINARY.to_owned(),
-            format!("{} hook", shlex::try_quote(&own.to_string_lossy())?),
-        ));
+        commands
+            .push((OWN_BINARY.to_owned(), platform::quote(&[&*own.to_string_lossy(), "hook"])?));
     }
     Ok(commands)
 }

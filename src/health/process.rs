@@ -22,7 +22,7 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(Ex
             Some(status) => break status,
             None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),
             None => {
-                platform::kill_group(child.id());
+                platform::end_command(&child);
                 child.wait()?;
                 bail!("did not end in time");
             }

@@ -43,8 +43,8 @@ pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
     let mut folders = Vec::new();
     for (agent, places) in &setup.places {
         for folder in agent.transcript_folders.iter().map(|name| places.user.join(name)) {
-            if let Ok(found) = std::fs::metadata(&folder) {
-                folders.push((folder, platform::file_id(&found)));
+            if let Some(identity) = platform::FileIdentity::at(&folder) {
+                folders.push((folder, identity));
             }
         }
     }

@@ -7,12 +7,12 @@ use axum::Router;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use rustix::net::sockopt::set_socket_send_buffer_size;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 
 use crate::control::POLL;
+use crate::platform;
 
 /// Further connections wait in the system's queue. A stream no longer counts once it is open.
 const MAX_CONNECTIONS: usize = 512;
@@ -43,7 +43,7 @@ pub async fn accept(listener: TcpListener, routes: Router) {
 
 async fn converse(connection: TcpStream, routes: Router) {
     let _ = connection.set_nodelay(true);
-    let _ = set_socket_send_buffer_size(&connection, KERNEL_SEND_BUFFER);
+    let _ = platform::limit_unsent_bytes(&connection, KERNEL_SEND_BUFFER);
     if tokio::time::timeout(IDLE, connection.readable()).await.is_err() {
         return;
     }

@@ -68,5 +68,10 @@ pub fn programs_in(command: &str, vocabulary: &Vocabulary) -> Vec<Program> {
     walker.programs().into_iter().filter(|program| !program.substituted).collect()
 }
 
+/// A list of arguments as the one line that [`analyse`] reads.
+pub fn join<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    shlex::try_join(arguments).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests;

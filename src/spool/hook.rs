@@ -8,9 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{FORMAT, Header, Spool, doorbell, stdin};
+use super::{FORMAT, Header, Spool, stdin, wake};
 use crate::home::Home;
-use crate::platform;
+use crate::platform::Container;
 use crate::record::{EventId, Tags, time};
 
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Invocation {
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
         self.header.tags = tags_of_run();
         self.header.devin = std::env::var_os("DEVIN_PROJECT_DIR").is_some();
-        self.header.mounts = platform::mount_namespace();
+        self.header.mounts = Container::current();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
             let written = spool.put(id, &self.header, |file| {
@@ -84,7 +84,7 @@ impl Invocation {
                     stdin::discard();
                 }
             }
-            let _ = doorbell::ring(&home);
+            let _ = wake::send(&home);
         }
         if let [program, arguments @ ..] = &self.chained[..] {
             let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();

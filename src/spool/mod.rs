@@ -7,9 +7,9 @@
 //! each block in the spool, and `spool.refused` a byte for each payload that was turned away.
 
 mod bin;
-pub mod doorbell;
 pub mod hook;
 mod stdin;
+pub mod wake;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use bin::Bin;
 
 use crate::home::Home;
-use crate::platform;
+use crate::platform::{self, Container};
 use crate::record::time::{self, MINUTE};
 use crate::record::{EventId, Tags};
 
@@ -53,7 +53,7 @@ pub struct Header {
     pub devin: bool,
     /// The hook's mount namespace, which tells a transcript that is gone from one in a container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mounts: Option<u64>,
+    pub mounts: Option<Container>,
 }
 
 pub struct Entry {

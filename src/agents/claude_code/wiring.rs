@@ -225,7 +225,8 @@ fn unwire(places: &Places, plan: &mut Plan) -> Result<()> {
 
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
-    let managed = platform::claude_managed_settings().to_owned();
+    let managed =
+        platform::administrators_folder("claude-code", "ClaudeCode").join("managed-settings.json");
     let mut files =
         Scope::ALL.map(|scope| (hooks_file(places, scope), scope != Scope::User)).to_vec();
     files.dedup_by(|later, earlier| later.0 == earlier.0);

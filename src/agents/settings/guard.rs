@@ -4,18 +4,17 @@
 //! Other agents run Claude Code's hooks too. Copilot CLI denies a tool call if its hook exits with
 //! anything but 0 or prints plain text, and every agent reads exit code 2 as "block this".
 
-const GUARD: &str = ">/dev/null 2>&1 || true";
-/// The part of the guard that people add by themselves.
-const EXIT_CODE_GUARD: &str = "|| true";
+use crate::platform::{ALWAYS_SUCCEED, SUCCEED_IN_SILENCE};
 
 pub fn is_guarded(line: &str) -> bool {
-    line.trim_end().ends_with(GUARD)
+    line.trim_end().ends_with(SUCCEED_IN_SILENCE)
 }
 
 /// The program and its arguments alone. Flags that someone appended to the line are among them.
 pub fn without_guard(line: &str) -> String {
     let line = line.trim_end();
-    for guard in [GUARD, EXIT_CODE_GUARD] {
+    // People add the shorter form by themselves.
+    for guard in [SUCCEED_IN_SILENCE, ALWAYS_SUCCEED] {
         if let Some((command, appended)) = line.rsplit_once(guard)
             && (appended.is_empty() || appended.starts_with(" --"))
         {
@@ -26,5 +25,5 @@ pub fn without_guard(line: &str) -> String {
 }
 
 pub fn with_guard(line: &str) -> String {
-    format!("{} {GUARD}", without_guard(line))
+    format!("{} {SUCCEED_IN_SILENCE}", without_guard(line))
 }

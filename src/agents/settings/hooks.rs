@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::guard::{is_guarded, with_guard, without_guard};
 use super::{Wiring, extra_arguments, is_hooktel};
 use crate::agents::json::Lenient;
+use crate::platform;
 
 /// One of our handlers, as it is in the settings.
 #[derive(Clone, Debug)]
@@ -38,7 +39,7 @@ impl Installed {
     }
 
     pub fn words(&self) -> Vec<String> {
-        shlex::split(&self.unguarded()).unwrap_or_default()
+        platform::unquote(&self.unguarded()).unwrap_or_default()
     }
 }
 
@@ -58,34 +59,14 @@ pub fn narrowing(matcher: Option<&str>, handler: &Value) -> Option<String> {
 fn our_command(handler: &Value) -> Option<String> {
     let mut command = handler.text("command")?.to_owned();
     if handler["args"].is_array() {
-        command = shlex::try_join(
-            [command.as_str()]
-                .into_iter()
-                .chain(handler.items("args").iter().filter_map(Value::as_str)),
-        )
-        .ok()?;
+        let mut words = vec![command.as_str()];
+        words.extend(handler.items("args").iter().filter_map(Value::as_str));
+        command = platform::quote(&words).ok()?;
     }
     let unguarded = without_guard(&command);
-    extra_arguments(&shlex::split(&unguarded)?, "hook")?;
+    extra_arguments(&platform::unquote(&unguarded)?, "hook")?;
     // A user's own pipeline around hooktel is theirs to keep.
-    (!has_shell_syntax(unguarded.trim())).then_some(command)
-}
-
-/// Whether a command line is more than one program and its arguments.
-fn has_shell_syntax(command: &str) -> bool {
-    let (mut letters, mut quote) = (command.chars().peekable(), None);
-    while let Some(letter) = letters.next() {
-        match (quote, letter) {
-            (Some(open), _) if letter == open => quote = None,
-            (Some('\''), _) => {}
-            (_, '\\') => _ = letters.next(),
-            (_, '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | ')' | '#' | '\n') => return true,
-            (_, '$') if letters.peek() == Some(&'(') => return true,
-            (None, '\'' | '"') => quote = Some(letter),
-            _ => {}
-        }
-    }
-    false
+    (!platform::has_shell_syntax(unguarded.trim())).then_some(command)
 }
 
 /// The line that a handler should have instead of its own: `command`, with the arguments that the
@@ -93,15 +74,15 @@ fn has_shell_syntax(command: &str) -> bool {
 fn renewed(handler: &Value, command: &str, wiring: &Wiring) -> Option<String> {
     let old_line = our_command(handler)?;
     let old_command = without_guard(&old_line);
-    let extra = extra_arguments(&shlex::split(&old_command)?, "hook")?;
+    let extra = extra_arguments(&platform::unquote(&old_command)?, "hook")?;
     // Quoting these again would keep the shell from expanding them.
-    let needs_expansion = extra.iter().any(|word| word.contains('$') || word.starts_with('~'));
+    let needs_expansion = extra.iter().any(|word| platform::is_expanded(word));
     let new_command = if needs_expansion {
         old_command.clone()
     } else if extra.is_empty() {
         command.to_owned()
     } else {
-        format!("{command} {}", shlex::try_join(extra.iter().map(String::as_str)).ok()?)
+        format!("{command} {}", platform::quote(&extra).ok()?)
     };
     let is_good_enough = is_guarded(&old_line) || !wiring.needs_guard;
     if new_command == old_command && is_good_enough {

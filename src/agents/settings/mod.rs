@@ -153,7 +153,7 @@ pub fn extra_arguments(words: &[String], command: &str) -> Option<Vec<String>> {
 pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
     let words =
         [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
-    let command = shlex::try_join(words.iter().map(String::as_str))?;
+    let command = platform::quote(&words)?;
     let file = (agent.wiring.hooks_file)(places, wish.scope);
     let version = wish.agent_version.as_deref();
     let events = agent.wiring.events_of(version);

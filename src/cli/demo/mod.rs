@@ -65,7 +65,7 @@ impl Demo {
         mark.set(Field::Label, "git-instructions");
         control::ask(&home, &Request::Flush { close_open_calls: false, only: None }, PATIENCE)?;
         control::ask(&home, &Request::Append { records: vec![mark], note: None }, PATIENCE)?;
-        let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+        let folder = platform::quote(&[folder.to_string_lossy()])?;
         eprintln!(
             "Played {} sample events into {folder}\n  hooktel --home {folder} findings    (or report, compare, events)\n  hooktel --home {folder} stop",
             script.len()

@@ -8,12 +8,14 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
 /// Call it for a file or folder that this process has just made.
-pub fn give_to_folder_owner(path: &Path) {
+pub(super) fn give_to_folder_owner(path: &Path) {
     if is_root()
         && let Some(Ok(folder)) = path.parent().map(fs::metadata)
     {
@@ -41,7 +43,13 @@ pub fn owner_who_keeps_us_out(path: &Path) -> Option<u32> {
     (is_closed && owner != rustix::process::geteuid().as_raw()).then_some(owner)
 }
 
-/// Differs between processes that may see different files under one path, as a container's do.
-pub fn mount_namespace() -> Option<u64> {
-    fs::metadata("/proc/self/ns/mnt").ok().map(|namespace| namespace.ino())
+/// Differs between processes that may see different files under one path.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container(u64);
+
+impl Container {
+    /// On Linux this is the process's mount namespace.
+    pub fn current() -> Option<Container> {
+        fs::metadata("/proc/self/ns/mnt").ok().map(|namespace| Container(namespace.ino()))
+    }
 }

@@ -1,0 +1,36 @@
+//! Keeps the C library light: its heaps small, and its maths library unloaded.
+
+/// By default glibc keeps a heap for each thread, and soon puts even large buffers there. Each heap
+/// then stays as large as the largest request that its thread has seen. Call this before any thread
+/// starts.
+pub fn keep_heaps_small() {
+    // SAFETY: it only sets the allocator's parameters.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
+/// glibc keeps freed memory for itself until it is asked.
+pub fn give_back_free_memory() {
+    // SAFETY: it takes the allocator's own locks, and touches only what is free.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
+/// What our libraries would take from the system's libm, whose loading is a tenth of a hook's time.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod instead_of_libm {
+    // SAFETY: each has the signature and the meaning of the C function of its name.
+    #[unsafe(no_mangle)]
+    extern "C" fn log(x: f64) -> f64 {
+        libm::log(x)
+    }
+
+    #[unsafe(no_mangle)]
+    extern "C" fn pow(x: f64, y: f64) -> f64 {
+        libm::pow(x, y)
+    }
+}

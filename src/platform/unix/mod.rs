@@ -1,0 +1,17 @@
+//! The capabilities on Linux, macOS and other Unix systems.
+
+mod channels;
+mod files;
+mod folders;
+mod memory;
+mod process;
+mod sharing;
+mod shell;
+
+pub use channels::*;
+pub use files::*;
+pub use folders::*;
+pub use memory::*;
+pub use process::*;
+pub use sharing::*;
+pub use shell::*;
