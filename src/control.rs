@@ -23,7 +23,9 @@ pub const POLL: Duration = Duration::from_millis(10);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Pulse,
+    /// Only answer, which gives the daemon's state.
+    #[serde(rename = "pulse")]
+    State,
     /// Store all that is in the spool now.
     Sync,
     /// Also settle what only waits for a second source, and make the exporters send at once.
@@ -55,7 +57,7 @@ pub enum Request {
 /// What only the running daemon knows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Pulse {
+pub struct DaemonState {
     pub pid: u32,
     pub version: String,
     /// Where it serves HTTP. A token goes only to this address, never to whatever else holds the configured port.
@@ -73,7 +75,7 @@ pub struct Pulse {
     pub drawn: Option<(i64, Nanos)>,
 }
 
-impl Pulse {
+impl DaemonState {
     pub fn spool_problem(&self) -> Option<String> {
         let count = self.forbidden_payloads;
         (count > 0).then(|| {
@@ -93,7 +95,8 @@ impl Pulse {
 #[serde(default)]
 pub struct Response {
     pub error: Option<String>,
-    pub pulse: Pulse,
+    #[serde(rename = "pulse")]
+    pub daemon_state: DaemonState,
     /// How many of the appended records were new.
     pub added: usize,
     /// The folders that were looked for in vain.
@@ -110,12 +113,12 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
 }
 
 /// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts none.
-pub fn pulse(home: &Home, timeout: Duration) -> Result<Option<Pulse>> {
-    match exchange(home, &Request::Pulse, timeout) {
+pub fn daemon_state(home: &Home, timeout: Duration) -> Result<Option<DaemonState>> {
+    match exchange(home, &Request::State, timeout) {
         Err(error) if platform::is_timeout(&error) => {
             bail!("{} does not answer", name(home))
         }
-        answer => Ok(answer.ok().map(|response| response.pulse)),
+        answer => Ok(answer.ok().map(|response| response.daemon_state)),
     }
 }
 
@@ -132,8 +135,8 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
     loop {
         match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
             // An older daemon may not know the request. A ring makes it give way to this version.
-            Ok(Response { error: Some(_), pulse, .. })
-                if wake::is_newer(VERSION, &pulse.version)
+            Ok(Response { error: Some(_), daemon_state, .. })
+                if wake::is_newer(VERSION, &daemon_state.version)
                     && started.elapsed() < timeout.min(STARTUP) => {}
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
             Ok(response) => return Ok(response),

@@ -242,7 +242,8 @@ impl Server {
     async fn health(&self) -> Result<Json<Answer<Health>>, String> {
         let home = self.home.clone();
         self.answer(move |store| {
-            let status = Status::read(&home, store, control::pulse(&home, Duration::from_secs(2)))?;
+            let status =
+                Status::read(&home, store, control::daemon_state(&home, Duration::from_secs(2)))?;
             let health = Health {
                 daemon_running: status.daemon.is_some(),
                 problems: status.problems(),

@@ -73,7 +73,7 @@ pub enum Fact {
         at: Nanos,
     },
     RequestStarted,
-    Request(Sighting),
+    Request(RequestReport),
     /// A model request in flight at this time took this many attempts.
     Retried {
         at: Nanos,
@@ -126,7 +126,7 @@ impl Fact {
             Fact::CallEnded(Ending { record, .. })
             | Fact::CallNeverStarted(Ending { record, .. })
             | Fact::TokensStated { place: record, .. }
-            | Fact::Request(Sighting { record, .. })
+            | Fact::Request(RequestReport { record, .. })
             | Fact::Derived(record) => Some(record),
             Fact::Replayed(observation) => Some(&mut observation.record),
             _ => None,
@@ -155,7 +155,7 @@ pub struct Ending {
 
 /// One source's view of a model request. Without `event_id`, the source has no id for it.
 #[derive(Clone, Debug, Default)]
-pub struct Sighting {
+pub struct RequestReport {
     pub record: Record,
     /// False while more of the reply, or another attempt, may come.
     pub complete: bool,
@@ -168,9 +168,9 @@ pub struct Sighting {
     pub from_totals: bool,
 }
 
-impl Sighting {
-    pub fn new(record: Record, complete: bool) -> Sighting {
-        Sighting { record, complete, ..Sighting::default() }
+impl RequestReport {
+    pub fn new(record: Record, complete: bool) -> RequestReport {
+        RequestReport { record, complete, ..RequestReport::default() }
     }
 }
 

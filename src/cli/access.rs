@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::output;
-use crate::agents::settings::Ledger;
+use crate::agents::settings::InstallRecord;
 use crate::config::{Installation, TokenKind};
 use crate::control::{self, PATIENCE, Request, Response};
 use crate::home::Home;
@@ -28,9 +28,10 @@ pub struct Open {
 }
 
 fn one_time_address(home: &Home) -> Result<String> {
-    let Response { pulse, page_code, .. } = control::ask(home, &Request::PageCode, PATIENCE)?;
-    let port_error = pulse.port_error.unwrap_or_default();
-    let base = pulse
+    let Response { daemon_state, page_code, .. } =
+        control::ask(home, &Request::PageCode, PATIENCE)?;
+    let port_error = daemon_state.port_error.unwrap_or_default();
+    let base = daemon_state
         .url
         .with_context(|| format!("{port_error}; run `hooktel init` to pick another port"))?;
     let code = page_code.context("the daemon gave no code for the page")?;
@@ -85,7 +86,7 @@ fn rotate(home: &Home, kind: TokenKind) -> Result<Installation> {
             "the token is replaced, but the daemon still takes the old one; run `hooktel stop`",
         )?;
     }
-    if kind == TokenKind::Ingest && Ledger::load(home).has_native_senders() {
+    if kind == TokenKind::Ingest && InstallRecord::load(home).has_native_senders() {
         eprintln!(
             "hooktel: the agents' settings hold the old token, so their native telemetry is \
              refused. Run `hooktel init`, and restart the agents."

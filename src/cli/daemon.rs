@@ -66,18 +66,18 @@ impl Flush {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let (started, left) =
             (Instant::now(), |started: Instant| self.timeout.saturating_sub(started.elapsed()));
-        let pulse = control::ask(
+        let daemon_state = control::ask(
             home,
             &Request::Flush { close_open_calls: self.close_open_calls, only: None },
             self.timeout,
         )?
-        .pulse;
-        if let Some(error) = pulse.config_error {
+        .daemon_state;
+        if let Some(error) = daemon_state.config_error {
             return Err(anyhow!(
                 "events are stored, but exports are stopped until the config is mended: {error}"
             ));
         }
-        if let Some(problem) = pulse.spool_problem() {
+        if let Some(problem) = daemon_state.spool_problem() {
             return Err(anyhow!("{problem}; `hooktel doctor` has the fix"));
         }
         let store = Store::open(&home.store_file())?;
@@ -99,8 +99,8 @@ impl Flush {
             std::thread::sleep(POLL);
             if checked.elapsed() > Duration::from_millis(500) {
                 // Starts a daemon again if this one was killed. A new one would otherwise linger before it sends.
-                let restarted = control::ask(home, &Request::Pulse, left(started))
-                    .is_ok_and(|now| now.pulse.pid != pulse.pid);
+                let restarted = control::ask(home, &Request::State, left(started))
+                    .is_ok_and(|now| now.daemon_state.pid != daemon_state.pid);
                 let _ = restarted.then(|| control::ask(home, &Request::Retry, left(started)));
                 checked = Instant::now();
             }

@@ -28,11 +28,11 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let pulse = control::pulse(home, Duration::from_secs(2));
-        let status = Status::read(home, &Store::open(&home.store_file())?, pulse)?;
+        let daemon_state = control::daemon_state(home, Duration::from_secs(2));
+        let status = Status::read(home, &Store::open(&home.store_file())?, daemon_state)?;
         if self.json { output::json(&status) } else { print(&status) }?;
         let broken = status.config_error.or(status.daemon_error).is_some()
-            || status.daemon.is_some_and(|pulse| pulse.store_error.is_some());
+            || status.daemon.is_some_and(|daemon_state| daemon_state.store_error.is_some());
         Ok(if broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
@@ -48,18 +48,22 @@ fn counts(counts: &BTreeMap<String, i64>) -> String {
 fn print(status: &Status) -> Result<()> {
     let Status { payloads, records, store, gateway, .. } = status;
     match &status.daemon {
-        Some(pulse) => {
+        Some(daemon_state) => {
             say!(
                 "Daemon       {} running as process {}; {}",
-                pulse.version,
-                pulse.pid,
-                pulse.url.as_ref().or(pulse.port_error.as_ref()).map_or("", String::as_str)
+                daemon_state.version,
+                daemon_state.pid,
+                daemon_state
+                    .url
+                    .as_ref()
+                    .or(daemon_state.port_error.as_ref())
+                    .map_or("", String::as_str)
             )?;
-            pulse
+            daemon_state
                 .store_error
                 .iter()
                 .try_for_each(|error| say!("             cannot store: {error}"))?;
-            if let Some(problem) = pulse.spool_problem() {
+            if let Some(problem) = daemon_state.spool_problem() {
                 say!("             {problem}")?;
             }
         }

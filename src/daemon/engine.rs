@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use super::footing::Footing;
 use super::intake::SpoolIntake;
+use super::own_files::OwnFiles;
 use super::pipeline::Pipeline;
 use super::settings::Settings;
 use super::{Daemon, Ending, log};
 use crate::config::Prices;
 use crate::gateway::Delivery;
 use crate::record::time::{self, HOUR, Nanos, SECOND};
-use crate::store::{self, Reserve, Room, Stored, TooNew, WriteJob, Writer};
+use crate::store::{self, Reserve, Stored, TooNew, WorkingSpace, WriteJob, Writer};
 use crate::{export, platform, server};
 
 /// Hooks come in bursts, and one commit for several costs the machine less.
@@ -87,7 +87,7 @@ pub struct Engine {
     /// Jobs that wait for the next listing of the spool, and those that wait for the current one to be stored.
     unlisted: Vec<Job>,
     listed: Vec<Job>,
-    footing: Footing,
+    own_files: OwnFiles,
     reserve: Reserve,
     /// It has the resource limits of the hook that started it. The next hook may start one without them.
     confined: bool,
@@ -97,7 +97,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn start(daemon: Arc<Daemon>, footing: Footing, detached: bool) -> Result<Engine> {
+    pub fn start(daemon: Arc<Daemon>, own_files: OwnFiles, detached: bool) -> Result<Engine> {
         let mut engine = Engine {
             settings: Settings::new(&daemon.home, !detached),
             intake: SpoolIntake::new(&daemon.home),
@@ -107,7 +107,7 @@ impl Engine {
             unannounced: true,
             unlisted: Vec::new(),
             listed: Vec::new(),
-            footing,
+            own_files,
             confined: detached && platform::is_confined(),
             started: (time::now(), platform::uptime()),
             retention_due: Instant::now(),
@@ -130,7 +130,7 @@ impl Engine {
             if matches!(first, Some(Message::Wake)) && !wait.is_zero() {
                 std::thread::sleep(GATHER);
             }
-            if let Some(ending) = self.footing.lost() {
+            if let Some(ending) = self.own_files.reason_to_end() {
                 self.daemon.end(ending);
                 break;
             }
@@ -164,8 +164,8 @@ impl Engine {
                 )
             });
             let exporter = self.settings.environment_exporter.clone();
-            self.daemon.pulse.send_modify(|pulse| {
-                (pulse.config_error, pulse.environment_exporter) = (error, exporter)
+            self.daemon.state.send_modify(|state| {
+                (state.config_error, state.environment_exporter) = (error, exporter)
             });
         }
         let config = &self.settings.config;
@@ -174,7 +174,7 @@ impl Engine {
             Some(pipeline) => Pipeline::new(pipeline.writer, config, installation)?,
             None => {
                 let writer = Writer::open(&home.store_file())?;
-                self.footing.note_store();
+                self.own_files.note_store();
                 self.intake.recover(&writer)?;
                 Pipeline::new(writer, config, installation)?
             }
@@ -210,10 +210,10 @@ impl Engine {
             self.listed.append(&mut self.unlisted);
         }
         let max_size = self.settings.config.store.max_size.as_u64();
-        let room = Room::measure(&self.daemon.home.store_file(), max_size);
-        pipeline.writer.fit_log_to(room)?;
+        let space = WorkingSpace::measure(&self.daemon.home.store_file(), max_size);
+        pipeline.writer.fit_log_to(space)?;
         pipeline.writer.begin()?;
-        self.intake.take_some(&mut pipeline, room)?;
+        self.intake.take_some(&mut pipeline, space)?;
         if self.intake.is_drained() {
             // Not by the present time: a hook that came before a deadline may not have been listed yet.
             pipeline.settle_due(self.intake.listed_at)?;
@@ -227,12 +227,12 @@ impl Engine {
             self.retention_due = self.retention_due.min(Instant::now() + delay);
         }
         self.intake.release()?;
-        self.daemon.pulse.send_modify(|pulse| {
-            pulse.store_error = None;
-            pulse.transcript_out_of_reach =
-                pipeline.transcript_out_of_reach.or(pulse.transcript_out_of_reach);
+        self.daemon.state.send_modify(|state| {
+            state.store_error = None;
+            state.transcript_out_of_reach =
+                pipeline.transcript_out_of_reach.or(state.transcript_out_of_reach);
             if self.intake.is_drained() {
-                pulse.forbidden_payloads = self.intake.forbidden;
+                state.forbidden_payloads = self.intake.forbidden;
             }
         });
         answers.into_iter().for_each(|answer| answer());
@@ -288,7 +288,7 @@ impl Engine {
                     aside.display()
                 ),
             );
-            self.footing.note_store();
+            self.own_files.note_store();
             self.daemon.store.forget_readers();
             self.unannounced = true;
             return Duration::ZERO;
@@ -296,12 +296,12 @@ impl Engine {
         if self.reserve.release_if_needed() {
             return Duration::ZERO;
         }
-        if self.daemon.pulse.borrow().store_error.as_ref() != Some(&message) {
+        if self.daemon.state.borrow().store_error.as_ref() != Some(&message) {
             log::write(
                 &home.log_file(),
                 &format!("cannot store events, which wait in the spool: {message}"),
             );
-            self.daemon.pulse.send_modify(|pulse| pulse.store_error = Some(message));
+            self.daemon.state.send_modify(|state| state.store_error = Some(message));
         }
         if self.confined {
             self.daemon.end(Ending::Stopped);

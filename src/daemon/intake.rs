@@ -20,7 +20,7 @@ use crate::platform;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
 use crate::spool::{Bin, Entry, Header, Spool};
-use crate::store::{Room, Writer};
+use crate::store::{WorkingSpace, Writer};
 
 const FILES_PER_COMMIT: usize = 1000;
 
@@ -92,22 +92,25 @@ impl SpoolIntake {
         Ok(())
     }
 
-    pub fn take_some(&mut self, pipeline: &mut Pipeline, room: Room) -> Result<()> {
+    pub fn take_some(&mut self, pipeline: &mut Pipeline, space: WorkingSpace) -> Result<()> {
         let (decoder, taken_before) = (pipeline.decoder.clone(), self.taken.len());
         if self.waiting.len() > BACKLOG {
             // Reading and decoding need no store, so another core can do them meanwhile.
             thread::scope(|scope| {
                 let (sender, decoded) = mpsc::channel();
-                let read = || {
-                    self.read_some(&decoder, room, move |observation| Ok(sender.send(observation)?))
-                };
+                let read =
+                    || {
+                        self.read_some(&decoder, space, move |observation| {
+                            Ok(sender.send(observation)?)
+                        })
+                    };
                 let reader =
                     thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
                 decoded.into_iter().try_for_each(|observation| pipeline.take(observation))?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
         } else {
-            self.read_some(&decoder, room, |observation| pipeline.take(observation))?;
+            self.read_some(&decoder, space, |observation| pipeline.take(observation))?;
         }
         if self.taken.len() > taken_before {
             pipeline
@@ -121,12 +124,12 @@ impl SpoolIntake {
     fn read_some(
         &mut self,
         decoder: &Decoder,
-        room: Room,
+        space: WorkingSpace,
         mut take: impl FnMut(Observation) -> Result<()>,
     ) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
-        while files < FILES_PER_COMMIT.min(room.records_per_commit())
-            && bytes < room.bytes_per_commit()
+        while files < FILES_PER_COMMIT.min(space.records_per_commit())
+            && bytes < space.bytes_per_commit()
             && let Some(id) = self.waiting.pop_front()
         {
             let entry = match self.spool.read(id) {

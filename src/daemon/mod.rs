@@ -1,11 +1,11 @@
 //! The daemon's wiring and lifetime. One thread writes the store; one async runtime does everything else.
 
-mod chores;
+mod background;
 mod engine;
 mod follower;
-mod footing;
 mod intake;
 mod log;
+mod own_files;
 mod pipeline;
 mod requests;
 mod sealed_paths;
@@ -19,13 +19,13 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
 
 use crate::config::{Config, Installation};
-use crate::control::{self, Pulse};
+use crate::control::{self, DaemonState};
 use crate::home::Home;
 use crate::spool::{Spool, wake};
 use crate::store::Handle;
 use crate::{VERSION, export, platform, server};
 use engine::{Engine, Mailbox};
-use footing::Footing;
+use own_files::OwnFiles;
 
 /// For a thread that decodes payloads: the shell parser recurses.
 const STACK_SIZE: usize = 16 << 20;
@@ -49,8 +49,8 @@ struct Daemon {
     engine: Mailbox,
     /// Sent again, changed or not, when another file takes the store's place.
     config: watch::Sender<Arc<Config>>,
-    pulse: watch::Sender<Pulse>,
-    hurry: watch::Sender<export::Hurry>,
+    state: watch::Sender<DaemonState>,
+    send_now: watch::Sender<export::SendNow>,
     ending: watch::Sender<Option<Ending>>,
     /// The last record that findings were looked for in.
     examined: tokio::sync::Mutex<i64>,
@@ -69,7 +69,7 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
     platform::keep_heaps_small();
     // For the messages of commands that get no answer. A full disk must not keep the daemon from starting.
     let _ = lock.sign();
-    let footing = Footing::new(&home, &lock)?;
+    let own_files = OwnFiles::new(&home, &lock)?;
     let log_file = home.log_file();
     // A panic's message can quote a payload, so only its place is logged.
     std::panic::set_hook(Box::new(move |panic| {
@@ -79,7 +79,7 @@ pub fn serve(home: Home, detached: bool) -> Result<()> {
         .enable_all()
         .max_blocking_threads(8)
         .build()?;
-    let ending = runtime.block_on(run(home.clone(), footing, detached));
+    let ending = runtime.block_on(run(home.clone(), own_files, detached));
     runtime.shutdown_timeout(Duration::from_millis(200));
     if !matches!(ending, Ok(Ending::Displaced)) {
         let _ = std::fs::remove_file(home.control_socket());
@@ -121,7 +121,7 @@ fn take_lock(home: &Home) -> Result<platform::DaemonLock> {
     bail!("a daemon is already running for this home; `hooktel stop` ends it")
 }
 
-async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
+async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> {
     let (sender, inbox) = mpsc::channel();
     let mailbox = Mailbox(sender);
     let writes = mailbox.clone();
@@ -132,18 +132,18 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         store: Handle::new(home.store_file(), move |job| writes.write(job)),
         engine: mailbox.clone(),
         config: Default::default(),
-        pulse: watch::Sender::new(Pulse {
+        state: watch::Sender::new(DaemonState {
             pid: std::process::id(),
             version: VERSION.to_owned(),
-            ..Pulse::default()
+            ..DaemonState::default()
         }),
-        hurry: Default::default(),
+        send_now: Default::default(),
         ending: Default::default(),
         examined: Default::default(),
         home,
     });
     let home = &daemon.home;
-    let engine = Engine::start(daemon.clone(), footing, detached)?;
+    let engine = Engine::start(daemon.clone(), own_files, detached)?;
     let _watcher = settings::watch(home, mailbox.clone());
     let rings = wake::listen(home).context("cannot create the doorbell")?;
     let ringing = daemon.clone();
@@ -167,22 +167,22 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         .name("engine".to_owned())
         .stack_size(STACK_SIZE)
         .spawn(move || engine.run(inbox))?;
-    let hub = server::Hub::new(
+    let server = server::Server::new(
         home.clone(),
         daemon.installation.instance_id.clone(),
         daemon.keys.clone(),
         daemon.store.clone(),
         daemon.config.subscribe(),
-        daemon.pulse.clone(),
+        daemon.state.clone(),
         Box::new(mailbox.clone()),
     );
     let socket = platform::ControlListener::open(&home.control_socket())
         .context("cannot create the control socket")?;
-    let (mut ending, mut pulse) = (daemon.ending.subscribe(), daemon.pulse.subscribe());
+    let (mut ending, mut state) = (daemon.ending.subscribe(), daemon.state.subscribe());
     let answer_commands = async {
         // Whoever gets an answer can rely on the port being open, or on being told why it is not.
-        let address = pulse
-            .wait_for(|pulse| pulse.url.is_some() || pulse.port_error.is_some())
+        let address = state
+            .wait_for(|state| state.url.is_some() || state.port_error.is_some())
             .await?
             .clone();
         let address = address.url.or(address.port_error).unwrap_or_default();
@@ -195,12 +195,12 @@ async fn run(home: Home, footing: Footing, detached: bool) -> Result<Ending> {
         _ = ending.wait_for(Option::is_some) => Ok(()),
         signal = platform::termination() => signal.map_err(Into::into),
         failure = answer_commands => failure,
-        () = server::serve(hub.clone()) => Ok(()),
+        () = server::serve(server.clone()) => Ok(()),
         () = keep_exporting(&daemon) => Ok(()),
-        () = chores::raise_findings(&daemon) => Ok(()),
-        () = chores::give_back_memory(&daemon) => Ok(()),
-        () = chores::repeat_canary(&daemon), if may_run_hooks => Ok(()),
-        () = chores::leave_when_idle(&daemon, &hub), if detached => Ok(()),
+        () = background::raise_findings(&daemon) => Ok(()),
+        () = background::give_back_memory(&daemon) => Ok(()),
+        () = background::repeat_canary(&daemon), if may_run_hooks => Ok(()),
+        () = background::leave_when_idle(&daemon, &server), if detached => Ok(()),
     };
     daemon.end(Ending::Stopped);
     mailbox.wake();
@@ -218,7 +218,7 @@ async fn keep_exporting(daemon: &Daemon) {
             &current,
             &daemon.installation.instance_id,
             &daemon.store,
-            &daemon.hurry,
+            &daemon.send_now,
         );
         let _ = config.changed().await;
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::engine::Message;
-use super::{Daemon, Ending, chores};
+use super::{Daemon, Ending, background};
 use crate::config::Installation;
 use crate::control::{POLL, Request, Response};
 use crate::platform::{ControlListener, FileIdentity};
@@ -38,21 +38,21 @@ async fn converse(daemon: Arc<Daemon>, client: impl AsyncRead + AsyncWrite + Unp
         error: Some(format!("{error:#}")),
         ..Response::default()
     });
-    response.pulse = daemon.pulse.borrow().clone();
+    response.daemon_state = daemon.state.borrow().clone();
     Ok(client.write_all(&[serde_json::to_vec(&response)?, b"\n".to_vec()].concat()).await?)
 }
 
 async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
     let mut response = Response::default();
     match request {
-        Request::Pulse => {}
+        Request::State => {}
         Request::Sync => daemon
             .engine
             .run(Message::AfterSpool, |_| Ok(()))
             .await
             .map_err(|_| store_failure(daemon))?,
         Request::Flush { close_open_calls, only } => flush(daemon, close_open_calls, only).await?,
-        Request::Retry => daemon.hurry.send_modify(|_| {}),
+        Request::Retry => daemon.send_now.send_modify(|_| {}),
         Request::Append { records, note } => response.added = append(daemon, records, note).await?,
         Request::Revise(revision) => {
             let revised = daemon.engine.run(Message::Now, |pipeline| pipeline.revise(revision));
@@ -87,13 +87,13 @@ async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) ->
         pipeline.flush(close_open_calls, only.as_deref())
     });
     flushed.await.map_err(|_| store_failure(daemon))?;
-    daemon.hurry.send_modify(|hurry| {
+    daemon.send_now.send_modify(|send_now| {
         if is_users_flush {
-            hurry.last_flush = Some(time::now());
+            send_now.last_flush = Some(time::now());
         }
     });
-    chores::examine(daemon).await?;
-    daemon.hurry.send_modify(|_| {});
+    background::examine(daemon).await?;
+    daemon.send_now.send_modify(|_| {});
     Ok(())
 }
 
@@ -121,6 +121,6 @@ pub async fn append(
 fn store_failure(daemon: &Daemon) -> anyhow::Error {
     anyhow!(
         "the store does not take writes: {}",
-        daemon.pulse.borrow().store_error.as_deref().unwrap_or("see the daemon's log")
+        daemon.state.borrow().store_error.as_deref().unwrap_or("see the daemon's log")
     )
 }

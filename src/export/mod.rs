@@ -18,7 +18,7 @@ use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub use retry_after::Hurry;
+pub use retry_after::SendNow;
 pub use transport::safe_to_show;
 
 use crate::config::{Config, Exporter, Signal};
@@ -49,13 +49,13 @@ pub fn streams(config: &Config) -> Vec<(String, Stream, bool)> {
     config.export.iter().flat_map(of).collect()
 }
 
-/// Starts the exporters. They run until the set is dropped; `hurry` makes each send or retry at once.
+/// Starts the exporters. They run until the set is dropped; `send_now` makes each send or retry at once.
 pub fn start(
     home: &Home,
     config: &Arc<Config>,
     installation_id: &str,
     store: &Handle,
-    hurry: &watch::Sender<Hurry>,
+    send_now: &watch::Sender<SendNow>,
 ) -> JoinSet<()> {
     let mut attributes = vec![attribute(SERVICE_NAME, otlp::SERVICE_NAME)];
     attributes.extend(machine_attributes(&config.identity, installation_id));
@@ -79,7 +79,7 @@ pub fn start(
                     stream,
                     transport,
                     store.clone(),
-                    hurry.subscribe(),
+                    send_now.subscribe(),
                 );
                 tasks.spawn(sender.run());
             }

@@ -8,9 +8,9 @@ use tokio::sync::watch;
 
 use super::answer::{Answer, Fate};
 use super::batch_size::BatchSize;
-use super::source::{self, Parcel};
+use super::source::{self, Outgoing};
 use super::transport::Transport;
-use super::{Destination, Hurry, metrics};
+use super::{Destination, SendNow, metrics};
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
@@ -25,7 +25,7 @@ pub struct Sender {
     stream: Stream,
     transport: Arc<Transport>,
     store: Handle,
-    hurry: watch::Receiver<Hurry>,
+    send_now: watch::Receiver<SendNow>,
     size: BatchSize,
     failures: u32,
     /// hooktel's own figures as they were last sent.
@@ -55,10 +55,19 @@ impl Sender {
         stream: Stream,
         transport: Arc<Transport>,
         store: Handle,
-        hurry: watch::Receiver<Hurry>,
+        send_now: watch::Receiver<SendNow>,
     ) -> Self {
         let size = BatchSize::unlimited();
-        Sender { destination, stream, transport, store, hurry, size, failures: 0, reported: None }
+        Sender {
+            destination,
+            stream,
+            transport,
+            store,
+            send_now,
+            size,
+            failures: 0,
+            reported: None,
+        }
     }
 
     pub async fn run(mut self) {
@@ -78,7 +87,7 @@ impl Sender {
                 Ok(Backlog::Cleared) => self.pause(linger).await,
                 Ok(Backlog::WasEmpty) => tokio::select! {
                     _ = news.changed() => self.pause(linger).await,
-                    _ = self.hurry.changed() => {}
+                    _ = self.send_now.changed() => {}
                 },
                 Err(error) => {
                     // If this fails too, the store takes no writes, which the daemon reports
@@ -102,12 +111,12 @@ impl Sender {
 
     /// A pause of our own choosing, which a command may cut short.
     async fn pause(&mut self, length: Duration) {
-        if tokio::time::timeout(length, self.hurry.changed()).await.is_ok() {
+        if tokio::time::timeout(length, self.send_now.changed()).await.is_ok() {
             self.failures = 0;
         }
     }
 
-    async fn read_parcel(&self) -> Result<Option<Parcel>> {
+    async fn read_outgoing(&self) -> Result<Option<Outgoing>> {
         let destination = self.destination.clone();
         let stream = self.stream;
         let rows = self.size.limit().min(MAX_ROWS);
@@ -118,7 +127,8 @@ impl Sender {
     }
 
     async fn send_next(&mut self) -> Result<Backlog> {
-        let Some(Parcel { batch, mut units, mut done, figures, more }) = self.read_parcel().await?
+        let Some(Outgoing { batch, mut units, mut done, figures, more }) =
+            self.read_outgoing().await?
         else {
             return Ok(Backlog::WasEmpty);
         };
@@ -155,7 +165,7 @@ impl Sender {
 
     /// Sends one request. Gives no receipt if it must be sent again, and has then paused already.
     async fn attempt(&mut self, batch: &Batch) -> Result<Option<Receipt>> {
-        self.transport.retry_after.wait(&mut self.hurry).await;
+        self.transport.retry_after.wait(&mut self.send_now).await;
         let items = batch.items();
         let started = Instant::now();
         let Answer { fate, message, fix } = self.transport.send(batch).await;
@@ -203,7 +213,7 @@ impl Sender {
         self.failures += 1;
         let backoff = ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.pause(backoff).await;
-        self.transport.retry_after.wait(&mut self.hurry).await;
+        self.transport.retry_after.wait(&mut self.send_now).await;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Reads what a stream sends next.
 //!
-//! A row that cannot be read makes a parcel of its own, with nothing to send. Its account shows it
+//! A row that cannot be read is passed on its own, with nothing to send. Its account shows it
 //! as rejected, so the cursor moves past it and no readable row shares its fate.
 
 use anyhow::Result;
@@ -17,7 +17,7 @@ const BATCH_BYTES: usize = 1_000_000;
 const BODY_BYTES: usize = BATCH_BYTES * 45 / 100;
 
 #[derive(Default)]
-pub struct Parcel {
+pub struct Outgoing {
     /// `None` if all that was read is filtered out.
     pub batch: Option<Batch>,
 
@@ -44,7 +44,7 @@ pub fn next(
     stream: Stream,
     limit: usize,
     reported: Option<&metrics::OwnFigures>,
-) -> Result<Option<Parcel>> {
+) -> Result<Option<Outgoing>> {
     let Some(after) = store.position(&to.name, stream)? else { return Ok(None) };
     let end = store.end_of(stream)?;
     let backlog = Backlog { store, to, signal: stream.signal, after, end };
@@ -57,22 +57,22 @@ pub fn next(
 }
 
 impl Backlog<'_> {
-    fn parcel_through(&self, through: i64) -> Parcel {
-        Parcel {
+    fn outgoing_through(&self, through: i64) -> Outgoing {
+        Outgoing {
             done: Acknowledgement { after: self.after, through, ..Acknowledgement::default() },
             more: through < self.end,
-            ..Parcel::default()
+            ..Outgoing::default()
         }
     }
 
-    fn unreadable(&self, id: i64, units: i64) -> Parcel {
-        let mut parcel = self.parcel_through(id);
-        parcel.done.rejected = units;
-        parcel.done.refusal = Some("not sent, since its row in the store cannot be read".into());
-        parcel
+    fn unreadable(&self, id: i64, units: i64) -> Outgoing {
+        let mut outgoing = self.outgoing_through(id);
+        outgoing.done.rejected = units;
+        outgoing.done.refusal = Some("not sent, since its row in the store cannot be read".into());
+        outgoing
     }
 
-    fn native(&self, limit: usize) -> Result<Parcel> {
+    fn native(&self, limit: usize) -> Result<Outgoing> {
         let rows = self.store.native_after(self.signal, self.after, limit, BATCH_BYTES)?;
         let mut batch = Batch::decode(self.signal, &[])?;
         let mut footprint = Footprint::EMPTY;
@@ -91,29 +91,29 @@ impl Backlog<'_> {
         }
         let rows = &rows[..taken];
         Content::new(&self.to.config, self.to.exporter.content).narrow(&mut batch);
-        Ok(Parcel {
+        Ok(Outgoing {
             batch: Some(batch),
             units: rows.iter().map(|row| row.items).sum(),
-            ..self.parcel_through(rows.last().map_or(self.end, |row| row.id))
+            ..self.outgoing_through(rows.last().map_or(self.end, |row| row.id))
         })
     }
 
-    fn totals(&self, reported: Option<&metrics::OwnFigures>) -> Result<Option<Parcel>> {
+    fn totals(&self, reported: Option<&metrics::OwnFigures>) -> Result<Option<Outgoing>> {
         let figures =
             metrics::OwnFigures::read(self.store, &self.to.home, &self.to.config.identity)?;
         if self.after >= self.end && reported.is_none_or(|reported| *reported == figures) {
             return Ok(None);
         }
-        Ok(Some(Parcel {
+        Ok(Some(Outgoing {
             batch: Some(Batch::Metrics(metrics::encode(self.store, &figures, &self.to.resource)?)),
 
             units: self.store.count_between(self.after, self.end)?,
             figures: Some(figures),
-            ..self.parcel_through(self.end)
+            ..self.outgoing_through(self.end)
         }))
     }
 
-    fn records(&self, limit: usize) -> Result<Parcel> {
+    fn records(&self, limit: usize) -> Result<Outgoing> {
         let is_logs = self.signal == Signal::Logs;
         let kinds: &[Kind] =
             if is_logs { &[] } else { &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone] };
@@ -137,19 +137,19 @@ impl Backlog<'_> {
             None => reached,
         };
         rows.retain(|row| row.id <= through);
-        let mut parcel = self.parcel_through(through);
+        let mut outgoing = self.outgoing_through(through);
         rows.retain(|row| !row.record.has(Field::Imported));
         rows.retain(|row| is_logs || traces::has_span(&row.record));
-        parcel.units =
+        outgoing.units =
             rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
-        parcel.done.filtered = self.store.count_between(self.after, through)? - parcel.units;
-        parcel.batch = if rows.is_empty() {
+        outgoing.done.filtered = self.store.count_between(self.after, through)? - outgoing.units;
+        outgoing.batch = if rows.is_empty() {
             None
         } else if is_logs {
             Some(Batch::Logs(logs::encode(rows, &self.to.exporter, &self.to.resource)))
         } else {
             Some(Batch::Traces(traces::encode(&rows, &self.to.resource)))
         };
-        Ok(parcel)
+        Ok(outgoing)
     }
 }

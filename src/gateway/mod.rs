@@ -48,7 +48,7 @@ pub struct Delivery {
 
 #[derive(Default)]
 pub struct Gateway {
-    lineage: Mutex<spans::Lineage>,
+    ancestry: Mutex<spans::Ancestry>,
 }
 
 impl Gateway {
@@ -70,7 +70,7 @@ impl Gateway {
         match &mut batch {
             Batch::Logs(logs) => events = sift_logs(logs, config),
             Batch::Traces(traces) => self
-                .lineage
+                .ancestry
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .thin(traces, &config.gateway),

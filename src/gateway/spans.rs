@@ -29,12 +29,12 @@ enum Fate {
 }
 
 #[derive(Default)]
-pub struct Lineage {
+pub struct Ancestry {
     newer: HashMap<Id, Fate>,
     older: HashMap<Id, Fate>,
 }
 
-impl Lineage {
+impl Ancestry {
     fn get(&self, id: Id) -> Option<Fate> {
         self.newer.get(&id).or(self.older.get(&id)).copied()
     }

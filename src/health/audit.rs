@@ -54,7 +54,7 @@ pub fn examine(
     let (mut receipts, mut unjudged) = (Vec::new(), Vec::new());
     let run = match records.iter().find_map(|record| agents::named(record.str(Field::AgentTool))) {
         Some(agent) => {
-            let wired = setup.wired(agent);
+            let configured = setup.configured(agent);
             let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
             let from = |source: Source| {
                 records.iter().any(|record| record.str(Field::Source) == source.word())
@@ -64,18 +64,18 @@ pub fn examine(
                     "this run was posted over HTTP, by hooks that hooktel does not manage",
                     None,
                 ),
-                false => wired.receipt(version, from(Source::Hook)),
+                false => configured.receipt(version, from(Source::Hook)),
             });
-            unjudged = coverage::unjudged(&wired.needs);
-            coverage::assess(&records, &wired.needs, &setup.manifest.waits)
+            unjudged = coverage::unjudged(&configured.needs);
+            coverage::assess(&records, &configured.needs, &setup.manifest.waits)
         }
         None => {
-            let wired = setup.agents_in_use();
+            let configured = setup.agents_in_use();
             receipts.extend(
-                wired
+                configured
                     .iter()
-                    .map(|wired| wired.receipt(None, false))
-                    .chain(wired.is_empty().then(configuration::nothing_wired)),
+                    .map(|configured| configured.receipt(None, false))
+                    .chain(configured.is_empty().then(configuration::nothing_wired)),
             );
             let after = if session == "last" {
                 "hooktel was set up".to_owned()

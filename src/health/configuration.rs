@@ -13,14 +13,14 @@ use crate::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
 
-pub struct Wired {
+pub struct Configured {
     pub agent: &'static Agent,
     pub needs: Needs,
     pub inspection: Inspection,
 }
 
 impl Setup {
-    pub(super) fn wired(&self, agent: &'static Agent) -> Wired {
+    pub(super) fn configured(&self, agent: &'static Agent) -> Configured {
         let mut inspection = Inspection::default();
         for found in self
             .places
@@ -38,7 +38,7 @@ impl Setup {
                 ));
             }
         }
-        Wired {
+        Configured {
             agent,
             needs: self
                 .manifest
@@ -63,13 +63,13 @@ impl Setup {
     }
 
     /// The agents that the manifest names, or, if it names none, those that have a hook of ours.
-    pub(super) fn agents_in_use(&self) -> Vec<Wired> {
+    pub(super) fn agents_in_use(&self) -> Vec<Configured> {
         let named = &self.manifest.agents;
-        let in_use = |wired: &Wired| {
-            named.contains_key(wired.agent.flag)
-                || named.is_empty() && !wired.inspection.hooks.is_empty()
+        let in_use = |configured: &Configured| {
+            named.contains_key(configured.agent.flag)
+                || named.is_empty() && !configured.inspection.hooks.is_empty()
         };
-        AGENTS.iter().map(|agent| self.wired(agent)).filter(in_use).collect()
+        AGENTS.iter().map(|agent| self.configured(agent)).filter(in_use).collect()
     }
 }
 
@@ -85,7 +85,7 @@ pub fn nothing_wired() -> Receipt {
         .failed("no agent has a hooktel hook", "run `hooktel init`")
 }
 
-impl Wired {
+impl Configured {
     /// The hooks whose command serves every required event that has a hook, so that one canary speaks for them all.
     pub fn common_hooks(&self) -> impl Iterator<Item = &Installed> {
         let serves = move |hook: &Installed, event: &str| {

@@ -12,7 +12,7 @@ use super::verdict::{Boundary, Check, Receipt, State};
 use super::{Setup, read_back};
 use crate::agents::json::Lenient;
 use crate::config::{Config, Exporter, Installation, Signal, Verify};
-use crate::control::{self, POLL, Pulse, Request};
+use crate::control::{self, DaemonState, POLL, Request};
 use crate::record::time::{self, MILLI, Nanos};
 use crate::store::{Store, Stored, Stream};
 
@@ -30,24 +30,24 @@ pub fn follow(
 ) -> Result<Vec<Receipt>> {
     let installation = Installation::load_or_create(&setup.home)?;
     let asked_at = time::now();
-    let pulse = control::ask(
+    let daemon_state = control::ask(
         &setup.home,
         &Request::Retry,
         deadline.saturating_duration_since(Instant::now()),
     )
-    .map(|response| response.pulse);
-    let pulse = pulse.unwrap_or_else(|error| Pulse {
+    .map(|response| response.daemon_state);
+    let daemon_state = daemon_state.unwrap_or_else(|error| DaemonState {
         port_error: Some(format!("{error:#}")),
-        ..Pulse::default()
+        ..DaemonState::default()
     });
     let last_id = records.last().context("there is no record to follow")?.id;
     let onward = async {
         let exporters = async {
             match &setup.config {
                 Ok(config) => {
-                    let config = &pulse.complete(config.clone());
+                    let config = &daemon_state.complete(config.clone());
                     let each = config.export.iter().map(|(name, exporter)| {
-                        let trail = Trail {
+                        let following = ExporterCheck {
                             name,
                             exporter,
                             config,
@@ -55,7 +55,7 @@ pub fn follow(
                             records,
                             deadline,
                         };
-                        async move { trail.receipts(store, asked_at).await }
+                        async move { following.receipts(store, asked_at).await }
                     });
                     join_all(each)
                         .await
@@ -69,16 +69,18 @@ pub fn follow(
                 ]),
             }
         };
-        let (streamed, exported) =
-            tokio::join!(on_stream(&pulse, &installation.token, last_id, deadline), exporters);
+        let (streamed, exported) = tokio::join!(
+            on_stream(&daemon_state, &installation.token, last_id, deadline),
+            exporters
+        );
         Ok([vec![streamed], exported?].concat())
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(onward)
 }
 
-async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Receipt {
-    let Some(url) = &pulse.url else {
-        let cause = pulse.port_error.clone().unwrap_or_default();
+async fn on_stream(daemon_state: &DaemonState, token: &str, id: i64, deadline: Instant) -> Receipt {
+    let Some(url) = &daemon_state.url else {
+        let cause = daemon_state.port_error.clone().unwrap_or_default();
         return ON_STREAM.failed(
             cause,
             "the port is taken: free it, or run `hooktel init`, which picks another and rewires the agents",
@@ -98,7 +100,7 @@ async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Re
         );
         Ok(())
     };
-    let page = pulse.drawn.map_or("no page has reported".to_owned(), |(id, at)| {
+    let page = daemon_state.drawn.map_or("no page has reported".to_owned(), |(id, at)| {
         format!("a page drew id {id} {} ago", time::spoken((time::now() - at) / MILLI))
     });
     match tokio::time::timeout_at(deadline.into(), replay)
@@ -114,7 +116,7 @@ async fn on_stream(pulse: &Pulse, token: &str, id: i64, deadline: Instant) -> Re
 }
 
 /// Some records' way through one exporter.
-pub struct Trail<'a> {
+pub struct ExporterCheck<'a> {
     pub name: &'a str,
     pub exporter: &'a Exporter,
     pub config: &'a Config,
@@ -123,7 +125,7 @@ pub struct Trail<'a> {
     pub deadline: Instant,
 }
 
-impl Trail<'_> {
+impl ExporterCheck<'_> {
     async fn receipts(&self, store: &Store, asked_at: Nanos) -> Result<Vec<Receipt>> {
         let names = ["accepted by", "read back from"].map(|verb| format!("{verb} {}", self.name));
         let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");

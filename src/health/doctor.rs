@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::configuration::{self, Wired, program_exists};
+use super::configuration::{self, Configured, program_exists};
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
 use super::{GRACE, Setup, delivery, installed_version, process, sharing, understanding};
 use crate::agents::settings::hooks::Installed;
@@ -22,26 +22,26 @@ pub const READ_BACK: Check = Check(Boundary::Persistence, "read back", "that it 
 
 pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     let deadline = Instant::now() + timeout;
-    let wired = setup.agents_in_use();
+    let configured = setup.agents_in_use();
     let known = Store::open(&setup.home.store_file());
-    let configured = |wired: &Wired| {
-        let captured = || known.as_ref().ok()?.latest_version(wired.agent.tool).ok()?;
-        let is_pinned = wired.needs.version.is_some();
+    let receipt_of = |configured: &Configured| {
+        let captured = || known.as_ref().ok()?.latest_version(configured.agent.tool).ok()?;
+        let is_pinned = configured.needs.version.is_some();
         let version = if is_pinned {
-            installed_version(wired.agent, deadline).or_else(captured)
-        } else if wired.agent.wiring.strict_versions.is_some() {
+            installed_version(configured.agent, deadline).or_else(captured)
+        } else if configured.agent.wiring.strict_versions.is_some() {
             // An agent that is slow to answer must leave time for the canary.
-            installed_version(wired.agent, Instant::now() + timeout / 3)
+            installed_version(configured.agent, Instant::now() + timeout / 3)
         } else {
             None
         };
-        wired.receipt(version.as_deref(), false)
+        configured.receipt(version.as_deref(), false)
     };
-    let mut receipts: Vec<Receipt> = wired.iter().map(configured).collect();
-    receipts.extend(wired.is_empty().then(configuration::nothing_wired));
+    let mut receipts: Vec<Receipt> = configured.iter().map(receipt_of).collect();
+    receipts.extend(configured.is_empty().then(configuration::nothing_wired));
     receipts.extend(sharing::foreign_file(setup));
     let (mut canaries, mut hook_exit_code) = (Vec::new(), None);
-    for (name, command) in hook_commands(&wired)? {
+    for (name, command) in hook_commands(&configured)? {
         let id = EventId::fresh(time::now());
         let (receipt, exit_code) = hand_over(&setup.home, &name, &command, id, deadline);
         canaries.extend((exit_code == Some(0)).then_some(id));
@@ -86,7 +86,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
 }
 
 /// Each agent's hook command, or our own binary's if none can be run.
-fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
+fn hook_commands(configured: &[Configured]) -> Result<Vec<(String, String)>> {
     let own = std::env::current_exe()?;
     // A repository's settings can name any program. Run only this very binary from there, and with no shell syntax.
     let runnable = |hook: &Installed| {
@@ -99,7 +99,7 @@ fn hook_commands(wired: &[Wired]) -> Result<Vec<(String, String)>> {
             false => program_exists(hook).then(|| hook.unguarded()),
         }
     };
-    let mut commands: Vec<_> = wired
+    let mut commands: Vec<_> = configured
         .iter()
         .filter_map(|it| {
             Some((
@@ -196,7 +196,11 @@ fn await_stored(
             let patience = deadline
                 .saturating_duration_since(checked)
                 .clamp(GRACE, Duration::from_millis(200));
-            match control::pulse(home, patience).ok().flatten().map(|pulse| pulse.store_error) {
+            match control::daemon_state(home, patience)
+                .ok()
+                .flatten()
+                .map(|daemon_state| daemon_state.store_error)
+            {
                 Some(Some(error)) => {
                     return Err((
                         format!("the canary waits in the spool: {error}"),

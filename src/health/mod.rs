@@ -22,7 +22,7 @@ use anyhow::Result;
 
 pub use agent_version::{installed_version, last_used_version};
 
-use crate::agents::settings::{Ledger, Places};
+use crate::agents::settings::{InstallRecord, Places};
 use crate::agents::{self, AGENTS, Agent};
 use crate::config::Config;
 use crate::control::{self, Request};
@@ -57,11 +57,11 @@ impl Setup {
 
     /// As `init` left it, for the daemon, which has no environment.
     pub fn as_installed(home: &Home) -> Result<Setup> {
-        let wired = Ledger::load(home)
+        let configured = InstallRecord::load(home)
             .agents
             .into_iter()
             .filter_map(|(flag, places)| Some((agents::named(&flag)?, places)));
-        Setup::new(home, None, wired.collect())
+        Setup::new(home, None, configured.collect())
     }
 
     fn new(

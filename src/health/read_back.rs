@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::delivery::Trail;
+use super::delivery::ExporterCheck;
 use super::verdict::{Check, Receipt};
 use crate::agents::json::Lenient;
 use crate::config::{ReadBack, Signal};
@@ -32,23 +32,28 @@ const SHARED_STREAM: &str = "but service_instance_id is not a label: machines sh
     Loki refuses a backlog that is an hour behind another machine, unless it has \
     shard_streams.time_sharding_enabled";
 
-pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) -> Receipt {
-    let total = trail.records.len();
+pub async fn from_loki(
+    following: &ExporterCheck<'_>,
+    loki: &ReadBack,
+    check: &Check<'_>,
+) -> Receipt {
+    let total = following.records.len();
     let (mut missing, mut pause) = (None, Duration::from_millis(25));
     // What was accepted a moment ago may not be visible yet.
-    while let Ok(answer) = tokio::time::timeout_at(trail.deadline.into(), query(trail, loki)).await
+    while let Ok(answer) =
+        tokio::time::timeout_at(following.deadline.into(), query(following, loki)).await
     {
         let found = match answer {
             Ok(found) => found,
             Err((fault, fix)) => {
                 return check.failed(
-                    safe_to_show(&format!("{}: {fault}", loki.loki_url), trail.exporter),
+                    safe_to_show(&format!("{}: {fault}", loki.loki_url), following.exporter),
                     fix,
                 );
             }
         };
         missing = Some(
-            trail
+            following
                 .records
                 .iter()
                 .filter(|row| !found.event_ids.contains(row.record.str(Field::EventId)))
@@ -64,7 +69,7 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
             };
             return check.passed(format!("{} returns {total} of {total}, {split}", loki.loki_url));
         }
-        if Instant::now() + pause >= trail.deadline {
+        if Instant::now() + pause >= following.deadline {
             break;
         }
         tokio::time::sleep(pause).await;
@@ -82,25 +87,30 @@ pub async fn from_loki(trail: &Trail<'_>, loki: &ReadBack, check: &Check<'_>) ->
     )
 }
 
-async fn query(trail: &Trail<'_>, loki: &ReadBack) -> Result<Found, Fault> {
+async fn query(following: &ExporterCheck<'_>, loki: &ReadBack) -> Result<Found, Fault> {
     let unreachable =
         |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
-    let client = client::for_exporter(&trail.exporter.for_signal(Signal::Logs), &loki.loki_url.0)
-        .and_then(|builder| Ok(builder.build()?))
-        .map_err(|error| unreachable(format!("{error:#}")))?;
-    let field = if trail.records.len() == 1 { Field::EventId } else { Field::SessionId };
+    let client =
+        client::for_exporter(&following.exporter.for_signal(Signal::Logs), &loki.loki_url.0)
+            .and_then(|builder| Ok(builder.build()?))
+            .map_err(|error| unreachable(format!("{error:#}")))?;
+    let field = if following.records.len() == 1 { Field::EventId } else { Field::SessionId };
     // A JSON string is a LogQL string too.
     let quoted = |text: &str| Value::from(text).to_string();
-    let instance =
-        trail.config.identity.instance_id.as_deref().unwrap_or(&trail.installation.instance_id);
+    let instance = following
+        .config
+        .identity
+        .instance_id
+        .as_deref()
+        .unwrap_or(&following.installation.instance_id);
     let selector = format!(
         "{{service_name={}}} | service_instance_id={}",
         quoted(SERVICE_NAME),
         quoted(instance)
     );
     let logql =
-        format!("{selector} | {}={}", field.name(), quoted(trail.records[0].record.str(field)));
-    let stamps = || trail.records.iter().map(|row| row.stamp);
+        format!("{selector} | {}={}", field.name(), quoted(following.records[0].record.str(field)));
+    let stamps = || following.records.iter().map(|row| row.stamp);
     let (mut start, end) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0) + 1);
     let mut found = Found::default();
     loop {

@@ -49,13 +49,13 @@ pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
         }
     }
     let response = control::ask(&setup.home, &Request::LookFor(folders), PATIENCE).ok()?;
-    let daemon = format!("the daemon (process {})", response.pulse.pid);
+    let daemon = format!("the daemon (process {})", response.daemon_state.pid);
     if let Some(folder) = response.unseen.first() {
         let evidence =
             format!("{daemon} cannot see {}, so tokens and outcomes go missing", folder.display());
         return Some(TRANSCRIPTS.failed(evidence, SEPARATE_HOMES));
     }
-    let age = time::now() - response.pulse.transcript_out_of_reach?;
+    let age = time::now() - response.daemon_state.transcript_out_of_reach?;
     let evidence = format!(
         "{} ago, {daemon} could not open the transcript of an agent in another container or of another user",
         time::spoken(age / time::MILLI)

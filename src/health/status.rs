@@ -10,7 +10,7 @@ use super::LAST_RECEIPTS;
 use super::understanding::Understanding;
 use super::verdict::{Judgement, Verdict};
 use crate::config::{Config, Policy};
-use crate::control::Pulse;
+use crate::control::DaemonState;
 use crate::home::Home;
 use crate::record::time::{self, Nanos, rfc3339};
 use crate::record::{Content, Field};
@@ -21,7 +21,7 @@ const SHOWN_REFUSALS: usize = 5;
 
 #[derive(Serialize)]
 pub struct Status {
-    pub daemon: Option<Pulse>,
+    pub daemon: Option<DaemonState>,
     /// A daemon runs and does not answer.
     pub daemon_error: Option<String>,
     pub config_file: PathBuf,
@@ -102,7 +102,7 @@ impl Status {
         let daemon = self
             .daemon
             .iter()
-            .flat_map(|pulse| [&pulse.store_error, &pulse.port_error])
+            .flat_map(|daemon_state| [&daemon_state.store_error, &daemon_state.port_error])
             .flatten()
             .cloned();
         let config = self.config_error.iter().map(|error| format!("exports are stopped: {error}"));
@@ -115,11 +115,11 @@ impl Status {
                 ))
             })
         });
-        let spool = self.daemon.as_ref().and_then(Pulse::spool_problem);
+        let spool = self.daemon.as_ref().and_then(DaemonState::spool_problem);
         daemon.chain(spool).chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
     }
 
-    pub fn read(home: &Home, store: &Store, daemon: Result<Option<Pulse>>) -> Result<Status> {
+    pub fn read(home: &Home, store: &Store, daemon: Result<Option<DaemonState>>) -> Result<Status> {
         let daemon_error = daemon.as_ref().err().map(|error| format!("{error:#}"));
         let daemon = daemon.unwrap_or_default();
         let loaded = Config::load(home);

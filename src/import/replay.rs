@@ -8,7 +8,7 @@ use super::files::{Transcript, root_session};
 use super::stored::StoredRequests;
 use super::subagents;
 use crate::agents::Decoder;
-use crate::agents::observation::{Fact, Sighting, closing_id};
+use crate::agents::observation::{Fact, RequestReport, closing_id};
 use crate::agents::transcript::{Cursor, Head};
 use crate::record::time::{self, DAY, Nanos};
 use crate::record::{EventId, Field, Record, event};
@@ -116,7 +116,7 @@ impl ThreadReading {
 
     fn finish(&mut self) -> Vec<Record> {
         if self.may_be_running {
-            self.session.hurry(self.last_row);
+            self.session.stop_waiting(self.last_row);
         } else {
             self.session.finish(self.last_row);
         }
@@ -292,9 +292,8 @@ impl<'a> Reading<'a> {
         if facts.is_empty() {
             return;
         }
-        let copied = requests_in(&facts).find(|sighting| self.is_copy(thread, sighting));
-        let copied_turn =
-            copied.map(|sighting| sighting.record.text(Field::TurnId).map(str::to_owned));
+        let copied = requests_in(&facts).find(|report| self.is_copy(thread, report));
+        let copied_turn = copied.map(|report| report.record.text(Field::TurnId).map(str::to_owned));
         let reading = self.threads.entry(thread.clone()).or_insert_with(ThreadReading::new);
         if let Some(turn_id) = copied_turn {
             reading.has_copies = true;
@@ -314,7 +313,7 @@ impl<'a> Reading<'a> {
                     reading.stated_tokens = Some(*tokens);
                     reading.has_request_since_total = false;
                 }
-                Fact::Request(Sighting { record, reply, .. }) => {
+                Fact::Request(RequestReport { record, reply, .. }) => {
                     let Some(id) = record.event_id() else { continue };
                     reading.has_request_since_total |= record.has(Field::InputTokens);
                     record.set_some(Field::AgentVersion, reading.version.as_deref());
@@ -333,15 +332,15 @@ impl<'a> Reading<'a> {
         reading.keep_output();
     }
 
-    fn is_copy(&mut self, thread: &Thread, sighting: &Sighting) -> bool {
-        let Some(id) = sighting.record.event_id() else { return false };
+    fn is_copy(&mut self, thread: &Thread, report: &RequestReport) -> bool {
+        let Some(id) = report.record.event_id() else { return false };
         if let Some((owner, _)) = self.requests.get(&id) {
             return owner != thread;
         }
-        let replied_in = sighting.reply.and_then(|reply| self.replies.get(&reply));
+        let replied_in = report.reply.and_then(|reply| self.replies.get(&reply));
         replied_in.is_some_and(|owner| owner != thread)
             || self.claimed.contains(&id)
-            || self.stored.belongs_elsewhere(thread, &sighting.record).unwrap_or_else(|error| {
+            || self.stored.belongs_elsewhere(thread, &report.record).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 true
             })
@@ -399,9 +398,9 @@ impl<'a> Reading<'a> {
     }
 }
 
-fn requests_in(facts: &[Fact]) -> impl Iterator<Item = &Sighting> {
+fn requests_in(facts: &[Fact]) -> impl Iterator<Item = &RequestReport> {
     facts.iter().filter_map(|fact| match fact {
-        Fact::Request(sighting) => Some(sighting),
+        Fact::Request(report) => Some(report),
         _ => None,
     })
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::bodies::discard;
 use super::keys::{Key, SESSION_LIFE};
-use super::{Failure, Hub, otlp};
+use super::{Failure, Server, otlp};
 use crate::record::time::SECOND;
 
 /// The groups of routes, by the keys that open them. The token opens all.
@@ -23,29 +23,29 @@ pub enum Area {
 }
 
 /// Browsers share cookies between the ports of a host, so each installation has its own name.
-fn cookie_name(hub: &Hub) -> String {
-    format!("hooktel_{}", hub.instance_id)
+fn cookie_name(server: &Server) -> String {
+    format!("hooktel_{}", server.instance_id)
 }
 
 pub async fn guard(
-    State((hub, area)): State<(Arc<Hub>, Area)>,
+    State((server, area)): State<(Arc<Server>, Area)>,
     request: Request,
     next: Next,
 ) -> Response {
-    match check_origin(&request).and_then(|()| check_keys(&hub, area, &request)) {
+    match check_origin(&request).and_then(|()| check_keys(&server, area, &request)) {
         Ok(()) => next.run(request).await,
         Err(failure) => refuse(request, failure).await,
     }
 }
 
 /// Guards the page's own address, where a code or the token is exchanged for a session.
-pub async fn sign_in(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
+pub async fn sign_in(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     if let Err(failure) = check_origin(&request) {
         return refuse(request, failure).await;
     }
-    let has_code = in_query(&request, "code=").any(|code| hub.keys.redeem(code));
-    let has_token = offered_keys(&hub, &request).contains(&Key::Token);
-    if !has_code && let Err(failure) = check_keys(&hub, Area::Page, &request) {
+    let has_code = in_query(&request, "code=").any(|code| server.keys.redeem(code));
+    let has_token = offered_keys(&server, &request).contains(&Key::Token);
+    if !has_code && let Err(failure) = check_keys(&server, Area::Page, &request) {
         return refuse(request, failure).await;
     }
     let mut response = next.run(request).await;
@@ -53,8 +53,8 @@ pub async fn sign_in(State(hub): State<Arc<Hub>>, request: Request, next: Next) 
     if has_code || has_token {
         let cookie = format!(
             "{}={}; HttpOnly; SameSite=Strict; Path=/; Max-Age={}",
-            cookie_name(&hub),
-            hub.keys.new_session(),
+            cookie_name(&server),
+            server.keys.new_session(),
             SESSION_LIFE / SECOND
         );
         if let Ok(cookie) = HeaderValue::try_from(cookie) {
@@ -98,21 +98,21 @@ fn check_origin(request: &Request) -> Result<(), Failure> {
     }
 }
 
-fn offered_keys(hub: &Hub, request: &Request) -> Vec<Key> {
+fn offered_keys(server: &Server, request: &Request) -> Vec<Key> {
     let authorization = header_text(request, header::AUTHORIZATION).unwrap_or_default();
     let bearer = match authorization.split_once(' ').or(authorization.split_once("%20")) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
         _ => None,
     };
-    let cookie_start = cookie_name(hub) + "=";
+    let cookie_start = cookie_name(server) + "=";
     let cookies = header_text(request, header::COOKIE).unwrap_or_default().split(';');
     let in_cookie = cookies.filter_map(|pair| pair.trim().strip_prefix(&cookie_start));
     let offered = bearer.into_iter().chain(in_query(request, "token=")).chain(in_cookie);
-    offered.filter_map(|offer| hub.keys.identify(offer)).collect()
+    offered.filter_map(|offer| server.keys.identify(offer)).collect()
 }
 
-fn check_keys(hub: &Hub, area: Area, request: &Request) -> Result<(), Failure> {
-    let keys = offered_keys(hub, request);
+fn check_keys(server: &Server, area: Area, request: &Request) -> Result<(), Failure> {
+    let keys = offered_keys(server, request);
     let opens = |key: &Key| match key {
         Key::Token => true,
         Key::IngestToken => area == Area::Writing,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::events::shown;
-use super::{Failure, Hub};
+use super::{Failure, Server};
 use crate::health::status::{self, Status};
 use crate::insight::{compare, findings, overview, run};
 use crate::record::time::{self, parse_moment};
@@ -55,14 +55,14 @@ fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
     Ok(filter)
 }
 
-pub fn routes() -> Router<Arc<Hub>> {
+pub fn routes() -> Router<Arc<Server>> {
     let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
     let question = |answer: fn(&Store, &Filter) -> Result<Value>| {
         let places = places.clone();
-        get(move |State(hub): State<Arc<Hub>>, Query(parameters): Parameters| async move {
+        get(move |State(server): State<Arc<Server>>, Query(parameters): Parameters| async move {
             let filter = filter_of(&parameters)?;
             let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
-            let held = hub.store.read(move |store| {
+            let held = server.store.read(move |store| {
                 let json = serde_json::to_vec(&answer(store, &filter)?)?;
                 Ok(HeldAnswer { json, _place: place })
             });
@@ -121,11 +121,11 @@ fn findings(store: &Store, filter: &Filter) -> Result<Value> {
     }))
 }
 
-async fn pipeline(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
-    let (home, pulse, sample) =
-        (hub.home.clone(), hub.pulse.borrow().clone(), hub.config.borrow().sample);
-    let answer = hub.store.read(move |store| {
-        let status = Status::read(&home, store, Ok(Some(pulse)))?;
+async fn pipeline(State(server): State<Arc<Server>>) -> Result<Json<Value>, Failure> {
+    let (home, daemon_state, sample) =
+        (server.home.clone(), server.daemon_state.borrow().clone(), server.config.borrow().sample);
+    let answer = server.store.read(move |store| {
+        let status = Status::read(&home, store, Ok(Some(daemon_state)))?;
         Ok(json!({"sample": sample, "problems": status.problems(), "status": status, "check": status::last_receipts(store)?}))
     });
     Ok(Json(answer.await?))
@@ -136,7 +136,10 @@ struct Drawn {
     id: i64,
 }
 
-async fn drawn(State(hub): State<Arc<Hub>>, Query(Drawn { id }): Query<Drawn>) -> Json<Value> {
-    hub.pulse.send_modify(|pulse| pulse.drawn = Some((id, time::now())));
+async fn drawn(
+    State(server): State<Arc<Server>>,
+    Query(Drawn { id }): Query<Drawn>,
+) -> Json<Value> {
+    server.daemon_state.send_modify(|daemon_state| daemon_state.drawn = Some((id, time::now())));
     Json(json!({}))
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bodies::Decoded;
-use super::{Failure, Hub, Posted};
+use super::{Failure, Posted, Server};
 use crate::agents::json::{self, Lenient};
 use crate::record::time::MILLI;
 use crate::record::{Field, Filter};
@@ -72,16 +72,17 @@ fn decode(bytes: Vec<u8>, notify: bool) -> Result<Decoded<Posted>, Failure> {
 }
 
 async fn take(
-    hub: &Arc<Hub>,
+    server: &Arc<Server>,
     headers: &HeaderMap,
     body: Body,
     notify: bool,
 ) -> Result<Json<Value>, Failure> {
-    let received = hub.bodies.receive(headers, body, MAX_PAYLOAD).await?;
-    let storing_hub = hub.clone();
-    let store = move |posted| storing_hub.intake.event(posted);
-    let committed = hub.bodies.process(received, move |bytes| decode(bytes, notify), store).await?;
-    let stored = committed.map_err(|_| hub.store_failure())?.map_err(Failure::bad_request)?;
+    let received = server.bodies.receive(headers, body, MAX_PAYLOAD).await?;
+    let storing_server = server.clone();
+    let store = move |posted| storing_server.intake.event(posted);
+    let committed =
+        server.bodies.process(received, move |bytes| decode(bytes, notify), store).await?;
+    let stored = committed.map_err(|_| server.store_failure())?.map_err(Failure::bad_request)?;
     Ok(Json(stored.as_ref().map_or_else(
         || json!({"ignored": "this payload makes no record; `hooktel status` counts it"}),
         shown,
@@ -89,28 +90,28 @@ async fn take(
 }
 
 pub async fn post_event(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
-    take(&hub, &headers, body, false).await
+    take(&server, &headers, body, false).await
 }
 
 /// Claude Code reads the answer as a decision, so it is always empty.
 pub async fn post_hook(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
-    take(&hub, &headers, body, false).await.map(|_| Json(json!({})))
+    take(&server, &headers, body, false).await.map(|_| Json(json!({})))
 }
 
 pub async fn post_notify(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
-    take(&hub, &headers, body, true).await
+    take(&server, &headers, body, true).await
 }
 
 #[derive(Deserialize)]
@@ -120,13 +121,14 @@ pub struct Recent {
 
 /// The answer can be hundreds of megabytes, so it is read from the store as the client takes it.
 pub async fn recent(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     Query(query): Query<Recent>,
 ) -> Result<Response, Failure> {
     let limit = query.limit.unwrap_or(RECENT).min(MAX_RECENT);
-    let bounds = hub.store.read(move |store| Ok((store.id_before_last(limit)?, store.last_id()?)));
+    let bounds =
+        server.store.read(move |store| Ok((store.id_before_last(limit)?, store.last_id()?)));
     let (after, last_id) = bounds.await?;
-    let listing = Listing { hub, after, last_id, separator: "" };
+    let listing = Listing { server, after, last_id, separator: "" };
     let text = |text: &str| stream::once(std::future::ready(Ok(text.to_owned())));
     let array = text("[").chain(stream::try_unfold(listing, Listing::next_part)).chain(text("]"));
     Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(array)).into_response())
@@ -134,7 +136,7 @@ pub async fn recent(
 
 /// The records in `after + 1..=last_id`, on their way into a JSON array.
 struct Listing {
-    hub: Arc<Hub>,
+    server: Arc<Server>,
     after: i64,
     last_id: i64,
     separator: &'static str,
@@ -144,7 +146,8 @@ impl Listing {
     async fn next_part(mut self) -> anyhow::Result<Option<(String, Listing)>> {
         let after = self.after;
         let left = (self.last_id - after).max(0) as usize;
-        let page = self.hub.store.read(move |store| shown_after(store, after, left, false)).await?;
+        let page =
+            self.server.store.read(move |store| shown_after(store, after, left, false)).await?;
         if page.reached == after {
             return Ok(None);
         }
@@ -159,7 +162,7 @@ impl Listing {
     }
 }
 
-pub async fn filter_options(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
+pub async fn filter_options(State(server): State<Arc<Server>>) -> Result<Json<Value>, Failure> {
     let options = |store: &Store| {
         let sessions: Vec<String> = store
             .sessions(&Filter::default(), RECENT)?
@@ -174,5 +177,5 @@ pub async fn filter_options(State(hub): State<Arc<Hub>>) -> Result<Json<Value>, 
             "tool_types": store.values_of(Field::ToolType)?,
         }))
     };
-    Ok(Json(hub.store.read(options).await?))
+    Ok(Json(server.store.read(options).await?))
 }

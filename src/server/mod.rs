@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
 use crate::config::{Config, local_url};
-use crate::control::Pulse;
+use crate::control::DaemonState;
 use crate::gateway::{Delivery, Gateway};
 use crate::home::Home;
 use crate::spool::Header;
@@ -49,36 +49,36 @@ pub trait Intake: Send + Sync {
     fn native(&self, delivery: Delivery) -> oneshot::Receiver<()>;
 }
 
-pub struct Hub {
+pub struct Server {
     home: Home,
     instance_id: String,
     keys: Arc<Keys>,
     store: Handle,
     config: watch::Receiver<Arc<Config>>,
-    pulse: watch::Sender<Pulse>,
+    daemon_state: watch::Sender<DaemonState>,
     intake: Box<dyn Intake>,
     gateway: Gateway,
     bodies: Bodies,
     streams: stream::Allowance,
 }
 
-impl Hub {
+impl Server {
     pub fn new(
         home: Home,
         instance_id: String,
         keys: Arc<Keys>,
         store: Handle,
         config: watch::Receiver<Arc<Config>>,
-        pulse: watch::Sender<Pulse>,
+        daemon_state: watch::Sender<DaemonState>,
         intake: Box<dyn Intake>,
-    ) -> Arc<Hub> {
-        Arc::new(Hub {
+    ) -> Arc<Server> {
+        Arc::new(Server {
             home,
             instance_id,
             keys,
             store,
             config,
-            pulse,
+            daemon_state,
             intake,
             gateway: Gateway::default(),
             bodies: Bodies::new(),
@@ -92,7 +92,7 @@ impl Hub {
 
     fn store_failure(&self) -> Failure {
         let cause = self
-            .pulse
+            .daemon_state
             .borrow()
             .store_error
             .clone()
@@ -121,8 +121,8 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-fn routes(hub: Arc<Hub>) -> Router {
-    let guard = |area| middleware::from_fn_with_state((hub.clone(), area), access::guard);
+fn routes(server: Arc<Server>) -> Router {
+    let guard = |area| middleware::from_fn_with_state((server.clone(), area), access::guard);
     let writing = Router::new()
         .route("/events", post(events::post_event))
         .route("/hooks/claude-code", post(events::post_hook))
@@ -138,7 +138,7 @@ fn routes(hub: Arc<Hub>) -> Router {
         .merge(api::routes())
         .merge(page::files())
         .route_layer(guard(Area::Page));
-    let sign_in = middleware::from_fn_with_state(hub.clone(), access::sign_in);
+    let sign_in = middleware::from_fn_with_state(server.clone(), access::sign_in);
     let unknown = async || Failure(StatusCode::NOT_FOUND, "no such route".to_owned());
     writing
         .merge(reading)
@@ -147,14 +147,14 @@ fn routes(hub: Arc<Hub>) -> Router {
         .route("/health", get(health))
         .fallback(unknown)
         .layer(middleware::map_response(access::harden))
-        .with_state(hub)
+        .with_state(server)
 }
 
-async fn health(hub: axum::extract::State<Arc<Hub>>) -> Result<Json<Value>, Failure> {
+async fn health(server: axum::extract::State<Arc<Server>>) -> Result<Json<Value>, Failure> {
     // Every transaction first takes what waits in the spool, so an empty one proves both.
-    match tokio::time::timeout(Duration::from_secs(5), hub.store.write(|_| Ok(()))).await {
+    match tokio::time::timeout(Duration::from_secs(5), server.store.write(|_| Ok(()))).await {
         Ok(Ok(())) => Ok(Json(json!({"status": "ok"}))),
-        Ok(Err(_)) => Err(hub.store_failure()),
+        Ok(Err(_)) => Err(server.store_failure()),
         Err(_) => Err(Failure(
             StatusCode::SERVICE_UNAVAILABLE,
             "the store has not answered for 5 seconds".to_owned(),
@@ -163,21 +163,21 @@ async fn health(hub: axum::extract::State<Arc<Hub>>) -> Result<Json<Value>, Fail
 }
 
 /// Serves for ever, following the config's `listen`. A busy port is reported and tried again; nothing else waits for it.
-pub async fn serve(hub: Arc<Hub>) {
-    let mut config = hub.config.clone();
+pub async fn serve(server: Arc<Server>) {
+    let mut config = server.config.clone();
     loop {
         let address = config.borrow_and_update().listen;
         let serving = async {
             match TcpListener::bind(address).await {
                 Ok(listener) => {
-                    hub.pulse.send_modify(|pulse| {
-                        (pulse.url, pulse.port_error) =
+                    server.daemon_state.send_modify(|daemon_state| {
+                        (daemon_state.url, daemon_state.port_error) =
                             (listener.local_addr().ok().map(local_url), None)
                     });
-                    connections::accept(listener, routes(hub.clone())).await;
+                    connections::accept(listener, routes(server.clone())).await;
                 }
-                Err(error) => hub.pulse.send_modify(|pulse| {
-                    (pulse.url, pulse.port_error) =
+                Err(error) => server.daemon_state.send_modify(|daemon_state| {
+                    (daemon_state.url, daemon_state.port_error) =
                         (None, Some(format!("cannot listen on {address}: {error}")))
                 }),
             }

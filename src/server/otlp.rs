@@ -12,7 +12,7 @@ use prost::Message;
 use serde_json::json;
 
 use super::bodies::{Decoded, discard};
-use super::{Failure, Hub, grpc};
+use super::{Failure, Server, grpc};
 use crate::config::Signal;
 use crate::gateway::receive::{self, Fault, MAX_BODY};
 use crate::otlp::SENDER_HEADER;
@@ -45,10 +45,10 @@ fn word(headers: &HeaderMap, name: &str) -> String {
     value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-pub fn routes() -> Router<Arc<Hub>> {
+pub fn routes() -> Router<Arc<Server>> {
     let mut router = Router::new();
     for signal in Signal::ALL {
-        let handler = post(move |hub, headers, body| receive(hub, signal, headers, body));
+        let handler = post(move |server, headers, body| receive(server, signal, headers, body));
         router = router.route(&format!("/v1/{}", signal.name()), handler.clone());
         router = router.route(grpc::path_of(signal), handler);
     }
@@ -74,12 +74,12 @@ pub fn refusal(request: &HeaderMap, Failure(status, message): Failure) -> Respon
 }
 
 async fn receive(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     signal: Signal,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    match take(hub, signal, &headers, body).await {
+    match take(server, signal, &headers, body).await {
         Ok(Form::Json) => ([(header::CONTENT_TYPE, JSON)], "{}").into_response(),
         Ok(Form::Protobuf) => ([(header::CONTENT_TYPE, PROTOBUF)], "").into_response(),
         Ok(Form::Grpc) => grpc::success(),
@@ -88,8 +88,8 @@ async fn receive(
 }
 
 /// Gives the request's form, and whether it declares gzip.
-fn check_headers(hub: &Hub, headers: &HeaderMap) -> Result<(Form, bool), Failure> {
-    if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == hub.instance_id) {
+fn check_headers(server: &Server, headers: &HeaderMap) -> Result<(Form, bool), Failure> {
+    if headers.get(SENDER_HEADER).is_some_and(|sender| *sender == server.instance_id) {
         let cause = "hooktel does not export to itself".to_owned();
         return Err(Failure(StatusCode::LOOP_DETECTED, cause));
     }
@@ -109,33 +109,33 @@ fn check_headers(hub: &Hub, headers: &HeaderMap) -> Result<(Form, bool), Failure
 }
 
 async fn take(
-    hub: Arc<Hub>,
+    server: Arc<Server>,
     signal: Signal,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Form, Failure> {
-    let (form, declares_gzip) = match check_headers(&hub, headers) {
+    let (form, declares_gzip) = match check_headers(&server, headers) {
         Ok(checked) => checked,
         Err(failure) => {
             discard(body).await;
             return Err(failure);
         }
     };
-    let received = hub.bodies.receive(headers, body, MAX_BODY).await?;
-    let (decoding_hub, storing_hub) = (hub.clone(), hub.clone());
+    let received = server.bodies.receive(headers, body, MAX_BODY).await?;
+    let (decoding_server, storing_server) = (server.clone(), server.clone());
     let decode = move |mut bytes: Vec<u8>| {
-        let hub = decoding_hub;
+        let server = decoding_server;
         let is_zipped = if form == Form::Grpc { grpc::unframe(&mut bytes)? } else { declares_gzip };
         let plain = if is_zipped { receive::inflate(&bytes)? } else { bytes };
         let batch = receive::decode(signal, &plain, form == Form::Json)?;
-        let config = hub.config.borrow().clone();
+        let config = server.config.borrow().clone();
         let digest = *blake3::hash(&plain).as_bytes();
-        let delivery = hub.gateway.apply(batch, digest, &config, &hub.instance_id);
+        let delivery = server.gateway.apply(batch, digest, &config, &server.instance_id);
         Ok(Decoded { value: delivery, plain_size: plain.len() })
     };
-    let store = move |delivery| storing_hub.intake.native(delivery);
-    let committed = hub.bodies.process(received, decode, store).await?;
-    committed.map(|()| form).map_err(|_| hub.store_failure())
+    let store = move |delivery| storing_server.intake.native(delivery);
+    let committed = server.bodies.process(received, decode, store).await?;
+    committed.map(|()| form).map_err(|_| server.store_failure())
 }
 
 impl From<Fault> for Failure {

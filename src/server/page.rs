@@ -7,7 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Html;
 use axum::routing::get;
 
-use super::Hub;
+use super::Server;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };
@@ -37,7 +37,7 @@ pub async fn index() -> Html<&'static str> {
     Html(include_str!("page/index.html"))
 }
 
-pub fn files() -> Router<Arc<Hub>> {
+pub fn files() -> Router<Arc<Server>> {
     FILES.iter().fold(Router::new(), |routes, &(path, text)| {
         let kind = match path.rsplit('.').next() {
             Some("css") => "text/css; charset=utf-8",

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::events::{MAX_RECENT, RECENT, shown_after};
-use super::{Failure, Hub};
+use super::{Failure, Server};
 use crate::store::Store;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -56,15 +56,15 @@ pub struct Options {
 }
 
 pub async fn open(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<Server>>,
     Query(options): Query<Options>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Failure> {
-    let Ok(place) = hub.streams.streams.clone().try_acquire_owned() else {
+    let Ok(place) = server.streams.streams.clone().try_acquire_owned() else {
         let cause = format!("{MAX_STREAMS} streams are open, which is the limit");
         return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, cause));
     };
-    let mut rotations = hub.keys.rotations();
+    let mut rotations = server.keys.rotations();
     let upgrade = upgrade
         .max_message_size(SOCKET_BUFFER)
         .max_frame_size(SOCKET_BUFFER)
@@ -75,7 +75,7 @@ pub async fn open(
             biased;
             // Whoever opened this with a token that has been replaced must not go on reading.
             _ = rotations.changed() => {}
-            _ = follow(&hub, socket, options) => {}
+            _ = follow(&server, socket, options) => {}
         }
         drop(place);
     }))
@@ -121,15 +121,15 @@ fn replay(store: &Store, options: Options, allowed: &Arc<Semaphore>) -> Result<R
     Ok(replay)
 }
 
-async fn follow(hub: &Hub, mut socket: WebSocket, options: Options) -> Result<()> {
-    let mut news = hub.store.news();
-    let allowed = hub.streams.replay_bytes.clone();
+async fn follow(server: &Server, mut socket: WebSocket, options: Options) -> Result<()> {
+    let mut news = server.store.news();
+    let allowed = server.streams.replay_bytes.clone();
     let Replay { message, reached: mut cursor, allowance: _held } =
-        hub.store.read(move |store| replay(store, options, &allowed)).await?;
+        server.store.read(move |store| replay(store, options, &allowed)).await?;
     socket.send(Message::text(message)).await?;
     loop {
         news.mark_unchanged();
-        let next_page = hub.store.read(move |store| {
+        let next_page = server.store.read(move |store| {
             anyhow::ensure!(cursor <= store.last_id()?, "the store was replaced");
             shown_after(store, cursor, MAX_RECENT, options.canaries)
         });

@@ -105,7 +105,7 @@ impl Calls {
     }
 
     /// Makes the calls that have a deadline due at once, but for those that `is_spared` picks.
-    fn hurry_all_but(&mut self, is_spared: impl Fn(&Call) -> bool) {
+    fn make_due_all_but(&mut self, is_spared: impl Fn(&Call) -> bool) {
         for call in &mut self.open {
             if call.deadline.is_some() && !is_spared(call) {
                 call.close_by(Nanos::MIN);
@@ -113,13 +113,13 @@ impl Calls {
         }
     }
 
-    pub fn hurry(&mut self) {
-        self.hurry_all_but(|_| false);
+    pub fn stop_waiting(&mut self) {
+        self.make_due_all_but(|_| false);
     }
 
     /// Hurries the calls whose deadline has passed. Those that have none stay open however long.
-    pub fn hurry_past(&mut self, now: Nanos) {
-        self.hurry_all_but(|call| call.deadline > Some(now));
+    pub fn make_overdue_due(&mut self, now: Nanos) {
+        self.make_due_all_but(|call| call.deadline > Some(now));
     }
 
     pub fn expect_result(&mut self, tool_use_id: String) {
@@ -159,8 +159,8 @@ impl Calls {
     }
 
     /// Hurries only the calls whose deadline is far off, as it is if their hook's clock was ahead.
-    pub fn hurry_distant(&mut self, now: Nanos) {
-        self.hurry_all_but(|call| call.closes_soon(now));
+    pub fn make_distant_due(&mut self, now: Nanos) {
+        self.make_due_all_but(|call| call.closes_soon(now));
     }
 
     pub fn held(&self) -> usize {

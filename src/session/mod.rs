@@ -111,11 +111,11 @@ impl Session {
 
     /// Takes a fact from an imported transcript's row, which was written at `now`.
     pub fn replay(&mut self, fact: Fact, now: Nanos) {
-        self.calls.hurry_past(now);
+        self.calls.make_overdue_due(now);
         self.close_due_calls(Nanos::MIN);
         match fact {
             // An import has all the rows of a request before it, and joins them itself.
-            Fact::Request(sighting) => self.note_request(&sighting.record, now),
+            Fact::Request(report) => self.note_request(&report.record, now),
             other => self.learn(other, now),
         }
     }
@@ -249,7 +249,7 @@ impl Session {
             Fact::PermissionAnswered { tool_use_id, at } => {
                 self.answer_permission(&tool_use_id, at)
             }
-            Fact::Request(sighting) => self.sight_request(sighting, now),
+            Fact::Request(report) => self.take_request_report(report, now),
             Fact::Retried { at, attempts } => self.note_retry(at, attempts),
             Fact::Spawned { agent_id, tool_use_id } => {
                 self.turns.link_subagent(agent_id, tool_use_id)
@@ -319,19 +319,19 @@ impl Session {
     /// stored.
     pub fn flush(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
-        self.calls.hurry_distant(now);
-        self.requests.hurry();
-        self.turns.hurry(|turn_id| !self.calls.any_closing_in_turn(turn_id, now));
+        self.calls.make_distant_due(now);
+        self.requests.stop_waiting();
+        self.turns.stop_waiting(|turn_id| !self.calls.any_closing_in_turn(turn_id, now));
         self.tick(now);
     }
 
     /// Settles all that has ended, without waiting for evidence. Calls that are still open stay
     /// open.
-    pub fn hurry(&mut self, now: Nanos) {
+    pub fn stop_waiting(&mut self, now: Nanos) {
         self.release_notices(Nanos::MAX);
-        self.calls.hurry();
-        self.requests.hurry();
-        self.turns.hurry(|_| true);
+        self.calls.stop_waiting();
+        self.requests.stop_waiting();
+        self.turns.stop_waiting(|_| true);
         self.tick(now);
     }
 
@@ -340,7 +340,7 @@ impl Session {
         self.release_notices(Nanos::MAX);
         self.end_unnamed_commands(Nanos::MAX);
         self.abandon_all(now.min(self.last_seen));
-        self.hurry(now);
+        self.stop_waiting(now);
     }
 
     pub fn release_notices(&mut self, now: Nanos) {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::{Session, remember};
-use crate::agents::observation::{Sighting, id_in_session};
+use crate::agents::observation::{RequestReport, id_in_session};
 use crate::queue::push_bounded;
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Outcome, Record, Source};
@@ -77,7 +77,7 @@ impl Requests {
         self.pending.iter().map(|pending| pending.deadline).min()
     }
 
-    pub fn hurry(&mut self) {
+    pub fn stop_waiting(&mut self) {
         self.pending
             .iter_mut()
             .filter(|pending| pending.complete)
@@ -115,16 +115,16 @@ impl Session {
     }
 
     /// Whether a request that is not pending has been counted under another id.
-    fn was_counted(&mut self, sighting: &Sighting) -> bool {
+    fn was_counted(&mut self, report: &RequestReport) -> bool {
         let Requests { pending, stored_without_id, replies, are_hooked, .. } = &mut self.requests;
-        let record = &sighting.record;
-        if sighting.from_totals && *are_hooked {
+        let record = &report.record;
+        if report.from_totals && *are_hooked {
             return true;
         }
         if pending.iter().any(|known| known.record.event_id() == record.event_id()) {
             return false;
         }
-        if let Some(reply) = sighting.reply.map(|key| key as i32) {
+        if let Some(reply) = report.reply.map(|key| key as i32) {
             if !record.has(Field::AgentId) {
                 push_bounded(replies, MAX_REPLIES, reply);
             } else if replies.contains(&reply) {
@@ -135,18 +135,18 @@ impl Session {
         same_size.and_then(|place| stored_without_id.remove(place)).is_some()
     }
 
-    pub(super) fn sight_request(&mut self, sighting: Sighting, now: Nanos) {
-        if !sighting.record.has(Field::EventId) {
-            return self.sight_unidentified(sighting.record, now);
+    pub(super) fn take_request_report(&mut self, report: RequestReport, now: Nanos) {
+        if !report.record.has(Field::EventId) {
+            return self.take_report_without_id(report.record, now);
         }
-        if self.is_done(sighting.record.event_id()) {
+        if self.is_done(report.record.event_id()) {
             return;
         }
-        if self.was_counted(&sighting) {
+        if self.was_counted(&report) {
             self.requests.identified = true;
-            return self.mark_done(sighting.record.event_id());
+            return self.mark_done(report.record.event_id());
         }
-        let Sighting { mut record, complete, has_parts, .. } = sighting;
+        let RequestReport { mut record, complete, has_parts, .. } = report;
         self.enrich(&mut record);
         let is_from_transcript = authority(&record) == 0;
         // A long reply's last row can come at any time while its thread is at work.
@@ -230,7 +230,7 @@ impl Session {
         self.release_requests(Nanos::MIN);
     }
 
-    fn sight_unidentified(&mut self, mut record: Record, now: Nanos) {
+    fn take_report_without_id(&mut self, mut record: Record, now: Nanos) {
         if self.requests.identified {
             let same_output = |known: &Pending| {
                 known.record.get(Field::OutputTokens) == record.get(Field::OutputTokens)

@@ -134,7 +134,7 @@ fn a_call_is_abandoned_only_at_the_sessions_end_on_a_final_flush_or_after_a_day(
         let mut rig = Rig::new("claude-code");
         rig.call(0, "PreToolUse", "a", None);
         rig.hook(10, "Stop", json!({}));
-        rig.step(60_000, Session::hurry);
+        rig.step(60_000, Session::stop_waiting);
         assert!(rig.outcomes().is_empty());
         end(&mut rig);
         rig.wait_until(71_000);

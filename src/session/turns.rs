@@ -175,7 +175,7 @@ impl Turns {
         self.subagents.iter().filter(at_work).any(|subagent| subagent.root_turn == turn.id())
     }
 
-    pub fn hurry(&mut self, is_ready: impl Fn(&str) -> bool) {
+    pub fn stop_waiting(&mut self, is_ready: impl Fn(&str) -> bool) {
         for turn in self.open.iter_mut().filter(|turn| is_ready(turn.id())) {
             turn.deadline = Nanos::MIN;
             turn.is_closed |= turn.outcome.is_some();

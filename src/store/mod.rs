@@ -31,7 +31,7 @@ pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
 pub use sessions::{SessionName, SessionState};
-pub use space::{Reserve, Room};
+pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};

@@ -24,14 +24,14 @@ const LARGEST_RESERVE: u64 = 1 << 20;
 
 /// How much the store may take up for its work: the least of `store.max_size` and the free space.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Room(u64);
+pub struct WorkingSpace(u64);
 
-impl Room {
-    pub fn measure(store: &Path, max_size: u64) -> Room {
+impl WorkingSpace {
+    pub fn measure(store: &Path, max_size: u64) -> WorkingSpace {
         let free = platform::free_space(store).unwrap_or(AMPLE);
         let bytes = free.min(max_size).clamp(SCARCE, AMPLE);
         // Rounding down to a power of two keeps it from changing with every write.
-        Room(1 << bytes.ilog2())
+        WorkingSpace(1 << bytes.ilog2())
     }
 
     /// A record can touch a page of each of two indexes.
@@ -46,15 +46,15 @@ impl Room {
 
 impl Writer {
     /// Sets how long the log may grow before a checkpoint, and how much of it is kept after one.
-    pub fn fit_log_to(&mut self, room: Room) -> Result<()> {
-        if self.room != Some(room) {
-            let pages = room.0 / 8 / PAGE_SIZE;
-            let kept_bytes = room.0 / 4;
+    pub fn fit_log_to(&mut self, space: WorkingSpace) -> Result<()> {
+        if self.space != Some(space) {
+            let pages = space.0 / 8 / PAGE_SIZE;
+            let kept_bytes = space.0 / 4;
             let sql = format!(
                 "PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {kept_bytes}"
             );
             self.connection.execute_batch(&sql)?;
-            self.room = Some(room);
+            self.space = Some(space);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
-use super::{Kind, PAGE_SIZE, Room, Store, set_aside, side_file};
+use super::{Kind, PAGE_SIZE, Store, WorkingSpace, set_aside, side_file};
 use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record};
@@ -38,7 +38,7 @@ pub struct Writer {
     /// Retention has freed space that the file has yet to give back.
     pub owes_checkpoint: bool,
     /// What the log was last fitted to.
-    pub(super) room: Option<Room>,
+    pub(super) space: Option<WorkingSpace>,
     counts: HashMap<String, i64>,
     /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
     shapes: HashMap<String, (i64, i64)>,
@@ -87,7 +87,7 @@ impl Writer {
             newest_stamp: store.counter("newest_stamp")?,
             store,
             owes_checkpoint: false,
-            room: None,
+            space: None,
             counts: HashMap::new(),
             shapes: HashMap::new(),
             session_keys: HashMap::new(),

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::request_event_id;
 use crate::agents::Decoder;
 use crate::agents::json::Lenient;
-use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside};
+use crate::agents::observation::{Certainty, Ending, Fact, RequestReport, beside};
 use crate::agents::tools::api_error_type;
 use crate::agents::usage::Usage;
 use crate::record::{Field, Outcome, Record, Source, event};
@@ -13,9 +13,10 @@ use crate::record::{Field, Outcome, Record, Source, event};
 pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
     let name = log.text("event.name").unwrap_or_default();
     let fact = match (name, log.text("tool_use_id")) {
-        ("api_request" | "api_error", _) => {
-            Fact::Request(Sighting::new(request(decoder, log, place, name == "api_error"), true))
-        }
+        ("api_request" | "api_error", _) => Fact::Request(RequestReport::new(
+            request(decoder, log, place, name == "api_error"),
+            true,
+        )),
         ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
             Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
         }

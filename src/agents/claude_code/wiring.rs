@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::agents::json::Lenient;
 use crate::agents::settings::versions::StrictVersions;
 use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, hooks, is_hooktel,
+    Added, Inspection, NativeTarget, Options, Places, Plan, Scope, Wiring, hooks, is_hooktel,
 };
 use crate::config::environment::variable;
 use crate::platform;
@@ -173,16 +173,16 @@ fn point_native(
     Ok(true)
 }
 
-fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
+fn wire(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let mut pointed = true;
     plan.edit_json(&hooks_file(places, Scope::User), |settings, added| {
-        point_native(settings, added, wish.native.as_ref()).map(|done| pointed = done)
+        point_native(settings, added, options.native.as_ref()).map(|done| pointed = done)
     })?;
     if !pointed {
         plan.note("Claude Code already has native telemetry settings, which were left alone. Tokens will come from its transcripts.");
     }
-    if wish.mcp {
-        let arguments = wish.arguments(&["mcp"]);
+    if options.mcp {
+        let arguments = options.arguments(&["mcp"]);
         plan.edit_json(&mcp_file(places), |settings, _| {
             let servers = settings
                 .object_value_or_create("mcpServers")
@@ -191,13 +191,13 @@ fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
                 .get("hooktel")
                 .and_then(|server| server.to_serde_value())
                 .unwrap_or_default();
-            if known["command"] != wish.program || known["args"] != json!(arguments) {
+            if known["command"] != options.program || known["args"] != json!(arguments) {
                 servers.get("hooktel").into_iter().for_each(|old| old.remove());
                 servers.append(
                     "hooktel",
                     hooks::object([
                         ("type", "stdio".into()),
-                        ("command", wish.program.as_str().into()),
+                        ("command", options.program.as_str().into()),
                         ("args", arguments.into()),
                     ]),
                 );

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{USAGE_KEYS, id_in_thread, usage};
 use crate::agents::Decoder;
 use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, Observation, Sighting, beside};
+use crate::agents::observation::{Fact, Observation, RequestReport, beside};
 use crate::agents::tools::{api_error_type, split_mcp_name};
 use crate::record::{Field, Outcome, Record, Source, ToolType, event};
 
@@ -91,7 +91,7 @@ pub fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
     }
 }
 
-fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> Sighting {
+fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> RequestReport {
     let mut record = beside(hook, event::MODEL_REQUEST, Source::Derived);
     record.fill_from(hook, &[Field::Model, Field::RequestId]);
     let key = payload
@@ -119,5 +119,5 @@ fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> Sighting {
         record.set(Field::ErrorType, api_error_type(None, text));
         decoder.privacy.set_line(&mut record, Field::Error, text);
     }
-    Sighting::new(record, outcome != Outcome::Error)
+    RequestReport::new(record, outcome != Outcome::Error)
 }

@@ -6,7 +6,7 @@ use super::outcomes::{ExitOne, Report};
 use super::usage;
 use crate::agents::Decoder;
 use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact, Sighting, beside, skill_activated};
+use crate::agents::observation::{Certainty, Ending, Fact, RequestReport, beside, skill_activated};
 use crate::record::{Field, Outcome, Record, Source, event};
 
 const USAGE_KEYS: [&str; 4] =
@@ -21,7 +21,7 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
             record.set_some(Field::TtftMs, log.int("ttft_ms"));
             record.set(Field::Outcome, Outcome::Ok);
             usage(log, USAGE_KEYS).write_to(&mut record);
-            Some(Fact::Request(Sighting::new(record, true)))
+            Some(Fact::Request(RequestReport::new(record, true)))
         }
         "codex.api_request" => log
             .int("attempt")

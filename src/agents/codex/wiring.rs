@@ -8,7 +8,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 
 use super::trust;
 use crate::agents::settings::{
-    Added, Inspection, NativeTarget, Places, Plan, Scope, Wiring, Wish, extra_arguments, hooks,
+    Added, Inspection, NativeTarget, Options, Places, Plan, Scope, Wiring, extra_arguments, hooks,
     is_hooktel,
 };
 use crate::config::environment::section;
@@ -61,30 +61,30 @@ fn config_file(places: &Places) -> PathBuf {
     places.user.join("config.toml")
 }
 
-fn wire(places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
+fn wire(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let (mut pointed, mut chained, mut has_own_hooks) = (true, false, false);
     plan.edit_toml(&config_file(places), |config, added| {
         chained = put_notify(
             config,
-            &[vec![wish.program.clone()], wish.arguments(&["notify"])].concat(),
+            &[vec![options.program.clone()], options.arguments(&["notify"])].concat(),
         )?;
-        pointed = point_native(config, added, wish.native.as_ref())?;
+        pointed = point_native(config, added, options.native.as_ref())?;
         has_own_hooks = config
             .get("hooks")
             .and_then(Item::as_table_like)
             .is_some_and(|hooks| hooks.iter().any(|(key, _)| key != "state"));
-        if wish.mcp {
+        if options.mcp {
             let server = section(table(config.as_item_mut(), "mcp_servers")?, "hooktel");
             anyhow::ensure!(server.is_table_like(), "mcp_servers.hooktel is not a table");
-            server["command"] = value(&wish.program);
-            server["args"] = value(wish.arguments(&["mcp"]).iter().collect::<Array>());
+            server["command"] = value(&options.program);
+            server["args"] = value(options.arguments(&["mcp"]).iter().collect::<Array>());
         }
         Ok(())
     })?;
     if inspect(places)
         .hooks
         .iter()
-        .all(|hook| hook.untrusted || !hook.command.contains(&wish.program))
+        .all(|hook| hook.untrusted || !hook.command.contains(&options.program))
     {
         plan.note("Codex runs new hooks only once you have reviewed them: start `codex` and trust them at \"Hooks need review\", or with /hooks.");
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use plan::{Added, Change, Ledger, Plan};
+pub use plan::{Added, Change, InstallRecord, Plan};
 
 use super::Agent;
 use crate::platform;
@@ -32,7 +32,7 @@ pub struct Wiring {
     pub needs_guard: bool,
     pub hooks_file: fn(&Places, Scope) -> PathBuf,
     /// Everything but the hooks, which all agents take in one format.
-    pub(super) wire: fn(&Places, &Wish, &mut Plan) -> Result<()>,
+    pub(super) wire: fn(&Places, &Options, &mut Plan) -> Result<()>,
     pub(super) unwire: fn(&Places, &mut Plan) -> Result<()>,
     pub inspect: fn(&Places) -> Inspection,
 }
@@ -86,7 +86,7 @@ pub fn project_root() -> Result<PathBuf> {
 }
 
 /// What `init` was asked for.
-pub struct Wish {
+pub struct Options {
     pub program: String,
     /// `--home DIR`, if one was given.
     pub home_arguments: Vec<String>,
@@ -102,7 +102,7 @@ pub struct NativeTarget {
     pub token: Option<String>,
 }
 
-impl Wish {
+impl Options {
     pub fn arguments(&self, command: &[&str]) -> Vec<String> {
         command
             .iter()
@@ -150,12 +150,13 @@ pub fn extra_arguments(words: &[String], command: &str) -> Option<Vec<String>> {
     named.then_some(extra)
 }
 
-pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> Result<()> {
+pub fn install(agent: &Agent, places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let words =
-        [vec![wish.program.clone()], wish.arguments(&["hook", "--agent", agent.flag])].concat();
+        [vec![options.program.clone()], options.arguments(&["hook", "--agent", agent.flag])]
+            .concat();
     let command = platform::quote(&words)?;
-    let file = (agent.wiring.hooks_file)(places, wish.scope);
-    let version = wish.agent_version.as_deref();
+    let file = (agent.wiring.hooks_file)(places, options.scope);
+    let version = options.agent_version.as_deref();
     let events = agent.wiring.events_of(version);
     let mut wrapped = Vec::new();
     plan.edit_json(&file, |settings, _| {
@@ -163,7 +164,7 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
         hooks::remove_from(settings, |event| agent.wiring.is_refused(event, version));
         hooks::register(settings, &agent.wiring, &events, &command)
     })?;
-    versions::add_notes(agent, wish, plan);
+    versions::add_notes(agent, options, plan);
     plan.note_if_ignored(&file, agent);
     if !wrapped.is_empty() {
         plan.note(format!(
@@ -185,7 +186,7 @@ pub fn install(agent: &Agent, places: &Places, wish: &Wish, plan: &mut Plan) -> 
         ));
     }
     plan.remember(agent, places);
-    (agent.wiring.wire)(places, wish, plan)
+    (agent.wiring.wire)(places, options, plan)
 }
 
 /// An agent runs a command once however many of its files name it, but only if the text is the

@@ -22,7 +22,7 @@ pub type Added = BTreeMap<String, String>;
 /// What `init` has done, so that `uninstall` can undo exactly that.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ledger {
+pub struct InstallRecord {
     /// Each wired agent's flag, and where its settings are.
     pub agents: Vec<(String, Places)>,
     /// Each agent's last `--native`, by its flag.
@@ -40,8 +40,8 @@ struct Entry {
     added: Added,
 }
 
-impl Ledger {
-    pub fn load(home: &Home) -> Ledger {
+impl InstallRecord {
+    pub fn load(home: &Home) -> InstallRecord {
         std::fs::read(home.state("installed.json"))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
@@ -62,7 +62,7 @@ pub struct Change {
 }
 
 pub struct Plan {
-    ledger: Ledger,
+    record: InstallRecord,
     changes: Vec<Change>,
     pub notes: Vec<String>,
 }
@@ -72,8 +72,8 @@ fn hash(text: &str) -> String {
 }
 
 impl Plan {
-    pub fn new(ledger: Ledger) -> Plan {
-        Plan { ledger, changes: Vec::new(), notes: Vec::new() }
+    pub fn new(record: InstallRecord) -> Plan {
+        Plan { record, changes: Vec::new(), notes: Vec::new() }
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
@@ -82,26 +82,26 @@ impl Plan {
 
     pub(super) fn remember(&mut self, agent: &Agent, places: &Places) {
         let entry = (agent.flag.to_owned(), places.clone());
-        if !self.ledger.agents.contains(&entry) {
-            self.ledger.agents.push(entry);
+        if !self.record.agents.contains(&entry) {
+            self.record.agents.push(entry);
         }
     }
 
     /// Where `init` has wired an agent before.
     pub(super) fn places_of(&self, agent: &Agent) -> Vec<Places> {
-        let own = self.ledger.agents.iter().filter(|(flag, _)| flag == agent.flag);
+        let own = self.record.agents.iter().filter(|(flag, _)| flag == agent.flag);
         own.map(|(_, places)| places.clone()).collect()
     }
 
     /// Puts an agent's `--native` on record if one was given, and gives the one that holds.
     pub fn native_choice(&mut self, agent: &Agent, given: Option<&str>) -> Option<&str> {
-        self.ledger.native.extend(given.map(|choice| (agent.flag.to_owned(), choice.to_owned())));
-        self.ledger.native.get(agent.flag).map(String::as_str)
+        self.record.native.extend(given.map(|choice| (agent.flag.to_owned(), choice.to_owned())));
+        self.record.native.get(agent.flag).map(String::as_str)
     }
 
     pub(super) fn forget(&mut self, agent: &Agent, places: &Places) {
-        self.ledger.native.remove(agent.flag);
-        self.ledger.agents.retain(|(flag, known)| flag != agent.flag || known != places);
+        self.record.native.remove(agent.flag);
+        self.record.agents.retain(|(flag, known)| flag != agent.flag || known != places);
     }
 
     fn edit(
@@ -116,7 +116,7 @@ impl Plan {
                 undoing && entry.written.is_some() && entry.written == before.as_deref().map(hash)
             };
             // A file that nobody has edited since goes back to its very bytes, whatever its layout was.
-            let after = match self.ledger.files.get(path).filter(untouched) {
+            let after = match self.record.files.get(path).filter(untouched) {
                 Some(Entry { original: Some(original), .. }) => {
                     file::read(original)?.or(before.clone())
                 }
@@ -136,13 +136,13 @@ impl Plan {
         let current = change.after.as_deref().unwrap_or_default();
         let plain = file::without_bom(current).replace("\r\n", "\n");
         let mut added =
-            self.ledger.files.get(path).map(|entry| entry.added.clone()).unwrap_or_default();
+            self.record.files.get(path).map(|entry| entry.added.clone()).unwrap_or_default();
         let edited = edit(&plain, &mut added)?;
         if edited.trim_end() != plain.trim_end() {
             change.after = Some(with_line_ends_of(current, &edited));
         }
-        if !added.is_empty() || self.ledger.files.contains_key(path) {
-            self.ledger.files.entry(path.to_owned()).or_default().added = added;
+        if !added.is_empty() || self.record.files.contains_key(path) {
+            self.record.files.entry(path.to_owned()).or_default().added = added;
         }
         Ok(())
     }
@@ -251,7 +251,7 @@ impl Plan {
             );
         }
         let mut written = Vec::new();
-        let mut write = |ledger: &mut Ledger, change: &Change| {
+        let mut write = |record: &mut InstallRecord, change: &Change| {
             let Change { path, before, after, .. } = change;
             let name = format!(
                 "backups/{}-{}{}",
@@ -270,7 +270,7 @@ impl Plan {
                 Some(text) => platform::replace_file(path, text.as_bytes()),
                 None => std::fs::remove_file(std::fs::canonicalize(path)?),
             }?;
-            let entry = ledger.files.entry(path.clone()).or_default();
+            let entry = record.files.entry(path.clone()).or_default();
             let first_edit = entry.written.is_none() && entry.original.is_none();
             let only_ours = first_edit || entry.written == before.as_deref().map(hash);
             entry.original =
@@ -281,19 +281,19 @@ impl Plan {
         };
         let outcome = self.changes.iter().try_for_each(|change| {
             if change.before != change.after {
-                write(&mut self.ledger, change)
+                write(&mut self.record, change)
                     .with_context(|| format!("cannot write {}", change.path.display()))?;
             }
             if change.undoing {
-                self.ledger.files.remove(&change.path);
+                self.record.files.remove(&change.path);
             }
             anyhow::Ok(())
         });
         // Whatever was written must be on record, even if a later file failed.
-        if self.ledger != Ledger::load(home) {
+        if self.record != InstallRecord::load(home) {
             platform::replace_file(
                 &home.state("installed.json"),
-                &serde_json::to_vec_pretty(&self.ledger)?,
+                &serde_json::to_vec_pretty(&self.record)?,
             )?;
         }
         outcome.map(|()| written)

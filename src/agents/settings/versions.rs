@@ -5,7 +5,7 @@
 
 use semver::Version;
 
-use super::{Plan, Scope, Wiring, Wish};
+use super::{Options, Plan, Scope, Wiring};
 use crate::agents::Agent;
 
 pub struct StrictVersions {
@@ -33,16 +33,16 @@ impl Wiring {
 }
 
 /// Tells the user what an old version costs, or could.
-pub(super) fn add_notes(agent: &Agent, wish: &Wish, plan: &mut Plan) {
+pub(super) fn add_notes(agent: &Agent, options: &Options, plan: &mut Plan) {
     let Some(StrictVersions { tolerant_from, .. }) = &agent.wiring.strict_versions else { return };
-    let (title, version) = (agent.title, wish.agent_version.as_deref());
+    let (title, version) = (agent.title, options.agent_version.as_deref());
     let left_out = agent.wiring.events.len() - agent.wiring.events_of(version).len();
     let harm = "ignores a settings file that names an event which it does not know";
     match version {
         Some(version) if left_out > 0 => plan.note(format!(
             "{title} {version} {harm}, so {left_out} newer events were left out. Run `hooktel init` again after you upgrade it."
         )),
-        _ if wish.scope == Scope::Project => plan.note(format!(
+        _ if options.scope == Scope::Project => plan.note(format!(
             "Everyone who uses these settings needs {title} {tolerant_from} or later. An older one {harm}."
         )),
         None => plan.note(format!(

@@ -248,7 +248,9 @@ fn without_suffix(mut endpoint: Endpoint, suffixes: &[&str]) -> Endpoint {
 
 /// `wanted` if it is free or our own daemon has it, else a port that is free.
 fn free_address(home: &Home, wanted: SocketAddr) -> Result<SocketAddr> {
-    let own = control::pulse(home, Duration::from_secs(2)).ok().and_then(|pulse| pulse?.url);
+    let own = control::daemon_state(home, Duration::from_secs(2))
+        .ok()
+        .and_then(|daemon_state| daemon_state?.url);
     if own == Some(local_url(wanted)) {
         return Ok(wanted);
     }

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::output::{self, say};
 use crate::agents::privacy::Privacy;
-use crate::agents::settings::{self, Ledger, NativeTarget, Places, Plan, Scope, Wish};
+use crate::agents::settings::{self, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
 use crate::agents::{AGENTS, Agent};
 use crate::config::{Config, Endpoint, Installation, local_url};
 use crate::health::manifest::{self, Preset};
@@ -107,7 +107,7 @@ fn own_path() -> Result<PathBuf> {
 
 impl Init {
     pub fn run(self, home: &Home) -> Result<()> {
-        let mut plan = Plan::new(Ledger::load(home));
+        let mut plan = Plan::new(InstallRecord::load(home));
         let config = self.backend.write_config(home, &mut plan)?;
         let installation = match self.writing.dry_run {
             true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
@@ -131,7 +131,7 @@ impl Init {
             .transpose()?
             .map(|folder| vec!["--home".to_owned(), folder])
             .unwrap_or_default();
-        let mut wish = Wish {
+        let mut options = Options {
             program: utf8(&own_path()?)?,
             home_arguments,
             scope: self.scope,
@@ -169,14 +169,14 @@ impl Init {
                     " The agents' own telemetry goes straight to {url}, unredacted."
                 ));
             }
-            wish.native = target(choice);
+            options.native = target(choice);
             let version_matters = self.pin || agent.wiring.strict_versions.is_some();
             let on_path = version_matters
                 .then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20)))
                 .flatten();
-            wish.agent_version =
+            options.agent_version =
                 on_path.clone().or_else(|| health::last_used_version(agent, places));
-            settings::install(agent, places, &wish, &mut plan)?;
+            settings::install(agent, places, &options, &mut plan)?;
             let version = on_path.filter(|_| self.pin);
             if self.pin && version.is_none() {
                 plan.note(format!(
@@ -219,10 +219,10 @@ pub struct Uninstall {
 
 impl Uninstall {
     pub fn run(self, home: &Home) -> Result<()> {
-        let ledger = Ledger::load(home);
-        let mut plan = Plan::new(ledger.clone());
+        let record = InstallRecord::load(home);
+        let mut plan = Plan::new(record.clone());
         for agent in chosen(&self.agent) {
-            let recorded = ledger
+            let recorded = record
                 .agents
                 .iter()
                 .filter(|(flag, _)| flag == agent.flag)

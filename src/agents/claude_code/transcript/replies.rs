@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Line, Reader};
 use crate::agents::claude_code::request_event_id;
 use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, Sighting, beside};
+use crate::agents::observation::{Fact, RequestReport, beside};
 use crate::agents::timing::request_duration;
 use crate::agents::tools::api_error_type;
 use crate::agents::usage::Usage;
@@ -96,18 +96,19 @@ impl Reader<'_> {
             self.time_request(id, &mut request);
         }
         let is_complete = has_failed || message.text("stop_reason").is_some();
-        let mut sighting = Sighting::new(request, is_complete);
+        let mut report = RequestReport::new(request, is_complete);
         let mut parts = Vec::new();
         if has_failed {
-            self.describe_failure(line, &mut sighting.record);
+            self.describe_failure(line, &mut report.record);
         } else {
-            self.describe_usage(message, &mut sighting);
+            self.describe_usage(message, &mut report);
             parts = self.parts_of(id, &message["usage"]);
-            sighting.has_parts = !parts.is_empty();
+            report.has_parts = !parts.is_empty();
         }
         // The parts come first, so that they do not look like the thread's next request.
-        self.facts.extend(parts.into_iter().map(|part| Fact::Request(Sighting::new(part, true))));
-        self.facts.push(Fact::Request(sighting));
+        self.facts
+            .extend(parts.into_iter().map(|part| Fact::Request(RequestReport::new(part, true))));
+        self.facts.push(Fact::Request(report));
 
         for block in message.items("content") {
             match block.text("type").unwrap_or("text") {
@@ -156,7 +157,7 @@ impl Reader<'_> {
         self.decoder.privacy.set_line(request, Field::Error, text);
     }
 
-    fn describe_usage(&mut self, message: &Value, sighting: &mut Sighting) {
+    fn describe_usage(&mut self, message: &Value, report: &mut RequestReport) {
         let counts = &message["usage"];
         if counts.int("input_tokens").is_none() || counts.int("output_tokens").is_none() {
             self.report("row assistant without usage".to_owned());
@@ -172,11 +173,11 @@ impl Reader<'_> {
         if usage == Usage::default() {
             return;
         }
-        usage.write_to(&mut sighting.record);
-        sighting.record.set_some(Field::ServiceTier, counts.text("speed"));
+        usage.write_to(&mut report.record);
+        report.record.set_some(Field::ServiceTier, counts.text("speed"));
         // Some gateways give every reply one id, so the prompt's size is part of the key.
         let prompt = format!("{} {} {}", usage.input, usage.cache_read, usage.cache_write);
-        sighting.reply = message.text("id").map(|id| EventId::derived(&[id, &prompt]).head());
+        report.reply = message.text("id").map(|id| EventId::derived(&[id, &prompt]).head());
     }
 
     /// The requests that the provider made on the way, which the reply's own counts leave out.

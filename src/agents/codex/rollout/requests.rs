@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Reader;
 use crate::agents::codex::{USAGE_KEYS, id_in_thread, usage, usage_of};
 use crate::agents::json::Lenient;
-use crate::agents::observation::{Fact, Sighting, beside};
+use crate::agents::observation::{Fact, RequestReport, beside};
 use crate::agents::timing::request_duration;
 use crate::agents::usage::Usage;
 use crate::record::time::Nanos;
@@ -84,7 +84,7 @@ impl Reader<'_> {
         let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
         let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
         request.set_some(Field::ServiceTier, payload.text("service_tier"));
-        self.facts.push(Fact::Request(Sighting::new(request, true)));
+        self.facts.push(Fact::Request(RequestReport::new(request, true)));
     }
 
     fn report_unknown_counts(&mut self, usage: &Value) {
@@ -131,9 +131,9 @@ impl Reader<'_> {
         if !has_usage_rows && tokens_in(used) > 0 {
             let key = format!("total {}", totals.int("total_tokens").unwrap_or(tokens_in(total)));
             let request = self.request(&key, usage_of(used));
-            self.facts.push(Fact::Request(Sighting {
+            self.facts.push(Fact::Request(RequestReport {
                 from_totals: true,
-                ..Sighting::new(request, true)
+                ..RequestReport::new(request, true)
             }));
         }
         self.memory().requests.stated += tokens_in(growth);

@@ -1,4 +1,6 @@
-//! Notices when a file that the daemon stands on is deleted or replaced, which no open descriptor tells.
+//! Notices when the daemon's lock, store or program is deleted or replaced.
+//!
+//! An open file goes on working after that, so each is compared with what is at its path now.
 
 use std::path::PathBuf;
 
@@ -8,7 +10,7 @@ use super::Ending;
 use crate::home::Home;
 use crate::platform::{self, DaemonLock, FileIdentity, FileRevision};
 
-pub struct Footing {
+pub struct OwnFiles {
     home: Home,
     program: PathBuf,
     program_revision: Option<FileRevision>,
@@ -16,10 +18,10 @@ pub struct Footing {
     store: Option<FileIdentity>,
 }
 
-impl Footing {
-    pub fn new(home: &Home, lock: &DaemonLock) -> Result<Footing> {
+impl OwnFiles {
+    pub fn new(home: &Home, lock: &DaemonLock) -> Result<OwnFiles> {
         let program = std::env::current_exe()?;
-        Ok(Footing {
+        Ok(OwnFiles {
             home: home.clone(),
             program_revision: FileRevision::at(&program),
             program,
@@ -34,7 +36,7 @@ impl Footing {
     }
 
     /// Why the daemon must end, if it must. Going on would commit events to a file that nobody can open.
-    pub fn lost(&self) -> Option<Ending> {
+    pub fn reason_to_end(&self) -> Option<Ending> {
         if FileIdentity::at(&self.home.lock_file()) != Some(self.lock) {
             return Some(Ending::Displaced);
         }

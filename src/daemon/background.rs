@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Daemon, Ending, log, requests};
-use crate::agents::settings::Ledger;
+use crate::agents::settings::InstallRecord;
 use crate::health::{self, doctor};
 use crate::insight::findings;
 use crate::platform;
-use crate::server::Hub;
+use crate::server::Server;
 
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for the search for findings to be over.
@@ -83,7 +83,7 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
 }
 
 /// Ends the daemon after a long quiet, unless anything is pending or anyone may still come to its port.
-pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
+pub async fn leave_when_idle(daemon: &Daemon, server: &Server) {
     let mut news = daemon.store.news();
     let mut config = daemon.config.subscribe();
     loop {
@@ -103,8 +103,9 @@ pub async fn leave_when_idle(daemon: &Daemon, hub: &Hub) {
                 || store.counter("http_payloads")? > 0
                 || !store.counters("native.")?.is_empty())
         });
-        let failing = daemon.pulse.borrow().store_error.is_some();
-        let awaited = hub.has_listeners() || Ledger::load(&daemon.home).has_native_senders();
+        let failing = daemon.state.borrow().store_error.is_some();
+        let awaited =
+            server.has_listeners() || InstallRecord::load(&daemon.home).has_native_senders();
         if !(failing || awaited || needed.await.unwrap_or(true)) {
             return daemon.end(Ending::Idle);
         }
