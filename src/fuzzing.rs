@@ -2,20 +2,22 @@
 
 use std::io::Write;
 
-use crate::agents::transcript::Cursor;
-use crate::agents::{AGENTS, Arrival, Decoder, json};
+use crate::agents::{self, AGENTS, Arrival};
+use crate::classify::Classifier;
 use crate::config::{Config, Signal};
 use crate::gateway::{Gateway, receive};
+use crate::history::{Cursor, Limits};
+use crate::json;
 use crate::record::{Content, EventId};
 use crate::redact::Redactor;
 use crate::session::Session;
 use crate::spool::Header;
 
 thread_local! {
-    static DECODER: Decoder = {
+    static CLASSIFIER: Classifier = {
         let mut config = Config::default();
         config.store.content = Content::Full;
-        Decoder::new(&config, "")
+        agents::classifier(&config, "")
     };
 }
 
@@ -34,13 +36,17 @@ pub fn redaction(bytes: &[u8]) {
 
 /// Each line is a payload of one session, read both whole and as if cut short.
 pub fn payloads(bytes: &[u8]) {
-    for (agent, notify) in [("claude-code", false), ("codex", false), ("codex", true)] {
+    let hooks = AGENTS.iter().map(|agent| (agent.flag, false));
+    for (agent, notify) in hooks.chain([("", true)]) {
         let (header, mut session) =
             (Header { agent: agent.to_owned(), notify, ..Header::default() }, Session::default());
         for (time, line) in (1..).zip(bytes.split(|byte| *byte == b'\n')) {
             let _ = json::parse::<serde_json::Value>(line, true);
             let arrival = Arrival { id: EventId::fresh(time), header: &header, remote: true };
-            session.observe(DECODER.with(|decoder| decoder.decode(line, None, &arrival)));
+            session.observe(
+                CLASSIFIER
+                    .with(|classifier| agents::decode(classifier, line, None, &arrival).event),
+            );
         }
         session.finish(i64::MAX / 2);
         assert_eq!((session.held(), session.due()), (0, None));
@@ -51,14 +57,15 @@ pub fn transcripts(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().expect("a scratch file");
     file.write_all(bytes).expect("a scratch file");
     for agent in AGENTS {
-        let (mut cursor, mut session) =
-            (Cursor::for_import(file.path().to_owned(), agent), Session::imported());
-        DECODER.with(|decoder| {
-            cursor.follow(agent, decoder, i64::MAX, true, &mut |facts, at| {
+        let Some(format) = agent.history_format() else { continue };
+        let mut cursor = Cursor::for_import(format, file.path().to_owned(), agent.tool);
+        let mut session = Session::imported();
+        CLASSIFIER.with(|classifier| {
+            cursor.follow(classifier, Limits::WHOLE_FILE, &mut |facts, at| {
                 facts.into_iter().for_each(|fact| session.replay(fact, at.place.time))
             })
         });
-        session.finish(cursor.place.time);
+        session.finish(cursor.context.place.time);
     }
 }
 

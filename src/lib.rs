@@ -3,18 +3,23 @@
 //! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP routes.
 
 mod agents;
+mod classify;
 mod cli;
 mod config;
 mod control;
 mod daemon;
+mod event;
 mod export;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod gateway;
 mod health;
+mod history;
 mod home;
 mod import;
 mod insight;
+mod install;
+mod json;
 mod mcp;
 mod otlp;
 mod platform;
@@ -38,7 +43,7 @@ pub fn run() -> ExitCode {
     match spool::hook::Invocation::parse(&arguments) {
         Some(hook) => {
             std::panic::set_hook(Box::new(|_| {}));
-            let _ = std::panic::catch_unwind(|| hook.run());
+            let _ = std::panic::catch_unwind(|| hook.run(agents::TELLTALE_VARIABLES));
             ExitCode::SUCCESS
         }
         None => cli::run(),

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::health::status::{self, Status};
 use crate::home::Home;
+use crate::insight;
 use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding};
 use crate::insight::report::{self, Report};
@@ -54,12 +55,15 @@ impl Selection {
             self.r#where.iter().map(|text| text.parse()).collect();
         let (since, until) =
             (moment(self.since.as_deref().or(default_since))?, moment(self.until.as_deref())?);
-        store.resolve(Filter {
-            since,
-            until,
-            conditions: conditions.map_err(|error| anyhow!(error))?,
-            search: None,
-        })
+        insight::resolve(
+            store,
+            Filter {
+                since,
+                until,
+                conditions: conditions.map_err(|error| anyhow!(error))?,
+                search: None,
+            },
+        )
     }
 }
 

@@ -5,10 +5,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::output;
-use crate::agents::settings::InstallRecord;
 use crate::config::{Installation, TokenKind};
 use crate::control::{self, PATIENCE, Request, Response};
 use crate::home::Home;
+use crate::install::InstallRecord;
 use crate::platform;
 
 #[derive(Args)]

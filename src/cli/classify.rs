@@ -6,10 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
 
-use crate::agents::observation::{Fact, skill_activated_by};
-use crate::agents::{Agent, Arrival, Decoder, json};
+use super::help;
+use crate::agents::{self, AGENTS, Agent, Arrival};
 use crate::config::{Config, Installation};
+use crate::event::{Evidence, Kind, skill_activated_by};
 use crate::home::Home;
+use crate::json;
 use crate::record::{EventId, time};
 use crate::spool::{Header, KEPT_END, MAX_PAYLOAD};
 
@@ -21,8 +23,7 @@ Example:
   echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"cd a && git log"}}' | hooktel classify"#
 )]
 pub struct Classify {
-    /// The agent that sent them [default: claude-code]
-    #[arg(long, value_parser = super::agent_parser())]
+    #[arg(long, help = help::SENDING_AGENT, value_parser = super::agent_parser())]
     agent: Option<&'static Agent>,
     /// The project's name, instead of its repository's
     #[arg(long, value_name = "NAME")]
@@ -39,7 +40,7 @@ impl Classify {
             .as_ref()
             .and_then(Installation::load)
             .map(|installation| installation.fingerprint_key);
-        let decoder = Decoder::new(&config, &key.unwrap_or_default());
+        let classifier = agents::classifier(&config, &key.unwrap_or_default());
         let mut header = Header {
             agent: self.agent.map_or("", |agent| agent.flag).to_owned(),
             source_app: self.source_app,
@@ -47,33 +48,34 @@ impl Classify {
         };
         let mut output = std::io::stdout().lock();
         for_each_payload(std::io::stdin().lock(), |payload, tail| {
-            let mentions = |key: &str| memchr::memmem::find(payload, key.as_bytes()).is_some();
-            header.notify = mentions("\"type\"")
-                && !mentions("\"hook_event_name\"")
-                && json::parse::<Value>(payload, false)
-                    .is_ok_and(|parsed| parsed.value["type"] == "agent-turn-complete");
-            let observation = decoder.decode(
-                payload,
-                tail,
-                &Arrival { id: EventId::fresh(time::now()), header: &header, remote: false },
-            );
-            if observation.helper_thread {
+            header.notify = is_notify_payload(payload);
+            let arrival =
+                Arrival { id: EventId::fresh(time::now()), header: &header, remote: false };
+            let event = agents::decode(&classifier, payload, tail, &arrival).event;
+            if event.kind == Kind::InHelperThread {
                 eprintln!(
                     "hooktel: a payload from the thread that writes a session's title makes no record"
                 );
                 return Ok(());
             }
-            let derived = observation.facts.into_iter().filter_map(|fact| {
-                if let Fact::Derived(record) = fact { Some(record) } else { None }
+            let derived = event.evidence.into_iter().filter_map(|item| match item {
+                Evidence::Derived(record) => Some(record),
+                _ => None,
             });
-            let skill = skill_activated_by(&observation.record);
-            for mut record in [observation.record].into_iter().chain(derived).chain(skill) {
+            let skill = skill_activated_by(&event.record);
+            for mut record in [event.record].into_iter().chain(derived).chain(skill) {
                 config.label(&mut record);
                 writeln!(output, "{}", record.body())?;
             }
             Ok(())
         })
     }
+}
+
+fn is_notify_payload(payload: &[u8]) -> bool {
+    let Ok(parsed) = json::parse::<Value>(payload, false) else { return false };
+    let mut notifiers = AGENTS.iter().filter_map(|agent| agent.payloads.notify.as_ref());
+    notifiers.any(|notify| (notify.is_own)(&parsed.value))
 }
 
 /// Splits input into payloads: one a line, or one over several lines if it is pretty-printed.

@@ -10,6 +10,7 @@ use clap::Args;
 use super::{Selection, output};
 use crate::control;
 use crate::home::Home;
+use crate::insight;
 use crate::record::{Field, Filter, Record, time};
 use crate::store::{Order, Store, Stored};
 
@@ -39,7 +40,7 @@ pub struct Events {
 impl Events {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
-        let filter: Filter = store.resolve(self.selection.into())?;
+        let filter: Filter = insight::resolve(&store, self.selection.into())?;
         let shown = std::cell::Cell::new(false);
         let mut show = |row: &Stored| {
             shown.set(true);

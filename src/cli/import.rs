@@ -7,22 +7,15 @@ use bytesize::ByteSize;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::help;
 use super::output::{self, counted, say};
-use crate::agents::settings::Places;
-use crate::agents::{AGENTS, Agent};
+use crate::agents::{self, AGENTS, Agent};
 use crate::home::Home;
 use crate::import;
 use crate::record::time::{Nanos, parse_moment};
 
 #[derive(Args)]
-#[command(after_help = "\
-Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.
-A session that hooks captured gets only what they missed.
-
-Examples:
-  hooktel import
-  hooktel import --agent codex --since 7d
-  hooktel import --agent claude-code ./saved-transcripts")]
+#[command(after_help = help::IMPORT)]
 pub struct Import {
     /// Only this agent's transcripts
     #[arg(long, value_parser = super::agent_parser())]
@@ -45,13 +38,11 @@ impl Import {
         }
         let (mut transcripts, mut unreadable) = (Vec::new(), Vec::new());
         for agent in self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]) {
-            let own = || {
-                Places::of(agent).map(|places| {
-                    agent.transcript_folders.iter().map(|folder| places.user.join(folder)).collect()
-                })
+            let folders = if self.paths.is_empty() {
+                agent.history_folders(&agent.recipe.places()?)
+            } else {
+                self.paths.clone()
             };
-            let folders: Vec<PathBuf> =
-                if self.paths.is_empty() { own()? } else { self.paths.clone() };
             for folder in &folders {
                 let (found, failed) = import::discover(agent, folder);
                 transcripts.extend(found);
@@ -105,7 +96,8 @@ fn print(summary: &import::Summary) -> Result<()> {
         )?;
     }
     if summary.files == 0 {
-        say!("If the agents keep theirs elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME.")
+        let variables = agents::either(|agent| agent.recipe.folder_variable);
+        say!("If the agents keep theirs elsewhere, set {variables}.")
     } else if summary.records_added + repairs == 0 {
         say!("Nothing was new: these were read before, or are not this agent's transcripts.")
     } else {

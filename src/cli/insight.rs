@@ -8,17 +8,18 @@ use serde_json::Value;
 
 use super::Selection;
 use super::output::{self, bar, count, counted, money, or_dash, say};
-use crate::agents::privacy::Privacy;
+use crate::classify::privacy::Privacy;
 use crate::config::Config;
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
+use crate::insight;
 use crate::insight::compare::{self, Comparison, Period};
 use crate::insight::report::{self, Figures, Row};
 use crate::insight::run::{self, Explanation, Turn};
 use crate::insight::{Estimate, findings, percent};
 use crate::platform;
 use crate::record::time::{self, DAY, Nanos, parse_moment, parse_period, spoken};
-use crate::record::{Condition, EventId, Field, Filter, Record, Source, event};
+use crate::record::{Condition, EventId, Field, Filter, Record, Source, event_type};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -51,7 +52,8 @@ impl Report {
             let run = store.snapshot(|| run::explain(&store, session))?;
             return if self.json { output::json(&run) } else { print_run(&run) };
         }
-        let report = report::report(&store, &store.resolve(self.selection.into())?, &self.by)?;
+        let report =
+            report::report(&store, &insight::resolve(&store, self.selection.into())?, &self.by)?;
         match () {
             () if self.json => output::json(&report),
             () if self.csv => print_csv(&report),
@@ -302,7 +304,7 @@ pub struct Findings {
 impl Findings {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
-        let mut filter = store.resolve(self.selection.into())?;
+        let mut filter = insight::resolve(&store, self.selection.into())?;
         filter.since.get_or_insert(filter.until.unwrap_or_else(time::now) - 7 * DAY);
         let found = findings::find(&store, &filter)?;
         if self.json {
@@ -348,7 +350,7 @@ pub struct Mark {
 impl Mark {
     pub fn run(self, home: &Home) -> Result<()> {
         let mut record =
-            Record::new(event::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
+            Record::new(event_type::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
         record.set(Field::EventId, EventId::fresh(time::now()));
         record.set(Field::Label, self.label.trim());
         Privacy::new(&Config::load(home)?).clean_names(&mut record);
@@ -398,7 +400,8 @@ impl Compare {
             || compare::around_mark(&store, self.mark.as_deref()),
             |periods| Ok(periods.into()),
         )?;
-        let filter = store.resolve(Filter { conditions: self.conditions, ..Filter::default() })?;
+        let filter =
+            insight::resolve(&store, Filter { conditions: self.conditions, ..Filter::default() })?;
         let comparison = compare::compare(&store, &filter, &periods)?;
         if self.json { output::json(&comparison) } else { print_comparison(&comparison) }
     }

@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod events;
 mod grafana;
+mod help;
 mod import;
 mod init;
 mod insight;
@@ -27,10 +28,10 @@ use crate::record::{Condition, Filter};
 
 const WAITING: u8 = 3;
 
-/// Shows what Claude Code and Codex do, and proves that nothing is missing.
 #[derive(Parser)]
 #[command(
     name = "hooktel",
+    about = help::ABOUT,
     version,
     max_term_width = 110,
     after_help = "\
@@ -95,19 +96,15 @@ enum Command {
     /// Classify payloads from standard input, and store nothing
     Classify(classify::Classify),
     /// Take one hook payload on standard input (the agents run this)
-    #[command(after_help = "Example:\n  hooktel hook --agent codex < payload.json")]
+    #[command(after_help = help::HOOK_EXAMPLE)]
     Hook {
-        /// The agent that sent it [default: claude-code]
-        #[arg(long, value_parser = agent_parser())]
+        #[arg(long, help = help::SENDING_AGENT, value_parser = agent_parser())]
         agent: Option<&'static Agent>,
         /// The project's name, instead of its repository's
         #[arg(long, value_name = "NAME")]
         source_app: Option<String>,
     },
-    /// Take one Codex notify payload (Codex runs this)
-    #[command(
-        after_help = "Example, in Codex's config.toml:\n  notify = [\"/usr/local/bin/hooktel\", \"notify\"]"
-    )]
+    #[command(about = help::NOTIFY, after_help = help::NOTIFY_EXAMPLE)]
     Notify {
         /// Then start this program, with its arguments and the payload
         #[arg(long, num_args = 1.., allow_hyphen_values = true, value_name = "PROGRAM")]

@@ -19,7 +19,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
-pub use gateway::{Policy, listed};
+pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
 
@@ -39,7 +39,7 @@ pub struct Config {
     pub store: Storage,
     pub redact: Redaction,
     pub shell: Vocabulary,
-    pub gateway: Policy,
+    pub gateway: GatewayLists,
     pub health: Health,
     pub prices: BTreeMap<String, Price>,
     /// Never written back: exporters hold credentials.

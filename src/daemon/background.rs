@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Daemon, Ending, log, requests};
-use crate::agents::settings::InstallRecord;
 use crate::health::{self, doctor};
 use crate::insight::findings;
+use crate::install::InstallRecord;
 use crate::platform;
 use crate::server::Server;
 

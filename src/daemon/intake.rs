@@ -13,10 +13,12 @@ use anyhow::{Context, Result};
 
 use super::STACK_SIZE;
 use super::pipeline::Pipeline;
-use crate::agents::observation::Observation;
-use crate::agents::{Arrival, Decoder};
+use crate::agents::{self, Arrival, Decoded};
+use crate::classify::Classifier;
+use crate::event::Event;
 use crate::home::Home;
 use crate::platform;
+use crate::platform::Container;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
 use crate::spool::{Bin, Entry, Header, Spool};
@@ -93,24 +95,27 @@ impl SpoolIntake {
     }
 
     pub fn take_some(&mut self, pipeline: &mut Pipeline, space: WorkingSpace) -> Result<()> {
-        let (decoder, taken_before) = (pipeline.decoder.clone(), self.taken.len());
+        let (classifier, taken_before) = (pipeline.classifier.clone(), self.taken.len());
         if self.waiting.len() > BACKLOG {
             // Reading and decoding need no store, so another core can do them meanwhile.
             thread::scope(|scope| {
                 let (sender, decoded) = mpsc::channel();
-                let read =
-                    || {
-                        self.read_some(&decoder, space, move |observation| {
-                            Ok(sender.send(observation)?)
-                        })
-                    };
+                let read = || {
+                    self.read_some(&classifier, space, move |observation| {
+                        Ok(sender.send(observation)?)
+                    })
+                };
                 let reader =
                     thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
-                decoded.into_iter().try_for_each(|observation| pipeline.take(observation))?;
+                decoded.into_iter().try_for_each(|observation| {
+                    pipeline.take(observation.0, observation.1, false)
+                })?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
         } else {
-            self.read_some(&decoder, space, |observation| pipeline.take(observation))?;
+            self.read_some(&classifier, space, |observation| {
+                pipeline.take(observation.0, observation.1, false)
+            })?;
         }
         if self.taken.len() > taken_before {
             pipeline
@@ -123,9 +128,9 @@ impl SpoolIntake {
     /// Hands over one commit's worth of payloads, oldest first.
     fn read_some(
         &mut self,
-        decoder: &Decoder,
+        classifier: &Classifier,
         space: WorkingSpace,
-        mut take: impl FnMut(Observation) -> Result<()>,
+        mut take: impl FnMut((Decoded, Option<Container>)) -> Result<()>,
     ) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
         while files < FILES_PER_COMMIT.min(space.records_per_commit())
@@ -146,34 +151,39 @@ impl SpoolIntake {
                 Err(error) => return Err(error).context("cannot read the spool"),
             };
             (files, bytes) = (files + 1, bytes + entry.payload.len());
-            take(self.decode(id, entry, decoder))?;
+            let container = entry.header.as_ref().and_then(|header| header.container);
+            take((self.decode(id, entry, classifier), container))?;
             self.taken.insert(id);
         }
         Ok(())
     }
 
-    fn decode(&self, id: EventId, entry: Entry, decoder: &Decoder) -> Observation {
+    fn decode(&self, id: EventId, entry: Entry, classifier: &Classifier) -> Decoded {
         let Some(header) = &entry.header else {
             let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
-            return decoder
-                .unparsed(
-                    &Arrival { id, header: &unknown, remote: false },
-                    "its spool file is torn or unreadable",
-                )
-                .into();
+            return Decoded::of(Event::of(agents::unparsed(
+                classifier,
+                &Arrival { id, header: &unknown, remote: false },
+                "its spool file is torn or unreadable",
+            )));
         };
         let arrival = Arrival { id, header, remote: false };
         if entry.payload.len() < RISKY_SIZE {
-            return decoder.decode(&entry.payload, None, &arrival);
+            return agents::decode(classifier, &entry.payload, None, &arrival);
         }
         let attempts = std::fs::read_to_string(&self.crash_marker).unwrap_or_default();
         let crashes = attempts.matches(&id.to_string()).count();
         if crashes >= MAX_CRASHES {
-            return decoder.unparsed(&arrival, "decoding it ended the daemon three times").into();
+            return Decoded::of(Event::of(agents::unparsed(
+                classifier,
+                &arrival,
+                "decoding it ended the daemon three times",
+            )));
         }
         let marker = platform::append_to_private_file(&self.crash_marker);
         let _ = marker.and_then(|mut marker| writeln!(marker, "{id}"));
-        let observation = decoder.decode(&entry.payload, entry.tail.as_deref(), &arrival);
+        let observation =
+            agents::decode(classifier, &entry.payload, entry.tail.as_deref(), &arrival);
         let _ = std::fs::write(&self.crash_marker, attempts);
         observation
     }

@@ -2,8 +2,8 @@
 
 mod background;
 mod engine;
-mod follower;
 mod intake;
+mod live_session;
 mod log;
 mod own_files;
 mod pipeline;

@@ -7,24 +7,26 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::follower::{Follower, cursor_at};
+use super::live_session::LiveSession;
 use super::sealed_paths::PathSeal;
-use crate::agents::observation::{Fact, Observation, closing_id};
+use crate::classify::Classifier;
+use crate::event::{self, Evidence, closing_id};
+use crate::platform::Container;
 
-use crate::agents::{self, Arrival, Decoder};
+use crate::agents::{self, Agent, Arrival, Decoded};
 use crate::config::{Config, Installation, Prices};
 use crate::export::metrics::Totals;
 use crate::gateway::{self, Cumulative, Delivery};
 use crate::otlp::Batch;
 use crate::record::time::{self, Nanos};
-use crate::record::{Content, EventId, Field, Record, Tags, event};
+use crate::record::{Content, EventId, Field, Record, Tags, event_type};
 use crate::server::Posted;
-use crate::session::{Output, Session, summary};
+use crate::session::{Dropped, Output, summary};
 use crate::store::{Appended, Kind, Revision, RowKind, SessionName, SessionState, Stored, Writer};
 
 pub struct Pipeline {
     pub writer: Writer,
-    pub decoder: Arc<Decoder>,
+    pub classifier: Arc<Classifier>,
     config: Arc<Config>,
     /// The tags of the config, redacted.
     tags: Tags,
@@ -33,7 +35,7 @@ pub struct Pipeline {
     totals: Totals,
     cumulative: Option<Cumulative>,
     /// The sessions that this transaction has touched.
-    sessions: HashMap<SessionName, Session>,
+    sessions: HashMap<SessionName, LiveSession>,
     has_news: bool,
     /// When a transcript was last another user's, or in another container.
     pub transcript_out_of_reach: Option<Nanos>,
@@ -41,12 +43,12 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(writer: Writer, config: &Arc<Config>, installation: &Installation) -> Result<Self> {
-        let decoder = Decoder::new(config, &installation.fingerprint_key);
+        let classifier = agents::classifier(config, &installation.fingerprint_key);
         Ok(Pipeline {
-            tags: decoder.privacy.clean_tags(&config.identity.resource_attributes),
+            tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
             writer,
-            decoder: Arc::new(decoder),
+            classifier: Arc::new(classifier),
             config: config.clone(),
             prices: Prices::with_overrides(&config.prices),
             path_seal: PathSeal::new(installation),
@@ -58,48 +60,43 @@ impl Pipeline {
     }
 
     /// Takes one payload. It is counted here, and again once its fate is known.
-    pub fn take(&mut self, observation: Observation) -> Result<()> {
-        self.take_then(observation, |_| {})
-    }
-
-    fn take_then(
+    pub fn take(
         &mut self,
-        mut observation: Observation,
-        then: impl FnOnce(&mut Session),
+        decoded: Decoded,
+        container: Option<Container>,
+        is_awaited: bool,
     ) -> Result<()> {
-        let record = &mut observation.record;
-        self.writer.count("payloads.received", i64::from(record.event_type() != event::CANARY));
+        let Decoded { mut event, history, .. } = decoded;
+        let record = &mut event.record;
+        self.writer
+            .count("payloads.received", i64::from(record.event_type() != event_type::CANARY));
         let is_supported = agents::named(record.str(Field::AgentTool)).is_some();
-        if !is_supported || matches!(record.event_type(), event::CANARY | event::UNPARSED) {
-            return self.store(observation.record).map(drop);
+        if !is_supported || matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED)
+        {
+            return self.store(event.record).map(drop);
         }
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
         {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
         }
-        let (now, unsettled) = (record.time, record.clone());
-        if unsettled.event_type() == event::PRE_TOOL
-            && self.writer.has_record(closing_id(&unsettled))?
-        {
-            observation.facts.push(Fact::IdIsUsed);
+        if let event::Kind::CallStarted(start) = &mut event.kind {
+            start.id_was_closed = self.writer.has_record(closing_id(record))?;
         }
-        let path = observation.transcript.take().filter(|_| unsettled.has(Field::SessionId));
-        let mounts = observation.mounts;
-        let settled = self.with_session(&SessionName::of(&unsettled), |session, follower| {
-            follower.tick(session, now);
-            session.observe(observation);
-            // Before the first turn, a transcript does not exist or holds only history.
-            let is_in_turn = unsettled.has(Field::TurnId) || session.makes_turn_ids();
-            if let Some(path) = path.filter(|_| is_in_turn) {
-                cursor_at(&mut session.transcripts, &path, &unsettled).mounts = mounts;
-                let thread = unsettled.get(Field::AgentId);
-                follower.follow(session, now, false, |cursor| {
-                    cursor.place.get(Field::AgentId) == thread
-                });
+        let unsettled = record.clone();
+        let history = history.filter(|_| unsettled.has(Field::SessionId));
+        let survived = self.with_session(&SessionName::of(&unsettled), |live, classifier| {
+            live.tick(classifier, unsettled.time);
+            live.session.observe(event);
+            if is_awaited {
+                live.session.release_all_notices();
             }
-            then(session);
+            // Before the first turn, a transcript does not exist or holds only history.
+            let is_in_turn = unsettled.has(Field::TurnId) || live.session.makes_turn_ids();
+            if let Some(path) = history.filter(|_| is_in_turn) {
+                live.follow_named(classifier, &path, container, &unsettled);
+            }
         })?;
-        if !settled {
+        if !survived {
             self.store(unsettled)?;
         }
         Ok(())
@@ -109,16 +106,17 @@ impl Pipeline {
     pub fn take_posted(&mut self, posted: Posted) -> Result<Result<Option<Stored>, String>> {
         let arrival =
             Arrival { id: EventId::fresh(time::now()), header: &posted.header, remote: true };
-        let mut observation = match self.decoder.decode_value(&posted.payload, &arrival) {
-            Ok(observation) => observation,
+        let mut decoded = match agents::decode_value(&self.classifier, &posted.payload, &arrival) {
+            Ok(decoded) => decoded,
             Err(cause) => return Ok(Err(cause)),
         };
-        observation.record.set_some(Field::Cut, posted.cut.then_some(true));
-        let event_id = observation.record.event_id().unwrap_or(arrival.id);
+        let record = &mut decoded.event.record;
+        record.set_some(Field::Cut, posted.cut.then_some(true));
+        let event_id = record.event_id().unwrap_or(arrival.id);
+        let closes_call = record.closes_call();
+        let stored_before = self.writer.newest_id();
         self.writer.count("http_payloads", 1);
-        let (closes_call, stored_before) =
-            (observation.record.closes_call(), self.writer.newest_id());
-        self.take_then(observation, |session| session.release_notices(Nanos::MAX))?;
+        self.take(decoded, None, true)?;
         if closes_call {
             // The call's record has another event id than its payload if its `tool_use_id` was used
             // before.
@@ -145,21 +143,26 @@ impl Pipeline {
             place.set(Field::AgentTool, agent.tool);
             place.set(Field::SessionId, owner.as_deref().unwrap_or(thread));
             place.set_some(Field::AgentId, owner.is_some().then_some(thread));
-            let mut facts =
-                vec![Fact::Version(self.decoder.privacy.redactor.line(&run[0].version, 32))];
+            let mut evidence = vec![Evidence::Version(run[0].version.clone())];
             for event in run {
                 place.time = event.time;
-                facts.extend(self.decoder.native(agent, &event.attributes, &place));
+                evidence.extend((event.native.read)(&self.classifier, &event.attributes, &place));
             }
-            self.with_session(&SessionName::of(&place), |session, follower| {
-                follower.follow(session, now, false, |_| true);
-                session.learn_native(facts, now);
+            self.classifier.clean(&mut evidence);
+            self.with_session(&SessionName::of(&place), |live, classifier| {
+                live.follow_all(classifier, now, false);
+                live.session.learn_native(evidence, now);
             })?;
         }
         if let Batch::Metrics(metrics) = &mut batch {
             let mut cumulative =
                 self.cumulative.take().map_or_else(|| Cumulative::load(&self.writer), Ok)?;
-            cumulative.convert(metrics, digest, &self.config.gateway, &self.writer)?;
+            cumulative.convert(
+                metrics,
+                digest,
+                &gateway::Policy::of(&self.config.gateway),
+                &self.writer,
+            )?;
             self.cumulative = Some(cumulative);
             batch.retain_resources(|_| true);
         }
@@ -184,7 +187,7 @@ impl Pipeline {
 
     pub fn settle_due(&mut self, now: Nanos) -> Result<()> {
         for name in self.writer.sessions_due(now)? {
-            self.with_session(&name, |session, follower| follower.tick(session, now))?;
+            self.with_session(&name, |live, classifier| live.tick(classifier, now))?;
         }
         Ok(())
     }
@@ -202,8 +205,8 @@ impl Pipeline {
         let mut until = None;
         for name in self.open_sessions()? {
             if only.is_none_or(|session_id| session_id == name.session_id) {
-                self.with_session(&name, |session, _| {
-                    until = until.max(session.awaits_evidence_until(now))
+                self.with_session(&name, |live, _| {
+                    until = until.max(live.session.awaits_evidence_until(now))
                 })?;
             }
         }
@@ -216,12 +219,12 @@ impl Pipeline {
         let now = time::now();
         for name in self.open_sessions()? {
             let is_chosen = only.is_none_or(|session_id| session_id == name.session_id);
-            self.with_session(&name, |session, follower| {
+            self.with_session(&name, |live, classifier| {
                 if !is_chosen {
-                    return session.release_notices(Nanos::MAX);
+                    return live.session.release_all_notices();
                 }
-                follower.follow(session, now, true, |_| true);
-                if close_open_calls { session.finish(now) } else { session.flush(now) }
+                live.follow_all(classifier, now, true);
+                if close_open_calls { live.session.finish(now) } else { live.session.flush(now) }
             })?;
         }
         Ok(())
@@ -229,44 +232,49 @@ impl Pipeline {
 
     /// A session whose saved state cannot be read starts anew, and what that state held is counted
     /// as lost.
-    fn load_session(&mut self, name: &SessionName) -> Result<Session> {
-        let Some(saved) = self.writer.saved_state(name)? else { return Ok(Session::default()) };
-        let read = serde_json::from_slice(&saved.json);
-        let session = self.writer.unless_unreadable(RowKind::SessionState, &name.session_id, read);
-        if session.is_none() {
+    fn load_session(&mut self, name: &SessionName) -> Result<LiveSession> {
+        let format = agents::named(&name.agent_tool).and_then(Agent::history_format);
+        let Some(saved) = self.writer.saved_state(name)? else {
+            return Ok(LiveSession::new(format));
+        };
+        let read = LiveSession::load(format, &saved.json, &self.path_seal);
+        let live = self.writer.unless_unreadable(RowKind::SessionState, &name.session_id, read);
+        if live.is_none() {
             self.writer.count("payloads.dropped.unreadable_state", saved.held);
         }
-        let mut session = session.unwrap_or_default();
-        self.path_seal.unseal(&mut session);
-        Ok(session)
+        Ok(live.unwrap_or_else(|| LiveSession::new(format)))
     }
 
     /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
     fn with_session(
         &mut self,
         name: &SessionName,
-        work: impl FnOnce(&mut Session, &mut Follower),
+        work: impl FnOnce(&mut LiveSession, &Classifier),
     ) -> Result<bool> {
         if !self.sessions.contains_key(name) {
             let saved = self.load_session(name)?;
             self.sessions.insert(name.clone(), saved);
         }
-        let Some(session) = self.sessions.get_mut(name) else { return Ok(false) };
-        let mut follower = Follower { name, decoder: &self.decoder, troubles: Vec::new() };
-        let held = session.held();
-        let survived = catch_unwind(AssertUnwindSafe(|| work(session, &mut follower))).is_ok();
+        let Some(live) = self.sessions.get_mut(name) else { return Ok(false) };
+        let held = live.session.held();
+        let survived = catch_unwind(AssertUnwindSafe(|| work(live, &self.classifier))).is_ok();
         if !survived {
             // The same state would fail again on every restart.
-            *session = Session::default();
+            *live =
+                LiveSession::new(agents::named(&name.agent_tool).and_then(Agent::history_format));
             self.writer.count("payloads.dropped.internal_fault", held as i64);
         }
-        for trouble in follower.troubles {
-            self.writer.count(&format!("transcripts.{}", trouble.name()), 1);
+        for trouble in live.troubles.drain(..) {
+            self.writer.count(&format!("transcripts.{}", <&str>::from(trouble)), 1);
             if trouble.is_out_of_reach() {
                 self.transcript_out_of_reach = Some(time::now());
             }
         }
-        for output in session.take_output() {
+        let outputs = live.session.take_output();
+        if outputs.iter().any(|output| matches!(output, Output::TurnEnded { .. })) {
+            live.drop_finished_cursors();
+        }
+        for output in outputs {
             match output {
                 Output::Record(record) => self.store_settled(name, record)?,
                 Output::TurnEnded { mut summary, opened_by } => {
@@ -275,6 +283,11 @@ impl Pipeline {
                     self.store_settled(name, summary)?;
                 }
                 Output::Dropped(reason) => {
+                    let reason = match reason {
+                        Dropped::Duplicate => "duplicate",
+                        Dropped::Late => "late",
+                        Dropped::TitleThread => "title_thread",
+                    };
                     self.writer.count(&format!("payloads.dropped.{reason}"), 1)
                 }
                 Output::LateEvidence => self.writer.count("late_evidence", 1),
@@ -286,9 +299,9 @@ impl Pipeline {
 
     fn store_settled(&mut self, name: &SessionName, mut record: Record) -> Result<()> {
         if self.append(&mut record)?
-            && let Some(session) = self.sessions.get_mut(name)
+            && let Some(live) = self.sessions.get_mut(name)
         {
-            session.note_stored(&record);
+            live.session.note_stored(&record);
         }
         Ok(())
     }
@@ -311,11 +324,13 @@ impl Pipeline {
         self.config.label(record);
         self.prices.apply(record);
         let is_new = matches!(self.writer.append(record)?, Appended::New);
-        if record.was_sent() && record.event_type() != event::CANARY {
+        if record.was_sent() && record.event_type() != event_type::CANARY {
             self.writer
                 .count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
-            self.writer
-                .count("unparsed", i64::from(is_new && record.event_type() == event::UNPARSED));
+            self.writer.count(
+                "unparsed",
+                i64::from(is_new && record.event_type() == event_type::UNPARSED),
+            );
         }
         if is_new && !record.has(Field::Imported) {
             self.totals.observe(record);
@@ -338,19 +353,16 @@ impl Pipeline {
     }
 
     fn save_sessions(&mut self) -> Result<()> {
-        for (name, mut session) in self.sessions.drain() {
-            if let Some(check) = session.take_changed_check() {
+        for (name, mut live) in self.sessions.drain() {
+            if let Some(check) = live.session.take_changed_check() {
                 self.writer.save_check(&name, check)?;
             }
-            if self.config.store.content == Content::Metadata {
-                self.path_seal.seal(&mut session)?;
-            }
-            let state = serde_json::to_string(&session)?;
+            let state = live.save(self.config.store.content, &self.path_seal)?;
             let saved = SessionState {
                 state: &state,
-                due: session.due(),
-                held: session.held(),
-                activity: session.activity().name(),
+                due: live.session.due().map(Nanos::from),
+                held: live.session.held(),
+                activity: live.session.activity().into(),
             };
             self.writer.save_session(&name, &saved)?;
         }

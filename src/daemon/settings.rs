@@ -8,7 +8,7 @@ use notify::{EventKind, RecursiveMode, Watcher};
 use toml_edit::{DocumentMut, Item};
 
 use super::engine::Mailbox;
-use crate::agents::privacy::Privacy;
+use crate::classify::privacy::Privacy;
 use crate::config::environment::{self, variable};
 use crate::config::{Config, Outline, file};
 use crate::home::Home;

@@ -9,8 +9,8 @@ use serde_json::Value;
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::agents::json::Lenient;
 use crate::config::Signal;
+use crate::json::Lenient;
 use crate::otlp::wire::{ExportResponse, PartialSuccess};
 
 /// Loki stores the rest of a request that it refuses for one of these reasons.

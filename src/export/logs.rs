@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, S
 use super::{scope, tagged, traces};
 use crate::config::Exporter;
 use crate::otlp::{Footprint, KeyValue, Logs, Resource, any, attribute};
-use crate::record::{Content, Field, Outcome, Record, Tags, event};
+use crate::record::{Content, Field, Outcome, Record, Tags, event_type};
 use crate::store::Stored;
 
 pub fn encode(rows: Vec<Stored>, exporter: &Exporter, machine: &Resource) -> Logs {
@@ -53,10 +53,12 @@ pub fn footprint(row: &Stored, content: Content) -> Footprint {
 fn log_record(Stored { stamp, record, .. }: &Stored, content: Content) -> LogRecord {
     // Without a severity, Loki guesses one from words in the line.
     let (severity, text) = match (record.outcome(), record.event_type()) {
-        (Some(Outcome::Error), _) | (_, event::STOP_FAILURE) => (SeverityNumber::Error, "ERROR"),
+        (Some(Outcome::Error), _) | (_, event_type::STOP_FAILURE) => {
+            (SeverityNumber::Error, "ERROR")
+        }
         (Some(Outcome::Denied | Outcome::Interrupted | Outcome::Abandoned), _)
-        | (_, event::UNPARSED | event::FINDING) => (SeverityNumber::Warn, "WARN"),
-        (_, event::VERDICT) if record.str(Field::Verdict) != "healthy" => {
+        | (_, event_type::UNPARSED | event_type::FINDING) => (SeverityNumber::Warn, "WARN"),
+        (_, event_type::VERDICT) if record.str(Field::Verdict) != "healthy" => {
             (SeverityNumber::Warn, "WARN")
         }
         _ => (SeverityNumber::Info, "INFO"),

@@ -16,7 +16,7 @@ use crate::config::Identity;
 use crate::home::Home;
 use crate::otlp::{Metrics, Resource, attribute};
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, event, is_plausible};
+use crate::record::{Field, Outcome, Record, event_type, is_plausible};
 use crate::redact;
 use crate::spool::Spool;
 use crate::store::{Store, Stream, Writer};
@@ -128,7 +128,7 @@ impl Totals {
                 total.buckets[BOUNDS_SECONDS.partition_point(|bound| *bound < seconds)] += 1;
                 total.sum += seconds;
             }
-        } else if record.event_type() == event::MODEL_REQUEST {
+        } else if record.event_type() == event_type::MODEL_REQUEST {
             let labels = [Field::AgentTool, Field::Model];
             self.total(
                 REQUESTS,

@@ -21,10 +21,11 @@ use tokio::task::JoinSet;
 pub use retry_after::SendNow;
 pub use transport::safe_to_show;
 
+use crate::agents;
 use crate::config::{Config, Exporter, Signal};
 use crate::home::Home;
 use crate::otlp::resource::machine_attributes;
-use crate::otlp::{self, InstrumentationScope, Resource, attribute};
+use crate::otlp::{InstrumentationScope, Resource, attribute};
 use crate::store::{Handle, Stream};
 
 /// What the streams of one exporter share.
@@ -57,7 +58,7 @@ pub fn start(
     store: &Handle,
     send_now: &watch::Sender<SendNow>,
 ) -> JoinSet<()> {
-    let mut attributes = vec![attribute(SERVICE_NAME, otlp::SERVICE_NAME)];
+    let mut attributes = vec![attribute(SERVICE_NAME, agents::SERVICE_NAME)];
     attributes.extend(machine_attributes(&config.identity, installation_id));
     let mut tasks = JoinSet::new();
     for (name, exporter) in &config.export {

@@ -11,10 +11,10 @@ use opentelemetry_semantic_conventions::attribute as conventions;
 
 use super::{logs, scope, tagged};
 use crate::agents;
-use crate::agents::observation::{call_key, id_in_session};
+use crate::event::{call_key, id_in_session};
 use crate::otlp::{Resource, Traces, attribute};
 use crate::record::time::Nanos;
-use crate::record::{Field, Outcome, Record, ToolType, event};
+use crate::record::{Field, Outcome, Record, ToolType, event_type};
 use crate::session::summary::{is_continuation, periods};
 use crate::store::Stored;
 
@@ -38,14 +38,15 @@ fn thread_span(record: &Record) -> Vec<u8> {
 
 /// The trace and span that a record belongs to, if it is part of a turn.
 pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
-    let turn = record.root_turn().filter(|_| record.event_type() != event::SESSION_END)?;
-    let is_about_call = matches!(record.event_type(), event::PRE_TOOL | event::PERMISSION_REQUEST)
-        && record.has(Field::ToolUseId);
+    let turn = record.root_turn().filter(|_| record.event_type() != event_type::SESSION_END)?;
+    let is_about_call =
+        matches!(record.event_type(), event_type::PRE_TOOL | event_type::PERMISSION_REQUEST)
+            && record.has(Field::ToolUseId);
     let span = match record.event_type() {
         _ if record.closes_call() => span_id(record, "call span", call_key(record)),
         _ if is_about_call => span_id(record, "call span", record.str(Field::ToolUseId)),
-        event::MODEL_REQUEST => span_id(record, "request span", record.str(Field::EventId)),
-        event::TURN_SUMMARY if is_continuation(record) => {
+        event_type::MODEL_REQUEST => span_id(record, "request span", record.str(Field::EventId)),
+        event_type::TURN_SUMMARY if is_continuation(record) => {
             span_id(record, "turn span", record.str(Field::EventId))
         }
         _ => thread_span(record),
@@ -56,8 +57,8 @@ pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
 pub fn has_span(record: &Record) -> bool {
     record.root_turn().is_some()
         && match record.event_type() {
-            event::MODEL_REQUEST | event::TURN_SUMMARY => true,
-            event::SUBAGENT_STOP => record.has(Field::DurationMs),
+            event_type::MODEL_REQUEST | event_type::TURN_SUMMARY => true,
+            event_type::SUBAGENT_STOP => record.has(Field::DurationMs),
             _ => record.closes_call(),
         }
 }
@@ -92,7 +93,7 @@ fn spans(record: &Record) -> Vec<Span> {
     let dispatcher =
         record.text(Field::ParentToolUseId).map(|call| span_id(record, "call span", call));
     let (operation, subject, parent, start) = match record.event_type() {
-        event::TURN_SUMMARY => {
+        event_type::TURN_SUMMARY => {
             let parent = if is_continuation(record) { turn_span(record) } else { Vec::new() };
             (
                 "invoke_agent",
@@ -101,13 +102,13 @@ fn spans(record: &Record) -> Vec<Span> {
                 record.time - record.span_of(Field::TurnWallMs),
             )
         }
-        event::SUBAGENT_STOP => (
+        event_type::SUBAGENT_STOP => (
             "invoke_agent",
             Field::SubagentType,
             dispatcher.unwrap_or_else(|| turn_span(record)),
             work.start,
         ),
-        event::MODEL_REQUEST => ("chat", Field::Model, thread_span(record), work.start),
+        event_type::MODEL_REQUEST => ("chat", Field::Model, thread_span(record), work.start),
         _ => (
             "execute_tool",
             Field::ToolName,
@@ -189,7 +190,7 @@ fn spans(record: &Record) -> Vec<Span> {
         .collect()
 }
 
-/// Codex names its trace but no span in it. A link may have an all-zero span id if it has an attribute.
+/// An agent may name its trace but no span in it. A link may have an all-zero span id if it has an attribute.
 fn agent_link(ids: &str) -> Option<Link> {
     let (trace, span) = ids.split_once('-').unwrap_or((ids, "0000000000000000"));
     let trace_id = hex::decode(trace).ok().filter(|id| id.len() == 16)?;

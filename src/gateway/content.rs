@@ -1,14 +1,21 @@
-//! Applies the content level and redaction to native telemetry.
+//! Applies the content level and redaction to native telemetry, each resource under the policy of
+//! the agent that sent it.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::{Gauge, Metric, Sum};
+use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
-use super::listed;
-use crate::agents::privacy::{MAX_LINE, MAX_PART, Privacy};
-use crate::config::{Config, Policy};
-use crate::otlp::{self, Any, AnyValue, Batch, KeyValue};
+use super::policy::Policy;
+use crate::agents::{self, NativePolicy};
+use crate::classify::privacy::{MAX_LINE, MAX_PART, Privacy};
+use crate::config::Config;
+use crate::config::listed;
+use crate::otlp::{self, Any, AnyValue, Batch, InstrumentationScope, KeyValue, Resource};
 use crate::record::Content as Level;
 use crate::redact::{self, Redactor};
 
@@ -30,7 +37,6 @@ const NAMES: &[&str] = &[
     "mcp_servers",
     "mcp_server.name",
     "mcp.server.name",
-    "anthropic.mcp.server.name",
     "server",
     "os.version",
     "user",
@@ -45,12 +51,14 @@ enum Rule {
     Name,
     /// An id is random by nature, which does not make it a secret.
     Id,
-    /// Not in any list: metadata, unless its value reads like free text or a path.
+    /// Not in any list. Free text and paths are content, and the sender's policy judges the rest.
     Unlisted,
 }
 
 pub struct Content<'a> {
-    policy: &'a Policy,
+    policy: Policy,
+    /// The policy of the agent whose data is being read, if the sender is one.
+    own_policy: Option<&'static NativePolicy>,
     level: Level,
     redactor: Option<Redactor>,
     rules: HashMap<String, Rule>,
@@ -66,7 +74,14 @@ fn reads_like_content(text: &str) -> bool {
 
 impl<'a> Content<'a> {
     pub fn new(config: &'a Config, level: Level) -> Self {
-        Content { policy: &config.gateway, level, redactor: None, rules: HashMap::new(), config }
+        Content {
+            policy: Policy::of(&config.gateway),
+            own_policy: None,
+            level,
+            redactor: None,
+            rules: HashMap::new(),
+            config,
+        }
     }
 
     /// Redacts, and drops what is above the level.
@@ -77,83 +92,107 @@ impl<'a> Content<'a> {
 
     /// Drops what is above the level, from a batch that is already redacted.
     pub fn narrow(mut self, batch: &mut Batch) {
-        batch.retain_resources(|resource| {
-            self.attributes(&mut resource.attributes);
-            true
-        });
         match batch {
             Batch::Logs(logs) => {
-                for scope in
-                    logs.resource_logs.iter_mut().flat_map(|resource| &mut resource.scope_logs)
-                {
-                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
-                    for log in &mut scope.log_records {
-                        self.attributes(&mut log.attributes);
-                        // Codex puts a source location there, and Loki needs some line to show.
-                        log.event_name.clear();
-                        let mut body = log.body.take().filter(|body| body.value.is_some());
-                        body.take_if(|body| !self.value(body, Rule::Unlisted));
-                        log.body = body.or_else(|| {
-                            Some(otlp::any(
-                                otlp::text(&log.attributes, "event.name").unwrap_or("log"),
-                            ))
-                        });
+                for sender in &mut logs.resource_logs {
+                    self.resource(sender.resource.get_or_insert_default());
+                    for group in &mut sender.scope_logs {
+                        self.scope(&mut group.scope);
+                        group.log_records.iter_mut().for_each(|log| self.log(log));
                     }
                 }
             }
             Batch::Traces(traces) => {
-                for scope in
-                    traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans)
-                {
-                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
-                    for span in &mut scope.spans {
-                        self.text(&mut span.name, Rule::Name);
-                        self.attributes(&mut span.attributes);
-                        span.links
-                            .iter_mut()
-                            .for_each(|link| self.attributes(&mut link.attributes));
-                        for event in &mut span.events {
-                            if !self.text(&mut event.name, Rule::Unlisted) {
-                                event.name = "event".to_owned();
-                            }
-                            self.attributes(&mut event.attributes);
-                        }
-                        if let Some(status) =
-                            span.status.as_mut().filter(|status| !status.message.is_empty())
-                            && !self.text(&mut status.message, Rule::Content(Level::Summary))
-                        {
-                            status.message.clear();
-                        }
+                for sender in &mut traces.resource_spans {
+                    self.resource(sender.resource.get_or_insert_default());
+                    for group in &mut sender.scope_spans {
+                        self.scope(&mut group.scope);
+                        group.spans.iter_mut().for_each(|span| self.span(span));
                     }
                 }
             }
             Batch::Metrics(metrics) => {
-                for scope in metrics
-                    .resource_metrics
-                    .iter_mut()
-                    .flat_map(|resource| &mut resource.scope_metrics)
-                {
-                    scope.scope.iter_mut().for_each(|scope| self.attributes(&mut scope.attributes));
-                    for metric in &mut scope.metrics {
-                        match &mut metric.data {
-                            Some(Data::Sum(sum)) => sum
-                                .data_points
-                                .iter_mut()
-                                .for_each(|point| self.attributes(&mut point.attributes)),
-                            Some(Data::Gauge(gauge)) => gauge
-                                .data_points
-                                .iter_mut()
-                                .for_each(|point| self.attributes(&mut point.attributes)),
-                            Some(Data::Histogram(all)) => all
-                                .data_points
-                                .iter_mut()
-                                .for_each(|point| self.attributes(&mut point.attributes)),
-                            _ => metric.data = None,
-                        }
+                for sender in &mut metrics.resource_metrics {
+                    self.resource(sender.resource.get_or_insert_default());
+                    for group in &mut sender.scope_metrics {
+                        self.scope(&mut group.scope);
+                        group.metrics.iter_mut().for_each(|metric| self.metric(metric));
                     }
                 }
             }
         }
+    }
+
+    /// Takes up the policy of the agent that a resource belongs to, for all that follows.
+    fn resource(&mut self, resource: &mut Resource) {
+        let service = otlp::text(&resource.attributes, SERVICE_NAME).unwrap_or_default();
+        let own_policy = agents::of_service(service).map(|(_, native)| &native.policy);
+        if self.own_policy.map(std::ptr::from_ref) != own_policy.map(std::ptr::from_ref) {
+            self.own_policy = own_policy;
+            self.rules.clear();
+        }
+        self.attributes(&mut resource.attributes);
+    }
+
+    fn scope(&mut self, scope: &mut Option<InstrumentationScope>) {
+        if let Some(scope) = scope {
+            self.attributes(&mut scope.attributes);
+        }
+    }
+
+    fn log(&mut self, log: &mut LogRecord) {
+        self.attributes(&mut log.attributes);
+        // An agent may put a source location there.
+        log.event_name.clear();
+        let keeps_body = match &mut log.body {
+            Some(body) if body.value.is_some() => self.value(body, Rule::Unlisted),
+            _ => false,
+        };
+        if !keeps_body {
+            // Loki needs some line to show.
+            log.body = Some(otlp::any(otlp::text(&log.attributes, "event.name").unwrap_or("log")));
+        }
+    }
+
+    fn span(&mut self, span: &mut Span) {
+        self.text(&mut span.name, Rule::Name);
+        self.attributes(&mut span.attributes);
+        for link in &mut span.links {
+            self.attributes(&mut link.attributes);
+        }
+        for event in &mut span.events {
+            if !self.text(&mut event.name, Rule::Unlisted) {
+                event.name = "event".to_owned();
+            }
+            self.attributes(&mut event.attributes);
+        }
+        if let Some(status) = span.status.as_mut().filter(|status| !status.message.is_empty())
+            && !self.text(&mut status.message, Rule::Content(Level::Summary))
+        {
+            status.message.clear();
+        }
+    }
+
+    fn metric(&mut self, metric: &mut Metric) {
+        match &mut metric.data {
+            Some(Data::Sum(Sum { data_points, .. }) | Data::Gauge(Gauge { data_points })) => {
+                for point in data_points {
+                    self.attributes(&mut point.attributes);
+                }
+            }
+            Some(Data::Histogram(histogram)) => {
+                for point in &mut histogram.data_points {
+                    self.attributes(&mut point.attributes);
+                }
+            }
+            _ => metric.data = None,
+        }
+    }
+
+    fn is_name(&self, key: &str) -> bool {
+        NAMES.contains(&key)
+            || listed(&self.policy.labels, key)
+            || self.own_policy.is_some_and(|policy| policy.names.contains(&key))
     }
 
     fn rule(&mut self, key: &str) -> Rule {
@@ -171,7 +210,7 @@ impl<'a> Content<'a> {
             _ if listed(&self.policy.summary_attributes, key) => Rule::Content(Level::Summary),
             _ if listed(&self.policy.full_attributes, key) => Rule::Content(Level::Full),
             _ if redact::names_a_secret(key) => Rule::Secret,
-            _ if NAMES.contains(&key) || listed(&self.policy.labels, key) => Rule::Name,
+            _ if self.is_name(key) => Rule::Name,
             _ if key.rsplit(['.', '_']).next() == Some("id") => Rule::Id,
             _ => Rule::Unlisted,
         };
@@ -217,6 +256,7 @@ impl<'a> Content<'a> {
         let needs = match rule {
             Rule::Content(level) => level,
             Rule::Unlisted | Rule::Id if reads_like_content(text) => Level::Full,
+            Rule::Unlisted => self.own_policy.map_or(Level::Metadata, |it| it.unlisted_words),
             _ => Level::Metadata,
         };
         if needs > self.level {

@@ -14,8 +14,8 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use opentelemetry_semantic_conventions::attribute::{SERVICE_NAME, SERVICE_NAMESPACE};
 use prost::Message;
 
-use super::listed;
-use crate::config::Policy;
+use super::policy::Policy;
+use crate::config::listed;
 use crate::otlp::{self, KeyValue, Metrics, resource_text};
 use crate::record::time::{self, MILLI};
 use crate::store::{Store, Writer};

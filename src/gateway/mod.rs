@@ -3,6 +3,7 @@
 mod content;
 mod cumulative;
 mod owners;
+mod policy;
 pub mod receive;
 mod spans;
 
@@ -16,8 +17,10 @@ use serde_json::Value;
 
 pub use content::Content;
 pub use cumulative::Cumulative;
+pub use policy::Policy;
 
-use crate::agents::{self, Agent};
+use crate::agents::{self, Agent, Native};
+use crate::classify::privacy::clean_id;
 use crate::config::{Config, listed};
 use crate::otlp::resource::{is_loki_label, machine_attributes};
 use crate::otlp::{self, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
@@ -31,6 +34,7 @@ const MAX_QUEUED_BYTES: usize = 1_000_000;
 /// A native log record that says something about a session. It is not yet redacted, and never stored as it is.
 pub struct NativeEvent {
     pub agent: &'static Agent,
+    pub native: &'static Native,
     pub thread: String,
     pub version: String,
     pub time: Nanos,
@@ -65,15 +69,14 @@ impl Gateway {
             let of = |key| otlp::text(&resource.attributes, key);
             of(PASSED) != Some(installation_id)
                 && (of(SERVICE_NAME), of(SERVICE_INSTANCE_ID))
-                    != (Some(otlp::SERVICE_NAME), Some(instance_id))
+                    != (Some(agents::SERVICE_NAME), Some(instance_id))
         });
+        let policy = Policy::of(&config.gateway);
         match &mut batch {
-            Batch::Logs(logs) => events = sift_logs(logs, config),
-            Batch::Traces(traces) => self
-                .ancestry
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .thin(traces, &config.gateway),
+            Batch::Logs(logs) => events = sift_logs(logs, &policy),
+            Batch::Traces(traces) => {
+                self.ancestry.lock().unwrap_or_else(PoisonError::into_inner).thin(traces, &policy)
+            }
             Batch::Metrics(_) => {}
         }
         Content::new(config, config.store.content).clean(&mut batch);
@@ -115,12 +118,12 @@ fn relabel(resource: &mut Resource, config: &Config, installation_id: &str) {
 }
 
 /// Mends timestamps, drops noise, and copies out the events that sessions need.
-fn sift_logs(logs: &mut Logs, config: &Config) -> Vec<NativeEvent> {
+fn sift_logs(logs: &mut Logs, policy: &Policy) -> Vec<NativeEvent> {
     let (now, mut events) = (time::now(), Vec::new());
     for resource in &mut logs.resource_logs {
         let [service, version] = [SERVICE_NAME, SERVICE_VERSION]
             .map(|key| otlp::resource_text(resource.resource.as_ref(), key));
-        let agent = agents::of_service(service);
+        let sender = agents::of_service(service);
         for scope in &mut resource.scope_logs {
             scope.log_records.retain_mut(|log| {
                 let name = otlp::text(&log.attributes, "event.name").unwrap_or_default();
@@ -131,17 +134,24 @@ fn sift_logs(logs: &mut Logs, config: &Config) -> Vec<NativeEvent> {
                         .filter(|time| *time > 0)
                         .unwrap_or(stated.unwrap_or(now) as u64);
                 }
-                if let Some(agent) = agent.filter(|agent| agent.native_events.contains(&name)) {
-                    events.extend(native_event(agent, version, log));
+                if let Some((agent, native)) = sender
+                    && native.events.contains(&name)
+                {
+                    events.extend(native_event(agent, native, version, log));
                 }
-                !listed(&config.gateway.drop_events, name)
+                !listed(&policy.drop_events, name)
             });
         }
     }
     events
 }
 
-fn native_event(agent: &'static Agent, version: &str, log: &LogRecord) -> Option<NativeEvent> {
+fn native_event(
+    agent: &'static Agent,
+    native: &'static Native,
+    version: &str,
+    log: &LogRecord,
+) -> Option<NativeEvent> {
     let plain = |attribute: &KeyValue| {
         let value = match attribute.value.as_ref()?.value.as_ref()? {
             Any::StringValue(text) => text[..text.floor_char_boundary(8 << 10)].into(),
@@ -152,11 +162,12 @@ fn native_event(agent: &'static Agent, version: &str, log: &LogRecord) -> Option
         };
         Some((attribute.key.clone(), value))
     };
-    let mut thread = otlp::text(&log.attributes, agent.native_thread)?.to_owned();
-    agents::privacy::clean_id(&mut thread);
+    let mut thread = otlp::text(&log.attributes, native.thread_attribute)?.to_owned();
+    clean_id(&mut thread);
     let attributes = Value::Object(log.attributes.iter().filter_map(plain).collect());
     Some(NativeEvent {
         agent,
+        native,
         thread,
         version: version.to_owned(),
         time: Nanos::try_from(log.time_unix_nano).ok()?,

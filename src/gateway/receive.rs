@@ -91,7 +91,7 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
     let fault =
         |_| Fault::Malformed(format!("the body is not an OTLP/JSON {} request", signal.name()));
     Batch::from_json(signal, body).or_else(|_| {
-        let parsed = crate::agents::json::parse::<Value>(body, false).map_err(Fault::Malformed)?;
+        let parsed = crate::json::parse::<Value>(body, false).map_err(Fault::Malformed)?;
         if parsed.cut {
             return Err(Fault::Malformed(
                 "the body is nested too deeply, or too large to be mended".to_owned(),

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
-use super::listed;
-use crate::config::Policy;
+use super::policy::Policy;
+use crate::config::listed;
 use crate::otlp::{Traces, resource_text};
 
 /// How many spans are remembered, at least. Twice as many at most.

@@ -1,12 +1,10 @@
 //! Finds out which version of an agent is in use.
 
-use std::path::Path;
 use std::time::Instant;
 
 use super::process::run;
 use crate::agents::Agent;
-use crate::agents::settings::Places;
-use crate::agents::transcript::Head;
+use crate::install::Places;
 use crate::platform;
 
 /// The version of the agent on the `PATH`.
@@ -21,11 +19,11 @@ pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {
 
 /// The version that began the newest session. An editor's copy of the agent is on no `PATH`.
 pub fn last_used_version(agent: &Agent, places: &Places) -> Option<String> {
-    let folders = agent.transcript_folders.iter().map(|folder| places.user.join(folder));
+    let format = agent.history_format()?;
+    let folders = agent.history_folders(places).into_iter();
     let files = folders.flat_map(|folder| walkdir::WalkDir::new(folder).max_depth(2)).flatten();
-    let is_transcript = |path: &Path| path.extension().is_some_and(|it| it == "jsonl");
     let newest = files
-        .filter(|file| is_transcript(file.path()))
+        .filter(|file| format.holds_history(file.path()))
         .max_by_key(|file| file.metadata().ok().and_then(|metadata| metadata.modified().ok()))?;
-    Head::read(agent, newest.path()).agent_version
+    format.head(newest.path()).agent_version
 }

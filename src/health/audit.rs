@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::doctor::{READ_BACK, STORED};
+use super::checks::{ON_STREAM, READ_BACK, STORED};
 use super::outcome::Expectation;
+use super::setup::Setup;
 use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
-use super::{Setup, configuration, coverage, delivery, sharing, understanding};
+use super::{configuration, coverage, delivery, sharing, understanding};
 use crate::agents;
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI};
-use crate::record::{Content, Field, Filter, Record, Source, event};
+use crate::record::{Content, Field, Filter, Record, Source, event_type};
 use crate::store::{Order, SessionName, Store, Stored};
 
 pub fn examine(
@@ -66,8 +67,8 @@ pub fn examine(
                 ),
                 false => configured.receipt(version, from(Source::Hook)),
             });
-            unjudged = coverage::unjudged(&configured.needs);
-            coverage::assess(&records, &configured.needs, &setup.manifest.waits)
+            unjudged = coverage::unjudged(agent, &configured.needs);
+            coverage::assess(agent, &records, &configured.needs, &setup.manifest.waits)
         }
         None => {
             let configured = setup.agents_in_use();
@@ -108,7 +109,7 @@ pub fn examine(
     });
     if rows.is_empty() {
         receipts.extend(
-            [READ_BACK, delivery::ON_STREAM]
+            [READ_BACK, ON_STREAM]
                 .map(|check| check.unproven("there is no record to follow", None)),
         );
     } else {
@@ -146,7 +147,8 @@ fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
     store.select(&captured, &[], Order::OldestFirst, |mut row| {
         row.record.retain(|field| field.level() == Content::Metadata);
         rows.extend(
-            (!matches!(row.record.event_type(), event::VERDICT | event::FINDING)).then_some(row),
+            (!matches!(row.record.event_type(), event_type::VERDICT | event_type::FINDING))
+                .then_some(row),
         );
         ControlFlow::Continue(())
     })?;

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Setup;
 use super::manifest::Needs;
+use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
-use crate::agents::settings::Inspection;
-use crate::agents::settings::hooks::{Installed, narrowing};
 use crate::agents::{AGENTS, Agent};
 use crate::config::{Config, Endpoint, Installation};
+use crate::install::{Fault, Inspection, Installed};
 use crate::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
@@ -26,14 +25,14 @@ impl Setup {
             .places
             .iter()
             .filter(|(known, _)| known.flag == agent.flag)
-            .map(|(_, places)| (agent.wiring.inspect)(places))
+            .map(|(_, places)| (agent.recipe.inspect)(places))
         {
             inspection.hooks.extend(found.hooks);
             inspection.obstacles.extend(found.obstacles);
-            if found.native.is_some_and(|(url, headers)| self.gateway_would_refuse(&url, &headers))
-            {
-                inspection.obstacles.push((
-                    "its native telemetry goes to the gateway with a token that is not this installation's".to_owned(),
+            inspection.advice = inspection.advice.or(found.advice);
+            if found.native.is_some_and(|it| self.gateway_would_refuse(&it.url, &it.headers)) {
+                inspection.obstacles.push(Fault::new(
+                    "its native telemetry goes to the gateway with a token that is not this installation's",
                     format!("run `hooktel init --agent {}`", agent.flag),
                 ));
             }
@@ -76,8 +75,19 @@ impl Setup {
 pub fn program_exists(hook: &Installed) -> bool {
     // What the shell would expand is for the shell to find, when the canary runs.
     hook.words().first().is_some_and(|program| {
-        program.contains(['$', '~']) || platform::find_program(program).is_some()
+        platform::is_expanded(program) || platform::find_program(program).is_some()
     })
+}
+
+fn lack_of_trust(hooks: &[&Installed]) -> Option<Fault> {
+    let how = hooks.first()?.how_to_trust?;
+    let events: Vec<&str> = hooks.iter().map(|hook| hook.event.as_str()).collect();
+    Some(Fault::new(
+        format!("the hooks for {} are not trusted yet", events.join(", ")),
+        format!(
+            "{how}; for automation that bypasses the review, set trust_bypassed = true in the manifest"
+        ),
+    ))
 }
 
 pub fn nothing_wired() -> Receipt {
@@ -96,97 +106,37 @@ impl Configured {
     }
 
     fn required_hooks(&self) -> impl Iterator<Item = &Installed> {
-        self.inspection.hooks.iter().filter(|hook| {
-            self.needs.events.contains_key(&hook.event)
-                && narrowing(hook.matcher.as_deref(), &hook.handler).is_none()
-        })
+        self.inspection
+            .hooks
+            .iter()
+            .filter(|hook| self.needs.events.contains_key(&hook.event) && hook.narrowing.is_none())
     }
 
-    /// `version` is the one in use, if known. `hooks_ran` says that the agent evidently trusts its hooks.
+    /// `version` is the one in use, if known. `hooks_ran` says that the agent evidently trusts its
+    /// hooks.
     pub fn receipt(&self, version: Option<&str>, hooks_ran: bool) -> Receipt {
         let name = format!("configured: {}", self.agent.flag);
         let check = Check(Boundary::Configuration, &name, CHECK_PROVES);
-        let init = format!("run `hooktel init --agent {}`", self.agent.flag);
         let mut faults = self.inspection.obstacles.clone();
-        if !hooks_ran {
-            faults.extend(self.refused_event(version).map(|fault| (fault, init.clone())));
+        if !hooks_ran && let Some(cause) = self.refused_event(version) {
+            faults.push(Fault::new(cause, self.run_init()));
         }
-        let (mut missing, mut untrusted, mut gone) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for event in self.needs.events.keys().map(String::as_str) {
-            let hooks: Vec<&Installed> =
-                self.inspection.hooks.iter().filter(|hook| hook.event == event).collect();
-            let narrowed = |hook: &Installed| narrowing(hook.matcher.as_deref(), &hook.handler);
-            let distrusted =
-                |hook: &Installed| hook.untrusted && !self.needs.trust_bypassed && !hooks_ran;
-            match hooks.first() {
-                _ if hooks.iter().any(|hook| {
-                    program_exists(hook) && narrowed(hook).is_none() && !distrusted(hook)
-                }) => {}
-                None if !self.agent.wiring.events.contains(&event) => faults.push((
-                    format!("the manifest requires {event}, which `init` registers no hook for"),
-                    format!("check its spelling against {}", self.agent.wiring.events.join(", ")),
-                )),
-                None if self.agent.wiring.is_refused(event, version) => {}
-                None => missing.push(event),
-                Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
-                Some(hook) => match narrowed(hook) {
-                    Some(how) => faults.push((
-                        format!("the {event} hook in {} {how}", hook.file.display()),
-                        init.clone(),
-                    )),
-                    None => untrusted.push(event),
-                },
-            }
-        }
-        if !missing.is_empty() {
-            faults.push((
-                format!("no hook for {}", missing.join(", ")),
-                format!("{init}, or narrow the manifest"),
-            ));
-        }
-        faults.extend(gone.iter().map(|program| {
-            (
-                format!("the hooks run {program}, which is not there"),
-                format!("the binary has moved: {init}"),
-            )
-        }));
-        if let Some(first) =
-            self.required_hooks().next().filter(|_| self.common_hooks().next().is_none())
+        faults.extend(self.faults_of_hooks(version, hooks_ran));
+        faults.extend(self.differing_commands());
+        if let (Some(pinned), Some(found)) = (self.needs.version.as_deref(), version)
+            && pinned != found
         {
-            let others: BTreeSet<&str> = self
-                .required_hooks()
-                .filter(|hook| hook.words() != first.words())
-                .map(|hook| hook.event.as_str())
-                .collect();
-            let others = Vec::from_iter(others).join(", ");
-            faults.push((
-                format!(
-                    "the hooks for {others} run a different command than the one for {}",
-                    first.event
-                ),
-                init.clone(),
-            ));
-        }
-        if !untrusted.is_empty() {
-            let fix = "start codex and trust them with /hooks; for automation that bypasses the review, set trust_bypassed = true in the manifest";
-            faults.push((
-                format!("the hooks for {} are not trusted yet", untrusted.join(", ")),
-                fix.to_owned(),
-            ));
-        }
-        if let Some((pinned, found)) =
-            self.needs.version.as_deref().zip(version).filter(|(pinned, found)| pinned != found)
-        {
-            faults.push((
+            faults.push(Fault::new(
                 format!("version {found} is in use, and {pinned} is pinned"),
-                "check that its events still arrive, then run `hooktel init --pin`".to_owned(),
+                "check that its events still arrive, then run `hooktel init --pin`",
             ));
         }
-        let (mut evidence, mut fixes): (Vec<String>, Vec<String>) = faults.into_iter().unzip();
-        evidence.dedup();
-        fixes.dedup();
-        if !evidence.is_empty() {
-            return check.failed(evidence.join("; "), fixes.join("; "));
+        if !faults.is_empty() {
+            let (mut causes, mut fixes): (Vec<_>, Vec<_>) =
+                faults.into_iter().map(|fault| (fault.cause, fault.fix)).unzip();
+            causes.dedup();
+            fixes.dedup();
+            return check.failed(causes.join("; "), fixes.join("; "));
         }
         let events = self.needs.events.keys().cloned().collect::<Vec<_>>().join(", ");
         match (&self.needs.version, version) {
@@ -197,35 +147,81 @@ impl Configured {
                 None,
             ),
             _ => Receipt {
-                fix: self.advice_on_guard(),
+                fix: self.inspection.advice.clone(),
                 ..check.passed(format!("hooks for {events}"))
             },
         }
     }
 
+    fn run_init(&self) -> String {
+        format!("run `hooktel init --agent {}`", self.agent.flag)
+    }
+
+    /// What keeps the required events from having a hook that works.
+    fn faults_of_hooks(&self, version: Option<&str>, hooks_ran: bool) -> Vec<Fault> {
+        let init = self.run_init();
+        let known = &self.agent.recipe.events;
+        let is_trusted = |hook: &Installed| {
+            hook.how_to_trust.is_none() || self.needs.trust_bypassed || hooks_ran
+        };
+        let works =
+            |hook: &Installed| program_exists(hook) && hook.narrowing.is_none() && is_trusted(hook);
+        let mut faults = Vec::new();
+        let (mut missing, mut untrusted, mut gone) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for event in self.needs.events.keys().map(String::as_str) {
+            let hooks = || self.inspection.hooks.iter().filter(|hook| hook.event == event);
+            match hooks().next() {
+                _ if hooks().any(works) => {}
+                None if !known.all.contains(&event) => faults.push(Fault::new(
+                    format!("the manifest requires {event}, which `init` registers no hook for"),
+                    format!("check its spelling against {}", known.all.join(", ")),
+                )),
+                None if known.is_refused(event, version) => {}
+                None => missing.push(event),
+                Some(hook) if !program_exists(hook) => gone.extend(hook.words().into_iter().next()),
+                Some(Installed { narrowing: Some(how), file, .. }) => {
+                    faults.push(Fault::new(
+                        format!("the {event} hook in {} {how}", file.display()),
+                        &init,
+                    ));
+                }
+                Some(hook) => untrusted.push(hook),
+            }
+        }
+        if !missing.is_empty() {
+            let cause = format!("no hook for {}", missing.join(", "));
+            faults.push(Fault::new(cause, format!("{init}, or narrow the manifest")));
+        }
+        for program in gone {
+            let cause = format!("the hooks run {program}, which is not there");
+            faults.push(Fault::new(cause, format!("the binary has moved: {init}")));
+        }
+        faults.extend(lack_of_trust(&untrusted));
+        faults
+    }
+
+    fn differing_commands(&self) -> Option<Fault> {
+        let first =
+            self.required_hooks().next().filter(|_| self.common_hooks().next().is_none())?;
+        let others = self.required_hooks().filter(|hook| hook.words() != first.words());
+        let events: BTreeSet<&str> = others.map(|hook| hook.event.as_str()).collect();
+        let events = Vec::from_iter(events).join(", ");
+        let cause = format!(
+            "the hooks for {events} run a different command than the one for {}",
+            first.event
+        );
+        Some(Fault::new(cause, self.run_init()))
+    }
+
     /// Says so if one of our hooks makes this version of the agent ignore the file that it is in.
     fn refused_event(&self, version: Option<&str>) -> Option<String> {
         let mut hooks = self.inspection.hooks.iter();
-        let hook = hooks.find(|hook| self.agent.wiring.is_refused(&hook.event, version))?;
+        let hook = hooks.find(|hook| self.agent.recipe.events.is_refused(&hook.event, version))?;
         Some(format!(
             "version {} may not know the event {}, and would then ignore all of {}, permission rules included",
             version?,
             hook.event,
             hook.file.display()
-        ))
-    }
-
-    /// A hook without the guard works on this machine, so it is no failure here.
-    fn advice_on_guard(&self) -> Option<String> {
-        if !self.agent.wiring.needs_guard {
-            return None;
-        }
-        let mut in_project = self.inspection.hooks.iter().filter(|hook| hook.from_project);
-        let unguarded = in_project.find(|hook| !hook.is_guarded())?;
-        Some(format!(
-            "where hooktel is missing, the hooks in {} make Copilot CLI deny every tool call; \
-             run `hooktel init` again with their scope",
-            unguarded.file.display()
         ))
     }
 }

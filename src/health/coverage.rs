@@ -1,220 +1,278 @@
-//! Which required events a run owes. Only what the agent really sent counts, and only where it would send it.
+//! Which required events a run still owes.
+//!
+//! Only what the agent really sent counts as having come, and an event is owed only where the agent
+//! would send it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::manifest::{Needs, Waits};
 use super::verdict::{Awaited, Run, Wait};
+use crate::agents::Agent;
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, Source, ToolType, event};
+use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
 
-/// The events for which [`assess`] has a rule.
-const JUDGED: [&str; 10] = [
-    event::SESSION_START,
-    event::PROMPT,
-    event::PRE_TOOL,
-    event::POST_TOOL,
-    event::POST_TOOL_FAILURE,
-    event::SUBAGENT_START,
-    event::SUBAGENT_STOP,
-    "TaskCreated",
-    "TaskCompleted",
-    event::STOP,
+/// The events that every agent owes by the same rules.
+const JUDGED: [&str; 8] = [
+    event_type::SESSION_START,
+    event_type::PROMPT,
+    event_type::PRE_TOOL,
+    event_type::POST_TOOL,
+    event_type::POST_TOOL_FAILURE,
+    event_type::SUBAGENT_START,
+    event_type::SUBAGENT_STOP,
+    event_type::STOP,
 ];
 
 /// The required events of which nothing says when they are due.
-pub fn unjudged(needs: &Needs) -> Vec<String> {
-    needs.events.keys().filter(|event| !JUDGED.contains(&event.as_str())).cloned().collect()
-}
-
-/// Whether a call's agent has a hook for failures. One that has none sends its ordinary Post.
-fn reports_failures(call: &Record) -> bool {
-    crate::agents::named(call.str(Field::AgentTool))
-        .is_some_and(|agent| agent.wiring.events.contains(&event::POST_TOOL_FAILURE))
-}
-
-/// Whether the provider ran a call, so that no hook is owed for it.
-fn is_hosted(call: &Record) -> bool {
-    crate::agents::named(call.str(Field::AgentTool))
-        .is_some_and(|agent| agent.hosted_tools.contains(&call.str(Field::ToolName)))
+pub fn unjudged(agent: &Agent, needs: &Needs) -> Vec<String> {
+    let is_judged = |event: &str| {
+        JUDGED.contains(&event) || agent.owed_events.iter().any(|owed| owed.event_type == event)
+    };
+    needs.events.keys().filter(|event| !is_judged(event)).cloned().collect()
 }
 
 /// `records` are one session's, in order of time.
-pub fn assess(records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
-    let sent = |event_type: &'static str| {
-        records
-            .iter()
-            .copied()
-            .filter(move |record| record.was_sent() && record.event_type() == event_type)
-    };
-    let ids = |found: &mut dyn Iterator<Item = &'_ Record>, field| {
-        found.filter_map(|record| record.text(field).map(str::to_owned)).collect::<HashSet<_>>()
-    };
-    let closings: Vec<&Record> =
-        records.iter().copied().filter(|record| record.closes_call()).collect();
-    let closed = ids(&mut closings.iter().copied(), Field::ToolUseId);
-    let first = records.first().map_or(0, |record| record.time);
-    let latest = records
-        .iter()
-        .filter(|record| record.was_sent())
-        .map(|record| record.time)
-        .max()
-        .unwrap_or(first);
-
-    // A turn is over once it stops, fails or is interrupted, or the next one begins. Codex sends nothing for a failed one.
-    let main: Vec<&Record> =
-        records.iter().copied().filter(|record| !record.has(Field::AgentId)).collect();
-    let began = main.iter().rposition(|record| {
-        record.was_sent() && matches!(record.event_type(), event::PROMPT | event::PRE_TOOL)
-    });
-    let since_work = &main[began.unwrap_or(0)..];
-    let ended = since_work.iter().any(|record| match record.event_type() {
-        event::STOP | event::STOP_FAILURE | event::INTERRUPT => record.was_sent(),
-        event::TURN_SUMMARY => {
-            matches!(record.outcome(), Some(Outcome::Error | Outcome::Interrupted))
-        }
-        _ => false,
-    });
-    let exited = since_work.iter().any(|record| record.event_type() == event::SESSION_END);
-    let finished = since_work.iter().any(|record| record.event_type() == event::TURN_SUMMARY);
-    let stopped_agents = ids(
-        &mut records.iter().copied().filter(|record| record.event_type() == event::SUBAGENT_STOP),
-        Field::AgentId,
-    );
-    let delegating = sent(event::SUBAGENT_START)
-        .any(|start| !stopped_agents.contains(start.str(Field::AgentId)));
-    let stopped = exited || (ended || finished) && !delegating;
-
-    let unanswered = |request: &&Record| {
-        let in_same_thread = |later: &&&Record| {
-            later.time > request.time && later.get(Field::AgentId) == request.get(Field::AgentId)
-        };
-        let moved_on = records.iter().filter(in_same_thread).any(|later| {
-            match request.text(Field::ToolUseId) {
-                Some(_) => matches!(later.event_type(), "PreModelRequest" | event::PROMPT),
-                None => later.closes_call(),
-            }
-        });
-        !stopped && !moved_on && !closed.contains(request.str(Field::ToolUseId))
-    };
-    let wait = |request: &Record| Wait {
-        tool_name: request.text(Field::ToolName).unwrap_or("a tool").to_owned(),
-        owner: waits.owner.clone(),
-        deadline: request.time.saturating_add(time::span(waits.limit)),
-    };
-    let waits: Vec<Wait> = sent(event::PERMISSION_REQUEST).filter(unanswered).map(wait).collect();
-
-    // For each event: how many are owed, after what, and from when its deadline runs; `None` if it can no longer come.
-    let mut owed: HashMap<&str, (usize, &str, Option<Nanos>)> = HashMap::new();
-    let mut owe = |event, count: usize, after, from: Option<Nanos>| {
-        if count > 0 {
-            owed.entry(event).or_insert((count, after, from));
-        }
-    };
-    let pending = |since: Nanos| (!stopped).then_some(since);
-    // Claude Code's `http` hooks never get SessionStart.
-    let over_http = records.iter().any(|record| record.str(Field::Source) == Source::Http.word());
-    owe(
-        event::SESSION_START,
-        usize::from(sent(event::SESSION_START).count() == 0 && !over_http),
-        "the session's first event",
-        pending(first),
-    );
-    owe(
-        event::PROMPT,
-        usize::from(sent(event::PROMPT).count() == 0 && !closings.is_empty()),
-        "the session began",
-        None,
-    );
-    let announced = ids(&mut sent(event::PRE_TOOL), Field::ToolUseId);
-    let ran = |call: &&&Record| {
-        call.has(Field::ToolUseId)
-            && !is_hosted(call)
-            && (call.was_sent() || matches!(call.outcome(), Some(Outcome::Ok | Outcome::Unknown)))
-    };
-    owe(
-        event::PRE_TOOL,
-        closings
-            .iter()
-            .filter(ran)
-            .filter(|call| !announced.contains(call.str(Field::ToolUseId)))
-            .count(),
-        "the model asked for a tool",
-        None,
-    );
-    let (failed, passed): (Vec<&&Record>, Vec<_>) = closings
-        .iter()
-        .filter(|call| call.has(Field::PostMissing))
-        .partition(|call| call.outcome() == Some(Outcome::Error) && reports_failures(call));
-    owe(event::POST_TOOL, passed.len(), "a tool call", None);
-    owe(event::POST_TOOL_FAILURE, failed.len(), "a failed tool call", None);
-    // An agent that reports its model requests may have moved on from a command that is still running.
-    let last_request =
-        sent("PreModelRequest").map(|request| request.time).max().unwrap_or(Nanos::MIN);
-    let open = sent(event::PRE_TOOL)
-        .filter(|pre| {
-            pre.has(Field::ToolUseId)
-                && !closed.contains(pre.str(Field::ToolUseId))
-                && pre.time > last_request
-        })
-        .count();
-    let succeeded = |wanted: fn(&Record) -> bool| {
-        closings.iter().filter(|call| call.outcome() == Some(Outcome::Ok) && wanted(call)).count()
-    };
-    let dispatched = succeeded(|call| call.tool_type() == Some(ToolType::Agent));
-    owe(
-        event::SUBAGENT_START,
-        dispatched.saturating_sub(sent(event::SUBAGENT_START).count()),
-        "a subagent was dispatched",
-        pending(latest),
-    );
-    let created = succeeded(|call| call.str(Field::ToolName) == "TaskCreate");
-    owe(
-        "TaskCreated",
-        created.saturating_sub(sent("TaskCreated").count()),
-        "a task was created",
-        pending(latest),
-    );
-    let completed = succeeded(|call| call.str(Field::Trigger) == "task_completed");
-    owe(
-        "TaskCompleted",
-        completed.saturating_sub(sent("TaskCompleted").count()),
-        "a task was completed",
-        pending(latest),
-    );
-    let lost = records
-        .iter()
-        .filter(|record| {
-            record.event_type() == event::SUBAGENT_STOP
-                && record.outcome() == Some(Outcome::Abandoned)
-        })
-        .count();
-    owe(event::SUBAGENT_STOP, lost, "a subagent started", None);
+pub fn assess(agent: &Agent, records: &[&Record], needs: &Needs, waits: &Waits) -> Run {
+    let session = Observed::of(agent, records);
+    let waits = session.open_waits(waits);
+    let mut owed = session.owed_for_start();
+    owed.extend(session.owed_for_calls());
+    owed.extend(session.owed_for_results());
     // While someone is being asked, nothing can follow, and the wait's own limit applies.
     if waits.is_empty() {
-        owe(event::POST_TOOL, open, "a tool call", pending(latest));
-        owe(event::SUBAGENT_STOP, usize::from(delegating), "a subagent started", pending(latest));
-        owe(
-            event::STOP,
-            usize::from(!ended && (began.is_some() || !stopped)),
-            "the last turn",
-            pending(latest),
-        );
+        owed.extend(session.owed_for_work_in_progress());
     }
-    let awaited = needs.events.iter().filter_map(|(event, allowed)| {
-        let (count, after, from) = owed.get(event.as_str())?;
-        let deadline = from.map_or(latest, |from| from.saturating_add(time::span(**allowed)));
-        Some(Awaited {
-            event: event.clone(),
-            after: if *count > 1 { format!("{after} ({count} times)") } else { after.to_string() },
-            deadline,
-        })
-    });
+    let mut awaited = Vec::new();
+    for (event, allowed) in &needs.events {
+        let Some(debt) = owed.iter().find(|it| it.event == event && it.count > 0) else { continue };
+        let deadline = match debt.due {
+            Due::Since(since) if !session.has_stopped => {
+                since.saturating_add(time::span(**allowed))
+            }
+            Due::Since(_) | Due::Missed => session.latest,
+        };
+        let after = match debt.count {
+            1 => debt.after.to_owned(),
+            count => format!("{} ({count} times)", debt.after),
+        };
+        awaited.push(Awaited { event: event.clone(), after, deadline });
+    }
     let field = |field| records.first()?.text(field).map(str::to_owned);
     Run {
         session_id: field(Field::SessionId),
         agent_tool: field(Field::AgentTool),
-        stopped,
-        awaited: awaited.collect(),
+        stopped: session.has_stopped,
+        awaited,
         waits,
+    }
+}
+
+/// Events of one type that have not come.
+struct Owed {
+    event: &'static str,
+    count: usize,
+    /// What made them due, as a message says it.
+    after: &'static str,
+    due: Due,
+}
+
+#[derive(Clone, Copy)]
+enum Due {
+    /// They can still come while the session runs.
+    Since(Nanos),
+    Missed,
+}
+
+/// What a session's records show.
+struct Observed<'a> {
+    agent: &'a Agent,
+    records: &'a [&'a Record],
+    closed_calls: HashSet<&'a str>,
+    /// The time of the first record, and of the latest event that the agent sent.
+    first: Nanos,
+    latest: Nanos,
+    has_worked: bool,
+    has_last_turn_ended: bool,
+    is_delegating: bool,
+    has_stopped: bool,
+}
+
+fn ids<'a>(records: impl Iterator<Item = &'a Record>, field: Field) -> HashSet<&'a str> {
+    records.filter_map(|record| record.text(field)).collect()
+}
+
+/// An agent may send nothing for a turn that fails, so a summary can tell that too.
+fn ends_turn(record: &Record) -> bool {
+    match record.event_type() {
+        event_type::STOP | event_type::STOP_FAILURE | event_type::INTERRUPT => record.was_sent(),
+        event_type::TURN_SUMMARY => {
+            matches!(record.outcome(), Some(Outcome::Error | Outcome::Interrupted))
+        }
+        _ => false,
+    }
+}
+
+impl<'a> Observed<'a> {
+    fn of(agent: &'a Agent, records: &'a [&'a Record]) -> Observed<'a> {
+        let all = || records.iter().copied();
+        let sent = || all().filter(|record| record.was_sent());
+        let first = records.first().map(|record| record.time).unwrap_or_default();
+
+        let main_thread: Vec<&Record> =
+            all().filter(|record| !record.has(Field::AgentId)).collect();
+        let last_work = main_thread.iter().rposition(|record| {
+            record.was_sent()
+                && matches!(record.event_type(), event_type::PROMPT | event_type::PRE_TOOL)
+        });
+        let since_work = &main_thread[last_work.unwrap_or_default()..];
+        let has_had = |wanted| since_work.iter().any(|record| record.event_type() == wanted);
+        let has_last_turn_ended = since_work.iter().any(|record| ends_turn(record));
+        let is_turn_over = has_last_turn_ended || has_had(event_type::TURN_SUMMARY);
+
+        let mut starts = sent().filter(|record| record.event_type() == event_type::SUBAGENT_START);
+        let stops = all().filter(|record| record.event_type() == event_type::SUBAGENT_STOP);
+        let stopped = ids(stops, Field::AgentId);
+        let is_delegating = starts.any(|start| !stopped.contains(start.str(Field::AgentId)));
+        Observed {
+            agent,
+            records,
+            closed_calls: ids(all().filter(|record| record.closes_call()), Field::ToolUseId),
+            first,
+            latest: sent().map(|record| record.time).max().unwrap_or(first),
+            has_worked: last_work.is_some(),
+            has_last_turn_ended,
+            is_delegating,
+            has_stopped: has_had(event_type::SESSION_END) || is_turn_over && !is_delegating,
+        }
+    }
+
+    fn sent(&self, event: &str) -> impl Iterator<Item = &'a Record> {
+        self.records
+            .iter()
+            .copied()
+            .filter(move |record| record.was_sent() && record.event_type() == event)
+    }
+
+    fn closings(&self) -> impl Iterator<Item = &'a Record> {
+        self.records.iter().copied().filter(|record| record.closes_call())
+    }
+
+    fn open_waits(&self, waits: &Waits) -> Vec<Wait> {
+        let wait = |request: &Record| Wait {
+            tool_name: request.text(Field::ToolName).unwrap_or("a tool").to_owned(),
+            owner: waits.owner.clone(),
+            deadline: request.time.saturating_add(time::span(waits.limit)),
+        };
+        let requests = self.sent(event_type::PERMISSION_REQUEST);
+        requests.filter(|request| !self.is_answered(request)).map(wait).collect()
+    }
+
+    fn is_answered(&self, request: &Record) -> bool {
+        let mut later_in_thread = self.records.iter().filter(|later| {
+            later.time > request.time && later.get(Field::AgentId) == request.get(Field::AgentId)
+        });
+        let has_moved_on = later_in_thread.any(|later| match request.text(Field::ToolUseId) {
+            Some(_) => matches!(later.event_type(), event_type::REQUEST_START | event_type::PROMPT),
+            None => later.closes_call(),
+        });
+        self.has_stopped
+            || has_moved_on
+            || self.closed_calls.contains(request.str(Field::ToolUseId))
+    }
+
+    fn owed_for_start(&self) -> Vec<Owed> {
+        let lacks = |event| self.sent(event).next().is_none();
+        // Hooks that post over HTTP never get a session's start.
+        let is_over_http = self.records.iter().any(|record| record.source() == Some(Source::Http));
+        vec![
+            Owed {
+                event: event_type::SESSION_START,
+                count: usize::from(lacks(event_type::SESSION_START) && !is_over_http),
+                after: "the session's first event",
+                due: Due::Since(self.first),
+            },
+            Owed {
+                event: event_type::PROMPT,
+                count: usize::from(lacks(event_type::PROMPT) && self.closings().next().is_some()),
+                after: "the session began",
+                due: Due::Missed,
+            },
+        ]
+    }
+
+    /// The hooks that calls which are closed should have had.
+    fn owed_for_calls(&self) -> Vec<Owed> {
+        let announced = ids(self.sent(event_type::PRE_TOOL), Field::ToolUseId);
+        let is_unannounced = |call: &&Record| {
+            let has_run =
+                call.was_sent() || matches!(call.outcome(), Some(Outcome::Ok | Outcome::Unknown));
+            let is_hosted = self.agent.tools.hosted.contains(&call.str(Field::ToolName));
+            has_run
+                && !is_hosted
+                && call.text(Field::ToolUseId).is_some_and(|id| !announced.contains(id))
+        };
+        // An agent with no hook for failures sends its ordinary one.
+        let has_failure_hook =
+            self.agent.recipe.events.all.contains(&event_type::POST_TOOL_FAILURE);
+        let without_post = self.closings().filter(|call| call.has(Field::PostMissing));
+        let (failed, others): (Vec<_>, Vec<_>) = without_post
+            .partition(|call| has_failure_hook && call.outcome() == Some(Outcome::Error));
+        let missed = |event, count, after| Owed { event, count, after, due: Due::Missed };
+        let unannounced = self.closings().filter(is_unannounced).count();
+        vec![
+            missed(event_type::PRE_TOOL, unannounced, "the model asked for a tool"),
+            missed(event_type::POST_TOOL, others.len(), "a tool call"),
+            missed(event_type::POST_TOOL_FAILURE, failed.len(), "a failed tool call"),
+        ]
+    }
+
+    /// The events that follow from what successful calls and subagents did.
+    fn owed_for_results(&self) -> Vec<Owed> {
+        let once_for_each = |event, after, is_owed_for: fn(&Record) -> bool| {
+            let successes = self.closings().filter(|call| call.outcome() == Some(Outcome::Ok));
+            let calls = successes.filter(|call| is_owed_for(call)).count();
+            let count = calls.saturating_sub(self.sent(event).count());
+            Owed { event, count, after, due: Due::Since(self.latest) }
+        };
+        let dispatches = |call: &Record| call.tool_type() == Some(ToolType::Agent);
+        let lost_subagents = self.records.iter().filter(|record| {
+            record.event_type() == event_type::SUBAGENT_STOP
+                && record.outcome() == Some(Outcome::Abandoned)
+        });
+        let mut owed = vec![
+            once_for_each(event_type::SUBAGENT_START, "a subagent was dispatched", dispatches),
+            Owed {
+                event: event_type::SUBAGENT_STOP,
+                count: lost_subagents.count(),
+                after: "a subagent started",
+                due: Due::Missed,
+            },
+        ];
+        for own in self.agent.owed_events {
+            owed.push(once_for_each(own.event_type, own.after, own.is_owed_for));
+        }
+        owed
+    }
+
+    fn owed_for_work_in_progress(&self) -> Vec<Owed> {
+        // An agent that asks the model again may have moved on from a command that is still running.
+        let last_request = self.sent(event_type::REQUEST_START).map(|request| request.time).max();
+        let open_calls = self.sent(event_type::PRE_TOOL).filter(|start| {
+            let is_open =
+                start.text(Field::ToolUseId).is_some_and(|id| !self.closed_calls.contains(id));
+            is_open && last_request.is_none_or(|asked| start.time > asked)
+        });
+        let owes_stop = !self.has_last_turn_ended && (self.has_worked || !self.has_stopped);
+        let pending =
+            |event, count, after| Owed { event, count, after, due: Due::Since(self.latest) };
+        vec![
+            pending(event_type::POST_TOOL, open_calls.count(), "a tool call"),
+            pending(
+                event_type::SUBAGENT_STOP,
+                usize::from(self.is_delegating),
+                "a subagent started",
+            ),
+            pending(event_type::STOP, usize::from(owes_stop), "the last turn"),
+        ]
     }
 }

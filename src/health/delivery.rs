@@ -8,16 +8,16 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
+use super::checks::ON_STREAM;
+use super::read_back::{self, Followed};
+use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt, State};
-use super::{Setup, read_back};
-use crate::agents::json::Lenient;
-use crate::config::{Config, Exporter, Installation, Signal, Verify};
+use crate::config::{Installation, Signal, Verify};
 use crate::control::{self, DaemonState, POLL, Request};
+use crate::json::Lenient;
 use crate::record::time::{self, MILLI, Nanos};
 use crate::store::{Store, Stored, Stream};
 
-pub const ON_STREAM: Check =
-    Check(Boundary::Presentation, "on the stream", "that a browser drew it");
 /// How long an exporter that has failed once gets to recover before its failure is the receipt.
 const SECOND_CHANCE: Duration = Duration::from_millis(600);
 
@@ -47,7 +47,7 @@ pub fn follow(
                 Ok(config) => {
                     let config = &daemon_state.complete(config.clone());
                     let each = config.export.iter().map(|(name, exporter)| {
-                        let following = ExporterCheck {
+                        let following = Followed {
                             name,
                             exporter,
                             config,
@@ -115,17 +115,7 @@ async fn on_stream(daemon_state: &DaemonState, token: &str, id: i64, deadline: I
     }
 }
 
-/// Some records' way through one exporter.
-pub struct ExporterCheck<'a> {
-    pub name: &'a str,
-    pub exporter: &'a Exporter,
-    pub config: &'a Config,
-    pub installation: &'a Installation,
-    pub records: &'a [Stored],
-    pub deadline: Instant,
-}
-
-impl ExporterCheck<'_> {
+impl Followed<'_> {
     async fn receipts(&self, store: &Store, asked_at: Nanos) -> Result<Vec<Receipt>> {
         let names = ["accepted by", "read back from"].map(|verb| format!("{verb} {}", self.name));
         let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");

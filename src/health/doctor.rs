@@ -5,20 +5,21 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
+use super::agent_version::installed_version;
+use super::checks::{GRACE, ON_STREAM, READ_BACK, STORED};
 use super::configuration::{self, Configured, program_exists};
+use super::setup::Setup;
 use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
-use super::{GRACE, Setup, delivery, installed_version, process, sharing, understanding};
-use crate::agents::settings::hooks::Installed;
+use super::{delivery, process, sharing, understanding};
 use crate::control::{self, POLL};
 use crate::home::Home;
-use crate::record::{EventId, event, time};
+use crate::install::Installed;
+use crate::record::{EventId, event_type, time};
 use crate::spool::Spool;
 use crate::store::{Store, Stored};
 use crate::{platform, redact};
 
 const OWN_BINARY: &str = "this binary";
-pub const STORED: Check = Check(Boundary::Transport, "stored", "that it can be read");
-pub const READ_BACK: Check = Check(Boundary::Persistence, "read back", "that it left this machine");
 
 pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     let deadline = Instant::now() + timeout;
@@ -29,7 +30,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         let is_pinned = configured.needs.version.is_some();
         let version = if is_pinned {
             installed_version(configured.agent, deadline).or_else(captured)
-        } else if configured.agent.wiring.strict_versions.is_some() {
+        } else if configured.agent.recipe.events.strict_versions.is_some() {
             // An agent that is slow to answer must leave time for the canary.
             installed_version(configured.agent, Instant::now() + timeout / 3)
         } else {
@@ -70,7 +71,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         Err((evidence, fix)) => {
             receipts.push(STORED.failed(evidence, fix));
             receipts.extend(
-                [READ_BACK, delivery::ON_STREAM]
+                [READ_BACK, ON_STREAM]
                     .map(|check| check.unproven("not tried, since nothing was stored", None)),
             );
         }
@@ -96,7 +97,7 @@ fn hook_commands(configured: &[Configured]) -> Result<Vec<(String, String)>> {
             .is_some_and(|path| path == own);
         match hook.from_project {
             true => (is_own && words.get(1)? == "hook").then(|| platform::quote(&words).ok())?,
-            false => program_exists(hook).then(|| hook.unguarded()),
+            false => program_exists(hook).then(|| hook.command.clone()),
         }
     };
     let mut commands: Vec<_> = configured
@@ -136,7 +137,8 @@ fn hand_over(
         }
         _ => {}
     }
-    let payload = json!({"hook_event_name": event::CANARY, "event_id": id.to_string()}).to_string();
+    let payload =
+        json!({"hook_event_name": event_type::CANARY, "event_id": id.to_string()}).to_string();
     let shown = redact::Redactor::default().line(command, 300);
     match process::run(&mut shell, payload.as_bytes(), deadline) {
         Ok((status, _)) if status.success() => {

@@ -13,6 +13,7 @@ use crate::agents::{self, Agent};
 use crate::config::environment::section;
 use crate::config::file;
 use crate::home::Home;
+use crate::record::event_type;
 
 const FORMAT: u32 = 1;
 
@@ -26,13 +27,19 @@ pub enum Preset {
 
 impl Preset {
     /// The events, each with its deadline in minutes.
-    fn events(self, agent: &Agent) -> impl Iterator<Item = (&'static str, u64)> {
-        let minimal = [("SessionStart", 1), ("PreToolUse", 1), ("PostToolUse", 30), ("Stop", 30)];
-        let team =
-            [("SubagentStart", 1), ("SubagentStop", 30), ("TaskCreated", 1), ("TaskCompleted", 1)];
-        let events =
-            minimal.into_iter().chain(team.into_iter().filter(move |_| self == Preset::Team));
-        events.filter(|(event, _)| agent.wiring.events.contains(event))
+    fn events(self, agent: &Agent) -> Vec<(&'static str, u64)> {
+        let mut events = vec![
+            (event_type::SESSION_START, 1),
+            (event_type::PRE_TOOL, 1),
+            (event_type::POST_TOOL, 30),
+            (event_type::STOP, 30),
+        ];
+        if self == Preset::Team {
+            events.extend([(event_type::SUBAGENT_START, 1), (event_type::SUBAGENT_STOP, 30)]);
+            events.extend(agent.owed_events.iter().map(|owed| (owed.event_type, 1)));
+        }
+        events.retain(|(event, _)| agent.recipe.events.all.contains(event));
+        events
     }
 }
 
@@ -80,6 +87,7 @@ impl Needs {
     pub fn minimal(agent: &Agent) -> Needs {
         let events = Preset::Minimal
             .events(agent)
+            .into_iter()
             .map(|(event, minutes)| (event.to_owned(), Duration::from_secs(60 * minutes).into()));
         Needs { events: events.collect(), ..Needs::default() }
     }
@@ -129,7 +137,8 @@ impl Manifest {
         );
         for (name, mut needs) in std::mem::take(&mut manifest.agents) {
             let agent = agents::named(&name).with_context(|| {
-                format!("{}: agents.{name} is not claude-code or codex", path.display())
+                let flags = agents::either(|agent| agent.flag);
+                format!("{}: agents.{name} is not {flags}", path.display())
             })?;
             // Requiring nothing would pass an agent that has no hook at all.
             if needs.events.is_empty() {

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::delivery::ExporterCheck;
 use super::verdict::{Check, Receipt};
-use crate::agents::json::Lenient;
+use crate::agents::SERVICE_NAME;
+use crate::config::{Config, Exporter, Installation};
 use crate::config::{ReadBack, Signal};
 use crate::export::{client, safe_to_show};
-use crate::otlp::SERVICE_NAME;
+use crate::json::Lenient;
 use crate::record::Field;
+use crate::store::Stored;
 
 const PAGE: usize = 1000;
 const MAX_RESULT: usize = 64 << 20;
@@ -32,11 +33,7 @@ const SHARED_STREAM: &str = "but service_instance_id is not a label: machines sh
     Loki refuses a backlog that is an hour behind another machine, unless it has \
     shard_streams.time_sharding_enabled";
 
-pub async fn from_loki(
-    following: &ExporterCheck<'_>,
-    loki: &ReadBack,
-    check: &Check<'_>,
-) -> Receipt {
+pub async fn from_loki(following: &Followed<'_>, loki: &ReadBack, check: &Check<'_>) -> Receipt {
     let total = following.records.len();
     let (mut missing, mut pause) = (None, Duration::from_millis(25));
     // What was accepted a moment ago may not be visible yet.
@@ -87,7 +84,7 @@ pub async fn from_loki(
     )
 }
 
-async fn query(following: &ExporterCheck<'_>, loki: &ReadBack) -> Result<Found, Fault> {
+async fn query(following: &Followed<'_>, loki: &ReadBack) -> Result<Found, Fault> {
     let unreachable =
         |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
     let client =
@@ -184,4 +181,14 @@ fn check_split(labels: &Value, metadata: &Value) -> Result<(), Fault> {
         }
         None => Ok(()),
     }
+}
+
+/// Some records' way through one exporter.
+pub struct Followed<'a> {
+    pub name: &'a str,
+    pub exporter: &'a Exporter,
+    pub config: &'a Config,
+    pub installation: &'a Installation,
+    pub records: &'a [Stored],
+    pub deadline: Instant,
 }

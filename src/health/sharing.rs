@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Setup;
+use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
 use crate::control::{self, Request};
 use crate::platform;
@@ -42,7 +42,7 @@ pub fn foreign_file(setup: &Setup) -> Option<Receipt> {
 pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
     let mut folders = Vec::new();
     for (agent, places) in &setup.places {
-        for folder in agent.transcript_folders.iter().map(|name| places.user.join(name)) {
+        for folder in agent.history_folders(places) {
             if let Some(identity) = platform::FileIdentity::at(&folder) {
                 folders.push((folder, identity));
             }

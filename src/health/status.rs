@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::LAST_RECEIPTS;
+use super::keeping::LAST_RECEIPTS;
 use super::understanding::Understanding;
 use super::verdict::{Judgement, Verdict};
-use crate::config::{Config, Policy};
+use crate::config::Config;
 use crate::control::DaemonState;
+use crate::gateway::Policy;
 use crate::home::Home;
 use crate::record::time::{self, Nanos, rfc3339};
 use crate::record::{Content, Field};
@@ -189,7 +190,7 @@ impl Status {
                 exporters,
                 gateway: GatewayFacts {
                     counts: store.counters("native.")?,
-                    policy: config.gateway.clone(),
+                    policy: Policy::of(&config.gateway),
                 },
                 transcripts: store.counters("transcripts.")?,
                 understanding: Understanding::read(store)?,

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::verdict::{Boundary, Check, Receipt};
+use crate::agents;
 use crate::record::time::{self, DAY, Nanos};
 use crate::store::{SavedCheck, SessionName, Store};
 
@@ -69,12 +70,12 @@ impl Understanding {
     }
 
     /// What looks wrong, each with its fix.
-    pub fn warnings(&self) -> Vec<(String, &'static str)> {
+    pub fn warnings(&self) -> Vec<(String, String)> {
         let mut warnings = Vec::new();
         if self.turns_without_requests > 0 {
             warnings.push((
                 format!("turns with calls but no model requests, so with no tokens or cost: {}", self.turns_without_requests),
-                "let the daemon read the agent's transcripts, or run `hooktel init --native gateway`; then `hooktel import` fills these in",
+                "let the daemon read the agent's transcripts, or run `hooktel init --native gateway`; then `hooktel import` fills these in".to_owned(),
             ));
         }
         if self.sessions_that_disagree > 0 {
@@ -83,7 +84,7 @@ impl Understanding {
                     "sessions that disagree with the agent's own totals: {} of {}, with {} tokens where it counts {}",
                     self.sessions_that_disagree, self.sessions_with_totals, self.tokens_counted, self.tokens_stated
                 ),
-                "a transcript lacks some requests, such as Claude Code's compactions; `hooktel init --native gateway` captures them",
+                self.fix_for_missing_requests(),
             ));
         }
         if !self.unknown_shapes.is_empty() {
@@ -92,13 +93,22 @@ impl Understanding {
                 .iter()
                 .map(|(shape, count)| format!("{shape} ({count})"))
                 .collect();
-            warnings.push((format!("unknown shapes: {}", shapes.join(", ")), UPGRADE));
+            warnings.push((format!("unknown shapes: {}", shapes.join(", ")), UPGRADE.to_owned()));
         }
         warnings
     }
 
+    fn fix_for_missing_requests(&self) -> String {
+        let history = agents::named(&self.agent_tool).and_then(|agent| agent.history.as_ref());
+        let known = history.and_then(|history| history.lacks);
+        let example = known.map(|lacks| format!(", such as {lacks}")).unwrap_or_default();
+        format!(
+            "a transcript lacks some requests{example}; `hooktel init --native gateway` captures them"
+        )
+    }
+
     fn receipt(&self) -> Option<Receipt> {
-        let (evidence, fixes): (Vec<String>, Vec<&str>) = self.warnings().into_iter().unzip();
+        let (evidence, fixes): (Vec<String>, Vec<String>) = self.warnings().into_iter().unzip();
         let name = format!("understood: {}", self.subject());
         let check = Check(Boundary::Coverage, &name, "");
         (!evidence.is_empty()).then(|| check.unproven(evidence.join("; "), Some(fixes.join("; "))))

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::subagents::period_of;
 use crate::record::time::{self, MINUTE, Nanos, SECOND};
-use crate::record::{EventId, Field, Record, event};
+use crate::record::{EventId, Field, Record, event_type};
 use crate::session::prompt_size;
 
 /// How far a hook's time can be from that of its row.
@@ -56,7 +56,7 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
 fn turns_seen_by_hooks<'a>(read: &'a [Record], captured: &[&'a Record]) -> HashSet<&'a str> {
     let sent = || captured.iter().filter(|record| record.was_sent());
     let is_work = |record: &&&Record| {
-        !matches!(record.event_type(), event::SESSION_START | event::SESSION_END)
+        !matches!(record.event_type(), event_type::SESSION_START | event_type::SESSION_END)
     };
     let calls: HashSet<&str> = captured.iter().filter_map(|it| it.text(Field::ToolUseId)).collect();
     let mut times: Vec<Nanos> = sent().filter(is_work).map(|record| record.time).collect();
@@ -64,7 +64,7 @@ fn turns_seen_by_hooks<'a>(read: &'a [Record], captured: &[&'a Record]) -> HashS
 
     let mut seen: HashSet<&str> = sent().filter_map(|record| record.root_turn()).collect();
     for record in read {
-        let is_seen = if record.event_type() == event::TURN_SUMMARY {
+        let is_seen = if record.event_type() == event_type::TURN_SUMMARY {
             let period = period_of(record);
             let next = times.partition_point(|time| *time < period.start() - SLACK);
             times.get(next).is_some_and(|time| *time <= *period.end())
@@ -76,7 +76,7 @@ fn turns_seen_by_hooks<'a>(read: &'a [Record], captured: &[&'a Record]) -> HashS
     // A turn that is still running has no summary to tell its time.
     let summarised: HashSet<&str> = read
         .iter()
-        .filter(|it| it.event_type() == event::TURN_SUMMARY)
+        .filter(|it| it.event_type() == event_type::TURN_SUMMARY)
         .filter_map(Record::root_turn)
         .collect();
     seen.extend(read.iter().filter_map(Record::root_turn).filter(|id| !summarised.contains(id)));

@@ -7,13 +7,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::agents::Agent;
-use crate::agents::transcript::Head;
+use crate::history::{Format, Head};
 use crate::record::time::{self, Nanos};
-
-const EXTENSIONS: [&str; 2] = [".jsonl", ".jsonl.zst"];
 
 pub struct Transcript {
     pub agent: &'static Agent,
+    pub format: &'static dyn Format,
     pub path: PathBuf,
     pub bytes: u64,
     pub modified: Nanos,
@@ -35,9 +34,9 @@ impl Transcript {
 /// The transcripts under a folder, and the paths in it that could not be looked into.
 pub fn discover(agent: &'static Agent, folder: &Path) -> (Vec<Transcript>, Vec<PathBuf>) {
     let (mut found, mut unreadable) = (Vec::new(), Vec::new());
-    if !folder.exists() {
+    let Some(format) = agent.history_format().filter(|_| folder.exists()) else {
         return (found, unreadable);
-    }
+    };
     for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let entry = match entry {
             Ok(entry) => entry,
@@ -46,8 +45,7 @@ pub fn discover(agent: &'static Agent, folder: &Path) -> (Vec<Transcript>, Vec<P
                 continue;
             }
         };
-        let name = entry.file_name().as_encoded_bytes();
-        let is_transcript = EXTENSIONS.iter().any(|extension| name.ends_with(extension.as_bytes()));
+        let is_transcript = format.holds_history(entry.path());
         if let Some(metadata) = entry.metadata().ok().filter(|it| is_transcript && it.is_file()) {
             let age = metadata
                 .modified()
@@ -55,7 +53,8 @@ pub fn discover(agent: &'static Agent, folder: &Path) -> (Vec<Transcript>, Vec<P
                 .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
             found.push(Transcript {
                 agent,
-                head: Head::read(agent, entry.path()),
+                format,
+                head: format.head(entry.path()),
                 path: entry.into_path(),
                 bytes: metadata.len(),
                 modified: age.map_or(0, time::span),

@@ -20,10 +20,10 @@ use anyhow::{Result, anyhow};
 pub use files::{Transcript, discover, families};
 use serde::Serialize;
 
-use crate::agents::Decoder;
-use crate::agents::transcript::Head;
+use crate::agents;
 use crate::config::{Config, Installation, Prices};
 use crate::control::{self, PATIENCE, Request};
+use crate::history::Head;
 use crate::home::Home;
 use crate::record::Record;
 use crate::store::{Revision, Store};
@@ -57,9 +57,13 @@ pub fn import(
     progress: &dyn Fn(u64),
 ) -> Result<Summary> {
     let config = Config::load(home)?;
-    let mut decoder = Decoder::new(&config, &Installation::load_or_create(home)?.fingerprint_key);
+    let mut classifier =
+        agents::classifier(&config, &Installation::load_or_create(home)?.fingerprint_key);
     for head in heads {
-        decoder.learn_folder(head);
+        // The folder may no longer be there.
+        if let Some(folder) = head.folder.as_deref().filter(|_| head.is_in_repository) {
+            classifier.projects.learn(folder, head.remote.as_deref());
+        }
     }
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;
@@ -76,7 +80,7 @@ pub fn import(
         let mut summary = Summary::default();
         let mut claimed = HashSet::new();
         for family in families {
-            let mut reading = replay::Reading::new(&decoder, &store, family, &mut claimed);
+            let mut reading = replay::Reading::new(&classifier, &store, family, &mut claimed);
             for transcript in family {
                 let read_before = summary.bytes;
                 let is_whole = reading.read(transcript, &|bytes| progress(read_before + bytes));

@@ -5,16 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::agents::names_by_path;
 use crate::record::{EventId, Field, Record};
 
-/// `records` are one session's, and `folders` are the working directories in its files.
+/// `records` are one session's, and `guesses` are the names that its folders' paths give.
 pub fn keep_stored(
     records: &mut [Record],
     stored: &HashMap<EventId, Record>,
-    folders: &HashSet<String>,
+    guesses: &HashSet<String>,
 ) {
-    let guesses: HashSet<String> = folders.iter().flat_map(|it| names_by_path(it)).collect();
     let stored_name = |record: &Record| {
         let name = stored.get(&record.event_id()?)?.text(Field::Project)?;
         (!guesses.contains(name)).then_some(name)

@@ -12,7 +12,7 @@ use super::replay::{ReadFamily, ReadSession, Thread};
 use super::{Outbox, Summary, captured, projects};
 use crate::config::{Config, Prices};
 use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Record, event};
+use crate::record::{EventId, Field, Record, event_type};
 use crate::session::check::{SessionCheck, Totals, tokens_of, was_cut_off};
 use crate::session::summary;
 use crate::store::{Kind, SessionName, Store};
@@ -31,7 +31,7 @@ struct Known {
     /// The time of the last row that was read of each session.
     ends: HashMap<String, Nanos>,
     second_hand: HashSet<EventId>,
-    folders: HashSet<String>,
+    guessed_projects: HashSet<String>,
 }
 
 impl Known {
@@ -48,7 +48,7 @@ impl Known {
     fn is_prompt_of_carried_row(&self, stored: &Record) -> bool {
         let row = (Thread::of(stored), stored.time);
         stored.has(Field::Imported)
-            && stored.event_type() == event::PROMPT
+            && stored.event_type() == event_type::PROMPT
             && self.carried_rows.contains(&row)
     }
 
@@ -70,14 +70,27 @@ impl Reconciler<'_> {
         outbox: &mut Outbox,
         summary: &mut Summary,
     ) -> Result<()> {
-        let ReadFamily { mut sessions, row_times, carried_rows, ends, second_hand, folders } = read;
+        let ReadFamily {
+            mut sessions,
+            row_times,
+            carried_rows,
+            ends,
+            second_hand,
+            guessed_projects,
+        } = read;
         let agent_tool = family[0].agent.tool;
         let name_of = |session_id: &str| SessionName {
             session_id: session_id.to_owned(),
             agent_tool: agent_tool.to_owned(),
         };
-        let mut known =
-            Known { stored: HashMap::new(), row_times, carried_rows, ends, second_hand, folders };
+        let mut known = Known {
+            stored: HashMap::new(),
+            row_times,
+            carried_rows,
+            ends,
+            second_hand,
+            guessed_projects,
+        };
         for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
@@ -143,7 +156,7 @@ impl Reconciler<'_> {
             true => None,
             false => Some(captured::missed(&records, &live, self.store.is_settling(name)?)),
         };
-        projects::keep_stored(&mut records, &known.stored, &known.folders);
+        projects::keep_stored(&mut records, &known.stored, &known.guessed_projects);
         let mut taken = HashSet::new();
         records.retain(|record| {
             let Some(id) = record.event_id() else { return false };
@@ -171,7 +184,7 @@ impl Reconciler<'_> {
         };
         let kept: Vec<&Record> = known.stored.iter().filter(is_kept).map(|(_, it)| it).collect();
         let (mut turns, others): (Vec<Record>, Vec<Record>) =
-            records.into_iter().partition(|record| record.event_type() == event::TURN_SUMMARY);
+            records.into_iter().partition(|record| record.event_type() == event_type::TURN_SUMMARY);
         let mut by_turn: HashMap<&str, Vec<&Record>> = HashMap::new();
         for record in others.iter().chain(kept.iter().copied()) {
             by_turn.entry(record.root_turn().unwrap_or_default()).or_default().push(record);
@@ -184,7 +197,8 @@ impl Reconciler<'_> {
         let counted = by_turn.values().flatten().map(|record| tokens_of(record)).sum();
         check.totals =
             stated_tokens.filter(|stated| *stated > 0).map(|stated| Totals { stated, counted });
-        let stored_turns = kept.iter().copied().filter(|it| it.event_type() == event::TURN_SUMMARY);
+        let stored_turns =
+            kept.iter().copied().filter(|it| it.event_type() == event_type::TURN_SUMMARY);
         let finished: HashSet<&str> = turns
             .iter()
             .chain(stored_turns)
@@ -239,5 +253,5 @@ fn is_captured_in(record: &Record, session_id: &str) -> bool {
 
 fn lacks_requests(turn: &[&Record]) -> bool {
     turn.iter().any(|record| record.closes_call())
-        && turn.iter().all(|record| record.event_type() != event::MODEL_REQUEST)
+        && turn.iter().all(|record| record.event_type() != event_type::MODEL_REQUEST)
 }

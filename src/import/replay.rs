@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::files::{Transcript, root_session};
 use super::stored::StoredRequests;
 use super::subagents;
-use crate::agents::Decoder;
-use crate::agents::observation::{Fact, RequestReport, closing_id};
-use crate::agents::transcript::{Cursor, Head};
+use crate::classify::Classifier;
+use crate::event::{Evidence, Kind, RequestReport, closing_id};
+use crate::history::{Context, Cursor, Head, Limits};
 use crate::record::time::{self, DAY, Nanos};
-use crate::record::{EventId, Field, Record, event};
+use crate::record::{EventId, Field, Record, event_type};
 use crate::session::check::SessionCheck;
 use crate::session::{Output, Session, add_row};
 use crate::store::Store;
@@ -60,8 +60,8 @@ pub struct ReadFamily {
     pub ends: HashMap<String, Nanos>,
     /// The requests that are known only from their repeats in another thread's file.
     pub second_hand: HashSet<EventId>,
-    /// The working directories that the rows name.
-    pub folders: HashSet<String>,
+    /// The projects that the rows' working directories can be given from their paths alone.
+    pub guessed_projects: HashSet<String>,
 }
 
 struct ThreadReading {
@@ -108,7 +108,7 @@ impl ThreadReading {
             }
             // A call's start adds nothing to its closing record, and a file's end is not its
             // subagent's failure.
-            if !matches!(record.event_type(), event::PRE_TOOL | event::SUBAGENT_STOP) {
+            if !matches!(record.event_type(), event_type::PRE_TOOL | event_type::SUBAGENT_STOP) {
                 self.records.push(record);
             }
         }
@@ -134,13 +134,13 @@ impl ThreadReading {
 /// A subagent's row that stood in its parent's file.
 struct RelayedRow {
     thread: Thread,
-    facts: Vec<Fact>,
+    evidence: Vec<Evidence>,
     at: Nanos,
     may_be_running: bool,
 }
 
 pub struct Reading<'a> {
-    decoder: &'a Decoder,
+    classifier: &'a Classifier,
     stored: StoredRequests<'a>,
     family: &'a [Transcript],
     /// The requests of the families that were read before.
@@ -157,19 +157,19 @@ pub struct Reading<'a> {
     row_times: HashMap<Thread, HashSet<Nanos>>,
     carried_rows: HashSet<(Thread, Nanos)>,
     ends: HashMap<String, Nanos>,
-    folders: HashSet<String>,
+    guessed_projects: HashSet<String>,
     failure: Option<anyhow::Error>,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(
-        decoder: &'a Decoder,
+        classifier: &'a Classifier,
         store: &'a Store,
         family: &'a [Transcript],
         claimed: &'a mut HashSet<EventId>,
     ) -> Self {
         Reading {
-            decoder,
+            classifier,
             stored: StoredRequests::new(store, family),
             family,
             claimed,
@@ -183,7 +183,7 @@ impl<'a> Reading<'a> {
             row_times: HashMap::new(),
             carried_rows: HashSet::new(),
             ends: HashMap::new(),
-            folders: HashSet::new(),
+            guessed_projects: HashSet::new(),
             failure: None,
         }
     }
@@ -191,32 +191,30 @@ impl<'a> Reading<'a> {
     /// Says whether every row could be read. `progress` gets the file's bytes read so far.
     pub fn read(&mut self, transcript: &Transcript, progress: &dyn Fn(u64)) -> bool {
         let head = &transcript.head;
-        let mut cursor = Cursor::for_import(transcript.path.clone(), transcript.agent);
-        cursor.place.set_some(Field::SessionId, root_session(self.family, head));
-        cursor.place.set_some(Field::AgentId, head.agent_id.as_deref());
+        let mut cursor =
+            Cursor::for_import(transcript.format, transcript.path.clone(), transcript.agent.tool);
+        cursor.context.place.set_some(Field::SessionId, root_session(self.family, head));
+        cursor.context.place.set_some(Field::AgentId, head.agent_id.as_deref());
         let may_be_running = time::now() - transcript.modified <= DAY;
         let mut rows = Vec::new();
-        let troubles = cursor.follow(
-            transcript.agent,
-            self.decoder,
-            Nanos::MAX,
-            true,
-            &mut |facts, cursor| {
-                progress(cursor.offset.min(transcript.bytes));
-                let thread = self.thread_at(cursor);
-                self.take_row(&thread, facts, cursor, may_be_running);
-                rows.push((thread, cursor.place.time));
-            },
-        );
+        let troubles =
+            cursor.follow(self.classifier, Limits::WHOLE_FILE, &mut |evidence, context| {
+                progress(context.offset.min(transcript.bytes));
+                let thread = self.thread_at(context);
+                self.take_row(&thread, evidence, context, may_be_running);
+                rows.push((thread, context.place.time));
+            });
         self.note_rows(head, rows);
-        self.folders.extend(std::mem::take(&mut cursor.folders));
-        troubles.is_empty() && (may_be_running || !cursor.is_cut_short)
+        for folder in &cursor.context.folders {
+            self.guessed_projects.extend(self.classifier.projects.names_by_path(folder));
+        }
+        troubles.is_empty() && (may_be_running || !cursor.context.is_cut_short)
     }
 
-    fn thread_at(&self, cursor: &Cursor) -> Thread {
+    fn thread_at(&self, context: &Context) -> Thread {
         let mut place = Record::default();
-        place.fill_from(&cursor.place, &[Field::SessionId, Field::AgentId]);
-        self.decoder.privacy.clean_names(&mut place);
+        place.fill_from(&context.place, &[Field::SessionId, Field::AgentId]);
+        self.classifier.privacy.clean_names(&mut place);
         Thread::of(&place)
     }
 
@@ -244,41 +242,41 @@ impl<'a> Reading<'a> {
     fn take_row(
         &mut self,
         thread: &Thread,
-        facts: Vec<Fact>,
-        cursor: &Cursor,
+        evidence: Vec<Evidence>,
+        context: &Context,
         may_be_running: bool,
     ) {
-        let at = cursor.place.time;
+        let at = context.place.time;
         let is_repeat =
-            cursor.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
+            context.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
 
         let (mut own, mut relayed) = (Vec::new(), Vec::new());
         let mut relayed_thread = None;
-        for mut fact in facts {
-            let other_thread = fact.record_mut().map(|it| Thread::of(it)).filter(|it| it != thread);
-            match fact {
-                Fact::Version(version) => {
+        for mut item in evidence {
+            let other_thread = item.record_mut().map(|it| Thread::of(it)).filter(|it| it != thread);
+            match item {
+                Evidence::Version(version) => {
                     self.checks.entry(thread.session_id.clone()).or_default().agent_version =
                         Some(version.clone());
                     self.thread(thread).version = Some(version.clone());
-                    self.thread(thread).session.replay(Fact::Version(version), at);
+                    self.thread(thread).session.replay(Evidence::Version(version), at);
                 }
-                Fact::Spawned { agent_id, tool_use_id } => {
+                Evidence::Spawned { agent_id, tool_use_id } => {
                     self.dispatches.entry(agent_id).or_insert(tool_use_id);
                 }
                 _ if is_repeat => self.thread(thread).has_copies = true,
-                Fact::NotUnderstood(shape) => {
+                Evidence::NotUnderstood(shape) => {
                     self.checks.entry(thread.session_id.clone()).or_default().add_unknown(shape)
                 }
                 _ if other_thread.is_some() => {
                     relayed_thread = other_thread;
-                    relayed.push(fact);
+                    relayed.push(item);
                 }
-                _ => own.push(fact),
+                _ => own.push(item),
             }
         }
         if let Some(thread) = relayed_thread {
-            self.relayed.push(RelayedRow { thread, facts: relayed, at, may_be_running });
+            self.relayed.push(RelayedRow { thread, evidence: relayed, at, may_be_running });
         }
         self.replay(thread, own, at, may_be_running);
     }
@@ -288,11 +286,17 @@ impl<'a> Reading<'a> {
     }
 
     /// A copied reply is left out with all that its row says, its calls included.
-    fn replay(&mut self, thread: &Thread, facts: Vec<Fact>, at: Nanos, may_be_running: bool) {
-        if facts.is_empty() {
+    fn replay(
+        &mut self,
+        thread: &Thread,
+        evidence: Vec<Evidence>,
+        at: Nanos,
+        may_be_running: bool,
+    ) {
+        if evidence.is_empty() {
             return;
         }
-        let copied = requests_in(&facts).find(|report| self.is_copy(thread, report));
+        let copied = requests_in(&evidence).find(|report| self.is_copy(thread, report));
         let copied_turn = copied.map(|report| report.record.text(Field::TurnId).map(str::to_owned));
         let reading = self.threads.entry(thread.clone()).or_insert_with(ThreadReading::new);
         if let Some(turn_id) = copied_turn {
@@ -301,19 +305,22 @@ impl<'a> Reading<'a> {
         }
         reading.last_row = reading.last_row.max(at);
         reading.may_be_running |= may_be_running;
-        for mut fact in facts {
-            match &mut fact {
-                Fact::CallEnded(ending) => ending.post_follows = false,
-                Fact::Replayed(start)
-                    if reading.closed_calls.contains(&closing_id(&start.record)) =>
-                {
-                    start.facts.push(Fact::IdIsUsed)
+        for mut item in evidence {
+            match &mut item {
+                Evidence::CallEnded(ending) | Evidence::CommandEnded(ending) => {
+                    ending.post_follows = false
                 }
-                Fact::TokensStated { tokens, .. } => {
+                Evidence::Replayed(event) => {
+                    if let Kind::CallStarted(start) = &mut event.kind {
+                        start.id_was_closed =
+                            reading.closed_calls.contains(&closing_id(&event.record));
+                    }
+                }
+                Evidence::TokensStated { tokens, .. } => {
                     reading.stated_tokens = Some(*tokens);
                     reading.has_request_since_total = false;
                 }
-                Fact::Request(RequestReport { record, reply, .. }) => {
+                Evidence::Request(RequestReport { record, reply, .. }) => {
                     let Some(id) = record.event_id() else { continue };
                     reading.has_request_since_total |= record.has(Field::InputTokens);
                     record.set_some(Field::AgentVersion, reading.version.as_deref());
@@ -327,7 +334,7 @@ impl<'a> Reading<'a> {
                 }
                 _ => {}
             }
-            reading.session.replay(fact, at);
+            reading.session.replay(item, at);
         }
         reading.keep_output();
     }
@@ -351,12 +358,12 @@ impl<'a> Reading<'a> {
         let mut second_hand = HashSet::new();
         for row in std::mem::take(&mut self.relayed) {
             let ids: Vec<EventId> =
-                requests_in(&row.facts).filter_map(|it| it.record.event_id()).collect();
+                requests_in(&row.evidence).filter_map(|it| it.record.event_id()).collect();
             let is_known =
                 |id: &EventId| self.requests.contains_key(id) && !second_hand.contains(id);
             if !ids.iter().any(is_known) {
                 second_hand.extend(ids);
-                self.replay(&row.thread, row.facts, row.at, row.may_be_running);
+                self.replay(&row.thread, row.evidence, row.at, row.may_be_running);
             }
         }
         second_hand
@@ -393,14 +400,14 @@ impl<'a> Reading<'a> {
             carried_rows: self.carried_rows,
             ends: self.ends,
             second_hand,
-            folders: self.folders,
+            guessed_projects: self.guessed_projects,
         })
     }
 }
 
-fn requests_in(facts: &[Fact]) -> impl Iterator<Item = &RequestReport> {
-    facts.iter().filter_map(|fact| match fact {
-        Fact::Request(report) => Some(report),
+fn requests_in(evidence: &[Evidence]) -> impl Iterator<Item = &RequestReport> {
+    evidence.iter().filter_map(|item| match item {
+        Evidence::Request(report) => Some(report),
         _ => None,
     })
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use crate::record::time::Nanos;
-use crate::record::{Field, Record, event};
+use crate::record::{Field, Record, event_type};
 
 #[derive(Clone, Default)]
 struct Origin {
@@ -27,8 +27,10 @@ pub fn attribute(records: &mut [Record], dispatches: &HashMap<String, String>) {
         records.iter().partition(|record| record.has(Field::AgentId));
     let main_turns: HashSet<String> =
         on_main_thread.iter().map(|record| record.str(Field::TurnId).to_owned()).collect();
-    let summaries: Vec<&Record> =
-        on_main_thread.into_iter().filter(|it| it.event_type() == event::TURN_SUMMARY).collect();
+    let summaries: Vec<&Record> = on_main_thread
+        .into_iter()
+        .filter(|it| it.event_type() == event_type::TURN_SUMMARY)
+        .collect();
     let calls: HashMap<&str, &Record> = records
         .iter()
         .filter(|it| it.closes_call())

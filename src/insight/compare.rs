@@ -11,7 +11,7 @@ use super::history::{History, Step};
 use super::percent;
 use super::statistics::{Estimate, Mean, Rate};
 use crate::record::time::{self, DAY, Nanos};
-use crate::record::{Field, Filter, ToolType, event};
+use crate::record::{Field, Filter, ToolType, event_type};
 use crate::store::{Kind, Store};
 
 const MIN_CALLS: usize = 30;
@@ -86,7 +86,7 @@ impl Sample<'_> {
             .0
             .steps
             .iter()
-            .filter(|step| step.is(event::TURN_SUMMARY))
+            .filter(|step| step.is(event_type::TURN_SUMMARY))
             .filter_map(value)
             .collect();
         Mean::of(&values).filter(|_| values.len() >= MIN_TURNS)
@@ -122,7 +122,7 @@ impl Sample<'_> {
             failures: self.0.calls().filter(|call| call.failed()).count(),
             failure_rate: self.rate(|_| true, Step::failed).map(Rate::estimate),
             tool_mix: names.into_iter().map(|name| (name.to_owned(), family(name))).collect(),
-            turns: self.0.steps.iter().filter(|step| step.is(event::TURN_SUMMARY)).count(),
+            turns: self.0.steps.iter().filter(|step| step.is(event_type::TURN_SUMMARY)).count(),
             ms_per_turn: self.time().map(Mean::estimate),
             usd_per_turn: self.cost().map(Mean::estimate),
         }
@@ -249,7 +249,7 @@ mod tests {
     ) -> History {
         let mut history = History::default();
         for turn in 0..turns {
-            let mut record = Record::new(event::TURN_SUMMARY, Source::Derived, 0);
+            let mut record = Record::new(event_type::TURN_SUMMARY, Source::Derived, 0);
             record.set(Field::TurnId, turn.to_string());
             let (proneness, mut call) =
                 (if random.u8(..4) == 0 { 3.0 } else { 1.0 / 3.0 }, record.clone());

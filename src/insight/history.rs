@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::report::Role;
 use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Filter, Outcome, Record, event};
+use crate::record::{EventId, Field, Filter, Outcome, Record, event_type};
 use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Order, Store};
 
@@ -113,7 +113,7 @@ impl History {
             number("thread", record.str(Field::AgentId)),
             number("turn", record.root_turn().unwrap_or_default()),
         );
-        if is_continuation(record) && record.event_type() == event::TURN_SUMMARY {
+        if is_continuation(record) && record.event_type() == event_type::TURN_SUMMARY {
             return self.extend_turn(turn, record);
         }
         let names =
@@ -151,7 +151,7 @@ impl History {
         };
         if step.is_call() {
             self.unread.entry(thread).or_default().push(self.steps.len());
-        } else if step.is(event::MODEL_REQUEST) {
+        } else if step.is(event_type::MODEL_REQUEST) {
             let read = self.unread.remove(&thread).unwrap_or_default();
             read.iter()
                 .for_each(|at| self.steps[*at].usd = step.usd.map(|cost| cost / read.len() as f64));
@@ -161,7 +161,8 @@ impl History {
 
     /// A turn that a Stop hook continued is still one turn.
     fn extend_turn(&mut self, turn: usize, continuation: &Record) {
-        let is_its_summary = |step: &&mut Step| step.turn == turn && step.is(event::TURN_SUMMARY);
+        let is_its_summary =
+            |step: &&mut Step| step.turn == turn && step.is(event_type::TURN_SUMMARY);
         if let Some(summary) = self.steps.iter_mut().rfind(is_its_summary) {
             summary.ms += continuation.int(Field::TurnWallMs).unwrap_or(0);
             summary.usd = cost_with(summary.usd, continuation);

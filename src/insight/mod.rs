@@ -8,7 +8,13 @@ pub mod report;
 pub mod run;
 mod statistics;
 
+use anyhow::Result;
+
 pub use statistics::Estimate;
+
+use crate::agents;
+use crate::record::{Field, Filter};
+use crate::store::Store;
 
 /// Money is kept to the nanodollar, so that sums do not show a float's noise.
 fn dollars(amount: f64) -> f64 {
@@ -17,4 +23,15 @@ fn dollars(amount: f64) -> f64 {
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
+}
+
+/// A filter in the store's terms, in which an agent's flag has become its `agent_tool`.
+pub fn resolve(store: &Store, mut filter: Filter) -> Result<Filter> {
+    for condition in &mut filter.conditions {
+        if let (Field::AgentTool, Some(agent)) = (condition.field, agents::named(&condition.value))
+        {
+            condition.value = agent.tool.to_owned();
+        }
+    }
+    store.resolve(filter)
 }

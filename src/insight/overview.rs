@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::report::{Figures, Groups, Role, Tally};
 use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
-use crate::record::{Field, Filter, Outcome, Record, ToolType, event};
+use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 
 const SHOWN_ROWS: usize = 8;
@@ -40,11 +40,11 @@ const BREAKDOWNS: [(Field, Belongs); 9] = [
         record.closes_call() && record.tool_type() == Some(ToolType::Builtin)
     }),
     (Field::McpServer, Record::closes_call),
-    (Field::Skill, |record| record.event_type() == event::SKILL_ACTIVATED),
+    (Field::Skill, |record| record.event_type() == event_type::SKILL_ACTIVATED),
     (Field::SubagentType, Record::closes_call),
     (Field::AgentTool, Record::closes_call),
     (Field::Project, Record::closes_call),
-    (Field::Model, |record| record.event_type() == event::MODEL_REQUEST),
+    (Field::Model, |record| record.event_type() == event_type::MODEL_REQUEST),
 ];
 
 #[derive(Serialize)]
@@ -97,11 +97,12 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
     let (mut total, mut prompts) = (Tally::default(), 0);
     for (values, tally) in &groups.tallies {
         total.merge(tally);
-        prompts += if values.event_type() == event::PROMPT && values.str(Field::Trigger) == "user" {
-            tally.records
-        } else {
-            0
-        };
+        prompts +=
+            if values.event_type() == event_type::PROMPT && values.str(Field::Trigger) == "user" {
+                tally.records
+            } else {
+                0
+            };
     }
     let breakdown = |(field, belongs): (Field, Belongs)| {
         let mut merged: BTreeMap<&str, Tally> = BTreeMap::new();

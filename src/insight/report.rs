@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::dollars;
-use crate::record::{Field, Filter, Outcome, Record, event};
+use crate::record::{Field, Filter, Outcome, Record, event_type};
 use crate::store::{Entry, Kind, Measures, Store};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -56,7 +56,7 @@ impl Role {
                     && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
                 Role::Call { outcome, timed }
             }
-            None if fields.event_type() == event::MODEL_REQUEST => Role::Request,
+            None if fields.event_type() == event_type::MODEL_REQUEST => Role::Request,
             None => Role::Other,
         }
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::report::{self, Figures, Role, Row, Tally};
-use crate::record::{Field, Filter, Outcome, Record, ToolType, event, time};
+use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
 use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Measures, Order, Store};
 
@@ -154,7 +154,7 @@ impl Explanation {
                 (int(Field::Attempts) > 1 || record.outcome() == Some(Outcome::Error))
                     .then_some(&mut self.trouble.model)
             }
-            Role::Other if record.event_type() == event::TURN_SUMMARY => {
+            Role::Other if record.event_type() == event_type::TURN_SUMMARY => {
                 let mut turn = Turn {
                     turn_id: record.str(Field::TurnId).to_owned(),
                     ended: time::to_rfc3339(record.time),

@@ -19,8 +19,6 @@ pub use footprint::Footprint;
 use crate::config::Signal;
 use crate::record::Value;
 
-/// The `service.name` of everything that hooktel makes, for both agents.
-pub const SERVICE_NAME: &str = "claude-code-hooks";
 /// Carries the sender's id, so that a gateway knows its own exporter under any address.
 pub const SENDER_HEADER: &str = "x-hooktel-instance";
 

@@ -1,7 +1,7 @@
 //! Which records a question is about.
 
 use super::time::Nanos;
-use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event};
+use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event_type};
 
 /// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL.
 #[derive(Clone, Debug)]
@@ -80,7 +80,7 @@ impl Filter {
     pub fn admits(&self, record: &Record, known: impl Fn(Field) -> bool) -> bool {
         let asked_for =
             || self.pinned(Field::EventType).is_some() || self.pinned(Field::EventId).is_some();
-        (record.event_type() != event::CANARY || asked_for())
+        (record.event_type() != event_type::CANARY || asked_for())
             && self.conditions.iter().filter(|it| known(it.field)).all(|it| it.holds(record))
     }
 

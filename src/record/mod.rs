@@ -14,7 +14,7 @@ pub use filter::{Condition, Filter};
 pub use id::EventId;
 pub use tags::Tags;
 use time::{MILLI, Nanos};
-pub use words::{ErrorType, Outcome, Source, ToolType, event};
+pub use words::{ErrorType, Outcome, Source, ToolType, event_type};
 
 pub const SCHEMA_VERSION: i64 = 1;
 
@@ -74,9 +74,15 @@ pub struct Record {
 
 impl Record {
     pub fn new(event_type: &str, source: Source, time: Nanos) -> Self {
+        let mut record = Record::untyped(source, time);
+        record.set(Field::EventType, event_type);
+        record
+    }
+
+    /// The start of a record whose type is not known yet.
+    pub fn untyped(source: Source, time: Nanos) -> Self {
         let mut record = Record { time, fields: Fields(Vec::with_capacity(24)) };
         record.set(Field::SchemaVersion, SCHEMA_VERSION);
-        record.set(Field::EventType, event_type);
         record.set(Field::Source, source);
         record
     }
@@ -211,9 +217,13 @@ impl Record {
         self.text(Field::ToolType)?.parse().ok()
     }
 
+    pub fn source(&self) -> Option<Source> {
+        self.text(Field::Source)?.parse().ok()
+    }
+
     /// Whether an agent really sent this event, as opposed to hooktel working it out.
     pub fn was_sent(&self) -> bool {
-        matches!(self.str(Field::Source).parse(), Ok(Source::Hook | Source::Notify | Source::Http))
+        matches!(self.source(), Some(Source::Hook | Source::Notify | Source::Http))
     }
 
     /// Whether this is the one record that says how a tool call ended.
@@ -226,12 +236,22 @@ impl Record {
         let passed = matches!(outcome, Outcome::Ok | Outcome::Unknown);
         self.set(
             Field::EventType,
-            if passed { event::POST_TOOL } else { event::POST_TOOL_FAILURE },
+            if passed { event_type::POST_TOOL } else { event_type::POST_TOOL_FAILURE },
         );
         self.set(Field::Outcome, outcome);
     }
 
-    /// The user's turn that this record belongs to. A Codex subagent has turn ids of its own.
+    /// Names the type of the subagent that this record starts, stops or ran inside. A main thread
+    /// can have a type too, which is left out.
+    pub fn set_subagent_type(&mut self, subagent_type: Option<&str>) {
+        if matches!(self.event_type(), event_type::SUBAGENT_START | event_type::SUBAGENT_STOP) {
+            self.set_some(Field::SubagentType, subagent_type);
+        } else if self.has(Field::AgentId) {
+            self.set_some(Field::InSubagentType, subagent_type);
+        }
+    }
+
+    /// The user's turn that this record belongs to. A subagent can have turn ids of its own.
     pub fn root_turn(&self) -> Option<&str> {
         self.text(Field::RootTurnId).or(self.text(Field::TurnId))
     }

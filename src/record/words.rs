@@ -51,7 +51,7 @@ words!(ErrorType {
 });
 
 /// The event types that hooktel makes or acts on. Any other hook name is kept as it came.
-pub mod event {
+pub mod event_type {
     pub const SESSION_START: &str = "SessionStart";
     pub const SESSION_END: &str = "SessionEnd";
     pub const PROMPT: &str = "UserPromptSubmit";
@@ -59,6 +59,7 @@ pub mod event {
     pub const POST_TOOL: &str = "PostToolUse";
     pub const POST_TOOL_FAILURE: &str = "PostToolUseFailure";
     pub const PERMISSION_REQUEST: &str = "PermissionRequest";
+    pub const REQUEST_START: &str = "PreModelRequest";
     pub const STOP: &str = "Stop";
     pub const STOP_FAILURE: &str = "StopFailure";
     pub const INTERRUPT: &str = "Interrupt";

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bodies::Decoded;
 use super::{Failure, Posted, Server};
-use crate::agents::json::{self, Lenient};
+use crate::agents::AGENTS;
+use crate::json::{self, Lenient};
 use crate::record::time::MILLI;
 use crate::record::{Field, Filter};
 use crate::spool::{Header, MAX_PAYLOAD};
@@ -55,7 +57,7 @@ pub fn shown_after(
     Ok(ShownPage { records: visible.map(|row| shown(row).to_string()).collect(), reached })
 }
 
-fn decode(bytes: Vec<u8>, notify: bool) -> Result<Decoded<Posted>, Failure> {
+fn decode(bytes: Vec<u8>, sender: Header) -> Result<Decoded<Posted>, Failure> {
     let json::Parsed { value: mut payload, cut } =
         json::parse::<Value>(&bytes, false).map_err(Failure::bad_request)?;
     let source_app = payload.text("source_app").map(str::to_owned);
@@ -67,7 +69,7 @@ fn decode(bytes: Vec<u8>, notify: bool) -> Result<Decoded<Posted>, Failure> {
         inner.extend(payload.text("session_id").map(|id| ("session_id".to_owned(), id.into())));
         payload = inner.into();
     }
-    let header = Header { notify, source_app, ..Header::default() };
+    let header = Header { source_app, ..sender };
     Ok(Decoded { value: Posted { header, payload, cut }, plain_size: bytes.len() })
 }
 
@@ -75,13 +77,13 @@ async fn take(
     server: &Arc<Server>,
     headers: &HeaderMap,
     body: Body,
-    notify: bool,
+    sender: Header,
 ) -> Result<Json<Value>, Failure> {
     let received = server.bodies.receive(headers, body, MAX_PAYLOAD).await?;
     let storing_server = server.clone();
     let store = move |posted| storing_server.intake.event(posted);
     let committed =
-        server.bodies.process(received, move |bytes| decode(bytes, notify), store).await?;
+        server.bodies.process(received, move |bytes| decode(bytes, sender), store).await?;
     let stored = committed.map_err(|_| server.store_failure())?.map_err(Failure::bad_request)?;
     Ok(Json(stored.as_ref().map_or_else(
         || json!({"ignored": "this payload makes no record; `hooktel status` counts it"}),
@@ -94,24 +96,29 @@ pub async fn post_event(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
-    take(&server, &headers, body, false).await
+    take(&server, &headers, body, Header::default()).await
 }
 
-/// Claude Code reads the answer as a decision, so it is always empty.
-pub async fn post_hook(
-    State(server): State<Arc<Server>>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Value>, Failure> {
-    take(&server, &headers, body, false).await.map(|_| Json(json!({})))
-}
-
-pub async fn post_notify(
-    State(server): State<Arc<Server>>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Value>, Failure> {
-    take(&server, &headers, body, true).await
+/// The routes to which the agents can post their own payloads.
+pub fn agents_routes() -> Router<Arc<Server>> {
+    let mut router = Router::new();
+    for agent in AGENTS {
+        for route in agent.payloads.routes {
+            let handler = async move |State(server): State<Arc<Server>>,
+                                      headers: HeaderMap,
+                                      body| {
+                let sender = Header {
+                    agent: agent.flag.to_owned(),
+                    notify: route.takes_notify,
+                    ..Header::default()
+                };
+                let answer = take(&server, &headers, body, sender).await?;
+                Ok::<_, Failure>(if route.needs_empty_answer { Json(json!({})) } else { answer })
+            };
+            router = router.route(route.path, post(handler));
+        }
+    }
+    router
 }
 
 #[derive(Deserialize)]

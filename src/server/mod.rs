@@ -125,8 +125,7 @@ fn routes(server: Arc<Server>) -> Router {
     let guard = |area| middleware::from_fn_with_state((server.clone(), area), access::guard);
     let writing = Router::new()
         .route("/events", post(events::post_event))
-        .route("/hooks/claude-code", post(events::post_hook))
-        .route("/codex/notify", post(events::post_notify))
+        .merge(events::agents_routes())
         .merge(otlp::routes())
         .route_layer(guard(Area::Writing));
     let reading = Router::new()

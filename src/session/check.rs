@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Field, Outcome, Record, event};
+use crate::record::{Field, Outcome, Record, event_type};
 
 const MAX_SHAPES: usize = 32;
 /// The name under which shapes past that limit are counted.
@@ -60,7 +60,7 @@ pub fn tokens_of(request: &Record) -> i64 {
     Field::TOKENS.iter().filter_map(|field| request.int(*field)).sum()
 }
 
-/// Codex writes a request's tokens only after its calls, so a turn that was cut off can lack them.
+/// A request's tokens can be written only after its calls, so a turn that was cut off can lack them.
 pub fn was_cut_off(summary: &Record) -> bool {
     matches!(summary.outcome(), Some(Outcome::Interrupted | Outcome::Abandoned))
 }
@@ -101,8 +101,8 @@ impl Checker {
 
     pub fn note_stored(&mut self, record: &Record) {
         match record.event_type() {
-            event::MODEL_REQUEST => self.counted += tokens_of(record),
-            event::TURN_SUMMARY if !was_cut_off(record) => {
+            event_type::MODEL_REQUEST => self.counted += tokens_of(record),
+            event_type::TURN_SUMMARY if !was_cut_off(record) => {
                 let has_calls = record.int(Field::TurnCalls) > Some(0);
                 let lacks_requests = has_calls && !record.has(Field::TurnRequests);
                 self.check.turns_without_requests += i64::from(lacks_requests);

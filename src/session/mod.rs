@@ -1,14 +1,22 @@
-//! Settling: observations and a clock go in, finished records come out. No I/O happens here.
+//! Settling: events, evidence and a clock go in, and finished records come out.
 //!
-//! A [`Session`] holds what cannot be said yet: calls without an outcome, requests that another source may still
-//! describe, turns still running. Its host stores it in the same transaction as its output, so a restart resumes
-//! exactly. Each settled record has a derived id, so the store refuses a second one even when this memory has forgotten.
+//! A [`Session`] holds what cannot be said yet: calls without an outcome, requests that another
+//! source may still describe, and turns that still run. It does no I/O and knows no agent.
+//!
+//! Its host saves it in the same transaction as its output, so a restart resumes exactly. Each
+//! settled record has a derived id, so the store refuses a second one even when the session has
+//! forgotten the first.
 
 mod call;
+mod call_ids;
 mod calls;
 pub mod check;
+mod closing;
+mod deadline;
+mod open_calls;
 mod requests;
 mod reuse;
+mod subagents;
 pub mod summary;
 mod turn_ids;
 mod turns;
@@ -17,21 +25,20 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+pub use deadline::Deadline;
 pub use requests::{add_row, prompt_size};
 
-use crate::agents::observation::{Fact, Observation};
-use crate::agents::transcript::Cursor;
-use crate::queue::push_bounded;
+use crate::event::{CallStart, Event, Evidence, Kind, TurnEnd};
+use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
-use crate::record::{EventId, Field, Record, Source, event};
+use crate::record::{EventId, Field, Record, Source};
 
+/// How much earlier than a session's first hook its transcript's rows can be, and still be of the same run.
+const CLOCK_SLACK: Nanos = 5 * SECOND;
 /// How long a notify payload waits for the hook that reports the same turn.
 const NOTIFY_WAIT: Nanos = 2 * SECOND;
-/// How long a call waits for a hook that may have been overtaken by a later one.
-const GRACE: Nanos = 500 * MILLI;
 /// The bounds of the pause between two looks at transcripts that owe a turn's end.
 const LOOK_PAUSES: std::ops::Range<Nanos> = 500 * MILLI..5 * MINUTE;
-const REMEMBERED: usize = 256;
 
 #[derive(Debug)]
 pub enum Output {
@@ -42,7 +49,7 @@ pub enum Output {
         opened_by: Option<EventId>,
     },
     /// A payload that makes no record, and why.
-    Dropped(&'static str),
+    Dropped(Dropped),
     /// Evidence for a call that was already closed without it.
     LateEvidence,
     /// A subagent's thread, by which other sources may name this session.
@@ -50,20 +57,29 @@ pub enum Output {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dropped {
+    Duplicate,
+    /// Its call was closed without it.
+    Late,
+    TitleThread,
+}
+
+/// How far the host has come with the session's transcripts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Transcripts {
+    #[default]
+    NoneNamed,
+    Named,
+    /// The main thread's has been read from, so it can be relied on to tell a turn's end.
+    BeingRead,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Activity {
     Running,
     Waiting,
     Stopped,
-}
-
-impl Activity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Activity::Running => "running",
-            Activity::Waiting => "waiting",
-            Activity::Stopped => "stopped",
-        }
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -71,7 +87,7 @@ impl Activity {
 pub struct Session {
     /// The project, version and tags that later records inherit.
     context: Record,
-    first_seen: Nanos,
+    first_seen: Option<Nanos>,
     last_seen: Nanos,
     /// It was seen from its start, so its transcripts hold nothing from before capture.
     fresh: bool,
@@ -82,10 +98,11 @@ pub struct Session {
     native: bool,
     /// It is a helper thread of the agent's interface.
     helper: bool,
-    calls: calls::Calls,
+    calls: open_calls::Calls,
     requests: requests::Requests,
     turns: turns::Turns,
     made_turn_ids: turn_ids::MadeTurnIds,
+    made_call_ids: call_ids::MadeCallIds,
     checker: check::Checker,
     /// Notify payloads that wait for their hook.
     notices: Vec<Record>,
@@ -94,13 +111,10 @@ pub struct Session {
     /// When to read the transcripts again although no hook has come.
     look_again: Option<Nanos>,
     last_tick: Nanos,
-    pub transcripts: Vec<Cursor>,
+    #[serde(skip)]
+    pub transcripts: Transcripts,
     #[serde(skip)]
     output: Vec<Output>,
-}
-
-fn remember<T>(latest: &mut VecDeque<T>, item: T) {
-    push_bounded(latest, REMEMBERED, item);
 }
 
 impl Session {
@@ -109,98 +123,117 @@ impl Session {
         Session { fresh: true, imported: true, ..Session::default() }
     }
 
-    /// Takes a fact from an imported transcript's row, which was written at `now`.
-    pub fn replay(&mut self, fact: Fact, now: Nanos) {
+    /// Takes a item from an imported transcript's row, which was written at `now`.
+    pub fn replay(&mut self, item: Evidence, now: Nanos) {
         self.calls.make_overdue_due(now);
-        self.close_due_calls(Nanos::MIN);
-        match fact {
+        self.close_ready_calls();
+        match item {
             // An import has all the rows of a request before it, and joins them itself.
-            Fact::Request(report) => self.note_request(&report.record, now),
+            Evidence::Request(report) => self.note_request(&report.record, now),
             other => self.learn(other, now),
         }
     }
 
-    pub fn observe(&mut self, observation: Observation) {
-        let Observation { record, facts, helper_thread, .. } = observation;
-        if helper_thread {
+    pub fn observe(&mut self, event: Event) {
+        if event.kind == Kind::InHelperThread {
             self.helper = true;
-            return self.output.push(Output::Dropped("title_thread"));
+            return self.output.push(Output::Dropped(Dropped::TitleThread));
         }
-        let id = record.event_id();
+        let id = event.record.event_id();
         let twin = self.notices.iter().position(|notice| notice.event_id() == id);
-        if record.str(Field::Source) != Source::Notify.word() {
+        if event.record.source() != Some(Source::Notify) {
             if let Some(twin) = twin {
                 self.notices.remove(twin);
-                self.output.push(Output::Dropped("duplicate"));
+                self.output.push(Output::Dropped(Dropped::Duplicate));
             }
-            self.accept(record, facts);
+            self.accept(event);
         } else if twin.is_some() || self.is_done(id) {
-            self.output.push(Output::Dropped("duplicate"));
+            self.output.push(Output::Dropped(Dropped::Duplicate));
         } else {
-            self.notices.push(record);
+            self.notices.push(event.record);
         }
     }
 
-    fn accept(&mut self, mut record: Record, facts: Vec<Fact>) {
+    fn accept(&mut self, event: Event) {
+        let Event { kind, mut record, evidence, missing_ids } = event;
         let now = record.time;
-        if self.first_seen == 0 {
-            self.first_seen = now;
-        }
+        self.first_seen.get_or_insert(now);
         self.last_seen = self.last_seen.max(now);
         self.end_unnamed_commands(now);
-        self.context.set_some(Field::Project, record.text(Field::Project));
-        if record.event_type() == event::SESSION_START {
+        self.note_context(kind, &record);
+        self.name_turn(kind, &mut record, missing_ids.turn);
+        if missing_ids.call {
+            self.made_call_ids.name_event(kind, &mut record);
+        }
+        self.follow_subagent(kind, &mut record);
+        self.enrich(&mut record);
+        // A command can end after its turn has, and that does not reopen the turn.
+        if !matches!(kind, Kind::CallStarted(CallStart { is_rebuilt: true, .. })) {
+            self.follow_turn(kind, &record);
+        }
+        self.act_on(kind, &mut record);
+        match kind {
+            Kind::CallEnded { awaits_evidence } if record.has(Field::ToolUseId) => {
+                self.post_call(record, awaits_evidence)
+            }
+            _ => {
+                record.remove(Field::Fingerprint);
+                self.emit(record);
+            }
+        }
+        for item in evidence {
+            self.learn(item, now);
+        }
+    }
+
+    fn note_context(&mut self, kind: Kind, record: &Record) {
+        if matches!(kind, Kind::SessionStarted { .. }) {
             // A session that is resumed is another run, which may have no tags.
             self.context.remove(Field::ResourceAttributes);
         }
+        self.context.set_some(Field::Project, record.text(Field::Project));
         self.context.set_some(Field::ResourceAttributes, record.text(Field::ResourceAttributes));
-        let has = |wanted: fn(&Fact) -> bool| facts.iter().any(wanted);
-        self.name_turn(&mut record, has(|fact| matches!(fact, Fact::TurnUnnamed)));
-        self.follow_subagent(&mut record);
-        self.enrich(&mut record);
-        // A command can end after its turn has, and that does not reopen the turn.
-        if !has(|fact| matches!(fact, Fact::Restated)) {
-            self.follow_turn(&record);
-        }
-        match record.event_type() {
-            event::SESSION_START => {
-                self.fresh |= matches!(record.str(Field::Trigger), "startup" | "clear")
+    }
+
+    /// Starts and ends the calls and requests that an event bears on.
+    fn act_on(&mut self, kind: Kind, record: &mut Record) {
+        let now = record.time;
+        match kind {
+            Kind::SessionStarted { is_new } => self.fresh |= is_new,
+            Kind::SessionEnded => self.abandon_all(now),
+            Kind::CallStarted(start) => self.open_call(record, start),
+            Kind::WaitStarted => self.ask_permission(record),
+            Kind::RequestStarted => {
+                self.start_request(record);
+                self.resume_thread(record.text(Field::AgentId), now);
             }
-            event::PRE_TOOL => self.open_call(&record, &facts),
-            event::PERMISSION_REQUEST => self.ask_permission(&mut record),
-            event::INTERRUPT => self.interrupt_calls(&record),
-            event::STOP | event::STOP_FAILURE | event::SUBAGENT_STOP => {
+            Kind::TurnEnded(end @ (TurnEnd::Interrupted | TurnEnd::Refused)) => {
+                self.interrupt_calls(record, end)
+            }
+            Kind::TurnEnded(TurnEnd::Finished | TurnEnd::Failed) | Kind::SubagentEnded => {
                 self.mark_done(record.event_id());
                 self.end_thread(record.text(Field::AgentId), now);
             }
-            event::SESSION_END => self.abandon_all(now),
-            _ => {}
+            Kind::TurnStarted
+            | Kind::CallEnded { .. }
+            | Kind::SubagentStarted
+            | Kind::InHelperThread
+            | Kind::Other => {}
         }
-        if has(|fact| matches!(fact, Fact::RequestStarted)) {
-            self.start_request(&record);
-            self.resume_thread(record.text(Field::AgentId), now);
-        }
-        if record.closes_call() && record.has(Field::ToolUseId) {
-            self.post_call(record, has(|fact| matches!(fact, Fact::AwaitsEnding)));
-        } else {
-            record.retain(|field| field != Field::Fingerprint);
-            self.emit(record);
-        }
-        facts.into_iter().for_each(|fact| self.learn(fact, now));
     }
 
-    fn name_turn(&mut self, record: &mut Record, starts_unnamed_turn: bool) {
+    fn name_turn(&mut self, kind: Kind, record: &mut Record, lacks_id: bool) {
         if record.has(Field::TurnId) {
             // The session was resumed with a version that has ids.
-            if record.event_type() == event::PROMPT {
+            if kind == Kind::TurnStarted {
                 self.made_turn_ids = Default::default();
             }
             return;
         }
-        if starts_unnamed_turn && !record.has(Field::AgentId) {
+        if lacks_id && kind == Kind::TurnStarted && !record.has(Field::AgentId) {
             self.made_turn_ids.begin(record);
         }
-        if record.event_type() != event::SESSION_START {
+        if !matches!(kind, Kind::SessionStarted { .. }) {
             self.made_turn_ids.name(record);
         }
     }
@@ -209,72 +242,76 @@ impl Session {
         self.made_turn_ids.are_in_use()
     }
 
-    /// Takes a fact from the agent's native telemetry.
-    pub fn learn_native(&mut self, facts: Vec<Fact>, now: Nanos) {
+    /// Takes a item from the agent's native telemetry.
+    pub fn learn_native(&mut self, evidence: Vec<Evidence>, now: Nanos) {
         self.native = true;
-        facts.into_iter().for_each(|fact| self.learn(fact, now));
+        for item in evidence {
+            self.learn(item, now);
+        }
     }
 
-    /// Takes a fact from a transcript. What a resumed session did before capture began is left to `import`.
-    pub fn learn_from_transcript(&mut self, mut fact: Fact, now: Nanos) {
-        let began = self.first_seen - 5 * SECOND;
-        let history = !self.fresh
-            && fact.record_mut().is_some_and(|record| {
-                record.time < began && !self.turns.has(record.str(Field::TurnId))
-            });
-        match fact {
-            Fact::TokensStated { place, tokens } => {
-                self.checker.note_statement(place.str(Field::AgentId), tokens, history)
+    /// Takes evidence from a transcript. What a resumed session did before capture began is left to
+    /// `import`.
+    pub fn learn_from_transcript(&mut self, mut item: Evidence, now: Nanos) {
+        let is_history = item.record_mut().is_some_and(|record| self.is_before_capture(record));
+        match item {
+            Evidence::TokensStated { place, tokens } => {
+                self.checker.note_statement(place.str(Field::AgentId), tokens, is_history)
             }
-            _ if history => {}
+            _ if is_history => {}
             other => self.learn(other, now),
         }
     }
 
-    fn learn(&mut self, mut fact: Fact, now: Nanos) {
-        if let Some(record) = fact.record_mut() {
+    fn is_before_capture(&self, record: &Record) -> bool {
+        let is_early = self.first_seen.is_some_and(|first| record.time < first - CLOCK_SLACK);
+        !self.fresh && is_early && !self.turns.has(record.str(Field::TurnId))
+    }
+
+    fn learn(&mut self, mut item: Evidence, now: Nanos) {
+        if let Some(record) = item.record_mut() {
             self.made_turn_ids.name(record);
         }
-        match fact {
-            Fact::CallNeverStarted(ending) => self.end_unstarted_call(ending, now),
-            Fact::ResultWillFollow { tool_use_id } => self.calls.expect_result(tool_use_id),
-            Fact::CallRunsOn { tool_use_id } => self.calls.note_running_on(&tool_use_id),
-            Fact::SubagentAnswered { agent_id, at } => self.turns.note_answer(&agent_id, at, now),
-            Fact::NotUnderstood(shape) => self.checker.check.add_unknown(shape),
-            Fact::TurnClosed { turn_id, at } => {
+        match item {
+            Evidence::CallNeverStarted(ending) => self.end_unstarted_call(ending, now),
+            Evidence::ResultWillFollow { tool_use_id } => self.calls.expect_result(tool_use_id),
+            Evidence::CallRunsOn { tool_use_id } => self.calls.note_running_on(&tool_use_id),
+            Evidence::SubagentAnswered { agent_id, at } => {
+                self.turns.note_answer(&agent_id, at, now)
+            }
+            Evidence::NotUnderstood(shape) => self.checker.check.add_unknown(shape),
+            Evidence::TurnClosed { turn_id, at } => {
                 let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
                 self.close_turn(&turn_id, at, now)
             }
-            Fact::CallEnded(ending) => self.end_call(ending, now),
-            Fact::PermissionAnswered { tool_use_id, at } => {
+            Evidence::CallEnded(mut ending) => {
+                self.made_call_ids.name_ending(&mut ending.record);
+                self.end_call(ending, now)
+            }
+            Evidence::CommandEnded(ending) => self.calls.keep_unnamed_command(ending),
+            Evidence::PermissionAnswered { tool_use_id, at } => {
                 self.answer_permission(&tool_use_id, at)
             }
-            Fact::Request(report) => self.take_request_report(report, now),
-            Fact::Retried { at, attempts } => self.note_retry(at, attempts),
-            Fact::Spawned { agent_id, tool_use_id } => {
+            Evidence::Request(report) => self.take_request_report(report, now),
+            Evidence::Retried { at, attempts } => self.note_retry(at, attempts),
+            Evidence::Spawned { agent_id, tool_use_id } => {
                 self.turns.link_subagent(agent_id, tool_use_id)
             }
-            Fact::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
-            Fact::TurnEnded { turn_id, at, outcome } => {
+            Evidence::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
+            Evidence::TurnEnded { turn_id, at, outcome } => {
                 let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
                 self.end_reported_turn(&turn_id, at, outcome, now)
             }
-            Fact::Version(version) => self.context.set(Field::AgentVersion, version),
-            Fact::Derived(record) => self.emit(record),
-            Fact::Replayed(observation) => self.accept(observation.record, observation.facts),
-            Fact::AwaitsEnding
-            | Fact::FailsSilently
-            | Fact::IdIsUsed
-            | Fact::Restated
-            | Fact::TurnUnnamed
-            | Fact::TokensStated { .. }
-            | Fact::RequestStarted => {}
+            Evidence::Version(version) => self.context.set(Field::AgentVersion, version),
+            Evidence::Derived(record) => self.emit(record),
+            Evidence::Replayed(event) => self.accept(*event),
+            Evidence::TokensStated { .. } => {}
         }
     }
 
     /// When [`Session::tick`] next has something to do.
-    pub fn due(&self) -> Option<Nanos> {
-        self.next_deadline().into_iter().chain(self.next_look()).min()
+    pub fn due(&self) -> Option<Deadline> {
+        self.next_deadline().into_iter().chain(self.next_look().map(Deadline::At)).min()
     }
 
     /// No hook comes when a transcript tells the end of a turn, so it is read at growing intervals.
@@ -285,10 +322,11 @@ impl Session {
     }
 
     /// When something is next settled, with whatever evidence there is by then.
-    pub fn next_deadline(&self) -> Option<Nanos> {
+    pub fn next_deadline(&self) -> Option<Deadline> {
         let notices = self.notices.iter().map(|notice| notice.time + NOTIFY_WAIT);
         notices
             .chain(self.look_again)
+            .map(Deadline::At)
             .chain(self.calls.due())
             .chain(self.requests.due())
             .chain(self.turns_due())
@@ -299,18 +337,20 @@ impl Session {
     pub fn tick(&mut self, now: Nanos) {
         self.last_tick = now;
         self.look_again.take_if(|at| *at <= now);
-        self.release_notices(now);
+        self.release_notices(|notice| notice.time + NOTIFY_WAIT <= now);
         self.end_unnamed_commands(now);
         self.close_due_calls(now);
-        self.release_requests(now);
+        self.release_requests(Deadline::At(now));
         self.summarise_turns(now);
     }
 
     /// Until when a flush should wait for evidence that is about to come: a call's outcome, or the
     /// last rows of a stopped turn's transcript. That is never more than a moment away.
     pub fn awaits_evidence_until(&self, now: Nanos) -> Option<Nanos> {
-        let last_stop =
-            self.turns.last_stop().filter(|at| *at <= now && !self.transcripts.is_empty());
+        let last_stop = self
+            .turns
+            .last_stop()
+            .filter(|at| *at <= now && self.transcripts != Transcripts::NoneNamed);
         self.calls.closing_by(now).max(last_stop.map(|at| at + call::EVIDENCE_WAIT))
     }
 
@@ -318,7 +358,7 @@ impl Session {
     /// outcome keeps its deadline, and so does its turn: a record cannot be corrected once it is
     /// stored.
     pub fn flush(&mut self, now: Nanos) {
-        self.release_notices(Nanos::MAX);
+        self.release_all_notices();
         self.calls.make_distant_due(now);
         self.requests.stop_waiting();
         self.turns.stop_waiting(|turn_id| !self.calls.any_closing_in_turn(turn_id, now));
@@ -328,7 +368,7 @@ impl Session {
     /// Settles all that has ended, without waiting for evidence. Calls that are still open stay
     /// open.
     pub fn stop_waiting(&mut self, now: Nanos) {
-        self.release_notices(Nanos::MAX);
+        self.release_all_notices();
         self.calls.stop_waiting();
         self.requests.stop_waiting();
         self.turns.stop_waiting(|_| true);
@@ -337,19 +377,21 @@ impl Session {
 
     /// Settles everything: no more will come.
     pub fn finish(&mut self, now: Nanos) {
-        self.release_notices(Nanos::MAX);
-        self.end_unnamed_commands(Nanos::MAX);
+        self.release_all_notices();
+        self.end_all_unnamed_commands();
         self.abandon_all(now.min(self.last_seen));
         self.stop_waiting(now);
     }
 
-    pub fn release_notices(&mut self, now: Nanos) {
-        for notice in self
-            .notices
-            .extract_if(.., |notice| notice.time + NOTIFY_WAIT <= now)
-            .collect::<Vec<_>>()
-        {
-            self.accept(notice, Vec::new());
+    /// Stores the notify payloads without waiting any longer for their hooks.
+    pub fn release_all_notices(&mut self) {
+        self.release_notices(|_| true);
+    }
+
+    fn release_notices(&mut self, is_due: impl Fn(&Record) -> bool) {
+        let due: Vec<Record> = self.notices.extract_if(.., |notice| is_due(notice)).collect();
+        for notice in due {
+            self.accept(Event::of(notice));
         }
     }
 

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Session, remember};
-use crate::agents::observation::{RequestReport, id_in_session};
-use crate::queue::push_bounded;
+use super::Session;
+use super::deadline::Deadline;
+use crate::event::{RequestReport, id_in_session};
+use crate::queue::{push_bounded, remember};
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Outcome, Record, Source};
 
 const PATIENCE: Nanos = 2 * SECOND;
-/// Claude Code exports its logs every five seconds unless told otherwise.
+/// An agent exports its logs every five seconds unless told otherwise.
 const PATIENCE_FOR_NATIVE: Nanos = 7 * SECOND;
 const PATIENCE_WHILE_INCOMPLETE: Nanos = 10 * MINUTE;
 /// Past this many, the oldest is released: a long transcript that is read at once must not fill memory.
@@ -58,37 +59,84 @@ struct Pending {
     record: Record,
     complete: bool,
     seen_natively: bool,
-    deadline: Nanos,
+    deadline: Deadline,
     #[serde(default)]
     has_parts: bool,
 }
 
-/// Whose figures win.
-fn authority(record: &Record) -> u8 {
-    match record.str(Field::Source).parse() {
-        Ok(Source::Native) => 2,
-        Ok(Source::Transcript) => 0,
-        _ => 1,
+/// Whose figures win: the greater.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Authority {
+    Transcript,
+    Hook,
+    Native,
+}
+
+fn authority(record: &Record) -> Authority {
+    match record.source() {
+        Some(Source::Native) => Authority::Native,
+        Some(Source::Transcript) => Authority::Transcript,
+        _ => Authority::Hook,
+    }
+}
+
+impl Pending {
+    /// Adds another report of the same request. `patience` is the deadline for other sources.
+    fn merge(&mut self, report: RequestReport, patience: Deadline) {
+        let RequestReport { record: mut better, complete, has_parts, .. } = report;
+        let attempts = self.record.int(Field::Attempts).max(better.int(Field::Attempts));
+        self.seen_natively |= authority(&better) == Authority::Native;
+        if authority(&better) < authority(&self.record) {
+            std::mem::swap(&mut better, &mut self.record);
+        }
+        if authority(&better) == Authority::Transcript {
+            add_row(&mut self.record, &better);
+        } else {
+            self.record.overlay(&better);
+            self.record.time = better.time;
+        }
+        self.record.set_some(Field::Attempts, attempts);
+        self.has_parts |= has_parts;
+        self.complete |= complete;
+        if self.complete {
+            self.deadline = if self.seen_natively { Deadline::Now } else { patience };
+        }
     }
 }
 
 impl Requests {
-    pub fn due(&self) -> Option<Nanos> {
+    pub fn due(&self) -> Option<Deadline> {
         self.pending.iter().map(|pending| pending.deadline).min()
     }
 
     pub fn stop_waiting(&mut self) {
-        self.pending
-            .iter_mut()
-            .filter(|pending| pending.complete)
-            .for_each(|pending| pending.deadline = Nanos::MIN);
+        for pending in self.pending.iter_mut().filter(|pending| pending.complete) {
+            pending.deadline = Deadline::Now;
+        }
+    }
+
+    /// Gives a report its duration, if a hook said when its request began.
+    fn time_by_start(&mut self, report: &mut RequestReport) {
+        let record = &mut report.record;
+        let is_its_start = |(id, _): &(String, Nanos)| id == record.str(Field::RequestId);
+        let Some(at) = self.started.iter().position(is_its_start) else { return };
+        let (_, started) = self.started[at];
+        record.set(Field::DurationMs, (record.time - started).max(0) / MILLI);
+        // An attempt that failed is part of the request that follows it.
+        self.pending.retain(|earlier| {
+            earlier.complete || earlier.record.get(Field::RequestId) != record.get(Field::RequestId)
+        });
+        if report.complete {
+            self.started.remove(at);
+        }
     }
 
     pub fn complete(&mut self, chosen: impl Fn(&Record) -> bool, deadline: Nanos) {
         for pending in
             self.pending.iter_mut().filter(|pending| !pending.complete && chosen(&pending.record))
         {
-            (pending.complete, pending.deadline) = (true, deadline);
+            pending.complete = true;
+            pending.deadline = Deadline::At(deadline);
         }
     }
 
@@ -114,8 +162,9 @@ impl Session {
         remember(&mut self.requests.retries, (at, attempts));
     }
 
-    /// Whether a request that is not pending has been counted under another id.
-    fn was_counted(&mut self, report: &RequestReport) -> bool {
+    /// Whether a request that is not pending has been counted under another id. It also remembers
+    /// the reply, and uses up the stored request that it is taken for.
+    fn match_with_counted(&mut self, report: &RequestReport) -> bool {
         let Requests { pending, stored_without_id, replies, are_hooked, .. } = &mut self.requests;
         let record = &report.record;
         if report.from_totals && *are_hooked {
@@ -132,102 +181,77 @@ impl Session {
             }
         }
         let same_size = stored_without_id.iter().position(|size| *size == prompt_size(record));
-        same_size.and_then(|place| stored_without_id.remove(place)).is_some()
+        if let Some(place) = same_size {
+            stored_without_id.remove(place);
+        }
+        same_size.is_some()
     }
 
-    pub(super) fn take_request_report(&mut self, report: RequestReport, now: Nanos) {
-        if !report.record.has(Field::EventId) {
+    pub(super) fn take_request_report(&mut self, mut report: RequestReport, now: Nanos) {
+        let Some(id) = report.record.event_id() else {
             return self.take_report_without_id(report.record, now);
-        }
-        if self.is_done(report.record.event_id()) {
+        };
+        if self.is_done(Some(id)) {
             return;
         }
-        if self.was_counted(&report) {
+        if self.match_with_counted(&report) {
             self.requests.identified = true;
-            return self.mark_done(report.record.event_id());
+            return self.mark_done(Some(id));
         }
-        let RequestReport { mut record, complete, has_parts, .. } = report;
-        self.enrich(&mut record);
-        let is_from_transcript = authority(&record) == 0;
-        // A long reply's last row can come at any time while its thread is at work.
-        let patience_for_rest = match is_from_transcript && self.turns.is_running(&record) {
-            true => DAY,
-            false => PATIENCE_WHILE_INCOMPLETE,
+        self.enrich(&mut report.record);
+        self.complete_earlier_replies(&report.record, now);
+        self.note_request(&report.record, now);
+        if !self.requests.identified {
+            self.requests.identified = true;
+            self.requests.pending.clear();
+        }
+        self.requests.time_by_start(&mut report);
+        let patience = Deadline::At(now + self.patience());
+        match self.requests.pending.iter_mut().find(|known| known.record.event_id() == Some(id)) {
+            Some(known) => known.merge(report, patience),
+            None => self.add_pending(report, now),
+        }
+        if self.requests.pending.len() > MAX_PENDING {
+            self.requests.pending[0].deadline = Deadline::Now;
+        }
+        self.release_requests(Deadline::Now);
+    }
+
+    /// A transcript's next reply shows that the thread's earlier ones have no more rows to come.
+    fn complete_earlier_replies(&mut self, reply: &Record, now: Nanos) {
+        if authority(reply) != Authority::Transcript {
+            return;
+        }
+        let is_earlier_in_thread = |other: &Record| {
+            authority(other) == Authority::Transcript
+                && other.get(Field::AgentId) == reply.get(Field::AgentId)
+                && other.get(Field::EventId) != reply.get(Field::EventId)
+                && other.time <= reply.time
         };
-        if is_from_transcript {
-            let is_earlier_in_thread = |other: &Record| {
-                authority(other) == 0
-                    && other.get(Field::AgentId) == record.get(Field::AgentId)
-                    && other.get(Field::EventId) != record.get(Field::EventId)
-                    && other.time <= record.time
-            };
-            self.requests.complete(is_earlier_in_thread, now + self.patience());
-        }
-        self.note_request(&record, now);
-        let patience = self.patience();
-        let Requests { pending, started, identified, .. } = &mut self.requests;
-        if !std::mem::replace(identified, true) {
-            pending.clear();
-        }
-        if let Some(at) = started.iter().position(|(id, _)| id == record.str(Field::RequestId)) {
-            record.set(Field::DurationMs, (record.time - started[at].1).max(0) / MILLI);
-            // An attempt that failed is part of the request that follows it.
-            pending.retain(|earlier| {
-                earlier.complete
-                    || earlier.record.get(Field::RequestId) != record.get(Field::RequestId)
-            });
-            if complete {
-                started.remove(at);
-            }
-        }
-        let native = authority(&record) == 2;
-        match pending
-            .iter_mut()
-            .find(|known| known.record.get(Field::EventId) == record.get(Field::EventId))
-        {
-            Some(known) => {
-                let attempts = known.record.int(Field::Attempts).max(record.int(Field::Attempts));
-                if authority(&record) < authority(&known.record) {
-                    std::mem::swap(&mut record, &mut known.record);
-                }
-                if authority(&record) == 0 {
-                    add_row(&mut known.record, &record);
-                } else {
-                    known.record.overlay(&record);
-                    known.record.time = record.time;
-                }
-                known.has_parts |= has_parts;
-                known.record.set_some(Field::Attempts, attempts);
-                known.complete |= complete;
-                known.seen_natively |= native;
-                if known.complete {
-                    known.deadline = if known.seen_natively { Nanos::MIN } else { now + patience };
-                }
-            }
-            None => {
-                // Only the transcript knows of retries, and it may be a moment behind.
-                let wait = if native {
-                    SECOND
-                } else if complete {
-                    patience
-                } else {
-                    patience_for_rest
-                };
-                // Native telemetry comes in batches, which can be later than the agent's total.
-                self.checker.is_ahead_of_agent |= !native && record.has(Field::InputTokens);
-                pending.push(Pending {
-                    record,
-                    complete,
-                    seen_natively: native,
-                    deadline: now + wait,
-                    has_parts,
-                });
-            }
-        }
-        if pending.len() > MAX_PENDING {
-            pending[0].deadline = Nanos::MIN;
-        }
-        self.release_requests(Nanos::MIN);
+        self.requests.complete(is_earlier_in_thread, now + self.patience());
+    }
+
+    fn add_pending(&mut self, report: RequestReport, now: Nanos) {
+        let RequestReport { record, complete, has_parts, .. } = report;
+        let wait = match authority(&record) {
+            // Only the transcript knows of retries, and it may be a moment behind.
+            Authority::Native => SECOND,
+            _ if complete => self.patience(),
+            // A long reply's last row can come at any time while its thread is at work.
+            Authority::Transcript if self.turns.is_running(&record) => DAY,
+            _ => PATIENCE_WHILE_INCOMPLETE,
+        };
+        let seen_natively = authority(&record) == Authority::Native;
+        // Native telemetry comes in batches, which can be later than the agent's total.
+        self.checker.is_ahead_of_agent |= !seen_natively && record.has(Field::InputTokens);
+        let deadline = Deadline::At(now + wait);
+        self.requests.pending.push(Pending {
+            record,
+            complete,
+            seen_natively,
+            deadline,
+            has_parts,
+        });
     }
 
     fn take_report_without_id(&mut self, mut record: Record, now: Nanos) {
@@ -249,7 +273,7 @@ impl Session {
                     known.record.int(Field::OutputTokens).max(record.int(Field::OutputTokens));
                 known.record.set_some(Field::OutputTokens, output);
                 known.seen_natively = true;
-                known.deadline = now + 100 * MILLI;
+                known.deadline = Deadline::At(now + 100 * MILLI);
             }
             return;
         }
@@ -265,14 +289,14 @@ impl Session {
             record,
             complete: true,
             seen_natively: true,
-            deadline: now + PATIENCE_FOR_NATIVE,
+            deadline: Deadline::At(now + PATIENCE_FOR_NATIVE),
             has_parts: false,
         });
     }
 
-    pub(super) fn release_requests(&mut self, now: Nanos) {
+    pub(super) fn release_requests(&mut self, due_by: Deadline) {
         while let Some(at) =
-            self.requests.pending.iter().position(|pending| pending.deadline <= now)
+            self.requests.pending.iter().position(|pending| pending.deadline <= due_by)
         {
             let Pending { mut record, has_parts, .. } = self.requests.pending.remove(at);
             if has_parts {

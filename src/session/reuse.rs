@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agents::observation::Ending;
+use crate::event::Ending;
 use crate::queue::push_bounded;
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Outcome, Record};

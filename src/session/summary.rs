@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::record::time::{MILLI, Nanos};
-use crate::record::{Field, Outcome, Record, event};
+use crate::record::{Field, Outcome, Record, event_type};
 
 /// The `trigger` of a summary that covers what a turn did after its first one.
 pub const CONTINUED: &str = "continued";
@@ -30,7 +30,7 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
     for record in
         records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId))
     {
-        if record.event_type() == event::PRE_TOOL {
+        if record.event_type() == event_type::PRE_TOOL {
             started_ids.extend(record.text(Field::ToolUseId));
         }
         if record.closes_call() {
@@ -39,7 +39,7 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
             let (work, wait) = periods(record);
             waits.push(wait);
             tools.extend((record.outcome() != Some(Outcome::Abandoned)).then_some(work));
-        } else if record.event_type() == event::MODEL_REQUEST {
+        } else if record.event_type() == event_type::MODEL_REQUEST {
             requests.push(record);
         }
     }
@@ -106,10 +106,10 @@ pub fn cost_with(so_far: Option<f64>, continuation: &Record) -> Option<f64> {
 /// request belongs to the first summary that is no earlier than itself, or else to the last.
 pub fn requests_of_part<'a>(summary: &Record, turn: &'a [Record]) -> Vec<&'a Record> {
     let of_type = |wanted| turn.iter().filter(move |record| record.event_type() == wanted);
-    let ends = || of_type(event::TURN_SUMMARY).map(|part| part.time);
+    let ends = || of_type(event_type::TURN_SUMMARY).map(|part| part.time);
     let previous_end = ends().filter(|end| *end < summary.time).max();
     let is_last = ends().all(|end| end <= summary.time);
-    of_type(event::MODEL_REQUEST)
+    of_type(event_type::MODEL_REQUEST)
         .filter(|request| Some(request.time) > previous_end)
         .filter(|request| is_last || request.time <= summary.time)
         .collect()

@@ -1,10 +1,12 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::agents::observation::{Certainty, Ending};
-use crate::agents::{Arrival, Decoder};
+use crate::agents::{self, Arrival};
+use crate::classify::Classifier;
 use crate::config::Config;
+use crate::event::{Certainty, Ending};
 use crate::record::Outcome;
+use crate::record::event_type;
 use crate::record::time::DAY;
 use crate::spool::Header;
 
@@ -12,7 +14,7 @@ const START: Nanos = 1_800_000_000 * SECOND;
 
 /// A session that is saved and loaded again after every step, as a restart at that point would.
 struct Rig {
-    decoder: Decoder,
+    classifier: Classifier,
     agent: &'static str,
     session: Session,
     records: Vec<Record>,
@@ -22,7 +24,7 @@ struct Rig {
 impl Rig {
     fn new(agent: &'static str) -> Rig {
         Rig {
-            decoder: Decoder::new(&Config::default(), ""),
+            classifier: agents::classifier(&Config::default(), ""),
             agent,
             session: Session::default(),
             records: Vec::new(),
@@ -56,8 +58,8 @@ impl Rig {
         };
         let arrival =
             Arrival { id: EventId::fresh(START + millis * MILLI), header: &header, remote: true };
-        let observation = self.decoder.decode_value(payload, &arrival).unwrap();
-        self.step(millis, |session, _| session.observe(observation));
+        let event = agents::decode_value(&self.classifier, payload, &arrival).unwrap().event;
+        self.step(millis, |session, _| session.observe(event));
     }
 
     fn hook(&mut self, millis: i64, event: &str, mut more: Value) {
@@ -76,13 +78,14 @@ impl Rig {
 
     /// A transcript's row says how a call ended.
     fn tell(&mut self, millis: i64, id: &str, outcome: Outcome) {
-        let mut record = Record::new(event::POST_TOOL, Source::Transcript, START + millis * MILLI);
+        let mut record =
+            Record::new(event_type::POST_TOOL, Source::Transcript, START + millis * MILLI);
         record.fill_from(&self.records[0], &[Field::AgentTool, Field::SessionId]);
         record.set(Field::ToolUseId, id);
         record.close_with(outcome);
         let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
         self.step(millis, |session, now| {
-            session.learn_from_transcript(Fact::CallEnded(ending), now)
+            session.learn_from_transcript(Evidence::CallEnded(ending), now)
         });
     }
 
@@ -113,8 +116,11 @@ fn a_post_waits_under_a_second_and_later_evidence_only_counts_as_late() {
     rig.wait_until(1000);
     let mut told = rig.records[0].clone();
     told.close_with(Outcome::Error);
-    let late =
-        Fact::CallEnded(Ending { record: told, certainty: Certainty::Stated, post_follows: true });
+    let late = Evidence::CallEnded(Ending {
+        record: told,
+        certainty: Certainty::Stated,
+        post_follows: true,
+    });
     rig.step(2000, |session, now| session.learn_native(vec![late], now));
     rig.step(3000, Session::finish);
     assert_eq!(
@@ -200,7 +206,10 @@ fn attempts_of_one_request_make_one_record() {
         );
     }
     rig.step(21_500, |session, _| {
-        session.learn_native(vec![Fact::Retried { at: START + 20_500 * MILLI, attempts: 3 }], START)
+        session.learn_native(
+            vec![Evidence::Retried { at: START + 20_500 * MILLI, attempts: 3 }],
+            START,
+        )
     });
     rig.step(22_000, Session::finish);
     let [request] = rig.of_type("ModelRequest")[..] else { panic!("one request") };
@@ -322,12 +331,12 @@ fn a_call_that_is_put_off_and_started_again_in_a_later_turn_is_one_call() {
 fn a_refusal_that_names_no_call_and_is_read_ahead_of_the_hooks_finds_its_command() {
     let mut rig = Rig::new("codex");
     rig.hook(0, "UserPromptSubmit", json!({}));
-    let mut record = Record::new(event::POST_TOOL, Source::Transcript, START + 300 * MILLI);
+    let mut record = Record::new(event_type::POST_TOOL, Source::Transcript, START + 300 * MILLI);
     record.fill_from(&rig.records[0], &[Field::AgentTool, Field::SessionId]);
     record.set(Field::ToolName, "Bash");
     record.close_with(Outcome::Denied);
     let refusal = Ending { record, certainty: Certainty::Stated, post_follows: false };
-    rig.step(0, |session, now| session.learn_from_transcript(Fact::CallEnded(refusal), now));
+    rig.step(0, |session, now| session.learn_from_transcript(Evidence::CallEnded(refusal), now));
     rig.call(200, "PreToolUse", "a", None);
     rig.hook(400, "Stop", json!({}));
     rig.step(5000, Session::finish);

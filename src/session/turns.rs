@@ -1,55 +1,58 @@
-//! Follows turns and the subagents that they start, and says when a turn is over.
+//! Follows turns, and says when one is over: when it has stopped, its subagents are done, and no
+//! request of it is pending.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Output, Session, remember, summary};
-use crate::agents::observation::{beside, closing_id, id_in_session};
+use super::deadline::Deadline;
+use super::{Output, Session, Transcripts, summary};
+use crate::event::{Kind, TurnEnd, beside, closing_id, id_in_session};
+use crate::queue::{push_bounded, remember, take_first};
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
-use crate::record::{EventId, Field, Outcome, Record, Source, event};
+use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
 
 /// How long a stopped turn must stay quiet: its transcript lags, and a Stop hook can send the agent back to work.
-const QUIET: Nanos = 3 * SECOND;
+pub(super) const QUIET: Nanos = 3 * SECOND;
 /// The agents give a Stop hook ten minutes, unless it asks for more.
 const STOP_HOOK_WAIT: Nanos = 11 * MINUTE;
-const MAX_SUBAGENTS: usize = 64;
+const REMEMBERED_TRACES: usize = 16;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turns {
     open: Vec<Turn>,
-    subagents: Vec<Subagent>,
+    pub subagents: Vec<Subagent>,
     /// Links that may come before the turn or subagent that they are about.
     traces: VecDeque<(String, String)>,
-    dispatches: VecDeque<(String, String)>,
+    pub dispatches: VecDeque<(String, String)>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Turn {
+pub struct Turn {
     /// The summary so far. Its time is the turn's start.
     summary: Record,
     opened_by: String,
-    last: Nanos,
+    pub last: Nanos,
     prompted: bool,
     /// Its latest model request failed.
     failing: bool,
     outcome: Option<Outcome>,
     /// No Stop hook can send the agent back any more.
     is_closed: bool,
-    deadline: Nanos,
+    pub deadline: Deadline,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Subagent {
+pub struct Subagent {
     /// Where and when it started, with its type.
-    start: Record,
-    root_turn: String,
-    running: bool,
+    pub start: Record,
+    pub root_turn: String,
+    pub running: bool,
     /// When its transcript showed its final answer.
-    answered: Option<Nanos>,
+    pub answered: Option<Nanos>,
 }
 
 impl Turn {
@@ -58,50 +61,60 @@ impl Turn {
     }
 
     fn end(&mut self, outcome: Outcome, now: Nanos) {
-        (self.outcome, self.deadline) = (Some(outcome), now + QUIET);
+        self.outcome = Some(outcome);
+        self.deadline = Deadline::At(now + QUIET);
+    }
+
+    /// Takes an event of the main thread.
+    fn follow(&mut self, kind: Kind, record: &Record) {
+        let now = record.time;
+        self.summary.time = self.summary.time.min(now);
+        self.summary.set_some(Field::Model, record.text(Field::Model));
+        match kind {
+            Kind::TurnStarted if !self.prompted => {
+                self.prompted = true;
+                self.summary.fill_from(record, &[Field::Trigger, Field::Summary]);
+            }
+            Kind::TurnEnded(TurnEnd::Finished) => self.end(Outcome::Ok, now),
+            Kind::TurnEnded(TurnEnd::Failed) => self.end(Outcome::Error, now),
+            Kind::TurnEnded(TurnEnd::Interrupted | TurnEnd::Refused) => {
+                self.end(Outcome::Interrupted, now)
+            }
+            _ if kind.is_work() => self.outcome = None,
+            _ if self.outcome.is_some() => return,
+            _ => {}
+        }
+        self.last = self.last.max(now);
     }
 
     /// Ends a turn for which no Stop came.
     fn give_up(&mut self, otherwise: Outcome, now: Nanos) {
         self.is_closed = true;
-        if self.outcome.is_none() {
-            self.end(
-                if self.failing {
-                    Outcome::Error
-                } else if self.prompted {
-                    otherwise
-                } else {
-                    Outcome::Unknown
-                },
-                now,
-            );
+        match self.outcome {
+            Some(_) => {}
+            None if self.failing => self.end(Outcome::Error, now),
+            None if self.prompted => self.end(otherwise, now),
+            None => self.end(Outcome::Unknown, now),
         }
     }
 }
 
 impl Subagent {
-    fn id(&self) -> &str {
+    pub fn id(&self) -> &str {
         self.start.str(Field::AgentId)
     }
 }
 
-fn take_link(links: &mut VecDeque<(String, String)>, key: &str) -> Option<String> {
-    links.remove(links.iter().position(|(known, _)| known == key)?).map(|(_, value)| value)
-}
-
-fn is_work(record: &Record) -> bool {
-    matches!(
-        record.event_type(),
-        event::PROMPT | event::PRE_TOOL | event::SUBAGENT_START | "PreModelRequest"
-    )
+pub fn take_link(links: &mut VecDeque<(String, String)>, key: &str) -> Option<String> {
+    take_first(links, |(known, _)| known == key).map(|(_, value)| value)
 }
 
 impl Turns {
-    fn find(&mut self, turn_id: &str) -> Option<&mut Turn> {
+    pub fn find(&mut self, turn_id: &str) -> Option<&mut Turn> {
         self.open.iter_mut().rfind(|turn| turn.id() == turn_id)
     }
 
-    fn subagent(&self, agent_id: &str) -> Option<&Subagent> {
+    pub fn subagent(&self, agent_id: &str) -> Option<&Subagent> {
         self.subagents.iter().find(|subagent| subagent.id() == agent_id)
     }
 
@@ -135,7 +148,7 @@ impl Turns {
             return;
         };
         let is_boundary =
-            matches!(record.event_type(), event::SUBAGENT_START | event::SUBAGENT_STOP);
+            matches!(record.event_type(), event_type::SUBAGENT_START | event_type::SUBAGENT_STOP);
         record.fill(
             if is_boundary { Field::SubagentType } else { Field::InSubagentType },
             subagent.start.text(Field::SubagentType),
@@ -147,8 +160,7 @@ impl Turns {
 
     pub fn link_trace(&mut self, turn_id: String, trace: String) {
         if !self.traces.iter().any(|(known, _)| *known == turn_id) {
-            self.traces.drain(..self.traces.len().saturating_sub(15));
-            self.traces.push_back((turn_id, trace));
+            push_bounded(&mut self.traces, REMEMBERED_TRACES, (turn_id, trace));
         }
     }
 
@@ -166,7 +178,7 @@ impl Turns {
         let root_turn = subagent.root_turn.clone();
         // Its SubagentStop hook may be about to come.
         if let Some(turn) = self.find(&root_turn) {
-            turn.deadline = now + QUIET;
+            turn.deadline = Deadline::At(now + QUIET);
         }
     }
 
@@ -175,9 +187,15 @@ impl Turns {
         self.subagents.iter().filter(at_work).any(|subagent| subagent.root_turn == turn.id())
     }
 
+    fn give_up_all(&mut self, outcome: Outcome, now: Nanos) {
+        for turn in &mut self.open {
+            turn.give_up(outcome, now);
+        }
+    }
+
     pub fn stop_waiting(&mut self, is_ready: impl Fn(&str) -> bool) {
         for turn in self.open.iter_mut().filter(|turn| is_ready(turn.id())) {
-            turn.deadline = Nanos::MIN;
+            turn.deadline = Deadline::Now;
             turn.is_closed |= turn.outcome.is_some();
         }
     }
@@ -189,164 +207,47 @@ impl Turns {
 }
 
 impl Session {
-    pub(super) fn follow_subagent(&mut self, record: &mut Record) {
-        let Some(agent_id) = record.text(Field::AgentId).map(str::to_owned) else { return };
-        let running = self.turns.subagent(&agent_id).is_some_and(|subagent| subagent.running);
-        if record.event_type() == event::SUBAGENT_STOP && running {
-            self.stop_subagent(record);
-        } else if is_work(record) && !running {
-            let own_turn = record
-                .root_turn()
-                .filter(|turn| self.turns.has(turn) || record.has(Field::RootTurnId));
-            let root_turn = own_turn
-                .or(self.turns.current())
-                .or(record.root_turn())
-                .unwrap_or_default()
-                .to_owned();
-            let mut start = beside(record, event::SUBAGENT_STOP, Source::Derived);
-            start.set_some(
-                Field::SubagentType,
-                record.text(Field::SubagentType).or(record.text(Field::InSubagentType)),
-            );
-            start.remove(Field::InSubagentType);
-            if let Some(call) = self
-                .calls
-                .sole_dispatcher()
-                .filter(|_| !self.turns.dispatches.iter().any(|(id, _)| *id == agent_id))
-            {
-                remember(&mut self.turns.dispatches, (agent_id.clone(), call.to_owned()));
-            }
-            let subagents = &mut self.turns.subagents;
-            let crowded = subagents.len() >= MAX_SUBAGENTS;
-            subagents.retain(|known| known.id() != agent_id && (known.running || !crowded));
-            subagents.push(Subagent { start, root_turn, running: true, answered: None });
-            self.output.push(Output::Thread(agent_id));
-        } else if is_work(record) {
-            let same = self.turns.subagents.iter_mut().find(|known| known.id() == agent_id);
-            if let Some(subagent) = same {
-                subagent.answered = None;
-            }
-        }
-    }
-
-    fn stop_subagent(&mut self, stop: &mut Record) {
-        let Some(subagent) =
-            self.turns.subagents.iter_mut().find(|known| known.id() == stop.str(Field::AgentId))
-        else {
+    pub(super) fn follow_turn(&mut self, kind: Kind, record: &Record) {
+        let Some(turn_id) = record.root_turn().filter(|_| kind != Kind::SessionEnded) else {
             return;
         };
-        subagent.running = false;
-        stop.set(Field::DurationMs, (stop.time - subagent.start.time).max(0) / MILLI);
-        stop.set_some(Field::ParentToolUseId, take_link(&mut self.turns.dispatches, subagent.id()));
-        let root_turn = subagent.root_turn.clone();
-        if let Some(turn) = self.turns.find(&root_turn) {
-            (turn.last, turn.deadline) = (turn.last.max(stop.time), stop.time + QUIET);
-        }
-    }
-
-    /// Stops subagents for which no SubagentStop will come, so that their work keeps its span.
-    fn force_subagents(
-        &mut self,
-        chosen: impl Fn(&Session, &Subagent) -> bool,
-        outcome: Outcome,
-        at: Nanos,
-    ) -> Vec<String> {
-        let running = self
-            .turns
-            .subagents
-            .iter()
-            .filter(|subagent| subagent.running && chosen(self, subagent));
-        let starts: Vec<_> = running.map(|it| (it.start.clone(), it.answered)).collect();
-        let stop = |(mut stop, answered): (Record, Option<Nanos>)| {
-            let agent_id = stop.str(Field::AgentId).to_owned();
-            stop.set(
-                Field::EventId,
-                id_in_session(&stop, "subagent", &format!("{agent_id} {}", stop.time)),
-            );
-            stop.time = answered.unwrap_or(at).max(stop.time);
-            stop.set(Field::Outcome, if answered.is_some() { Outcome::Ok } else { outcome });
-            self.stop_subagent(&mut stop);
-            self.emit(stop);
-            agent_id
-        };
-        starts.into_iter().map(stop).collect()
-    }
-
-    /// An interrupt takes with it the subagents that a call is waiting for, and not those in the background.
-    pub(super) fn interrupt_subagents(&mut self, interrupt: &Record) -> Vec<String> {
-        let awaited = |session: &Session, subagent: &Subagent| {
-            let dispatch = session.turns.dispatches.iter().find(|(id, _)| id == subagent.id());
-            match interrupt.text(Field::AgentId) {
-                Some(agent_id) => agent_id == subagent.id(),
-                None => dispatch.is_some_and(|(_, call)| session.calls.is_open(call)),
-            }
-        };
-        self.force_subagents(awaited, Outcome::Interrupted, interrupt.time)
-    }
-
-    fn is_new_work(&self, record: &Record) -> bool {
-        is_work(record)
-            && record.event_type() != event::PROMPT
-            && !self.is_done(Some(closing_id(record)))
-    }
-
-    pub(super) fn follow_turn(&mut self, record: &Record) {
-        let Some(turn_id) =
-            record.root_turn().filter(|_| record.event_type() != event::SESSION_END)
-        else {
-            return;
-        };
-        let (now, on_main_thread) = (record.time, !record.has(Field::AgentId));
-        if !self.turns.has(turn_id) {
-            let mut id = id_in_session(record, "turn", turn_id);
-            let summarised = self.is_done(Some(id));
-            if !on_main_thread || summarised && !self.is_new_work(record) {
-                return;
-            }
-            if record.event_type() == event::PROMPT {
-                self.turns.open.iter_mut().for_each(|turn| turn.give_up(Outcome::Unknown, now));
-                self.end_thread(None, now);
-            }
-            let mut summary = beside(record, event::TURN_SUMMARY, Source::Derived);
-            if summarised {
-                // A slow Stop hook sent the agent back. The stored summary is frozen, so the rest gets its own.
-                id = id_in_session(
-                    record,
-                    "turn",
-                    &format!("{turn_id} {}", record.str(Field::EventId)),
-                );
-                summary.set(Field::Trigger, summary::CONTINUED);
-            }
-            summary.set(Field::EventId, id);
-            summary.set_some(Field::AgentTrace, take_link(&mut self.turns.traces, turn_id));
-            self.turns.open.push(Turn {
-                summary,
-                opened_by: record.str(Field::EventId).to_owned(),
-                last: now,
-                ..Turn::default()
-            });
+        let is_on_main_thread = !record.has(Field::AgentId);
+        if is_on_main_thread && !self.turns.has(turn_id) {
+            self.open_turn(turn_id, kind, record);
         }
         let Some(turn) = self.turns.find(turn_id) else { return };
-        if on_main_thread {
-            turn.summary.time = turn.summary.time.min(now);
-            turn.summary.set_some(Field::Model, record.text(Field::Model));
-            match record.event_type() {
-                event::PROMPT if !turn.prompted => {
-                    turn.prompted = true;
-                    turn.summary.fill_from(record, &[Field::Trigger, Field::Summary]);
-                }
-                event::STOP => turn.end(Outcome::Ok, now),
-                event::STOP_FAILURE => turn.end(Outcome::Error, now),
-                event::INTERRUPT => turn.end(Outcome::Interrupted, now),
-                _ if is_work(record) => turn.outcome = None,
-                _ if turn.outcome.is_some() => return,
-                _ => {}
-            }
+        if is_on_main_thread {
+            turn.follow(kind, record);
+        } else {
+            turn.last = turn.last.max(record.time);
         }
-        turn.last = turn.last.max(now);
     }
 
-    /// A turn whose request fails gets no Stop from Codex. Its transcript says a moment later whether it gave up.
+    /// Opens a turn, unless it has had its summary and this event is no new work in it.
+    fn open_turn(&mut self, turn_id: &str, kind: Kind, first: &Record) {
+        let mut summary = beside(first, event_type::TURN_SUMMARY, Source::Derived);
+        let mut id = id_in_session(first, "turn", turn_id);
+        if self.is_done(Some(id)) {
+            if !kind.is_work() || kind == Kind::TurnStarted || self.is_done(Some(closing_id(first)))
+            {
+                return;
+            }
+            // A slow Stop hook sent the agent back. The stored summary is frozen, so the rest gets
+            // its own.
+            id = id_in_session(first, "turn", &format!("{turn_id} {}", first.str(Field::EventId)));
+            summary.set(Field::Trigger, summary::CONTINUED);
+        }
+        if kind == Kind::TurnStarted {
+            self.turns.give_up_all(Outcome::Unknown, first.time);
+            self.end_thread(None, first.time);
+        }
+        summary.set(Field::EventId, id);
+        summary.set_some(Field::AgentTrace, take_link(&mut self.turns.traces, turn_id));
+        let opened_by = first.str(Field::EventId).to_owned();
+        self.turns.open.push(Turn { summary, opened_by, last: first.time, ..Turn::default() });
+    }
+
+    /// A turn whose request fails may get no Stop. Its transcript says a moment later whether it gave up.
     pub(super) fn note_request(&mut self, request: &Record, now: Nanos) {
         let Some(turn) =
             self.turns.find(request.str(Field::TurnId)).filter(|_| !request.has(Field::AgentId))
@@ -378,7 +279,10 @@ impl Session {
         turn.end(outcome, now);
         let is_latest = self.turns.current() == Some(turn_id);
         if outcome == Outcome::Interrupted && is_latest {
-            self.interrupt_calls(&Record::new(event::INTERRUPT, Source::Transcript, at));
+            self.interrupt_calls(
+                &Record::new(event_type::INTERRUPT, Source::Transcript, at),
+                TurnEnd::Interrupted,
+            );
         } else if is_latest {
             self.end_thread(None, now);
         }
@@ -400,16 +304,14 @@ impl Session {
 
     pub(super) fn abandon_turns(&mut self, at: Nanos) {
         self.force_subagents(|_, _| true, Outcome::Abandoned, at);
-        self.turns.open.iter_mut().for_each(|turn| turn.give_up(Outcome::Abandoned, at));
-    }
-
-    fn has_read_a_transcript(&self) -> bool {
-        self.transcripts.iter().any(|cursor| cursor.offset > 0 && !cursor.place.has(Field::AgentId))
+        self.turns.give_up_all(Outcome::Abandoned, at);
     }
 
     /// Whether a Stop hook may yet continue a turn, and its transcript will tell.
     fn awaits_closing(&self, turn: &Turn) -> bool {
-        turn.outcome == Some(Outcome::Ok) && !turn.is_closed && self.has_read_a_transcript()
+        turn.outcome == Some(Outcome::Ok)
+            && !turn.is_closed
+            && self.transcripts == Transcripts::BeingRead
     }
 
     pub(super) fn awaits_transcripts(&self) -> bool {
@@ -422,20 +324,20 @@ impl Session {
         };
         let awaits_subagent = self.last_tick < self.last_seen + DAY
             && self.turns.subagents.iter().any(is_outside_turns);
-        self.has_read_a_transcript() && (awaits_turn || awaits_subagent)
+        self.transcripts == Transcripts::BeingRead && (awaits_turn || awaits_subagent)
     }
 
-    fn turn_due(&self, turn: &Turn) -> Option<Nanos> {
+    fn turn_due(&self, turn: &Turn) -> Option<Deadline> {
         match turn.outcome {
             _ if self.requests.any_in_turn(turn.id()) => None,
-            Some(_) if self.turns.is_delegating(turn) => Some(turn.last + DAY),
-            Some(_) if self.awaits_closing(turn) => Some(turn.last + STOP_HOOK_WAIT),
+            Some(_) if self.turns.is_delegating(turn) => Some(Deadline::At(turn.last + DAY)),
+            Some(_) if self.awaits_closing(turn) => Some(Deadline::At(turn.last + STOP_HOOK_WAIT)),
             Some(_) => Some(turn.deadline),
-            _ => Some(turn.last + DAY),
+            None => Some(Deadline::At(turn.last + DAY)),
         }
     }
 
-    pub(super) fn turns_due(&self) -> Option<Nanos> {
+    pub(super) fn turns_due(&self) -> Option<Deadline> {
         self.turns.open.iter().filter_map(|turn| self.turn_due(turn)).min()
     }
 
@@ -444,7 +346,7 @@ impl Session {
             .turns
             .open
             .iter()
-            .position(|turn| self.turn_due(turn).is_some_and(|due| due <= now))
+            .position(|turn| self.turn_due(turn).is_some_and(|due| due.has_passed(now)))
         {
             let (turn_id, last) = (self.turns.open[at].id().to_owned(), self.turns.open[at].last);
             self.close_unstarted_calls(&turn_id);
@@ -470,14 +372,6 @@ impl Session {
             self.mark_done(summary.event_id());
             self.output
                 .push(Output::TurnEnded { summary, opened_by: EventId::parse(&turn.opened_by) });
-            let stopped = |agent_id: &str| {
-                !self
-                    .turns
-                    .subagent(agent_id)
-                    .is_some_and(|it| it.running || self.turns.has(&it.root_turn))
-            };
-            self.transcripts
-                .retain(|cursor| !cursor.place.text(Field::AgentId).is_some_and(stopped));
         }
     }
 }

@@ -62,14 +62,16 @@ impl Invocation {
         Some(call)
     }
 
-    pub fn run(mut self) {
+    /// `telltale_variables` are the variables that give an agent away, whose presence is noted.
+    pub fn run(mut self, telltale_variables: &[&str]) {
         let id = EventId::fresh(time::now());
         self.header.format = FORMAT;
         self.header.traceparent =
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
         self.header.tags = tags_of_run();
-        self.header.devin = std::env::var_os("DEVIN_PROJECT_DIR").is_some();
-        self.header.mounts = Container::current();
+        let present = telltale_variables.iter().filter(|name| std::env::var_os(name).is_some());
+        self.header.variables = present.map(|name| name.to_string()).collect();
+        self.header.container = Container::current();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
             let written = spool.put(id, &self.header, |file| {
@@ -92,7 +94,7 @@ impl Invocation {
     }
 }
 
-/// Claude Code removes every `OTEL_*` variable from a hook's environment, so there is a second name.
+/// Some agents remove every `OTEL_*` variable from a hook's environment, so there is a second name.
 fn tags_of_run() -> Tags {
     if let Some(attributes) = std::env::var_os("HOOKTEL_RESOURCE_ATTRIBUTES") {
         // SAFETY: A hook has one thread. OpenTelemetry's parser reads only the standard variable.

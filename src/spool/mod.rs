@@ -48,12 +48,12 @@ pub struct Header {
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Tags::is_empty")]
     pub tags: Tags,
-    /// The hook ran under Devin CLI, whose payloads have nothing that is known to tell them apart.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub devin: bool,
-    /// The hook's mount namespace, which tells a transcript that is gone from one in a container.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mounts: Option<Container>,
+    /// Those of the variables that give a caller away which were set in the hook's environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    /// Where the hook ran, which tells a transcript that is gone from one in a container.
+    #[serde(default, rename = "mounts", skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
 }
 
 pub struct Entry {

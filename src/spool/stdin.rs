@@ -10,7 +10,7 @@ use crate::platform;
 /// How long standard input may stay open after a whole payload. Leaving at once could break the
 /// pipe under an agent that has yet to write a last line break.
 const PATIENCE: Duration = Duration::from_millis(50);
-/// How long a busy agent may take to write a payload. Codex allows some hooks three seconds.
+/// How long a busy agent may take to write a payload. Some hooks are allowed three seconds.
 const LONGEST_READ: Duration = Duration::from_secs(2);
 
 /// Copies until the input ends, or takes too long. Of an oversize payload it keeps the two ends.

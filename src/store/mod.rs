@@ -37,7 +37,7 @@ pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 
 use crate::config::Prices;
-use crate::record::{Record, event};
+use crate::record::{Record, event_type};
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
@@ -65,13 +65,15 @@ impl Kind {
     pub fn of(record: &Record) -> Kind {
         match record.event_type() {
             _ if record.closes_call() => Kind::Call,
-            event::MODEL_REQUEST => Kind::Request,
-            event::TURN_SUMMARY => Kind::Turn,
-            event::PROMPT | event::SKILL_ACTIVATED | event::SUBAGENT_STOP => Kind::Milestone,
-            event::CANARY => Kind::Canary,
-            event::VERDICT => Kind::Verdict,
-            event::FINDING => Kind::Finding,
-            event::MARK => Kind::Mark,
+            event_type::MODEL_REQUEST => Kind::Request,
+            event_type::TURN_SUMMARY => Kind::Turn,
+            event_type::PROMPT | event_type::SKILL_ACTIVATED | event_type::SUBAGENT_STOP => {
+                Kind::Milestone
+            }
+            event_type::CANARY => Kind::Canary,
+            event_type::VERDICT => Kind::Verdict,
+            event_type::FINDING => Kind::Finding,
+            event_type::MARK => Kind::Mark,
             _ => Kind::Other,
         }
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::{Kind, SessionName, Store};
 use crate::config::Prices;
-use crate::record::{Field, Record, event};
+use crate::record::{Field, Record, event_type};
 use crate::session::summary;
 
 /// The requests and summaries of a session's turns, by turn.
@@ -30,8 +30,10 @@ impl<'a> Repricer<'a> {
 
     pub fn reprice(&mut self, record: &mut Record) -> Result<()> {
         match record.event_type() {
-            event::MODEL_REQUEST if self.prices.outdate(record) => self.prices.apply(record),
-            event::TURN_SUMMARY if !record.has(Field::TurnCostUsd) || self.prices.has_own() => {
+            event_type::MODEL_REQUEST if self.prices.outdate(record) => self.prices.apply(record),
+            event_type::TURN_SUMMARY
+                if !record.has(Field::TurnCostUsd) || self.prices.has_own() =>
+            {
                 self.reprice_turn(record)?;
             }
             _ => {}

@@ -5,7 +5,6 @@ use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{RowKind, Store, Writer};
-use crate::agents;
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Filter, Record};
 
@@ -101,7 +100,7 @@ impl Store {
         Ok(found.into_iter().next())
     }
 
-    /// The latest session in which something ran. Resuming Claude Code leaves one with only `InstructionsLoaded`.
+    /// The latest session in which something ran. Resuming a session can leave one in which nothing did.
     pub fn last_session(&self, captured_only: bool) -> Result<Option<SessionRow>> {
         let ran = "SELECT 1 FROM records WHERE session = key AND (kind BETWEEN 1 AND 4
                    OR json_valid(body) AND body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";
@@ -114,21 +113,19 @@ impl Store {
         Ok(self.session_rows(&sql, params![captured_only, time::now()])?.pop())
     }
 
-    /// Replaces `session_id=last` and an agent's flag by the stored values, and refuses a period that nothing can be in.
+    /// Replaces `session_id=last` by the stored value, and refuses a period that nothing can be in.
     pub fn resolve(&self, mut filter: Filter) -> Result<Filter> {
         anyhow::ensure!(
             filter.range().start <= filter.range().end,
             "`since` is later than `until`; swap them"
         );
         for condition in &mut filter.conditions {
-            let stored = match (condition.field, condition.value.as_str()) {
-                (Field::SessionId, "last") => {
-                    self.last_session(false)?.map(|session| session.session_id)
-                }
-                (Field::AgentTool, name) => agents::named(name).map(|agent| agent.tool.to_owned()),
-                _ => None,
-            };
-            stored.into_iter().for_each(|value| condition.value = value);
+            if condition.field == Field::SessionId
+                && condition.value == "last"
+                && let Some(session) = self.last_session(false)?
+            {
+                condition.value = session.session_id;
+            }
         }
         Ok(filter)
     }

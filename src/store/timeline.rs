@@ -9,7 +9,7 @@ use rusqlite::{Row, params};
 use super::repricing::Repricer;
 use super::{Kind, Order, Store};
 use crate::record::time::Nanos;
-use crate::record::{Field, Filter, Record, event, is_plausible};
+use crate::record::{Field, Filter, Record, event_type, is_plausible};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measures {
@@ -82,7 +82,7 @@ impl<'a> Shapes<'a> {
         let shape = match serde_json::from_slice(&body.unwrap_or_default()) {
             Ok(fields) => {
                 let fields = Record { time: 0, fields };
-                let needs_price = fields.event_type() == event::MODEL_REQUEST
+                let needs_price = fields.event_type() == event_type::MODEL_REQUEST
                     && self.store.prices.as_ref().is_some_and(|prices| prices.outdate(&fields));
                 if needs_price {
                     Shape::Insufficient

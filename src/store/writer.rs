@@ -196,7 +196,7 @@ impl Writer {
                 news.project =
                     news.project.take().or_else(|| record.text(Field::Project).map(str::to_owned));
                 news.captured |= !imported;
-                news.verified = (record.event_type() == crate::record::event::PROMPT)
+                news.verified = (record.event_type() == crate::record::event_type::PROMPT)
                     .then_some(false)
                     .or(news.verified);
             }

@@ -1,253 +1,208 @@
-//! Claude Code's hook payloads.
+//! Turns Claude Code's hook payloads into events.
+
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::agents::Decoder;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside, skill_activated};
-use crate::agents::tools::{api_error_type, number_after, opening, split_mcp_name};
-use crate::record::{Field, Outcome, Record, Source, ToolType, event};
+use super::paths::{launch_folder, subagents_transcript};
+use super::settings::{EVENTS, UNSAFE_EVENTS};
+use super::tools::{TOOL_INTERRUPTION, WORDING, close_by_wording, describe_tool, fail};
+use super::wire::{Call, Hook};
+use crate::agents::{Decoded, WorkingFolder};
+use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
+use crate::event::{
+    Certainty, Ending, Event, Evidence, Kind, TurnEnd, beside, rebuilt, skill_activated,
+};
+use crate::json::{self, Lenient};
+use crate::record::{Field, Outcome, Record, Source, event_type};
 
-/// How Claude Code's refusals start, and what they go on to say.
-const DENIALS: &[(&str, &str)] = &[
-    ("permission to ", ""),
-    ("permission for this ", "denied"),
-    ("claude requested permissions", ""),
-    ("the user doesn't want to ", ""),
-    ("user rejected ", ""),
-    ("", "was blocked. for security"),
-    ("hook pretooluse:", "denied"),
-    ("this ", "requires approval"),
-    ("file is ", "denied by your permission settings"),
-    ("pretooluse:", "hook error:"),
-    ("blocked by ", ""),
-    ("denied by ", ""),
-];
+pub fn read(
+    classifier: &Classifier,
+    payload: &Value,
+    mut record: Record,
+) -> Result<Decoded, String> {
+    let hook = Hook::read(payload)?;
+    record.set(Field::EventType, hook.name);
+    let mut event = event_of(classifier, &hook, record);
+    event.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
+    let history = transcript_of(&hook, &event);
+    let folder = hook.cwd.map(|cwd| {
+        let launched_in = hook.transcript_path.and_then(|path| launch_folder(cwd, path.as_ref()));
+        WorkingFolder { launched_in: launched_in.map(str::to_owned), ..WorkingFolder::at(cwd) }
+    });
+    Ok(Decoded { event, history, folder })
+}
 
-/// How the notice starts that the user has stopped the agent.
-pub const INTERRUPTION: &str = "[Request interrupted";
-const TOOL_INTERRUPTION: &str = "[Request interrupted by user for tool use]";
-/// How the result starts of a call that was stopped, by the user or because another call failed.
-const CANCELLATIONS: &[&str] = &[
-    "[request interrupted",
-    "[tool call interrupted",
-    "[tool result missing",
-    "interrupted by user",
-    "sibling tool call errored",
-    "streaming fallback",
-    "tool execution was interrupted",
-];
+/// The event of a hook that is rebuilt from a transcript. `key` tells it from the session's other
+/// events of its type.
+pub fn replay(classifier: &Classifier, hook: &Hook, key: &str, place: &Record) -> Event {
+    event_of(classifier, hook, rebuilt(place, hook.name, key))
+}
 
-pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
-    let Observation { record, facts, transcript, .. } = observation;
-    describe_tool(decoder, payload, record);
-    let response = &payload["tool_response"];
-    match payload.text("hook_event_name").unwrap_or_default() {
-        event::POST_TOOL if record.has(Field::ToolType) => {
-            record.close_with(if response.is_true("interrupted") {
-                Outcome::Interrupted
-            } else {
-                Outcome::Ok
-            });
-            record.set(Field::OutputBytes, json::text_size(response));
-            // Such a call's duration is its launch's, not its work's.
-            let launched = response.text("status") == Some("async_launched")
-                || response.text("backgroundTaskId").is_some();
-            record.set_some(Field::Background, launched.then_some(true));
-            if let (Some(agent_id), Some(call)) =
-                (response.text("agentId"), payload.text("tool_use_id"))
-            {
-                facts.push(Fact::Spawned {
-                    agent_id: agent_id.to_owned(),
-                    tool_use_id: call.to_owned(),
-                });
-            }
+fn event_of(classifier: &Classifier, hook: &Hook, mut record: Record) -> Event {
+    describe(classifier, hook, &mut record);
+    describe_tool(classifier, &hook.call, &mut record);
+    let mut evidence = Vec::new();
+    let is_call = record.has(Field::ToolType);
+    match hook.name {
+        event_type::POST_TOOL if is_call => evidence.extend(close_call(&hook.call, &mut record)),
+        event_type::POST_TOOL_FAILURE if is_call => {
+            close_failed_call(classifier, hook, &mut record)
         }
-        event::POST_TOOL_FAILURE if record.has(Field::ToolType) => {
-            let text = json::first_text(&payload["error"]);
-            // Old versions do not set the flag for a command that was stopped.
-            if payload.is_true("is_interrupt") || text.trim_end().ends_with(TOOL_INTERRUPTION) {
-                record.close_with(Outcome::Interrupted);
-            } else {
-                fail(decoder, record, text);
-            }
+        "PostToolBatch" => {
+            let endings =
+                hook.batch.iter().filter_map(|call| batch_ending(classifier, call, &record));
+            evidence.extend(endings);
         }
-        // Old versions give a turn no id.
-        event::PROMPT if !record.has(Field::TurnId) && has_real_transcript(payload) => {
-            facts.push(Fact::TurnUnnamed)
+        "PermissionDenied" => evidence.push(denial(classifier, &hook.call, &record)),
+        "UserPromptExpansion" => evidence.extend(typed_skill(hook, &mut record)),
+        event_type::STOP_FAILURE => describe_failed_turn(classifier, hook, &mut record),
+        _ => {}
+    }
+    let mut event = Event { evidence, ..Event::of(record) };
+    match (&mut event.kind, hook.trigger) {
+        (Kind::SessionStarted { is_new }, Some("startup" | "clear")) => *is_new = true,
+        (Kind::TurnEnded(end @ TurnEnd::Interrupted), Some("permission_denied")) => {
+            *end = TurnEnd::Refused
         }
-        "PostToolBatch" => facts.extend(
-            payload
-                .items("tool_calls")
-                .iter()
-                .filter_map(|call| batch_ending(decoder, call, record)),
-        ),
-        "PermissionDenied" => {
-            let mut denied = beside(record, event::POST_TOOL_FAILURE, Source::Derived);
-            denied.fill_from(record, &[Field::ToolUseId]);
-            describe_tool(decoder, payload, &mut denied);
-            denied.close_with(Outcome::Denied);
-            facts.push(Fact::CallEnded(Ending {
-                record: denied,
-                certainty: Certainty::Stated,
-                post_follows: false,
-            }));
+        (Kind::TurnStarted, _) => {
+            event.missing_ids.turn = !event.record.has(Field::TurnId) && hook.has_own_transcript();
         }
-        "UserPromptExpansion" if payload.text("expansion_type") == Some("slash_command") => {
-            if let Some(skill) = payload.text("command_name") {
-                let once_per = record.text(Field::TurnId).unwrap_or(record.str(Field::EventId));
-                facts.push(Fact::Derived(skill_activated(record, skill, "user", once_per)));
-                record.set(Field::Skill, skill);
-            }
-        }
-        event::STOP_FAILURE => {
-            let text = payload
-                .text("error_details")
-                .or(payload.text("last_assistant_message"))
-                .unwrap_or_default();
-            record
-                .set(Field::ErrorType, api_error_type(None, payload.text("error").unwrap_or(text)));
-            decoder.privacy.set_line(record, Field::Error, text);
+        (Kind::CallEnded { .. }, _) => {
+            event.record.set_some(Field::DurationMs, hook.call.duration_ms)
         }
         _ => {}
     }
-    if record.closes_call() {
-        record
-            .set_some(Field::DurationMs, payload.int("duration_ms").filter(|millis| *millis >= 0));
-    }
-    // Inside a subagent `transcript_path` is still the main thread's.
-    if let (Some(agent_id), None) =
-        (payload.text("agent_id"), payload.text("agent_transcript_path"))
-    {
-        let plain =
-            agent_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        *transcript = transcript
-            .take()
-            .filter(|_| plain)
-            .map(|main| main.with_extension("").join(format!("subagents/agent-{agent_id}.jsonl")));
-    }
-    // Compaction reports subagents that have no type, no start and no transcript.
-    transcript.take_if(|_| {
-        record.event_type() == event::SUBAGENT_STOP && !record.has(Field::SubagentType)
-    });
+    event
 }
 
-fn has_real_transcript(payload: &Value) -> bool {
-    let path = payload.text("transcript_path").unwrap_or_default();
-    super::is_own_transcript(path.as_ref(), payload.text("session_id").unwrap_or_default())
-}
-
-/// A server's configured name, as far as its spelling in a tool's name gives it away.
-fn server_name(spelling: &str) -> String {
-    if let Some((plugin, server)) =
-        spelling.strip_prefix("plugin_").and_then(|rest| rest.split_once('_'))
-    {
-        format!("plugin:{plugin}:{server}")
-    } else if let Some(connector) = spelling.strip_prefix("claude_ai_") {
-        format!("claude.ai {}", connector.replace('_', " "))
-    } else {
-        spelling.to_owned()
+/// Sets the fields that any hook can have.
+fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
+    for (field, value) in [
+        (Field::SessionId, hook.session_id),
+        (Field::TurnId, hook.turn_id),
+        (Field::ToolUseId, hook.call.id),
+        (Field::ParentToolUseId, hook.call.parent_id),
+        (Field::RequestId, hook.request_id),
+        (Field::AgentId, hook.agent_id),
+        (Field::TaskId, hook.task_id),
+        (Field::Model, hook.model),
+        (Field::PermissionMode, hook.permission_mode),
+        (Field::McpServer, hook.mcp_server_name),
+        (Field::Trigger, hook.trigger.filter(|text| is_trigger(text))),
+    ] {
+        record.set_some(field, value);
+    }
+    record.set_subagent_type(hook.agent_type);
+    if hook.name == event_type::PROMPT {
+        prompts::describe(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+    }
+    classifier.privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
+    for (title, part) in [
+        ("prompt", hook.prompt),
+        ("input", hook.call.input),
+        ("output", hook.call.response),
+        ("error", hook.error),
+        ("reply", hook.reply),
+        ("reply", hook.compact_summary),
+    ] {
+        classifier.privacy.add_detail(record, title, part);
     }
 }
 
-pub fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
-    let Some(name) = call.text("tool_name") else { return };
-    let input = &call["tool_input"];
-    let configured = call["mcp_server"].text("name");
-    let family = match (name, split_mcp_name(name, configured)) {
-        (_, Some((server, tool))) => {
-            record.set(
-                Field::McpServer,
-                configured.map_or_else(|| server_name(server), str::to_owned),
-            );
-            record.set(Field::McpTool, tool);
-            ToolType::Mcp
-        }
-        ("ReadMcpResourceTool" | "ReadMcpResourceDirTool" | "ListMcpResourcesTool", _)
-            if input.text("server").is_some() =>
-        {
-            record.set_some(Field::McpServer, input.text("server"));
-            ToolType::Mcp
-        }
-        ("Bash" | "PowerShell", _) => ToolType::Bash,
-        ("Skill", _) => {
-            record.set_some(
-                Field::Skill,
-                input
-                    .text("skill")
-                    .or(input.text("command"))
-                    .map(|skill| skill.trim_start_matches('/')),
-            );
-            ToolType::Skill
-        }
-        ("Agent" | "Task", _) => {
-            record
-                .set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
-            ToolType::Agent
-        }
-        ("TaskUpdate", _) if input.text("status") == Some("completed") => {
-            record.set(Field::Trigger, "task_completed");
-            ToolType::Builtin
-        }
-        _ => ToolType::Builtin,
-    };
-    decoder.describe_call(record, name, family, input);
+/// Gives the subagent that the call has started, if it has.
+fn close_call(call: &Call, record: &mut Record) -> Option<Evidence> {
+    let response = call.response;
+    let was_interrupted = response.is_true("interrupted");
+    record.close_with(if was_interrupted { Outcome::Interrupted } else { Outcome::Ok });
+    record.set(Field::OutputBytes, json::text_size(response));
+    // Such a call's duration is its launch's, not its work's.
+    if response.text("status") == Some("async_launched")
+        || response.text("backgroundTaskId").is_some()
+    {
+        record.set(Field::Background, true);
+    }
+    let agent_id = response.text("agentId")?.to_owned();
+    Some(Evidence::Spawned { agent_id, tool_use_id: call.id?.to_owned() })
 }
 
-fn fail(decoder: &Decoder, record: &mut Record, text: &str) {
-    let exit_code =
-        text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
-    decoder.fail_call(record, text, exit_code);
-}
-
-/// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
-pub fn close_by_wording(decoder: &Decoder, record: &mut Record, text: &str) -> bool {
-    // Only the start is the agent's own. What follows may quote the call's input or output.
-    let line = opening(text)
-        .trim_start_matches("<tool_use_error>")
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
-    let invalid = text.starts_with("<tool_use_error>");
-    // This one starts with the command's name.
-    let asks =
-        !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
-    if text.starts_with("Exit code ") {
-        let notice = text.lines().nth(1).unwrap_or_default();
-        if notice.starts_with(INTERRUPTION) || text.trim_end().ends_with(TOOL_INTERRUPTION) {
-            record.close_with(Outcome::Interrupted);
-        } else {
-            fail(decoder, record, text);
-        }
-    } else if asks
-        || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
-    {
-        record.close_with(Outcome::Denied);
-        decoder.privacy.set_line(record, Field::Error, text);
-    } else if CANCELLATIONS.iter().any(|start| line.starts_with(start))
-        || invalid && line.starts_with("cancelled")
-    {
+fn close_failed_call(classifier: &Classifier, hook: &Hook, record: &mut Record) {
+    let text = json::first_text(hook.error);
+    // Old versions do not set the flag for a command that was stopped.
+    if hook.call.is_interrupt || text.trim_end().ends_with(TOOL_INTERRUPTION) {
         record.close_with(Outcome::Interrupted);
-    } else if invalid {
-        fail(decoder, record, text);
     } else {
-        return false;
+        fail(classifier, record, text);
     }
-    true
 }
 
-/// A batch is the only hook that reports denials and validation errors. For any other call the Post hook wins.
-fn batch_ending(decoder: &Decoder, call: &Value, batch: &Record) -> Option<Fact> {
-    let mut record = beside(batch, event::POST_TOOL, Source::Derived);
+/// A batch is the only hook that reports denials and validation errors. For any other call the
+/// Post hook wins.
+fn batch_ending(classifier: &Classifier, call: &Call, batch: &Record) -> Option<Evidence> {
+    let mut record = beside(batch, event_type::POST_TOOL, Source::Derived);
     record.fill_from(batch, &[Field::Model, Field::PermissionMode]);
-    record.set(Field::ToolUseId, call.text("tool_use_id")?);
-    describe_tool(decoder, call, &mut record);
-    decoder.privacy.add_detail(&mut record, "input", &call["tool_input"]);
-    let worded = close_by_wording(decoder, &mut record, json::first_text(&call["tool_response"]));
-    if !worded {
+    record.set(Field::ToolUseId, call.id?);
+    describe_tool(classifier, call, &mut record);
+    classifier.privacy.add_detail(&mut record, "input", call.input);
+    let is_worded = close_by_wording(classifier, &mut record, json::first_text(call.response));
+    if !is_worded {
         record.close_with(Outcome::Unknown);
     }
-    let certainty = if worded { Certainty::Worded } else { Certainty::Inferred };
-    Some(Fact::CallEnded(Ending { record, certainty, post_follows: false }))
+    let certainty = if is_worded { Certainty::Worded } else { Certainty::Inferred };
+    Some(Evidence::CallEnded(Ending { record, certainty, post_follows: false }))
+}
+
+fn denial(classifier: &Classifier, call: &Call, hook: &Record) -> Evidence {
+    let mut record = beside(hook, event_type::POST_TOOL_FAILURE, Source::Derived);
+    record.set_some(Field::ToolUseId, call.id);
+    describe_tool(classifier, call, &mut record);
+    record.close_with(Outcome::Denied);
+    Evidence::CallEnded(Ending { record, certainty: Certainty::Stated, post_follows: false })
+}
+
+fn typed_skill(hook: &Hook, record: &mut Record) -> Option<Evidence> {
+    let skill = hook.typed_skill?;
+    record.set(Field::Skill, skill);
+    let once_per = record.text(Field::TurnId).unwrap_or(record.str(Field::EventId));
+    Some(Evidence::Derived(skill_activated(record, skill, prompts::PERSON, once_per)))
+}
+
+fn describe_failed_turn(classifier: &Classifier, hook: &Hook, record: &mut Record) {
+    let details = hook.error_details.unwrap_or_default();
+    let cause = hook.error.as_str().filter(|cause| !cause.is_empty()).unwrap_or(details);
+    record.set(Field::ErrorType, api_error_type(None, cause));
+    classifier.privacy.set_line(record, Field::Error, details);
+}
+
+/// The transcript of the thread that a hook ran in.
+fn transcript_of(hook: &Hook, event: &Event) -> Option<PathBuf> {
+    // Compaction reports subagents that have no type, no start and no transcript.
+    if event.kind == Kind::SubagentEnded && !event.record.has(Field::SubagentType) {
+        return None;
+    }
+    match (hook.agent_transcript_path, hook.agent_id) {
+        (Some(path), _) => Some(path.into()),
+        (None, Some(agent_id)) => subagents_transcript(hook.transcript_path?.as_ref(), agent_id),
+        (None, None) => hook.transcript_path.map(PathBuf::from),
+    }
+}
+
+/// What is unfamiliar about a payload, if anything.
+fn unknown_shape(hook: &Hook) -> Option<String> {
+    let name = hook.name;
+    let is_about_call = matches!(
+        name,
+        event_type::PRE_TOOL | event_type::POST_TOOL | event_type::POST_TOOL_FAILURE
+    );
+    let missing_key = match name {
+        _ if !EVENTS.contains(&name) && !UNSAFE_EVENTS.contains(&name) => {
+            return Some(format!("hook {name}"));
+        }
+        _ if hook.session_id.is_none() => "session_id",
+        _ if is_about_call && hook.call.tool_name.is_none() => "tool_name",
+        _ if is_about_call && hook.call.id.is_none() => "tool_use_id",
+        event_type::SUBAGENT_START if hook.agent_id.is_none() => "agent_id",
+        _ => return None,
+    };
+    Some(format!("hook {name} without {missing_key}"))
 }

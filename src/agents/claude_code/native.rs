@@ -3,25 +3,56 @@
 use serde_json::Value;
 
 use super::request_event_id;
-use crate::agents::Decoder;
-use crate::agents::json::Lenient;
-use crate::agents::observation::{Certainty, Ending, Fact, RequestReport, beside};
-use crate::agents::tools::api_error_type;
-use crate::agents::usage::Usage;
-use crate::record::{Field, Outcome, Record, Source, event};
+use super::tools::WORDING;
+use crate::agents::{Native, NativePolicy};
+use crate::classify::Classifier;
+use crate::classify::api_error_type;
+use crate::event::Usage;
+use crate::event::{Certainty, Ending, Evidence, RequestReport, beside};
+use crate::json::Lenient;
+use crate::record::{Content, Field, Outcome, Record, Source, event_type};
 
-pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
+pub const NATIVE: Native = Native {
+    service: "claude-code",
+    thread_attribute: "session.id",
+    events: &["api_request", "api_error", "tool_decision", "tool_result"],
+    read,
+    policy: NativePolicy {
+        drop_events: &[
+            "hook_registered",
+            "hook_execution_start",
+            "hook_execution_complete",
+            "managed_settings_resolved",
+        ],
+        summary_attributes: &["user_prompt", "full_command"],
+        full_attributes: &[
+            "prompt_text",
+            "tool_input",
+            "tool_parameters",
+            "bash_command",
+            "bash_argv0",
+            "new_context",
+        ],
+        metric_labels: &["query_source", "effort", "speed", "start_type"],
+        names: &["anthropic.mcp.server.name"],
+        // All the attributes that it sends are known, and those with content are listed.
+        unlisted_words: Content::Metadata,
+        ..NativePolicy::CLOSED
+    },
+};
+
+fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
     let name = log.text("event.name").unwrap_or_default();
     let fact = match (name, log.text("tool_use_id")) {
-        ("api_request" | "api_error", _) => Fact::Request(RequestReport::new(
-            request(decoder, log, place, name == "api_error"),
+        ("api_request" | "api_error", _) => Evidence::Request(RequestReport::new(
+            request(classifier, log, place, name == "api_error"),
             true,
         )),
         ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
-            Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
+            Evidence::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
         }
         ("tool_decision" | "tool_result", Some(call)) => {
-            let mut record = beside(place, event::POST_TOOL, Source::Native);
+            let mut record = beside(place, event_type::POST_TOOL, Source::Native);
             record.set(Field::ToolUseId, call);
             record.set_some(Field::DurationMs, log.int("duration_ms"));
             let mut certainty = Certainty::Stated;
@@ -31,18 +62,23 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
                 _ => {
                     // An interrupt is also a result without success, and other sources say more about errors.
                     certainty = Certainty::Inferred;
-                    decoder.fail_call(&mut record, log.text("error").unwrap_or_default(), None);
+                    classifier.fail_call(
+                        &WORDING,
+                        &mut record,
+                        log.text("error").unwrap_or_default(),
+                        None,
+                    );
                 }
             }
-            Fact::CallEnded(Ending { record, certainty, post_follows: name == "tool_result" })
+            Evidence::CallEnded(Ending { record, certainty, post_follows: name == "tool_result" })
         }
         _ => return Vec::new(),
     };
     vec![fact]
 }
 
-fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Record {
-    let mut record = beside(place, event::MODEL_REQUEST, Source::Native);
+fn request(classifier: &Classifier, log: &Value, place: &Record, failed: bool) -> Record {
+    let mut record = beside(place, event_type::MODEL_REQUEST, Source::Native);
     for (field, key) in [
         (Field::TurnId, "prompt.id"),
         (Field::AgentId, "agent_id"),
@@ -68,7 +104,7 @@ fn request(decoder: &Decoder, log: &Value, place: &Record, failed: bool) -> Reco
     if failed {
         let text = log.text("error").unwrap_or_default();
         record.set(Field::ErrorType, api_error_type(log.int("status_code"), text));
-        decoder.privacy.set_line(&mut record, Field::Error, text);
+        classifier.privacy.set_line(&mut record, Field::Error, text);
         return record;
     }
     let [input, output, cache_read, cache_write, cache_write_1h] = [

@@ -1,113 +1,124 @@
-//! Codex's hook payloads.
+//! Turns Codex's hook payloads into events.
 
-use std::sync::LazyLock;
+use std::path::PathBuf;
 
-use regex::Regex;
 use serde_json::Value;
 
+use super::settings::EVENTS;
+use super::tools::{WORDING, describe_tool};
+use super::wire::Hook;
 use super::{USAGE_KEYS, id_in_thread, usage};
-use crate::agents::Decoder;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, Observation, RequestReport, beside};
-use crate::agents::tools::{api_error_type, split_mcp_name};
-use crate::record::{Field, Outcome, Record, Source, ToolType, event};
+use crate::agents::{Decoded, WorkingFolder};
+use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
+use crate::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
+use crate::json::{self, Lenient};
+use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
 
-/// Programs with which the model reads a skill's file.
-const READERS: &[&str] = &["cat", "sed", "head", "tail", "nl", "less", "bat"];
-static SKILL_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(>\s*|\s-i.*)?[^\s>]*skills/(?:[^\s/]+/)*?([A-Za-z0-9_.:-]+)/SKILL\.md"#)
-        .expect("a fixed pattern")
-});
+pub fn read(
+    classifier: &Classifier,
+    payload: &Value,
+    mut record: Record,
+) -> Result<Decoded, String> {
+    let hook = Hook::read(payload)?;
+    record.set(Field::EventType, hook.name);
+    let mut event = event_of(classifier, &hook, record);
+    event.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
+    let history = hook.rollout_path.map(PathBuf::from);
+    Ok(Decoded { event, history, folder: hook.cwd.map(WorkingFolder::at) })
+}
 
-pub fn read(decoder: &Decoder, payload: &Value, observation: &mut Observation) {
-    let Observation { record, facts, .. } = observation;
-    describe_tool(decoder, payload, record);
-    let response = &payload["tool_response"];
-    match (payload.text("hook_event_name").unwrap_or_default(), record.tool_type()) {
-        (event::PRE_TOOL, Some(family)) if family != ToolType::Bash => {
-            facts.push(Fact::FailsSilently)
+/// The event of a hook that is rebuilt from a rollout. `key` tells it from the session's other
+/// events of its type.
+pub fn replay(classifier: &Classifier, hook: &Hook, key: &str, place: &Record) -> Event {
+    event_of(classifier, hook, rebuilt(place, hook.name, key))
+}
+
+fn event_of(classifier: &Classifier, hook: &Hook, mut record: Record) -> Event {
+    describe(classifier, hook, &mut record);
+    if let Some(name) = hook.call.tool_name {
+        describe_tool(classifier, name, hook.call.input, &mut record);
+    }
+    let family = record.tool_type();
+    if let (event_type::POST_TOOL, Some(family)) = (hook.name, family) {
+        close_call(classifier, family, hook.call.response, &mut record);
+    }
+    let mut event = Event::of(record);
+    match &mut event.kind {
+        Kind::SessionStarted { is_new } => {
+            *is_new = matches!(hook.trigger, Some("startup" | "clear"))
         }
-        (event::POST_TOOL, Some(family)) => {
-            record.set(Field::OutputBytes, json::text_size(response));
-            // A failed command gets the same Post hook as a good one, with no exit code. Other tools get none if they fail.
-            record.close_with(if family == ToolType::Bash {
-                Outcome::Unknown
-            } else {
-                Outcome::Ok
-            });
-            if response.is_true("isError") {
-                decoder.fail_call(record, json::first_text(response), None);
+        // Only a command gets a Post hook if it fails.
+        Kind::CallStarted(start) => start.fails_silently = family != Some(ToolType::Bash),
+        // A command's Post has no exit code, and an MCP call's has not the server's configured name.
+        Kind::CallEnded { awaits_evidence } => {
+            *awaits_evidence = matches!(family, Some(ToolType::Bash | ToolType::Mcp));
+        }
+        // Notify reports the same turn, and gets the same id. A repeat is an event of its own.
+        Kind::TurnEnded(TurnEnd::Finished) | Kind::SubagentEnded => {
+            if let Some(turn_id) =
+                event.record.text(Field::TurnId).filter(|_| !hook.is_repeated_stop)
+            {
+                event.record.set(Field::EventId, id_in_thread(&event.record, "stop", turn_id));
             }
-            // The hook's name for an MCP server is not the configured one.
-            facts.extend(
-                matches!(family, ToolType::Bash | ToolType::Mcp).then_some(Fact::AwaitsEnding),
-            );
         }
-        ("PreModelRequest", _) => facts.push(Fact::RequestStarted),
-        ("PostModelRequest", _) => facts.push(Fact::Request(request(decoder, payload, record))),
-        // Notify reports the same turn, and gets the same id. A repeat after a blocking hook is an event of its own.
-        (event::STOP | event::SUBAGENT_STOP, _)
-            if record.has(Field::TurnId) && !payload.is_true("stop_hook_active") =>
-        {
-            record.set(Field::EventId, id_in_thread(record, "stop", record.str(Field::TurnId)));
+        _ if hook.name == "PostModelRequest" => {
+            event.evidence.push(Evidence::Request(request(classifier, hook, &event.record)));
         }
         _ => {}
     }
+    event
 }
 
-pub fn describe_tool(decoder: &Decoder, call: &Value, record: &mut Record) {
-    let Some(name) = call.text("tool_name") else { return };
-    let input = &call["tool_input"];
-    let family = match split_mcp_name(name, None) {
-        Some((server, tool)) => {
-            record.set(Field::McpServer, server);
-            record.set(Field::McpTool, tool);
-            ToolType::Mcp
-        }
-        None if name == "Bash" => ToolType::Bash,
-        // The namespace is joined to the name with nothing between.
-        None if name.ends_with("spawn_agent") => {
-            record.set(Field::SubagentType, input.text("agent_type").unwrap_or("default"));
-            record.set(Field::Background, true);
-            ToolType::Agent
-        }
-        None => ToolType::Builtin,
-    };
-    decoder.describe_call(record, name, family, input);
-    let command = input.text("command").unwrap_or_default();
-    if name == "apply_patch" {
-        let file =
-            command.lines().find(|line| line.starts_with("*** ") && line.contains(" File: "));
-        decoder.privacy.set_line(
-            record,
-            Field::Summary,
-            file.unwrap_or_default().trim_start_matches("*** "),
-        );
-    } else if READERS.contains(&record.str(Field::BashCli)) && command.contains("SKILL.md") {
-        let read = SKILL_FILE
-            .captures(command.lines().next().unwrap_or_default())
-            .filter(|found| found.get(1).is_none());
-        record.set_some(Field::Skill, read.map(|found| found[2].to_owned()));
+/// Sets the fields that any hook can have.
+fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
+    record.set_some(Field::SessionId, hook.session_id);
+    record.set_some(Field::TurnId, hook.turn_id);
+    record.set_some(Field::AgentId, hook.agent_id);
+    record.set_some(Field::ToolUseId, hook.call.id);
+    record.set_some(Field::ParentToolUseId, hook.call.parent_id);
+    record.set_some(Field::RequestId, hook.request.id);
+    record.set_some(Field::Model, hook.model);
+    record.set_some(Field::PermissionMode, hook.permission_mode);
+    record.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
+    record.set_subagent_type(hook.agent_type);
+    if hook.name == event_type::PROMPT {
+        prompts::describe(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+    }
+    let privacy = &classifier.privacy;
+    privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
+    privacy.add_detail(record, "prompt", hook.prompt);
+    privacy.add_detail(record, "input", hook.call.input);
+    privacy.add_detail(record, "output", hook.call.response);
+    privacy.add_detail(record, "error", hook.error);
+    privacy.add_detail(record, "reply", hook.reply);
+}
+
+fn close_call(classifier: &Classifier, family: ToolType, response: &Value, record: &mut Record) {
+    record.set(Field::OutputBytes, json::text_size(response));
+    if response.is_true("isError") {
+        classifier.fail_call(&WORDING, record, json::first_text(response), None);
+    } else if family == ToolType::Bash {
+        // A failed command gets the same Post hook as a good one.
+        record.close_with(Outcome::Unknown);
+    } else {
+        record.close_with(Outcome::Ok);
     }
 }
 
-fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> RequestReport {
-    let mut record = beside(hook, event::MODEL_REQUEST, Source::Derived);
-    record.fill_from(hook, &[Field::Model, Field::RequestId]);
-    let key = payload
-        .text("response_id")
-        .or(payload.text("request_id"))
-        .unwrap_or(hook.str(Field::EventId));
-    record.set(Field::EventId, id_in_thread(hook, "request", key));
-    record.set_some(Field::Attempts, payload.int("attempt_number"));
-    record.set_some(
-        Field::Trigger,
-        payload.text("kind").filter(|kind| kind.contains("compaction")).map(|_| "compaction"),
-    );
-    if payload["token_usage"].is_object() {
-        usage(&payload["token_usage"], USAGE_KEYS).write_to(&mut record);
+fn request(classifier: &Classifier, hook: &Hook, place: &Record) -> RequestReport {
+    let request = &hook.request;
+    let mut record = beside(place, event_type::MODEL_REQUEST, Source::Derived);
+    record.fill_from(place, &[Field::Model, Field::RequestId]);
+    let key = request.response_id.or(request.id).unwrap_or(place.str(Field::EventId));
+    record.set(Field::EventId, id_in_thread(place, "request", key));
+    record.set_some(Field::Attempts, request.attempt);
+    if request.is_compaction {
+        record.set(Field::Trigger, "compaction");
     }
-    let outcome = match payload.text("status") {
+    if request.token_usage.is_object() {
+        usage(request.token_usage, USAGE_KEYS).write_to(&mut record);
+    }
+    let outcome = match request.status {
         Some("completed") => Outcome::Ok,
         Some("failed") => Outcome::Error,
         Some("cancelled") => Outcome::Interrupted,
@@ -115,9 +126,24 @@ fn request(decoder: &Decoder, payload: &Value, hook: &Record) -> RequestReport {
     };
     record.set(Field::Outcome, outcome);
     if outcome == Outcome::Error {
-        let text = json::first_text(&payload["error"]);
+        let text = json::first_text(hook.error);
         record.set(Field::ErrorType, api_error_type(None, text));
-        decoder.privacy.set_line(&mut record, Field::Error, text);
+        classifier.privacy.set_line(&mut record, Field::Error, text);
     }
     RequestReport::new(record, outcome != Outcome::Error)
+}
+
+/// What is unfamiliar about a payload, if anything.
+fn unknown_shape(hook: &Hook) -> Option<String> {
+    let missing_key = match hook.name {
+        name if !EVENTS.contains(&name) => return Some(format!("hook {name}")),
+        _ if hook.session_id.is_none() => "session_id",
+        event_type::PRE_TOOL | event_type::POST_TOOL if hook.call.tool_name.is_none() => {
+            "tool_name"
+        }
+        event_type::PRE_TOOL | event_type::POST_TOOL if hook.call.id.is_none() => "tool_use_id",
+        event_type::SUBAGENT_START if hook.agent_id.is_none() => "agent_id",
+        _ => return None,
+    };
+    Some(format!("hook {} without {missing_key}", hook.name))
 }

@@ -5,18 +5,17 @@ mod native;
 mod notify;
 mod outcomes;
 mod rollout;
+mod settings;
+mod tools;
 mod trust;
-mod wiring;
+mod wire;
 
-use std::path::Path;
-
-pub use rollout::Memory;
 use serde_json::Value;
 
-use super::json::Lenient;
-
-use super::usage::Usage;
-use super::{Agent, StandIn};
+use super::{Agent, History, Notify, Payloads, Route, StandIn, Tools};
+use crate::event::Usage;
+use crate::history::JsonLines;
+use crate::json::Lenient;
 use crate::record::{EventId, Field, Record};
 
 pub static AGENT: Agent = Agent {
@@ -25,40 +24,42 @@ pub static AGENT: Agent = Agent {
     title: "Codex",
     program: "codex",
     provider: "openai",
-    native_service: "codex",
-    native_thread: "conversation.id",
-    native_events: &[
-        "codex.sse_event",
-        "codex.websocket_event",
-        "codex.api_request",
-        "codex.skill_invocation",
-        "codex.tool_decision",
-        "codex.tool_result",
+    payloads: Payloads {
+        is_own: wire::names_own_rollout,
+        read_hook: hooks::read,
+        notify: Some(Notify { is_own: wire::is_end_of_turn_notice, read: notify::read }),
+        keys_after_output: &[
+            "tool_use_id",
+            "tool_name",
+            "hook_event_name",
+            "session_id",
+            "turn_id",
+        ],
+        routes: &[Route { path: "/codex/notify", takes_notify: true, needs_empty_answer: false }],
+    },
+    history: Some(History {
+        folders: &["sessions", "archived_sessions"],
+        format: &JsonLines::<rollout::Memory>::FORMAT,
+        lacks: None,
+    }),
+    native: Some(native::NATIVE),
+    recipe: settings::RECIPE,
+    tools: Tools {
+        editing: &["apply_patch"],
+        hosted: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
+        stand_ins: &[StandIn {
+            programs: &["sed", "awk", "perl", "patch"],
+            tool: "apply_patch",
+            always: true,
+        }],
+    },
+    owed_events: &[],
+    // It keeps them in its own folder, under a short id.
+    worktree_layouts: &[
+        r"/\.codex/worktrees/[^/]+/([^/]+)",
+        r"codex[^/]*/worktrees/[0-9a-f]{4}[^/]*/([^/]+)",
     ],
-    editing_tools: &["apply_patch"],
-    hosted_tools: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
-    other_events: &[],
-    stand_ins: &[StandIn {
-        programs: &["sed", "awk", "perl", "patch"],
-        tool: "apply_patch",
-        always: true,
-    }],
-    read_hook: hooks::read,
-    read_notify: Some(notify::read),
-    read_native: native::read,
-    read_row: rollout::read,
-    read_head: rollout::read_head,
-    find_transcript: |_| None,
-    launch_folder: |_, _| None,
-    is_own_transcript,
-    transcript_folders: &["sessions", "archived_sessions"],
-    wiring: wiring::WIRING,
 };
-
-/// The file is called `rollout-TIME-THREAD.jsonl`. A subagent's thread is not its session.
-fn is_own_transcript(path: &Path, _session_id: &str) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rollout-"))
-}
 
 /// The id of a record that exists once for `key` in its thread. A subagent is a thread of its own.
 fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {

@@ -3,30 +3,56 @@
 use serde_json::Value;
 
 use super::outcomes::{ExitOne, Report};
+use super::tools::WORDING;
 use super::usage;
-use crate::agents::Decoder;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact, RequestReport, beside, skill_activated};
-use crate::record::{Field, Outcome, Record, Source, event};
+use crate::agents::{Native, NativePolicy};
+use crate::classify::Classifier;
+use crate::event::{Certainty, Ending, Evidence, RequestReport, beside, skill_activated};
+use crate::json::{self, Lenient};
+use crate::record::{Content, Field, Outcome, Record, Source, event_type};
 
 const USAGE_KEYS: [&str; 4] =
     ["input_token_count", "output_token_count", "cached_token_count", "cache_write_token_count"];
 
-pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
+pub const NATIVE: Native = Native {
+    service: "codex",
+    thread_attribute: "conversation.id",
+    events: &[
+        "codex.sse_event",
+        "codex.websocket_event",
+        "codex.api_request",
+        "codex.skill_invocation",
+        "codex.tool_decision",
+        "codex.tool_result",
+    ],
+    read,
+    policy: NativePolicy {
+        drop_events: &["codex.startup_phase", "codex.guardian_probe_comparison"],
+        is_noisy: true,
+        keep_spans: &["session_task.turn", "mcp.tools.call"],
+        keep_spans_with: &["tool_source", "gen_ai.usage.input_tokens"],
+        metric_labels: &["token_type", "invoke_type", "hook_name"],
+        // All the attributes that it sends are known, and those with content are listed.
+        unlisted_words: Content::Metadata,
+        ..NativePolicy::CLOSED
+    },
+};
+
+fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
     let fact = match log.text("event.name").unwrap_or_default() {
         // `response.completed` comes twice, once with the counts, and with no id of the request.
         "codex.sse_event" | "codex.websocket_event" if log.int(USAGE_KEYS[0]).is_some() => {
-            let mut record = beside(place, event::MODEL_REQUEST, Source::Native);
+            let mut record = beside(place, event_type::MODEL_REQUEST, Source::Native);
             record.set_some(Field::Model, log.text("model"));
             record.set_some(Field::TtftMs, log.int("ttft_ms"));
             record.set(Field::Outcome, Outcome::Ok);
             usage(log, USAGE_KEYS).write_to(&mut record);
-            Some(Fact::Request(RequestReport::new(record, true)))
+            Some(Evidence::Request(RequestReport::new(record, true)))
         }
         "codex.api_request" => log
             .int("attempt")
             .filter(|retries| *retries > 0)
-            .map(|retries| Fact::Retried { at: place.time, attempts: retries + 1 }),
+            .map(|retries| Evidence::Retried { at: place.time, attempts: retries + 1 }),
         "codex.skill_invocation" => {
             log.text("skill.name").zip(log.text("turn.id")).map(|(skill, turn)| {
                 let trigger = if log.text("skill.invocation_type") == Some("explicit") {
@@ -36,16 +62,16 @@ pub fn read(decoder: &Decoder, log: &Value, place: &Record) -> Vec<Fact> {
                 };
                 let mut record = skill_activated(place, skill, trigger, turn);
                 record.set(Field::TurnId, turn);
-                Fact::Derived(record)
+                Evidence::Derived(record)
             })
         }
         "codex.tool_decision" => log.text("call_id").map(|call| match log.text("decision") {
             Some("denied" | "abort") => ending(place, call, Certainty::Stated, false, |record| {
                 record.close_with(Outcome::Denied)
             }),
-            _ => Fact::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time },
+            _ => Evidence::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time },
         }),
-        "codex.tool_result" => tool_result(decoder, log, place),
+        "codex.tool_result" => tool_result(classifier, log, place),
         _ => None,
     };
     fact.into_iter().collect()
@@ -57,14 +83,14 @@ fn ending(
     certainty: Certainty,
     post_follows: bool,
     close: impl FnOnce(&mut Record),
-) -> Fact {
-    let mut record = beside(place, event::POST_TOOL, Source::Native);
+) -> Evidence {
+    let mut record = beside(place, event_type::POST_TOOL, Source::Native);
     record.set(Field::ToolUseId, call);
     close(&mut record);
-    Fact::CallEnded(Ending { record, certainty, post_follows })
+    Evidence::CallEnded(Ending { record, certainty, post_follows })
 }
 
-fn tool_result(decoder: &Decoder, log: &Value, place: &Record) -> Option<Fact> {
+fn tool_result(classifier: &Classifier, log: &Value, place: &Record) -> Option<Evidence> {
     let (name, output, success) =
         (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
     // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not ended.
@@ -80,14 +106,14 @@ fn tool_result(decoder: &Decoder, log: &Value, place: &Record) -> Option<Fact> {
         record.set_some(Field::McpServer, log.text("mcp_server"));
         let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
         let exit_one = json::parse(arguments.as_bytes(), false)
-            .map(|arguments| ExitOne::of_arguments(decoder, &arguments.value))
+            .map(|arguments| ExitOne::of_arguments(classifier, &arguments.value))
             .unwrap_or_default();
         // `success` is true for a command that exits 3.
         match (success, is_command) {
             (true, false) => record.close_with(Outcome::Ok),
-            _ if report.close(decoder, record, exit_one) => {}
+            _ if report.close(classifier, record, exit_one) => {}
             (true, true) => record.close_with(Outcome::Unknown),
-            (false, _) => decoder.fail_call(record, output, None),
+            (false, _) => classifier.fail_call(&WORDING, record, output, None),
         }
     }))
 }

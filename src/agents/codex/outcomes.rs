@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agents::json::{self, Lenient};
-use crate::agents::tools::{command_line, mentions, number_after};
-use crate::agents::{Decoder, failure};
+use super::tools::WORDING;
+use crate::classify::{Classifier, failure};
+use crate::classify::{command_line, mentions, number_after};
+use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record};
 use crate::shell::{self, Program};
 
@@ -59,13 +60,13 @@ fn answers(program: &Program) -> bool {
 }
 
 impl ExitOne {
-    pub fn of(decoder: &Decoder, command: &Value) -> ExitOne {
+    pub fn of(classifier: &Classifier, command: &Value) -> ExitOne {
         let command = command_line(command);
         // Most commands can be passed over without being parsed.
         if !ANSWERING_PROGRAMS.iter().any(|program| command.contains(program)) {
             return ExitOne::Failure;
         }
-        let programs = shell::programs_in(&command, &decoder.vocabulary);
+        let programs = shell::programs_in(&command, &classifier.vocabulary);
         let Some((last, earlier)) = programs.split_last() else { return ExitOne::Failure };
         let is_plain = |it: &Program| answers(it) || PLAIN_PROGRAMS.contains(&it.family.as_str());
         // After `&&` the last program may not have run at all.
@@ -80,8 +81,8 @@ impl ExitOne {
     }
 
     /// `arguments` are those of any of Codex's shell tools.
-    pub fn of_arguments(decoder: &Decoder, arguments: &Value) -> ExitOne {
-        ExitOne::of(decoder, arguments.get("cmd").unwrap_or(&arguments["command"]))
+    pub fn of_arguments(classifier: &Classifier, arguments: &Value) -> ExitOne {
+        ExitOne::of(classifier, arguments.get("cmd").unwrap_or(&arguments["command"]))
     }
 }
 
@@ -142,18 +143,20 @@ impl Report {
     }
 
     /// Closes a call, unless the report does not say how it ended. Says whether it did.
-    pub fn close(&self, decoder: &Decoder, record: &mut Record, exit_one: ExitOne) -> bool {
+    pub fn close(&self, classifier: &Classifier, record: &mut Record, exit_one: ExitOne) -> bool {
         let notice = self.header.lines().next().unwrap_or_default();
         match self.exit_code {
-            Some(code) => close_by_exit_code(decoder, record, code, &self.output, exit_one),
+            Some(code) => close_by_exit_code(classifier, record, code, &self.output, exit_one),
             None if self.is_refusal() => {
                 record.close_with(Outcome::Denied);
-                decoder.privacy.set_line(record, Field::Error, &self.header);
+                classifier.privacy.set_line(record, Field::Error, &self.header);
             }
             None if mentions(&self.header, &["aborted by user"]) || notice == "aborted" => {
                 record.close_with(Outcome::Interrupted)
             }
-            None if mentions(notice, FAILURES) => decoder.fail_call(record, &self.header, None),
+            None if mentions(notice, FAILURES) => {
+                classifier.fail_call(&WORDING, record, &self.header, None)
+            }
             None => return false,
         }
         true
@@ -161,7 +164,7 @@ impl Report {
 }
 
 pub fn close_by_exit_code(
-    decoder: &Decoder,
+    classifier: &Classifier,
     record: &mut Record,
     code: i64,
     output: &str,
@@ -179,6 +182,6 @@ pub fn close_by_exit_code(
         // Codex ended the process itself, as it does with one that outlives the session.
         record.close_with(Outcome::Abandoned);
     } else {
-        decoder.fail_call(record, output, Some(code));
+        classifier.fail_call(&WORDING, record, output, Some(code));
     }
 }

@@ -13,7 +13,7 @@ use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
 use crate::platform;
 use crate::record::time::{self, MINUTE};
-use crate::record::{EventId, Field, Record, Source, event};
+use crate::record::{EventId, Field, Record, Source, event_type};
 use crate::spool::{FORMAT, Header, Spool};
 
 #[derive(Args)]
@@ -59,8 +59,11 @@ impl Demo {
                 .try_for_each(|mut stdin| stdin.write_all(payload.json.as_bytes()))?;
             ensure!(hook.wait()?.success(), "the hook failed");
         }
-        let mut mark =
-            Record::new(event::MARK, Source::Derived, now - script::CHANGED_MINUTES_AGO * MINUTE);
+        let mut mark = Record::new(
+            event_type::MARK,
+            Source::Derived,
+            now - script::CHANGED_MINUTES_AGO * MINUTE,
+        );
         mark.set(Field::EventId, EventId::fresh(now));
         mark.set(Field::Label, "git-instructions");
         control::ask(&home, &Request::Flush { close_open_calls: false, only: None }, PATIENCE)?;

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 
 use super::init::read_token;
 use super::output::{self, say};
-use crate::agents::json::Lenient;
 use crate::config::Endpoint;
 use crate::config::environment::variable;
+use crate::json::Lenient;
 use api::Api;
 use sources::{Choice, DataSources};
 

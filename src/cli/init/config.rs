@@ -10,12 +10,12 @@ use base64::engine::general_purpose::STANDARD;
 use clap::{ArgGroup, Args};
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
-use crate::agents::privacy::Privacy;
-use crate::agents::settings::Plan;
+use crate::classify::privacy::Privacy;
 use crate::config::environment::{self, section, set_header, variable};
 use crate::config::{Config, Endpoint, file, local_url};
 use crate::control;
 use crate::home::Home;
+use crate::install::Plan;
 use crate::record::Content;
 use crate::record::Tags;
 

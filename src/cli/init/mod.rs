@@ -12,27 +12,21 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 
+use super::help;
 use super::output::{self, say};
-use crate::agents::privacy::Privacy;
-use crate::agents::settings::{self, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
 use crate::agents::{AGENTS, Agent};
+use crate::classify::privacy::Privacy;
 use crate::config::{Config, Endpoint, Installation, local_url};
 use crate::health::manifest::{self, Preset};
 use crate::home::Home;
+use crate::install::{self, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
 use crate::redact::Redactor;
 use crate::{control, health, platform};
 
 #[derive(Args)]
-#[command(after_help = "\
-With no backend named, OTEL_EXPORTER_OTLP_* in your shell gives one; with none of those, all stays local.
-
-Examples:
-  hooktel init
-  hooktel init --loki http://localhost:3100
-  hooktel init --endpoint https://otlp-gateway-ZONE.grafana.net/otlp --grafana-user 123456 --token-file token.txt
-  hooktel init --agent codex --mcp --dry-run")]
+#[command(after_help = help::INIT)]
 pub struct Init {
-    /// Wire this agent; repeatable [default: those that are installed, or both if neither is]
+    /// Wire this agent; repeatable [default: those that are installed, or all if none is]
     #[arg(long, value_parser = super::agent_parser())]
     agent: Vec<&'static Agent>,
     /// Where the hooks go. Tokens, native telemetry and notify always go in your own settings
@@ -140,7 +134,7 @@ impl Init {
             agent_version: None,
         };
         let default_manifest = if self.scope == Scope::Project {
-            manifest::in_project(&settings::project_root()?)
+            manifest::in_project(&install::project_root()?)
         } else {
             manifest::in_home(home)
         };
@@ -149,7 +143,7 @@ impl Init {
             places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
         };
         let agents = chosen(&self.agent)
-            .map(|agent| Ok((agent, Places::of(agent)?)))
+            .map(|agent| Ok((agent, agent.recipe.places()?)))
             .collect::<Result<Vec<_>>>()?;
         let any_installed = agents.iter().any(|(agent, places)| installed(agent, places));
         let mut collectors = BTreeSet::new();
@@ -161,7 +155,8 @@ impl Init {
                 ));
                 continue;
             }
-            let choice = plan.native_choice(agent, self.native.as_deref()).unwrap_or("gateway");
+            let choice =
+                plan.native_choice(agent.flag, self.native.as_deref()).unwrap_or("gateway");
             let choice =
                 native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
             if let Native::Collector(url) = &choice {
@@ -170,13 +165,14 @@ impl Init {
                 ));
             }
             options.native = target(choice);
-            let version_matters = self.pin || agent.wiring.strict_versions.is_some();
+            let version_matters = self.pin || agent.recipe.events.strict_versions.is_some();
             let on_path = version_matters
                 .then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20)))
                 .flatten();
             options.agent_version =
                 on_path.clone().or_else(|| health::last_used_version(agent, places));
-            settings::install(agent, places, &options, &mut plan)?;
+            (agent.recipe.install)(places, &options, &mut plan)?;
+            plan.remember(agent.flag, places);
             let version = on_path.filter(|_| self.pin);
             if self.pin && version.is_none() {
                 plan.note(format!(
@@ -207,10 +203,10 @@ impl Init {
 
 #[derive(Args)]
 #[command(
-    after_help = "Your config and stored events stay.\n\nExamples:\n  hooktel uninstall --dry-run\n  hooktel uninstall --agent codex"
+    after_help = help::UNINSTALL
 )]
 pub struct Uninstall {
-    /// Only this agent; repeatable [default: both]
+    /// Only this agent; repeatable [default: all]
     #[arg(long, value_parser = super::agent_parser())]
     agent: Vec<&'static Agent>,
     #[command(flatten)]
@@ -222,14 +218,10 @@ impl Uninstall {
         let record = InstallRecord::load(home);
         let mut plan = Plan::new(record.clone());
         for agent in chosen(&self.agent) {
-            let recorded = record
-                .agents
-                .iter()
-                .filter(|(flag, _)| flag == agent.flag)
-                .map(|(_, places)| places.clone());
-            recorded
-                .chain([Places::of(agent)?])
-                .try_for_each(|places| settings::uninstall(agent, &places, &mut plan))?;
+            for places in record.places_of(agent.flag).iter().chain([&agent.recipe.places()?]) {
+                (agent.recipe.uninstall)(places, &mut plan)?;
+                plan.forget(agent.flag, places);
+            }
             let path = manifest::in_home(home);
             if path.exists() && !self.agent.is_empty() {
                 plan.edit_toml(&path, |manifest, _| {
@@ -295,7 +287,7 @@ fn diff(plan: &Plan, config: &Config) -> String {
     let redactor: Redactor = Privacy::new(config).redactor;
     let credentials: Vec<String> =
         config.export.values().flat_map(|exporter| exporter.credentials()).collect();
-    let of_file = |change: &settings::Change| {
+    let of_file = |change: &install::Change| {
         let [before, after] =
             [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
         let name = change.path.display().to_string();

@@ -6,7 +6,7 @@ use super::{Finding, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::record::time::{MINUTE, Nanos};
-use crate::record::{Field, Outcome, ToolType, event};
+use crate::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_REPEATS: usize = 5;
 const MIN_PAUSE_MS: i64 = 2000;
@@ -28,7 +28,7 @@ fn episode(finding: Finding, steps: &[&Step]) -> Finding {
 /// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
     let edits = agents::named(call.name(Field::AgentTool))
-        .is_some_and(|agent| agent.editing_tools.contains(&call.name(Field::ToolName)));
+        .is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)));
     call.is_compound()
         || call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
 }
@@ -98,11 +98,11 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
     let mut found = Vec::new();
     for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
         // A call of unknown outcome may well have been progress.
-        for stretch in steps.split(|step| step.is_call() && step.is(event::POST_TOOL)) {
+        for stretch in steps.split(|step| step.is_call() && step.is(event_type::POST_TOOL)) {
             let requests: Vec<&Step> = stretch
                 .iter()
                 .copied()
-                .filter(|step| step.is(event::MODEL_REQUEST) && step.tokens > 0)
+                .filter(|step| step.is(event_type::MODEL_REQUEST) && step.tokens > 0)
                 .collect();
             let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
             // A request that leads to no call is a poll of a slow command, or its call went unseen.
@@ -140,7 +140,7 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
 
 pub fn retry_storms(history: &History) -> Vec<Finding> {
     let by_session: BTreeMap<_, _> =
-        group(history.steps.iter().filter(|step| step.is(event::MODEL_REQUEST)), |request| {
+        group(history.steps.iter().filter(|step| step.is(event_type::MODEL_REQUEST)), |request| {
             Some(&*request.session)
         });
     let mut found = Vec::new();

@@ -13,7 +13,7 @@ use super::dollars;
 use super::history::{History, Step};
 use super::statistics::Rate;
 use crate::record::time::{self, DAY};
-use crate::record::{EventId, Field, Filter, Record, Source, event};
+use crate::record::{EventId, Field, Filter, Record, Source, event_type};
 use crate::store::{Kind, Store};
 
 const CITED: usize = 5;
@@ -88,7 +88,7 @@ impl Finding {
     }
 
     fn to_record(&self) -> Record {
-        let mut record = Record::new(event::FINDING, Source::Derived, time::now());
+        let mut record = Record::new(event_type::FINDING, Source::Derived, time::now());
         record.set(Field::EventId, EventId::derived(&["finding", self.finding, &self.identity]));
         record.set(Field::Finding, self.finding);
         record.set(Field::Subject, self.subject.as_str());

@@ -7,7 +7,7 @@ use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::insight::percent;
 use crate::insight::statistics::Rate;
-use crate::record::{Field, Outcome, ToolType, event};
+use crate::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_CALLS: usize = 20;
 const MIN_USES: usize = 10;
@@ -111,6 +111,7 @@ pub fn shell_instead_of_tool(history: &History) -> Vec<Finding> {
                 && (stand_in.always || tools.contains(&(agent, stand_in.tool)))
         };
         let built_in = agents::named(agent)?
+            .tools
             .stand_ins
             .iter()
             .find(has)
@@ -171,8 +172,9 @@ pub fn failing_subagents(history: &History) -> Vec<Finding> {
             })
             .count();
         // A background subagent's dispatch succeeds at once; its failure is that it never stops.
-        let lost =
-            |step: &Step| step.is(event::SUBAGENT_STOP) && step.outcome == Some(Outcome::Abandoned);
+        let lost = |step: &Step| {
+            step.is(event_type::SUBAGENT_STOP) && step.outcome == Some(Outcome::Abandoned)
+        };
         let failed: Vec<&Step> = steps
             .into_iter()
             .filter(|step| step.is_call() && step.failed() || lost(step))
@@ -189,7 +191,7 @@ pub fn failing_subagents(history: &History) -> Vec<Finding> {
 
 pub fn idle_skills(history: &History) -> Vec<Finding> {
     let activations = group(history.steps.iter(), |step| {
-        step.names.text(Field::Skill).filter(|_| step.is(event::SKILL_ACTIVATED))
+        step.names.text(Field::Skill).filter(|_| step.is(event_type::SKILL_ACTIVATED))
     });
     let work: Vec<&Step> = decided(history).filter(|call| !call.names.has(Field::Skill)).collect();
     let finding = |(skill, uses): (&str, Vec<&Step>)| {

@@ -38,7 +38,7 @@ impl Work {
     }
 
     fn request(&mut self, attempts: i64) {
-        self.add(event::MODEL_REQUEST, &[(Field::Outcome, "ok")], |record| {
+        self.add(event_type::MODEL_REQUEST, &[(Field::Outcome, "ok")], |record| {
             record.set(Field::InputTokens, 20_000_i64);
             record.set(Field::CostUsd, 0.25);
             record.set(Field::Attempts, attempts);
@@ -130,7 +130,7 @@ fn skill_without_gain() {
         let mut work = Work::default().calls(&builtin("Read"), 100, 20);
         for turn in 0..turns {
             work.turn += 1;
-            work.add(event::SKILL_ACTIVATED, &[(Field::Skill, "tidy")], |_| {});
+            work.add(event_type::SKILL_ACTIVATED, &[(Field::Skill, "tidy")], |_| {});
             (0..3).for_each(|number| {
                 work.call(&builtin("Read"), number == 0 && turn < failing_turns)
             });

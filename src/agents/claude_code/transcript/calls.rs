@@ -1,17 +1,19 @@
 //! Tool calls and their results.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Line, Reader};
-use crate::agents::claude_code::{AGENT, hooks};
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact, beside};
-use crate::agents::privacy::clean_id;
-use crate::agents::timing::{Asking, call_duration};
+use crate::agents::claude_code::hooks;
+use crate::agents::claude_code::tools::{EDITING_TOOLS, WORDING, close_by_wording, describe_tool};
+use crate::agents::claude_code::wire::{Call, Hook};
+use crate::classify::privacy::clean_id;
+use crate::event::{Certainty, Ending, Evidence, beside};
+use crate::history::timing::{Asking, call_duration};
+use crate::json::{self, Lenient};
 use crate::queue::push_bounded;
 use crate::record::time::{HOUR, MILLI, Nanos, SECOND};
-use crate::record::{Field, Outcome, Record, Source, event};
+use crate::record::{Field, Outcome, Record, Source, event_type};
 
 const MAX_OPEN: usize = 64;
 const LONGEST_SUBAGENT: Nanos = 2 * HOUR;
@@ -45,29 +47,30 @@ impl Reader<'_> {
         };
         let open = OpenCall {
             id: cleaned(id),
-            tool_name: self.decoder.privacy.redactor.line(name, 128),
+            tool_name: self.classifier.privacy.redactor.line(name, 128),
             thread: self.place().str(Field::AgentId).to_owned(),
             started: self.at,
             is_start_known: false,
         };
-        let open_calls = &mut self.cursor.claude_code.open_calls;
+        let open_calls = &mut self.memory.open_calls;
         open_calls.retain(|earlier| earlier.id != open.id);
         push_bounded(open_calls, MAX_OPEN, open);
-        if self.cursor.replaying {
-            let payload = json!({
-                "hook_event_name": event::PRE_TOOL,
-                "tool_name": name,
-                "tool_use_id": id,
-                "tool_input": call["input"],
-            });
-            let start = self.decoder.replay(&AGENT, &payload, id, self.place());
-            self.facts.push(Fact::Replayed(Box::new(start)));
+        if self.context.replaying {
+            let call = Call {
+                id: Some(id),
+                tool_name: Some(name),
+                input: &call["input"],
+                ..Call::default()
+            };
+            let hook = Hook { name: event_type::PRE_TOOL, call, ..Hook::default() };
+            let start = hooks::replay(self.classifier, &hook, id, self.place());
+            self.evidence.push(Evidence::Replayed(Box::new(start)));
         }
     }
 
     /// A slow command's progress rows say how long it has run.
     pub(super) fn note_running(&mut self, id: &str, seconds: i64) {
-        let mut open_calls = self.cursor.claude_code.open_calls.iter_mut();
+        let mut open_calls = self.memory.open_calls.iter_mut();
         if let Some(call) = open_calls.find(|call| call.id == id && !call.is_start_known) {
             call.started = call.started.max(self.at.saturating_sub(seconds.saturating_mul(SECOND)));
             call.is_start_known = true;
@@ -78,18 +81,20 @@ impl Reader<'_> {
         let Some(id) = result.text("tool_use_id") else {
             return self.report("tool_result without tool_use_id".to_owned());
         };
-        let mut record = beside(self.place(), event::POST_TOOL, Source::Transcript);
+        let mut record = beside(self.place(), event_type::POST_TOOL, Source::Transcript);
         record.set(Field::ToolUseId, id);
         let text = json::first_text(&result["content"]);
         let open = self.take_open(id);
         let is_command = open.as_ref().is_some_and(|call| call.tool_name == "Bash");
         self.close(line, result, is_command, &mut record);
         if let Some(agent_id) = line.tool_use_result.text("agentId") {
-            self.facts
-                .push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: id.to_owned() });
+            self.evidence.push(Evidence::Spawned {
+                agent_id: agent_id.to_owned(),
+                tool_use_id: id.to_owned(),
+            });
         }
 
-        if let Some(call) = open.as_ref().filter(|_| self.cursor.replaying) {
+        if let Some(call) = open.as_ref().filter(|_| self.context.replaying) {
             let duration = self.duration_of(call, line);
             record.set_some(Field::DurationMs, duration);
             self.let_siblings_start(call, duration.is_some());
@@ -101,23 +106,23 @@ impl Reader<'_> {
             other => other == Some(Outcome::Ok),
         };
         let mut ending = Ending { record, certainty: Certainty::Stated, post_follows };
-        match open.filter(|_| was_refused && !self.cursor.replaying) {
+        match open.filter(|_| was_refused && !self.context.replaying) {
             Some(call) => {
                 // The call's input is content, so it was not kept.
-                let named = json!({"tool_name": call.tool_name});
-                hooks::describe_tool(self.decoder, &named, &mut ending.record);
+                let named = Call { tool_name: Some(&call.tool_name), ..Call::default() };
+                describe_tool(self.classifier, &named, &mut ending.record);
                 ending
                     .record
                     .retain(|field| !matches!(field, Field::Fingerprint | Field::InputBytes));
-                self.facts.push(Fact::CallNeverStarted(ending));
+                self.evidence.push(Evidence::CallNeverStarted(ending));
             }
-            None => self.facts.push(Fact::CallEnded(ending)),
+            None => self.evidence.push(Evidence::CallEnded(ending)),
         }
     }
 
     fn take_open(&mut self, id: &str) -> Option<OpenCall> {
         let id = cleaned(id);
-        let open_calls = &mut self.cursor.claude_code.open_calls;
+        let open_calls = &mut self.memory.open_calls;
         open_calls.remove(open_calls.iter().position(|call| call.id == id)?)
     }
 
@@ -136,10 +141,10 @@ impl Reader<'_> {
             record.set_some(Field::Background, is_launch.then_some(true));
         } else if line.tool_denial_kind.is_string() {
             record.close_with(Outcome::Denied);
-        } else if !hooks::close_by_wording(self.decoder, record, text) {
+        } else if !close_by_wording(self.classifier, record, text) {
             // Old versions give a failed command's output without its exit code.
             let some_code = is_command.then_some(1);
-            self.decoder.fail_call(record, text, some_code);
+            self.classifier.fail_call(&WORDING, record, text, some_code);
             record.remove(Field::ExitCode);
         }
     }
@@ -150,7 +155,7 @@ impl Reader<'_> {
         let own = details.int("durationMs").or(details.int("totalDurationMs")).or(seconds);
         let elapsed = self.at - call.started;
         let by_rule = line.permission_decision.text("source") == Some("config");
-        let needs_no_permission = by_rule || self.cursor.claude_code.bypasses_permissions;
+        let needs_no_permission = by_rule || self.memory.bypasses_permissions;
         let is_unattended = needs_no_permission && !QUESTIONS.contains(&call.tool_name.as_str());
         let asking =
             if call.is_start_known || is_unattended { Asking::RuledOut } else { Asking::Possible };
@@ -168,10 +173,10 @@ impl Reader<'_> {
     /// The calls after one that changes things, or that may have waited, begin only when it ends.
     fn let_siblings_start(&mut self, ended: &OpenCall, is_timed: bool) {
         let name = ended.tool_name.as_str();
-        if is_timed && name != "Bash" && !AGENT.editing_tools.contains(&name) {
+        if is_timed && name != "Bash" && !EDITING_TOOLS.contains(&name) {
             return;
         }
-        for call in &mut self.cursor.claude_code.open_calls {
+        for call in &mut self.memory.open_calls {
             if call.thread == ended.thread && call.started >= ended.started && !call.is_start_known
             {
                 call.started = self.at;

@@ -8,16 +8,16 @@ mod prompts;
 mod replies;
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agents::Decoder;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::Fact;
-use crate::agents::transcript::{Cursor, Head, Row};
+use crate::classify::Classifier;
 use crate::config::file;
+use crate::event::Evidence;
+use crate::history::{Context, Head, RowReader};
+use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Record};
 
@@ -38,7 +38,7 @@ const UNNAMED_SUBAGENT: &str = "sidechain";
 /// built.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Line {
+pub struct Line {
     r#type: Value,
     subtype: Value,
     timestamp: Value,
@@ -98,6 +98,13 @@ pub struct Memory {
     /// When the latest reply was asked for, and the time of its latest row.
     reply_started: Option<Nanos>,
     replied_at: Option<Nanos>,
+    /// When the request now in flight was sent, and how often it has been retried.
+    request_started: Option<Nanos>,
+    retries: i64,
+    /// The request whose reply was read last. It is empty while another is being retried.
+    request_id: String,
+    /// Version 0.1.1 read the file's start, and kept none of this.
+    began_midway: bool,
     open_calls: VecDeque<calls::OpenCall>,
     #[serde(skip)]
     bypasses_permissions: bool,
@@ -116,57 +123,75 @@ struct Launch {
 
 /// Reads one row.
 struct Reader<'a> {
-    decoder: &'a Decoder,
-    cursor: &'a mut Cursor,
+    classifier: &'a Classifier,
+    context: &'a mut Context,
+    memory: &'a mut Memory,
     /// The place of a subagent's row that stands in its session's own file.
     relayed: Option<Record>,
     at: Nanos,
-    facts: Vec<Fact>,
+    evidence: Vec<Evidence>,
 }
 
-pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) -> Row {
-    let Ok(json::Parsed { value: line, .. }) = json::parse::<Line>(bytes, false) else {
-        return Row::Unreadable;
-    };
-    let at = line.timestamp.as_str().and_then(time::from_rfc3339);
-    if at > Some(until) {
-        return Row::Later;
-    }
-    let mut reader = Reader {
-        decoder,
-        relayed: None,
-        at: at.unwrap_or(cursor.place.time),
-        cursor,
-        facts: Vec::new(),
-    };
-    let row_type = line.r#type.as_str().unwrap_or_default();
-    if at.is_some() {
-        reader.locate(&line);
-    } else if matches!(row_type, "user" | "assistant") {
-        return Row::Read(vec![Fact::NotUnderstood(format!("row {row_type} without timestamp"))]);
-    }
-    reader.read_line(&line);
-    Row::Read(reader.facts)
-}
+impl RowReader for Memory {
+    type Row = Line;
 
-pub fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool {
-    let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else { return false };
-    if head.session_id.is_none() {
-        head.session_id = row.text("sessionId").map(str::to_owned);
+    fn parse(bytes: &[u8]) -> Option<(Line, Option<Nanos>)> {
+        let line = json::parse::<Line>(bytes, false).ok()?.value;
+        let time = line.timestamp.as_str().and_then(time::from_rfc3339);
+        Some((line, time))
     }
-    let Some(uuid) = row.text("uuid") else { return false };
-    head.started = at;
-    head.is_fork = row["forkedFrom"].is_object();
-    head.agent_version = row.text("version").map(str::to_owned);
-    head.agent_id = row.text("agentId").map(str::to_owned);
-    head.folder = row.text("cwd").map(str::to_owned);
-    head.is_in_repository = is_branch(&row["gitBranch"]);
-    // A file can open with rows of the session before it, and is named after its own.
-    let own_session = path.file_stem().and_then(|name| name.to_str());
-    head.shared_ids.extend(own_session.filter(|_| head.agent_id.is_none()).map(str::to_owned));
-    head.shared_ids.extend(row.text("sessionId").map(str::to_owned));
-    head.shared_ids.push(format!("{uuid} {at}"));
-    true
+
+    fn read(
+        &mut self,
+        classifier: &Classifier,
+        line: &Line,
+        time: Option<Nanos>,
+        context: &mut Context,
+    ) -> Vec<Evidence> {
+        let at = time.unwrap_or(context.place.time);
+        let mut reader =
+            Reader { classifier, context, memory: self, relayed: None, at, evidence: Vec::new() };
+        let row_type = line.r#type.as_str().unwrap_or_default();
+        if time.is_some() {
+            reader.locate(line);
+        } else if matches!(row_type, "user" | "assistant") {
+            return vec![Evidence::NotUnderstood(format!("row {row_type} without timestamp"))];
+        }
+        reader.read_line(line);
+        reader.evidence
+    }
+
+    fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool {
+        let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else { return false };
+        if head.session_id.is_none() {
+            head.session_id = row.text("sessionId").map(str::to_owned);
+        }
+        let Some(uuid) = row.text("uuid") else { return false };
+        head.started = at;
+        head.is_fork = row["forkedFrom"].is_object();
+        head.agent_version = row.text("version").map(str::to_owned);
+        head.agent_id = row.text("agentId").map(str::to_owned);
+        head.folder = row.text("cwd").map(str::to_owned);
+        head.is_in_repository = is_branch(&row["gitBranch"]);
+        // A file can open with rows of the session before it, and is named after its own.
+        let own_session = path.file_stem().and_then(|name| name.to_str());
+        head.shared_ids.extend(own_session.filter(|_| head.agent_id.is_none()).map(str::to_owned));
+        head.shared_ids.extend(row.text("sessionId").map(str::to_owned));
+        head.shared_ids.push(format!("{uuid} {at}"));
+        true
+    }
+
+    fn find_elsewhere(expected: &Path) -> Option<PathBuf> {
+        super::paths::find_subagents_transcript(expected)
+    }
+
+    fn from_unversioned(cursor: &Value) -> serde_json::Result<Memory> {
+        let own = Option::<Memory>::deserialize(&cursor["claude_code"])?;
+        // These three stood in the cursor itself.
+        let Memory { request_started, retries, request_id, .. } = Memory::deserialize(cursor)?;
+        let began_midway = !cursor.is_true("has_read_all");
+        Ok(Memory { request_started, retries, request_id, began_midway, ..own.unwrap_or_default() })
+    }
 }
 
 /// Outside a repository the branch is empty, or `HEAD`.
@@ -180,7 +205,7 @@ fn is_listed(list: &str, name: &str) -> bool {
 
 impl Reader<'_> {
     fn place(&self) -> &Record {
-        self.relayed.as_ref().unwrap_or(&self.cursor.place)
+        self.relayed.as_ref().unwrap_or(&self.context.place)
     }
 
     fn is_on_main_thread(&self) -> bool {
@@ -192,26 +217,26 @@ impl Reader<'_> {
     }
 
     fn report(&mut self, shape: String) {
-        self.facts.push(Fact::NotUnderstood(shape));
+        self.evidence.push(Evidence::NotUnderstood(shape));
     }
 
-    /// Moves the cursor to the row's session, thread, project and version.
+    /// Moves to the row's session, thread, project and version.
     fn locate(&mut self, line: &Line) {
-        let place = &mut self.cursor.place;
+        let place = &mut self.context.place;
         place.time = self.at;
         place.fill(Field::SessionId, line.session_id.as_str());
-        if self.cursor.replaying {
+        if self.context.replaying {
             self.locate_for_import(line);
         }
-        let place = &mut self.cursor.place;
+        let place = &mut self.context.place;
         if let Some(version) = line.version.as_str()
             && place.text(Field::AgentVersion) != Some(version)
         {
             let is_first = !place.has(Field::AgentVersion);
             place.set(Field::AgentVersion, version);
-            self.facts.push(Fact::Version(version.to_owned()));
+            self.evidence.push(Evidence::Version(version.to_owned()));
             if is_first {
-                self.facts.extend(dispatching_call(self.cursor));
+                self.evidence.extend(dispatching_call(self.context));
             }
         }
         if line.is_sidechain == true && self.is_on_main_thread() {
@@ -220,7 +245,7 @@ impl Reader<'_> {
     }
 
     fn locate_for_import(&mut self, line: &Line) {
-        let Cursor { place, claude_code: memory, row_identity, folders, .. } = &mut *self.cursor;
+        let Context { place, row_identity, folders, .. } = &mut *self.context;
         if let Some(uuid) = line.uuid.as_str() {
             *row_identity = Some(EventId::derived(&[uuid, &self.at.to_string()]).head());
             if let Some(session_id) = line.session_id.as_str()
@@ -233,7 +258,7 @@ impl Reader<'_> {
         let Some(cwd) = line.cwd.as_str() else { return };
         folders.insert(cwd.to_owned());
         let is_in_repository = is_branch(&line.git_branch);
-        let launch = memory.launch.get_or_insert_with(|| Launch {
+        let launch = self.memory.launch.get_or_insert_with(|| Launch {
             folder: cwd.to_owned(),
             is_in_repository,
             worktree: None,
@@ -243,11 +268,11 @@ impl Reader<'_> {
         // A session can begin in a plain folder that holds several repositories.
         let is_same_project = launch.is_in_repository || !is_in_repository;
         let launched_in = is_same_project.then_some(launch.folder.as_str());
-        place.set(Field::Project, self.decoder.projects.of(folder, launched_in));
+        place.set(Field::Project, self.classifier.projects.of(folder, launched_in));
     }
 
     fn relay(&mut self, agent_id: &str) {
-        let mut place = self.cursor.place.clone();
+        let mut place = self.context.place.clone();
         place.set(Field::AgentId, agent_id);
         place.remove(Field::Model);
         self.relayed = Some(place);
@@ -255,7 +280,7 @@ impl Reader<'_> {
 
     fn read_line(&mut self, line: &Line) {
         if let Some(mode) = line.permission_mode.as_str() {
-            self.cursor.claude_code.bypasses_permissions = mode == "bypassPermissions";
+            self.memory.bypasses_permissions = mode == "bypassPermissions";
         }
         match line.r#type.as_str().unwrap_or_default() {
             "user" => self.user_row(line),
@@ -281,7 +306,7 @@ impl Reader<'_> {
             "turn_duration" => self.close_turn(),
             "stop_hook_summary" => {
                 let has_errors = line.hook_errors.as_array().is_some_and(|list| !list.is_empty());
-                if !has_errors && !self.cursor.claude_code.sent_back {
+                if !has_errors && !self.memory.sent_back {
                     self.close_turn();
                 }
             }
@@ -292,7 +317,7 @@ impl Reader<'_> {
 
     fn close_turn(&mut self) {
         if self.is_on_main_thread() {
-            self.facts.push(Fact::TurnClosed { turn_id: self.turn_id(), at: self.at });
+            self.evidence.push(Evidence::TurnClosed { turn_id: self.turn_id(), at: self.at });
         }
     }
 
@@ -304,8 +329,10 @@ impl Reader<'_> {
         }
         let Some(agent_id) = line.data.text("agentId") else { return };
         let Ok(inner) = Line::deserialize(&line.data["message"]) else { return };
-        self.facts
-            .push(Fact::Spawned { agent_id: agent_id.to_owned(), tool_use_id: call.to_owned() });
+        self.evidence.push(Evidence::Spawned {
+            agent_id: agent_id.to_owned(),
+            tool_use_id: call.to_owned(),
+        });
         self.relay(agent_id);
         match inner.r#type.as_str() {
             Some("user") => self.user_row(&inner),
@@ -317,7 +344,7 @@ impl Reader<'_> {
     fn worktree_row(&mut self, line: &Line) {
         let session = &line.worktree_session;
         if let Some(folder) = session.text("originalCwd") {
-            self.cursor.claude_code.launch = Some(Launch {
+            self.memory.launch = Some(Launch {
                 folder: folder.to_owned(),
                 is_in_repository: true,
                 worktree: session.text("worktreePath").map(str::to_owned),
@@ -327,10 +354,10 @@ impl Reader<'_> {
 }
 
 /// The file beside a subagent's transcript names the call that started it.
-fn dispatching_call(cursor: &mut Cursor) -> Option<Fact> {
-    let agent_id = cursor.place.text(Field::AgentId)?.to_owned();
-    let text = file::read(&cursor.path.with_extension("meta.json")).ok()??;
+fn dispatching_call(context: &mut Context) -> Option<Evidence> {
+    let agent_id = context.place.text(Field::AgentId)?.to_owned();
+    let text = file::read(&context.path.with_extension("meta.json")).ok()??;
     let meta = json::parse::<Value>(text.as_bytes(), false).ok()?.value;
-    cursor.place.set_some(Field::InSubagentType, meta.text("agentType"));
-    Some(Fact::Spawned { agent_id, tool_use_id: meta.text("toolUseId")?.to_owned() })
+    context.place.set_some(Field::InSubagentType, meta.text("agentType"));
+    Some(Evidence::Spawned { agent_id, tool_use_id: meta.text("toolUseId")?.to_owned() })
 }

@@ -1,14 +1,15 @@
 //! Rows in the user's name. Few of them are a person's prompt.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Line, Reader};
-use crate::agents::claude_code::AGENT;
-use crate::agents::claude_code::hooks::INTERRUPTION;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, skill_activated};
-use crate::agents::prompts::PERSON;
-use crate::record::{Field, Outcome, event};
+use crate::agents::claude_code::hooks;
+use crate::agents::claude_code::tools::INTERRUPTION;
+use crate::agents::claude_code::wire::Hook;
+use crate::classify::prompts::PERSON;
+use crate::event::{Evidence, skill_activated};
+use crate::json::{self, Lenient};
+use crate::record::{Field, Outcome, event_type};
 
 const SENT_BACK: &str = "Stop hook feedback";
 /// How the texts start that Claude Code adds for the model's information. None asks for a reply.
@@ -64,7 +65,7 @@ impl Reader<'_> {
         let prompt = prompt_in(content).filter(|_| is_typed && self.is_on_main_thread());
         if self.relayed.is_none() {
             self.enter_turn(line, prompt.is_some());
-            self.cursor.request_started = Some(self.at);
+            self.memory.request_started = Some(self.at);
         }
         for result in &results {
             self.call_result(line, result);
@@ -74,16 +75,20 @@ impl Reader<'_> {
         }
 
         let text = json::first_text(content);
-        self.cursor.claude_code.sent_back |= text.starts_with(SENT_BACK);
+        self.memory.sent_back |= text.starts_with(SENT_BACK);
         if results.is_empty() && text.starts_with(INTERRUPTION) {
             let outcome = Outcome::Interrupted;
-            self.facts.push(Fact::TurnEnded { turn_id: self.turn_id(), at: self.at, outcome });
+            self.evidence.push(Evidence::TurnEnded {
+                turn_id: self.turn_id(),
+                at: self.at,
+                outcome,
+            });
         }
         // A fork rewrites `promptId` on the rows that it copies.
         let is_copy = line.turn_prompt_id.is_string()
             && line.prompt_id.is_string()
             && line.turn_prompt_id != line.prompt_id;
-        if let Some(prompt) = prompt.filter(|_| self.cursor.replaying && !is_copy) {
+        if let Some(prompt) = prompt.filter(|_| self.context.replaying && !is_copy) {
             self.replay_prompt(prompt, &line.origin, &self.turn_id());
             self.replay_skill(prompt);
         }
@@ -92,8 +97,8 @@ impl Reader<'_> {
     /// Old versions have no id for a turn, so an import names it after its prompt's row.
     fn enter_turn(&mut self, line: &Line, is_prompt: bool) {
         let named = line.turn_prompt_id.as_str().or(line.prompt_id.as_str());
-        let made = line.uuid.as_str().filter(|_| self.cursor.replaying && is_prompt);
-        self.cursor.place.set_some(Field::TurnId, named.or(made));
+        let made = line.uuid.as_str().filter(|_| self.context.replaying && is_prompt);
+        self.context.place.set_some(Field::TurnId, named.or(made));
     }
 
     /// A prompt that is typed while the agent works joins the running turn as an attachment.
@@ -103,7 +108,7 @@ impl Reader<'_> {
             && attachment.is_meta != true
             && attachment.command_mode.as_str().is_none_or(|mode| mode == "prompt");
         if is_queued_prompt
-            && self.cursor.replaying
+            && self.context.replaying
             && self.is_on_main_thread()
             && let Some(prompt) = prompt_in(&attachment.prompt)
         {
@@ -113,14 +118,20 @@ impl Reader<'_> {
     }
 
     fn replay_prompt(&mut self, prompt: &str, origin: &Value, key: &str) {
-        let payload = json!({"hook_event_name": event::PROMPT, "prompt": prompt});
-        let mut replayed = self.decoder.replay(&AGENT, &payload, key, self.place());
+        let text = Value::from(prompt);
+        let hook = Hook {
+            name: event_type::PROMPT,
+            prompt: &text,
+            summary: Some(prompt),
+            ..Hook::default()
+        };
+        let mut replayed = hooks::replay(self.classifier, &hook, key, self.place());
         if let Some(sender) = origin.text("kind").filter(|kind| *kind != "human")
             && replayed.record.str(Field::Trigger) == PERSON
         {
             replayed.record.set(Field::Trigger, sender.replace('-', "_"));
         }
-        self.facts.push(Fact::Replayed(Box::new(replayed)));
+        self.evidence.push(Evidence::Replayed(Box::new(replayed)));
     }
 
     fn replay_skill(&mut self, prompt: &str) {
@@ -129,7 +140,7 @@ impl Reader<'_> {
             .and_then(|rest| rest.split_once("<command-name>/")?.1.split_once('<'));
         if let Some((skill, _)) = name {
             let activation = skill_activated(self.place(), skill, PERSON, &self.turn_id());
-            self.facts.push(Fact::Derived(activation));
+            self.evidence.push(Evidence::Derived(activation));
         }
     }
 }

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::{Line, Reader};
 use crate::agents::claude_code::request_event_id;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, RequestReport, beside};
-use crate::agents::timing::request_duration;
-use crate::agents::tools::api_error_type;
-use crate::agents::usage::Usage;
-use crate::record::{EventId, Field, Outcome, Record, Source, event};
+use crate::classify::api_error_type;
+use crate::event::Usage;
+use crate::event::{Evidence, RequestReport, beside};
+use crate::history::timing::request_duration;
+use crate::json::{self, Lenient};
+use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
 
 const TOKEN_KEYS: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
@@ -59,26 +59,26 @@ fn request_key(line: &Line) -> Option<String> {
 
 impl Reader<'_> {
     pub(super) fn request_row(&mut self) {
-        let is_retry = self.cursor.request_id.is_empty() && self.cursor.retries > 0;
+        let is_retry = self.memory.request_id.is_empty() && self.memory.retries > 0;
         if !is_retry {
-            self.cursor.request_started = Some(self.at);
+            self.memory.request_started = Some(self.at);
         }
     }
 
     pub(super) fn retry_row(&mut self) {
         // The count belongs to the request in flight, not the one last answered.
-        if !self.cursor.request_id.is_empty() {
-            self.cursor.request_id.clear();
-            self.cursor.retries = 0;
+        if !self.memory.request_id.is_empty() {
+            self.memory.request_id.clear();
+            self.memory.retries = 0;
         }
-        self.cursor.retries += 1;
+        self.memory.retries += 1;
     }
 
     pub(super) fn reply_row(&mut self, line: &Line) {
         let message = &line.message;
         let has_failed = line.is_api_error_message == true;
         if line.request_session_id.is_string() && line.request_session_id != line.session_id {
-            self.cursor.claude_code.has_copies = true;
+            self.memory.has_copies = true;
             return;
         }
         if message.text("model") == Some(NO_MODEL) && !has_failed {
@@ -87,7 +87,7 @@ impl Reader<'_> {
         let Some(id) = &request_key(line) else {
             return self.report("row assistant without id".to_owned());
         };
-        let place = self.relayed.as_mut().unwrap_or(&mut self.cursor.place);
+        let place = self.relayed.as_mut().unwrap_or(&mut self.context.place);
         place.set_some(Field::Model, message.text("model").filter(|_| !has_failed));
 
         let mut request = self.request(id);
@@ -106,9 +106,10 @@ impl Reader<'_> {
             report.has_parts = !parts.is_empty();
         }
         // The parts come first, so that they do not look like the thread's next request.
-        self.facts
-            .extend(parts.into_iter().map(|part| Fact::Request(RequestReport::new(part, true))));
-        self.facts.push(Fact::Request(report));
+        self.evidence.extend(
+            parts.into_iter().map(|part| Evidence::Request(RequestReport::new(part, true))),
+        );
+        self.evidence.push(Evidence::Request(report));
 
         for block in message.items("content") {
             match block.text("type").unwrap_or("text") {
@@ -121,7 +122,7 @@ impl Reader<'_> {
     }
 
     fn request(&self, id: &str) -> Record {
-        let mut request = beside(self.place(), event::MODEL_REQUEST, Source::Transcript);
+        let mut request = beside(self.place(), event_type::MODEL_REQUEST, Source::Transcript);
         request.fill_from(self.place(), &[Field::Model]);
         request.set(Field::EventId, request_event_id(id));
         request.set(Field::Outcome, Outcome::Ok);
@@ -129,22 +130,20 @@ impl Reader<'_> {
     }
 
     fn time_request(&mut self, id: &str, request: &mut Record) {
-        let cursor = &mut *self.cursor;
-        if cursor.request_id != id {
-            if !cursor.request_id.is_empty() {
-                cursor.retries = 0;
+        let memory = &mut *self.memory;
+        if memory.request_id != id {
+            if !memory.request_id.is_empty() {
+                memory.retries = 0;
             }
-            cursor.request_id = id.to_owned();
-            cursor.claude_code.reply_started =
-                cursor.request_started.max(cursor.claude_code.replied_at);
+            memory.request_id = id.to_owned();
+            memory.reply_started = memory.request_started.max(memory.replied_at);
         }
-        let memory = &mut cursor.claude_code;
         memory.replied_at = Some(self.at);
         memory.sent_back = false;
         // A call's result can come between two rows of one reply, so the start is kept.
         let duration = memory.reply_started.and_then(|start| request_duration(self.at - start));
         request.set_some(Field::DurationMs, duration);
-        request.set(Field::Attempts, cursor.retries + 1);
+        request.set(Field::Attempts, memory.retries + 1);
     }
 
     fn describe_failure(&self, line: &Line, request: &mut Record) {
@@ -154,7 +153,7 @@ impl Reader<'_> {
         request.set(Field::Outcome, Outcome::Error);
         request.set_some(Field::StatusCode, status);
         request.set(Field::ErrorType, api_error_type(status, &cause));
-        self.decoder.privacy.set_line(request, Field::Error, text);
+        self.classifier.privacy.set_line(request, Field::Error, text);
     }
 
     fn describe_usage(&mut self, message: &Value, report: &mut RequestReport) {
@@ -207,8 +206,10 @@ impl Reader<'_> {
         let is_answer = matches!(stop_reason, Some("end_turn" | "stop_sequence" | "refusal"));
         if let Some(agent_id) = self.place().text(Field::AgentId) {
             if is_answer && !has_failed {
-                self.facts
-                    .push(Fact::SubagentAnswered { agent_id: agent_id.to_owned(), at: self.at });
+                self.evidence.push(Evidence::SubagentAnswered {
+                    agent_id: agent_id.to_owned(),
+                    at: self.at,
+                });
             }
             return;
         }
@@ -217,8 +218,12 @@ impl Reader<'_> {
         let may_be_answer = stop_reason.is_none() && last_block == Some("text");
         let outcome = if has_failed { Outcome::Error } else { Outcome::Ok };
         // Old versions have no hook for a turn that fails.
-        if has_failed || self.cursor.replaying && (is_answer || may_be_answer) {
-            self.facts.push(Fact::TurnEnded { turn_id: self.turn_id(), at: self.at, outcome });
+        if has_failed || self.context.replaying && (is_answer || may_be_answer) {
+            self.evidence.push(Evidence::TurnEnded {
+                turn_id: self.turn_id(),
+                at: self.at,
+                outcome,
+            });
         }
     }
 
@@ -229,14 +234,14 @@ impl Reader<'_> {
         };
         let counts = models.values().flat_map(|model| TOTAL_KEYS.map(|key| model.int(key)));
         let total: i64 = counts.flatten().sum();
-        let memory = &mut self.cursor.claude_code;
+        let memory = &mut *self.memory;
         if total < memory.latest_total {
             memory.earlier_totals += memory.latest_total;
         }
         memory.latest_total = total;
         let tokens = memory.earlier_totals + total;
-        if self.cursor.has_read_all && !memory.has_copies && self.is_on_main_thread() {
-            self.facts.push(Fact::TokensStated { place: self.place().clone(), tokens });
+        if !memory.began_midway && !memory.has_copies && self.is_on_main_thread() {
+            self.evidence.push(Evidence::TokensStated { place: self.place().clone(), tokens });
         }
     }
 }

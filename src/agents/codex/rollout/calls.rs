@@ -10,15 +10,17 @@ use serde_json::{Value, json};
 
 use super::Reader;
 use super::scripts::Script;
-use crate::agents::codex::AGENT;
+use crate::agents::codex::hooks;
 use crate::agents::codex::outcomes::{ExitOne, Report};
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact, Observation, beside};
-use crate::agents::timing::{Asking, call_duration};
-use crate::agents::tools::command_line;
+use crate::agents::codex::tools::{SHELL, WORDING};
+use crate::agents::codex::wire::{Call, Hook};
+use crate::classify::command_line;
+use crate::event::{Certainty, Ending, Event, Evidence, beside};
+use crate::history::timing::{Asking, call_duration};
+use crate::json::{self, Lenient};
 use crate::queue::push_bounded;
 use crate::record::time::{MILLI, Nanos};
-use crate::record::{Field, Outcome, Record, Source, event};
+use crate::record::{Field, Outcome, Record, Source, event_type};
 
 const MAX_REMEMBERED: usize = 64;
 /// A poll that returns sooner found its process already ended, at a time that is not known.
@@ -109,8 +111,8 @@ impl Reader<'_> {
         match name {
             "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" => {
                 let command = arguments.get("cmd").unwrap_or(&arguments["command"]);
-                let kind = Kind::Command(ExitOne::of(self.decoder, command));
-                (kind, named("Bash", json!({"command": script_of(command)})))
+                let kind = Kind::Command(ExitOne::of(self.classifier, command));
+                (kind, named(SHELL, json!({"command": script_of(command)})))
             }
             "write_stdin" => {
                 let process = arguments.int("session_id").unwrap_or_default();
@@ -149,30 +151,27 @@ impl Reader<'_> {
                 self.recognise(&name, parsed.unwrap_or_else(|_| item["action"].clone()))
             }
         };
-        if let Some(named) = named.filter(|_| self.cursor.replaying) {
+        if let Some(named) = named.filter(|_| self.context.replaying) {
             let start = self.start_of(id, &named, self.place());
-            self.facts.push(Fact::Replayed(Box::new(start)));
+            self.evidence.push(Evidence::Replayed(Box::new(start)));
         }
-        if matches!(kind, Kind::Command(_)) && !self.cursor.codex.is_paginated {
-            self.facts.push(Fact::ResultWillFollow { tool_use_id: id.to_owned() });
+        if matches!(kind, Kind::Command(_)) && !self.memory.is_paginated {
+            self.evidence.push(Evidence::ResultWillFollow { tool_use_id: id.to_owned() });
         }
         let call = OpenCall { id: id.to_owned(), kind, started: self.at };
-        remember(&mut self.memory().calls.open, call);
+        remember(&mut self.memory.calls.open, call);
     }
 
-    pub(super) fn start_of(&self, id: &str, call: &Named, place: &Record) -> Observation {
-        let payload = json!({
-            "hook_event_name": event::PRE_TOOL,
-            "tool_use_id": id,
-            "tool_name": call.tool_name,
-            "tool_input": call.input,
-        });
-        self.decoder.replay(&AGENT, &payload, id, place)
+    pub(super) fn start_of(&self, id: &str, named: &Named, place: &Record) -> Event {
+        let tool_name = Some(named.tool_name.as_str());
+        let call = Call { id: Some(id), tool_name, input: &named.input, ..Call::default() };
+        let hook = Hook { name: event_type::PRE_TOOL, call, ..Hook::default() };
+        hooks::replay(self.classifier, &hook, id, place)
     }
 
     /// The start of a record that says how the call with this id ended.
     pub(super) fn ending_of(&self, id: &str) -> Record {
-        let mut record = beside(self.place(), event::POST_TOOL, Source::Transcript);
+        let mut record = beside(self.place(), event_type::POST_TOOL, Source::Transcript);
         record.set(Field::ToolUseId, id);
         record
     }
@@ -181,7 +180,7 @@ impl Reader<'_> {
         let Some(id) = item.text("call_id") else {
             return self.report("output without call_id".to_owned());
         };
-        let open = &mut self.memory().calls.open;
+        let open = &mut self.memory.calls.open;
         let known = open.iter().position(|call| call.id == id).and_then(|place| open.remove(place));
         let output = &item["output"];
         let text = json::first_text(output);
@@ -198,7 +197,7 @@ impl Reader<'_> {
         match call.kind {
             Kind::Script(_) => self.script_output(call, output),
             Kind::Wait { cell } => {
-                if let Some(script) = take_running(&mut self.memory().calls.cells, cell) {
+                if let Some(script) = take_running(&mut self.memory.calls.cells, cell) {
                     self.script_output(script, output);
                 }
             }
@@ -209,10 +208,10 @@ impl Reader<'_> {
 
     pub(super) fn command_output(&mut self, call: OpenCall, report: &Report) {
         let at = self.at;
-        let processes = &mut self.cursor.codex.calls.processes;
+        let processes = &mut self.memory.calls.processes;
         match (&call.kind, report.process) {
             (Kind::Command(_), Some(process)) => {
-                self.facts.push(Fact::CallRunsOn { tool_use_id: call.id.clone() });
+                self.evidence.push(Evidence::CallRunsOn { tool_use_id: call.id.clone() });
                 let started = at - report.wall_ms.unwrap_or(0) * MILLI;
                 remember(processes, (process, OpenCall { started, ..call }));
             }
@@ -220,7 +219,7 @@ impl Reader<'_> {
                 let mut record = self.ending_of(&call.id);
                 let duration = report.wall_ms.filter(|millis| *millis > 0);
                 record.set_some(Field::DurationMs, duration.or_else(|| self.elapsed(&call)));
-                let is_stated = report.close(self.decoder, &mut record, *exit_one);
+                let is_stated = report.close(self.classifier, &mut record, *exit_one);
                 self.end_command(record, is_stated);
             }
             (&Kind::Poll { process, interrupts }, _) => {
@@ -240,7 +239,7 @@ impl Reader<'_> {
         if was_interrupted && report.exit_code != Some(0) {
             record.close_with(Outcome::Interrupted);
         } else {
-            report.close(self.decoder, &mut record, exit_one);
+            report.close(self.classifier, &mut record, exit_one);
         }
         if report.wall_ms >= Some(SHORTEST_TRUE_WAIT_MS) {
             let duration = call_duration(self.at - command.started, Asking::RuledOut);
@@ -251,7 +250,7 @@ impl Reader<'_> {
 
     fn end_command(&mut self, mut record: Record, is_stated: bool) {
         if !record.has(Field::ToolUseId) {
-            record.set(Field::ToolName, "Bash");
+            record.set(Field::ToolName, SHELL);
         }
         let post_follows = record.has(Field::ExitCode);
         self.end_by_wording(record, is_stated, post_follows);
@@ -265,16 +264,19 @@ impl Reader<'_> {
         post_follows: bool,
     ) {
         if !is_stated {
-            if !self.cursor.replaying {
+            if !self.context.replaying {
                 return;
             }
             record.close_with(Outcome::Unknown);
         }
-        self.facts.push(Fact::CallEnded(Ending {
-            record,
-            certainty: Certainty::Worded,
-            post_follows,
-        }));
+        let is_unnamed_command =
+            !record.has(Field::ToolUseId) && record.str(Field::ToolName) == SHELL;
+        let ending = Ending { record, certainty: Certainty::Worded, post_follows };
+        self.evidence.push(if is_unnamed_command {
+            Evidence::CommandEnded(ending)
+        } else {
+            Evidence::CallEnded(ending)
+        });
     }
 
     fn tool_output(&mut self, call: &OpenCall, output: &Value) {
@@ -282,7 +284,7 @@ impl Reader<'_> {
         let report = Report::read(text);
         let data = json::parse::<Value>(text.as_bytes(), false).ok().map(|parsed| parsed.value);
         if let Some(agent_id) = data.as_ref().and_then(|data| data.text("agent_id")) {
-            self.facts.push(Fact::Spawned {
+            self.evidence.push(Evidence::Spawned {
                 agent_id: agent_id.to_owned(),
                 tool_use_id: call.id.clone(),
             });
@@ -298,27 +300,27 @@ impl Reader<'_> {
             && (output.is_array() || !MCP_NOTICES.iter().any(|start| text.starts_with(start)));
         let stated_error = data.as_ref().and_then(|data| data.text("error"));
         let is_stated = if let Some(cause) = stated_error.filter(|_| is_success) {
-            self.decoder.fail_call(&mut record, cause, None);
+            self.classifier.fail_call(&WORDING, &mut record, cause, None);
             true
         } else if is_success {
             record.close_with(Outcome::Ok);
             true
         } else {
-            !is_servers_text && report.close(self.decoder, &mut record, ExitOne::Failure)
+            !is_servers_text && report.close(self.classifier, &mut record, ExitOne::Failure)
         };
         // A patch is reported like a command, but it has no exit code of its own.
         if record.outcome() == Some(Outcome::Ok) {
             record.remove(Field::ExitCode);
         }
         let duration = report.wall_ms.filter(|millis| *millis > 0).or_else(|| self.elapsed(call));
-        record.set_some(Field::DurationMs, duration.filter(|_| self.cursor.replaying));
+        record.set_some(Field::DurationMs, duration.filter(|_| self.context.replaying));
         let post_follows = record.outcome() == Some(Outcome::Ok);
         self.end_by_wording(record, is_stated, post_follows);
     }
 
     /// A command has left a row of its own, so no open script has to report it.
     pub(super) fn note_command_row(&mut self) {
-        for call in &mut self.memory().calls.open {
+        for call in &mut self.memory.calls.open {
             if let Kind::Script(script) = &mut call.kind {
                 script.untold_command = None;
             }
@@ -327,16 +329,16 @@ impl Reader<'_> {
 
     /// The time since the row of a call that has had no output yet, unless that could hold a wait.
     pub(super) fn elapsed_in_open(&self, id: &str) -> Option<i64> {
-        self.elapsed(self.cursor.codex.calls.open.iter().find(|call| call.id == id)?)
+        self.elapsed(self.memory.calls.open.iter().find(|call| call.id == id)?)
     }
 
     /// A call's duration by the times of its rows, unless that could hold a wait.
     /// Live, the hooks have better times.
     pub(super) fn elapsed(&self, call: &OpenCall) -> Option<i64> {
-        if !self.cursor.replaying {
+        if !self.context.replaying {
             return None;
         }
-        let is_unattended = self.cursor.codex.never_asks && call.kind != Kind::Question;
+        let is_unattended = self.memory.never_asks && call.kind != Kind::Question;
         let asking = if is_unattended { Asking::RuledOut } else { Asking::Possible };
         call_duration(self.at - call.started, asking)
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reader;
-use crate::agents::json::Lenient;
+use crate::json::Lenient;
 use crate::record::time::{MILLI, Nanos};
 
 /// Rows that are further apart were not written in one burst.
@@ -40,7 +40,7 @@ fn made_at(id: &str) -> Option<u64> {
 
 impl Reader<'_> {
     pub(super) fn note_creation(&mut self, meta: &Value) {
-        self.memory().copying.latest_row = self.at;
+        self.memory.copying.latest_row = self.at;
         if meta.text("forked_from_id").is_some() {
             self.begin_copy();
         }
@@ -48,14 +48,14 @@ impl Reader<'_> {
 
     pub(super) fn begin_copy(&mut self) {
         let at = self.at;
-        let copying = &mut self.memory().copying;
+        let copying = &mut self.memory.copying;
         copying.state = State::Likely;
         copying.latest_row = copying.latest_row.max(at);
     }
 
     pub(super) fn is_copy(&mut self, kind: &str, payload: &Value) -> bool {
         let is_own_thread = payload.text("thread_id").map(|thread| thread == self.own_thread());
-        let Copying { state, latest_row } = self.cursor.codex.copying;
+        let Copying { state, latest_row } = self.memory.copying;
         if state == State::Over {
             return is_own_thread == Some(false);
         }
@@ -73,7 +73,7 @@ impl Reader<'_> {
             None if has_paused && (state == State::Likely || kind == "task_started") => State::Over,
             _ => state,
         };
-        self.memory().copying = Copying { state, latest_row: latest_row.max(self.at) };
+        self.memory.copying = Copying { state, latest_row: latest_row.max(self.at) };
         state != State::Over
     }
 }

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::Reader;
 use super::calls::{Named, script_of};
-use crate::agents::codex::hooks::describe_tool;
 use crate::agents::codex::outcomes::{ExitOne, Report, close_by_exit_code};
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Certainty, Ending, Fact};
+use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
+use crate::event::{CallStart, Certainty, Ending, Evidence, Kind};
+use crate::json::{self, Lenient};
 use crate::record::time::MILLI;
 use crate::record::{Field, Outcome, Record};
 
@@ -91,7 +91,7 @@ impl Reader<'_> {
     fn note_spawn(&mut self, agent_id: Option<&str>, tool_use_id: &str) {
         if let Some(agent_id) = agent_id {
             let (agent_id, tool_use_id) = (agent_id.to_owned(), tool_use_id.to_owned());
-            self.facts.push(Fact::Spawned { agent_id, tool_use_id });
+            self.evidence.push(Evidence::Spawned { agent_id, tool_use_id });
         }
     }
 
@@ -107,15 +107,13 @@ impl Reader<'_> {
         let output = json::first_text(&command["aggregated_output"]);
         let mut certainty = Certainty::Stated;
         match command.int("exit_code").filter(|_| command["status"] != "declined") {
-            Some(KILLED) if self.cursor.codex.is_between_turns => {
-                record.close_with(Outcome::Abandoned)
-            }
+            Some(KILLED) if self.memory.is_between_turns => record.close_with(Outcome::Abandoned),
             Some(code) => {
                 let exit_one = match code {
-                    1 => ExitOne::of(self.decoder, &command["command"]),
+                    1 => ExitOne::of(self.classifier, &command["command"]),
                     _ => ExitOne::Failure,
                 };
-                close_by_exit_code(self.decoder, &mut record, code, output, exit_one);
+                close_by_exit_code(self.classifier, &mut record, code, output, exit_one);
             }
             None => {
                 self.close_by_status(&mut record, command, output);
@@ -126,13 +124,13 @@ impl Reader<'_> {
             }
         }
         let script = script_of(&command["command"]);
-        let named = Named { tool_name: "Bash".to_owned(), input: json!({"command": script}) };
+        let named = Named { tool_name: SHELL.to_owned(), input: json!({"command": script}) };
         self.end_stated(record, Some(named), certainty);
     }
 
     fn patch_ended(&mut self, id: &str, patch: &Value, duration: Option<i64>) {
         let mut record = self.ending_of(id);
-        record.set_some(Field::DurationMs, duration.filter(|_| self.cursor.codex.never_asks));
+        record.set_some(Field::DurationMs, duration.filter(|_| self.memory.never_asks));
         self.close_by_status(&mut record, patch, json::first_text(&patch["stderr"]));
         let changes = &patch["changes"];
         let first_path = changes.as_object().and_then(|files| files.keys().next());
@@ -151,11 +149,11 @@ impl Reader<'_> {
         let text = json::first_text(error.unwrap_or(result));
         if error.is_some() {
             // Codex's own error can be the user's refusal.
-            if !Report::read(text).close(self.decoder, &mut record, ExitOne::Failure) {
-                self.decoder.fail_call(&mut record, text, None);
+            if !Report::read(text).close(self.classifier, &mut record, ExitOne::Failure) {
+                self.classifier.fail_call(&WORDING, &mut record, text, None);
             }
         } else if result.is_true("isError") || result.is_true("is_error") {
-            self.decoder.fail_call(&mut record, text, None);
+            self.classifier.fail_call(&WORDING, &mut record, text, None);
         } else if end["result"].get("Ok").is_some() {
             record.close_with(Outcome::Ok);
         } else {
@@ -171,7 +169,7 @@ impl Reader<'_> {
             (Some("declined"), _) => record.close_with(Outcome::Denied),
             (Some("completed"), _) | (None, Some(true)) => record.close_with(Outcome::Ok),
             (Some("failed"), _) | (None, Some(false)) => {
-                self.decoder.fail_call(record, cause, None)
+                self.classifier.fail_call(&WORDING, record, cause, None)
             }
             (status, _) => self.report(format!("call with status {}", status.unwrap_or("none"))),
         }
@@ -182,19 +180,19 @@ impl Reader<'_> {
         let (Some(id), Some(outcome)) = (record.text(Field::ToolUseId), record.outcome()) else {
             return;
         };
-        if let Some(named) = named.filter(|_| self.cursor.replaying) {
+        if let Some(named) = named.filter(|_| self.context.replaying) {
             let started = self.at - record.span_of(Field::DurationMs);
             let mut start =
                 self.start_of(id, &named, &Record { time: started, ..self.place().clone() });
-            start.facts.push(Fact::Restated);
-            self.facts.push(Fact::Replayed(Box::new(start)));
+            start.kind = Kind::CallStarted(CallStart { is_rebuilt: true, ..CallStart::default() });
+            self.evidence.push(Evidence::Replayed(Box::new(start)));
         }
         let post_follows = record.has(Field::ExitCode) || outcome == Outcome::Ok;
-        self.facts.push(Fact::CallEnded(Ending { record, certainty, post_follows }));
+        self.evidence.push(Evidence::CallEnded(Ending { record, certainty, post_follows }));
     }
 
     fn search_ended(&mut self, id: &str, search: &Value) {
-        self.memory().calls.search_was_told = !id.starts_with(IN_SCRIPT);
+        self.memory.calls.search_was_told = !id.starts_with(IN_SCRIPT);
         let mut record = self.hosted(id, WEB_SEARCH, &search["action"]);
         record.close_with(Outcome::Ok);
         self.end_hosted(record);
@@ -206,17 +204,18 @@ impl Reader<'_> {
         let has_failed = item["status"] == "failed";
         // Opening a page is free, and a search has a fee.
         if is_search && !has_failed && item["action"]["type"] == "search" {
-            self.memory().requests.web_searches += 1;
+            self.memory.requests.web_searches += 1;
         }
-        if is_search && std::mem::take(&mut self.memory().calls.search_was_told) {
+        if is_search && std::mem::take(&mut self.memory.calls.search_was_told) {
             return;
         }
         let name = if is_search { WEB_SEARCH } else { IMAGE_GENERATION };
-        let id =
-            item.text("id").map_or_else(|| format!("{name}-{}", self.cursor.offset), str::to_owned);
+        let id = item
+            .text("id")
+            .map_or_else(|| format!("{name}-{}", self.context.offset), str::to_owned);
         let mut record = self.hosted(&id, name, &item["action"]);
         if has_failed {
-            self.decoder.fail_call(&mut record, "", None);
+            self.classifier.fail_call(&WORDING, &mut record, "", None);
         } else {
             record.close_with(Outcome::Ok);
         }
@@ -226,7 +225,7 @@ impl Reader<'_> {
     fn hosted(&self, id: &str, name: &str, input: &Value) -> Record {
         let mut record = self.ending_of(id);
         record.fill_from(self.place(), &[Field::Model]);
-        describe_tool(self.decoder, &json!({"tool_name": name, "tool_input": input}), &mut record);
+        describe_tool(self.classifier, name, input, &mut record);
         // Calls that the row does not describe must not look like repeats of one.
         if input.as_object().is_none_or(|keys| keys.len() < 2) {
             record.remove(Field::Fingerprint);
@@ -237,7 +236,7 @@ impl Reader<'_> {
     /// The record describes its call, so it needs no start. Inside a script, hooks may report it too.
     fn end_hosted(&mut self, record: Record) {
         let post_follows = record.str(Field::ToolUseId).starts_with(IN_SCRIPT);
-        self.facts.push(Fact::CallEnded(Ending {
+        self.evidence.push(Evidence::CallEnded(Ending {
             record,
             certainty: Certainty::Stated,
             post_follows,

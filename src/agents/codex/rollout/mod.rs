@@ -14,16 +14,17 @@ use std::path::Path;
 
 pub use items::{IMAGE_GENERATION, WEB_SEARCH};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::AGENT;
-use crate::agents::Decoder;
-use crate::agents::json::{self, Lenient};
-use crate::agents::observation::{Fact, skill_activated};
-use crate::agents::prompts::PERSON;
-use crate::agents::transcript::{Cursor, Head, Row};
+use super::hooks;
+use super::wire::Hook;
+use crate::classify::Classifier;
+use crate::classify::prompts::PERSON;
+use crate::event::{Evidence, skill_activated};
+use crate::history::{Context, Head, RowReader};
+use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Outcome, Record, event};
+use crate::record::{EventId, Field, Outcome, Record, event_type};
 
 /// The kinds of row that hold nothing to count.
 const PASSIVE_ROWS: &[&str] = &[
@@ -70,6 +71,10 @@ pub struct Memory {
     has_failed: bool,
     never_asks: bool,
     rows: u64,
+    /// When the request now in flight was sent.
+    request_started: Option<Nanos>,
+    /// Version 0.1.1 read the file's start, and kept none of this.
+    began_midway: bool,
     copying: copies::Copying,
     requests: requests::Requests,
     calls: calls::Calls,
@@ -77,48 +82,66 @@ pub struct Memory {
 
 /// Reads one row.
 struct Reader<'a> {
-    decoder: &'a Decoder,
-    cursor: &'a mut Cursor,
+    classifier: &'a Classifier,
+    context: &'a mut Context,
+    memory: &'a mut Memory,
     at: Nanos,
-    facts: Vec<Fact>,
+    evidence: Vec<Evidence>,
 }
 
-pub fn read(decoder: &Decoder, bytes: &[u8], cursor: &mut Cursor, until: Nanos) -> Row {
-    let Ok(json::Parsed { value: row, .. }) = json::parse::<Value>(bytes, false) else {
-        return Row::Unreadable;
-    };
-    let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else {
-        return Row::Unreadable;
-    };
-    if at > until {
-        return Row::Later;
-    }
-    cursor.place.time = at;
-    let mut reader = Reader { decoder, cursor, at, facts: Vec::new() };
-    reader.read_row(row.text("type").unwrap_or_default(), &row["payload"]);
-    if reader.cursor.replaying {
-        reader.identify_row();
-    }
-    Row::Read(reader.facts)
-}
+impl RowReader for Memory {
+    type Row = Value;
 
-pub fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
-    if row["type"] != "session_meta" {
-        return false;
+    fn parse(line: &[u8]) -> Option<(Value, Option<Nanos>)> {
+        let row = json::parse::<Value>(line, false).ok()?.value;
+        let time = time::from_rfc3339(row.text("timestamp")?)?;
+        Some((row, Some(time)))
     }
-    let meta = &row["payload"];
-    let thread = meta.text("id");
-    let session = meta.text("session_id").or(thread);
-    head.session_id = session.map(str::to_owned);
-    head.agent_id = thread.filter(|_| thread != session).map(str::to_owned);
-    head.parent_thread = parent_thread(meta).filter(|_| thread == session).map(str::to_owned);
-    head.shared_ids.extend(thread.map(str::to_owned));
-    head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
-    head.agent_version = meta.text("cli_version").map(str::to_owned);
-    head.folder = meta.text("cwd").map(str::to_owned);
-    head.is_in_repository = meta["git"].is_object();
-    head.remote = meta["git"].text("repository_url").map(str::to_owned);
-    true
+
+    fn read(
+        &mut self,
+        classifier: &Classifier,
+        row: &Value,
+        time: Option<Nanos>,
+        context: &mut Context,
+    ) -> Vec<Evidence> {
+        let at = time.unwrap_or(context.place.time);
+        context.place.time = at;
+        let mut reader = Reader { classifier, context, memory: self, at, evidence: Vec::new() };
+        reader.read_row(row.text("type").unwrap_or_default(), &row["payload"]);
+        if reader.context.replaying {
+            reader.identify_row();
+        }
+        reader.evidence
+    }
+
+    fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
+        if row["type"] != "session_meta" {
+            return false;
+        }
+        let meta = &row["payload"];
+        let thread = meta.text("id");
+        let session = meta.text("session_id").or(thread);
+        head.session_id = session.map(str::to_owned);
+        head.agent_id = thread.filter(|_| thread != session).map(str::to_owned);
+        head.parent_thread = parent_thread(meta).filter(|_| thread == session).map(str::to_owned);
+        head.shared_ids.extend(thread.map(str::to_owned));
+        head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
+        head.agent_version = meta.text("cli_version").map(str::to_owned);
+        head.folder = meta.text("cwd").map(str::to_owned);
+        head.is_in_repository = meta["git"].is_object();
+        head.remote = meta["git"].text("repository_url").map(str::to_owned);
+        true
+    }
+
+    fn from_unversioned(cursor: &Value) -> serde_json::Result<Memory> {
+        let mut memory = Option::<Memory>::deserialize(&cursor["codex"])?.unwrap_or_default();
+        memory.request_started = cursor["request_started"].as_i64();
+        memory.began_midway = !cursor.is_true("has_read_all");
+        // Version 0.1.1 marked a file that has a row for each request with a negative total.
+        memory.requests.has_usage_rows |= cursor.int("total_tokens").is_some_and(|total| total < 0);
+        Ok(memory)
+    }
 }
 
 fn parent_thread(meta: &Value) -> Option<&str> {
@@ -128,11 +151,7 @@ fn parent_thread(meta: &Value) -> Option<&str> {
 
 impl Reader<'_> {
     fn place(&self) -> &Record {
-        &self.cursor.place
-    }
-
-    fn memory(&mut self) -> &mut Memory {
-        &mut self.cursor.codex
+        &self.context.place
     }
 
     fn own_thread(&self) -> &str {
@@ -144,14 +163,14 @@ impl Reader<'_> {
     }
 
     fn report(&mut self, shape: String) {
-        self.facts.push(Fact::NotUnderstood(shape));
+        self.evidence.push(Evidence::NotUnderstood(shape));
     }
 
     /// One rollout can be there twice, as when it was archived or compressed.
     fn identify_row(&mut self) {
-        self.memory().rows += 1;
-        let position = format!("{} {}", self.cursor.codex.rows, self.at);
-        self.cursor.row_identity = Some(EventId::derived(&[self.own_thread(), &position]).head());
+        self.memory.rows += 1;
+        let position = format!("{} {}", self.memory.rows, self.at);
+        self.context.row_identity = Some(EventId::derived(&[self.own_thread(), &position]).head());
     }
 
     fn read_row(&mut self, row_type: &str, payload: &Value) {
@@ -184,28 +203,28 @@ impl Reader<'_> {
     }
 
     fn session_meta(&mut self, meta: &Value) {
-        let is_first = !self.cursor.codex.has_begun && self.cursor.has_read_all;
+        let is_first = !self.memory.has_begun && !self.memory.began_midway;
         if !is_first {
             if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
                 self.begin_copy();
             }
             return;
         }
-        let memory = self.memory();
+        let memory = &mut *self.memory;
         memory.has_begun = true;
         memory.is_paginated = meta.text("history_mode") == Some("paginated");
         self.note_creation(meta);
-        self.facts
-            .extend(meta.text("cli_version").map(|version| Fact::Version(version.to_owned())));
+        self.evidence
+            .extend(meta.text("cli_version").map(|version| Evidence::Version(version.to_owned())));
 
-        let place = &mut self.cursor.place;
-        if !self.cursor.replaying {
+        let place = &mut self.context.place;
+        if !self.context.replaying {
             return;
         }
         place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
-        let project = meta.text("cwd").map(|cwd| self.decoder.projects.of(cwd, None));
+        let project = meta.text("cwd").map(|cwd| self.classifier.projects.of(cwd, None));
         place.set_some(Field::Project, project);
-        self.cursor.folders.extend(meta.text("cwd").map(str::to_owned));
+        self.context.folders.extend(meta.text("cwd").map(str::to_owned));
         // A review or a guardian can be a subagent that names no parent.
         let subagent = &meta["source"]["subagent"];
         if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
@@ -217,18 +236,18 @@ impl Reader<'_> {
     }
 
     fn turn_context(&mut self, context: &Value) {
-        self.cursor.place.set_some(Field::Model, context.text("model"));
-        self.cursor.place.set_some(Field::TurnId, context.text("turn_id"));
+        self.context.place.set_some(Field::Model, context.text("model"));
+        self.context.place.set_some(Field::TurnId, context.text("turn_id"));
         if let Some(tier) = context.get("service_tier") {
-            self.cursor.place.remove(Field::ServiceTier);
-            self.cursor.place.set_some(Field::ServiceTier, tier.as_str());
+            self.context.place.remove(Field::ServiceTier);
+            self.context.place.set_some(Field::ServiceTier, tier.as_str());
         }
-        self.memory().never_asks = context.text("approval_policy") == Some("never");
+        self.memory.never_asks = context.text("approval_policy") == Some("never");
     }
 
     fn thread_settings(&mut self, payload: &Value) {
         let settings = &payload["thread_settings"];
-        let place = &mut self.cursor.place;
+        let place = &mut self.context.place;
         place.set_some(Field::Model, settings.text("model"));
         place.remove(Field::ServiceTier);
         place.set_some(Field::ServiceTier, settings.text("service_tier"));
@@ -240,11 +259,11 @@ impl Reader<'_> {
             "thread_settings_applied" => self.thread_settings(payload),
             "task_started" => self.turn_started(payload),
             "task_complete" => {
-                let has_failed = self.cursor.codex.has_failed || !payload["error"].is_null();
+                let has_failed = self.memory.has_failed || !payload["error"].is_null();
                 self.turn_ended(payload, if has_failed { Outcome::Error } else { Outcome::Ok });
             }
             "turn_aborted" => self.turn_ended(payload, Outcome::Interrupted),
-            "error" => self.memory().has_failed = true,
+            "error" => self.memory.has_failed = true,
             "user_message" => self.prompt(&payload["message"]),
             "item_completed" => self.item(payload),
             other if self.call_event(other, payload) || PASSIVE_EVENTS.contains(&other) => {}
@@ -256,11 +275,11 @@ impl Reader<'_> {
         match kind {
             "message" if item["role"] == "assistant" => {
                 self.note_model_output();
-                self.memory().has_failed = false;
+                self.memory.has_failed = false;
                 // A call that follows reopens the turn.
-                if self.cursor.replaying && !self.cursor.codex.marks_turns {
+                if self.context.replaying && !self.memory.marks_turns {
                     let outcome = Outcome::Ok;
-                    self.facts.push(Fact::TurnEnded {
+                    self.evidence.push(Evidence::TurnEnded {
                         turn_id: self.turn_id(),
                         at: self.at,
                         outcome,
@@ -290,48 +309,54 @@ impl Reader<'_> {
     }
 
     fn turn_started(&mut self, payload: &Value) {
-        let memory = self.memory();
+        let memory = &mut *self.memory;
         memory.marks_turns = true;
         memory.is_between_turns = false;
         memory.prompts_in_turn = 0;
         memory.has_failed = false;
         self.begin_request();
-        let place = &mut self.cursor.place;
+        let place = &mut self.context.place;
         place.set_some(Field::TurnId, payload.text("turn_id"));
         if place.has(Field::AgentId) {
             place.set_some(Field::RootTurnId, payload.text("root_turn_id"));
         }
         if let Some(trace) = payload.text("trace_id") {
-            self.facts.push(Fact::TurnTraced { turn_id: self.turn_id(), trace: trace.to_owned() });
+            self.evidence
+                .push(Evidence::TurnTraced { turn_id: self.turn_id(), trace: trace.to_owned() });
         }
     }
 
     fn turn_ended(&mut self, payload: &Value, outcome: Outcome) {
-        self.memory().is_between_turns = true;
+        self.memory.is_between_turns = true;
         let turn_id = payload.text("turn_id").map_or_else(|| self.turn_id(), str::to_owned);
-        self.facts.push(Fact::TurnEnded { turn_id: turn_id.clone(), at: self.at, outcome });
-        self.facts.push(Fact::TurnClosed { turn_id, at: self.at });
+        self.evidence.push(Evidence::TurnEnded { turn_id: turn_id.clone(), at: self.at, outcome });
+        self.evidence.push(Evidence::TurnClosed { turn_id, at: self.at });
     }
 
     fn prompt(&mut self, content: &Value) {
-        if !self.cursor.replaying {
+        if !self.context.replaying {
             return;
         }
-        if !self.cursor.codex.marks_turns {
-            self.cursor.place.set(Field::TurnId, time::to_rfc3339(self.at));
-            self.memory().prompts_in_turn = 0;
+        if !self.memory.marks_turns {
+            self.context.place.set(Field::TurnId, time::to_rfc3339(self.at));
+            self.memory.prompts_in_turn = 0;
             self.begin_request();
         }
         // A person can add to a turn while it runs.
-        let key = match self.cursor.codex.prompts_in_turn {
+        let key = match self.memory.prompts_in_turn {
             0 => self.turn_id(),
             earlier => format!("{} {earlier}", self.turn_id()),
         };
-        self.memory().prompts_in_turn += 1;
-        let payload =
-            json!({"hook_event_name": event::PROMPT, "prompt": json::first_text(content)});
-        let prompt = self.decoder.replay(&AGENT, &payload, &key, self.place());
-        self.facts.push(Fact::Replayed(Box::new(prompt)));
+        self.memory.prompts_in_turn += 1;
+        let text = Value::from(json::first_text(content));
+        let hook = Hook {
+            name: event_type::PROMPT,
+            prompt: &text,
+            summary: text.as_str(),
+            ..Hook::default()
+        };
+        let prompt = hooks::replay(self.classifier, &hook, &key, self.place());
+        self.evidence.push(Evidence::Replayed(Box::new(prompt)));
     }
 
     fn skill_message(&mut self, message: &Value) {
@@ -340,7 +365,7 @@ impl Reader<'_> {
             .and_then(|rest| rest.split_once('<'));
         if let Some((skill, _)) = name.filter(|_| message["role"] == "user") {
             let activation = skill_activated(self.place(), skill, PERSON, &self.turn_id());
-            self.facts.push(Fact::Derived(activation));
+            self.evidence.push(Evidence::Derived(activation));
         }
     }
 }

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::Reader;
 use crate::agents::codex::{USAGE_KEYS, id_in_thread, usage, usage_of};
-use crate::agents::json::Lenient;
-use crate::agents::observation::{Fact, RequestReport, beside};
-use crate::agents::timing::request_duration;
-use crate::agents::usage::Usage;
+use crate::event::Usage;
+use crate::event::{Evidence, RequestReport, beside};
+use crate::history::timing::request_duration;
+use crate::json::Lenient;
 use crate::record::time::Nanos;
-use crate::record::{Field, Outcome, Record, Source, event};
+use crate::record::{Field, Outcome, Record, Source, event_type};
 
 /// Counts that are a sum, or a part, of those in `USAGE_KEYS`.
 const COVERED_KEYS: [&str; 2] = ["total_tokens", "reasoning_output_tokens"];
@@ -23,7 +23,7 @@ const COVERED_KEYS: [&str; 2] = ["total_tokens", "reasoning_output_tokens"];
 #[serde(default)]
 pub struct Requests {
     /// The file has a row for each request, so its totals only serve as a check.
-    has_usage_rows: bool,
+    pub(super) has_usage_rows: bool,
     /// The latest running total, in the order of `USAGE_KEYS`.
     total: Option<[i64; 4]>,
     /// The tokens by which the total has grown in the thread's own rows.
@@ -52,31 +52,27 @@ fn tokens_in([input, output, ..]: [i64; 4]) -> i64 {
 
 impl Reader<'_> {
     pub(super) fn begin_request(&mut self) {
-        self.cursor.request_started = Some(self.at);
-        self.memory().requests.reply = None;
+        self.memory.request_started = Some(self.at);
+        self.memory.requests.reply = None;
     }
 
     pub(super) fn note_model_input(&mut self) {
-        self.cursor.request_started = Some(self.at);
-        if let Some(reply) = &mut self.memory().requests.reply {
+        self.memory.request_started = Some(self.at);
+        if let Some(reply) = &mut self.memory.requests.reply {
             reply.was_answered = true;
         }
     }
 
     pub(super) fn note_model_output(&mut self) {
-        let asked = self
-            .cursor
-            .codex
-            .requests
-            .reply
-            .map_or(self.cursor.request_started, |reply| reply.asked);
-        self.memory().requests.reply =
+        let asked =
+            self.memory.requests.reply.map_or(self.memory.request_started, |reply| reply.asked);
+        self.memory.requests.reply =
             Some(Reply { asked, last_output: self.at, was_answered: false });
     }
 
     pub(super) fn usage_record(&mut self, payload: &Value) {
-        self.memory().requests.has_usage_rows = true;
-        self.cursor.place.set_some(Field::Model, payload.text("model"));
+        self.memory.requests.has_usage_rows = true;
+        self.context.place.set_some(Field::Model, payload.text("model"));
         if payload["usage"].int("input_tokens").is_none() {
             return self.report("row token_usage_record without usage".to_owned());
         }
@@ -84,7 +80,7 @@ impl Reader<'_> {
         let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
         let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
         request.set_some(Field::ServiceTier, payload.text("service_tier"));
-        self.facts.push(Fact::Request(RequestReport::new(request, true)));
+        self.evidence.push(Evidence::Request(RequestReport::new(request, true)));
     }
 
     fn report_unknown_counts(&mut self, usage: &Value) {
@@ -99,7 +95,7 @@ impl Reader<'_> {
 
     pub(super) fn inherit_totals(&mut self, info: &Value) {
         if info["total_token_usage"].is_object() {
-            self.memory().requests.total = Some(counts_of(&info["total_token_usage"]));
+            self.memory.requests.total = Some(counts_of(&info["total_token_usage"]));
         }
     }
 
@@ -113,7 +109,7 @@ impl Reader<'_> {
             return self.report("row token_count without totals".to_owned());
         }
         let total = counts_of(totals);
-        let previous = self.memory().requests.total.replace(total);
+        let previous = self.memory.requests.total.replace(total);
         if previous == Some(total) {
             return;
         }
@@ -125,35 +121,33 @@ impl Reader<'_> {
             None => last.unwrap_or(total),
         };
 
-        let has_usage_rows =
-            self.cursor.codex.requests.has_usage_rows || self.cursor.total_tokens < 0;
         let used = last.unwrap_or(growth);
-        if !has_usage_rows && tokens_in(used) > 0 {
+        if !self.memory.requests.has_usage_rows && tokens_in(used) > 0 {
             let key = format!("total {}", totals.int("total_tokens").unwrap_or(tokens_in(total)));
             let request = self.request(&key, usage_of(used));
-            self.facts.push(Fact::Request(RequestReport {
+            self.evidence.push(Evidence::Request(RequestReport {
                 from_totals: true,
                 ..RequestReport::new(request, true)
             }));
         }
-        self.memory().requests.stated += tokens_in(growth);
-        if self.cursor.has_read_all {
-            let tokens = self.cursor.codex.requests.stated;
-            self.facts.push(Fact::TokensStated { place: self.place().clone(), tokens });
+        self.memory.requests.stated += tokens_in(growth);
+        if !self.memory.began_midway {
+            let tokens = self.memory.requests.stated;
+            self.evidence.push(Evidence::TokensStated { place: self.place().clone(), tokens });
         }
     }
 
     fn request(&mut self, key: &str, usage: Usage) -> Record {
-        let requests = &mut self.cursor.codex.requests;
+        let requests = &mut self.memory.requests;
         let web_searches = std::mem::take(&mut requests.web_searches);
         let (asked, ended) = match requests.reply.take() {
             Some(reply) if reply.was_answered => (reply.asked, reply.last_output),
             Some(reply) => (reply.asked, self.at),
-            None => (self.cursor.request_started, self.at),
+            None => (self.memory.request_started, self.at),
         };
-        self.cursor.request_started = Some(self.at);
+        self.memory.request_started = Some(self.at);
 
-        let mut request = beside(self.place(), event::MODEL_REQUEST, Source::Transcript);
+        let mut request = beside(self.place(), event_type::MODEL_REQUEST, Source::Transcript);
         request.time = ended;
         request.fill_from(self.place(), &[Field::Model, Field::ServiceTier]);
         request.set(Field::EventId, id_in_thread(self.place(), "request", key));

@@ -13,9 +13,10 @@ use serde_json::{Map, Value, json};
 use super::Reader;
 use super::calls::{Kind, Named, OpenCall, remember};
 use crate::agents::codex::outcomes::{ExitOne, Report};
-use crate::agents::json;
-use crate::agents::observation::Fact;
-use crate::agents::tools::number_after;
+use crate::agents::codex::tools::{SHELL, WORDING};
+use crate::classify::number_after;
+use crate::event::Evidence;
+use crate::json;
 use crate::record::{Field, Outcome};
 
 const MAX_CALLS: usize = 64;
@@ -91,20 +92,20 @@ impl Reader<'_> {
         for (number, (tool, arguments)) in found.into_iter().enumerate() {
             let (kind, named) = self.recognise(tool, arguments);
             let leaves_event = match kind {
-                Kind::Command(_) | Kind::Poll { .. } => self.cursor.codex.is_paginated,
+                Kind::Command(_) | Kind::Poll { .. } => self.memory.is_paginated,
                 Kind::Mcp => true,
                 _ => matches!(tool, "apply_patch" | "web__run"),
             };
             let mut call = OpenCall { id: String::new(), kind, started: self.at };
             if script.is_single && leaves_event && matches!(call.kind, Kind::Command(_)) {
                 let input = named.as_ref().and_then(|named| named.input.as_object());
-                let kept = input.filter(|_| self.cursor.replaying);
+                let kept = input.filter(|_| self.context.replaying);
                 script.untold_command = Some(kept.cloned().unwrap_or_default());
             }
             if leaves_event {
                 continue;
             }
-            if let Some(mut named) = named.filter(|_| self.cursor.replaying) {
+            if let Some(mut named) = named.filter(|_| self.context.replaying) {
                 // The hooks put nothing between a namespace and a name.
                 named.tool_name = named.tool_name.replace("__", "");
                 call.id = format!("{id}.{number}");
@@ -113,7 +114,7 @@ impl Reader<'_> {
                 if !named.input["command"].is_string() {
                     start.record.remove(Field::Fingerprint);
                 }
-                self.facts.push(Fact::Replayed(Box::new(start)));
+                self.evidence.push(Evidence::Replayed(Box::new(start)));
             }
             script.calls.push(call);
         }
@@ -123,7 +124,7 @@ impl Reader<'_> {
     pub(super) fn script_output(&mut self, call: OpenCall, output: &Value) {
         let status = json::first_text(output);
         if let Some(cell) = number_after(status, "Script running with cell ID ") {
-            return remember(&mut self.memory().calls.cells, (cell, call));
+            return remember(&mut self.memory.calls.cells, (cell, call));
         }
         let duration = self.elapsed(&call);
         let Kind::Script(script) = call.kind else { return };
@@ -144,7 +145,7 @@ impl Reader<'_> {
             script.calls.into_iter().partition(is_command);
         let reports = printed_reports(blocks);
         // Live, a result names no call, so only a script's single command can be matched to its hooks.
-        if reports.len() == commands.len() && (self.cursor.replaying || script.is_single) {
+        if reports.len() == commands.len() && (self.context.replaying || script.is_single) {
             for (command, report) in commands.drain(..).zip(&reports) {
                 self.command_output(command, report);
             }
@@ -163,13 +164,13 @@ impl Reader<'_> {
                     true
                 }
                 Some(cause) if script.is_single => {
-                    if !Report::read(cause).close(self.decoder, &mut record, ExitOne::Failure) {
-                        self.decoder.fail_call(&mut record, cause, None);
+                    if !Report::read(cause).close(self.classifier, &mut record, ExitOne::Failure) {
+                        self.classifier.fail_call(&WORDING, &mut record, cause, None);
                     }
                     true
                 }
                 Some(_) => false,
-                None => Report::read(status).close(self.decoder, &mut record, ExitOne::Failure),
+                None => Report::read(status).close(self.classifier, &mut record, ExitOne::Failure),
             };
             self.end_by_wording(record, is_stated, false);
         }
@@ -178,32 +179,32 @@ impl Reader<'_> {
     /// In older versions a command that is refused leaves no event. Live, its hooks have another id.
     fn refused_command(&mut self, script_id: &str, script: &Script, refusal: &Report) {
         let mut record = self.ending_of("");
-        if self.cursor.replaying {
+        if self.context.replaying {
             let Some(input) = script.untold_command.clone() else { return };
-            let command = Named { tool_name: "Bash".to_owned(), input: input.into() };
+            let command = Named { tool_name: SHELL.to_owned(), input: input.into() };
             let start = self.start_of(script_id, &command, self.place());
-            self.facts.push(Fact::Replayed(Box::new(start)));
+            self.evidence.push(Evidence::Replayed(Box::new(start)));
             record.set(Field::ToolUseId, script_id);
         } else if !script.runs_a_command() {
             return;
         }
-        record.set(Field::ToolName, "Bash");
-        refusal.close(self.decoder, &mut record, ExitOne::Failure);
+        record.set(Field::ToolName, SHELL);
+        refusal.close(self.classifier, &mut record, ExitOne::Failure);
         self.end_by_wording(record, true, false);
     }
 
     /// A patch that fails verification leaves no event. Live, its hooks have another id.
     fn failed_patch(&mut self, script_id: &str, cause: &str) {
-        let id = if self.cursor.replaying { script_id } else { "" };
+        let id = if self.context.replaying { script_id } else { "" };
         let mut record = self.ending_of(id);
         record.set(Field::ToolName, "apply_patch");
-        self.decoder.fail_call(&mut record, cause, None);
-        if self.cursor.replaying {
+        self.classifier.fail_call(&WORDING, &mut record, cause, None);
+        if self.context.replaying {
             let patch = Named { tool_name: "apply_patch".to_owned(), input: json!(null) };
             let mut start = self.start_of(id, &patch, self.place());
             // Patches that differ must not look like one that is tried again and again.
             start.record.remove(Field::Fingerprint);
-            self.facts.push(Fact::Replayed(Box::new(start)));
+            self.evidence.push(Evidence::Replayed(Box::new(start)));
         }
         self.end_by_wording(record, true, false);
     }

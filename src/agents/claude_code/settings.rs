@@ -1,0 +1,307 @@
+//! Claude Code's settings files.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use jsonc_parser::cst::CstObject;
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::AGENT;
+use crate::config::environment::variable;
+use crate::install::hook_groups::{self, HookGroups, Style};
+use crate::install::{
+    Added, Events, Fault, Inspection, NativeSetting, NativeTarget, Options, Places, Plan, Recipe,
+    Scope, StrictVersions, is_hooktel,
+};
+use crate::json::Lenient;
+use crate::platform;
+
+const PLUGIN_HOOKS: &str = include_str!("../../../config/claude-plugin/hooks/hooks.json");
+
+/// Each version is a release in which the events were found. Some came a few releases earlier.
+static KNOWN_FROM: [(Version, &[&str]); 6] = [
+    (
+        Version::new(1, 0, 51),
+        &["PreToolUse", "PostToolUse", "Notification", "Stop", "SubagentStop", "PreCompact"],
+    ),
+    (Version::new(1, 0, 128), &["UserPromptSubmit", "SessionStart", "SessionEnd"]),
+    (Version::new(2, 0, 58), &["PostToolUseFailure", "SubagentStart", "PermissionRequest"]),
+    (Version::new(2, 1, 37), &["Setup", "TeammateIdle", "TaskCompleted"]),
+    (
+        Version::new(2, 1, 72),
+        &["Elicitation", "ElicitationResult", "ConfigChange", "InstructionsLoaded"],
+    ),
+    (Version::new(2, 1, 100), &["StopFailure", "PermissionDenied", "TaskCreated", "CwdChanged"]),
+];
+
+pub const EVENTS: &[&str] = &[
+    "Setup",
+    "SessionStart",
+    "SessionEnd",
+    "InstructionsLoaded",
+    "UserPromptSubmit",
+    "UserPromptExpansion",
+    "PreSkillShellCommand",
+    "PreToolUse",
+    "PermissionRequest",
+    "PermissionDenied",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PostToolBatch",
+    "Notification",
+    "Stop",
+    "StopFailure",
+    "Interrupt",
+    "SubagentStart",
+    "SubagentStop",
+    "TeammateIdle",
+    "TaskCreated",
+    "TaskCompleted",
+    "PostModelSwitch",
+    "Elicitation",
+    "ElicitationResult",
+    "ConfigChange",
+    "CwdChanged",
+    "DirectoryAdded",
+];
+
+/// A hook on these changes what the agent does even if it is silent. WorktreeCreate and
+/// WorktreeRemove replace its own handling, MessageDisplay blocks its output, PreModelSwitch can
+/// cancel the switch, and PreCompact and PostCompact add a line to the model's context. FileChanged
+/// is known, and not installed either.
+pub const UNSAFE_EVENTS: &[&str] = &[
+    "PreCompact",
+    "PostCompact",
+    "PreModelSwitch",
+    "MessageDisplay",
+    "FileChanged",
+    "WorktreeCreate",
+    "WorktreeRemove",
+];
+
+pub const RECIPE: Recipe = Recipe {
+    folder_variable: "CLAUDE_CONFIG_DIR",
+    folder_name: ".claude",
+    events: Events {
+        all: EVENTS,
+        strict_versions: Some(StrictVersions {
+            tolerant_from: Version::new(2, 1, 101),
+            known_from: &KNOWN_FROM,
+        }),
+    },
+    install,
+    uninstall,
+    inspect,
+};
+
+static HOOKS: HookGroups = HookGroups {
+    flag: AGENT.flag,
+    title: AGENT.title,
+    program: AGENT.program,
+    recipe: &AGENT.recipe,
+    file: hooks_file,
+    style: Style { timeout: 5, needs_guard: true },
+    reads_byte_order_mark: true,
+};
+
+fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
+    match scope {
+        Scope::User => places.user.join("settings.json"),
+        Scope::Project => places.project.join(".claude/settings.json"),
+        Scope::Local => places.project.join(".claude/settings.local.json"),
+    }
+}
+
+fn mcp_file(places: &Places) -> PathBuf {
+    if places.moved { places.user.join(".claude.json") } else { places.user.with_extension("json") }
+}
+
+fn native_variables(target: &NativeTarget) -> Vec<(&'static str, String)> {
+    let fixed = [
+        ("CLAUDE_CODE_ENABLE_TELEMETRY", "1"),
+        ("CLAUDE_CODE_ENHANCED_TELEMETRY_BETA", "1"),
+        ("OTEL_LOGS_EXPORTER", "otlp"),
+        ("OTEL_METRICS_EXPORTER", "otlp"),
+        ("OTEL_TRACES_EXPORTER", "otlp"),
+        ("OTEL_LOGS_EXPORT_INTERVAL", "1000"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &target.url),
+    ];
+    let token = target
+        .token
+        .as_ref()
+        .map(|token| ("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Bearer {token}")));
+    fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain(token).collect()
+}
+
+/// The variables that are ours: those on record that still have our value, or, if the record is lost, the gateway's.
+fn our_variables(env: &Value, added: &Added) -> Vec<String> {
+    if added.is_empty()
+        && env
+            .text("OTEL_EXPORTER_OTLP_HEADERS")
+            .is_some_and(|headers| headers.contains("Bearer hkti_"))
+    {
+        let any = NativeTarget { url: String::new(), token: Some(String::new()) };
+        return native_variables(&any).into_iter().map(|(name, _)| name.to_owned()).collect();
+    }
+    added
+        .iter()
+        .filter(|(name, value)| env.text(name) == Some(value))
+        .map(|(name, _)| name.clone())
+        .collect()
+}
+
+fn env_of(settings: &CstObject) -> Value {
+    settings.object_value("env").and_then(|env| env.to_serde_value()).unwrap_or_default()
+}
+
+/// Sets our variables to point at `target`, or removes them. Says no if the user has native telemetry of their own.
+fn point_native(
+    settings: &CstObject,
+    added: &mut Added,
+    target: Option<&NativeTarget>,
+) -> Result<bool> {
+    let env = env_of(settings);
+    let ours = our_variables(&env, added);
+    let decides = |name: &str| {
+        name == "CLAUDE_CODE_ENABLE_TELEMETRY"
+            || name.starts_with("OTEL_") && name.contains("EXPORTER")
+    };
+    let in_settings = env
+        .as_object()
+        .is_some_and(|env| env.keys().any(|name| decides(name) && !ours.contains(name)));
+    let in_shell = ours.is_empty()
+        && variable("CLAUDE_CODE_ENABLE_TELEMETRY").is_some_and(|on| on != "0")
+        && variable("CLAUDECODE").is_none();
+    if target.is_some() && (in_settings || in_shell) {
+        return Ok(false);
+    }
+    let wanted = target.map(native_variables).unwrap_or_default();
+    added.clear();
+    for (name, value) in wanted
+        .into_iter()
+        .filter(|(name, _)| env[*name].is_null() || ours.iter().any(|own| own == name))
+    {
+        let variables =
+            settings.object_value_or_create("env").context("\"env\" is not an object")?;
+        match variables.get(name) {
+            Some(_) if env.text(name) == Some(&value) => {}
+            Some(old) => old.set_value(value.as_str().into()),
+            None => drop(variables.append(name, value.as_str().into())),
+        }
+        added.insert(name.to_owned(), value);
+    }
+    for name in ours.iter().filter(|name| !added.contains_key(*name)) {
+        hook_groups::remove_member(settings, "env", name);
+    }
+    Ok(true)
+}
+
+fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+    HOOKS.install(places, options, plan)?;
+    let mut pointed = true;
+    plan.edit_json(&hooks_file(places, Scope::User), |settings, added| {
+        pointed = point_native(settings, added, options.native.as_ref())?;
+        Ok(())
+    })?;
+    if !pointed {
+        plan.note("Claude Code already has native telemetry settings, which were left alone. Tokens will come from its transcripts.");
+    }
+    if options.mcp {
+        let arguments = options.arguments(&["mcp"]);
+        plan.edit_json(&mcp_file(places), |settings, _| {
+            let servers = settings
+                .object_value_or_create("mcpServers")
+                .context("\"mcpServers\" is not an object")?;
+            let known = servers
+                .get("hooktel")
+                .and_then(|server| server.to_serde_value())
+                .unwrap_or_default();
+            if known["command"] != options.program || known["args"] != json!(arguments) {
+                if let Some(old) = servers.get("hooktel") {
+                    old.remove();
+                }
+                servers.append(
+                    "hooktel",
+                    hook_groups::object([
+                        ("type", "stdio".into()),
+                        ("command", options.program.as_str().into()),
+                        ("args", arguments.into()),
+                    ]),
+                );
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
+    HOOKS.uninstall(places, plan)?;
+    plan.undo_json(&hooks_file(places, Scope::User), |settings, added| {
+        point_native(settings, added, None).map(drop)
+    })?;
+    plan.undo_json(&mcp_file(places), |settings, _| {
+        let server = settings
+            .object_value("mcpServers")
+            .and_then(|servers| servers.get("hooktel")?.to_serde_value());
+        if server.is_some_and(|server| server.text("command").is_some_and(is_hooktel)) {
+            hook_groups::remove_member(settings, "mcpServers", "hooktel");
+        }
+        Ok(())
+    })
+}
+
+fn inspect(places: &Places) -> Inspection {
+    let mut inspection = Inspection::default();
+    let managed =
+        platform::administrators_folder("claude-code", "ClaudeCode").join("managed-settings.json");
+    let mut files =
+        Scope::ALL.map(|scope| (hooks_file(places, scope), scope != Scope::User)).to_vec();
+    files.dedup_by(|later, earlier| later.0 == earlier.0);
+    files.push((managed.clone(), false));
+    let mut disabled_by = None;
+    // Later files override earlier ones.
+    for (file, from_project) in files {
+        let settings = HOOKS.read(&file, &mut inspection);
+        inspection.native = native_setting(&settings["env"]).or(inspection.native);
+        if file == managed && settings.is_true("allowManagedHooksOnly") {
+            inspection.hooks.clear();
+        }
+        let mut found = hook_groups::find(&settings, &file, from_project);
+        if enables_our_plugin(&settings) {
+            let plugin = serde_json::from_str(PLUGIN_HOOKS).unwrap_or_default();
+            found.extend(hook_groups::find(&plugin, &file, false));
+        }
+        inspection.hooks.extend(found.into_iter().map(|found| found.hook));
+        if let Some(disables) = settings["disableAllHooks"].as_bool() {
+            disabled_by = disables.then_some(file);
+        }
+    }
+    if let Some(file) = disabled_by {
+        let cause = format!("{} sets disableAllHooks", file.display());
+        inspection.obstacles.push(Fault::new(cause, "remove that setting"));
+    }
+    let unguarded = inspection.hooks.iter().find(|hook| hook.from_project && !hook.is_guarded);
+    inspection.advice = unguarded.map(|hook| {
+        format!(
+            "where hooktel is missing, the hooks in {} make Copilot CLI deny every tool call; \
+             run `hooktel init` again with their scope",
+            hook.file.display()
+        )
+    });
+    inspection
+}
+
+fn native_setting(env: &Value) -> Option<NativeSetting> {
+    Some(NativeSetting {
+        url: env.text("OTEL_EXPORTER_OTLP_ENDPOINT")?.to_owned(),
+        headers: env.text("OTEL_EXPORTER_OTLP_HEADERS")?.to_owned(),
+    })
+}
+
+fn enables_our_plugin(settings: &Value) -> bool {
+    let mut plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
+    plugins.any(|(name, enabled)| name.starts_with("hooktel@") && *enabled == true)
+}

@@ -1,0 +1,173 @@
+//! Claude Code's tools, and the words in which it says how a call ended.
+
+use super::wire::Call;
+use crate::classify::{Classifier, Wording, number_after, opening, split_mcp_name};
+use crate::json::Lenient;
+use crate::record::{Field, Outcome, Record, ToolType};
+
+pub const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "Write", "NotebookEdit"];
+/// The `trigger` of a call that marks a task as done.
+pub const COMPLETES_TASK: &str = "task_completed";
+
+pub const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &[
+        "command",
+        "file_path",
+        "notebook_path",
+        "pattern",
+        "path",
+        "url",
+        "uri",
+        "query",
+        "skill",
+        "description",
+        "subject",
+        "message",
+        "prompt",
+    ],
+    invalid_inputs: &["<tool_use_error>", "inputvalidationerror"],
+    exit_code_line: Some("Exit code "),
+    error_tags: Some(["<tool_use_error>", "</tool_use_error>"]),
+    senders: &[
+        ("<task-notification", "task_notification"),
+        ("<bash-notification", "task_notification"),
+        ("<agent-notification", "task_notification"),
+        ("<teammate-message", "teammate"),
+        ("<cross-session-message", "teammate"),
+        ("<channel ", "channel"),
+        ("<scheduled-task", "schedule"),
+        ("<heartbeat", "schedule"),
+        ("<tick>", "schedule"),
+    ],
+};
+
+/// How Claude Code's refusals start, and what they go on to say.
+const DENIALS: &[(&str, &str)] = &[
+    ("permission to ", ""),
+    ("permission for this ", "denied"),
+    ("claude requested permissions", ""),
+    ("the user doesn't want to ", ""),
+    ("user rejected ", ""),
+    ("", "was blocked. for security"),
+    ("hook pretooluse:", "denied"),
+    ("this ", "requires approval"),
+    ("file is ", "denied by your permission settings"),
+    ("pretooluse:", "hook error:"),
+    ("blocked by ", ""),
+    ("denied by ", ""),
+];
+
+/// How the notice starts that the user has stopped the agent.
+pub const INTERRUPTION: &str = "[Request interrupted";
+
+pub const TOOL_INTERRUPTION: &str = "[Request interrupted by user for tool use]";
+
+/// How the result starts of a call that was stopped, by the user or because another call failed.
+const CANCELLATIONS: &[&str] = &[
+    "[request interrupted",
+    "[tool call interrupted",
+    "[tool result missing",
+    "interrupted by user",
+    "sibling tool call errored",
+    "streaming fallback",
+    "tool execution was interrupted",
+];
+
+/// A server's configured name, as far as its spelling in a tool's name gives it away.
+fn server_name(spelling: &str) -> String {
+    if let Some((plugin, server)) =
+        spelling.strip_prefix("plugin_").and_then(|rest| rest.split_once('_'))
+    {
+        format!("plugin:{plugin}:{server}")
+    } else if let Some(connector) = spelling.strip_prefix("claude_ai_") {
+        format!("claude.ai {}", connector.replace('_', " "))
+    } else {
+        spelling.to_owned()
+    }
+}
+
+pub fn describe_tool(classifier: &Classifier, call: &Call, record: &mut Record) {
+    let Call { tool_name: Some(name), input, mcp_server: configured, .. } = *call else { return };
+    let family = match (name, split_mcp_name(name, configured)) {
+        (_, Some((server, tool))) => {
+            record.set(
+                Field::McpServer,
+                configured.map_or_else(|| server_name(server), str::to_owned),
+            );
+            record.set(Field::McpTool, tool);
+            ToolType::Mcp
+        }
+        ("ReadMcpResourceTool" | "ReadMcpResourceDirTool" | "ListMcpResourcesTool", _)
+            if input.text("server").is_some() =>
+        {
+            record.set_some(Field::McpServer, input.text("server"));
+            ToolType::Mcp
+        }
+        ("Bash" | "PowerShell", _) => ToolType::Bash,
+        ("Skill", _) => {
+            record.set_some(
+                Field::Skill,
+                input
+                    .text("skill")
+                    .or(input.text("command"))
+                    .map(|skill| skill.trim_start_matches('/')),
+            );
+            ToolType::Skill
+        }
+        ("Agent" | "Task", _) => {
+            record
+                .set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
+            ToolType::Agent
+        }
+        ("TaskUpdate", _) if input.text("status") == Some("completed") => {
+            record.set(Field::Trigger, COMPLETES_TASK);
+            ToolType::Builtin
+        }
+        _ => ToolType::Builtin,
+    };
+    classifier.describe_call(&WORDING, record, name, family, input);
+}
+
+pub fn fail(classifier: &Classifier, record: &mut Record, text: &str) {
+    let exit_code =
+        text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
+    classifier.fail_call(&WORDING, record, text, exit_code);
+}
+
+/// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
+pub fn close_by_wording(classifier: &Classifier, record: &mut Record, text: &str) -> bool {
+    // Only the start is the agent's own. What follows may quote the call's input or output.
+    let line = opening(text)
+        .trim_start_matches("<tool_use_error>")
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let invalid = text.starts_with("<tool_use_error>");
+    // This one starts with the command's name.
+    let asks =
+        !invalid && (line.contains("' needs approval") || line.contains("' requires approval"));
+    if text.starts_with("Exit code ") {
+        let notice = text.lines().nth(1).unwrap_or_default();
+        if notice.starts_with(INTERRUPTION) || text.trim_end().ends_with(TOOL_INTERRUPTION) {
+            record.close_with(Outcome::Interrupted);
+        } else {
+            fail(classifier, record, text);
+        }
+    } else if asks
+        || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
+    {
+        record.close_with(Outcome::Denied);
+        classifier.privacy.set_line(record, Field::Error, text);
+    } else if CANCELLATIONS.iter().any(|start| line.starts_with(start))
+        || invalid && line.starts_with("cancelled")
+    {
+        record.close_with(Outcome::Interrupted);
+    } else if invalid {
+        fail(classifier, record, text);
+    } else {
+        return false;
+    }
+    true
+}

@@ -1,0 +1,176 @@
+//! What hooktel must be told of an agent.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::classify::Classifier;
+use crate::event::{Event, Evidence};
+use crate::history::Format;
+use crate::install::{Places, Recipe};
+use crate::record::{Content, Record};
+
+pub struct Agent {
+    /// The value of `--agent`.
+    pub flag: &'static str,
+    /// The value of `agent_tool`.
+    pub tool: &'static str,
+    pub title: &'static str,
+    pub program: &'static str,
+    /// The value of `gen_ai.provider.name`.
+    pub provider: &'static str,
+    pub payloads: Payloads,
+    pub history: Option<History>,
+    pub native: Option<Native>,
+    pub recipe: Recipe,
+    pub tools: Tools,
+    /// The events that it owes besides those of sessions, turns, calls and subagents.
+    pub owed_events: &'static [OwedEvent],
+    /// Patterns for the paths of the worktrees that it makes. Each captures the repository's name.
+    pub worktree_layouts: &'static [&'static str],
+}
+
+impl Agent {
+    pub fn history_folders(&self, places: &Places) -> Vec<PathBuf> {
+        let names = self.history.iter().flat_map(|history| history.folders);
+        names.map(|name| places.user.join(name)).collect()
+    }
+
+    pub fn history_format(&self) -> Option<&'static dyn Format> {
+        self.history.as_ref().map(|history| history.format)
+    }
+}
+
+/// Turns a payload into an event, or says why it cannot. The record has the payload's id, time,
+/// source and agent, and lacks its type.
+pub type ReadPayload = fn(&Classifier, &Value, Record) -> Result<Decoded, String>;
+
+pub struct Payloads {
+    /// Whether a hook's payload can only be this agent's, whatever the hook's command says.
+    pub is_own: fn(&Value) -> bool,
+    pub read_hook: ReadPayload,
+    pub notify: Option<Notify>,
+    /// The keys that are looked for at the end of a payload that is too large to be read whole.
+    pub keys_after_output: &'static [&'static str],
+    pub routes: &'static [Route],
+}
+
+/// The payloads of `hooktel notify`.
+pub struct Notify {
+    pub is_own: fn(&Value) -> bool,
+    pub read: ReadPayload,
+}
+
+/// What one payload says.
+#[derive(Debug)]
+pub struct Decoded {
+    pub event: Event,
+    /// The history of the thread that it came from.
+    pub history: Option<PathBuf>,
+    pub folder: Option<WorkingFolder>,
+}
+
+impl Decoded {
+    pub fn of(event: Event) -> Decoded {
+        Decoded { event, history: None, folder: None }
+    }
+}
+
+#[derive(Debug)]
+pub struct WorkingFolder {
+    pub path: String,
+    /// The folder in which the session began, if that is known.
+    pub launched_in: Option<String>,
+}
+
+impl WorkingFolder {
+    pub fn at(path: &str) -> WorkingFolder {
+        WorkingFolder { path: path.to_owned(), launched_in: None }
+    }
+}
+
+/// An HTTP route to which the agent can post its payloads.
+pub struct Route {
+    pub path: &'static str,
+    pub takes_notify: bool,
+    /// The agent reads the answer as a decision, so the answer must be empty.
+    pub needs_empty_answer: bool,
+}
+
+pub struct History {
+    /// Where it is, below the agent's settings folder.
+    pub folders: &'static [&'static str],
+    pub format: &'static dyn Format,
+    /// The requests that it leaves out and native telemetry has, as a message names them.
+    pub lacks: Option<&'static str>,
+}
+
+/// The agent's own OpenTelemetry.
+pub struct Native {
+    /// How its `service.name` starts.
+    pub service: &'static str,
+    /// The attribute that names a session or a thread.
+    pub thread_attribute: &'static str,
+    /// The log events that `read` has a use for.
+    pub events: &'static [&'static str],
+    /// Reads a log record's attributes. The record gives its time, agent and thread.
+    pub read: fn(&Classifier, &Value, &Record) -> Vec<Evidence>,
+    pub policy: NativePolicy,
+}
+
+/// What the gateway does with one agent's telemetry. A list adds to the default of the `[gateway]`
+/// key of the same name.
+pub struct NativePolicy {
+    pub drop_events: &'static [&'static str],
+    pub summary_attributes: &'static [&'static str],
+    pub full_attributes: &'static [&'static str],
+    /// Its spans are dropped, but for those that the next two lists name.
+    pub is_noisy: bool,
+    pub keep_spans: &'static [&'static str],
+    pub keep_spans_with: &'static [&'static str],
+    pub metric_labels: &'static [&'static str],
+    /// Its attributes whose text is a name, and so metadata, whatever that text looks like.
+    pub names: &'static [&'static str],
+    /// The level that a single word needs under an attribute which is in no list. No config
+    /// changes it, so with `Full` only the listed names and ids ever leave as metadata.
+    pub unlisted_words: Content,
+}
+
+impl NativePolicy {
+    /// The policy to start from: it takes all text for content until it is told otherwise.
+    pub const CLOSED: NativePolicy = NativePolicy {
+        drop_events: &[],
+        summary_attributes: &[],
+        full_attributes: &[],
+        is_noisy: false,
+        keep_spans: &[],
+        keep_spans_with: &[],
+        metric_labels: &[],
+        names: &[],
+        unlisted_words: Content::Full,
+    };
+}
+
+pub struct Tools {
+    /// Built-in tools that change files.
+    pub editing: &'static [&'static str],
+    /// Tools that the provider runs, for which no hook fires.
+    pub hosted: &'static [&'static str],
+    /// Built-in tools that do the job of some shell programs.
+    pub stand_ins: &'static [StandIn],
+}
+
+pub struct StandIn {
+    pub programs: &'static [&'static str],
+    pub tool: &'static str,
+    /// The agent has it in every set-up, not only where it was seen in use.
+    pub always: bool,
+}
+
+/// An event that the agent sends once for each successful call of some kind.
+pub struct OwedEvent {
+    pub event_type: &'static str,
+    /// What makes it due, as a message says it.
+    pub after: &'static str,
+    pub is_owed_for: fn(&Record) -> bool,
+}

@@ -1,0 +1,153 @@
+//! A made-up agent, which exists only in tests and differs from the real ones wherever it can.
+//!
+//! It proves that an agent needs nothing outside its folder. Its payloads have other keys and no
+//! ids, its history is one JSON document, its hooks go in a file of their own, and its native
+//! telemetry has text under names that no list knows.
+
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Tools};
+use crate::classify::{Classifier, Wording};
+use crate::event::{Certainty, Ending, Event, Evidence, MissingIds, beside};
+use crate::history::{Format, Head, Position, Reading};
+use crate::install::{Events, Inspection, Places, Recipe};
+use crate::json::Lenient;
+use crate::platform;
+use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
+
+pub static AGENT: Agent = Agent {
+    flag: "made-up",
+    tool: "made-up",
+    title: "Made-up",
+    program: "made-up",
+    provider: "nobody",
+    payloads: Payloads {
+        is_own: |payload| payload.get("chat").is_some(),
+        read_hook,
+        notify: None,
+        keys_after_output: &[],
+        routes: &[],
+    },
+    history: Some(History {
+        folders: &["chats"],
+        format: &Document { results_read: 0 },
+        lacks: None,
+    }),
+    native: Some(Native {
+        service: "made-up",
+        thread_attribute: "chat",
+        events: &[],
+        read: |_, _, _| Vec::new(),
+        policy: NativePolicy { names: &["engine"], ..NativePolicy::CLOSED },
+    }),
+    recipe: Recipe {
+        folder_variable: "MADE_UP_HOME",
+        folder_name: ".made-up",
+        events: Events { all: &[event_type::PRE_TOOL], strict_versions: None },
+        install: |places, options, plan| {
+            let command = platform::quote(&options.command(&["hook", "--agent", AGENT.flag]))?;
+            plan.edit_text(&hooks_file(places), false, |_, _| Ok(format!("always: {command}\n")))
+        },
+        uninstall: |places, plan| {
+            plan.edit_text(&hooks_file(places), true, |_, _| Ok(String::new()))
+        },
+        inspect: |_| Inspection::default(),
+    },
+    tools: Tools { editing: &[], hosted: &[], stand_ins: &[] },
+    owed_events: &[],
+    worktree_layouts: &[],
+};
+
+const WORDING: Wording = Wording {
+    command_key: "line",
+    subject_keys: &["line"],
+    invalid_inputs: &[],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[],
+};
+
+fn hooks_file(places: &Places) -> PathBuf {
+    places.user.join("hooktel.hooks")
+}
+
+fn read_hook(
+    classifier: &Classifier,
+    payload: &Value,
+    mut record: Record,
+) -> Result<Decoded, String> {
+    let step = payload.text("step").ok_or("the payload has no step")?;
+    record.set_some(Field::SessionId, payload.text("chat"));
+    if payload["run"].is_object() {
+        classifier.describe_call(&WORDING, &mut record, "run", ToolType::Bash, &payload["run"]);
+    }
+    match step {
+        "asked" => record.set(Field::EventType, event_type::PROMPT),
+        "before" => record.set(Field::EventType, event_type::PRE_TOOL),
+        "after" => record.close_with(Outcome::Unknown),
+        _ => record.set(Field::EventType, event_type::STOP),
+    }
+    let mut event =
+        Event { missing_ids: MissingIds { turn: true, call: true }, ..Event::of(record) };
+    if let crate::event::Kind::CallEnded { awaits_evidence } = &mut event.kind {
+        *awaits_evidence = true;
+    }
+    Ok(Decoded::of(event))
+}
+
+/// A list of results that is written anew whenever it grows.
+struct Document {
+    results_read: usize,
+}
+
+impl Format for Document {
+    fn holds_history(&self, path: &Path) -> bool {
+        path.ends_with("chat.json")
+    }
+
+    fn head(&self, _path: &Path) -> Head {
+        Head::default()
+    }
+
+    fn start(&self) -> Box<dyn Position> {
+        Box::new(Document { results_read: 0 })
+    }
+
+    fn resume(&self, saved: &Value) -> serde_json::Result<Box<dyn Position>> {
+        Ok(Box::new(Document { results_read: serde_json::from_value(saved.clone())? }))
+    }
+}
+
+impl Position for Document {
+    fn read_on(&mut self, reading: &mut Reading) -> io::Result<()> {
+        let results: Vec<Value> = serde_json::from_slice(&std::fs::read(&reading.context.path)?)?;
+        for result in results.iter().skip(self.results_read) {
+            let classifier = reading.classifier;
+            let mut record =
+                beside(&reading.context.place, event_type::POST_TOOL, Source::Transcript);
+            record.set_some(Field::ToolUseId, result.text("id"));
+            classifier.describe_call(&WORDING, &mut record, "run", ToolType::Bash, &result["run"]);
+            match result.int("status") {
+                Some(0) => record.close_with(Outcome::Ok),
+                code => classifier.fail_call(&WORDING, &mut record, "", code),
+            }
+            let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
+            reading.hand_over(vec![Evidence::CallEnded(ending)]);
+        }
+        self.results_read = results.len();
+        Ok(())
+    }
+
+    fn save(&self) -> serde_json::Result<Value> {
+        Ok(json!(self.results_read))
+    }
+
+    fn has_moved(&self) -> bool {
+        self.results_read > 0
+    }
+}

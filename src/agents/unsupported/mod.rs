@@ -1,0 +1,91 @@
+//! Payloads of agents that hooktel recognises but does not support.
+//!
+//! Each becomes one plain record under its own agent's name. None gets an outcome: these agents
+//! report some failed calls as successes, or not at all, so any count of them would be wrong.
+
+mod senders;
+
+use serde_json::Value;
+
+pub use senders::{TELLTALE_VARIABLES, certain_sender, likely_sender};
+
+use super::{Decoded, WorkingFolder};
+use crate::classify::{Classifier, Wording};
+use crate::event::Event;
+use crate::json::Lenient;
+use crate::record::{Field, Record, ToolType, event_type};
+
+const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &["command", "description"],
+    invalid_inputs: &[],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[],
+};
+
+/// Each field, and the keys under which one of these agents sends it.
+const COPIED: &[(Field, &[&str])] = &[
+    (Field::SessionId, &["conversation_id", "session_id", "sessionId"]),
+    (Field::ToolUseId, &["tool_use_id", "toolUseId"]),
+    (Field::Model, &["model"]),
+    (Field::AgentVersion, &["cursor_version"]),
+];
+const SHELL_TOOLS: &[&str] =
+    &["Bash", "bash", "Shell", "run_terminal_command", "run_shell_command", "run_in_terminal"];
+
+/// The event's name as Claude Code would spell it.
+fn event_name(payload: &Value) -> Option<String> {
+    let Some(name) = payload.any_text(&["hook_event_name", "hookEventName", "hookName"]) else {
+        // Of the events that Copilot CLI takes from Claude Code's settings, only this one has no
+        // name.
+        return payload.get("agentName").map(|_| event_type::SUBAGENT_START.to_owned());
+    };
+    if name == "beforeSubmitPrompt" {
+        return Some(event_type::PROMPT.to_owned());
+    }
+    let mut spelt = String::new();
+    for word in name.split('_') {
+        let mut letters = word.chars();
+        spelt.extend(letters.next().map(|initial| initial.to_ascii_uppercase()));
+        spelt.extend(letters);
+    }
+    Some(spelt)
+}
+
+/// The folder that the agent works in. Cursor's `cwd` can be empty, or its own settings folder.
+fn working_folder(payload: &Value) -> Option<&str> {
+    let workspace = payload["workspace_roots"][0].as_str();
+    workspace.or(payload.any_text(&["workspaceRoot", "cwd"]))
+}
+
+pub fn read(
+    classifier: &Classifier,
+    payload: &Value,
+    mut record: Record,
+) -> Result<Decoded, String> {
+    record.set(Field::EventType, event_name(payload).ok_or("the payload has no hook_event_name")?);
+    describe(classifier, payload, &mut record);
+    let folder = working_folder(payload).map(WorkingFolder::at);
+    Ok(Decoded { event: Event::of(record), history: None, folder })
+}
+
+fn describe(classifier: &Classifier, payload: &Value, record: &mut Record) {
+    for (field, keys) in COPIED {
+        record.set_some(*field, payload.any_text(keys));
+    }
+    let prompt = payload.text("prompt").unwrap_or_default();
+    classifier.privacy.set_line(record, Field::Summary, prompt);
+    classifier.privacy.add_detail(record, "prompt", &payload["prompt"]);
+
+    let Some(tool_name) = payload.any_text(&["tool_name", "toolName"]) else { return };
+    let input_keys = ["tool_input", "toolInput", "toolArgs"];
+    let input = input_keys.iter().find_map(|key| payload.get(key)).unwrap_or(&Value::Null);
+    classifier.privacy.add_detail(record, "input", input);
+    if SHELL_TOOLS.contains(&tool_name) {
+        classifier.describe_call(&WORDING, record, tool_name, ToolType::Bash, input);
+    } else {
+        // What kind of tool a name stands for differs from agent to agent.
+        record.set(Field::ToolName, tool_name);
+    }
+}

@@ -1,0 +1,29 @@
+//! The parts of the help that name an agent.
+
+pub const ABOUT: &str = "Shows what Claude Code and Codex do, and proves that nothing is missing";
+pub const SENDING_AGENT: &str = "The agent that sent the input [default: claude-code]";
+pub const NOTIFY: &str = "Take one Codex notify payload (Codex runs this)";
+
+pub const HOOK_EXAMPLE: &str = "Example:\n  hooktel hook --agent codex < payload.json";
+pub const NOTIFY_EXAMPLE: &str =
+    "Example, in Codex's config.toml:\n  notify = [\"/usr/local/bin/hooktel\", \"notify\"]";
+
+pub const INIT: &str = "\
+With no backend named, OTEL_EXPORTER_OTLP_* in your shell gives one; with none of those, all stays local.
+
+Examples:
+  hooktel init
+  hooktel init --loki http://localhost:3100
+  hooktel init --endpoint https://otlp-gateway-ZONE.grafana.net/otlp --grafana-user 123456 --token-file token.txt
+  hooktel init --agent codex --mcp --dry-run";
+
+pub const UNINSTALL: &str = "Your config and stored events stay.\n\nExamples:\n  hooktel uninstall --dry-run\n  hooktel uninstall --agent codex";
+
+pub const IMPORT: &str = "\
+Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.
+A session that hooks captured gets only what they missed.
+
+Examples:
+  hooktel import
+  hooktel import --agent codex --since 7d
+  hooktel import --agent claude-code ./saved-transcripts";

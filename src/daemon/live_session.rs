@@ -1,0 +1,166 @@
+//! A session together with the cursors in its transcripts, since a session itself does no I/O.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::sealed_paths::PathSeal;
+use crate::classify::Classifier;
+use crate::history::{Cursor, Format, Limits, SavedCursor, Trouble};
+use crate::platform::Container;
+use crate::record::time::{self, Nanos, SECOND};
+use crate::record::{Content, Field, Record};
+use crate::session::{Session, Transcripts};
+
+/// The version of the saved state. It rises with each change that an older state cannot be read
+/// as, and [`LiveSession::load`] then gains a step. The first had no version.
+const STATE_VERSION: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct State<S> {
+    version: u32,
+    session: S,
+    cursors: Vec<SavedCursor>,
+}
+
+/// What tells the forms of a saved state apart.
+#[derive(Deserialize)]
+struct StateOutline {
+    version: Option<u32>,
+    /// The cursors of a state that has no version, in which all else is the session's.
+    #[serde(default)]
+    transcripts: Vec<Value>,
+}
+
+pub struct LiveSession {
+    pub session: Session,
+    format: Option<&'static dyn Format>,
+    cursors: Vec<Cursor>,
+    /// What has gone wrong with its transcripts since this was last emptied.
+    pub troubles: Vec<Trouble>,
+}
+
+impl LiveSession {
+    pub fn new(format: Option<&'static dyn Format>) -> LiveSession {
+        LiveSession {
+            session: Session::default(),
+            format,
+            cursors: Vec::new(),
+            troubles: Vec::new(),
+        }
+    }
+
+    pub fn load(
+        format: Option<&'static dyn Format>,
+        json: &[u8],
+        seal: &PathSeal,
+    ) -> Result<LiveSession> {
+        let known_format = || format.context("its agent has no history");
+        let outline: StateOutline = serde_json::from_slice(json)?;
+        let state: State<Session> = match outline.version {
+            Some(version) => {
+                ensure!(version == STATE_VERSION, "the state has version {version}");
+                serde_json::from_slice(json)?
+            }
+            None => {
+                let upgrade = |cursor| Ok(SavedCursor::upgrade(known_format()?, cursor)?);
+                let cursors = outline.transcripts.iter().map(upgrade).collect::<Result<_>>()?;
+                State { version: STATE_VERSION, session: serde_json::from_slice(json)?, cursors }
+            }
+        };
+        let mut live = LiveSession { session: state.session, ..LiveSession::new(format) };
+        for mut saved in state.cursors {
+            seal.unseal(&mut saved);
+            live.cursors.push(Cursor::resume(known_format()?, saved)?);
+        }
+        live.tell_session_of_transcripts();
+        Ok(live)
+    }
+
+    pub fn save(&self, level: Content, seal: &PathSeal) -> Result<String> {
+        let mut cursors = self.cursors.iter().map(Cursor::save).collect::<Result<Vec<_>, _>>()?;
+        if level == Content::Metadata {
+            let is_open = self.session.due().is_some();
+            for cursor in &mut cursors {
+                seal.seal(cursor, is_open)?;
+            }
+        }
+        Ok(serde_json::to_string(&State {
+            version: STATE_VERSION,
+            session: &self.session,
+            cursors,
+        })?)
+    }
+
+    /// Reads on in the transcript that a hook has named for the thread of its record.
+    pub fn follow_named(
+        &mut self,
+        classifier: &Classifier,
+        path: &Path,
+        container: Option<Container>,
+        hook: &Record,
+    ) {
+        let Some(format) = self.format else { return };
+        let subagent = hook.text(Field::AgentId);
+        let known = self.cursors.iter().position(|cursor| cursor.subagent() == subagent);
+        let place = known.unwrap_or(self.cursors.len());
+        if known.is_none() {
+            self.cursors.push(Cursor::live(format, path.to_owned(), hook));
+        }
+        let cursor = &mut self.cursors[place];
+        // Entering a worktree moves the transcript.
+        if !cursor.knows_its_file() || cursor.context.path != path && path.exists() {
+            cursor.context.path = path.to_owned();
+        }
+        cursor.container = container;
+        self.follow(place, classifier, hook.time, false);
+    }
+
+    pub fn follow_all(&mut self, classifier: &Classifier, now: Nanos, must_exist: bool) {
+        for place in 0..self.cursors.len() {
+            self.follow(place, classifier, now, must_exist);
+        }
+    }
+
+    /// Reads what was written up to the session's own clock, so that a backlog replays in its true
+    /// order.
+    fn follow(&mut self, place: usize, classifier: &Classifier, now: Nanos, must_exist: bool) {
+        let is_backlog = time::now() - now >= SECOND;
+        let limits = Limits { until: is_backlog.then_some(now + SECOND), must_exist };
+        let troubles = self.cursors[place].follow(classifier, limits, &mut |evidence, _| {
+            for item in evidence {
+                self.session.learn_from_transcript(item, now);
+            }
+        });
+        self.troubles.extend(troubles);
+        self.tell_session_of_transcripts();
+    }
+
+    /// Settles what is due, after a last look for its evidence.
+    pub fn tick(&mut self, classifier: &Classifier, now: Nanos) {
+        if self.session.due().is_some_and(|due| due.has_passed(now)) {
+            let is_last_look = self.session.next_deadline().is_some_and(|it| it.has_passed(now));
+            self.follow_all(classifier, now, is_last_look);
+            self.session.tick(now);
+        }
+    }
+
+    /// Drops the cursors of the subagents whose turns have had their summaries.
+    pub fn drop_finished_cursors(&mut self) {
+        let session = &self.session;
+        self.cursors
+            .retain(|it| it.subagent().is_none_or(|id| session.is_subagent_of_interest(id)));
+        self.tell_session_of_transcripts();
+    }
+
+    fn tell_session_of_transcripts(&mut self) {
+        let main = self.cursors.iter().find(|cursor| cursor.subagent().is_none());
+        self.session.transcripts = match main {
+            Some(cursor) if cursor.has_moved() => Transcripts::BeingRead,
+            _ if self.cursors.is_empty() => Transcripts::NoneNamed,
+            _ => Transcripts::Named,
+        };
+    }
+}

@@ -1,0 +1,115 @@
+//! The neutral vocabulary: what any agent's sources can tell, as types.
+//!
+//! An [`Event`] says that a session, turn, call, wait, request or subagent starts or ends.
+//! [`Evidence`] adds to what is known of one of those. Both are already redacted, and neither
+//! holds an agent's own spelling of anything.
+
+mod evidence;
+mod ids;
+mod skills;
+mod usage;
+
+pub use evidence::{Certainty, Ending, Evidence, RequestReport};
+pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
+pub use skills::{skill_activated, skill_activated_by};
+pub use usage::Usage;
+
+use crate::record::{Record, event_type};
+
+#[derive(Debug)]
+pub struct Event {
+    pub kind: Kind,
+    /// The fields that describe it, which become its stored record.
+    pub record: Record,
+    pub evidence: Vec<Evidence>,
+    pub missing_ids: MissingIds,
+}
+
+impl Event {
+    /// The event that a record's type stands for, with nothing else known of it.
+    pub fn of(record: Record) -> Event {
+        let kind = Kind::of(&record);
+        Event { kind, record, evidence: Vec::new(), missing_ids: MissingIds::default() }
+    }
+}
+
+/// The ids that the sender does not have, and that the session must therefore make.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MissingIds {
+    pub turn: bool,
+    /// A call's start and end are then paired by their tool and input.
+    pub call: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    SessionStarted {
+        /// It was not resumed, so its history holds nothing from before capture.
+        is_new: bool,
+    },
+    SessionEnded,
+    /// A prompt has come.
+    TurnStarted,
+    TurnEnded(TurnEnd),
+    CallStarted(CallStart),
+    CallEnded {
+        /// The event does not say all of how the call went, and evidence is about to.
+        awaits_evidence: bool,
+    },
+    /// The agent has asked for permission.
+    WaitStarted,
+    RequestStarted,
+    SubagentStarted,
+    SubagentEnded,
+    /// It comes from a helper thread of the agent's user interface, which is no session.
+    InHelperThread,
+    /// It is kept as a record, and starts or ends nothing.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TurnEnd {
+    Finished,
+    Failed,
+    Interrupted,
+    /// The user stopped it by refusing a permission.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CallStart {
+    /// The agent sends no end for this call if it fails.
+    pub fails_silently: bool,
+    /// This start is rebuilt from the call's end, so it is no new call if its id is known.
+    pub is_rebuilt: bool,
+    /// A call with this id has been closed, perhaps longer ago than a session remembers.
+    pub id_was_closed: bool,
+}
+
+impl Kind {
+    fn of(record: &Record) -> Kind {
+        match record.event_type() {
+            _ if record.closes_call() => Kind::CallEnded { awaits_evidence: false },
+            event_type::SESSION_START => Kind::SessionStarted { is_new: false },
+            event_type::SESSION_END => Kind::SessionEnded,
+            event_type::PROMPT => Kind::TurnStarted,
+            event_type::STOP => Kind::TurnEnded(TurnEnd::Finished),
+            event_type::STOP_FAILURE => Kind::TurnEnded(TurnEnd::Failed),
+            event_type::INTERRUPT => Kind::TurnEnded(TurnEnd::Interrupted),
+            event_type::PRE_TOOL => Kind::CallStarted(CallStart::default()),
+            event_type::PERMISSION_REQUEST => Kind::WaitStarted,
+            event_type::REQUEST_START => Kind::RequestStarted,
+            event_type::SUBAGENT_START => Kind::SubagentStarted,
+            event_type::SUBAGENT_STOP => Kind::SubagentEnded,
+            _ => Kind::Other,
+        }
+    }
+
+    /// Whether it shows that its thread is at work.
+    pub fn is_work(self) -> bool {
+        matches!(
+            self,
+            Kind::TurnStarted | Kind::CallStarted(_) | Kind::RequestStarted | Kind::SubagentStarted
+        )
+    }
+}

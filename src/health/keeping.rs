@@ -1,0 +1,47 @@
+//! Stores verdicts.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::checks::{GRACE, STORED};
+use super::verdict::{Evidence, Judgement, State};
+use crate::control::{self, Request};
+use crate::home::Home;
+use crate::record::{EventId, Field, Record, Source, event_type, time};
+
+/// The note that holds the last pipeline verdict with its receipts.
+pub const LAST_RECEIPTS: &str = "last receipts";
+const TIME_TO_KEEP: Duration = Duration::from_secs(1);
+
+/// Stores a verdict as a record, which is exported like any other.
+pub fn keep(home: &Home, evidence: &Evidence) -> Result<()> {
+    keep_by(home, evidence, Instant::now() + TIME_TO_KEEP)
+}
+
+/// As [`keep`], but a daemon that has just failed to store gets only the time that is left.
+pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()> {
+    let failing =
+        evidence.receipts.iter().any(|it| it.name == STORED.1 && it.state == State::Failed);
+    let left = deadline.saturating_duration_since(Instant::now());
+    let patience = if failing { left.clamp(GRACE, TIME_TO_KEEP) } else { TIME_TO_KEEP };
+    let judgement = Judgement::of(evidence.clone(), evidence.checked_at);
+    let mut record = Record::new(event_type::VERDICT, Source::Derived, evidence.checked_at);
+    record.set(Field::EventId, EventId::fresh(record.time));
+    record.set(Field::Verdict, judgement.verdict.name());
+    record.set(Field::Scope, evidence.scope.name());
+    record.set(Field::ValidForMs, time::span(evidence.ttl) / time::MILLI);
+    // A receipt's own words may hold paths, which are content.
+    record.set(Field::Message, judgement.verdict.meaning());
+    if let Some(run) = &evidence.run {
+        record.set_some(Field::SessionId, run.session_id.as_deref());
+        record.set_some(Field::AgentTool, run.agent_tool.as_deref());
+    }
+    let note = evidence
+        .run
+        .is_none()
+        .then(|| serde_json::to_string(&judgement))
+        .transpose()?
+        .map(|text| (LAST_RECEIPTS.to_owned(), text));
+    control::ask(home, &Request::Append { records: vec![record], note }, patience).map(drop)
+}

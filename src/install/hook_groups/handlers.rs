@@ -1,0 +1,268 @@
+//! Finds, adds and removes our handlers in a `hooks` object, and leaves all else as it was written.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject};
+use serde_json::Value;
+
+use super::guard::{is_guarded, with_guard, without_guard};
+use crate::install::command::{extra_arguments, is_hooktel};
+use crate::install::inspection::Installed;
+use crate::json::Lenient;
+use crate::platform;
+
+/// How an agent wants its handlers written.
+#[derive(Clone, Copy)]
+pub struct Style {
+    /// In the agent's own unit.
+    pub timeout: u32,
+    /// Other agents run these hooks too, and may block a call if one fails. So a command that was
+    /// installed without the guard gets it.
+    pub needs_guard: bool,
+}
+
+/// One of our handlers, as it is in the settings.
+pub struct Found {
+    pub hook: Installed,
+    /// The whole command line, as the agent runs it.
+    pub line: String,
+    /// The group's number, and the handler's within it.
+    pub position: (usize, usize),
+    pub handler: Value,
+    pub has_matcher: bool,
+}
+
+/// Why a handler does not see every event of its type, if so.
+fn narrowing(matcher: Option<&str>, handler: &Value) -> Option<String> {
+    match matcher.filter(|matcher| !matches!(*matcher, "*" | ".*")) {
+        Some(matcher) => Some(format!("has the matcher {matcher:?}")),
+        None if handler.text("if").is_some() => Some("has an `if` condition".to_owned()),
+        None if handler.is_true("once") => Some("runs only once".to_owned()),
+        None => handler
+            .is_true("async")
+            .then(|| "is async, so it is killed when the agent exits".to_owned()),
+    }
+}
+
+/// A handler's whole command line, if it is a hooktel hook.
+fn our_command(handler: &Value) -> Option<String> {
+    let mut command = handler.text("command")?.to_owned();
+    if handler["args"].is_array() {
+        let mut words = vec![command.as_str()];
+        words.extend(handler.items("args").iter().filter_map(Value::as_str));
+        command = platform::quote(&words).ok()?;
+    }
+    let unguarded = without_guard(&command);
+    extra_arguments(&platform::unquote(&unguarded)?, "hook")?;
+    // A user's own pipeline around hooktel is theirs to keep.
+    (!platform::has_shell_syntax(unguarded.trim())).then_some(command)
+}
+
+/// The line that a handler should have instead of its own: `command`, with the arguments that the
+/// user gave it and the guard. Gives `None` if it should stay as it is.
+fn renewed(handler: &Value, command: &str, needs_guard: bool) -> Option<String> {
+    let old_line = our_command(handler)?;
+    let old_command = without_guard(&old_line);
+    let extra = extra_arguments(&platform::unquote(&old_command)?, "hook")?;
+    // Quoting these again would keep the shell from expanding them.
+    let needs_expansion = extra.iter().any(|word| platform::is_expanded(word));
+    let new_command = if needs_expansion {
+        old_command.clone()
+    } else if extra.is_empty() {
+        command.to_owned()
+    } else {
+        format!("{command} {}", platform::quote(&extra).ok()?)
+    };
+    let is_good_enough = is_guarded(&old_line) || !needs_guard;
+    if new_command == old_command && is_good_enough {
+        return None;
+    }
+    Some(with_guard(&new_command))
+}
+
+fn set_command(handler: &CstObject, line: &str) {
+    if let Some(arguments) = handler.get("args") {
+        arguments.remove();
+    }
+    if let Some(old) = handler.get("command") {
+        old.set_value(line.into());
+    }
+}
+
+/// Adds the guard to each of our handlers that runs `command` without it.
+pub fn add_guards(settings: &CstObject, command: &str) {
+    let Some(events) = settings.object_value("hooks") else { return };
+    let lists = events.properties().into_iter().filter_map(|event| event.array_value());
+    for group in lists.flat_map(|groups| groups.elements()) {
+        for handler in our_handlers(&group) {
+            let line = handler.to_serde_value().as_ref().and_then(our_command);
+            if line.is_some_and(|line| without_guard(&line) == command) {
+                set_command(&handler, &with_guard(command));
+            }
+        }
+    }
+}
+
+pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Found> {
+    let mut found = Vec::new();
+    for event in settings["hooks"].as_object().into_iter().flat_map(|events| events.keys()) {
+        for (group_number, group) in settings["hooks"].items(event).iter().enumerate() {
+            for (number, handler) in group.items("hooks").iter().enumerate() {
+                let Some(line) = our_command(handler) else { continue };
+                let matcher = group.text("matcher");
+                let hook = Installed {
+                    file: file.to_owned(),
+                    event: event.clone(),
+                    command: without_guard(&line),
+                    is_guarded: is_guarded(&line),
+                    narrowing: narrowing(matcher, handler),
+                    from_project,
+                    how_to_trust: None,
+                };
+                let position = (group_number, number);
+                let has_matcher = matcher.is_some();
+                found.push(Found { hook, line, position, handler: handler.clone(), has_matcher });
+            }
+        }
+    }
+    found
+}
+
+/// The events on which a longer command of the user's runs a hooktel hook too.
+pub fn wrapped(settings: &CstObject) -> Vec<String> {
+    let runs_hook = |handler: &Value| {
+        let words = handler
+            .text("command")
+            .unwrap_or_default()
+            .split(|c: char| c.is_whitespace() || "'\";&|<>()".contains(c));
+        our_command(handler).is_none()
+            && words.skip_while(|word| !is_hooktel(word)).skip(1).find(|word| !word.is_empty())
+                == Some("hook")
+    };
+    let events = settings
+        .object_value("hooks")
+        .and_then(|events| events.to_serde_value())
+        .unwrap_or_default();
+    let names = events.as_object().into_iter().flat_map(|events| events.keys());
+    names
+        .filter(|name| {
+            events.items(name).iter().flat_map(|group| group.items("hooks")).any(runs_hook)
+        })
+        .cloned()
+        .collect()
+}
+
+fn our_handlers(group: &CstNode) -> Vec<CstObject> {
+    let handlers = group
+        .as_object()
+        .and_then(|group| group.array_value("hooks"))
+        .map(|handlers| handlers.elements());
+    let ours =
+        |handler: &CstObject| handler.to_serde_value().as_ref().and_then(our_command).is_some();
+    handlers.unwrap_or_default().iter().filter_map(CstNode::as_object).filter(ours).collect()
+}
+
+/// Appends a group for each event. An agent may tie its trust to a handler's position and text, so nothing else moves.
+pub fn register(settings: &CstObject, style: Style, wanted: &[&str], command: &str) -> Result<()> {
+    let events = settings.object_value_or_create("hooks").context("\"hooks\" is not an object")?;
+    for event in wanted {
+        let groups = events
+            .array_value_or_create(event)
+            .with_context(|| format!("\"hooks.{event}\" is not a list"))?;
+        let mut covered = false;
+        for group in &groups.elements() {
+            let matcher =
+                group.to_serde_value().and_then(|group| group.text("matcher").map(str::to_owned));
+            for handler in our_handlers(group) {
+                let found = handler.to_serde_value().unwrap_or_default();
+                if covered || narrowing(matcher.as_deref(), &found).is_some() {
+                    remove_handler(group, handler);
+                    continue;
+                }
+                covered = true;
+                if let Some(line) = renewed(&found, command, style.needs_guard) {
+                    set_command(&handler, &line);
+                }
+            }
+        }
+        if !covered {
+            let handler = object([
+                ("type", "command".into()),
+                ("command", with_guard(command).into()),
+                ("timeout", style.timeout.into()),
+            ]);
+            groups.append(object([("hooks", CstInputValue::Array(vec![handler]))]));
+        }
+    }
+    Ok(())
+}
+
+pub fn object<const N: usize>(members: [(&str, CstInputValue); N]) -> CstInputValue {
+    CstInputValue::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+}
+
+fn remove_handler(group: &CstNode, handler: CstObject) {
+    handler.remove();
+    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty())
+        && !holds_comment(group)
+    {
+        group.clone().remove();
+    }
+}
+
+/// Removes our handlers of the chosen events, and whatever held nothing else.
+pub fn remove_from(settings: &CstObject, is_chosen: impl Fn(&str) -> bool) {
+    let mut events =
+        settings.object_value("hooks").map(|events| events.properties()).unwrap_or_default();
+    events.retain(|event| is_chosen(&event.decoded_name().unwrap_or_default()));
+    for (event, groups) in
+        events.into_iter().filter_map(|event| event.array_value().map(|groups| (event, groups)))
+    {
+        let ours: Vec<_> = groups
+            .elements()
+            .into_iter()
+            .flat_map(|group| our_handlers(&group).into_iter().map(move |it| (group.clone(), it)))
+            .collect();
+        let had_ours = !ours.is_empty();
+        for (group, handler) in ours {
+            remove_handler(&group, handler);
+        }
+        if had_ours && groups.elements().is_empty() && !is_commented(&event.clone().into()) {
+            remove_member(settings, "hooks", &event.decoded_name().unwrap_or_default());
+        }
+    }
+}
+
+fn holds_comment(node: &CstNode) -> bool {
+    node.is_comment() || node.children().iter().any(holds_comment)
+}
+
+/// Whether a member has a comment in it, beside it or on the line above. `init` writes none, so it is the user's.
+fn is_commented(member: &CstNode) -> bool {
+    let mut before = member.previous_siblings().filter(|node| !node.is_whitespace());
+    let above = [CstNode::is_newline, CstNode::is_comment, CstNode::is_newline]
+        .iter()
+        .all(|is| before.next().is_some_and(|node| is(&node)));
+    let after = member.next_siblings().find(|node| !node.is_whitespace() && !node.is_comma());
+    let beside = member.leading_comments_same_line().next().is_some()
+        || after.is_some_and(|node| node.is_comment());
+    above || beside || holds_comment(member)
+}
+
+/// Removes `parent.key`, and `parent` too if that leaves it with no member and no comment.
+pub fn remove_member(settings: &CstObject, parent: &str, key: &str) {
+    let Some((object, member)) = settings
+        .object_value(parent)
+        .and_then(|object| object.get(key).map(|member| (object, member)))
+    else {
+        return;
+    };
+    member.remove();
+    if object.properties().is_empty()
+        && let Some(emptied) = settings.get(parent)
+        && !is_commented(&emptied.clone().into())
+    {
+        emptied.remove();
+    }
+}

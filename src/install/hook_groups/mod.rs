@@ -1,0 +1,140 @@
+//! A settings format that several agents use: a JSON object `hooks` with a list of groups for each
+//! event, and a list of handlers in each group.
+
+mod guard;
+mod handlers;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+pub use handlers::{Found, Style, find, object, remove_member};
+
+use super::{Fault, Inspection, Options, Places, Plan, Recipe, Scope, StrictVersions, dialect};
+use crate::config::file;
+use crate::platform;
+
+/// One agent's use of the format.
+pub struct HookGroups {
+    /// The agent's value of `--agent`, its name for people, and its program.
+    pub flag: &'static str,
+    pub title: &'static str,
+    pub program: &'static str,
+    pub recipe: &'static Recipe,
+    pub file: fn(&Places, Scope) -> PathBuf,
+    pub style: Style,
+    pub reads_byte_order_mark: bool,
+}
+
+impl HookGroups {
+    pub fn install(&self, places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+        let command = platform::quote(&options.command(&["hook", "--agent", self.flag]))?;
+        let file = (self.file)(places, options.scope);
+        let version = options.agent_version.as_deref();
+        let events = &self.recipe.events;
+        let mut wrapped = Vec::new();
+        plan.edit_json(&file, |settings, _| {
+            wrapped = handlers::wrapped(settings);
+            handlers::remove_from(settings, |event| events.is_refused(event, version));
+            handlers::register(settings, self.style, &events.of_version(version), &command)
+        })?;
+        plan.notes.extend(self.note_on_version(options));
+        if let Some(cause) = self.why_ignored(plan.text_of(&file), &file) {
+            plan.note(format!("{cause}, so no hook will run. Save the file without it."));
+        }
+        if !wrapped.is_empty() {
+            plan.note(format!(
+                "A command of yours in {} also runs `hooktel hook`, so {} would be captured twice. Take it out of yours.",
+                file.display(),
+                wrapped.join(", ")
+            ));
+        }
+        if self.style.needs_guard {
+            self.guard_other_copies(places, &command, plan)?;
+        }
+        let installed = (self.recipe.inspect)(places).hooks;
+        if let Some(other) =
+            installed.iter().find(|hook| hook.file != file && hook.command != command)
+        {
+            plan.note(format!(
+                "{} also runs a hooktel hook, so events would be captured twice. Remove one.",
+                other.file.display()
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn uninstall(&self, places: &Places, plan: &mut Plan) -> Result<()> {
+        for scope in Scope::ALL {
+            plan.undo_json(&(self.file)(places, scope), |settings, _| {
+                handlers::remove_from(settings, |_| true);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A file's settings, or null if there are none to read. What keeps our hooks in it from
+    /// running is noted.
+    pub fn read(&self, path: &Path, inspection: &mut Inspection) -> Value {
+        let text = inspection.unless_broken(file::read(path)).unwrap_or_default();
+        let parsed =
+            dialect::parse(file::without_bom(&text), path).map(|root| root.to_serde_value());
+        let settings = inspection.unless_broken(parsed).unwrap_or_default();
+        if !find(&settings, path, false).is_empty()
+            && let Some(cause) = self.why_ignored(&text, path)
+        {
+            inspection.obstacles.push(Fault::new(cause, "save the file as plain JSON, without it"));
+        }
+        settings
+    }
+
+    fn why_ignored(&self, text: &str, path: &Path) -> Option<String> {
+        dialect::why_ignored(text, path, self.reads_byte_order_mark)
+    }
+
+    /// An agent runs a command once however many of its files name it, but only if the text is the
+    /// same in each. So the guard goes on every copy at once, in every project that `init` knows.
+    fn guard_other_copies(&self, here: &Places, command: &str, plan: &mut Plan) -> Result<()> {
+        let mut files = BTreeSet::new();
+        for places in plan.places_of(self.flag).iter().chain([here]) {
+            let own_files = Scope::ALL.map(|scope| (self.file)(places, scope));
+            for hook in (self.recipe.inspect)(places).hooks {
+                if !hook.is_guarded && hook.command == command && own_files.contains(&hook.file) {
+                    files.insert(hook.file);
+                }
+            }
+        }
+        for file in files {
+            plan.edit_json(&file, |settings, _| {
+                handlers::add_guards(settings, command);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Tells the user what an old version costs, or could.
+    fn note_on_version(&self, options: &Options) -> Option<String> {
+        let HookGroups { title, program, .. } = self;
+        let events = &self.recipe.events;
+        let StrictVersions { tolerant_from, .. } = events.strict_versions.as_ref()?;
+        let version = options.agent_version.as_deref();
+        let left_out = events.all.len() - events.of_version(version).len();
+        let harm = "ignores a settings file that names an event which it does not know";
+        match version {
+            Some(version) if left_out > 0 => Some(format!(
+                "{title} {version} {harm}, so {left_out} newer events were left out. Run `hooktel init` again after you upgrade it."
+            )),
+            _ if options.scope == Scope::Project => Some(format!(
+                "Everyone who uses these settings needs {title} {tolerant_from} or later. An older one {harm}."
+            )),
+            None => Some(format!(
+                "The version of {title} is not known here. One before {tolerant_from} {harm}; for that, run `hooktel init` with `{program}` on the PATH."
+            )),
+            Some(_) => None,
+        }
+    }
+}

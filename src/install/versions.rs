@@ -1,0 +1,37 @@
+//! Which hook events a version of an agent can be given.
+//!
+//! Some old versions ignore their whole settings file, permission rules included, if it names an
+//! event that they do not know.
+
+use semver::Version;
+
+pub struct Events {
+    /// The types of the records that the installed hooks give.
+    pub all: &'static [&'static str],
+    /// The events of the old versions that refuse a settings file which names any other.
+    pub strict_versions: Option<StrictVersions>,
+}
+
+pub struct StrictVersions {
+    /// The first version that passes over an unknown event.
+    pub tolerant_from: Version,
+    /// Groups of events, each with a version that is known to have them.
+    pub known_from: &'static [(Version, &'static [&'static str])],
+}
+
+impl Events {
+    /// Whether naming an event would make this version ignore the file.
+    pub fn is_refused(&self, event: &str, version: Option<&str>) -> bool {
+        let version = version.and_then(|version| Version::parse(version).ok());
+        let Some((strict, version)) = self.strict_versions.as_ref().zip(version) else {
+            return false;
+        };
+        let mut known = strict.known_from.iter().filter(|(since, _)| *since <= version);
+        version < strict.tolerant_from && !known.any(|(_, events)| events.contains(&event))
+    }
+
+    /// The events to register for a version.
+    pub fn of_version(&self, version: Option<&str>) -> Vec<&'static str> {
+        self.all.iter().copied().filter(|event| !self.is_refused(event, version)).collect()
+    }
+}

@@ -1,0 +1,259 @@
+//! JSON as agents write it: any size and depth, with text that need not be valid Unicode.
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub const MAX_DEPTH: usize = 64;
+/// A parsed value costs about 70 bytes however short it was written, so their number is what bounds memory.
+pub const MAX_VALUES: usize = 200_000;
+
+const MAX_PATH: usize = 4096;
+
+pub struct Parsed<T> {
+    pub value: T,
+    /// Something past a limit was left out.
+    pub cut: bool,
+}
+
+/// Parses one value. `truncated` says that the bytes are known to be only its start.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], truncated: bool) -> Result<Parsed<T>, String> {
+    let mut bytes = bytes;
+    // Some agents on Windows send two byte-order marks.
+    while let Some(rest) = bytes.strip_prefix(b"\xef\xbb\xbf") {
+        bytes = rest;
+    }
+    let pruned = (truncated || !within_limits(bytes)).then(|| prune(bytes, truncated));
+    let value = sonic_rs::Deserializer::from_slice(pruned.as_deref().unwrap_or(bytes))
+        .utf8_lossy()
+        .deserialize()
+        .map_err(|error| match bytes {
+            _ if bytes.trim_ascii().is_empty() => "the payload is empty".to_owned(),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, b'{', ..] => {
+                "not JSON: it looks like UTF-16, and must be UTF-8".to_owned()
+            }
+            _ if error.is_eof() => "not JSON: it ends too early".to_owned(),
+            // The parser's own message quotes the payload.
+            _ => format!("not JSON: invalid at line {}, column {}", error.line(), error.column()),
+        })?;
+    Ok(Parsed { value, cut: pruned.is_some() })
+}
+
+/// The brackets, commas, colons and strings of a text, each as its first byte and its range.
+fn marks(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at
+            + bytes
+                .get(at..)?
+                .iter()
+                .position(|byte| matches!(byte, b'{' | b'}' | b'[' | b']' | b',' | b':' | b'"'))?;
+        at = start + 1;
+        let mut in_string = bytes[start] == b'"';
+        while in_string {
+            let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+            else {
+                at = bytes.len() + 1;
+                break;
+            };
+            at += found + 1;
+            in_string = bytes[at - 1] == b'\\';
+            at += usize::from(in_string);
+        }
+        Some((bytes[start], start..at))
+    })
+}
+
+/// How many more brackets a line opens than it closes.
+pub fn depth_change(line: &[u8]) -> i64 {
+    marks(line)
+        .map(|(mark, _)| {
+            i64::from(matches!(mark, b'{' | b'[')) - i64::from(matches!(mark, b'}' | b']'))
+        })
+        .sum()
+}
+
+fn within_limits(bytes: &[u8]) -> bool {
+    if bytes.len() < MAX_VALUES && memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_none()
+    {
+        return true;
+    }
+    let (mut depth, mut values) = (0_usize, 0);
+    marks(bytes).all(|(mark, _)| {
+        match mark {
+            b'{' | b'[' => (depth, values) = (depth + 1, values + 1),
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' => values += 1,
+            _ => {}
+        }
+        depth <= MAX_DEPTH && values <= MAX_VALUES
+    })
+}
+
+/// Empties containers that are too deep, ends those with too many values, and closes what a truncation left open.
+fn prune(bytes: &[u8], truncated: bool) -> Vec<u8> {
+    let (mut kept, mut closers) = (Vec::new(), Vec::new());
+    // `whole` is the length of `kept` at the last point where closing the open brackets gives valid JSON.
+    let (mut copied, mut whole, mut values, mut skipping, mut previous) = (0, 0, 0, 0_usize, 0);
+    for (mark, range) in marks(bytes) {
+        if skipping > 0 {
+            match mark {
+                b'{' | b'[' => skipping += 1,
+                b'}' | b']' => skipping -= 1,
+                _ => {}
+            }
+            copied = range.start;
+            if skipping > 0 {
+                continue;
+            }
+        }
+        if range.end > bytes.len() {
+            if previous == b':' {
+                // Keep the start of a value that was cut, less an escape that may be incomplete.
+                let text = &bytes[copied..];
+                let end = text
+                    .iter()
+                    .rev()
+                    .take(6)
+                    .position(|byte| *byte == b'\\')
+                    .map_or(text.len(), |back| text.len() - back);
+                kept.extend_from_slice(
+                    &text[..text[..end]
+                        .iter()
+                        .rposition(|byte| *byte != b'\\')
+                        .map_or(0, |at| at + 1)],
+                );
+                kept.push(b'"');
+                whole = kept.len();
+            }
+            break;
+        }
+        kept.extend_from_slice(&bytes[copied..range.end]);
+        copied = range.end;
+        match mark {
+            b'{' | b'[' => {
+                closers.push(mark + 2);
+                (values, whole) = (values + 1, kept.len());
+                skipping = usize::from(closers.len() >= MAX_DEPTH);
+            }
+            b'}' | b']' => {
+                closers.pop();
+                whole = kept.len();
+                if closers.is_empty() {
+                    break;
+                }
+            }
+            b',' => {
+                (values, whole) = (values + 1, kept.len() - 1);
+                // The top level holds the ids, so it gets more room.
+                if values > if closers.len() > 1 { MAX_VALUES } else { MAX_VALUES + 1000 } {
+                    kept.pop();
+                    skipping = 1;
+                }
+            }
+            _ => {}
+        }
+        previous = mark;
+    }
+    if truncated {
+        kept.truncate(whole);
+        kept.extend(closers.iter().rev());
+    }
+    kept
+}
+
+/// Tolerant reads: a missing key, or a value of another shape, is simply not there.
+pub trait Lenient {
+    /// Text that is not empty.
+    fn text(&self, key: &str) -> Option<&str>;
+    /// A whole number, however it is written. It is bounded so that sums cannot overflow.
+    fn int(&self, key: &str) -> Option<i64>;
+    /// The first of several keys that has text.
+    fn any_text(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.text(key))
+    }
+    /// Text that is short enough to be a file's path.
+    fn path(&self, key: &str) -> Option<&str> {
+        self.text(key).filter(|path| path.len() < MAX_PATH)
+    }
+    fn is_true(&self, key: &str) -> bool;
+    fn items(&self, key: &str) -> &[Value];
+}
+
+impl Lenient for Value {
+    fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn int(&self, key: &str) -> Option<i64> {
+        let value = self.get(key)?;
+        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+        (number.abs() < 1e12).then(|| number.round() as i64)
+    }
+
+    fn is_true(&self, key: &str) -> bool {
+        self[key] == true || self[key] == "true"
+    }
+
+    fn items(&self, key: &str) -> &[Value] {
+        self[key].as_array().map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The text of a reply that is a string, a list of content blocks, or an object that holds one.
+pub fn first_text(reply: &Value) -> &str {
+    match reply {
+        Value::String(text) => text,
+        Value::Array(blocks) => {
+            blocks.iter().map(first_text).find(|text| !text.is_empty()).unwrap_or_default()
+        }
+        Value::Object(object) => ["text", "content", "message"]
+            .iter()
+            .find_map(|key| object.get(*key))
+            .map_or("", first_text),
+        _ => "",
+    }
+}
+
+/// The bytes of text in a value.
+pub fn text_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_size).sum(),
+        Value::Object(object) => object.values().map(text_size).sum(),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn what_is_too_deep_or_too_many_is_left_out_and_the_rest_kept() {
+        for inner in
+            ["[".repeat(100_000) + &"]".repeat(100_000), format!("[{}0]", "{},".repeat(MAX_VALUES))]
+        {
+            let parsed =
+                parse::<Value>(format!(r#"{{"a":1,"big":{inner},"z":"]"}}"#).as_bytes(), false)
+                    .unwrap();
+            assert!(parsed.cut);
+            assert_eq!((&parsed.value["a"], &parsed.value["z"]), (&json!(1), &json!("]")));
+        }
+    }
+
+    #[test]
+    fn every_truncation_of_an_object_parses() {
+        let text = r#"{"a":"x\\\"é\u00e9\\\\", "b":[1, {"c":null}, "d"], "e":{"f":"long text"}}"#
+            .as_bytes();
+        for length in 1..=text.len() {
+            assert!(parse::<Value>(&text[..length], true).unwrap().value.is_object(), "{length}");
+        }
+        assert_eq!(
+            parse::<Value>(&text[..text.len() - 6], true).unwrap().value["e"]["f"],
+            "long t"
+        );
+    }
+}
