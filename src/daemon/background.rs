@@ -1,20 +1,21 @@
-//! What the daemon does by itself. Each chore sleeps until there is news, so an idle daemon does nothing.
+//! What the daemon does by itself. Each task sleeps until there is news, so an idle daemon does nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Daemon, Ending, log, requests};
+use super::shared::{Daemon, Ending};
 use crate::health::{self, doctor};
 use crate::insight::findings;
 use crate::install::InstallRecord;
 use crate::platform;
 use crate::server::Server;
+use crate::store::{Counter, CounterGroup};
 
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for the search for findings to be over.
-const LULL: Duration = Duration::from_secs(45);
+const QUIET: Duration = Duration::from_secs(45);
 
 const CANARY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -24,7 +25,7 @@ pub async fn raise_findings(daemon: &Daemon) {
         tokio::time::sleep(FINDINGS_INTERVAL).await;
         news.mark_unchanged();
         if let Err(error) = examine(daemon).await {
-            log::write(&daemon.home.log_file(), &format!("cannot look for findings: {error:#}"));
+            tracing::warn!("cannot look for findings: {error:#}");
         }
     }
 }
@@ -38,7 +39,7 @@ pub async fn examine(daemon: &Daemon) -> Result<()> {
         .read(move |store| Ok((store.last_id()?, findings::to_raise(store, since)?)))
         .await?;
     if !records.is_empty() {
-        requests::append(daemon, records, None).await?;
+        daemon.append(records, None).await?;
     }
     *examined = last_id;
     Ok(())
@@ -48,13 +49,13 @@ pub async fn examine(daemon: &Daemon) -> Result<()> {
 pub async fn give_back_memory(daemon: &Daemon) {
     let mut news = daemon.store.news();
     while news.changed().await.is_ok() {
-        while let Ok(Ok(())) = tokio::time::timeout(LULL, news.changed()).await {}
+        while let Ok(Ok(())) = tokio::time::timeout(QUIET, news.changed()).await {}
         platform::give_back_free_memory();
     }
 }
 
 pub async fn repeat_canary(daemon: &Arc<Daemon>) {
-    let received = || daemon.store.read(|store| store.counter("payloads.received"));
+    let received = || daemon.store.read(|store| store.counter(Counter::PayloadsReceived));
     let (mut news, mut config) = (daemon.store.news(), daemon.config.subscribe());
     let mut checked = None;
     loop {
@@ -77,7 +78,7 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
             health::keep(&home, &evidence)
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(check).await {
-            log::write(&daemon.home.log_file(), &format!("cannot send the canary: {error:#}"));
+            tracing::warn!("cannot send the canary: {error:#}");
         }
     }
 }
@@ -100,8 +101,8 @@ pub async fn leave_when_idle(daemon: &Daemon, server: &Server) {
                 .map(|(name, stream)| Ok(store.account(name, *stream)?.map_or(0, |it| it.pending)))
                 .sum::<Result<i64>>()?;
             Ok(pending > 0
-                || store.counter("http_payloads")? > 0
-                || !store.counters("native.")?.is_empty())
+                || store.counter(Counter::HttpPayloads)? > 0
+                || !store.counters(CounterGroup::Native)?.is_empty())
         });
         let failing = daemon.state.borrow().store_error.is_some();
         let awaited =

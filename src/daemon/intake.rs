@@ -11,8 +11,8 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::STACK_SIZE;
-use super::pipeline::Pipeline;
+use super::pipeline::{Origin, Pipeline};
+use super::shared::STACK_SIZE;
 use crate::agents::{self, Arrival, Decoded};
 use crate::classify::Classifier;
 use crate::event::Event;
@@ -108,13 +108,13 @@ impl SpoolIntake {
                 let reader =
                     thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
                 decoded.into_iter().try_for_each(|observation| {
-                    pipeline.take(observation.0, observation.1, false)
+                    pipeline.take(observation.0, Origin::Spool(observation.1))
                 })?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
         } else {
             self.read_some(&classifier, space, |observation| {
-                pipeline.take(observation.0, observation.1, false)
+                pipeline.take(observation.0, Origin::Spool(observation.1))
             })?;
         }
         if self.taken.len() > taken_before {

@@ -15,7 +15,7 @@ use crate::record::{Content, Field, Record};
 use crate::session::{Session, Transcripts};
 
 /// The version of the saved state. It rises with each change that an older state cannot be read
-/// as, and [`LiveSession::load`] then gains a step. The first had no version.
+/// as, and [`LiveSession::restore`] then gains a step. The first had no version.
 const STATE_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -52,11 +52,9 @@ impl LiveSession {
         }
     }
 
-    pub fn load(
-        format: Option<&'static dyn Format>,
-        json: &[u8],
-        seal: &PathSeal,
-    ) -> Result<LiveSession> {
+    /// Gives a new session the state that was saved.
+    pub fn restore(self, json: &[u8], seal: &PathSeal) -> Result<LiveSession> {
+        let format = self.format;
         let known_format = || format.context("its agent has no history");
         let outline: StateOutline = serde_json::from_slice(json)?;
         let state: State<Session> = match outline.version {
@@ -70,7 +68,7 @@ impl LiveSession {
                 State { version: STATE_VERSION, session: serde_json::from_slice(json)?, cursors }
             }
         };
-        let mut live = LiveSession { session: state.session, ..LiveSession::new(format) };
+        let mut live = LiveSession { session: state.session, ..self };
         for mut saved in state.cursors {
             seal.unseal(&mut saved);
             live.cursors.push(Cursor::resume(known_format()?, saved)?);

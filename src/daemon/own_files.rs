@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Ending;
+use super::shared::Ending;
 use crate::home::Home;
 use crate::platform::{self, DaemonLock, FileIdentity, FileRevision};
 

@@ -1,42 +1,53 @@
-//! What happens inside a transaction: observations go through their sessions, and what settles is stored.
+//! What happens inside a transaction: events go through their sessions, and what settles is stored.
+//!
+//! Every payload is counted as received, and again as stored or dropped, unless it still waits in
+//! a session. After a failed transaction the pipeline must be dropped, since it remembers what was
+//! not committed.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::live_session::LiveSession;
+use super::messages::{Answer, Message, PostedOutcome};
 use super::sealed_paths::PathSeal;
+use super::sessions::{Sessions, new_session};
+use crate::agents::{self, Arrival, Decoded};
 use crate::classify::Classifier;
-use crate::event::{self, Evidence, closing_id};
-use crate::platform::Container;
-
-use crate::agents::{self, Agent, Arrival, Decoded};
 use crate::config::{Config, Installation, Prices};
+use crate::event::{self, closing_id};
 use crate::export::metrics::Totals;
-use crate::gateway::{self, Cumulative, Delivery};
-use crate::otlp::Batch;
+use crate::gateway::Cumulative;
+use crate::platform::Container;
 use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, Tags, event_type};
 use crate::server::Posted;
 use crate::session::{Dropped, Output, summary};
-use crate::store::{Appended, Kind, Revision, RowKind, SessionName, SessionState, Stored, Writer};
+use crate::store::{Appended, Counter, Kind, SessionName, Writer};
+
+/// Where a payload came from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// A hook, which may have run in another container.
+    Spool(Option<Container>),
+    /// A sender that waits for the payload's record.
+    Http,
+}
 
 pub struct Pipeline {
     pub writer: Writer,
     pub classifier: Arc<Classifier>,
-    config: Arc<Config>,
+    pub config: Arc<Config>,
+    pub sessions: Sessions,
     /// The tags of the config, redacted.
     tags: Tags,
     prices: Prices,
-    path_seal: PathSeal,
     totals: Totals,
-    cumulative: Option<Cumulative>,
-    /// The sessions that this transaction has touched.
-    sessions: HashMap<SessionName, LiveSession>,
-    has_news: bool,
+    /// The totals of native metrics, once any have come.
+    pub cumulative: Option<Cumulative>,
+    /// This transaction has stored something that readers should hear of.
+    pub has_news: bool,
     /// When a transcript was last another user's, or in another container.
     pub transcript_out_of_reach: Option<Nanos>,
 }
@@ -47,33 +58,65 @@ impl Pipeline {
         Ok(Pipeline {
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
+            sessions: Sessions::new(&writer, config.store.content, PathSeal::new(installation))?,
             writer,
             classifier: Arc::new(classifier),
             config: config.clone(),
             prices: Prices::with_overrides(&config.prices),
-            path_seal: PathSeal::new(installation),
             cumulative: None,
-            sessions: HashMap::new(),
             has_news: false,
             transcript_out_of_reach: None,
         })
     }
 
-    /// Takes one payload. It is counted here, and again once its fate is known.
-    pub fn take(
-        &mut self,
-        decoded: Decoded,
-        container: Option<Container>,
-        is_awaited: bool,
-    ) -> Result<()> {
+    pub fn carry_out(&mut self, message: Message) -> Result<Answer> {
+        Ok(match message {
+            Message::Wake => Answer::None,
+            Message::Sync(reply) => Answer::Done(reply),
+            Message::Posted(posted, reply) => Answer::Posted(reply, self.take_posted(&posted)?),
+            Message::Native(delivery, reply) => {
+                self.take_native(delivery)?;
+                Answer::Done(reply)
+            }
+            Message::Change(change, reply) => {
+                self.writer.apply(change)?;
+                Answer::Done(reply)
+            }
+            Message::Revise(revision, reply) => {
+                self.has_news = true;
+                self.writer.revise(revision)?;
+                Answer::Done(reply)
+            }
+            Message::Append { records, note, reply } => {
+                if let Some((name, text)) = note {
+                    self.writer.set_note(&name, text.as_bytes())?;
+                }
+                let mut added = 0;
+                for mut record in records {
+                    added += usize::from(self.store(&mut record)? == Appended::New);
+                }
+                Answer::Added(reply, added)
+            }
+            Message::AwaitedEvidence { only, reply } => {
+                Answer::Until(reply, self.awaits_evidence_until(only.as_deref())?)
+            }
+            Message::Flush { close_open_calls, only, reply } => {
+                self.flush(close_open_calls, only.as_deref())?;
+                Answer::Done(reply)
+            }
+        })
+    }
+
+    pub fn take(&mut self, decoded: Decoded, origin: Origin) -> Result<()> {
         let Decoded { mut event, history, .. } = decoded;
         let record = &mut event.record;
-        self.writer
-            .count("payloads.received", i64::from(record.event_type() != event_type::CANARY));
+        if record.event_type() != event_type::CANARY {
+            self.writer.count(Counter::PayloadsReceived, 1);
+        }
         let is_supported = agents::named(record.str(Field::AgentTool)).is_some();
         if !is_supported || matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED)
         {
-            return self.store(event.record).map(drop);
+            return self.store(record).map(drop);
         }
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
         {
@@ -82,28 +125,29 @@ impl Pipeline {
         if let event::Kind::CallStarted(start) = &mut event.kind {
             start.id_was_closed = self.writer.has_record(closing_id(record))?;
         }
-        let unsettled = record.clone();
-        let history = history.filter(|_| unsettled.has(Field::SessionId));
+        let mut unsettled = record.clone();
         let survived = self.with_session(&SessionName::of(&unsettled), |live, classifier| {
             live.tick(classifier, unsettled.time);
             live.session.observe(event);
-            if is_awaited {
-                live.session.release_all_notices();
-            }
             // Before the first turn, a transcript does not exist or holds only history.
             let is_in_turn = unsettled.has(Field::TurnId) || live.session.makes_turn_ids();
-            if let Some(path) = history.filter(|_| is_in_turn) {
-                live.follow_named(classifier, &path, container, &unsettled);
+            match (origin, history) {
+                (Origin::Spool(container), Some(path))
+                    if is_in_turn && unsettled.has(Field::SessionId) =>
+                {
+                    live.follow_named(classifier, &path, container, &unsettled);
+                }
+                (Origin::Spool(_), _) => {}
+                (Origin::Http, _) => live.session.release_all_notices(),
             }
         })?;
         if !survived {
-            self.store(unsettled)?;
+            self.store(&mut unsettled)?;
         }
         Ok(())
     }
 
-    /// Takes a payload whose sender waits for its id. Gives no record for one that makes none.
-    pub fn take_posted(&mut self, posted: Posted) -> Result<Result<Option<Stored>, String>> {
+    fn take_posted(&mut self, posted: &Posted) -> Result<PostedOutcome> {
         let arrival =
             Arrival { id: EventId::fresh(time::now()), header: &posted.header, remote: true };
         let mut decoded = match agents::decode_value(&self.classifier, &posted.payload, &arrival) {
@@ -115,99 +159,38 @@ impl Pipeline {
         let event_id = record.event_id().unwrap_or(arrival.id);
         let closes_call = record.closes_call();
         let stored_before = self.writer.newest_id();
-        self.writer.count("http_payloads", 1);
-        self.take(decoded, None, true)?;
+        self.writer.count(Counter::HttpPayloads, 1);
+        self.take(decoded, Origin::Http)?;
         if closes_call {
             // The call's record has another event id than its payload if its `tool_use_id` was used
             // before.
+            let stored_now = (self.writer.newest_id() - stored_before) as usize;
             let new_calls =
-                self.writer.after(stored_before, &[Kind::Call], usize::MAX >> 1, usize::MAX)?.rows;
-            if let Some(own) =
-                new_calls.into_iter().rfind(|row| closing_id(&row.record) == event_id)
-            {
-                return Ok(Ok(Some(own)));
+                self.writer.after_while(stored_before, &[Kind::Call], stored_now, |_, _| true)?;
+            let own = new_calls.rows.into_iter().rfind(|row| closing_id(&row.record) == event_id);
+            if own.is_some() {
+                return Ok(Ok(own));
             }
         }
         self.writer.by_event_id(event_id).map(Ok)
     }
 
-    pub fn take_native(
-        &mut self,
-        Delivery { events, mut batch, received, digest }: Delivery,
-    ) -> Result<()> {
-        let now = time::now();
-        for run in events.chunk_by(|a, b| a.thread == b.thread && a.agent.tool == b.agent.tool) {
-            let (agent, thread) = (run[0].agent, run[0].thread.as_str());
-            let owner = self.writer.session_of_thread(thread)?;
-            let mut place = Record::default();
-            place.set(Field::AgentTool, agent.tool);
-            place.set(Field::SessionId, owner.as_deref().unwrap_or(thread));
-            place.set_some(Field::AgentId, owner.is_some().then_some(thread));
-            let mut evidence = vec![Evidence::Version(run[0].version.clone())];
-            for event in run {
-                place.time = event.time;
-                evidence.extend((event.native.read)(&self.classifier, &event.attributes, &place));
-            }
-            self.classifier.clean(&mut evidence);
-            self.with_session(&SessionName::of(&place), |live, classifier| {
-                live.follow_all(classifier, now, false);
-                live.session.learn_native(evidence, now);
-            })?;
-        }
-        if let Batch::Metrics(metrics) = &mut batch {
-            let mut cumulative =
-                self.cumulative.take().map_or_else(|| Cumulative::load(&self.writer), Ok)?;
-            cumulative.convert(
-                metrics,
-                digest,
-                &gateway::Policy::of(&self.config.gateway),
-                &self.writer,
-            )?;
-            self.cumulative = Some(cumulative);
-            batch.retain_resources(|_| true);
-        }
-        let (signal, kept, mut pieces) = (batch.signal(), batch.items(), Vec::new());
-        self.writer.count(&format!("native.{}.received", signal.name()), received as i64);
-        self.writer.count(&format!("native.{}.dropped", signal.name()), (received - kept) as i64);
-        gateway::in_pieces(batch, &mut pieces);
-        for (items, body) in pieces {
-            let queued = self.writer.queue_native(signal, items, &body)?;
-            self.writer.count(
-                &format!(
-                    "native.{}.{}",
-                    signal.name(),
-                    if queued { "queued" } else { "no_exporter" }
-                ),
-                items as i64,
-            );
-            self.has_news |= queued;
-        }
-        Ok(())
-    }
-
     pub fn settle_due(&mut self, now: Nanos) -> Result<()> {
-        for name in self.writer.sessions_due(now)? {
+        for name in self.sessions.open(|due| due.has_passed(now)) {
             self.with_session(&name, |live, classifier| live.tick(classifier, now))?;
         }
         Ok(())
     }
 
-    /// The sessions that have anything open, those that this transaction has touched included.
-    fn open_sessions(&mut self) -> Result<Vec<SessionName>> {
-        self.save_sessions()?;
-        self.writer.sessions_due(Nanos::MAX)
-    }
-
     /// Until when a flush should wait, so that it freezes no record whose evidence is about to
     /// come.
-    pub fn awaits_evidence_until(&mut self, only: Option<&str>) -> Result<Option<Nanos>> {
+    fn awaits_evidence_until(&mut self, only: Option<&str>) -> Result<Option<Nanos>> {
         let now = time::now();
         let mut until = None;
-        for name in self.open_sessions()? {
+        for name in self.sessions.open(|_| true) {
             if only.is_none_or(|session_id| session_id == name.session_id) {
-                self.with_session(&name, |live, _| {
-                    until = until.max(live.session.awaits_evidence_until(now))
-                })?;
+                let live = self.sessions.touch(&name, &mut self.writer)?;
+                until = until.max(live.session.awaits_evidence_until(now));
             }
         }
         Ok(until)
@@ -215,9 +198,9 @@ impl Pipeline {
 
     /// Settles all sessions, or only one. Notify payloads are stored in any case, since a session
     /// that has nothing else could not be found otherwise.
-    pub fn flush(&mut self, close_open_calls: bool, only: Option<&str>) -> Result<()> {
+    fn flush(&mut self, close_open_calls: bool, only: Option<&str>) -> Result<()> {
         let now = time::now();
-        for name in self.open_sessions()? {
+        for name in self.sessions.open(|_| true) {
             let is_chosen = only.is_none_or(|session_id| session_id == name.session_id);
             self.with_session(&name, |live, classifier| {
                 if !is_chosen {
@@ -230,42 +213,23 @@ impl Pipeline {
         Ok(())
     }
 
-    /// A session whose saved state cannot be read starts anew, and what that state held is counted
-    /// as lost.
-    fn load_session(&mut self, name: &SessionName) -> Result<LiveSession> {
-        let format = agents::named(&name.agent_tool).and_then(Agent::history_format);
-        let Some(saved) = self.writer.saved_state(name)? else {
-            return Ok(LiveSession::new(format));
-        };
-        let read = LiveSession::load(format, &saved.json, &self.path_seal);
-        let live = self.writer.unless_unreadable(RowKind::SessionState, &name.session_id, read);
-        if live.is_none() {
-            self.writer.count("payloads.dropped.unreadable_state", saved.held);
-        }
-        Ok(live.unwrap_or_else(|| LiveSession::new(format)))
-    }
-
-    /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session its state.
-    fn with_session(
+    /// Lets `work` act on a session, and stores what comes out. Says no if a fault cost the session
+    /// its state.
+    pub fn with_session(
         &mut self,
         name: &SessionName,
         work: impl FnOnce(&mut LiveSession, &Classifier),
     ) -> Result<bool> {
-        if !self.sessions.contains_key(name) {
-            let saved = self.load_session(name)?;
-            self.sessions.insert(name.clone(), saved);
-        }
-        let Some(live) = self.sessions.get_mut(name) else { return Ok(false) };
+        let live = self.sessions.touch(name, &mut self.writer)?;
         let held = live.session.held();
         let survived = catch_unwind(AssertUnwindSafe(|| work(live, &self.classifier))).is_ok();
         if !survived {
             // The same state would fail again on every restart.
-            *live =
-                LiveSession::new(agents::named(&name.agent_tool).and_then(Agent::history_format));
-            self.writer.count("payloads.dropped.internal_fault", held as i64);
+            *live = new_session(name);
+            self.writer.count(Counter::PayloadsDropped(Dropped::InternalFault), held as i64);
         }
         for trouble in live.troubles.drain(..) {
-            self.writer.count(&format!("transcripts.{}", <&str>::from(trouble)), 1);
+            self.writer.count(Counter::Transcripts(trouble), 1);
             if trouble.is_out_of_reach() {
                 self.transcript_out_of_reach = Some(time::now());
             }
@@ -275,68 +239,61 @@ impl Pipeline {
             live.drop_finished_cursors();
         }
         for output in outputs {
-            match output {
-                Output::Record(record) => self.store_settled(name, record)?,
-                Output::TurnEnded { mut summary, opened_by } => {
-                    let records = self.writer.of_turn(&summary, opened_by)?;
-                    summary::complete(&mut summary, &records);
-                    self.store_settled(name, summary)?;
-                }
-                Output::Dropped(reason) => {
-                    let reason = match reason {
-                        Dropped::Duplicate => "duplicate",
-                        Dropped::Late => "late",
-                        Dropped::TitleThread => "title_thread",
-                    };
-                    self.writer.count(&format!("payloads.dropped.{reason}"), 1)
-                }
-                Output::LateEvidence => self.writer.count("late_evidence", 1),
-                Output::Thread(thread) => self.writer.add_thread(&thread, &name.session_id)?,
-            }
+            self.take_output(name, output)?;
         }
         Ok(survived)
     }
 
-    fn store_settled(&mut self, name: &SessionName, mut record: Record) -> Result<()> {
-        if self.append(&mut record)?
-            && let Some(live) = self.sessions.get_mut(name)
-        {
-            live.session.note_stored(&record);
+    fn take_output(&mut self, name: &SessionName, output: Output) -> Result<()> {
+        match output {
+            Output::Record(record) => self.store_settled(name, record)?,
+            Output::TurnEnded { mut summary, opened_by } => {
+                let records = self.writer.of_turn(&summary, opened_by)?;
+                summary::complete(&mut summary, &records);
+                self.store_settled(name, summary)?;
+            }
+            Output::Dropped(reason) => self.writer.count(Counter::PayloadsDropped(reason), 1),
+            Output::LateEvidence => self.writer.count(Counter::LateEvidence, 1),
+            Output::Thread(thread) => self.writer.add_thread(&thread, &name.session_id)?,
         }
         Ok(())
     }
 
-    /// Corrects what an earlier import has stored.
-    pub fn revise(&mut self, revision: Revision) -> Result<()> {
-        self.has_news = true;
-        self.writer.revise(revision)
+    fn store_settled(&mut self, name: &SessionName, mut record: Record) -> Result<()> {
+        if self.store(&mut record)? == Appended::New {
+            self.sessions.touch(name, &mut self.writer)?.session.note_stored(&record);
+        }
+        Ok(())
     }
 
-    /// Stores a finished record, and says whether it was new.
-    pub fn store(&mut self, mut record: Record) -> Result<bool> {
-        self.append(&mut record)
-    }
-
-    fn append(&mut self, record: &mut Record) -> Result<bool> {
-        if !record.has(Field::Imported) {
+    /// Gives a finished record its tags, owners and price, and stores it.
+    fn store(&mut self, record: &mut Record) -> Result<Appended> {
+        let is_imported = record.has(Field::Imported);
+        if !is_imported {
             self.tags.add_to(record);
         }
         self.config.label(record);
         self.prices.apply(record);
-        let is_new = matches!(self.writer.append(record)?, Appended::New);
-        if record.was_sent() && record.event_type() != event_type::CANARY {
-            self.writer
-                .count(if is_new { "payloads.stored" } else { "payloads.dropped.duplicate" }, 1);
-            self.writer.count(
-                "unparsed",
-                i64::from(is_new && record.event_type() == event_type::UNPARSED),
-            );
+        let appended = self.writer.append(record)?;
+        let is_payload = record.was_sent() && record.event_type() != event_type::CANARY;
+        match appended {
+            Appended::New if is_payload => {
+                self.writer.count(Counter::PayloadsStored, 1);
+                let is_unparsed = record.event_type() == event_type::UNPARSED;
+                self.writer.count(Counter::Unparsed, i64::from(is_unparsed));
+            }
+            Appended::Duplicate if is_payload => {
+                self.writer.count(Counter::PayloadsDropped(Dropped::Duplicate), 1)
+            }
+            Appended::New | Appended::Duplicate => {}
         }
-        if is_new && !record.has(Field::Imported) {
-            self.totals.observe(record);
+        if appended == Appended::New {
+            self.has_news = true;
+            if !is_imported {
+                self.totals.observe(record);
+            }
         }
-        self.has_news |= is_new;
-        Ok(is_new)
+        Ok(appended)
     }
 
     /// Seals the paths in states that were saved at a higher level, or by version 0.1.1.
@@ -346,33 +303,15 @@ impl Pipeline {
         }
         self.writer.overwrite_deleted_bytes(true)?;
         for name in self.writer.sessions_with_plain_paths()? {
-            self.with_session(&name, |_, _| {})?;
-            self.save_sessions()?;
+            self.sessions.touch(&name, &mut self.writer)?;
+            self.sessions.save(&mut self.writer)?;
         }
         self.writer.overwrite_deleted_bytes(false)
     }
 
-    fn save_sessions(&mut self) -> Result<()> {
-        for (name, mut live) in self.sessions.drain() {
-            if let Some(check) = live.session.take_changed_check() {
-                self.writer.save_check(&name, check)?;
-            }
-            let state = live.save(self.config.store.content, &self.path_seal)?;
-            let saved = SessionState {
-                state: &state,
-                due: live.session.due().map(Nanos::from),
-                held: live.session.held(),
-                activity: live.session.activity().into(),
-            };
-            self.writer.save_session(&name, &saved)?;
-        }
-        Ok(())
-    }
-
     /// Commits, and says whether readers have anything new.
     pub fn commit(&mut self) -> Result<bool> {
-        self.save_sessions()?;
-
+        self.sessions.save(&mut self.writer)?;
         self.totals.save(&self.writer)?;
         self.writer.commit()?;
         Ok(std::mem::take(&mut self.has_news))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use notify::{EventKind, RecursiveMode, Watcher};
 use toml_edit::{DocumentMut, Item};
 
-use super::engine::Mailbox;
+use super::messages::WriterQueue;
 use crate::classify::privacy::Privacy;
 use crate::config::environment::{self, variable};
 use crate::config::{Config, Outline, file};
@@ -88,11 +88,11 @@ impl Settings {
     }
 }
 
-/// Wakes the engine when the config's folder or the lock file changes. Without a watcher, an edit applies at the next event or command.
-pub fn watch(home: &Home, engine: Mailbox) -> Option<impl Watcher> {
+/// Wakes the writer when the config's folder or the lock file changes. Without a watcher, an edit applies at the next event or command.
+pub fn watch(home: &Home, writer: WriterQueue) -> Option<impl Watcher> {
     let on_change = move |event: notify::Result<notify::Event>| {
         if event.is_ok_and(|event| !matches!(event.kind, EventKind::Access(_))) {
-            engine.wake();
+            writer.wake();
         }
     };
     let mut watcher = notify::recommended_watcher(on_change).ok()?;

@@ -19,7 +19,7 @@ use crate::record::time::{self, Nanos};
 use crate::record::{Field, Outcome, Record, event_type, is_plausible};
 use crate::redact;
 use crate::spool::Spool;
-use crate::store::{Store, Stream, Writer};
+use crate::store::{Counter, Store, Stream, Writer};
 
 const FAMILY: &str = "totals";
 /// How many values a label may have before the rest become `other`.
@@ -192,7 +192,7 @@ pub struct OwnFigures(Vec<(Key, Total)>);
 
 impl OwnFigures {
     pub fn read(store: &Store, home: &Home, identity: &Identity) -> Result<OwnFigures> {
-        let start = store.counter("created")?;
+        let start = store.counter(Counter::Created)?;
         let mut figures = vec![(key(TURNED_AWAY, &[]), Spool::of(home).refused() as i64)];
         for (exporter, _) in store.streams()?.iter().filter(|(_, stream)| *stream == Stream::LOGS) {
             let account = store.account(exporter, Stream::LOGS)?.unwrap_or_default();

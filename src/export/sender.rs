@@ -14,7 +14,7 @@ use super::{Destination, SendNow, metrics};
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
-use crate::store::{Acknowledgement, Handle, Hold, Reply, Stream};
+use crate::store::{Acknowledgement, Change, Handle, Hold, Reply, Stream};
 
 const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -230,8 +230,8 @@ impl Sender {
     }
 
     async fn record(&self, done: Acknowledgement) -> Result<()> {
-        let (name, stream) = (self.destination.name.clone(), self.stream);
-        self.store.write(move |writer| writer.acknowledge(&name, stream, &done)).await
+        let exporter = self.destination.name.clone();
+        self.store.write(Change::Acknowledge { exporter, stream: self.stream, done }).await
     }
 }
 

@@ -16,7 +16,7 @@ use crate::home::Home;
 use crate::record::time::{self, Nanos, rfc3339};
 use crate::record::{Content, Field};
 use crate::spool::Spool;
-use crate::store::{self, Account, Kind, Refusal, Store, Stream};
+use crate::store::{self, Account, Counter, CounterGroup, Kind, Refusal, Store, Stream};
 
 const SHOWN_REFUSALS: usize = 5;
 
@@ -173,28 +173,28 @@ impl Status {
                 payloads: Payloads {
                     spooled: spool.list()?.len(),
                     turned_away: spool.refused(),
-                    received: store.counter("payloads.received")?,
-                    stored: store.counter("payloads.stored")?,
+                    received: store.counter(Counter::PayloadsReceived)?,
+                    stored: store.counter(Counter::PayloadsStored)?,
                     settling: store.held_payloads()?,
-                    dropped: store.counters("payloads.dropped.")?,
-                    unparsed: store.counter("unparsed")?,
+                    dropped: store.counters(CounterGroup::PayloadsDropped)?,
+                    unparsed: store.counter(Counter::Unparsed)?,
                 },
                 records: Records {
-                    total: store.counter("records")?,
+                    total: store.counter(Counter::Records)?,
                     kept: store.count_between(
                         store.first_id()?.map_or(last_id, |first| first - 1),
                         last_id,
                     )?,
-                    expired: store.counter("records_expired")?,
+                    expired: store.counter(Counter::RecordsExpired)?,
                 },
                 exporters,
                 gateway: GatewayFacts {
-                    counts: store.counters("native.")?,
+                    counts: store.counters(CounterGroup::Native)?,
                     policy: Policy::of(&config.gateway),
                 },
-                transcripts: store.counters("transcripts.")?,
+                transcripts: store.counters(CounterGroup::Transcripts)?,
                 understanding: Understanding::read(store)?,
-                late_evidence: store.counter("late_evidence")?,
+                late_evidence: store.counter(Counter::LateEvidence)?,
                 last_verdict,
             })
         })

@@ -28,7 +28,7 @@ use crate::control::DaemonState;
 use crate::gateway::{Delivery, Gateway};
 use crate::home::Home;
 use crate::spool::Header;
-use crate::store::{Handle, Stored};
+use crate::store::{Change, Handle, Stored};
 use access::Area;
 use bodies::Bodies;
 pub use keys::Keys;
@@ -151,7 +151,7 @@ fn routes(server: Arc<Server>) -> Router {
 
 async fn health(server: axum::extract::State<Arc<Server>>) -> Result<Json<Value>, Failure> {
     // Every transaction first takes what waits in the spool, so an empty one proves both.
-    match tokio::time::timeout(Duration::from_secs(5), server.store.write(|_| Ok(()))).await {
+    match tokio::time::timeout(Duration::from_secs(5), server.store.write(Change::Nothing)).await {
         Ok(Ok(())) => Ok(Json(json!({"status": "ok"}))),
         Ok(Err(_)) => Err(server.store_failure()),
         Err(_) => Err(Failure(

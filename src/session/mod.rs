@@ -56,12 +56,18 @@ pub enum Output {
     Thread(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Why a payload makes no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Dropped {
     Duplicate,
     /// Its call was closed without it.
     Late,
     TitleThread,
+    /// It waited in a session whose saved state could not be read.
+    UnreadableState,
+    /// It waited in a session that hooktel failed on.
+    InternalFault,
 }
 
 /// How far the host has come with the session's transcripts.

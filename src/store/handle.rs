@@ -7,13 +7,28 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
-use super::{Store, Writer};
+use super::{Acknowledgement, Store, Stream, UnreadableRow, Writer};
 use crate::config::Prices;
 
 const IDLE_READERS: usize = 2;
 
-/// Work for the writer. The sender is answered once it is committed, and dropped if it fails.
-pub type WriteJob = (Box<dyn FnOnce(&mut Writer) -> Result<()> + Send>, oneshot::Sender<()>);
+/// What a task can ask of the writer.
+pub enum Change {
+    Acknowledge {
+        exporter: String,
+        stream: Stream,
+        done: Acknowledgement,
+    },
+    CountUnreadable(Vec<UnreadableRow>),
+    /// A reader has found the store corrupt. Only the writer can set the file aside, and it may
+    /// never touch the damaged page itself.
+    ReportCorruption(anyhow::Error),
+    /// This only proves that the store takes writes.
+    Nothing,
+}
+
+/// Passes a change to the writer. The answer comes after the commit, and none if that fails.
+type Submit = dyn Fn(Change) -> oneshot::Receiver<()> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Handle(Arc<Shared>);
@@ -23,13 +38,29 @@ struct Shared {
     /// Rises when another file takes the store's place.
     generation: AtomicU64,
     readers: Mutex<Vec<(u64, Store)>>,
-    submit: Box<dyn Fn(WriteJob) + Send + Sync>,
+    submit: Box<Submit>,
     news: watch::Sender<()>,
     prices: watch::Sender<Arc<Prices>>,
 }
 
+impl Writer {
+    pub fn apply(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Acknowledge { exporter, stream, done } => {
+                self.acknowledge(&exporter, stream, &done)
+            }
+            Change::CountUnreadable(rows) => self.count_unreadable(&rows),
+            Change::ReportCorruption(error) => Err(error),
+            Change::Nothing => Ok(()),
+        }
+    }
+}
+
 impl Handle {
-    pub fn new(path: PathBuf, submit: impl Fn(WriteJob) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        path: PathBuf,
+        submit: impl Fn(Change) -> oneshot::Receiver<()> + Send + Sync + 'static,
+    ) -> Self {
         let (generation, readers) = Default::default();
         Handle(Arc::new(Shared {
             path,
@@ -56,8 +87,7 @@ impl Handle {
             let answer = store.snapshot(|| query(&store))?;
             let skipped = store.take_skipped();
             if !skipped.is_empty() {
-                let (done, _unawaited) = oneshot::channel();
-                (shared.submit)((Box::new(move |writer| writer.count_unreadable(&skipped)), done));
+                drop((shared.submit)(Change::CountUnreadable(skipped)));
             }
             let mut readers = readers();
             // A stand-in for a store that does not exist yet has no path, and would stay empty.
@@ -67,21 +97,16 @@ impl Handle {
             Ok(answer)
         });
         match answer.await? {
-            // Only the writer can set the file aside, and it may never touch the damaged page itself.
-            Err(error) if super::is_corrupt(&error) => {
-                self.write(|_| Err(error)).await.and(Err(anyhow::anyhow!("the store is corrupt")))
-            }
+            Err(error) if super::is_corrupt(&error) => self
+                .write(Change::ReportCorruption(error))
+                .await
+                .and(Err(anyhow::anyhow!("the store is corrupt"))),
             answer => answer,
         }
     }
 
-    pub async fn write(
-        &self,
-        change: impl FnOnce(&mut Writer) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let (done, committed) = oneshot::channel();
-        (self.0.submit)((Box::new(change), done));
-        committed.await.context("the store does not take writes")
+    pub async fn write(&self, change: Change) -> Result<()> {
+        (self.0.submit)(change).await.context("the store does not take writes")
     }
 
     /// Changes whenever there is something new to read.

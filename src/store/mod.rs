@@ -1,6 +1,7 @@
 //! The one source of truth: SQLite in WAL mode, with one [`Writer`] and any number of readers.
 
 mod checks;
+mod counters;
 mod handle;
 mod outbox;
 mod records;
@@ -15,7 +16,7 @@ mod unreadable;
 mod writer;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,8 @@ use rusqlite::{
 };
 
 pub use checks::SavedCheck;
-pub use handle::{Handle, WriteJob};
+pub use counters::{Counter, CounterGroup, NativeCount};
+pub use handle::{Change, Handle};
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
@@ -219,19 +221,6 @@ impl Store {
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.connection.prepare_cached(sql)?.query_and_then(parameters, read)?.collect()
-    }
-
-    pub fn counter(&self, name: &str) -> Result<i64> {
-        Ok(self
-            .one("SELECT CAST(value AS INTEGER) FROM counters WHERE name = ?", [name])?
-            .unwrap_or(0))
-    }
-
-    /// The counters whose names start with `prefix`, without it.
-    pub fn counters(&self, prefix: &str) -> Result<BTreeMap<String, i64>> {
-        let sql = "SELECT substr(name, length(?1) + 1), CAST(value AS INTEGER) FROM counters
-                   WHERE substr(name, 1, length(?1)) = ?1";
-        Ok(self.all(sql, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
     }
 
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use super::counters::Counter;
 use super::{Store, Writer};
 use crate::config::Signal;
 use crate::record::time::{self, Nanos, rfc3339};
@@ -236,7 +237,7 @@ impl Writer {
             let before = if stream.native {
                 0
             } else {
-                self.counter("records")? - self.items_between(*stream, start, i64::MAX)?
+                self.counter(Counter::Records)? - self.items_between(*stream, start, i64::MAX)?
             };
             let sql = "INSERT INTO cursors (exporter, stream, start, position, filtered) VALUES (?1, ?2, ?3, ?3, ?4) ON CONFLICT DO UPDATE SET removed = NULL";
             self.run(sql, params![exporter, stream.name(), start, before])?;

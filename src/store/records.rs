@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use rusqlite::{Params, Row, params};
 
+use super::counters::Counter;
 use super::repricing::Repricer;
 use super::timeline::Shapes;
 use super::{Kind, RowKind, SessionName, Store};
@@ -57,7 +58,7 @@ impl Store {
 
     /// The highest id ever given, even if retention has removed its record.
     pub fn last_id(&self) -> Result<i64> {
-        self.counter("last_id")
+        self.counter(Counter::LastId)
     }
 
     pub fn first_id(&self) -> Result<Option<i64>> {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rusqlite::params;
 
+use super::counters::Counter;
 use super::{Store, Stream, Writer};
 use crate::config::Signal;
 use crate::record::time::Nanos;
@@ -74,7 +75,7 @@ impl Writer {
             .into_iter()
             .try_for_each(|signal| self.expire(Stream { signal, native: false }, through))?;
         self.drop_checks_before(oldest_stamp)?;
-        self.count("records_expired", self.count_between(first - 1, through)?);
+        self.count(Counter::RecordsExpired, self.count_between(first - 1, through)?);
         for sql in [
             "DELETE FROM timeline WHERE (time, id) IN (SELECT time, id FROM records WHERE id <= ?)",
             "DELETE FROM records WHERE id <= ?",

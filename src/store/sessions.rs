@@ -24,7 +24,7 @@ impl SessionName {
 }
 
 pub struct SessionState<'a> {
-    pub state: &'a str,
+    pub json: &'a str,
     pub due: Option<Nanos>,
     pub held: usize,
     pub activity: &'a str,
@@ -149,24 +149,18 @@ impl Store {
         })
     }
 
-    pub fn sessions_due(&self, by: Nanos) -> Result<Vec<SessionName>> {
-        self.session_names(
-            "SELECT session_id, agent_tool FROM sessions WHERE due <= ? ORDER BY due",
-            [by],
-        )
+    /// The sessions that have anything to settle, each with the time of its next deadline.
+    pub fn open_sessions(&self) -> Result<Vec<(SessionName, Nanos)>> {
+        let sql = "SELECT session_id, agent_tool, CAST(due AS INTEGER) FROM sessions WHERE due IS NOT NULL";
+        self.all(sql, [], |row| {
+            Ok((SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? }, row.get(2)?))
+        })
     }
 
     /// The sessions whose saved state shows a transcript's path.
     pub fn sessions_with_plain_paths(&self) -> Result<Vec<SessionName>> {
         self.session_names(
             r#"SELECT session_id, agent_tool FROM sessions WHERE state GLOB '*"path":"[^"]*'"#,
-            [],
-        )
-    }
-
-    pub fn next_due(&self) -> Result<Option<Nanos>> {
-        self.one(
-            "SELECT min(due) FROM sessions WHERE due IS NOT NULL AND typeof(due) = 'integer'",
             [],
         )
     }
@@ -206,7 +200,7 @@ impl Writer {
     pub fn save_session(&mut self, name: &SessionName, saved: &SessionState) -> Result<()> {
         let key = self.session_key(&name.session_id, &name.agent_tool)?;
         let sql = "UPDATE sessions SET state = ?, due = ?, held = ?, activity = ? WHERE key = ?";
-        self.run(sql, params![saved.state, saved.due, saved.held, saved.activity, key]).map(drop)
+        self.run(sql, params![saved.json, saved.due, saved.held, saved.activity, key]).map(drop)
     }
 
     pub fn add_thread(&self, thread_id: &str, session_id: &str) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
+use super::counters::Counter;
 use super::{Kind, PAGE_SIZE, Store, WorkingSpace, set_aside, side_file};
 use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
@@ -14,6 +15,7 @@ use crate::record::{Field, Record};
 /// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its clock.
 const MAX_SKEW: Nanos = 5 * MINUTE;
 
+#[derive(Clone, Copy, PartialEq)]
 pub enum Appended {
     New,
     /// A record with this `event_id` is already there.
@@ -39,7 +41,7 @@ pub struct Writer {
     pub owes_checkpoint: bool,
     /// What the log was last fitted to.
     pub(super) space: Option<WorkingSpace>,
-    counts: HashMap<String, i64>,
+    counts: HashMap<Counter, i64>,
     /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
     shapes: HashMap<String, (i64, i64)>,
     pub(super) session_keys: HashMap<(String, String), i64>,
@@ -81,10 +83,13 @@ impl Writer {
         // A log that an earlier failure left may be what fills the disk.
         let _ = store.checkpoint();
         store.migrate().context("cannot migrate the store")?;
-        store.run("INSERT OR IGNORE INTO counters VALUES ('created', ?)", [time::now()])?;
+        store.run(
+            "INSERT OR IGNORE INTO counters VALUES (?, ?)",
+            params![Counter::Created.to_string(), time::now()],
+        )?;
         Ok(Writer {
             last_id: store.last_id()?,
-            newest_stamp: store.counter("newest_stamp")?,
+            newest_stamp: store.counter(Counter::NewestStamp)?,
             store,
             owes_checkpoint: false,
             space: None,
@@ -103,8 +108,8 @@ impl Writer {
         self.write_session_news()?;
         self.count_unreadable(&self.take_skipped())?;
         if !self.shapes.is_empty() {
-            let sql = "INSERT OR REPLACE INTO counters VALUES ('last_id', ?), ('newest_stamp', ?)";
-            self.store.run(sql, [self.last_id, self.newest_stamp])?;
+            self.set_counter(Counter::LastId, self.last_id)?;
+            self.set_counter(Counter::NewestStamp, self.newest_stamp)?;
         }
         for (shape, last_id) in std::mem::take(&mut self.shapes).into_values() {
             self.store.run(
@@ -112,10 +117,10 @@ impl Writer {
                 [last_id, shape],
             )?;
         }
-        for (name, amount) in self.counts.drain() {
+        for (counter, amount) in self.counts.drain() {
             self.store.run(
                 "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
-                params![name, amount],
+                params![counter.to_string(), amount],
             )?;
         }
         self.run("COMMIT", []).map(drop)
@@ -130,12 +135,15 @@ impl Writer {
         self.last_id
     }
 
-    pub fn count(&mut self, name: &str, amount: i64) {
-        match self.counts.get_mut(name) {
-            Some(count) => *count += amount,
-            None if amount != 0 => drop(self.counts.insert(name.to_owned(), amount)),
-            None => {}
+    pub fn count(&mut self, counter: Counter, amount: i64) {
+        if amount != 0 {
+            *self.counts.entry(counter).or_default() += amount;
         }
+    }
+
+    pub fn set_counter(&self, counter: Counter, value: i64) -> Result<()> {
+        let sql = "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
+        self.run(sql, params![counter.to_string(), value]).map(drop)
     }
 
     pub fn set_note(&self, name: &str, value: &[u8]) -> Result<()> {
@@ -182,7 +190,7 @@ impl Writer {
             self.newest_stamp = self.newest_stamp.min(now + MAX_SKEW).max(stamp);
         }
         self.add_to_timeline(record, id, session)?;
-        self.count("records", i64::from(kind != Kind::Canary));
+        self.count(Counter::Records, i64::from(kind != Kind::Canary));
         if let Some(session) = session {
             let news = self.session_news.entry(session).or_default();
             news.last_id = id;

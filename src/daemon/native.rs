@@ -1,0 +1,68 @@
+//! Takes native telemetry: joins what it says to the sessions, and queues the rest for the exporters.
+
+use anyhow::Result;
+
+use super::pipeline::Pipeline;
+use crate::event::Evidence;
+use crate::gateway::{self, Cumulative, Delivery, NativeEvent, Policy};
+use crate::otlp::Batch;
+use crate::record::{Field, Record, time};
+use crate::store::{Counter, NativeCount, SessionName};
+
+impl Pipeline {
+    pub fn take_native(&mut self, delivery: Delivery) -> Result<()> {
+        let Delivery { events, mut batch, received, digest } = delivery;
+        let is_same_thread = |one: &NativeEvent, next: &NativeEvent| {
+            one.thread == next.thread && one.agent.tool == next.agent.tool
+        };
+        for of_one_thread in events.chunk_by(is_same_thread) {
+            self.join_to_session(of_one_thread)?;
+        }
+        if let Batch::Metrics(metrics) = &mut batch {
+            let cumulative = match &mut self.cumulative {
+                Some(loaded) => loaded,
+                None => self.cumulative.insert(Cumulative::load(&self.writer)?),
+            };
+            cumulative.convert(metrics, digest, &Policy::of(&self.config.gateway), &self.writer)?;
+            batch.retain_resources(|_| true);
+        }
+        let signal = batch.signal();
+        let dropped = received - batch.items();
+        self.writer.count(Counter::Native(signal, NativeCount::Received), received as i64);
+        self.writer.count(Counter::Native(signal, NativeCount::Dropped), dropped as i64);
+        let mut pieces = Vec::new();
+        gateway::in_pieces(batch, &mut pieces);
+        for (items, body) in pieces {
+            let is_queued = self.writer.queue_native(signal, items, &body)?;
+            let fate = if is_queued { NativeCount::Queued } else { NativeCount::NoExporter };
+            self.writer.count(Counter::Native(signal, fate), items as i64);
+            self.has_news |= is_queued;
+        }
+        Ok(())
+    }
+
+    fn join_to_session(&mut self, events: &[NativeEvent]) -> Result<()> {
+        let NativeEvent { agent, native, thread, version, .. } = &events[0];
+        let mut place = Record::default();
+        place.set(Field::AgentTool, agent.tool);
+        match self.writer.session_of_thread(thread)? {
+            Some(session_id) => {
+                place.set(Field::SessionId, session_id);
+                place.set(Field::AgentId, thread.as_str());
+            }
+            None => place.set(Field::SessionId, thread.as_str()),
+        }
+        let mut evidence = vec![Evidence::Version(version.clone())];
+        for event in events {
+            place.time = event.time;
+            evidence.extend((native.read)(&self.classifier, &event.attributes, &place));
+        }
+        self.classifier.clean(&mut evidence);
+        let now = time::now();
+        self.with_session(&SessionName::of(&place), |live, classifier| {
+            live.follow_all(classifier, now, false);
+            live.session.learn_native(evidence, now);
+        })?;
+        Ok(())
+    }
+}

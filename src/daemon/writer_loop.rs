@@ -1,0 +1,283 @@
+//! The one thread that writes the store. It sleeps until a message or a deadline, and then does one
+//! transaction.
+//!
+//! Spool files are deleted, and messages answered, only after their transaction is committed. A
+//! failed transaction leaves the spool as it was, and is tried again.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::intake::SpoolIntake;
+use super::messages::{Answer, Message};
+use super::own_files::OwnFiles;
+use super::pipeline::Pipeline;
+use super::settings::Settings;
+use super::shared::{Daemon, Ending};
+use crate::config::Prices;
+use crate::record::time::{self, HOUR, Nanos, SECOND};
+use crate::session::Deadline;
+use crate::store::{self, Reserve, TooNew, WorkingSpace, Writer};
+use crate::{export, platform};
+
+/// Hooks come in bursts, and one commit for several costs the machine less.
+const GATHER: Duration = Duration::from_millis(8);
+const RETRY: Duration = Duration::from_secs(1);
+/// Holds the last record's id from before the config broke.
+const BROKEN_SINCE: &str = "config broken since";
+
+pub struct WriterLoop {
+    daemon: Arc<Daemon>,
+    settings: Settings,
+    /// `None` after a failure: whatever it remembered was not committed.
+    pipeline: Option<Pipeline>,
+    /// The cursors and the rest of the daemon have yet to follow the settings.
+    has_new_settings: bool,
+    intake: SpoolIntake,
+    /// Messages that wait for the next listing of the spool.
+    unlisted: Vec<Message>,
+    /// Those that wait for the present listing to be stored.
+    listed: Vec<Message>,
+    own_files: OwnFiles,
+    reserve: Reserve,
+    /// It has the resource limits of the hook that started it. The next hook may start one without
+    /// them.
+    is_confined: bool,
+    /// The wall clock and the uptime at the start.
+    started_at: Nanos,
+    uptime_at_start: Duration,
+    retention_due: Instant,
+}
+
+impl WriterLoop {
+    pub fn start(daemon: Arc<Daemon>, own_files: OwnFiles, detached: bool) -> Result<WriterLoop> {
+        let mut new = WriterLoop {
+            settings: Settings::new(&daemon.home, !detached),
+            intake: SpoolIntake::new(&daemon.home),
+            reserve: Reserve::beside(&daemon.home.store_file()),
+            daemon,
+            pipeline: None,
+            has_new_settings: true,
+            unlisted: Vec::new(),
+            listed: Vec::new(),
+            own_files,
+            is_confined: detached && platform::is_confined(),
+            started_at: time::now(),
+            uptime_at_start: platform::uptime(),
+            retention_due: Instant::now(),
+        };
+        match new.prepare() {
+            Err(error) if error.is::<TooNew>() => return Err(error),
+            Err(error) => {
+                new.daemon.config.send_replace(new.settings.config.clone());
+                new.fail(&error);
+            }
+            Ok(pipeline) => new.pipeline = Some(pipeline),
+        }
+        Ok(new)
+    }
+
+    pub fn run(mut self, inbox: mpsc::Receiver<Message>) {
+        let mut wait = Duration::ZERO;
+        while self.daemon.ending.borrow().is_none() {
+            let first = inbox.recv_timeout(wait).ok();
+            if matches!(first, Some(Message::Wake)) && !wait.is_zero() {
+                std::thread::sleep(GATHER);
+            }
+            if let Some(ending) = self.own_files.reason_to_end() {
+                self.daemon.end(ending);
+                break;
+            }
+            let mut messages = Vec::new();
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                if message.follows_spool() {
+                    self.unlisted.push(message)
+                } else {
+                    messages.push(message)
+                }
+            }
+            wait = match catch_unwind(AssertUnwindSafe(|| self.step(messages))) {
+                Ok(Ok(wait)) => wait,
+                Ok(Err(error)) => self.fail(&error),
+                Err(_) => self.fail(&anyhow!("an internal fault")),
+            };
+        }
+        // This makes the one file the whole store, for whoever copies it.
+        if let Some(pipeline) = self.pipeline {
+            let _ = pipeline.writer.checkpoint();
+        }
+    }
+
+    /// Opens the store if need be, and brings everything in line with the config.
+    fn prepare(&mut self) -> Result<Pipeline> {
+        if self.settings.refresh() {
+            self.note_new_settings();
+        }
+        let writer = match self.pipeline.take() {
+            Some(pipeline) if !self.has_new_settings => return Ok(pipeline),
+            Some(pipeline) => pipeline.writer,
+            None => {
+                let writer = Writer::open(&self.daemon.home.store_file())?;
+                self.own_files.note_store();
+                self.intake.recover(&writer)?;
+                writer
+            }
+        };
+        let mut pipeline = Pipeline::new(writer, &self.settings.config, &self.daemon.installation)?;
+        if self.has_new_settings {
+            self.apply_settings(&mut pipeline)?;
+            self.has_new_settings = false;
+        }
+        Ok(pipeline)
+    }
+
+    fn note_new_settings(&mut self) {
+        self.has_new_settings = true;
+        self.retention_due = Instant::now();
+        if let Some(error) = &self.settings.error {
+            tracing::warn!("exports are stopped until the config is mended: {error}");
+        }
+        self.daemon.state.send_modify(|state| {
+            state.config_error = self.settings.error.clone();
+            state.environment_exporter = self.settings.environment_exporter.clone();
+        });
+    }
+
+    fn apply_settings(&self, pipeline: &mut Pipeline) -> Result<()> {
+        let config = &self.settings.config;
+        let writer = &mut pipeline.writer;
+        writer.begin()?;
+        // An exporter that arrives with a typo starts when it was added, not when the typo is mended.
+        let noted = writer.note(BROKEN_SINCE)?.and_then(|bytes| bytes.try_into().ok());
+        let since = noted.map_or(writer.newest_id(), i64::from_be_bytes);
+        if self.settings.error.is_none() {
+            writer.set_streams(&export::streams(config), since)?;
+            writer.set_note(BROKEN_SINCE, &[])?;
+        } else {
+            writer.set_note(BROKEN_SINCE, &since.to_be_bytes())?;
+        }
+        pipeline.seal_saved_paths()?;
+        pipeline.commit()?;
+        self.daemon.store.set_prices(Prices::with_overrides(&config.prices));
+        self.daemon.config.send_replace(config.clone());
+        Ok(())
+    }
+
+    fn max_size(&self) -> u64 {
+        self.settings.config.store.max_size.as_u64()
+    }
+
+    /// Does one transaction and what follows it. Gives how long to sleep if no message comes.
+    fn step(&mut self, messages: Vec<Message>) -> Result<Duration> {
+        let mut pipeline = self.prepare()?;
+        if self.intake.is_drained() {
+            self.intake.list()?;
+            self.listed.append(&mut self.unlisted);
+        }
+        let answers = self.transact(&mut pipeline, messages)?;
+        self.intake.release()?;
+        self.daemon.state.send_modify(|state| {
+            state.store_error = None;
+            state.transcript_out_of_reach =
+                pipeline.transcript_out_of_reach.or(state.transcript_out_of_reach);
+            if self.intake.is_drained() {
+                state.forbidden_payloads = self.intake.forbidden;
+            }
+        });
+        answers.into_iter().for_each(Answer::send);
+        self.retain(&mut pipeline.writer)?;
+        let until_settling = match pipeline.sessions.next_deadline() {
+            Some(Deadline::Now) => Duration::ZERO,
+            Some(Deadline::At(due)) => time::duration(due.saturating_sub(time::now())),
+            None => time::duration(HOUR),
+        };
+        self.pipeline = Some(pipeline);
+        if !self.intake.is_drained() || !self.unlisted.is_empty() {
+            return Ok(Duration::ZERO);
+        }
+        self.reserve.keep(self.max_size());
+        Ok(until_settling.min(self.retention_due.saturating_duration_since(Instant::now())))
+    }
+
+    fn transact(
+        &mut self,
+        pipeline: &mut Pipeline,
+        mut messages: Vec<Message>,
+    ) -> Result<Vec<Answer>> {
+        let space = WorkingSpace::measure(&self.daemon.home.store_file(), self.max_size());
+        pipeline.writer.fit_log_to(space)?;
+        pipeline.writer.begin()?;
+        self.intake.take_some(pipeline, space)?;
+        if self.intake.is_drained() {
+            // A hook that came before a deadline may not have been listed yet, so the listing's time counts.
+            pipeline.settle_due(self.intake.listed_at)?;
+            messages.append(&mut self.listed);
+        }
+        let mut answers = Vec::new();
+        for message in messages {
+            answers.push(pipeline.carry_out(message)?);
+        }
+        if pipeline.commit()? {
+            self.daemon.store.announce();
+            let is_oversize = pipeline.writer.size()? > self.max_size();
+            let delay = if is_oversize { Duration::ZERO } else { Duration::from_secs(1) };
+            self.retention_due = self.retention_due.min(Instant::now() + delay);
+        }
+        Ok(answers)
+    }
+
+    fn retain(&mut self, writer: &mut Writer) -> Result<()> {
+        if Instant::now() < self.retention_due {
+            return Ok(());
+        }
+        let max_age = time::span(self.settings.config.store.max_age);
+        // A clock that is set far ahead must not make everything look old.
+        let running_for = time::span(platform::uptime() - self.uptime_at_start);
+        let now = time::now().min(self.started_at + running_for);
+        // The limits in a broken config are unknown, and what is removed does not come back.
+        let has_more = self.settings.error.is_none()
+            && writer.retain(now.saturating_sub(max_age), self.max_size())?;
+        if !has_more {
+            let pause =
+                if writer.owes_checkpoint { SECOND } else { (max_age / 10).clamp(SECOND, HOUR) };
+            self.retention_due = Instant::now() + time::duration(pause);
+        }
+        Ok(())
+    }
+
+    /// Reports a failed transaction, and gives how long to wait. Those who waited for it get no
+    /// answer.
+    fn fail(&mut self, error: &anyhow::Error) -> Duration {
+        let message = format!("{error:#}");
+        self.pipeline = None;
+        self.intake.forget_listing();
+        // What waited for the old listing now waits for the next one.
+        self.unlisted.append(&mut self.listed);
+        if store::is_corrupt(error)
+            && let Ok(aside) = store::set_aside::move_away(&self.daemon.home.store_file())
+        {
+            let aside = aside.display();
+            tracing::error!(
+                "the store is corrupt ({message}); it was moved to {aside} and a new one begun"
+            );
+            self.own_files.note_store();
+            self.daemon.store.forget_readers();
+            self.has_new_settings = true;
+            return Duration::ZERO;
+        }
+        if self.reserve.release_if_needed() {
+            return Duration::ZERO;
+        }
+        if self.daemon.state.borrow().store_error.as_ref() != Some(&message) {
+            tracing::error!("cannot store events, which wait in the spool: {message}");
+            self.daemon.state.send_modify(|state| state.store_error = Some(message));
+        }
+        if self.is_confined {
+            self.daemon.end(Ending::Stopped);
+        }
+        self.unlisted.clear();
+        RETRY
+    }
+}

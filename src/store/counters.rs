@@ -1,0 +1,73 @@
+//! The store's counters. Their names are stored, and `status` shows the grouped ones by them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use strum::Display;
+
+use super::Store;
+use crate::config::Signal;
+use crate::history::Trouble;
+use crate::session::Dropped;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Counter {
+    /// When the store was made.
+    Created,
+    /// The highest id ever given to a record, and the latest OTLP timestamp.
+    LastId,
+    NewestStamp,
+    /// The records ever stored, canaries aside.
+    Records,
+    RecordsExpired,
+    #[strum(to_string = "payloads.received")]
+    PayloadsReceived,
+    #[strum(to_string = "payloads.stored")]
+    PayloadsStored,
+    #[strum(to_string = "payloads.dropped.{0}")]
+    PayloadsDropped(Dropped),
+    Unparsed,
+    HttpPayloads,
+    LateEvidence,
+    #[strum(to_string = "transcripts.{0}")]
+    Transcripts(Trouble),
+    #[strum(to_string = "native.{0}.{1}")]
+    Native(Signal, NativeCount),
+}
+
+/// `Received` is the sum of the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum NativeCount {
+    Received,
+    Dropped,
+    Queued,
+    NoExporter,
+}
+
+/// The counters whose names start alike.
+#[derive(Clone, Copy, Display)]
+pub enum CounterGroup {
+    #[strum(to_string = "payloads.dropped.")]
+    PayloadsDropped,
+    #[strum(to_string = "transcripts.")]
+    Transcripts,
+    #[strum(to_string = "native.")]
+    Native,
+}
+
+impl Store {
+    pub fn counter(&self, counter: Counter) -> Result<i64> {
+        let sql = "SELECT CAST(value AS INTEGER) FROM counters WHERE name = ?";
+        Ok(self.one(sql, [counter.to_string()])?.unwrap_or(0))
+    }
+
+    /// A group's counters, each under the rest of its name.
+    pub fn counters(&self, group: CounterGroup) -> Result<BTreeMap<String, i64>> {
+        let sql = "SELECT substr(name, length(?1) + 1), CAST(value AS INTEGER) FROM counters
+                   WHERE substr(name, 1, length(?1)) = ?1";
+        let found = self.all(sql, [group.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(found.into_iter().collect())
+    }
+}
