@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::Selection;
-use super::output::{self, bar, count, counted, money, or_dash, say};
+use super::output::{self, Left, Right, bar, count, counted, money, or_dash, say};
 use crate::classify::privacy::Privacy;
 use crate::config::Config;
 use crate::control::{self, PATIENCE, Request};
@@ -160,7 +160,8 @@ fn print_rows(by: &[String], rows: &[Row], total: Option<&Figures>) -> Result<()
     }
     let label = (0..by.len()).map(|at| if at == 0 { "total" } else { "" }.to_owned());
     lines.extend(total.map(|total| label.chain(cells(total)).collect()));
-    output::table("", &format!("{}rrrrrrrrrl", "l".repeat(by.len())), &lines)?;
+    let columns = [vec![Left; by.len()], vec![Right; 9], vec![Left]].concat();
+    output::table("", &columns, &lines)?;
     total.map_or(Ok(()), print_gaps)
 }
 
@@ -205,7 +206,7 @@ fn print_time_split(run: &Explanation) -> Result<()> {
             vec![name.to_owned(), or_dash(None)]
         }
     });
-    output::table("  ", "lrrl", &rows)
+    output::table("  ", &[Left, Right, Right, Left], &rows)
 }
 
 /// Nothing takes no time at all, so a sum of zero has no known part.
@@ -248,7 +249,7 @@ fn print_run(run: &Explanation) -> Result<()> {
             ];
             output::table(
                 "  ",
-                "lrl",
+                &[Left, Right, Left],
                 &losses.map(|(name, loss, what)| {
                     vec![name.to_owned(), known_time(loss.ms), format!("{} {what}", loss.count)]
                 }),
@@ -284,7 +285,7 @@ fn print_run(run: &Explanation) -> Result<()> {
     ];
     for (title, rows) in lists.iter().filter(|(_, rows)| !rows.is_empty()) {
         say!("\n{title}:")?;
-        output::table("  ", "rlll", rows)?;
+        output::table("  ", &[Right, Left, Left, Left], rows)?;
     }
     Ok(())
 }
@@ -438,7 +439,7 @@ fn print_comparison(comparison: &Comparison) -> Result<()> {
     }
     rows.push(row("time per turn", &|it| interval(it.ms_per_turn, |millis| spoken(millis as i64))));
     rows.push(row("cost per turn", &|it| interval(it.usd_per_turn, money)));
-    output::table("", "lll", &rows)?;
+    output::table("", &[Left, Left, Left], &rows)?;
     say!("\n{} Ranges are 95% confidence intervals.", comparison.message)?;
     comparison.changes.iter().try_for_each(|change| say!("  - {change}"))
 }

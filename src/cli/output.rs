@@ -3,6 +3,8 @@
 use std::io::Write;
 
 use anyhow::Result;
+pub use comfy_table::CellAlignment::{self as Align, Left, Right};
+use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::record::time;
@@ -21,23 +23,19 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }
 
-/// Aligns columns. `layout` has a letter for each: `l` for left, `r` for right.
-pub fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> Result<()> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..layout.len()).map(width).collect();
-    rows.iter().try_for_each(|row| {
-        let cell = |((cell, width), side): ((&String, &usize), char)| {
-            if side == 'r' { format!("{cell:>width$}") } else { format!("{cell:width$}") }
-        };
-        let cells: Vec<String> = row.iter().zip(&widths).zip(layout.chars()).map(cell).collect();
-        say!("{indent}{}", cells.join("  ").trim_end())
-    })
+/// Prints rows in columns that line up on a terminal, with one alignment for each column.
+pub fn table(indent: &str, columns: &[Align], rows: &[Vec<String>]) -> Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    for row in rows {
+        // What a cell loses on its way out must not count towards its width.
+        table.add_row(row.iter().map(|cell| printable(cell).into_owned()));
+    }
+    for (column, align) in table.column_iter_mut().zip(columns) {
+        column.set_cell_alignment(*align);
+        column.set_padding((0, 2));
+    }
+    table.lines().try_for_each(|row| say!("{indent}{}", row.trim_end()))
 }
 
 pub fn bar(share: f64, width: usize) -> String {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::output::{self, ago, say};
+use super::output::{self, Left, Right, ago, say};
 use crate::control;
 use crate::health::status::{ExporterFacts, Status};
 use crate::health::understanding::Understanding;
@@ -210,7 +210,7 @@ fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {
                 .filter(|fix| !fixes.contains(fix)),
         );
     }
-    output::table("  ", "lrrrrrrl", &rows)?;
+    output::table("  ", &[Left, Right, Right, Right, Right, Right, Right, Left], &rows)?;
     fixes.iter().try_for_each(|fix| say!("  To fix: {fix}"))?;
     exporter.refusals.iter().try_for_each(|it| {
         say!(

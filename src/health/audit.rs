@@ -57,9 +57,8 @@ pub fn examine(
         Some(agent) => {
             let configured = setup.configured(agent);
             let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
-            let from = |source: Source| {
-                records.iter().any(|record| record.str(Field::Source) == source.word())
-            };
+            let from =
+                |source: Source| records.iter().any(|record| record.source() == Some(source));
             receipts.push(match from(Source::Http) && !from(Source::Hook) {
                 true => Check(Boundary::Configuration, "configured", "").unproven(
                     "this run was posted over HTTP, by hooks that hooktel does not manage",

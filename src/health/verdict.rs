@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::time::{self, MILLI, Nanos, rfc3339};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     DeliveryFailedHidden,
     PersistenceUnverified,
@@ -22,7 +23,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn name(self) -> String {
-        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+        <&str>::from(self).to_owned()
     }
 
     pub fn meaning(self) -> &'static str {
@@ -52,8 +53,9 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Scope {
     Pipeline,
     Run,
@@ -61,7 +63,7 @@ pub enum Scope {
 
 impl Scope {
     pub fn name(self) -> &'static str {
-        if self == Scope::Pipeline { "pipeline" } else { "run" }
+        self.into()
     }
 }
 

@@ -135,7 +135,7 @@ impl Explanation {
                         turn_id: record.root_turn().map(str::to_owned),
                         tool_name: record.str(Field::ToolName).to_owned(),
                         bash_cli: text(Field::BashCli),
-                        outcome: outcome.word().to_owned(),
+                        outcome: <&str>::from(outcome).to_owned(),
                         duration_ms: int(Field::DurationMs),
                         summary: text(Field::Summary),
                     };

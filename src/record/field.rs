@@ -4,9 +4,20 @@ use serde::{Deserialize, Serialize};
 
 /// How much of an agent's work is kept. Each level includes those before it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Content {
     /// Ids, classification, outcomes, sizes, times and tokens
     Metadata,
@@ -18,11 +29,7 @@ pub enum Content {
 
 impl Content {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Metadata => "metadata",
-            Self::Summary => "summary",
-            Self::Full => "full",
-        }
+        self.into()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which records a question is about.
 
+use strum::VariantNames;
+
 use super::time::Nanos;
 use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event_type};
 
@@ -34,10 +36,10 @@ impl std::str::FromStr for Condition {
             text.split_once('=').ok_or("expected FIELD=VALUE, such as tool_type=bash")?;
         let field: Field = name.trim_end_matches('!').parse()?;
         let words = match field {
-            Field::Source => Source::WORDS,
-            Field::ToolType => ToolType::WORDS,
-            Field::Outcome => Outcome::WORDS,
-            Field::ErrorType => ErrorType::WORDS,
+            Field::Source => Source::VARIANTS,
+            Field::ToolType => ToolType::VARIANTS,
+            Field::Outcome => Outcome::VARIANTS,
+            Field::ErrorType => ErrorType::VARIANTS,
             _ => &[],
         };
         // A misspelt word would match nothing, which reads as "no failures".

@@ -1,54 +1,138 @@
 //! The closed sets of words that fields take.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantNames};
 
 use super::Value;
 
-macro_rules! words {
-    ($(#[$about:meta])* $set:ident { $($variant:ident $word:literal),* $(,)? }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $set { $(#[serde(rename = $word)] $variant),* }
-
-        impl $set {
-            pub const WORDS: &[&str] = &[$($word),*];
-
-            pub fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word),* }
-            }
-        }
-
-        impl std::str::FromStr for $set {
-            type Err = ();
-            fn from_str(word: &str) -> Result<Self, ()> {
-                match word { $($word => Ok(Self::$variant),)* _ => Err(()) }
-            }
-        }
-
-        impl From<$set> for Value {
-            fn from(word: $set) -> Value {
-                word.word().into()
-            }
-        }
-    };
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Hook,
+    Notify,
+    Http,
+    Native,
+    Transcript,
+    Derived,
 }
 
-words!(Source { Hook "hook", Notify "notify", Http "http", Native "native", Transcript "transcript", Derived "derived" });
+impl From<Source> for Value {
+    fn from(word: Source) -> Value {
+        <&str>::from(word).into()
+    }
+}
 
-words!(ToolType { Builtin "builtin", Mcp "mcp", Skill "skill", Agent "agent", Bash "bash" });
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ToolType {
+    Builtin,
+    Mcp,
+    Skill,
+    Agent,
+    Bash,
+}
 
-words!(Outcome { Ok "ok", Error "error", Denied "denied", Interrupted "interrupted", Abandoned "abandoned", Unknown "unknown" });
+impl From<ToolType> for Value {
+    fn from(word: ToolType) -> Value {
+        <&str>::from(word).into()
+    }
+}
 
-words!(ErrorType {
-    ExitCode "exit_code",
-    NotFound "not_found",
-    Timeout "timeout",
-    InvalidInput "invalid_input",
-    Permission "permission",
-    ToolError "tool_error",
-    RateLimit "rate_limit",
-    ApiError "api_error",
-});
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Error,
+    Denied,
+    Interrupted,
+    Abandoned,
+    Unknown,
+}
+
+impl From<Outcome> for Value {
+    fn from(word: Outcome) -> Value {
+        <&str>::from(word).into()
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorType {
+    ExitCode,
+    NotFound,
+    Timeout,
+    InvalidInput,
+    Permission,
+    ToolError,
+    RateLimit,
+    ApiError,
+}
+
+impl From<ErrorType> for Value {
+    fn from(word: ErrorType) -> Value {
+        <&str>::from(word).into()
+    }
+}
 
 /// The event types that hooktel makes or acts on. Any other hook name is kept as it came.
 pub mod event_type {

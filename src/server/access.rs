@@ -6,11 +6,11 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use cookie::{Cookie, SameSite};
 
 use super::bodies::discard;
 use super::keys::{Key, SESSION_LIFE};
 use super::{Failure, Server, otlp};
-use crate::record::time::SECOND;
 
 /// The groups of routes, by the keys that open them. The token opens all.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,13 +51,12 @@ pub async fn sign_in(State(server): State<Arc<Server>>, request: Request, next: 
     let mut response = next.run(request).await;
     // A session cannot buy another, or one that leaked would never end.
     if has_code || has_token {
-        let cookie = format!(
-            "{}={}; HttpOnly; SameSite=Strict; Path=/; Max-Age={}",
-            cookie_name(&server),
-            server.keys.new_session(),
-            SESSION_LIFE / SECOND
-        );
-        if let Ok(cookie) = HeaderValue::try_from(cookie) {
+        let cookie = Cookie::build((cookie_name(&server), server.keys.new_session()))
+            .http_only(true)
+            .same_site(SameSite::Strict)
+            .path("/")
+            .max_age(cookie::time::Duration::nanoseconds(SESSION_LIFE));
+        if let Ok(cookie) = HeaderValue::try_from(cookie.to_string()) {
             response.headers_mut().insert(header::SET_COOKIE, cookie);
         }
     }
@@ -104,9 +103,10 @@ fn offered_keys(server: &Server, request: &Request) -> Vec<Key> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
         _ => None,
     };
-    let cookie_start = cookie_name(server) + "=";
-    let cookies = header_text(request, header::COOKIE).unwrap_or_default().split(';');
-    let in_cookie = cookies.filter_map(|pair| pair.trim().strip_prefix(&cookie_start));
+    let own_name = cookie_name(server);
+    let cookies = Cookie::split_parse(header_text(request, header::COOKIE).unwrap_or_default());
+    let own_cookies = cookies.flatten().filter(|cookie| cookie.name() == own_name);
+    let in_cookie = own_cookies.filter_map(|cookie| cookie.value_raw());
     let offered = bearer.into_iter().chain(in_query(request, "token=")).chain(in_cookie);
     offered.filter_map(|offer| server.keys.identify(offer)).collect()
 }

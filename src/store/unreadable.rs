@@ -14,27 +14,20 @@ use super::{Store, Writer};
 /// The rows are kept in the `series` table, in families whose names start with this.
 const FAMILY_PREFIX: &str = "unreadable ";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 pub enum RowKind {
+    #[strum(to_string = "records")]
     Record,
-
+    #[strum(to_string = "sessions")]
     Session,
+    #[strum(to_string = "session_states")]
     SessionState,
+    #[strum(to_string = "metric_totals")]
     MetricTotal,
+    #[strum(to_string = "native_batches")]
     NativeBatch,
-}
-
-impl RowKind {
-    fn name(self) -> &'static str {
-        match self {
-            RowKind::Record => "records",
-
-            RowKind::Session => "sessions",
-            RowKind::SessionState => "session_states",
-            RowKind::MetricTotal => "metric_totals",
-            RowKind::NativeBatch => "native_batches",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,7 +67,7 @@ impl Store {
 impl Writer {
     pub fn count_unreadable(&self, rows: &[UnreadableRow]) -> Result<()> {
         for row in rows {
-            let family = format!("{FAMILY_PREFIX}{}", row.kind.name());
+            let family = format!("{FAMILY_PREFIX}{}", row.kind);
             self.run("INSERT OR IGNORE INTO series VALUES (?, ?, x'')", [&family, &row.key])?;
         }
         Ok(())
