@@ -2,10 +2,12 @@
 
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, SeverityNumber};
 
-use super::{scope, tagged, traces};
+use super::attributes::{attributes, is_exported};
+use super::destination::scope;
+use super::{tagged, traces};
 use crate::config::Exporter;
-use crate::otlp::{Footprint, KeyValue, Logs, Resource, any, attribute};
-use crate::record::{Content, Field, Outcome, Record, Tags, event_type};
+use crate::otlp::{Footprint, Logs, Resource, any, attribute};
+use crate::record::{Content, Field, Outcome, Tags, event_type};
 use crate::store::Stored;
 
 pub fn encode(rows: Vec<Stored>, exporter: &Exporter, machine: &Resource) -> Logs {
@@ -26,20 +28,6 @@ pub fn encode(rows: Vec<Stored>, exporter: &Exporter, machine: &Resource) -> Log
         ..ResourceLogs::default()
     };
     Logs { resource_logs: streams.into_iter().map(of_stream).collect() }
-}
-
-/// Whether a field goes on a log record or a span. Tags go on the resource instead.
-fn is_exported(field: Field, content: Content) -> bool {
-    field.level() <= content && field != Field::ResourceAttributes
-}
-
-/// Every field that is not content.
-pub fn attributes(record: &Record) -> Vec<KeyValue> {
-    record
-        .iter()
-        .filter(|(field, _)| is_exported(*field, Content::Metadata))
-        .map(|(field, value)| attribute(field.name(), value.clone()))
-        .collect()
 }
 
 pub fn footprint(row: &Stored, content: Content) -> Footprint {

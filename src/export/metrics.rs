@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::scope;
+use super::destination::scope;
 use crate::config::Identity;
 use crate::home::Home;
 use crate::otlp::{Metrics, Resource, attribute};

@@ -1,8 +1,13 @@
-//! Sends the store's contents to OTLP backends. Each stream of each exporter is one task behind one cursor.
+//! Sends the store's contents to OTLP backends.
+//!
+//! Each stream of each exporter is one task behind one cursor, with one request in flight. The cursor
+//! moves only when the backend has answered, and the next request waits until that is stored.
 
 mod answer;
+mod attributes;
 mod batch_size;
 pub mod client;
+mod destination;
 mod logs;
 pub mod metrics;
 mod retry_after;
@@ -25,17 +30,9 @@ use crate::agents;
 use crate::config::{Config, Exporter, Signal};
 use crate::home::Home;
 use crate::otlp::resource::machine_attributes;
-use crate::otlp::{InstrumentationScope, Resource, attribute};
+use crate::otlp::{Resource, attribute};
 use crate::store::{Handle, Stream};
-
-/// What the streams of one exporter share.
-struct Destination {
-    name: String,
-    exporter: Exporter,
-    config: Arc<Config>,
-    home: Home,
-    resource: Resource,
-}
+use destination::Destination;
 
 fn takes(exporter: &Exporter, stream: Stream) -> bool {
     exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native)
@@ -87,9 +84,4 @@ pub fn start(
         }
     }
     tasks
-}
-
-/// Without a version, so that an upgrade changes no byte of a retried record.
-fn scope() -> Option<InstrumentationScope> {
-    Some(InstrumentationScope { name: "hooktel".to_owned(), ..InstrumentationScope::default() })
 }

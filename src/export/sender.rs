@@ -8,9 +8,11 @@ use tokio::sync::watch;
 
 use super::answer::{Answer, Fate};
 use super::batch_size::BatchSize;
+use super::destination::Destination;
+use super::metrics;
+use super::retry_after::SendNow;
 use super::source::{self, Outgoing};
 use super::transport::Transport;
-use super::{Destination, SendNow, metrics};
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;

@@ -5,7 +5,8 @@
 
 use anyhow::Result;
 
-use super::{Destination, logs, metrics, traces};
+use super::destination::Destination;
+use super::{logs, metrics, traces};
 use crate::config::Signal;
 use crate::gateway::Content;
 use crate::otlp::{Batch, Footprint};

@@ -9,12 +9,15 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 use opentelemetry_semantic_conventions::attribute as conventions;
 
-use super::{logs, scope, tagged};
+use super::attributes::attributes;
+use super::destination::scope;
+use super::tagged;
 use crate::agents;
 use crate::event::{call_key, id_in_session};
-use crate::otlp::{Resource, Traces, attribute};
+use crate::otlp::{KeyValue, Resource, Traces, attribute};
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, ToolType, event_type};
+use crate::session::prompt_size;
 use crate::session::summary::{is_continuation, periods};
 use crate::store::Stored;
 
@@ -86,108 +89,139 @@ fn timed(span: Span, period: Range<Nanos>) -> Span {
     }
 }
 
-#[expect(deprecated, reason = "the GenAI names have moved to a repository that has no crate")]
-fn spans(record: &Record) -> Vec<Span> {
-    let Some((trace_id, own_id)) = link_of(record) else { return Vec::new() };
+/// What a span stands for.
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Operation {
+    InvokeAgent,
+    Chat,
+    ExecuteTool,
+}
+
+/// Where a record's span stands in its trace.
+struct Outline {
+    operation: Operation,
+    /// The field that completes the span's name.
+    subject: Field,
+    parent: Option<Vec<u8>>,
+    start: Nanos,
+}
+
+fn outline(record: &Record) -> Outline {
     let (work, wait) = periods(record);
     let dispatcher =
         record.text(Field::ParentToolUseId).map(|call| span_id(record, "call span", call));
-    let (operation, subject, parent, start) = match record.event_type() {
-        event_type::TURN_SUMMARY => {
-            let parent = if is_continuation(record) { turn_span(record) } else { Vec::new() };
-            (
-                "invoke_agent",
-                Field::AgentTool,
-                parent,
-                record.time - record.span_of(Field::TurnWallMs),
-            )
-        }
-        event_type::SUBAGENT_STOP => (
-            "invoke_agent",
-            Field::SubagentType,
-            dispatcher.unwrap_or_else(|| turn_span(record)),
-            work.start,
-        ),
-        event_type::MODEL_REQUEST => ("chat", Field::Model, thread_span(record), work.start),
-        _ => (
-            "execute_tool",
-            Field::ToolName,
-            dispatcher.unwrap_or_else(|| thread_span(record)),
-            wait.start,
-        ),
-    };
-    let mut attributes = logs::attributes(record);
-    attributes.push(attribute(conventions::GEN_AI_OPERATION_NAME, operation));
-    attributes.extend(
-        agents::named(record.str(Field::AgentTool))
-            .map(|agent| attribute(conventions::GEN_AI_PROVIDER_NAME, agent.provider)),
-    );
-    let is_mcp = record.tool_type() == Some(ToolType::Mcp) && record.has(Field::McpTool);
-    attributes.extend(is_mcp.then(|| attribute(conventions::MCP_METHOD_NAME, "tools/call")));
-    let copied = [
-        (conventions::GEN_AI_CONVERSATION_ID, Field::SessionId, true),
-        (conventions::GEN_AI_AGENT_NAME, subject, operation == "invoke_agent"),
-        (conventions::GEN_AI_REQUEST_MODEL, Field::Model, operation != "execute_tool"),
-        (conventions::GEN_AI_TOOL_NAME, Field::ToolName, true),
-        (conventions::GEN_AI_TOOL_CALL_ID, Field::ToolUseId, true),
-        (conventions::GEN_AI_USAGE_OUTPUT_TOKENS, Field::OutputTokens, true),
-        (conventions::GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS, Field::CacheReadTokens, true),
-        (conventions::GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS, Field::CacheWriteTokens, true),
-    ];
-    attributes.extend(
-        copied
-            .into_iter()
-            .filter(|(.., applies)| *applies)
-            .filter_map(|(key, field, _)| Some(attribute(key, record.get(field)?.clone()))),
-    );
-    // Unlike our `input_tokens`, the convention's count includes cached tokens.
-    let prompt: Option<i64> = [Field::InputTokens, Field::CacheReadTokens, Field::CacheWriteTokens]
-        .into_iter()
-        .map(|field| record.int(field))
-        .sum();
-    attributes
-        .extend(prompt.map(|tokens| attribute(conventions::GEN_AI_USAGE_INPUT_TOKENS, tokens)));
-    let failed = record.outcome() == Some(Outcome::Error);
-    attributes.extend(failed.then(|| {
-        attribute(conventions::ERROR_TYPE, record.text(Field::ErrorType).unwrap_or("_OTHER"))
-    }));
+    match record.event_type() {
+        event_type::TURN_SUMMARY => Outline {
+            operation: Operation::InvokeAgent,
+            subject: Field::AgentTool,
+            parent: is_continuation(record).then(|| turn_span(record)),
+            start: record.time - record.span_of(Field::TurnWallMs),
+        },
+        event_type::SUBAGENT_STOP => Outline {
+            operation: Operation::InvokeAgent,
+            subject: Field::SubagentType,
+            parent: dispatcher.or_else(|| Some(turn_span(record))),
+            start: work.start,
+        },
+        event_type::MODEL_REQUEST => Outline {
+            operation: Operation::Chat,
+            subject: Field::Model,
+            parent: Some(thread_span(record)),
+            start: work.start,
+        },
+        _ => Outline {
+            operation: Operation::ExecuteTool,
+            subject: Field::ToolName,
+            parent: dispatcher.or_else(|| Some(thread_span(record))),
+            start: wait.start,
+        },
+    }
+}
+
+/// A record's own span, and one for its wait for permission if it had one.
+fn spans(record: &Record) -> Vec<Span> {
+    let Some((trace_id, own_id)) = link_of(record) else { return Vec::new() };
+    let outline = outline(record);
+    let operation: &str = outline.operation.into();
+    let kind =
+        if outline.operation == Operation::Chat { SpanKind::Client } else { SpanKind::Internal };
+    let has_failed = record.outcome() == Some(Outcome::Error);
     let span = Span {
-        trace_id: trace_id.clone(),
-        span_id: own_id.clone(),
-        parent_span_id: parent,
-        name: format!("{operation} {}", record.str(subject)).trim_end().to_owned(),
-        kind: if operation == "chat" { SpanKind::Client } else { SpanKind::Internal } as i32,
-        attributes,
+        trace_id,
+        span_id: own_id,
+        name: format!("{operation} {}", record.str(outline.subject)).trim_end().to_owned(),
+        kind: kind as i32,
+        attributes: span_attributes(record, &outline),
+        parent_span_id: outline.parent.unwrap_or_default(),
         links: record.text(Field::AgentTrace).and_then(agent_link).into_iter().collect(),
-        status: failed.then(|| Status { code: StatusCode::Error as i32, ..Status::default() }),
+        status: has_failed.then(|| Status { code: StatusCode::Error as i32, ..Status::default() }),
         ..Span::default()
     };
-    let waiting = record.has(Field::WaitMs).then(|| {
-        let fields = [
-            Field::AgentTool,
-            Field::SessionId,
-            Field::TurnId,
-            Field::ToolUseId,
-            Field::ToolName,
-            Field::WaitMs,
-        ];
-        Span {
-            trace_id,
-            span_id: span_id(record, "wait span", record.str(Field::EventId)),
-            parent_span_id: own_id,
-            name: "permission_wait".to_owned(),
-            kind: SpanKind::Internal as i32,
-            attributes: fields
-                .into_iter()
-                .filter_map(|field| Some(attribute(field.name(), record.get(field)?.clone())))
-                .collect(),
-            ..Span::default()
-        }
-    });
-    [timed(span, start..record.time)]
-        .into_iter()
-        .chain(waiting.map(|span| timed(span, wait)))
-        .collect()
+    let wait = record.has(Field::WaitMs).then(|| wait_span(record, &span));
+    let mut spans = vec![timed(span, outline.start..record.time)];
+    spans.extend(wait);
+    spans
+}
+
+#[expect(deprecated, reason = "the GenAI names have moved to a repository that has no crate")]
+fn span_attributes(record: &Record, outline: &Outline) -> Vec<KeyValue> {
+    let operation = outline.operation;
+    let mut attributes = attributes(record);
+    attributes.push(attribute(conventions::GEN_AI_OPERATION_NAME, <&str>::from(operation)));
+    if let Some(agent) = agents::named(record.str(Field::AgentTool)) {
+        attributes.push(attribute(conventions::GEN_AI_PROVIDER_NAME, agent.provider));
+    }
+    if record.tool_type() == Some(ToolType::Mcp) && record.has(Field::McpTool) {
+        attributes.push(attribute(conventions::MCP_METHOD_NAME, "tools/call"));
+    }
+    let mut copy = |key: &str, field: Field| {
+        attributes.extend(record.get(field).map(|value| attribute(key, value.clone())));
+    };
+    copy(conventions::GEN_AI_CONVERSATION_ID, Field::SessionId);
+    if operation == Operation::InvokeAgent {
+        copy(conventions::GEN_AI_AGENT_NAME, outline.subject);
+    }
+    if operation != Operation::ExecuteTool {
+        copy(conventions::GEN_AI_REQUEST_MODEL, Field::Model);
+    }
+    copy(conventions::GEN_AI_TOOL_NAME, Field::ToolName);
+    copy(conventions::GEN_AI_TOOL_CALL_ID, Field::ToolUseId);
+    copy(conventions::GEN_AI_USAGE_OUTPUT_TOKENS, Field::OutputTokens);
+    copy(conventions::GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS, Field::CacheReadTokens);
+    copy(conventions::GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS, Field::CacheWriteTokens);
+    // Unlike our `input_tokens`, the convention's count includes cached tokens.
+    if let Some(tokens) = prompt_size(record).into_iter().sum::<Option<i64>>() {
+        attributes.push(attribute(conventions::GEN_AI_USAGE_INPUT_TOKENS, tokens));
+    }
+    if record.outcome() == Some(Outcome::Error) {
+        let error_type = record.text(Field::ErrorType).unwrap_or("_OTHER");
+        attributes.push(attribute(conventions::ERROR_TYPE, error_type));
+    }
+    attributes
+}
+
+fn wait_span(record: &Record, call: &Span) -> Span {
+    let fields = [
+        Field::AgentTool,
+        Field::SessionId,
+        Field::TurnId,
+        Field::ToolUseId,
+        Field::ToolName,
+        Field::WaitMs,
+    ];
+    let copied = |field: Field| Some(attribute(field.name(), record.get(field)?.clone()));
+    let span = Span {
+        trace_id: call.trace_id.clone(),
+        span_id: span_id(record, "wait span", record.str(Field::EventId)),
+        parent_span_id: call.span_id.clone(),
+        name: "permission_wait".to_owned(),
+        kind: SpanKind::Internal as i32,
+        attributes: fields.into_iter().filter_map(copied).collect(),
+        ..Span::default()
+    };
+    let (_work, wait) = periods(record);
+    timed(span, wait)
 }
 
 /// An agent may name its trace but no span in it. A link may have an all-zero span id if it has an attribute.
