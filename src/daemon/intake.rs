@@ -133,7 +133,7 @@ impl SpoolIntake {
         mut take: impl FnMut((Decoded, Option<Container>)) -> Result<()>,
     ) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
-        while files < FILES_PER_COMMIT.min(space.records_per_commit())
+        while files < FILES_PER_COMMIT.min(space.payloads_per_commit())
             && bytes < space.bytes_per_commit()
             && let Some(id) = self.waiting.pop_front()
         {

@@ -65,7 +65,7 @@ impl LiveSession {
             None => {
                 let upgrade = |cursor| Ok(SavedCursor::upgrade(known_format()?, cursor)?);
                 let cursors = outline.transcripts.iter().map(upgrade).collect::<Result<_>>()?;
-                State { version: STATE_VERSION, session: serde_json::from_slice(json)?, cursors }
+                State { version: STATE_VERSION, session: Session::from_unversioned(json)?, cursors }
             }
         };
         let mut live = LiveSession { session: state.session, ..self };

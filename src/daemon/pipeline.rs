@@ -303,8 +303,7 @@ impl Pipeline {
         }
         self.writer.overwrite_deleted_bytes(true)?;
         for name in self.writer.sessions_with_plain_paths()? {
-            self.sessions.touch(&name, &mut self.writer)?;
-            self.sessions.save(&mut self.writer)?;
+            self.sessions.save_anew(&name, &mut self.writer)?;
         }
         self.writer.overwrite_deleted_bytes(false)
     }

@@ -14,7 +14,7 @@ use crate::agents::{self, Agent};
 use crate::record::Content;
 use crate::record::time::Nanos;
 use crate::session::{Deadline, Dropped};
-use crate::store::{Counter, RowKind, SessionName, SessionState, Writer};
+use crate::store::{Counter, RowKind, SessionName, SessionState, Snapshot, Writer};
 
 /// How many open sessions stay in memory between transactions.
 const MAX_KEPT: usize = 32;
@@ -31,6 +31,8 @@ pub struct Sessions {
 
 struct Loaded {
     live: LiveSession,
+    /// `None` if the next save must be a whole one.
+    snapshot: Option<Snapshot>,
     is_touched: bool,
 }
 
@@ -63,11 +65,11 @@ impl Sessions {
     /// A session whose saved state cannot be read starts anew, and what that state held is counted
     /// as lost.
     fn load(&self, name: &SessionName, writer: &mut Writer) -> Result<Loaded> {
-        let mut loaded = Loaded { live: new_session(name), is_touched: false };
+        let mut loaded = Loaded { live: new_session(name), snapshot: None, is_touched: false };
         let Some(saved) = writer.saved_state(name)? else { return Ok(loaded) };
-        let read = new_session(name).restore(&saved.json, &self.seal);
+        let read = saved.json().and_then(|json| new_session(name).restore(&json, &self.seal));
         match writer.unless_unreadable(RowKind::SessionState, &name.session_id, read) {
-            Some(live) => loaded.live = live,
+            Some(live) => loaded = Loaded { live, snapshot: Some(saved.snapshot), ..loaded },
             None => writer.count(Counter::PayloadsDropped(Dropped::UnreadableState), saved.held),
         }
         Ok(loaded)
@@ -88,6 +90,15 @@ impl Sessions {
 
     pub fn next_deadline(&self) -> Option<Deadline> {
         self.deadlines().map(|(due, _)| due).min()
+    }
+
+    /// Saves a session whole, so that nothing is left of its earlier states.
+    pub fn save_anew(&mut self, name: &SessionName, writer: &mut Writer) -> Result<()> {
+        self.touch(name, writer)?;
+        if let Some(loaded) = self.loaded.get_mut(name) {
+            loaded.snapshot = None;
+        }
+        self.save(writer)
     }
 
     /// Saves the sessions that were touched, and puts away those that need not stay.
@@ -129,6 +140,7 @@ impl Loaded {
             held: session.held(),
             activity: session.activity().into(),
         };
-        writer.save_session(name, &state)
+        self.snapshot = Some(writer.save_session(name, &state, self.snapshot.take())?);
+        Ok(())
     }
 }

@@ -24,6 +24,8 @@ use crate::{export, platform};
 
 /// Hooks come in bursts, and one commit for several costs the machine less.
 const GATHER: Duration = Duration::from_millis(8);
+/// After this long without a message, the writer does what can wait.
+const QUIET: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 /// Holds the last record's id from before the config broke.
 const BROKEN_SINCE: &str = "config broken since";
@@ -193,12 +195,17 @@ impl WriterLoop {
             Some(Deadline::At(due)) => time::duration(due.saturating_sub(time::now())),
             None => time::duration(HOUR),
         };
+        let until_work = if pipeline.writer.has_ids_to_index() {
+            until_settling.min(QUIET)
+        } else {
+            until_settling
+        };
         self.pipeline = Some(pipeline);
         if !self.intake.is_drained() || !self.unlisted.is_empty() {
             return Ok(Duration::ZERO);
         }
         self.reserve.keep(self.max_size());
-        Ok(until_settling.min(self.retention_due.saturating_duration_since(Instant::now())))
+        Ok(until_work.min(self.retention_due.saturating_duration_since(Instant::now())))
     }
 
     fn transact(
@@ -208,14 +215,19 @@ impl WriterLoop {
     ) -> Result<Vec<Answer>> {
         let space = WorkingSpace::measure(&self.daemon.home.store_file(), self.max_size());
         pipeline.writer.fit_log_to(space)?;
+        let is_quiet = messages.is_empty() && self.listed.is_empty() && self.intake.is_drained();
+        let mut answers = Vec::new();
+        if self.intake.is_drained() {
+            messages = note_caught_up_exporters(&mut pipeline.writer, messages, &mut answers)?;
+        }
         pipeline.writer.begin()?;
+        pipeline.writer.index_ids(is_quiet)?;
         self.intake.take_some(pipeline, space)?;
         if self.intake.is_drained() {
             // A hook that came before a deadline may not have been listed yet, so the listing's time counts.
             pipeline.settle_due(self.intake.listed_at)?;
             messages.append(&mut self.listed);
         }
-        let mut answers = Vec::new();
         for message in messages {
             answers.push(pipeline.carry_out(message)?);
         }
@@ -280,4 +292,23 @@ impl WriterLoop {
         self.unlisted.clear();
         RETRY
     }
+}
+
+/// Commits the acknowledgements that need no sync, and gives the other messages.
+fn note_caught_up_exporters(
+    writer: &mut Writer,
+    messages: Vec<Message>,
+    answers: &mut Vec<Answer>,
+) -> Result<Vec<Message>> {
+    let mut others = Vec::new();
+    for message in messages {
+        match message {
+            Message::Change(change, reply) if writer.only_catches_up(&change)? => {
+                writer.apply_unsynced(change)?;
+                answers.push(Answer::Done(reply));
+            }
+            other => others.push(other),
+        }
+    }
+    Ok(others)
 }

@@ -140,6 +140,13 @@ impl Session {
         }
     }
 
+    /// Reads a state that has no version, in which a time of 0 stood for none.
+    pub fn from_unversioned(json: &[u8]) -> serde_json::Result<Session> {
+        let mut session: Session = serde_json::from_slice(json)?;
+        session.first_seen = session.first_seen.filter(|time| *time != 0);
+        Ok(session)
+    }
+
     pub fn observe(&mut self, event: Event) {
         if event.kind == Kind::InHelperThread {
             self.helper = true;

@@ -18,6 +18,10 @@ pub enum Counter {
     /// The highest id ever given to a record, and the latest OTLP timestamp.
     LastId,
     NewestStamp,
+    /// The last record that the table of event ids covers.
+    IdsIndexedThrough,
+    /// What has been taken from the spool. This one is text.
+    SpoolProgress,
     /// The records ever stored, canaries aside.
     Records,
     RecordsExpired,

@@ -44,6 +44,15 @@ struct Shared {
 }
 
 impl Writer {
+    /// Whether a change only says that an exporter has caught up. If a power cut undoes that, one
+    /// batch is sent again, just as if it had been in flight.
+    pub fn only_catches_up(&self, change: &Change) -> Result<bool> {
+        match change {
+            Change::Acknowledge { stream, done, .. } => Ok(done.through >= self.end_of(*stream)?),
+            _ => Ok(false),
+        }
+    }
+
     pub fn apply(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Acknowledge { exporter, stream, done } => {

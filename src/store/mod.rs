@@ -1,13 +1,18 @@
 //! The one source of truth: SQLite in WAL mode, with one [`Writer`] and any number of readers.
+//!
+//! Records have rising ids without gaps, and no two have the same event id. A record that can be
+//! exported never changes. A row that cannot be read is skipped and counted, and fails no query.
 
 mod checks;
 mod counters;
+mod event_ids;
 mod handle;
 mod outbox;
 mod records;
 mod repricing;
 mod retention;
 mod revision;
+mod session_states;
 mod sessions;
 pub mod set_aside;
 mod space;
@@ -32,7 +37,8 @@ pub use handle::{Change, Handle};
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
-pub use sessions::{SessionName, SessionState};
+pub use session_states::{SessionState, Snapshot};
+pub use sessions::SessionName;
 pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
@@ -42,8 +48,9 @@ use crate::config::Prices;
 use crate::record::{Record, event_type};
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
-const PAGE_SIZE: u64 = 8192;
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+/// A commit rewrites each page that it touches, and most records take under a third of this.
+const PAGE_SIZE: u64 = 2048;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A coarse class of record, for queries that need only some. The numbers are stored.
@@ -121,27 +128,23 @@ fn side_file(store: &Path, suffix: &str) -> PathBuf {
 
 pub struct Store {
     connection: Connection,
+    recent_ids: RefCell<event_ids::RecentIds>,
     skipped: RefCell<BTreeSet<UnreadableRow>>,
     /// The prices that reports and selections apply to stored requests.
     pub prices: Option<Arc<Prices>>,
 }
 
 impl Store {
-    /// Opens a store for reading. One that does not exist yet reads as empty.
+    /// Opens a store for reading. One that does not exist yet reads as empty. Every query of a
+    /// reader also works on format 1, which only the writer migrates.
     pub fn open(path: &Path) -> Result<Store> {
         if path.exists() {
             let store = Store::connect_read_only(path)?;
-            match store.version().with_context(|| format!("cannot read {}", path.display()))? {
-                0 => {}
-                version if version == MIGRATIONS.len() => return Ok(store),
-                _ => anyhow::bail!("the store needs an upgrade; run `hooktel flush` once"),
+            if store.version().with_context(|| format!("cannot read {}", path.display()))? > 0 {
+                return Ok(store);
             }
         }
-        let empty = Store {
-            connection: Connection::open_in_memory()?,
-            skipped: RefCell::default(),
-            prices: None,
-        };
+        let empty = Store::on(Connection::open_in_memory()?);
         empty.migrate()?;
         Ok(empty)
     }
@@ -172,7 +175,16 @@ impl Store {
         let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Store { connection, skipped: RefCell::default(), prices: None })
+        Ok(Store::on(connection))
+    }
+
+    fn on(connection: Connection) -> Store {
+        Store {
+            connection,
+            recent_ids: RefCell::default(),
+            skipped: RefCell::default(),
+            prices: None,
+        }
     }
 
     fn version(&self) -> Result<usize> {
@@ -180,11 +192,13 @@ impl Store {
         if version > MIGRATIONS.len() { Err(TooNew(version).into()) } else { Ok(version) }
     }
 
+    /// One transaction holds all the steps, so that nobody sees a store that is half made.
     fn migrate(&self) -> Result<()> {
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(self.version()?) {
+        let steps = MIGRATIONS[self.version()?..].concat();
+        if !steps.is_empty() {
+            let version = MIGRATIONS.len();
             self.connection.execute_batch(&format!(
-                "BEGIN; {migration} PRAGMA user_version = {}; COMMIT",
-                done + 1
+                "BEGIN; {steps} PRAGMA user_version = {version}; COMMIT"
             ))?;
         }
         Ok(())

@@ -70,11 +70,11 @@ impl Store {
     }
 
     pub fn has_record(&self, event_id: EventId) -> Result<bool> {
-        Ok(self.one::<i64>("SELECT id FROM records WHERE event_id = ?", [event_id.0])?.is_some())
+        Ok(self.id_of(event_id)?.is_some())
     }
 
     pub fn by_event_id(&self, event_id: EventId) -> Result<Option<Stored>> {
-        Ok(self.records(&format!("{SELECT} WHERE event_id = ?"), [event_id.0])?.pop())
+        self.id_of(event_id)?.map_or(Ok(None), |id| self.by_id(id))
     }
 
     /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
@@ -142,10 +142,7 @@ impl Store {
 
     /// The records of one turn, given a record that none of them precedes.
     pub fn of_turn(&self, summary: &Record, opened_by: Option<EventId>) -> Result<Vec<Record>> {
-        let first: Option<i64> = opened_by
-            .map(|id| self.one("SELECT id FROM records WHERE event_id = ?", [id.0]))
-            .transpose()?
-            .flatten();
+        let first: Option<i64> = opened_by.map(|id| self.id_of(id)).transpose()?.flatten();
         let sql = format!(
             "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
              AND id >= ? AND kind <= 2 AND instr(body, ?) ORDER BY id"

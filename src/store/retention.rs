@@ -9,7 +9,7 @@ use crate::config::Signal;
 use crate::record::time::Nanos;
 
 const RECORDS_PER_STEP: u64 = 2000;
-const PAGES_PER_STEP: u64 = 1024;
+const PAGES_PER_STEP: u64 = 4096;
 /// The share of `max_size` that native data may take while it waits.
 const NATIVE_SHARE: u64 = 4;
 
@@ -78,7 +78,9 @@ impl Writer {
         self.count(Counter::RecordsExpired, self.count_between(first - 1, through)?);
         for sql in [
             "DELETE FROM timeline WHERE (time, id) IN (SELECT time, id FROM records WHERE id <= ?)",
+            "DELETE FROM event_ids WHERE (head, id) IN (SELECT substr(event_id, 1, 8), id FROM records WHERE id <= ?)",
             "DELETE FROM records WHERE id <= ?",
+            "DELETE FROM session_states WHERE key IN (SELECT key FROM sessions WHERE last_id <= ? AND due IS NULL)",
             "DELETE FROM shapes WHERE last_id <= ?",
             "DELETE FROM sessions WHERE last_id <= ? AND due IS NULL",
         ] {

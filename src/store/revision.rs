@@ -38,7 +38,7 @@ impl Writer {
         }
         for event_id in &revision.withdrawn {
             if let Some(old) = self.take_from_timeline(EventId::parse(event_id), &mut sessions)? {
-                self.withdraw(old.id)?;
+                self.withdraw(&old)?;
             }
         }
         for session in sessions {
@@ -78,7 +78,11 @@ impl Writer {
     }
 
     /// The row gives up its event id, which a later import or a hook may need.
-    fn withdraw(&self, id: i64) -> Result<()> {
+    fn withdraw(&self, old: &Stored) -> Result<()> {
+        let id = old.id;
+        if let Some(event_id) = old.record.event_id() {
+            self.forget_event_id(event_id, id)?;
+        }
         let unused_id = EventId::derived(&["withdrawn", &id.to_string()]);
         let sql =
             "UPDATE records SET event_id = ?, kind = ?, session = NULL, body = '{}' WHERE id = ?";

@@ -1,4 +1,4 @@
-//! The list of sessions, and the saved state of those that are being settled.
+//! The list of sessions.
 
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params};
@@ -21,19 +21,6 @@ impl SessionName {
             agent_tool: record.str(Field::AgentTool).to_owned(),
         }
     }
-}
-
-pub struct SessionState<'a> {
-    pub json: &'a str,
-    pub due: Option<Nanos>,
-    pub held: usize,
-    pub activity: &'a str,
-}
-
-pub struct SavedState {
-    pub json: Vec<u8>,
-    /// How many payloads wait in it.
-    pub held: i64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -130,23 +117,10 @@ impl Store {
         Ok(filter)
     }
 
-    pub fn saved_state(&self, name: &SessionName) -> Result<Option<SavedState>> {
-        let sql = "SELECT CAST(state AS BLOB), CAST(held AS INTEGER) FROM sessions
-                   WHERE session_id = ? AND agent_tool = ? AND state IS NOT NULL";
-        let read = |row: &Row| Ok(SavedState { json: row.get(0)?, held: row.get(1)? });
-        Ok(self.all(sql, [&name.session_id, &name.agent_tool], read)?.pop())
-    }
-
     /// Whether the daemon still has anything of a session to settle.
     pub fn is_settling(&self, name: &SessionName) -> Result<bool> {
         let sql = "SELECT due IS NOT NULL FROM sessions WHERE session_id = ? AND agent_tool = ?";
         Ok(self.one(sql, [&name.session_id, &name.agent_tool])?.unwrap_or(false))
-    }
-
-    fn session_names(&self, sql: &str, parameters: impl Params) -> Result<Vec<SessionName>> {
-        self.all(sql, parameters, |row| {
-            Ok(SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? })
-        })
     }
 
     /// The sessions that have anything to settle, each with the time of its next deadline.
@@ -155,14 +129,6 @@ impl Store {
         self.all(sql, [], |row| {
             Ok((SessionName { session_id: row.get(0)?, agent_tool: row.get(1)? }, row.get(2)?))
         })
-    }
-
-    /// The sessions whose saved state shows a transcript's path.
-    pub fn sessions_with_plain_paths(&self) -> Result<Vec<SessionName>> {
-        self.session_names(
-            r#"SELECT session_id, agent_tool FROM sessions WHERE state GLOB '*"path":"[^"]*'"#,
-            [],
-        )
     }
 
     /// How many payloads wait in sessions to be settled.
@@ -195,12 +161,6 @@ impl Writer {
         };
         self.session_keys.insert(name, key);
         Ok(key)
-    }
-
-    pub fn save_session(&mut self, name: &SessionName, saved: &SessionState) -> Result<()> {
-        let key = self.session_key(&name.session_id, &name.agent_tool)?;
-        let sql = "UPDATE sessions SET state = ?, due = ?, held = ?, activity = ? WHERE key = ?";
-        self.run(sql, params![saved.json, saved.due, saved.held, saved.activity, key]).map(drop)
     }
 
     pub fn add_thread(&self, thread_id: &str, session_id: &str) -> Result<()> {

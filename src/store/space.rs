@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{PAGE_SIZE, Writer, side_file};
+use super::{PAGE_SIZE, Store, Writer, side_file};
 use crate::platform;
 
 /// With this much room or more, nothing is held small.
@@ -21,6 +21,8 @@ const AMPLE: u64 = 64 << 20;
 /// A transaction with a single record fits in this.
 const SCARCE: u64 = 256 << 10;
 const LARGEST_RESERVE: u64 = 1 << 20;
+/// Rewriting a larger store would keep commands waiting for the daemon for too long.
+const LARGEST_REWRITTEN: u64 = 256 << 20;
 
 /// How much the store may take up for its work: the least of `store.max_size` and the free space.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,9 +36,10 @@ impl WorkingSpace {
         WorkingSpace(1 << bytes.ilog2())
     }
 
-    /// A record can touch a page of each of two indexes.
-    pub fn records_per_commit(self) -> usize {
-        (self.0 / (2 * PAGE_SIZE)) as usize
+    /// Besides its own row, a payload's record can touch a page of each of two indexes.
+    pub fn payloads_per_commit(self) -> usize {
+        const BYTES_OF_PAYLOAD: u64 = 16 << 10;
+        (self.0 / BYTES_OF_PAYLOAD) as usize
     }
 
     pub fn bytes_per_commit(self) -> usize {
@@ -44,11 +47,30 @@ impl WorkingSpace {
     }
 }
 
+impl Store {
+    fn page_size(&self) -> Result<u64> {
+        Ok(self.one("PRAGMA page_size", [])?.unwrap_or(PAGE_SIZE))
+    }
+
+    /// Rewrites a store that has the larger pages of format 1, if that is quick and there is room.
+    /// It leaves WAL mode to do so, which fails while another connection is open.
+    pub(super) fn adopt_page_size(&self, path: &Path) -> Result<()> {
+        let size = self.size()?;
+        let has_room = platform::free_space(path).is_some_and(|free| free > AMPLE + 3 * size);
+        if self.page_size()? != PAGE_SIZE && size <= LARGEST_REWRITTEN && has_room {
+            self.connection.execute_batch(&format!(
+                "PRAGMA journal_mode = DELETE; PRAGMA page_size = {PAGE_SIZE}; VACUUM"
+            ))?;
+        }
+        Ok(())
+    }
+}
+
 impl Writer {
     /// Sets how long the log may grow before a checkpoint, and how much of it is kept after one.
     pub fn fit_log_to(&mut self, space: WorkingSpace) -> Result<()> {
         if self.space != Some(space) {
-            let pages = space.0 / 8 / PAGE_SIZE;
+            let pages = space.0 / 8 / self.page_size()?;
             let kept_bytes = space.0 / 4;
             let sql = format!(
                 "PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {kept_bytes}"

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
 use super::counters::Counter;
-use super::{Kind, PAGE_SIZE, Store, WorkingSpace, set_aside, side_file};
+use super::{Change, Kind, PAGE_SIZE, Store, WorkingSpace, event_ids, set_aside, side_file};
 use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
-use crate::record::{Field, Record};
+use crate::record::{Field, Record, event_type};
 
 /// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its clock.
 const MAX_SKEW: Nanos = 5 * MINUTE;
@@ -32,6 +32,27 @@ pub(super) struct SessionNews {
     pub verified: Option<bool>,
 }
 
+impl SessionNews {
+    fn add(&mut self, record: &Record, id: i64) {
+        self.last_id = id;
+        match record.event_type() {
+            event_type::FINDING => return,
+            event_type::VERDICT => {
+                self.verified = Some(record.str(Field::Verdict) == "healthy");
+                return;
+            }
+            event_type::PROMPT => self.verified = Some(false),
+            _ => {}
+        }
+        let (first, last) = self.times.unwrap_or((record.time, record.time));
+        self.times = Some((first.min(record.time), last.max(record.time)));
+        if self.project.is_none() {
+            self.project = record.text(Field::Project).map(str::to_owned);
+        }
+        self.captured |= !record.has(Field::Imported);
+    }
+}
+
 /// Batches a transaction's bookkeeping. After a failed transaction, drop it and open another.
 pub struct Writer {
     store: Store,
@@ -41,6 +62,7 @@ pub struct Writer {
     pub owes_checkpoint: bool,
     /// What the log was last fitted to.
     pub(super) space: Option<WorkingSpace>,
+    pub(super) id_batch: Option<event_ids::Batch>,
     counts: HashMap<Counter, i64>,
     /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
     shapes: HashMap<String, (i64, i64)>,
@@ -74,20 +96,22 @@ impl Writer {
             path,
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
         )?;
-        // FULL, because a spool file is deleted and a sender is answered on the strength of a commit.
         store.connection.execute_batch(&format!(
             "PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;
-             PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY"
+             PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096"
         ))?;
         // A log that an earlier failure left may be what fills the disk.
         let _ = store.checkpoint();
         store.migrate().context("cannot migrate the store")?;
+        // Larger pages only cost more writes, so this may fail until the next start.
+        let _ = store.adopt_page_size(path);
+        store.connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA temp_store = MEMORY")?;
         store.run(
             "INSERT OR IGNORE INTO counters VALUES (?, ?)",
             params![Counter::Created.to_string(), time::now()],
         )?;
-        Ok(Writer {
+        let writer = Writer {
+            id_batch: None,
             last_id: store.last_id()?,
             newest_stamp: store.counter(Counter::NewestStamp)?,
             store,
@@ -97,11 +121,24 @@ impl Writer {
             shapes: HashMap::new(),
             session_keys: HashMap::new(),
             session_news: HashMap::new(),
-        })
+        };
+        writer.load_recent_ids()?;
+        Ok(writer)
     }
 
+    /// Its commit is synced, because spool files are deleted and senders answered on its strength.
     pub fn begin(&mut self) -> Result<()> {
         self.run("BEGIN IMMEDIATE", []).map(drop)
+    }
+
+    /// Commits without waiting for the disk, which also spares that a second write of the log's
+    /// last block. A kill cannot undo it, and a power cut only until the next commit.
+    pub fn apply_unsynced(&mut self, change: Change) -> Result<()> {
+        self.connection.pragma_update(None, "synchronous", "NORMAL")?;
+        self.begin()?;
+        self.apply(change)?;
+        self.commit()?;
+        Ok(self.connection.pragma_update(None, "synchronous", "FULL")?)
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -147,7 +184,23 @@ impl Writer {
     }
 
     pub fn set_note(&self, name: &str, value: &[u8]) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", params![name, value]).map(drop)
+        self.run(
+            "INSERT INTO notes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
+            params![name, value],
+        )
+        .map(drop)
+    }
+
+    /// It is kept among the counters, whose page every commit rewrites anyway.
+    pub fn set_spool_progress(&self, progress: &str) -> Result<()> {
+        let sql = "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
+        self.run(sql, params![Counter::SpoolProgress.to_string(), progress.as_bytes()]).map(drop)
+    }
+
+    pub fn spool_progress(&self) -> Result<String> {
+        let sql = "SELECT CAST(value AS BLOB) FROM counters WHERE name = ?";
+        let bytes: Option<Vec<u8>> = self.one(sql, [Counter::SpoolProgress.to_string()])?;
+        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     }
 
     /// Saves a series, or with `None` forgets it.
@@ -165,51 +218,39 @@ impl Writer {
     /// Freezes a record. Its OTLP timestamp is fixed here, so that every retry sends the same bytes.
     pub fn append(&mut self, record: &mut Record) -> Result<Appended> {
         let event_id = record.event_id().context("a record has no event_id")?;
-        let (now, imported, kind) = (time::now(), record.has(Field::Imported), Kind::of(record));
-        // An imported record is never exported; its stamp only starts its retention.
-        let stamp = if imported || record.time > now + MAX_SKEW {
-            now
-        } else {
-            record.time.max(self.newest_stamp.min(now) - MAX_SKEW)
-        };
-        if stamp != record.time && !imported {
-            record.set(Field::EventTime, time::to_rfc3339(record.time));
-        }
-        let session = self.session_key_of(record)?;
-        let id = self.last_id + 1;
-        let sql = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)";
-        if self.run(
-            sql,
-            params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()],
-        )? == 0
-        {
+        if self.has_record(event_id)? {
             return Ok(Appended::Duplicate);
         }
+        let stamp = self.give_stamp(record);
+        let kind = Kind::of(record);
+        let session = self.session_key_of(record)?;
+        let id = self.last_id + 1;
+        let row = params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()];
+        self.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
         self.last_id = id;
-        if !imported {
-            self.newest_stamp = self.newest_stamp.min(now + MAX_SKEW).max(stamp);
-        }
+        self.note_event_id(event_id, id);
         self.add_to_timeline(record, id, session)?;
         self.count(Counter::Records, i64::from(kind != Kind::Canary));
         if let Some(session) = session {
-            let news = self.session_news.entry(session).or_default();
-            news.last_id = id;
-            if kind == Kind::Verdict {
-                news.verified = Some(record.str(Field::Verdict) == "healthy");
-            } else if kind != Kind::Finding {
-                news.times =
-                    Some(news.times.map_or((record.time, record.time), |(first, last)| {
-                        (first.min(record.time), last.max(record.time))
-                    }));
-                news.project =
-                    news.project.take().or_else(|| record.text(Field::Project).map(str::to_owned));
-                news.captured |= !imported;
-                news.verified = (record.event_type() == crate::record::event_type::PROMPT)
-                    .then_some(false)
-                    .or(news.verified);
-            }
+            self.session_news.entry(session).or_default().add(record, id);
         }
         Ok(Appended::New)
+    }
+
+    /// A record whose stamp is not its own time keeps that time in a field.
+    fn give_stamp(&mut self, record: &mut Record) -> Nanos {
+        let now = time::now();
+        // An imported record is never exported, so its stamp only starts its retention.
+        if record.has(Field::Imported) {
+            return now;
+        }
+        let earliest = self.newest_stamp.min(now) - MAX_SKEW;
+        let stamp = if record.time > now + MAX_SKEW { now } else { record.time.max(earliest) };
+        if stamp != record.time {
+            record.set(Field::EventTime, time::to_rfc3339(record.time));
+        }
+        self.newest_stamp = self.newest_stamp.min(now + MAX_SKEW).max(stamp);
+        stamp
     }
 
     pub(super) fn session_key_of(&mut self, record: &Record) -> Result<Option<i64>> {

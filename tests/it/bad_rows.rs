@@ -36,7 +36,7 @@ fn a_store_that_an_infinite_price_stopped_works_again() {
     damage(
         &sandbox,
         r#"UPDATE records SET body = replace(body, '"cost_usd":0.002', '"cost_usd":null');
-           UPDATE sessions SET state = replace(state, '"cost_usd":0.002', '"cost_usd":null');
+           UPDATE session_states SET state = replace(state, '"cost_usd":0.002', '"cost_usd":null');
            UPDATE timeline SET cost = 9e999 WHERE cost IS NOT NULL;
            UPDATE series SET value = CAST('{"start":1,"sum":null}' AS BLOB) WHERE key LIKE '%cost%'"#,
     );
@@ -111,7 +111,7 @@ fn an_unreadable_session_state_is_counted_with_the_payloads_that_it_held() {
     sandbox.spool("codex", now() + 3_600_000_000_000, &bash("PostToolUse", "held", "ls"));
     sandbox.events();
     assert_eq!(sandbox.status()["payloads"]["settling"], 1);
-    damage(&sandbox, "UPDATE sessions SET state = '{torn'");
+    damage(&sandbox, "UPDATE session_states SET state = '{torn'");
     sandbox.finish();
     let status = sandbox.status();
     assert_eq!(status["payloads"]["dropped"], json!({"unreadable_state": 1}));

@@ -72,3 +72,31 @@ fn a_daemon_killed_while_it_sets_a_store_aside_leaves_it_beside_its_log() {
         assert_eq!(std::fs::read_to_string(log).unwrap(), "the newest events");
     });
 }
+
+#[test]
+fn a_daemon_killed_while_it_migrates_format_1_loses_no_record() {
+    let folder = tempfile::tempdir().unwrap();
+    let killer = build_killer(folder.path());
+    let stored = include_str!("../data/format-1/records.jsonl");
+    // Most steps write one more page, so a sample of them meets every stage.
+    for step in (1..).step_by(11) {
+        let sandbox = Sandbox::new("[store]\nmax_age = '100years'");
+        sandbox.write("home/state/store.db", include_bytes!("../data/format-1/store.db"));
+        sandbox.spool("claude-code", now(), &bash("Note", "waiting", "ls"));
+        let was_killed = is_killed_at(&sandbox, &killer, step);
+        sandbox.finish();
+        let records = sandbox.events();
+        for line in stored.lines() {
+            assert!(records.contains(&serde_json::from_str(line).unwrap()), "step {step}: {line}");
+        }
+        assert_eq!(
+            (closings(&records).len(), of_type(&records, "Note").len()),
+            (3, 1),
+            "step {step}"
+        );
+        if !was_killed {
+            assert!(step > 50, "only {step} steps were counted");
+            return;
+        }
+    }
+}

@@ -149,7 +149,7 @@ fn no_credential_is_shown_and_files_are_private() {
 
 fn saved_states(sandbox: &Sandbox) -> String {
     let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
-    store.query_row("SELECT group_concat(state) FROM sessions", [], |row| row.get(0)).unwrap()
+    store.query_row("SELECT group_concat(state) FROM session_states", [], |row| row.get(0)).unwrap()
 }
 
 #[test]

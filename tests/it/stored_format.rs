@@ -1,5 +1,6 @@
 //! What earlier versions stored opens whole. The fixtures are never rewritten: a new format gets a new folder.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::support::backend::Backend;
@@ -38,4 +39,67 @@ fn format_1_keeps_its_records_open_calls_spool_and_backlog() {
         json!([2, 1, "ok"])
     );
     assert_eq!(sandbox.logs_account()["delivered"], records.len());
+    for record in &records {
+        let by_id = format!("event_id={}", text(record, "event_id"));
+        assert_eq!(sandbox.run(&["events", "--json", "--where", &by_id]).json(), *record);
+    }
+    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
+    let sql = "SELECT * FROM pragma_integrity_check, pragma_page_size, pragma_journal_mode";
+    let facts: (String, i64, String) = store.query_row(sql, [], |row| row.try_into()).unwrap();
+    assert_eq!(facts, ("ok".to_owned(), 2048, "wal".to_owned()));
+}
+
+#[test]
+fn format_1_can_be_read_before_any_daemon_has_migrated_it() {
+    let sandbox = Sandbox::new("");
+    let store = include_bytes!("../data/format-1/store.db");
+    sandbox.write("home/state/store.db", store);
+    let stored = include_str!("../data/format-1/records.jsonl");
+    let stored: Vec<Value> =
+        stored.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(sandbox.events(), stored);
+    assert_eq!(sandbox.status()["records"]["kept"], stored.len());
+    let by_id =
+        |id: &str| sandbox.run(&["events", "--json", "--where", &format!("event_id={id}")]).ok();
+    assert_eq!(by_id(text(&stored[0], "event_id")).json(), stored[0]);
+    assert_eq!(by_id(&"0".repeat(32)).out(), "");
+    assert_eq!(sandbox.read_bytes("home/state/store.db"), store);
+}
+
+/// Version 0.1.1 had read each transcript up to a call that was still running.
+#[test]
+fn format_1_goes_on_in_each_transcript_where_it_had_stopped() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-1-following");
+    let read = |name: &str| std::fs::read(fixture.join(name)).unwrap();
+    let sandbox = Sandbox::new("[store]\nmax_age = '100years'");
+    let store = sandbox.write("home/state/store.db", gunzip(&read("store.db.gz")));
+    for session in ["claude-2", "codex-2"] {
+        let name = format!("{session}.jsonl");
+        let path = sandbox.write(&name, read(&name));
+        let sql = "UPDATE sessions SET state = json_set(state, '$.transcripts[0].path', ?, '$.transcripts[0].file_id', ?)
+                   WHERE session_id = ?";
+        let file = (path.to_str(), path.metadata().unwrap().ino(), session);
+        rusqlite::Connection::open(&store).unwrap().execute(sql, file).unwrap();
+    }
+    sandbox.finish();
+
+    let records = sandbox.events();
+    let mut requests: Vec<String> = of_type(&records, "ModelRequest")
+        .iter()
+        .map(|it| format!("{} {} {}", text(it, "model"), text(it, "turn_id"), it["input_tokens"]))
+        .collect();
+    requests.sort();
+    let expected = [
+        "claude-opus-5-6 t1 100",
+        "claude-opus-5-6 t1 200",
+        "gpt-5.1-codex-max t1 1000",
+        "gpt-5.1-codex-max t1 2000",
+    ];
+    assert_eq!(requests, expected);
+    let mut exit_codes =
+        Vec::from_iter(closings(&records).iter().map(|it| it["exit_code"].as_i64()));
+    exit_codes.sort();
+    assert_eq!(exit_codes, [Some(2), Some(3)]);
+    let status = sandbox.status();
+    assert_eq!([&status["transcripts"], &status["store"]["unreadable"]], [&json!({}); 2]);
 }

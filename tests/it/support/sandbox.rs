@@ -86,6 +86,10 @@ impl Sandbox {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn read_bytes(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
     pub fn configure(&self, config: &str) {
         let listen = if config.contains("listen =") { "" } else { "listen = '127.0.0.1:0'\n" };
         std::fs::rename(
@@ -138,7 +142,7 @@ impl Sandbox {
         self.hook_bytes("claude-code", payload.to_string());
     }
 
-    /// Leaves a payload as a hook would have at `time`, without waking the daemon.
+    /// Leaves a payload in a file of its own, as a hook would have at `time`, without waking the daemon.
     pub fn spool(&self, agent: &str, time: i64, payload: &Value) {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let name =
