@@ -131,11 +131,11 @@ fn name(home: &Home) -> String {
 
 /// Asks the daemon, starting one if need be. Every request is safe to repeat.
 pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response> {
-    let (started, mut last_ring) = (Instant::now(), None::<Instant>);
+    let (started, mut last_wake) = (Instant::now(), None::<Instant>);
     loop {
         match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
-            // An older daemon may not know the request. A ring makes it give way to this version.
-            Ok(Response { error: Some(_), daemon_state, .. })
+            // An older daemon may know neither the request nor the store's present format. A wake makes it give way to this version.
+            Ok(Response { daemon_state, .. })
                 if wake::is_newer(VERSION, &daemon_state.version)
                     && started.elapsed() < timeout.min(STARTUP) => {}
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
@@ -148,7 +148,7 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
             }
             Err(_) => {}
         }
-        if last_ring.is_none_or(|at| at.elapsed() > Duration::from_millis(250)) {
+        if last_wake.is_none_or(|at| at.elapsed() > Duration::from_millis(250)) {
             if let Some(error) =
                 Store::open(&home.store_file()).err().filter(|error| error.is::<TooNew>())
             {
@@ -157,7 +157,7 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
             wake::send(home).with_context(|| {
                 format!("cannot start the daemon in {}", home.state_dir.display())
             })?;
-            last_ring = Some(Instant::now());
+            last_wake = Some(Instant::now());
         }
         std::thread::sleep(POLL);
     }
@@ -198,8 +198,8 @@ pub fn report_skipped(home: &Home, store: &Store) {
 /// Opens the store for a question, having let the daemon store whatever was captured before it was asked.
 pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     let open = || Store::open(&home.store_file());
-    // The daemon also migrates a store, and sets a corrupt one aside.
-    let behind = Spool::of(home).list().is_ok_and(|waiting| !waiting.is_empty())
+    // The daemon also sets a corrupt store aside.
+    let behind = Spool::of(home).has_payloads().unwrap_or(false)
         || open().is_err_and(|error| !error.is::<TooNew>());
     if behind && let Err(error) = ask(home, &Request::Sync, PATIENCE) {
         eprintln!("hooktel: the newest events are not stored yet: {error:#}");

@@ -1,10 +1,10 @@
 //! Takes payloads from the spool, each exactly once.
 //!
-//! A file goes only after its transaction is committed. That transaction also notes the files' names, so that a
-//! daemon that dies between the two deletes them on its restart instead of taking them again.
+//! A file goes only after the transaction with its last payload is committed. Every transaction
+//! also notes what it has taken, so that a daemon that dies before the files are gone does not take
+//! those payloads again.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
@@ -18,32 +18,28 @@ use crate::classify::Classifier;
 use crate::event::Event;
 use crate::home::Home;
 use crate::platform;
-use crate::platform::Container;
 use crate::record::EventId;
 use crate::record::time::{self, Nanos};
-use crate::spool::{Bin, Entry, Header, Spool};
+use crate::spool::{Entry, Header, Listing, Progress, Spool, SpoolFile, Trash};
 use crate::store::{WorkingSpace, Writer};
-
-const FILES_PER_COMMIT: usize = 1000;
 
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;
 const MAX_CRASHES: usize = 3;
 /// More files than this are a backlog.
-const BACKLOG: usize = 200;
-const TAKEN: &str = "taken from the spool";
+const BACKLOG: usize = 8;
+/// The note in which a store of format 1 has the ids of the files that it took last.
+const TAKEN_IN_FORMAT_1: &str = "taken from the spool";
 
 pub struct SpoolIntake {
     spool: Spool,
-    bin: Bin,
+    trash: Trash,
     /// Names the risky payload being decoded, once for each attempt.
     crash_marker: PathBuf,
-    waiting: VecDeque<EventId>,
+    listing: Listing,
     pub listed_at: Nanos,
-    /// How many files of this listing the daemon was not allowed to read.
-    pub forbidden: usize,
-    /// Files that are stored, or are about to be, and not yet deleted.
-    taken: BTreeSet<EventId>,
+    /// What is stored, or is about to be, and not yet deleted.
+    progress: Progress,
 }
 
 impl SpoolIntake {
@@ -51,78 +47,73 @@ impl SpoolIntake {
         let spool = Spool::of(home);
         spool.prepare_for_refusals();
         SpoolIntake {
-            bin: Bin::beside(&spool),
+            trash: Trash::beside(&spool),
             spool,
             crash_marker: home.state("decoding"),
-            waiting: VecDeque::new(),
-            listed_at: 0,
-            forbidden: 0,
-            taken: BTreeSet::new(),
+            listing: Listing::default(),
+            listed_at: time::now(),
+            progress: Progress::default(),
         }
     }
 
     pub fn recover(&mut self, writer: &Writer) -> Result<()> {
-        self.taken = writer
-            .note(TAKEN)?
-            .unwrap_or_default()
-            .as_chunks()
-            .0
-            .iter()
-            .copied()
-            .map(EventId)
-            .collect();
+        self.progress = Progress::from_text(&writer.spool_progress()?);
+        let earlier = writer.note(TAKEN_IN_FORMAT_1)?.unwrap_or_default();
+        for id in earlier.as_chunks().0 {
+            self.progress.finished.insert(SpoolFile { id: EventId(*id), is_log: false });
+        }
         self.release()
     }
 
     pub fn is_drained(&self) -> bool {
-        self.waiting.is_empty()
+        self.listing.files_left() == 0
+    }
+
+    /// How many files of this listing the daemon was not allowed to read.
+    pub fn forbidden(&self) -> usize {
+        self.listing.forbidden
     }
 
     pub fn forget_listing(&mut self) {
         // The failure may be a full disk, which the files of a stored backlog are helping to fill.
-        self.bin.empty();
-        self.waiting.clear();
-        self.taken.clear();
+        self.trash.empty();
+        self.listing = Listing::default();
+        self.progress = Progress::default();
     }
 
     pub fn list(&mut self) -> Result<()> {
         self.listed_at = time::now();
-        self.forbidden = 0;
-        let mut ids = self.spool.list().context("cannot list the spool")?;
-        ids.retain(|id| !self.taken.contains(id));
-        self.waiting = ids.into();
+        // Sealing needs room for a name. Storing the other files may be what makes that room.
+        let sealed = self.spool.seal();
+        self.listing = Listing::of(&self.spool, &self.progress).context("cannot list the spool")?;
+        if self.is_drained() {
+            sealed.context("cannot seal the spool's log")?;
+        }
         Ok(())
     }
 
     pub fn take_some(&mut self, pipeline: &mut Pipeline, space: WorkingSpace) -> Result<()> {
-        let (classifier, taken_before) = (pipeline.classifier.clone(), self.taken.len());
-        if self.waiting.len() > BACKLOG {
+        if self.is_drained() {
+            return Ok(());
+        }
+        let classifier = pipeline.classifier.clone();
+        if self.listing.files_left() > BACKLOG {
             // Reading and decoding need no store, so another core can do them meanwhile.
             thread::scope(|scope| {
-                let (sender, decoded) = mpsc::channel();
-                let read = || {
-                    self.read_some(&classifier, space, move |observation| {
-                        Ok(sender.send(observation)?)
-                    })
-                };
+                let (sender, payloads) = mpsc::channel();
+                let send = move |decoded, origin| Ok(sender.send((decoded, origin))?);
+                let read = || self.read_some(&classifier, space, send);
                 let reader =
                     thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, read)?;
-                decoded.into_iter().try_for_each(|observation| {
-                    pipeline.take(observation.0, Origin::Spool(observation.1))
-                })?;
+                for (decoded, origin) in payloads {
+                    pipeline.take(decoded, origin)?;
+                }
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })?;
         } else {
-            self.read_some(&classifier, space, |observation| {
-                pipeline.take(observation.0, Origin::Spool(observation.1))
-            })?;
+            self.read_some(&classifier, space, |decoded, origin| pipeline.take(decoded, origin))?;
         }
-        if self.taken.len() > taken_before {
-            pipeline
-                .writer
-                .set_note(TAKEN, &self.taken.iter().flat_map(|id| id.0).collect::<Vec<u8>>())?;
-        }
-        Ok(())
+        pipeline.writer.set_spool_progress(&self.progress.to_text())
     }
 
     /// Hands over one commit's worth of payloads, oldest first.
@@ -130,73 +121,67 @@ impl SpoolIntake {
         &mut self,
         classifier: &Classifier,
         space: WorkingSpace,
-        mut take: impl FnMut((Decoded, Option<Container>)) -> Result<()>,
+        mut take: impl FnMut(Decoded, Origin) -> Result<()>,
     ) -> Result<()> {
-        let (mut files, mut bytes) = (0, 0);
-        while files < FILES_PER_COMMIT.min(space.payloads_per_commit())
-            && bytes < space.bytes_per_commit()
-            && let Some(id) = self.waiting.pop_front()
-        {
-            let entry = match self.spool.read(id) {
-                Ok(entry) => entry,
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                // It stays in the spool, and is stored once its owner or its mode has been changed.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    self.forbidden += 1;
-                    continue;
-                }
-                Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                    Entry { header: None, payload: Vec::new(), tail: None }
-                }
-                Err(error) => return Err(error).context("cannot read the spool"),
-            };
-            (files, bytes) = (files + 1, bytes + entry.payload.len());
+        let mut bytes = 0;
+        for _ in 0..space.payloads_per_commit() {
+            let next = self.listing.take(&self.spool, &mut self.progress);
+            let Some(entry) = next.context("cannot read the spool")? else { break };
             let container = entry.header.as_ref().and_then(|header| header.container);
-            take((self.decode(id, entry, classifier), container))?;
-            self.taken.insert(id);
+            take(self.decode(&entry, classifier), Origin::Spool(container))?;
+            bytes += entry.payload.len();
+            if bytes >= space.bytes_per_commit() {
+                break;
+            }
         }
         Ok(())
     }
 
-    fn decode(&self, id: EventId, entry: Entry, classifier: &Classifier) -> Decoded {
-        let Some(header) = &entry.header else {
-            let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
-            return Decoded::of(Event::of(agents::unparsed(
-                classifier,
-                &Arrival { id, header: &unknown, remote: false },
-                "its spool file is torn or unreadable",
-            )));
+    fn decode(&self, entry: &Entry, classifier: &Classifier) -> Decoded {
+        let Entry { id, payload, tail, .. } = entry;
+        let unparsed = |header, cause| {
+            let arrival = Arrival { id: *id, header, remote: false };
+            Decoded::of(Event::of(agents::unparsed(classifier, &arrival, cause)))
         };
-        let arrival = Arrival { id, header, remote: false };
-        if entry.payload.len() < RISKY_SIZE {
-            return agents::decode(classifier, &entry.payload, None, &arrival);
+        let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
+        let Some(header) = &entry.header else {
+            return unparsed(&unknown, "its spool file is torn or unreadable");
+        };
+        let arrival = Arrival { id: *id, header, remote: false };
+        if payload.len() < RISKY_SIZE {
+            return agents::decode(classifier, payload, None, &arrival);
         }
         let attempts = std::fs::read_to_string(&self.crash_marker).unwrap_or_default();
-        let crashes = attempts.matches(&id.to_string()).count();
-        if crashes >= MAX_CRASHES {
-            return Decoded::of(Event::of(agents::unparsed(
-                classifier,
-                &arrival,
-                "decoding it ended the daemon three times",
-            )));
+        if attempts.matches(&id.to_string()).count() >= MAX_CRASHES {
+            return unparsed(header, "decoding it ended the daemon three times");
         }
         let marker = platform::append_to_private_file(&self.crash_marker);
-        let _ = marker.and_then(|mut marker| writeln!(marker, "{id}"));
-        let observation =
-            agents::decode(classifier, &entry.payload, entry.tail.as_deref(), &arrival);
-        let _ = std::fs::write(&self.crash_marker, attempts);
-        observation
+        let _ = marker.and_then(|mut marker| marker.write_all(format!("{id}\n").as_bytes()));
+        let decoded = agents::decode(classifier, payload, tail.as_deref(), &arrival);
+        let _ = if attempts.is_empty() {
+            std::fs::remove_file(&self.crash_marker)
+        } else {
+            std::fs::write(&self.crash_marker, attempts)
+        };
+        decoded
     }
 
-    /// Deletes the files of the transaction that was just committed.
+    /// Deletes the files that the transaction which was just committed has finished.
     pub fn release(&mut self) -> Result<()> {
-        let is_backlog = self.taken.len() > BACKLOG;
-        self.taken.retain(|id| {
-            if is_backlog { self.bin.take(&self.spool, *id) } else { self.spool.remove(*id) }
-                .is_err()
-        });
+        let finished = std::mem::take(&mut self.progress.finished);
+        let is_backlog = finished.len() > BACKLOG;
+        for file in finished {
+            let removed = if is_backlog {
+                self.trash.take(&self.spool, file)
+            } else {
+                self.spool.remove(file)
+            };
+            if removed.is_err() {
+                self.progress.finished.insert(file);
+            }
+        }
         if self.is_drained() {
-            self.bin.empty();
+            self.trash.empty();
             self.spool.shrink();
             self.spool.recount().context("cannot update the spool's tally")?;
         }

@@ -55,7 +55,7 @@ fn leave(home: &Home, ending: Ending, lock: DaemonLock) -> Result<()> {
         Ending::Idle => {
             lock.release()?;
             // A hook that came as the daemon was leaving found the lock taken, and started none.
-            if !Spool::of(home).list()?.is_empty() {
+            if Spool::of(home).has_payloads()? {
                 wake::send(home)?;
             }
             Ok(())

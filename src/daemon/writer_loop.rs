@@ -185,7 +185,7 @@ impl WriterLoop {
             state.transcript_out_of_reach =
                 pipeline.transcript_out_of_reach.or(state.transcript_out_of_reach);
             if self.intake.is_drained() {
-                state.forbidden_payloads = self.intake.forbidden;
+                state.forbidden_payloads = self.intake.forbidden();
             }
         });
         answers.into_iter().for_each(Answer::send);

@@ -167,9 +167,7 @@ fn await_stored(
     let (spool, mut checked) = (Spool::of(home), Instant::now());
     loop {
         // In this order: a file leaves the spool only after its commit.
-        let spooled = spool.list().is_ok_and(|waiting| {
-            waiting.last().is_some_and(|newest| newest.head() >= canaries[0].head())
-        });
+        let spooled = spool.has_payload_since(canaries[0].head());
         let found = Store::open(&home.store_file()).and_then(|store| {
             let stored: Option<Vec<Stored>> =
                 canaries.iter().map(|id| store.by_event_id(*id)).collect::<Result<_>>()?;

@@ -171,7 +171,7 @@ impl Status {
                     unreadable: store.unreadable_counts()?,
                 },
                 payloads: Payloads {
-                    spooled: spool.list()?.len(),
+                    spooled: spool.count_payloads()?,
                     turned_away: spool.refused(),
                     received: store.counter(Counter::PayloadsReceived)?,
                     stored: store.counter(Counter::PayloadsStored)?,

@@ -26,6 +26,12 @@ impl EventId {
         Self(bytes)
     }
 
+    /// The id with a time in its first eight bytes, as a fresh one has.
+    pub fn at(mut self, time: Nanos) -> Self {
+        self.0[..8].copy_from_slice(&time.to_be_bytes());
+        self
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let mut bytes = [0; 16];
         hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))

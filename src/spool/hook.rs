@@ -3,12 +3,13 @@
 //! This runs on every tool call. It reads no config and prints nothing, and its caller always exits 0: agents feed
 //! stdout to the model and read exit 2 as "block this". So arguments are read by hand, and unknown ones are ignored.
 
-use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{FORMAT, Header, Spool, stdin, wake};
+use super::stdin::Stdin;
+use super::{FORMAT, Header, MAX_LOGGED, Spool, wake};
 use crate::home::Home;
 use crate::platform::Container;
 use crate::record::{EventId, Tags, time};
@@ -74,23 +75,30 @@ impl Invocation {
         self.header.container = Container::current();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);
-            let written = spool.put(id, &self.header, |file| {
-                match self.argument.as_deref().map(OsStr::as_encoded_bytes) {
-                    Some(payload) => file.write_all(payload).map(|()| payload.len() as u64),
-                    None => stdin::copy(file),
-                }
-            });
-            if written.is_err() {
+            if self.hand_over(&spool, id).is_err() {
                 let _ = spool.count_refusal();
-                if self.argument.is_none() {
-                    stdin::discard();
-                }
             }
             let _ = wake::send(&home);
         }
         if let [program, arguments @ ..] = &self.chained[..] {
             let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();
         }
+    }
+
+    fn hand_over(&self, spool: &Spool, id: EventId) -> io::Result<()> {
+        if let Some(payload) = &self.argument {
+            return spool.put(id, &self.header, payload.as_encoded_bytes());
+        }
+        let mut stdin = Stdin::read_start(MAX_LOGGED);
+        let written = if stdin.is_whole {
+            spool.put(id, &self.header, &stdin.start)
+        } else {
+            spool.put_in_own_file(id, &self.header, |file| stdin.copy(file))
+        };
+        if written.is_err() {
+            stdin.discard();
+        }
+        written
     }
 }
 

@@ -1,30 +1,38 @@
 //! The hand-over from hooks to the daemon.
 //!
-//! One file a payload, in `spool/`, named by its event id. It holds one line of JSON (the [`Header`]) and then the
-//! payload as it came. A file is written under its name plus `.part` and then renamed, without fsync.
+//! A hook appends its payload to the open log, `spool.log`, without fsync. The folder `spool/` holds
+//! what waits to be stored: sealed logs, and payloads that have a file of their own. Such a file is
+//! written under its name plus `.part`, and then renamed. Each name is an id that starts with the
+//! time of the file's earliest payload.
 //!
-//! Two side files carry counts as their length, so that a hook need not read them: `spool.tally` has a byte for
-//! each block in the spool, and `spool.refused` a byte for each payload that was turned away.
+//! Two side files carry counts as their length, so that a hook need not read them: `spool.tally` has
+//! a byte for each block in the folder, and `spool.refused` a byte for each payload that was turned
+//! away.
 
-mod bin;
+mod entry;
 pub mod hook;
+mod listing;
+mod log;
 mod stdin;
+mod trash;
 pub mod wake;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
-pub use bin::Bin;
+pub use entry::{Entry, Header};
+pub use listing::{Listing, Progress};
+pub use trash::Trash;
 
 use crate::home::Home;
-use crate::platform::{self, Container};
-use crate::record::time::{self, MINUTE};
-use crate::record::{EventId, Tags};
+use crate::platform;
+use crate::record::EventId;
+use crate::record::time::{self, MINUTE, Nanos};
+use log::{Locked, Part};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// The largest payload that is read whole.
 pub const MAX_PAYLOAD: usize = 32 << 20;
 /// How much is read of each end of a larger one: agents put their ids first and last.
@@ -34,36 +42,35 @@ const BLOCK: u64 = 4096;
 const MAX_HEADER: usize = 16 << 10;
 /// The size of a folder that has held a few thousand files.
 const GROWN_FOLDER: u64 = 128 << 10;
+/// A larger payload gets a file of its own, which the hook writes as it reads.
+const MAX_LOGGED: usize = 64 << 10;
+/// A hook seals the log at this size, so that a backlog frees its disk space as it is stored.
+const FULL_LOG: u64 = 128 << 10;
+/// A hook that holds the log's lock for longer than this has been stopped.
+const LONGEST_APPEND: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Header {
-    pub format: u32,
-    /// The value of `--agent`.
-    pub agent: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub notify: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source_app: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub traceparent: Option<String>,
-    #[serde(default, skip_serializing_if = "Tags::is_empty")]
-    pub tags: Tags,
-    /// Those of the variables that give a caller away which were set in the hook's environment.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub variables: Vec<String>,
-    /// Where the hook ran, which tells a transcript that is gone from one in a container.
-    #[serde(default, rename = "mounts", skip_serializing_if = "Option::is_none")]
-    pub container: Option<Container>,
+/// A file in the spool's folder. Files sort by the time of their earliest payloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SpoolFile {
+    pub id: EventId,
+    pub is_log: bool,
 }
 
-pub struct Entry {
-    /// `None` for a torn file.
-    pub header: Option<Header>,
-    pub payload: Vec<u8>,
-    /// The end of a payload over the limit, whose start alone is in `payload`.
-    pub tail: Option<Vec<u8>>,
+impl SpoolFile {
+    fn name(self) -> String {
+        format!("{}{}", self.id, if self.is_log { ".log" } else { "" })
+    }
+
+    fn named(name: &str) -> Option<SpoolFile> {
+        let log_name = name.strip_suffix(".log");
+        Some(SpoolFile {
+            id: EventId::parse(log_name.unwrap_or(name))?,
+            is_log: log_name.is_some(),
+        })
+    }
 }
 
+#[derive(Clone)]
 pub struct Spool {
     folder: PathBuf,
 }
@@ -73,42 +80,123 @@ impl Spool {
         Spool { folder: home.state("spool") }
     }
 
-    fn path(&self, id: EventId) -> PathBuf {
-        self.folder.join(id.to_string())
+    fn path(&self, file: SpoolFile) -> PathBuf {
+        self.folder.join(file.name())
+    }
+
+    fn open_log(&self) -> PathBuf {
+        self.folder.with_extension("log")
+    }
+
+    /// Does something that needs the spool's folder, and makes that if it is not there.
+    fn in_folder<T>(&self, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        match action() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                platform::create_private_dir(&self.folder)?;
+                action()
+            }
+            outcome => outcome,
+        }
     }
 
     fn side_file(&self, extension: &str) -> io::Result<File> {
-        let path = self.folder.with_extension(extension);
-        let open = || platform::append_to_private_file(&path);
-        open().or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| open()))
+        self.in_folder(|| platform::append_to_private_file(&self.folder.with_extension(extension)))
     }
 
-    /// Writes one payload, which `fill` supplies after the header.
-    pub fn put(
+    fn tallied_bytes(&self) -> u64 {
+        fs::metadata(self.folder.with_extension("tally")).map_or(0, |tally| tally.len() * BLOCK)
+    }
+
+    fn add_to_tally(&self, bytes: u64) {
+        if let Ok(mut tally) = self.side_file("tally") {
+            let _ = tally.write_all(&vec![0; (bytes / BLOCK + 1) as usize]);
+        }
+    }
+
+    fn ensure_room(&self) -> io::Result<()> {
+        if self.tallied_bytes() < CAP_BYTES { Ok(()) } else { Err(ErrorKind::QuotaExceeded.into()) }
+    }
+
+    /// Hands over a payload that is at hand whole.
+    pub fn put(&self, id: EventId, header: &Header, payload: &[u8]) -> io::Result<()> {
+        self.ensure_room()?;
+        if payload.len() <= MAX_LOGGED
+            && self.append(&log::encode(id, &header.line()?, payload)).is_ok()
+        {
+            return Ok(());
+        }
+        self.put_in_own_file(id, header, |file| {
+            file.write_all(payload).map(|()| payload.len() as u64)
+        })
+    }
+
+    fn append(&self, entry: &[u8]) -> io::Result<()> {
+        let path = self.open_log();
+        let mut log = self.in_folder(|| Locked::try_take(&path))?;
+        log.append(entry)?;
+        if log.length >= FULL_LOG {
+            // The entry is safe either way, and the next hook tries again.
+            let _ = self.rename_open_log(log.length);
+        }
+        Ok(())
+    }
+
+    /// Hands over a payload that `fill` writes after the header.
+    pub fn put_in_own_file(
         &self,
         id: EventId,
         header: &Header,
-        fill: impl FnOnce(&mut io::BufWriter<File>) -> io::Result<u64>,
+        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<u64>,
     ) -> io::Result<()> {
-        let mut tally = self.side_file("tally")?;
-        if tally.seek(SeekFrom::End(0))? * BLOCK >= CAP_BYTES {
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        let done = self.path(id);
+        self.ensure_room()?;
+        let done = self.path(SpoolFile { id, is_log: false });
         let draft = done.with_extension("part");
-        let create = || platform::create_private_file(&draft);
         let write = || {
-            let file = create()
-                .or_else(|_| platform::create_private_dir(&self.folder).and_then(|()| create()))?;
-            let mut file = io::BufWriter::new(file);
-            serde_json::to_writer(&mut file, header)?;
-            file.write_all(b"\n")?;
+            let mut file =
+                BufWriter::new(self.in_folder(|| platform::create_private_file(&draft))?);
+            file.write_all(&header.line()?)?;
             let size = fill(&mut file)?;
             file.flush()?;
             fs::rename(&draft, &done).map(|()| size)
         };
-        let size = write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
-        let _ = tally.write_all(&vec![0; (size / BLOCK + 1) as usize]);
+        let written = write();
+        match written {
+            Ok(size) => self.add_to_tally(size),
+            Err(_) => _ = fs::remove_file(&draft),
+        }
+        written.map(drop)
+    }
+
+    /// Seals the open log, so that all that hooks have handed over is in the folder.
+    pub fn seal(&self) -> io::Result<()> {
+        let path = self.open_log();
+        let length = || fs::metadata(&path).map_or(0, |log| log.len());
+        let started = Instant::now();
+        while length() > 0 {
+            let lock = Locked::try_take(&path);
+            let is_busy = lock.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+            if is_busy && started.elapsed() < LONGEST_APPEND {
+                std::thread::sleep(Duration::from_micros(200));
+                continue;
+            }
+            if length() > 0 {
+                self.rename_open_log(length())?;
+            }
+            // This spares the next hook the making of a file.
+            let _ = platform::create_private_file(&path);
+            break;
+        }
+        Ok(())
+    }
+
+    fn rename_open_log(&self, length: u64) -> io::Result<()> {
+        let path = self.open_log();
+        // A log that the daemon may not read is sealed too, so that it is reported.
+        let earliest = read_whole(&path).ok().and_then(|log| log::earliest_id(&log));
+        let first_time = earliest.map_or_else(time::now, EventId::head);
+        let sealed = SpoolFile { id: EventId::fresh(first_time), is_log: true };
+        self.in_folder(|| fs::rename(&path, self.path(sealed)))?;
+        self.add_to_tally(length);
         Ok(())
     }
 
@@ -129,51 +217,97 @@ impl Spool {
         fs::metadata(self.folder.with_extension("refused")).map_or(0, |found| found.len())
     }
 
-    /// The waiting payloads, oldest first. A draft that a killed hook left behind joins them after a minute.
-    pub fn list(&self) -> io::Result<Vec<EventId>> {
+    /// The files in the folder, oldest first. A draft that a killed hook left behind joins them
+    /// after a minute.
+    pub fn list(&self) -> io::Result<Vec<SpoolFile>> {
         let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => other?,
         };
         let now = time::now();
-        let mut ids = Vec::new();
+        let mut files = Vec::new();
         for entry in entries {
             let entry = entry?;
             let name = entry.file_name();
             let name = name.to_str().unwrap_or_default();
-            match name.strip_suffix(".part").and_then(EventId::parse) {
-                // Its hook's clock may have been ahead.
-                Some(id) if id.head().abs_diff(now) > MINUTE.unsigned_abs() => {
-                    ids.extend(fs::rename(entry.path(), self.path(id)).map(|()| id))
-                }
-                _ => ids.extend(EventId::parse(name)),
+            files.extend(SpoolFile::named(name));
+            // Its hook's clock may have been ahead.
+            if let Some(draft) = name.strip_suffix(".part").and_then(SpoolFile::named)
+                && draft.id.head().abs_diff(now) > MINUTE.unsigned_abs()
+                && fs::rename(entry.path(), self.path(draft)).is_ok()
+            {
+                files.push(draft);
             }
         }
-        ids.sort_unstable();
-        ids.dedup();
-        Ok(ids)
+        files.sort_unstable();
+        files.dedup();
+        Ok(files)
     }
 
-    pub fn read(&self, id: EventId) -> io::Result<Entry> {
-        let mut file = platform::open_regular(&self.path(id))?;
-        let length = file.metadata()?.len() as usize;
-        let oversize = length > MAX_PAYLOAD + MAX_HEADER;
-        let mut payload = vec![0; if oversize { KEPT_END } else { length }];
-        file.read_exact(&mut payload)?;
-        let mut tail = None;
-        if oversize {
-            file.seek(SeekFrom::End(-(KEPT_END as i64)))?;
-            file.read_to_end(tail.insert(Vec::new()))?;
+    /// Whether any payload waits to be stored.
+    pub fn has_payloads(&self) -> io::Result<bool> {
+        Ok(self.has_open_payloads() || !self.list()?.is_empty())
+    }
+
+    /// Whether a payload from this time or later may be waiting.
+    pub fn has_payload_since(&self, since: Nanos) -> bool {
+        let may_hold = |file: &SpoolFile| file.is_log || file.id.head() >= since;
+        self.has_open_payloads() || self.list().is_ok_and(|files| files.iter().any(may_hold))
+    }
+
+    /// Ask this before listing the folder, so that a log which is sealed meanwhile is not missed.
+    fn has_open_payloads(&self) -> bool {
+        fs::metadata(self.open_log()).is_ok_and(|log| log.len() > 0)
+    }
+
+    /// How many payloads are in the spool. A log that cannot be read counts as one.
+    pub fn count_payloads(&self) -> io::Result<usize> {
+        let count_in = |path: PathBuf| match read_whole(&path) {
+            Ok(log) => log::parts(&log).len(),
+            Err(error) => usize::from(error.kind() != ErrorKind::NotFound),
+        };
+        let in_open_log = count_in(self.open_log());
+        let files = self.list()?.into_iter();
+        let in_folder = files.map(|file| if file.is_log { count_in(self.path(file)) } else { 1 });
+        Ok(in_open_log + in_folder.sum::<usize>())
+    }
+
+    /// A file's payloads. The same file always gives the same ids.
+    fn read(&self, file: SpoolFile) -> io::Result<Vec<Entry>> {
+        if !file.is_log {
+            return self.read_own_file(file).map(|entry| vec![entry]);
         }
-        let line_end = memchr::memchr(b'\n', &payload).map_or(0, |at| at + 1);
-        let header = serde_json::from_slice(&payload[..line_end]).ok();
-        payload.drain(..line_end);
-        Ok(Entry { header, payload, tail })
+        let log = read_whole(&self.path(file))?;
+        let mut entries: Vec<Entry> = Vec::new();
+        for part in log::parts(&log) {
+            entries.push(match part {
+                Part::Entry { id, body } => Entry::of(id, log[body].to_vec()),
+                Part::Torn(offset) => {
+                    let time = entries.last().map_or(file.id, |before| before.id).head();
+                    Entry::torn(EventId::derived(&[&file.name(), &offset.to_string()]).at(time))
+                }
+            });
+        }
+        Ok(entries)
     }
 
-    pub fn remove(&self, id: EventId) -> io::Result<()> {
-        match fs::remove_file(self.path(id)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+    fn read_own_file(&self, own: SpoolFile) -> io::Result<Entry> {
+        let mut file = platform::open_regular(&self.path(own))?;
+        let length = file.metadata()?.len() as usize;
+        let is_oversize = length > MAX_PAYLOAD + MAX_HEADER;
+        let mut body = vec![0; if is_oversize { KEPT_END } else { length }];
+        file.read_exact(&mut body)?;
+        let mut entry = Entry::of(own.id, body);
+        if is_oversize {
+            file.seek(SeekFrom::End(-(KEPT_END as i64)))?;
+            file.read_to_end(entry.tail.insert(Vec::new()))?;
+        }
+        Ok(entry)
+    }
+
+    pub fn remove(&self, file: SpoolFile) -> io::Result<()> {
+        match fs::remove_file(self.path(file)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             other => other,
         }
     }
@@ -189,16 +323,17 @@ impl Spool {
     /// Sets the tally to what the waiting files take up. Hooks only ever add to it.
     pub fn recount(&self) -> io::Result<()> {
         // Far below the cap its exact value does not matter, and counting costs a call for each file.
-        if fs::metadata(self.folder.with_extension("tally"))
-            .is_ok_and(|tally| tally.len() * BLOCK > CAP_BYTES / 16)
-        {
-            let blocks = self
-                .list()?
-                .into_iter()
-                .filter_map(|id| fs::metadata(self.path(id)).ok())
-                .map(|file| file.len() / BLOCK + 1);
-            self.side_file("tally")?.set_len(blocks.sum())?;
+        if self.tallied_bytes() > CAP_BYTES / 16 {
+            let files =
+                self.list()?.into_iter().filter_map(|file| fs::metadata(self.path(file)).ok());
+            self.side_file("tally")?.set_len(files.map(|file| file.len() / BLOCK + 1).sum())?;
         }
         Ok(())
     }
+}
+
+fn read_whole(path: &std::path::Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    platform::open_regular(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

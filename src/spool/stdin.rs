@@ -13,52 +13,96 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// How long a busy agent may take to write a payload. Some hooks are allowed three seconds.
 const LONGEST_READ: Duration = Duration::from_secs(2);
 
-/// Copies until the input ends, or takes too long. Of an oversize payload it keeps the two ends.
-pub fn copy(file: &mut BufWriter<File>) -> io::Result<u64> {
-    let mut input = Input::new();
-    let mut progress = JsonProgress::default();
-    let mut copied = 0;
-    // An agent nearly always closes the input, so the payload is scanned only once that stalls.
-    let mut unscanned = 0;
-    while copied <= MAX_PAYLOAD + KEPT_END {
-        match input.next() {
-            Next::Bytes(chunk) => {
-                file.write_all(chunk)?;
-                copied += chunk.len();
-                unscanned += chunk.len();
-            }
-            Next::Silence => {
-                progress.advance_over_end_of(file, std::mem::take(&mut unscanned))?;
-                if progress.is_complete() {
-                    return Ok(copied as u64);
+/// A payload on standard input, as far as it has been read.
+pub struct Stdin {
+    input: Input,
+    progress: JsonProgress,
+    pub start: Vec<u8>,
+    /// An agent nearly always closes the input, so the payload is scanned only once that stalls.
+    unscanned: usize,
+    /// The input has ended, or has taken too long, so `start` is all that there is.
+    pub is_whole: bool,
+}
+
+impl Stdin {
+    /// Reads until the payload ends, or has more than `limit` bytes.
+    pub fn read_start(limit: usize) -> Stdin {
+        let mut stdin = Stdin {
+            input: Input::new(),
+            progress: JsonProgress::default(),
+            start: Vec::new(),
+            unscanned: 0,
+            is_whole: false,
+        };
+        while !stdin.is_whole && stdin.start.len() <= limit {
+            match stdin.input.next() {
+                Next::Bytes(chunk) => {
+                    stdin.start.extend_from_slice(chunk);
+                    stdin.unscanned += chunk.len();
                 }
+                Next::Silence => {
+                    stdin.scan_start();
+                    stdin.is_whole = stdin.progress.is_complete();
+                }
+                Next::End => stdin.is_whole = true,
             }
-            Next::End => return Ok(copied as u64),
+        }
+        stdin
+    }
+
+    fn scan_start(&mut self) {
+        let unscanned = std::mem::take(&mut self.unscanned);
+        self.progress.advance(&self.start[self.start.len().saturating_sub(unscanned)..]);
+    }
+
+    /// Copies all of the payload, and gives its size. Of an oversize one it keeps the two ends.
+    pub fn copy(&mut self, file: &mut BufWriter<File>) -> io::Result<u64> {
+        file.write_all(&self.start)?;
+        let mut copied = self.start.len();
+        while copied <= MAX_PAYLOAD + KEPT_END {
+            match self.input.next() {
+                Next::Bytes(chunk) => {
+                    file.write_all(chunk)?;
+                    copied += chunk.len();
+                    self.unscanned += chunk.len();
+                }
+                Next::Silence => {
+                    self.progress.advance_over_end_of(file, std::mem::take(&mut self.unscanned))?;
+                    if self.progress.is_complete() {
+                        return Ok(copied as u64);
+                    }
+                }
+                Next::End => return Ok(copied as u64),
+            }
+        }
+        self.progress.advance_over_end_of(file, std::mem::take(&mut self.unscanned))?;
+        let tail = self.read_rest();
+        file.write_all(&tail)?;
+        Ok((copied + tail.len()) as u64)
+    }
+
+    /// Reads on in a payload that cannot be kept, since an agent that cannot finish writing sees a
+    /// broken pipe.
+    pub fn discard(mut self) {
+        if !self.is_whole {
+            self.scan_start();
+            self.read_rest();
         }
     }
-    progress.advance_over_end_of(file, unscanned)?;
-    let tail = last_of(input, progress);
-    file.write_all(&tail)?;
-    Ok((copied + tail.len()) as u64)
-}
 
-/// Reads a payload that cannot be kept, since an agent that cannot finish writing sees a broken pipe.
-pub fn discard() {
-    last_of(Input::new(), JsonProgress::default());
-}
-
-/// Reads the rest of a payload, and gives its end.
-fn last_of(mut input: Input, mut progress: JsonProgress) -> Vec<u8> {
-    let mut tail = Vec::new();
-    loop {
-        match input.next() {
-            Next::Bytes(chunk) => {
-                progress.advance(chunk);
-                tail.drain(..tail.len().saturating_sub(KEPT_END));
-                tail.extend_from_slice(chunk);
+    /// Reads the rest of the payload, and gives its end.
+    fn read_rest(&mut self) -> Vec<u8> {
+        let mut tail = Vec::new();
+        loop {
+            match self.input.next() {
+                Next::Bytes(chunk) => {
+                    self.progress.advance(chunk);
+                    tail.drain(..tail.len().saturating_sub(KEPT_END));
+                    tail.extend_from_slice(chunk);
+                }
+                Next::Silence if !self.progress.is_complete() => {}
+                Next::Silence | Next::End => return tail,
             }
-            Next::Silence if !progress.is_complete() => {}
-            Next::Silence | Next::End => return tail,
         }
     }
 }

@@ -7,37 +7,36 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use super::Spool;
+use super::{Spool, SpoolFile};
 use crate::platform;
-use crate::record::EventId;
 
-pub struct Bin {
+pub struct Trash {
     folder: PathBuf,
     sweeper: mpsc::SyncSender<()>,
     /// It may hold files that the sweeper has not been told of.
     unswept: bool,
 }
 
-impl Bin {
-    pub fn beside(spool: &Spool) -> Bin {
+impl Trash {
+    pub fn beside(spool: &Spool) -> Trash {
         let (sweeper, calls) = mpsc::sync_channel(1);
         let folder = spool.folder.with_extension("stored");
         let swept = folder.clone();
         std::thread::spawn(move || calls.iter().for_each(|()| _ = fs::remove_dir_all(&swept)));
         // An earlier daemon may have ended before its sweep did.
-        Bin { folder, sweeper, unswept: true }
+        Trash { folder, sweeper, unswept: true }
     }
 
-    /// Takes a stored payload out of the spool.
-    pub fn take(&mut self, spool: &Spool, id: EventId) -> io::Result<()> {
+    /// Takes a stored file out of the spool.
+    pub fn take(&mut self, spool: &Spool, file: SpoolFile) -> io::Result<()> {
         self.unswept = true;
-        let rename = |folder: &Path| fs::rename(spool.path(id), folder.join(id.to_string()));
+        let rename = |folder: &Path| fs::rename(spool.path(file), folder.join(file.name()));
         rename(&self.folder)
             .or_else(|_| {
                 platform::create_private_dir(&self.folder).and_then(|()| rename(&self.folder))
             })
             // A full disk has no room for a new name.
-            .or_else(|_| spool.remove(id))
+            .or_else(|_| spool.remove(file))
     }
 
     /// Starts deleting, and does not wait.

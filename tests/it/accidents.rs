@@ -81,11 +81,8 @@ fn a_store_from_a_newer_version_is_refused_untouched() {
         assert!(ran.code() == 1 && ran.all().contains("newer hooktel"), "{}", ran.all());
     }
     assert_eq!(
-        (
-            std::fs::read(&path).unwrap(),
-            std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count()
-        ),
-        (before, 1)
+        (std::fs::read(&path).unwrap(), sandbox.read_bytes("home/state/spool.log").is_empty()),
+        (before, false)
     );
 }
 

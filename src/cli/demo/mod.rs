@@ -43,9 +43,7 @@ impl Demo {
         for payload in script.iter().filter(|payload| payload.time < now) {
             let header =
                 Header { format: FORMAT, agent: payload.agent.to_owned(), ..Header::default() };
-            spool.put(EventId::fresh(payload.time), &header, |file| {
-                file.write_all(payload.json.as_bytes()).map(|()| 0)
-            })?;
+            spool.put(EventId::fresh(payload.time), &header, payload.json.as_bytes())?;
         }
         for payload in script.iter().filter(|payload| payload.time >= now) {
             let mut hook = Command::new(std::env::current_exe()?)
@@ -53,10 +51,9 @@ impl Demo {
                 .arg(&folder)
                 .stdin(Stdio::piped())
                 .spawn()?;
-            hook.stdin
-                .take()
-                .into_iter()
-                .try_for_each(|mut stdin| stdin.write_all(payload.json.as_bytes()))?;
+            if let Some(mut stdin) = hook.stdin.take() {
+                stdin.write_all(payload.json.as_bytes())?;
+            }
             ensure!(hook.wait()?.success(), "the hook failed");
         }
         let mut mark = Record::new(

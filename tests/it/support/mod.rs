@@ -3,6 +3,7 @@ pub mod corpus;
 pub mod history;
 pub mod loki;
 mod sandbox;
+pub mod spool_logs;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
