@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
-use crate::{exporter, median_millis, memory, millis, percentile, sandbox, sink};
+use crate::{baseline, exporter, median_millis, memory, millis, percentile, sandbox, sink};
 
 /// Runs a command and `cat` in turn, each on its own payload of about `size` bytes, and gives both series of times.
 fn against_cat(sandbox: &Sandbox, mut command: Command, size: usize, runs: usize) -> [Vec<f64>; 2] {
@@ -45,6 +45,10 @@ pub fn cost() {
         sandbox.serve();
         report(label, &sandbox, sandbox.command(&["hook"]), size, runs);
         assert_eq!(closings(&sandbox.events()).len(), runs);
+    }
+    if let Some(baseline) = baseline(&exporter(&sink())) {
+        baseline.serve();
+        report("2 KB, the baseline", &baseline, baseline.command(&["hook"]), 2048, 2000);
     }
     match std::env::var("HOOKTEL_PEER").ok().and_then(|command| shlex::split(&command)) {
         Some(words) => {

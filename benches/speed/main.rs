@@ -3,9 +3,13 @@
 //!     cargo bench                 # all but `scale`
 //!     cargo bench -- hook drain   # some
 //!
-//! `HOOKTEL` names another binary to time, and `HOOKTEL_PEER` a peer's hook command to time beside it.
+//! `HOOKTEL` names another binary to time, and `HOOKTEL_BASELINE` an earlier one to time beside it.
+//! `HOOKTEL_PEER` is a peer's hook command, and `HOOKTEL_IMPORT_PEER` one that reads a history.
 
+mod backlog;
+mod disk;
 mod hook;
+mod import;
 mod scale;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -20,14 +24,15 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 8] = [
+    let benches: [(&str, fn()); 9] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
-        ("drain", throughput::drain),
+        ("disk", disk::writes),
+        ("drain", backlog::drain),
         ("gateway", throughput::gateway),
         ("transcript", throughput::transcript),
-        ("import", throughput::import),
+        ("import", import::history),
         ("scale", scale::run),
     ];
     for (name, bench) in benches {
@@ -40,8 +45,18 @@ fn main() {
 
 fn sandbox(config: &str) -> Sandbox {
     let mut sandbox = Sandbox::new(config);
-    std::env::var_os("HOOKTEL").into_iter().for_each(|program| sandbox.program = program.into());
+    if let Some(program) = std::env::var_os("HOOKTEL") {
+        sandbox.program = program.into();
+    }
     sandbox
+}
+
+/// A sandbox for the earlier binary, if one was named.
+fn baseline(config: &str) -> Option<Sandbox> {
+    let program = std::env::var_os("HOOKTEL_BASELINE")?;
+    let mut sandbox = Sandbox::new(config);
+    sandbox.program = program.into();
+    Some(sandbox)
 }
 
 fn exporter(url: &str) -> String {

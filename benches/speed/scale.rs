@@ -1,10 +1,13 @@
-//! The same costs with a million, and ten million, stored records. It needs about 10 GB of disk.
+//! The same costs with a million, and twelve million, stored records. It needs about 15 GB of disk.
 
+use crate::backlog::fill_spool;
 use crate::support::*;
-use crate::throughput::HOUR;
 use crate::workload::Workload;
 use crate::{exporter, hook, median_millis, memory, millis, sandbox, sink};
 
+const DAY: i64 = 86_400_000_000_000;
+const RUNS: u64 = 3;
+const EVENTS_IN_RUN: i64 = 70_000;
 const LIMITS: &str = "[store]\nmax_size = '100GiB'\nmax_age = '1000d'\n";
 
 fn stored(sandbox: &Sandbox) -> i64 {
@@ -21,19 +24,20 @@ fn file_size(sandbox: &Sandbox) -> u64 {
         .sum()
 }
 
-/// Gives the microseconds that an event takes from the spool to the receiver.
-fn measure(sandbox: &Sandbox, seed: u64, baseline: Option<f64>) -> f64 {
-    const COUNT: i64 = 50_000;
+/// Gives the microseconds that an event takes from the spool to the receiver. The runs are long
+/// enough to include the work that is done only now and then.
+fn measure(sandbox: &Sandbox, seed: u64, empty: Option<f64>) -> f64 {
     let before = stored(sandbox);
-    let runs = (0..3).map(|run| {
-        Workload::new(seed + run).spool(sandbox, COUNT, now() - HOUR / 60..now());
-        millis(|| sandbox.flush()) * 1000.0 / COUNT as f64
-    });
-    let each = crate::percentile(runs.collect(), 50);
-    let (ratio, bytes) =
-        (each / baseline.unwrap_or(each), file_size(sandbox) / stored(sandbox) as u64);
+    let mut took = 0.0;
+    for run in 0..RUNS {
+        fill_spool(sandbox, &mut Workload::new(seed + run, sandbox.root.path()), EVENTS_IN_RUN);
+        took += millis(|| sandbox.finish());
+    }
+    let each = took * 1000.0 / (RUNS as f64 * EVENTS_IN_RUN as f64);
     println!(
-        "  {before} records: {each:.0} us an event ({ratio:.2} x empty), {bytes} bytes a record, daemon's peak {:.0} MiB",
+        "  {before} records: {each:.0} us an event ({:.2} x empty), {} bytes a record, daemon's peak {:.0} MiB",
+        each / empty.unwrap_or(each),
+        file_size(sandbox) / stored(sandbox) as u64,
         memory(sandbox, "VmHWM")
     );
     hook::report("  hook", sandbox, sandbox.command(&["hook"]), 2048, 1000);
@@ -64,57 +68,63 @@ fn questions(sandbox: &Sandbox) {
     );
 }
 
-/// Grows the store tenfold with copies of its records under new ids, which is far quicker than capturing them.
-fn multiply(sandbox: &Sandbox) {
+/// Grows the store with copies of its records, which is far quicker than capturing them. The
+/// copies' ids are all scattered, which is the worst case for the index of ids.
+fn grow_to(sandbox: &Sandbox, wanted: i64) {
     sandbox.run(&["stop"]).ok();
-    let (count, store) =
-        (stored(sandbox), rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap());
-    store
-        .execute_batch(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000",
-        )
-        .unwrap();
-    for copy in 1..10 {
-        let (shift, back) = (copy * count, copy * 31 * 24 * HOUR);
-        let copies = format!(
-            "INSERT INTO records SELECT id + {shift}, randomblob(16), time - {back}, stamp, kind, session, body FROM records WHERE id <= {count};
-             INSERT INTO timeline SELECT time - {back}, id + {shift}, kind, shape, session, duration, input, output, cache_read, cache_write, cost FROM timeline WHERE id <= {count};"
-        );
-        store.execute_batch(&copies).unwrap();
+    let count = stored(sandbox);
+    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
+    let run = |sql: &str| store.execute_batch(sql).unwrap();
+    run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000");
+    for shift in (count..wanted).step_by(count as usize) {
+        let copied = count.min(wanted - shift);
+        let back = shift / count * 4 * DAY;
+        run(&format!(
+            "INSERT INTO records SELECT id + {shift}, randomblob(16), time - {back}, stamp, kind, session, body
+                 FROM records WHERE id <= {copied};
+             INSERT INTO timeline SELECT time - {back}, id + {shift}, kind, shape, session, duration, input, output,
+                 cache_read, cache_write, cost FROM timeline WHERE id <= {copied};"
+        ));
     }
-    let added = 9 * count;
-    let accounts = format!(
-        "UPDATE counters SET value = value + {added} WHERE name IN ('last_id', 'records');
-         UPDATE cursors SET position = position + {added}, filtered = filtered + {added} WHERE stream NOT LIKE 'native%'"
-    );
-    store.execute_batch(&accounts).unwrap();
+    run(&format!(
+        "INSERT INTO event_ids SELECT substr(event_id, 1, 8), id FROM records
+             WHERE id > (SELECT value FROM counters WHERE name = 'ids_indexed_through') ORDER BY 1;
+         UPDATE counters SET value = {wanted}
+             WHERE name IN ('last_id', 'records', 'ids_indexed_through')"
+    ));
+}
+
+/// Takes all that is stored for sent.
+fn skip_backlog(sandbox: &Sandbox) {
+    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
+    let sql = "UPDATE cursors SET filtered = filtered + ?1 - position, position = ?1 WHERE stream NOT LIKE 'native%'";
+    store.execute(sql, [stored(sandbox)]).unwrap();
 }
 
 pub fn run() {
     let receiver = exporter(&sink());
     let empty = measure(&sandbox(&receiver), 100, None);
-    let (sandbox, mut workload, start) = (
-        sandbox(&(exporter("http://127.0.0.1:9") + LIMITS)),
-        Workload::new(2),
-        now() - 30 * 24 * HOUR,
-    );
-    for part in 0..10 {
-        workload.spool(&sandbox, 92_000, start + part * 72 * HOUR..start + (part + 1) * 72 * HOUR);
-        sandbox.run(&["events", "--limit", "1"]).ok();
-    }
+    let sandbox = sandbox(&(exporter("http://127.0.0.1:9") + LIMITS));
+    fill_spool(&sandbox, &mut Workload::new(2, sandbox.root.path()), EVENTS_IN_RUN);
+    sandbox.run(&["events", "--limit", "1"]).ok();
+    grow_to(&sandbox, 1_000_000);
     let backlog = sandbox.logs_account()["pending"].as_f64().unwrap();
     sandbox.configure(&(receiver.clone() + LIMITS));
     let drained = millis(|| _ = sandbox.run(&["flush", "--timeout", "20m"]).ok());
     println!(
-        "  a backlog of {backlog} records over 30 days drains at {:.0} a second; daemon's peak {:.0} MiB",
+        "  a backlog of {backlog} records drains at {:.0} a second; daemon's peak {:.0} MiB",
         backlog / drained * 1000.0,
         memory(&sandbox, "VmHWM")
     );
     questions(&sandbox);
     measure(&sandbox, 200, Some(empty));
-    multiply(&sandbox);
+    grow_to(&sandbox, 12_000_000);
+    skip_backlog(&sandbox);
     measure(&sandbox, 300, Some(empty));
+    retention(&sandbox, &receiver);
+}
 
+fn retention(sandbox: &Sandbox, receiver: &str) {
     let (url, token) = sandbox.serve();
     let capture = || {
         millis(|| {
@@ -130,12 +140,12 @@ pub fn run() {
         })
     };
     let (calm, size) =
-        (crate::percentile((0..100).map(|_| capture()).collect(), 50), file_size(&sandbox));
+        (crate::percentile((0..100).map(|_| capture()).collect(), 50), file_size(sandbox));
     let target = size - (512 << 20);
     sandbox.configure(&format!("{receiver}[store]\nmax_age = '1000d'\nmax_size = {target}"));
     let mut during = Vec::new();
     let took = millis(|| {
-        during.extend(std::iter::from_fn(|| (file_size(&sandbox) > target).then(capture)))
+        during.extend(std::iter::from_fn(|| (file_size(sandbox) > target).then(capture)))
     });
     let (median, worst) = (crate::percentile(during.clone(), 50), crate::percentile(during, 100));
     println!(

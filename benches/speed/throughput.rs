@@ -1,4 +1,4 @@
-//! How fast the daemon takes things in.
+//! How fast the daemon takes native telemetry, and an event that follows a long transcript.
 
 use std::io::Write;
 
@@ -7,35 +7,7 @@ use prost::Message;
 
 use crate::support::corpus::Scenario;
 use crate::support::*;
-use crate::workload::Workload;
-use crate::{exporter, median_millis, memory, millis, percentile, sandbox, sink};
-
-pub const HOUR: i64 = 3_600_000_000_000;
-
-pub fn drain() {
-    const COUNT: i64 = 100_000;
-    let [real, bare] = [(); 2].map(|()| sandbox(&exporter(&sink())));
-    Workload::new(1).spool(&real, COUNT, now() - HOUR..now());
-    let drained = millis(|| real.flush());
-    assert_eq!(
-        (&real.status()["payloads"]["stored"], &real.logs_account()["pending"]),
-        (&json!(COUNT), &json!(0))
-    );
-    Workload::new(1).spool(&bare, COUNT, now() - HOUR..now());
-    let files = std::fs::read_dir(bare.path("home/state/spool"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let deleted = millis(|| {
-        files
-            .for_each(|file| std::fs::read(&file).and_then(|_| std::fs::remove_file(file)).unwrap())
-    });
-    let rate = COUNT as f64 / drained * 1000.0;
-    println!(
-        "  spool to receiver, all three signals: {rate:.0} events/s, {:.1} x reading and deleting the files; peak {:.0} MiB",
-        drained / deleted,
-        memory(&real, "VmHWM")
-    );
-}
+use crate::{exporter, median_millis, millis, percentile, sandbox, sink};
 
 pub fn gateway() {
     let (_, _, whole) = Scenario::named("claude-code/tools.protobuf")
@@ -148,33 +120,5 @@ pub fn transcript() {
         large.1,
         large.1 / small.1,
         large.0
-    );
-}
-
-pub fn import() {
-    let sandbox = sandbox("");
-    let files: Vec<_> = (0..100)
-        .map(|session| {
-            sandbox.write(
-                &format!("claude/projects/shop/{session}.jsonl"),
-                (0..500).map(|number| exchange(session, number)).collect::<String>(),
-            )
-        })
-        .collect();
-    let parse = |file| {
-        std::fs::read_to_string(file)
-            .unwrap()
-            .lines()
-            .for_each(|line| drop(serde_json::from_str::<Value>(line).unwrap()))
-    };
-    let (parsed, mut summary) = (millis(|| files.iter().for_each(parse)), Value::Null);
-    let imported = millis(|| summary = sandbox.run(&["import", "--json"]).ok().json());
-    let megabytes = summary["bytes"].as_f64().unwrap() / 1e6;
-    println!(
-        "  {megabytes:.0} MB into {} records: {:.0} MB/s, {:.1} x only parsing the JSON; daemon's peak {:.0} MiB",
-        summary["records_added"],
-        megabytes / imported * 1000.0,
-        imported / parsed,
-        memory(&sandbox, "VmHWM")
     );
 }
