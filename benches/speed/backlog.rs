@@ -28,7 +28,7 @@ fn events_a_second(sandbox: &Sandbox) -> f64 {
     fill_spool(sandbox, &mut Workload::new(1, sandbox.root.path()), COUNT);
     let took = millis(|| _ = sandbox.run(&["flush", "--final", "--timeout", "20m"]).ok());
     let status = sandbox.status();
-    assert_eq!(status["payloads"]["stored"], COUNT);
+    assert_eq!(status["payloads"]["received"], COUNT);
     assert_eq!(sandbox.logs_account()["delivered"], status["records"]["total"]);
     let rate = COUNT as f64 / took * 1000.0;
     println!(
