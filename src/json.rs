@@ -50,19 +50,21 @@ fn marks(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
                 .iter()
                 .position(|byte| matches!(byte, b'{' | b'}' | b'[' | b']' | b',' | b':' | b'"'))?;
         at = start + 1;
-        let mut in_string = bytes[start] == b'"';
-        while in_string {
-            let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-            else {
-                at = bytes.len() + 1;
-                break;
-            };
-            at += found + 1;
-            in_string = bytes[at - 1] == b'\\';
-            at += usize::from(in_string);
+        if bytes[start] == b'"' {
+            // The range of a string that does not end goes past the last byte.
+            at += string_length(&bytes[at..]).unwrap_or(bytes.len() + 1 - at);
         }
         Some((bytes[start], start..at))
     })
+}
+
+/// The length of a string's text with its closing quote, which no backslash escapes.
+fn string_length(text: &[u8]) -> Option<usize> {
+    let is_closing = |quote: &usize| {
+        let backslashes = text[..*quote].iter().rev().take_while(|byte| **byte == b'\\').count();
+        backslashes.is_multiple_of(2)
+    };
+    memchr::memchr_iter(b'"', text).find(is_closing).map(|quote| quote + 1)
 }
 
 /// How many more brackets a line opens than it closes.
@@ -91,76 +93,101 @@ fn within_limits(bytes: &[u8]) -> bool {
     })
 }
 
-/// Empties containers that are too deep, ends those with too many values, and closes what a truncation left open.
+/// Empties containers that are too deep, ends those with too many values, and closes what a
+/// truncation left open.
 fn prune(bytes: &[u8], truncated: bool) -> Vec<u8> {
-    let (mut kept, mut closers) = (Vec::new(), Vec::new());
-    // `whole` is the length of `kept` at the last point where closing the open brackets gives valid JSON.
-    let (mut copied, mut whole, mut values, mut skipping, mut previous) = (0, 0, 0, 0_usize, 0);
+    let mut pruned = Pruned::default();
+    let mut copied = 0;
+    let mut previous_mark = None;
     for (mark, range) in marks(bytes) {
-        if skipping > 0 {
-            match mark {
-                b'{' | b'[' => skipping += 1,
-                b'}' | b']' => skipping -= 1,
-                _ => {}
-            }
+        if pruned.skipped_depth > 0 {
+            pruned.skip(mark);
             copied = range.start;
-            if skipping > 0 {
+            if pruned.skipped_depth > 0 {
                 continue;
             }
         }
         if range.end > bytes.len() {
-            if previous == b':' {
-                // Keep the start of a value that was cut, less an escape that may be incomplete.
-                let text = &bytes[copied..];
-                let end = text
-                    .iter()
-                    .rev()
-                    .take(6)
-                    .position(|byte| *byte == b'\\')
-                    .map_or(text.len(), |back| text.len() - back);
-                kept.extend_from_slice(
-                    &text[..text[..end]
-                        .iter()
-                        .rposition(|byte| *byte != b'\\')
-                        .map_or(0, |at| at + 1)],
-                );
-                kept.push(b'"');
-                whole = kept.len();
+            if previous_mark == Some(b':') {
+                pruned.keep_start_of_string(&bytes[copied..]);
             }
             break;
         }
-        kept.extend_from_slice(&bytes[copied..range.end]);
+        pruned.kept.extend_from_slice(&bytes[copied..range.end]);
         copied = range.end;
+        pruned.note(mark);
+        if matches!(mark, b'}' | b']') && pruned.closers.is_empty() {
+            break;
+        }
+        previous_mark = Some(mark);
+    }
+    if truncated {
+        pruned.kept.truncate(pruned.valid_length);
+        pruned.kept.extend(pruned.closers.iter().rev());
+    }
+    pruned.kept
+}
+
+#[derive(Default)]
+struct Pruned {
+    kept: Vec<u8>,
+    /// The brackets that close the open containers.
+    closers: Vec<u8>,
+    /// The length of `kept` at the last point where closing the open containers gives valid JSON.
+    valid_length: usize,
+    values: usize,
+    /// How deep the text is inside a container whose rest is left out.
+    skipped_depth: usize,
+}
+
+impl Pruned {
+    fn skip(&mut self, mark: u8) {
+        match mark {
+            b'{' | b'[' => self.skipped_depth += 1,
+            b'}' | b']' => self.skipped_depth -= 1,
+            _ => {}
+        }
+    }
+
+    /// Takes note of the mark with which `kept` now ends.
+    fn note(&mut self, mark: u8) {
         match mark {
             b'{' | b'[' => {
-                closers.push(mark + 2);
-                (values, whole) = (values + 1, kept.len());
-                skipping = usize::from(closers.len() >= MAX_DEPTH);
+                self.closers.push(if mark == b'{' { b'}' } else { b']' });
+                self.values += 1;
+                self.valid_length = self.kept.len();
+                self.skipped_depth = usize::from(self.closers.len() >= MAX_DEPTH);
             }
             b'}' | b']' => {
-                closers.pop();
-                whole = kept.len();
-                if closers.is_empty() {
-                    break;
-                }
+                self.closers.pop();
+                self.valid_length = self.kept.len();
             }
             b',' => {
-                (values, whole) = (values + 1, kept.len() - 1);
+                self.values += 1;
+                self.valid_length = self.kept.len() - 1;
                 // The top level holds the ids, so it gets more room.
-                if values > if closers.len() > 1 { MAX_VALUES } else { MAX_VALUES + 1000 } {
-                    kept.pop();
-                    skipping = 1;
+                let limit = if self.closers.len() > 1 { MAX_VALUES } else { MAX_VALUES + 1000 };
+                if self.values > limit {
+                    self.kept.pop();
+                    self.skipped_depth = 1;
                 }
             }
             _ => {}
         }
-        previous = mark;
     }
-    if truncated {
-        kept.truncate(whole);
-        kept.extend(closers.iter().rev());
+
+    /// Keeps a string that was cut, less an escape that may be incomplete.
+    fn keep_start_of_string(&mut self, text: &[u8]) {
+        const LONGEST_ESCAPE: usize = 6;
+        let near_end = text.iter().rev().take(LONGEST_ESCAPE).position(|byte| *byte == b'\\');
+        let mut start = &text[..text.len() - near_end.unwrap_or(0)];
+        while let Some(shorter) = start.strip_suffix(b"\\") {
+            start = shorter;
+        }
+        self.kept.extend_from_slice(start);
+        self.kept.push(b'"');
+        self.valid_length = self.kept.len();
     }
-    kept
 }
 
 /// Tolerant reads: a missing key, or a value of another shape, is simply not there.

@@ -88,19 +88,24 @@ impl Classifier {
             Some([start, end]) => text.trim_start_matches(start).trim_end_matches(end),
             None => text,
         };
-        self.describe_error(record, &redact::printable(unwrapped), kind);
+        let describe = || self.describe_error(&redact::printable(unwrapped), kind);
+        record.overlay(&match kind {
+            ErrorType::ExitCode => self.described_outputs.recall(unwrapped, describe),
+            _ => describe(),
+        });
     }
 
-    /// Sets `error` and `error_fingerprint`.
-    fn describe_error(&self, record: &mut Record, text: &str, kind: ErrorType) {
+    /// Gives `error` and `error_fingerprint`.
+    fn describe_error(&self, text: &str, kind: ErrorType) -> Record {
+        let mut record = Record::default();
         // A tool's own message starts with its cause. A command's output can have it anywhere.
         let is_output = kind == ErrorType::ExitCode;
         let whole = 0..text.floor_char_boundary(MAX_FINGERPRINTED);
         let cause = if is_output { failure::cause_lines(text) } else { vec![whole] };
         if is_output && text.len() > MAX_LINE && !cause.is_empty() {
-            self.privacy.set_chosen_lines(record, Field::Error, text, &cause);
+            self.privacy.set_chosen_lines(&mut record, Field::Error, text, &cause);
         } else {
-            self.privacy.set_line(record, Field::Error, text);
+            self.privacy.set_line(&mut record, Field::Error, text);
         }
 
         let mut steady: Vec<String> =
@@ -113,5 +118,6 @@ impl Classifier {
             let fingerprint = blake3::keyed_hash(&self.fingerprint_key, steady.as_bytes());
             record.set(Field::ErrorFingerprint, &fingerprint.to_hex()[..16]);
         }
+        record
     }
 }

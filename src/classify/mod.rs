@@ -6,6 +6,7 @@
 mod calls;
 mod errors;
 pub mod failure;
+mod memo;
 pub mod privacy;
 pub mod project;
 pub mod prompts;
@@ -15,6 +16,7 @@ pub use errors::{api_error_type, mentions, number_after, opening};
 
 use crate::config::{Config, Vocabulary};
 use crate::event::Evidence;
+use crate::record::Record;
 use privacy::{Privacy, clean_id};
 use project::Projects;
 
@@ -43,6 +45,8 @@ pub struct Classifier {
     pub vocabulary: Vocabulary,
     pub projects: Projects,
     fingerprint_key: [u8; 32],
+    /// The fields that follow from a failed command's output, which hooks and history all repeat.
+    described_outputs: memo::Memo<Record>,
 }
 
 impl Classifier {
@@ -51,6 +55,7 @@ impl Classifier {
             privacy: Privacy::new(config),
             vocabulary: config.shell.clone(),
             projects,
+            described_outputs: Default::default(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
         }
     }

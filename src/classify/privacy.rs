@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::memo::Memo;
 use crate::config::{Config, listed};
 use crate::record::{self, Class, Content, EventId, Field, Record, Tags};
 use crate::redact::{self, Redactor};
@@ -18,6 +19,8 @@ pub struct Privacy {
     pub redactor: Redactor,
     /// The attributes that the gateway drops from native telemetry.
     dropped_attributes: Vec<String>,
+    is_clean_name: Memo<bool>,
+    is_clean_id: Memo<bool>,
 }
 
 impl Privacy {
@@ -27,6 +30,8 @@ impl Privacy {
             level: config.store.content,
             redactor: Redactor::new(own),
             dropped_attributes: config.gateway.drop_attributes.clone(),
+            is_clean_name: Memo::default(),
+            is_clean_id: Memo::default(),
         }
     }
 
@@ -137,14 +142,23 @@ impl Privacy {
     pub fn clean_names(&self, record: &mut Record) {
         for (field, value) in record.iter_mut() {
             match (field.class(), value) {
-                (Class::Name, record::Value::Text(name)) if !is_clean(name, &self.redactor) => {
+                (Class::Name, record::Value::Text(name)) if !self.is_clean_name(name) => {
                     *name = self.redactor.line(name, MAX_NAME)
                 }
-                (Class::Id, record::Value::Text(id)) => clean_id(id),
+                (Class::Id, record::Value::Text(id)) if !self.is_clean_id(id) => clean_id(id),
                 _ => {}
             }
         }
         record.drop_empty_text();
+    }
+
+    fn is_clean_name(&self, name: &str) -> bool {
+        self.is_clean_name
+            .recall(name, || is_short_and_plain(name) && self.redactor.redact(name) == name)
+    }
+
+    fn is_clean_id(&self, id: &str) -> bool {
+        self.is_clean_id.recall(id, || is_fit_id(id))
     }
 }
 
@@ -177,13 +191,13 @@ fn is_short_and_plain(text: &str) -> bool {
     text.len() <= MAX_NAME && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
 }
 
-fn is_clean(text: &str, redactor: &Redactor) -> bool {
-    is_short_and_plain(text) && redactor.redact(text) == text
+fn is_fit_id(id: &str) -> bool {
+    is_short_and_plain(id) && !redact::id_has_secret(id)
 }
 
 /// Swaps an unfit id for its hash, which still joins. The user's patterns are left out: a broad one would match every id.
 pub fn clean_id(id: &mut String) {
-    if !is_short_and_plain(id) || redact::id_has_secret(id) {
+    if !is_fit_id(id) {
         *id = EventId::derived(&["id", id]).to_string();
     }
 }
