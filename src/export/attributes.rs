@@ -9,10 +9,12 @@ pub fn is_exported(field: Field, content: Content) -> bool {
 }
 
 /// Every field that is not content.
-pub fn attributes(record: &Record) -> Vec<KeyValue> {
-    record
-        .iter()
-        .filter(|(field, _)| is_exported(*field, Content::Metadata))
-        .map(|(field, value)| attribute(field.name(), value.clone()))
-        .collect()
+pub fn attributes(record: Record) -> Vec<KeyValue> {
+    let mut attributes = Vec::with_capacity(record.iter().count());
+    for (field, value) in record.into_fields() {
+        if is_exported(field, Content::Metadata) {
+            attributes.push(attribute(field.name(), value));
+        }
+    }
+    attributes
 }

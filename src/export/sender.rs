@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 use super::answer::{Answer, Fate};
 use super::batch_size::BatchSize;
@@ -16,7 +17,7 @@ use super::transport::Transport;
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
-use crate::store::{Acknowledgement, Change, Handle, Hold, Reply, Stream};
+use crate::store::{Acknowledgement, Change, Handle, Hold, Reply, Store, Stream};
 
 const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -32,6 +33,8 @@ pub struct Sender {
     failures: u32,
     /// hooktel's own figures as they were last sent.
     reported: Option<metrics::OwnFigures>,
+    /// The batch that follows the last one that was acknowledged.
+    read_ahead: Option<JoinHandle<Result<Option<Outgoing>>>>,
 }
 
 /// Where a stream stands after one round.
@@ -69,6 +72,7 @@ impl Sender {
             size,
             failures: 0,
             reported: None,
+            read_ahead: None,
         }
     }
 
@@ -118,22 +122,29 @@ impl Sender {
         }
     }
 
-    async fn read_outgoing(&self) -> Result<Option<Outgoing>> {
-        let destination = self.destination.clone();
-        let stream = self.stream;
+    /// Starts to read a batch, which goes on while this task does other things.
+    fn start_reading(
+        &self,
+        in_flight_through: Option<i64>,
+    ) -> JoinHandle<Result<Option<Outgoing>>> {
+        let (store, destination, stream) =
+            (self.store.clone(), self.destination.clone(), self.stream);
         let rows = self.size.limit().min(MAX_ROWS);
         let reported = self.reported.clone();
-        self.store
-            .read(move |store| source::next(store, &destination, stream, rows, reported.as_ref()))
-            .await
+        let read = move |store: &Store| {
+            source::next(store, &destination, stream, rows, in_flight_through, reported.as_ref())
+        };
+        tokio::spawn(async move { store.read(read).await })
     }
 
     async fn send_next(&mut self) -> Result<Backlog> {
-        let Some(Outgoing { batch, mut units, mut done, figures, more }) =
-            self.read_outgoing().await?
-        else {
+        let reading = self.read_ahead.take().unwrap_or_else(|| self.start_reading(None));
+        let Some(Outgoing { batch, mut units, mut done, figures, more }) = reading.await?? else {
             return Ok(Backlog::WasEmpty);
         };
+        // In a backlog, the next batch is prepared while the backend answers this one.
+        let mut read_ahead =
+            (more && self.failures == 0).then(|| self.start_reading(Some(done.through)));
         let mut parts: Vec<Batch> = batch.into_iter().collect();
         while let Some(mut part) = parts.pop() {
             if part.items() > self.size.limit() {
@@ -142,6 +153,8 @@ impl Sender {
                 continue;
             }
             let Some(receipt) = self.attempt(&part).await? else {
+                // Retention may pass that batch before its turn comes.
+                read_ahead = None;
                 if done.reply.is_none() {
                     // Nothing of it has been answered, so it can be read anew, at the size that now
                     // holds.
@@ -157,6 +170,7 @@ impl Sender {
             receipt.add_to(&mut done, share);
         }
         self.record(done).await?;
+        self.read_ahead = read_ahead;
         if self.stream == Stream::LOGS && !more {
             // The backlog that the metrics report has changed.
             self.store.announce();

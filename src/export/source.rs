@@ -11,7 +11,7 @@ use crate::config::Signal;
 use crate::gateway::Content;
 use crate::otlp::{Batch, Footprint};
 use crate::record::Field;
-use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stored, Stream};
+use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stream};
 
 const BATCH_BYTES: usize = 1_000_000;
 /// A log record is about twice its body: each field is also an attribute.
@@ -39,14 +39,17 @@ struct Backlog<'a> {
     end: i64,
 }
 
+/// `in_flight_through` is the end of a batch that has been read and not yet acknowledged.
 pub fn next(
     store: &Store,
     to: &Destination,
     stream: Stream,
     limit: usize,
+    in_flight_through: Option<i64>,
     reported: Option<&metrics::OwnFigures>,
 ) -> Result<Option<Outgoing>> {
-    let Some(after) = store.position(&to.name, stream)? else { return Ok(None) };
+    let Some(position) = store.position(&to.name, stream)? else { return Ok(None) };
+    let after = in_flight_through.map_or(position, |through| through.max(position));
     let end = store.end_of(stream)?;
     let backlog = Backlog { store, to, signal: stream.signal, after, end };
     match stream {
@@ -116,19 +119,9 @@ impl Backlog<'_> {
 
     fn records(&self, limit: usize) -> Result<Outgoing> {
         let is_logs = self.signal == Signal::Logs;
-        let kinds: &[Kind] =
-            if is_logs { &[] } else { &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone] };
-        let mut bytes_read = 0;
-        let mut footprint = Footprint::EMPTY;
-        let admit = |row: &Stored, body_bytes| {
-            let has_room = bytes_read < BODY_BYTES;
-            bytes_read += body_bytes;
-            let goes_to_loki = is_logs && !row.record.has(Field::Imported);
-            let content = self.to.exporter.content;
-            has_room && (!goes_to_loki || footprint.try_add(logs::footprint(row, content)))
-        };
-        let Page { mut rows, reached, first_unreadable } =
-            self.store.after_while(self.after, kinds, limit, admit)?;
+        let (page, mut lines) =
+            if is_logs { self.read_logs(limit)? } else { (self.read_spans(limit)?, Vec::new()) };
+        let Page { mut rows, reached, first_unreadable } = page;
         let through = match first_unreadable {
             Some(id) if id == self.after + 1 => {
                 return Ok(self.unreadable(id, self.store.count_between(self.after, id)?));
@@ -137,20 +130,48 @@ impl Backlog<'_> {
             None if rows.is_empty() => self.end,
             None => reached,
         };
-        rows.retain(|row| row.id <= through);
-        let mut outgoing = self.outgoing_through(through);
-        rows.retain(|row| !row.record.has(Field::Imported));
+        rows.retain(|row| row.id <= through && !row.record.has(Field::Imported));
         rows.retain(|row| is_logs || traces::has_span(&row.record));
+        lines.truncate(rows.len());
+        let mut outgoing = self.outgoing_through(through);
         outgoing.units =
             rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
         outgoing.done.filtered = self.store.count_between(self.after, through)? - outgoing.units;
         outgoing.batch = if rows.is_empty() {
             None
         } else if is_logs {
-            Some(Batch::Logs(logs::encode(rows, &self.to.exporter, &self.to.resource)))
+            Some(Batch::Logs(logs::encode(rows, lines, &self.to.exporter, &self.to.resource)))
         } else {
             Some(Batch::Traces(traces::encode(&rows, &self.to.resource)))
         };
         Ok(outgoing)
+    }
+
+    /// Reads as many records as fit one batch, and gives the lines of those that are not imported.
+    fn read_logs(&self, limit: usize) -> Result<(Page, Vec<String>)> {
+        let mut bytes_read = 0;
+        let mut footprint = Footprint::EMPTY;
+        let mut lines = Vec::new();
+        let page = self.store.after_while(self.after, &[], limit, |row, body_bytes| {
+            if bytes_read >= BODY_BYTES {
+                return false;
+            }
+            bytes_read += body_bytes;
+            if row.record.has(Field::Imported) {
+                return true;
+            }
+            let line = logs::line_of(&row.record, self.to.exporter.content);
+            let fits = footprint.try_add(logs::footprint(row, &line));
+            if fits {
+                lines.push(line);
+            }
+            fits
+        })?;
+        Ok((page, lines))
+    }
+
+    fn read_spans(&self, limit: usize) -> Result<Page> {
+        let kinds = [Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];
+        self.store.after(self.after, &kinds, limit, BODY_BYTES)
     }
 }

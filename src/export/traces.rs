@@ -167,7 +167,7 @@ fn spans(record: &Record) -> Vec<Span> {
 #[expect(deprecated, reason = "the GenAI names have moved to a repository that has no crate")]
 fn span_attributes(record: &Record, outline: &Outline) -> Vec<KeyValue> {
     let operation = outline.operation;
-    let mut attributes = attributes(record);
+    let mut attributes = attributes(record.clone());
     attributes.push(attribute(conventions::GEN_AI_OPERATION_NAME, <&str>::from(operation)));
     if let Some(agent) = agents::named(record.str(Field::AgentTool)) {
         attributes.push(attribute(conventions::GEN_AI_PROVIDER_NAME, agent.provider));

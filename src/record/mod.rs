@@ -109,6 +109,10 @@ impl Record {
         self.fields.0.iter().map(|(field, value)| (*field, value))
     }
 
+    pub fn into_fields(self) -> impl Iterator<Item = (Field, Value)> {
+        self.fields.0.into_iter()
+    }
+
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Field, &mut Value)> {
         self.fields.0.iter_mut().map(|(field, value)| (*field, value))
     }
