@@ -9,8 +9,10 @@ mod files;
 mod projects;
 mod reconcile;
 mod replay;
+mod rows;
 mod stored;
 mod subagents;
+mod thread;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -48,7 +50,7 @@ pub struct Summary {
     pub sessions_that_disagree: usize,
 }
 
-/// Reads on this thread while the daemon stores. `heads` are those of all transcripts that were
+/// Reads while the daemon stores. `heads` are those of all transcripts that were
 /// found, which tell the projects of folders. `progress` gets the bytes read so far.
 pub fn import(
     home: &Home,
@@ -79,11 +81,14 @@ pub fn import(
             Outbox { sender, added: Vec::new(), revision: Revision::default(), is_closed: false };
         let mut summary = Summary::default();
         let mut claimed = HashSet::new();
+        let mut rows = rows::Rows::start(scope, &classifier, families)?;
         for family in families {
             let mut reading = replay::Reading::new(&classifier, &store, family, &mut claimed);
             for transcript in family {
                 let read_before = summary.bytes;
-                let is_whole = reading.read(transcript, &|bytes| progress(read_before + bytes));
+                let progress = |bytes| progress(read_before + bytes);
+                // Each request is looked up in the store, which is far quicker within one snapshot.
+                let is_whole = store.snapshot(|| reading.read(transcript, &mut rows, &progress))?;
                 summary.files += 1;
                 summary.bytes += transcript.bytes;
                 summary.files_with_trouble.extend((!is_whole).then(|| transcript.path.clone()));

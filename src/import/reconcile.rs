@@ -8,7 +8,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 
 use super::files::Transcript;
-use super::replay::{ReadFamily, ReadSession, Thread};
+use super::replay::{ReadFamily, ReadSession};
+use super::thread::Thread;
 use super::{Outbox, Summary, captured, projects};
 use crate::config::{Config, Prices};
 use crate::record::time::Nanos;

@@ -4,41 +4,19 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::files::{Transcript, root_session};
+use super::files::Transcript;
+use super::rows::{Row, Rows};
 use super::stored::StoredRequests;
 use super::subagents;
+use super::thread::Thread;
 use crate::classify::Classifier;
 use crate::event::{Evidence, Kind, RequestReport, closing_id};
-use crate::history::{Context, Cursor, Head, Limits};
+use crate::history::Head;
 use crate::record::time::{self, DAY, Nanos};
 use crate::record::{EventId, Field, Record, event_type};
 use crate::session::check::SessionCheck;
 use crate::session::{Output, Session, add_row};
 use crate::store::Store;
-
-/// A session's main thread, or one of its subagents.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Thread {
-    pub session_id: String,
-    pub agent_id: Option<String>,
-}
-
-impl Thread {
-    pub fn of(record: &Record) -> Thread {
-        Thread {
-            session_id: record.str(Field::SessionId).to_owned(),
-            agent_id: record.text(Field::AgentId).map(str::to_owned),
-        }
-    }
-
-    pub fn of_file(head: &Head) -> Option<Thread> {
-        Some(Thread { session_id: head.session_id.clone()?, agent_id: head.agent_id.clone() })
-    }
-
-    pub fn main_of(session_id: &str) -> Thread {
-        Thread { session_id: session_id.to_owned(), agent_id: None }
-    }
-}
 
 /// What a family's files say of one session.
 #[derive(Default)]
@@ -142,7 +120,6 @@ struct RelayedRow {
 pub struct Reading<'a> {
     classifier: &'a Classifier,
     stored: StoredRequests<'a>,
-    family: &'a [Transcript],
     /// The requests of the families that were read before.
     claimed: &'a mut HashSet<EventId>,
     threads: BTreeMap<Thread, ThreadReading>,
@@ -171,7 +148,6 @@ impl<'a> Reading<'a> {
         Reading {
             classifier,
             stored: StoredRequests::new(store, family),
-            family,
             claimed,
             threads: BTreeMap::new(),
             checks: BTreeMap::new(),
@@ -188,34 +164,26 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Says whether every row could be read. `progress` gets the file's bytes read so far.
-    pub fn read(&mut self, transcript: &Transcript, progress: &dyn Fn(u64)) -> bool {
-        let head = &transcript.head;
-        let mut cursor =
-            Cursor::for_import(transcript.format, transcript.path.clone(), transcript.agent.tool);
-        cursor.context.place.set_some(Field::SessionId, root_session(self.family, head));
-        cursor.context.place.set_some(Field::AgentId, head.agent_id.as_deref());
+    /// Takes the rows of the next file, and says whether all of them could be read. `progress` gets
+    /// the file's bytes read so far.
+    pub fn read(
+        &mut self,
+        transcript: &Transcript,
+        rows: &mut Rows,
+        progress: &dyn Fn(u64),
+    ) -> Result<bool> {
         let may_be_running = time::now() - transcript.modified <= DAY;
-        let mut rows = Vec::new();
-        let troubles =
-            cursor.follow(self.classifier, Limits::WHOLE_FILE, &mut |evidence, context| {
-                progress(context.offset.min(transcript.bytes));
-                let thread = self.thread_at(context);
-                self.take_row(&thread, evidence, context, may_be_running);
-                rows.push((thread, context.place.time));
-            });
-        self.note_rows(head, rows);
-        for folder in &cursor.context.folders {
+        let mut times = Vec::new();
+        let end = rows.next_file(|row| {
+            progress(row.offset.min(transcript.bytes));
+            times.push((row.thread.clone(), row.time));
+            self.take_row(row, may_be_running);
+        })?;
+        self.note_rows(&transcript.head, times);
+        for folder in &end.folders {
             self.guessed_projects.extend(self.classifier.projects.names_by_path(folder));
         }
-        troubles.is_empty() && (may_be_running || !cursor.context.is_cut_short)
-    }
-
-    fn thread_at(&self, context: &Context) -> Thread {
-        let mut place = Record::default();
-        place.fill_from(&context.place, &[Field::SessionId, Field::AgentId]);
-        self.classifier.privacy.clean_names(&mut place);
-        Thread::of(&place)
+        Ok(!end.had_trouble && (may_be_running || !end.is_cut_short))
     }
 
     /// A file can open with rows that it carries over from the session before it. They are kept
@@ -239,16 +207,9 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn take_row(
-        &mut self,
-        thread: &Thread,
-        evidence: Vec<Evidence>,
-        context: &Context,
-        may_be_running: bool,
-    ) {
-        let at = context.place.time;
-        let is_repeat =
-            context.row_identity.is_some_and(|identity| !self.seen_rows.insert(identity));
+    fn take_row(&mut self, row: Row, may_be_running: bool) {
+        let Row { ref thread, time: at, identity, evidence, .. } = row;
+        let is_repeat = identity.is_some_and(|identity| !self.seen_rows.insert(identity));
 
         let (mut own, mut relayed) = (Vec::new(), Vec::new());
         let mut relayed_thread = None;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::files::Transcript;
-use super::replay::Thread;
+use super::thread::Thread;
 use crate::record::{Field, Record};
 use crate::session::prompt_size;
 use crate::store::{Kind, SessionName, Store};
