@@ -15,7 +15,7 @@ use crate::home::Home;
 use crate::insight;
 use crate::insight::compare::{self, Comparison, Period};
 use crate::insight::report::{self, Figures, Row};
-use crate::insight::run::{self, Explanation, Turn};
+use crate::insight::run::{self, Explanation, Trouble, Turn};
 use crate::insight::{Estimate, findings, percent};
 use crate::platform;
 use crate::record::time::{self, DAY, Nanos, parse_moment, parse_period, spoken};
@@ -237,25 +237,27 @@ fn print_run(run: &Explanation) -> Result<()> {
         print_time_split(run)?;
     }
     print_gaps(total)?;
-    match run.trouble.mostly {
-        None => say!("\nNo trouble: nothing failed, was retried or was refused.")?,
-        Some(mostly) => {
-            say!("\nTrouble lay mostly with the {mostly}:")?;
-            let it = &run.trouble;
-            let losses = [
-                ("model", &it.model, "requests failed or were retried"),
-                ("tools", &it.tools, "calls failed"),
-                ("orchestration", &it.orchestration, "calls were denied, interrupted or abandoned"),
-            ];
-            output::table(
-                "  ",
-                &[Left, Right, Left],
-                &losses.map(|(name, loss, what)| {
-                    vec![name.to_owned(), known_time(loss.ms), format!("{} {what}", loss.count)]
-                }),
-            )?;
-        }
-    }
+    print_trouble(&run.trouble)?;
+    print_slowest(run)
+}
+
+fn print_trouble(trouble: &Trouble) -> Result<()> {
+    let Some(mostly) = trouble.mostly else {
+        return say!("\nNo trouble: nothing failed, was retried or was refused.");
+    };
+    say!("\nTrouble lay mostly with the {mostly}:")?;
+    let losses = [
+        ("model", &trouble.model, "requests failed or were retried"),
+        ("tools", &trouble.tools, "calls failed"),
+        ("orchestration", &trouble.orchestration, "calls were denied, interrupted or abandoned"),
+    ];
+    let rows = losses.map(|(name, loss, what)| {
+        vec![name.to_owned(), known_time(loss.ms), format!("{} {what}", loss.count)]
+    });
+    output::table("  ", &[Left, Right, Left], &rows)
+}
+
+fn print_slowest(run: &Explanation) -> Result<()> {
     let turn = |it: &Turn| {
         let counts = format!(
             "{}, {} failed, retries: {}",

@@ -6,6 +6,7 @@ mod classify;
 mod daemon;
 mod demo;
 mod events;
+mod flush;
 mod grafana;
 mod help;
 mod import;
@@ -86,7 +87,7 @@ enum Command {
     #[command(subcommand)]
     Grafana(grafana::Grafana),
     /// Wait until all captured so far is stored and answered by every exporter
-    Flush(daemon::Flush),
+    Flush(flush::Flush),
     /// Run the daemon in the foreground; otherwise the first hook starts it
     Serve(daemon::Serve),
     /// Stop the daemon; the next hook starts it again

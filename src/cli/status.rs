@@ -10,7 +10,9 @@ use clap::Args;
 
 use super::output::{self, Left, Right, ago, say};
 use crate::control;
-use crate::health::status::{ExporterFacts, Status};
+use crate::health::status::{
+    ExporterFacts, GatewayFacts, LastVerdict, Payloads, Status, StoreFacts,
+};
 use crate::health::understanding::Understanding;
 use crate::home::Home;
 use crate::record::time;
@@ -46,91 +48,93 @@ fn counts(counts: &BTreeMap<String, i64>) -> String {
 }
 
 fn print(status: &Status) -> Result<()> {
-    let Status { payloads, records, store, gateway, .. } = status;
-    match &status.daemon {
-        Some(daemon_state) => {
-            say!(
-                "Daemon       {} running as process {}; {}",
-                daemon_state.version,
-                daemon_state.pid,
-                daemon_state
-                    .url
-                    .as_ref()
-                    .or(daemon_state.port_error.as_ref())
-                    .map_or("", String::as_str)
-            )?;
-            daemon_state
-                .store_error
-                .iter()
-                .try_for_each(|error| say!("             cannot store: {error}"))?;
-            if let Some(problem) = daemon_state.spool_problem() {
-                say!("             {problem}")?;
-            }
-        }
-        None => say!(
-            "Daemon       {}",
-            status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it")
-        )?,
-    }
+    print_daemon(status)?;
     match &status.config_error {
         Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
         None => say!("Config       {}", status.config_file.display())?,
     }
-    say!(
-        "Store        {} ({}, content: {})",
-        store.file.display(),
-        ByteSize(store.bytes),
-        store.content.name()
-    )?;
-    store.set_aside.iter().try_for_each(|path| {
-        say!("             a corrupt store was set aside: {}", path.display())
-    })?;
+    print_store(&status.store)?;
+    print_verdict(status.last_verdict.as_ref())?;
+    print_accounts(status)?;
+    print_understanding(&status.understanding)?;
+    print_gateway(&status.gateway)?;
+    if status.exporters.is_empty() && status.config_error.is_none() {
+        return say!("Exporters    none, so nothing leaves this machine");
+    }
+    for (name, exporter) in &status.exporters {
+        print_exporter(name, exporter)?;
+    }
+    Ok(())
+}
+
+fn print_daemon(status: &Status) -> Result<()> {
+    let Some(daemon) = &status.daemon else {
+        let why = status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it");
+        return say!("Daemon       {why}");
+    };
+    let address = daemon.url.as_deref().or(daemon.port_error.as_deref()).unwrap_or_default();
+    say!("Daemon       {} running as process {}; {address}", daemon.version, daemon.pid)?;
+    if let Some(error) = &daemon.store_error {
+        say!("             cannot store: {error}")?;
+    }
+    if let Some(problem) = daemon.spool_problem() {
+        say!("             {problem}")?;
+    }
+    Ok(())
+}
+
+fn print_store(store: &StoreFacts) -> Result<()> {
+    let size = ByteSize(store.bytes);
+    say!("Store        {} ({size}, content: {})", store.file.display(), store.content.name())?;
+    for path in &store.set_aside {
+        say!("             a corrupt store was set aside: {}", path.display())?;
+    }
     if !store.unreadable.is_empty() {
         say!("             unreadable, and skipped: {}", counts(&store.unreadable))?;
     }
-    match &status.last_verdict {
-        Some(last) if last.verdict != last.was => say!(
-            "Verdict      stale ({} was {} {}); run `hooktel doctor`",
-            last.scope,
-            last.was,
-            ago(last.at, time::now())
-        )?,
-        Some(last) => {
-            say!("Verdict      {} ({}, {})", last.verdict, last.scope, ago(last.at, time::now()))?
-        }
-        None => say!("Verdict      none yet; run `hooktel doctor`")?,
-    }
-    let dropped = if payloads.dropped.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", counts(&payloads.dropped))
+    Ok(())
+}
+
+fn print_verdict(last: Option<&LastVerdict>) -> Result<()> {
+    let Some(LastVerdict { verdict, was, scope, at }) = last else {
+        return say!("Verdict      none yet; run `hooktel doctor`");
     };
-    say!("Spool        {} waiting, {} turned away", payloads.spooled, payloads.turned_away)?;
-    let (received, stored, settling) = (payloads.received, payloads.stored, payloads.settling);
+    let when = ago(*at, time::now());
+    match verdict == was {
+        true => say!("Verdict      {verdict} ({scope}, {when})"),
+        false => say!("Verdict      stale ({scope} was {was} {when}); run `hooktel doctor`"),
+    }
+}
+
+fn print_accounts(status: &Status) -> Result<()> {
+    let Status { payloads, records, late_evidence, transcripts, .. } = status;
+    let Payloads { spooled, turned_away, received, stored, settling, unparsed, .. } = payloads;
+    let dropped: i64 = payloads.dropped.values().sum();
+    let reasons = match payloads.dropped.is_empty() {
+        true => String::new(),
+        false => format!(" ({})", counts(&payloads.dropped)),
+    };
+    say!("Spool        {spooled} waiting, {turned_away} turned away")?;
     say!(
-        "Payloads     {received} received = {stored} stored + {settling} settling + {} dropped{dropped}",
-        payloads.dropped.values().sum::<i64>()
+        "Payloads     {received} received = {stored} stored + {settling} settling + {dropped} dropped{reasons}"
     )?;
-    if payloads.unparsed + status.late_evidence > 0 {
+    if unparsed + late_evidence > 0 {
         say!(
-            "             {} stored as Unparsed; {} outcomes learnt too late",
-            payloads.unparsed,
-            status.late_evidence
+            "             {unparsed} stored as Unparsed; {late_evidence} outcomes learnt too late"
         )?;
     }
     say!("Records      {} = {} kept + {} expired", records.total, records.kept, records.expired)?;
-    if !status.transcripts.is_empty() {
-        say!("Transcripts  {}", counts(&status.transcripts))?;
+    if !transcripts.is_empty() {
+        say!("Transcripts  {}", counts(transcripts))?;
     }
-    print_understanding(&status.understanding)?;
-    say!(
-        "Gateway      {}",
-        if gateway.counts.is_empty() {
-            "has received nothing".to_owned()
-        } else {
-            counts(&gateway.counts)
-        }
-    )?;
+    Ok(())
+}
+
+fn print_gateway(gateway: &GatewayFacts) -> Result<()> {
+    match gateway.counts.is_empty() {
+        true => say!("Gateway      has received nothing")?,
+        false => say!("Gateway      {}", counts(&gateway.counts))?,
+    }
     let policy = &gateway.policy;
     say!("             labels: {}", policy.labels.join(", "))?;
     say!(
@@ -138,11 +142,7 @@ fn print(status: &Status) -> Result<()> {
         policy.drop_events.join(", "),
         policy.noisy_services.join(", "),
         [&policy.keep_spans[..], &policy.keep_spans_with].concat().join(", ")
-    )?;
-    if status.exporters.is_empty() && status.config_error.is_none() {
-        return say!("Exporters    none, so nothing leaves this machine");
-    }
-    status.exporters.iter().try_for_each(|(name, exporter)| print_exporter(name, exporter))
+    )
 }
 
 fn print_understanding(versions: &[Understanding]) -> Result<()> {

@@ -99,16 +99,17 @@ impl Backend {
             if config.get("listen").is_none() || listen != wanted {
                 config["listen"] = value(listen.to_string());
             }
-            notes.extend(
-                (listen != wanted && wanted.port() != 0)
-                    .then(|| format!("{wanted} is taken, so hooktel listens on {listen}.")),
-            );
+            if listen != wanted && wanted.port() != 0 {
+                notes.push(format!("{wanted} is taken, so hooktel listens on {listen}."));
+            }
             if let Some(content) = self.content {
                 section(config.as_item_mut(), "store")["content"] = value(content.name());
             }
             self.write_exporter(config, &existing, &mut notes)
         })?;
-        notes.into_iter().for_each(|note| plan.note(note));
+        for note in notes {
+            plan.note(note);
+        }
         Config::parse(plan.text_of(&path), &path)
     }
 
@@ -118,94 +119,73 @@ impl Backend {
         existing: &Config,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        let url = |text: &String| {
-            Endpoint::try_from(text.clone())
-                .map_err(|error| anyhow::anyhow!("the backend's address: {error}"))
-        };
-        let (endpoint, loki) = (
-            self.endpoint.as_ref().map(url).transpose()?,
-            self.loki.as_ref().map(url).transpose()?,
-        );
-        let loki =
-            loki.map(|loki| without_suffix(loki, &["/v1/logs", "/otlp", "/loki/api/v1/push"]));
-        let named = loki
-            .as_ref()
-            .map(|loki| Endpoint(loki.joined("otlp")))
-            .or(endpoint.map(|it| without_suffix(it, &["/v1/logs"])));
-        let from_shell = environment::exporter(&variable)?;
-        let shell_target = from_shell
-            .as_ref()
-            .and_then(|table| Endpoint::try_from(table["endpoint"].as_str()?.to_owned()).ok());
-        let same = existing.export.iter().find(|(_, known)| {
-            Some(known.endpoint.to_string()) == named.as_ref().map(Endpoint::to_string)
-        });
-        let only =
-            existing.export.iter().next().filter(|_| named.is_none() && existing.export.len() == 1);
-        let name = same.or(only).map_or("default", |(name, _)| name);
-        let known = config
-            .get("export")
-            .and_then(|all| all.get(name))
-            .cloned()
-            .and_then(|item| item.into_table().ok());
-        let mut table = match (&named, known) {
-            (_, Some(mut known)) if named.is_none() || same.is_some() => {
-                if environment::separate_logs_headers(&mut known, &variable)? {
-                    notes.push(
-                        "OTEL_EXPORTER_OTLP_LOGS_HEADERS now goes with logs alone.".to_owned(),
-                    );
+        let endpoint = parse_address(self.endpoint.as_deref(), &["/v1/logs"])?;
+        let loki_paths = ["/v1/logs", "/otlp", "/loki/api/v1/push"];
+        let loki = parse_address(self.loki.as_deref(), &loki_paths)?;
+        let address = loki.as_ref().map(|loki| Endpoint(loki.joined("otlp"))).or(endpoint);
+        let from_shell = exporter_from_shell(existing)?;
+
+        let kept_name = exporter_to_keep(existing, address.as_ref());
+        let name = kept_name.unwrap_or("default");
+        let saved = config.get("export").and_then(|all| all.get(name));
+        let saved = saved.and_then(|item| item.clone().into_table().ok());
+        let mut table = match (saved, &address, from_shell) {
+            (Some(mut saved), ..) if address.is_none() || kept_name.is_some() => {
+                if environment::separate_logs_headers(&mut saved, &variable)? {
+                    let note = "OTEL_EXPORTER_OTLP_LOGS_HEADERS now goes with logs alone.";
+                    notes.push(note.to_owned());
                 }
-                known
+                saved
             }
-            (Some(named), _) => {
-                notes.extend(existing.export.get(name).map(|old| {
-                    format!("This replaces the exporter for {}, whose headers and options are not kept.", old.endpoint)
-                }));
-                // A new address starts clean: one backend's credentials must not go to another.
-                let mut table = Table::new();
-                table["endpoint"] = value(named.0.as_str().trim_end_matches('/'));
-                environment::apply_transport(&mut table, &variable)?;
-                table
+            (_, Some(address), _) => {
+                if let Some(old) = existing.export.get(name) {
+                    notes.push(format!(
+                        "This replaces the exporter for {}, whose headers and options are not kept.",
+                        old.endpoint
+                    ));
+                }
+                new_exporter(address)?
             }
-            (None, _) => match from_shell.filter(|_| {
-                existing.export.is_empty()
-                    && shell_target.is_none_or(|shell| !shell.is_at(existing.listen))
-            }) {
-                Some(table) => {
-                    notes.push(
-                        "The exporter comes from OTEL_EXPORTER_OTLP_* in your shell.".to_owned(),
-                    );
-                    table
-                }
-                None => {
-                    ensure!(
-                        self.header.is_empty()
-                            && self.grafana_user.is_none()
-                            && self.protocol.is_none(),
-                        "name the backend with --endpoint URL or --loki URL"
-                    );
-                    return Ok(());
-                }
-            },
+            (_, None, Some(from_shell)) => {
+                notes
+                    .push("The exporter comes from OTEL_EXPORTER_OTLP_* in your shell.".to_owned());
+                from_shell
+            }
+            (_, None, None) => {
+                ensure!(!self.has_options(), "name the backend with --endpoint URL or --loki URL");
+                return Ok(());
+            }
         };
+
         self.write_options(&mut table)?;
         environment::apply_network(&mut table, &variable);
-        if loki.is_some() || named.is_some_and(|named| named.0.port() == Some(LOKI_PORT)) {
+        if loki.is_some() || address.is_some_and(|address| address.0.port() == Some(LOKI_PORT)) {
             table["signals"].or_insert(value(Array::from_iter(["logs"])));
         }
         if let Some(loki) = loki {
-            let mut verify = Table::new();
-            verify["loki_url"] = value(loki.0.as_str().trim_end_matches('/'));
-            verify.extend(
-                environment::logs_headers(&table).map(|headers| ("headers", headers.clone())),
-            );
-            if !table.get("verify").is_some_and(Item::is_table_like) || !self.header.is_empty() {
-                table.remove("verify");
-                table["verify"] = Item::Table(verify);
-            }
+            self.write_read_back(&mut table, &loki);
         }
         table["verify"].or_insert(value(false));
         section(config.as_item_mut(), "export")[name] = Item::Table(table);
         Ok(())
+    }
+
+    fn has_options(&self) -> bool {
+        !self.header.is_empty() || self.grafana_user.is_some() || self.protocol.is_some()
+    }
+
+    /// A read-back that the user has set up stays, unless there are new headers.
+    fn write_read_back(&self, table: &mut Table, loki: &Endpoint) {
+        if table.get("verify").is_some_and(Item::is_table_like) && self.header.is_empty() {
+            return;
+        }
+        let mut verify = Table::new();
+        verify["loki_url"] = value(loki.0.as_str().trim_end_matches('/'));
+        if let Some(headers) = environment::logs_headers(table) {
+            verify["headers"] = headers.clone();
+        }
+        table.remove("verify");
+        table["verify"] = Item::Table(verify);
     }
 
     fn write_options(&self, table: &mut Table) -> Result<()> {
@@ -236,14 +216,44 @@ impl Backend {
     }
 }
 
-/// People paste the URL that they post to.
-fn without_suffix(mut endpoint: Endpoint, suffixes: &[&str]) -> Endpoint {
-    let path = suffixes
-        .iter()
-        .fold(endpoint.0.path().trim_end_matches('/'), |path, suffix| path.trim_end_matches(suffix))
-        .to_owned();
+/// People paste the URL that they post to, so `suffixes` are taken off its path.
+fn parse_address(text: Option<&str>, suffixes: &[&str]) -> Result<Option<Endpoint>> {
+    let Some(text) = text else { return Ok(None) };
+    let mut endpoint = Endpoint::try_from(text.to_owned())
+        .map_err(|error| anyhow::anyhow!("the backend's address: {error}"))?;
+    let mut path = endpoint.0.path().trim_end_matches('/');
+    for suffix in suffixes {
+        path = path.trim_end_matches(suffix);
+    }
+    let path = path.to_owned();
     endpoint.0.set_path(&path);
-    endpoint
+    Ok(Some(endpoint))
+}
+
+/// The exporter that has this address or, if none is given, the only one.
+fn exporter_to_keep<'a>(existing: &'a Config, address: Option<&Endpoint>) -> Option<&'a str> {
+    let is_meant = |known: &Endpoint| match address {
+        Some(address) => known.to_string() == address.to_string(),
+        None => existing.export.len() == 1,
+    };
+    let (name, _) = existing.export.iter().find(|(_, known)| is_meant(&known.endpoint))?;
+    Some(name)
+}
+
+/// A new address starts clean, because one backend's credentials must not go to another.
+fn new_exporter(address: &Endpoint) -> Result<Table> {
+    let mut table = Table::new();
+    table["endpoint"] = value(address.0.as_str().trim_end_matches('/'));
+    environment::apply_transport(&mut table, &variable)?;
+    Ok(table)
+}
+
+/// The shell's variables count only for a first exporter, and not if they lead to our own gateway.
+fn exporter_from_shell(existing: &Config) -> Result<Option<Table>> {
+    let Some(table) = environment::exporter(&variable)? else { return Ok(None) };
+    let address = table["endpoint"].as_str().and_then(|it| Endpoint::try_from(it.to_owned()).ok());
+    let is_own_gateway = address.is_some_and(|address| address.is_at(existing.listen));
+    Ok((existing.export.is_empty() && !is_own_gateway).then_some(table))
 }
 
 /// `wanted` if it is free or our own daemon has it, else a port that is free.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
+use toml_edit::Item;
 
 use super::help;
 use super::output::{self, say};
@@ -22,6 +23,9 @@ use crate::home::Home;
 use crate::install::{self, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
 use crate::redact::Redactor;
 use crate::{control, health, platform};
+
+/// How long an agent may take to say its version.
+const VERSION_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 #[command(after_help = help::INIT)]
@@ -99,15 +103,9 @@ fn own_path() -> Result<PathBuf> {
         .unwrap_or(own))
 }
 
-impl Init {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let mut plan = Plan::new(InstallRecord::load(home));
-        let config = self.backend.write_config(home, &mut plan)?;
-        let installation = match self.writing.dry_run {
-            true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
-            false => Installation::load_or_create(home)?,
-        };
-        let target = |choice: Native| match choice {
+impl Native {
+    fn target(&self, config: &Config, installation: &Installation) -> Option<NativeTarget> {
+        match self {
             Native::Gateway => Some(NativeTarget {
                 url: local_url(config.listen),
                 token: Some(installation.ingest_token.clone()),
@@ -117,38 +115,50 @@ impl Init {
                 url: url.0.as_str().trim_end_matches('/').to_owned(),
                 token: None,
             }),
+        }
+    }
+}
+
+fn is_installed(agent: &Agent, places: &Places) -> bool {
+    places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
+}
+
+/// `collectors` are the addresses that agents send their own telemetry to, past the gateway.
+fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
+    let endpoints: Vec<String> =
+        config.export.values().map(|exporter| exporter.endpoint.to_string()).collect();
+    let mut text = match endpoints.is_empty() {
+        true => "Events stay on this machine.".to_owned(),
+        false => format!("Events go to {}.", endpoints.join(" and ")),
+    };
+    for url in collectors {
+        text += &format!(" The agents' own telemetry goes straight to {url}, unredacted.");
+    }
+    text + " Start a new agent session, then run `hooktel doctor` or `hooktel open`."
+}
+
+impl Init {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let mut plan = Plan::new(InstallRecord::load(home));
+        let config = self.backend.write_config(home, &mut plan)?;
+        let installation = match self.writing.dry_run {
+            true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
+            false => Installation::load_or_create(home)?,
         };
-        let home_arguments = home
-            .given
-            .as_deref()
-            .map(utf8)
-            .transpose()?
-            .map(|folder| vec!["--home".to_owned(), folder])
-            .unwrap_or_default();
-        let mut options = Options {
-            program: utf8(&own_path()?)?,
-            home_arguments,
-            scope: self.scope,
-            native: None,
-            mcp: self.mcp,
-            agent_version: None,
-        };
-        let default_manifest = if self.scope == Scope::Project {
-            manifest::in_project(&install::project_root()?)
-        } else {
-            manifest::in_home(home)
+        let mut options = self.options(home)?;
+        let default_manifest = match self.scope {
+            Scope::Project => manifest::in_project(&install::project_root()?),
+            _ => manifest::in_home(home),
         };
         let manifest_file = config.health.manifest.clone().unwrap_or(default_manifest);
-        let installed = |agent: &Agent, places: &Places| {
-            places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
-        };
+
         let agents = chosen(&self.agent)
             .map(|agent| Ok((agent, agent.recipe.places()?)))
             .collect::<Result<Vec<_>>>()?;
-        let any_installed = agents.iter().any(|(agent, places)| installed(agent, places));
+        let any_installed = agents.iter().any(|(agent, places)| is_installed(agent, places));
         let mut collectors = BTreeSet::new();
         for (agent, places) in &agents {
-            if self.agent.is_empty() && any_installed && !installed(agent, places) {
+            if self.agent.is_empty() && any_installed && !is_installed(agent, places) {
                 plan.note(format!(
                     "{} is not installed here, so it was skipped. Add it later with `hooktel init --agent {}`.",
                     agent.title, agent.flag
@@ -160,44 +170,59 @@ impl Init {
             let choice =
                 native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
             if let Native::Collector(url) = &choice {
-                collectors.insert(format!(
-                    " The agents' own telemetry goes straight to {url}, unredacted."
-                ));
+                collectors.insert(url.to_string());
             }
-            options.native = target(choice);
-            let version_matters = self.pin || agent.recipe.events.strict_versions.is_some();
-            let on_path = version_matters
-                .then(|| health::installed_version(agent, Instant::now() + Duration::from_secs(20)))
-                .flatten();
-            options.agent_version =
-                on_path.clone().or_else(|| health::last_used_version(agent, places));
-            (agent.recipe.install)(places, &options, &mut plan)?;
-            plan.remember(agent.flag, places);
-            let version = on_path.filter(|_| self.pin);
-            if self.pin && version.is_none() {
-                plan.note(format!(
-                    "`{} --version` gave no version, so {} is not pinned.",
-                    agent.program, agent.title
-                ));
-            }
-            plan.edit_toml(&manifest_file, |manifest, _| {
-                manifest::add_agent(manifest, agent, self.preset, version.as_deref())
-            })?;
+            options.native = choice.target(&config, &installation);
+            self.wire(agent, places, &mut options, &manifest_file, &mut plan)?;
         }
-        let destination = match config
-            .export
-            .values()
-            .map(|exporter| exporter.endpoint.to_string())
-            .collect::<Vec<_>>()
-        {
-            endpoints if endpoints.is_empty() => "Events stay on this machine".to_owned(),
-            endpoints => format!("Events go to {}", endpoints.join(" and ")),
+        self.writing.finish(home, plan, &config, &next_steps(&config, &collectors))
+    }
+
+    /// The options that are the same for every agent.
+    fn options(&self, home: &Home) -> Result<Options> {
+        let home_arguments = match &home.given {
+            Some(folder) => vec!["--home".to_owned(), utf8(folder)?],
+            None => Vec::new(),
         };
-        let collectors = String::from_iter(collectors);
-        let next = format!(
-            "{destination}.{collectors} Start a new agent session, then run `hooktel doctor` or `hooktel open`."
-        );
-        self.writing.finish(home, plan, &config, &next)
+        Ok(Options {
+            program: utf8(&own_path()?)?,
+            home_arguments,
+            scope: self.scope,
+            native: None,
+            mcp: self.mcp,
+            agent_version: None,
+        })
+    }
+
+    /// Plans one agent's settings, and its entry in the manifest.
+    fn wire(
+        &self,
+        agent: &'static Agent,
+        places: &Places,
+        options: &mut Options,
+        manifest_file: &Path,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let version_matters = self.pin || agent.recipe.events.strict_versions.is_some();
+        let on_path = match version_matters {
+            true => health::installed_version(agent, Instant::now() + VERSION_PATIENCE),
+            false => None,
+        };
+        options.agent_version =
+            on_path.clone().or_else(|| health::last_used_version(agent, places));
+        (agent.recipe.install)(places, options, plan)?;
+        plan.remember(agent.flag, places);
+
+        let pinned = on_path.filter(|_| self.pin);
+        if self.pin && pinned.is_none() {
+            plan.note(format!(
+                "`{} --version` gave no version, so {} is not pinned.",
+                agent.program, agent.title
+            ));
+        }
+        plan.edit_toml(manifest_file, |manifest, _| {
+            manifest::add_agent(manifest, agent, self.preset, pinned.as_deref())
+        })
     }
 }
 
@@ -225,9 +250,11 @@ impl Uninstall {
             let path = manifest::in_home(home);
             if path.exists() && !self.agent.is_empty() {
                 plan.edit_toml(&path, |manifest, _| {
-                    manifest
-                        .get_mut("agents")
-                        .and_then(|agents| agents.as_table_like_mut()?.remove(agent.flag));
+                    if let Some(agents) =
+                        manifest.get_mut("agents").and_then(Item::as_table_like_mut)
+                    {
+                        agents.remove(agent.flag);
+                    }
                     Ok(())
                 })?;
             }
