@@ -10,9 +10,9 @@ use super::outcome::Expectation;
 use super::setup::Setup;
 use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
 use super::{configuration, coverage, delivery, sharing, understanding};
-use crate::agents;
+use crate::agents::{self, Agent};
 use crate::control::{self, Request};
-use crate::record::time::{self, MILLI};
+use crate::record::time::{self, MILLI, Nanos};
 use crate::record::{Content, Field, Filter, Record, Source, event_type};
 use crate::store::{Order, SessionName, Store, Stored};
 
@@ -24,112 +24,28 @@ pub fn examine(
     command_timeout: Duration,
 ) -> Result<Evidence> {
     let deadline = Instant::now() + timeout;
-    let settle = |session_id: &str| {
-        let request = Request::Flush { close_open_calls: false, only: Some(session_id.to_owned()) };
-        control::ask(&setup.home, &request, deadline.saturating_duration_since(Instant::now()))
-    };
-    // Which session is meant shows only once the spool is stored. Other sessions may still be at
-    // work.
-    let mut flushed = settle(session);
-    let store = Store::open(&setup.home.store_file())?;
-    let found = if session == "last" { store.last_session(true) } else { store.session(session) };
-    let found = found?.map(|row| row.session_id);
-    if let Some(session_id) = found.as_deref().filter(|id| *id != session)
-        && flushed.is_ok()
-    {
-        flushed = settle(session_id);
-    }
-    let rows = found.as_deref().map(|id| records_of(&store, id)).transpose()?.unwrap_or_default();
-    if rows.is_empty() && flushed.is_ok() && found.is_some() {
-        bail!("that session was imported, not captured, so it has no delivery to audit");
-    }
+    let Captured { store, rows, flushed } = Captured::read(setup, session, deadline)?;
     let records: Vec<&Record> = rows.iter().map(|row| &row.record).collect();
-    let tool = records.iter().find_map(|record| record.text(Field::AgentTool));
-    if let Some(tool) = tool
-        && agents::named(tool).is_none()
-    {
-        bail!(
-            "that session is {tool}'s, whose events hooktel keeps but cannot audit; name another with --session"
-        );
-    }
-    let (mut receipts, mut unjudged) = (Vec::new(), Vec::new());
-    let run = match records.iter().find_map(|record| agents::named(record.str(Field::AgentTool))) {
-        Some(agent) => {
-            let configured = setup.configured(agent);
-            let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
-            let from =
-                |source: Source| records.iter().any(|record| record.source() == Some(source));
-            receipts.push(match from(Source::Http) && !from(Source::Hook) {
-                true => Check(Boundary::Configuration, "configured", "").unproven(
-                    "this run was posted over HTTP, by hooks that hooktel does not manage",
-                    None,
-                ),
-                false => configured.receipt(version, from(Source::Hook)),
-            });
-            unjudged = coverage::unjudged(agent, &configured.needs);
-            coverage::assess(agent, &records, &configured.needs, &setup.manifest.waits)
-        }
-        None => {
-            let configured = setup.agents_in_use();
-            receipts.extend(
-                configured
-                    .iter()
-                    .map(|configured| configured.receipt(None, false))
-                    .chain(configured.is_empty().then(configuration::nothing_wired)),
-            );
-            let after = if session == "last" {
-                "hooktel was set up".to_owned()
-            } else {
-                format!("session {session:?} was expected")
-            };
-            Run {
-                awaited: vec![Awaited { event: "event".to_owned(), after, deadline: time::now() }],
-                ..Run::default()
-            }
-        }
+    let Coverage { mut receipts, run, unjudged } = match agent_of(&records)? {
+        Some(agent) => Coverage::of_run(setup, agent, &records),
+        None => Coverage::of_no_run(setup, session),
     };
     receipts.extend(sharing::foreign_file(setup));
-    if flushed.is_ok() {
-        receipts.extend(sharing::transcripts_out_of_reach(setup));
+    match flushed {
+        Ok(()) => {
+            receipts.extend(sharing::transcripts_out_of_reach(setup));
+            receipts.push(stored_receipt(&records));
+        }
+        Err(error) => receipts.push(STORED.failed(format!("{error:#}"), "run `hooktel doctor`")),
     }
-    let last_sent =
-        records.iter().filter(|record| record.was_sent()).map(|record| record.time).max();
-    receipts.push(match (flushed, last_sent) {
-        (Err(error), _) => STORED.failed(format!("{error:#}"), "run `hooktel doctor`"),
-        // The run is as old as its last event, however fresh the other receipts are.
-        (_, Some(at)) => Receipt {
-            at,
-            ..STORED.passed(format!(
-                "{} events from the agent are committed",
-                records.iter().filter(|it| it.was_sent()).count()
-            ))
-        },
-        (_, None) => STORED.unproven("the agent sent no event", None),
-    });
-    if rows.is_empty() {
-        receipts.extend(
-            [READ_BACK, ON_STREAM]
-                .map(|check| check.unproven("there is no record to follow", None)),
-        );
-    } else {
-        receipts.push(READ_BACK.passed(format!(
-            "{} records of session {}",
-            rows.len(),
-            records[0].str(Field::SessionId)
-        )));
-        let mut by_id = rows.clone();
-        by_id.sort_by_key(|row| row.id);
-        receipts.extend(delivery::follow(setup, &store, &by_id, deadline)?);
-    }
+    receipts.extend(onward_receipts(setup, &store, &rows, deadline)?);
     receipts.push(coverage_receipt(&run, &unjudged));
     if let Some(record) = records.first() {
         receipts.extend(understanding::session_receipt(&store, &SessionName::of(record))?);
     }
-    receipts.extend(
-        expectations
-            .iter()
-            .map(|expectation| expectation.check(run.stopped, Instant::now() + command_timeout)),
-    );
+    for expectation in expectations {
+        receipts.push(expectation.check(run.stopped, Instant::now() + command_timeout));
+    }
     Ok(Evidence {
         scope: Scope::Run,
         checked_at: time::now(),
@@ -140,15 +56,135 @@ pub fn examine(
     })
 }
 
+/// What has been captured of a session.
+struct Captured {
+    store: Store,
+    rows: Vec<Stored>,
+    /// Whether the daemon stored all that waited for this session.
+    flushed: Result<()>,
+}
+
+impl Captured {
+    fn read(setup: &Setup, session: &str, deadline: Instant) -> Result<Captured> {
+        let flush = |session_id: &str| {
+            let only = Some(session_id.to_owned());
+            let request = Request::Flush { close_open_calls: false, only };
+            let patience = deadline.saturating_duration_since(Instant::now());
+            control::ask(&setup.home, &request, patience).map(drop)
+        };
+        // Which session is meant shows only once the spool is stored. Other sessions may still be
+        // at work.
+        let mut flushed = flush(session);
+        let store = Store::open(&setup.home.store_file())?;
+        let found = match session {
+            "last" => store.last_session(true)?,
+            _ => store.session(session)?,
+        };
+        let Some(found) = found else { return Ok(Captured { store, rows: Vec::new(), flushed }) };
+        if found.session_id != session && flushed.is_ok() {
+            flushed = flush(&found.session_id);
+        }
+        let rows = records_of(&store, &found.session_id)?;
+        if rows.is_empty() && flushed.is_ok() {
+            bail!("that session was imported, not captured, so it has no delivery to audit");
+        }
+        Ok(Captured { store, rows, flushed })
+    }
+}
+
+fn agent_of(records: &[&Record]) -> Result<Option<&'static Agent>> {
+    let Some(tool) = records.iter().find_map(|record| record.text(Field::AgentTool)) else {
+        return Ok(None);
+    };
+    let Some(agent) = agents::named(tool) else {
+        bail!(
+            "that session is {tool}'s, whose events hooktel keeps but cannot audit; name another with --session"
+        );
+    };
+    Ok(Some(agent))
+}
+
+/// What a run was set up to send, and what it still owes.
+struct Coverage {
+    receipts: Vec<Receipt>,
+    run: Run,
+    /// The required events for which nothing says when they are due.
+    unjudged: Vec<String>,
+}
+
+impl Coverage {
+    fn of_run(setup: &Setup, agent: &'static Agent, records: &[&Record]) -> Coverage {
+        let configured = setup.configured(agent);
+        let version = records.iter().rev().find_map(|record| record.text(Field::AgentVersion));
+        let from = |source: Source| records.iter().any(|record| record.source() == Some(source));
+        let receipt = match from(Source::Http) && !from(Source::Hook) {
+            true => Check(Boundary::Configuration, "configured", "").unproven(
+                "this run was posted over HTTP, by hooks that hooktel does not manage",
+                None,
+            ),
+            false => configured.receipt(version, from(Source::Hook)),
+        };
+        Coverage {
+            receipts: vec![receipt],
+            run: coverage::assess(agent, records, &configured.needs, &setup.manifest.waits),
+            unjudged: coverage::unjudged(agent, &configured.needs),
+        }
+    }
+
+    /// A session that has left no record owes an event now.
+    fn of_no_run(setup: &Setup, session: &str) -> Coverage {
+        let configured = setup.agents_in_use();
+        let receipts = match configured.is_empty() {
+            true => vec![configuration::nothing_wired()],
+            false => configured.iter().map(|agent| agent.receipt(None, false)).collect(),
+        };
+        let after = match session {
+            "last" => "hooktel was set up".to_owned(),
+            _ => format!("session {session:?} was expected"),
+        };
+        let awaited = vec![Awaited { event: "event".to_owned(), after, deadline: time::now() }];
+        Coverage { receipts, run: Run { awaited, ..Run::default() }, unjudged: Vec::new() }
+    }
+}
+
+fn stored_receipt(records: &[&Record]) -> Receipt {
+    let sent_times: Vec<Nanos> =
+        records.iter().filter(|record| record.was_sent()).map(|record| record.time).collect();
+    let Some(&last_sent) = sent_times.iter().max() else {
+        return STORED.unproven("the agent sent no event", None);
+    };
+    let passed = STORED.passed(format!("{} events from the agent are committed", sent_times.len()));
+    // The run is as old as its last event, however fresh the other receipts are.
+    Receipt { at: last_sent, ..passed }
+}
+
+fn onward_receipts(
+    setup: &Setup,
+    store: &Store,
+    rows: &[Stored],
+    deadline: Instant,
+) -> Result<Vec<Receipt>> {
+    let Some(first) = rows.first() else {
+        let unproven = |check: Check| check.unproven("there is no record to follow", None);
+        return Ok(vec![unproven(READ_BACK), unproven(ON_STREAM)]);
+    };
+    let session_id = first.record.str(Field::SessionId);
+    let mut receipts =
+        vec![READ_BACK.passed(format!("{} records of session {session_id}", rows.len()))];
+    let mut by_id = rows.to_vec();
+    by_id.sort_by_key(|row| row.id);
+    receipts.extend(delivery::follow(setup, store, &by_id, deadline)?);
+    Ok(receipts)
+}
+
 fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
     let mut rows = Vec::new();
     let captured = Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "");
     store.select(&captured, &[], Order::OldestFirst, |mut row| {
         row.record.retain(|field| field.level() == Content::Metadata);
-        rows.extend(
-            (!matches!(row.record.event_type(), event_type::VERDICT | event_type::FINDING))
-                .then_some(row),
-        );
+        if !matches!(row.record.event_type(), event_type::VERDICT | event_type::FINDING) {
+            rows.push(row);
+        }
         ControlFlow::Continue(())
     })?;
     Ok(rows)

@@ -16,7 +16,7 @@ use crate::config::{Installation, Signal, Verify};
 use crate::control::{self, DaemonState, POLL, Request};
 use crate::json::Lenient;
 use crate::record::time::{self, MILLI, Nanos};
-use crate::store::{Store, Stored, Stream};
+use crate::store::{Account, Refusal, Store, Stored, Stream};
 
 /// How long an exporter that has failed once gets to recover before its failure is the receipt.
 const SECOND_CHANCE: Duration = Duration::from_millis(600);
@@ -236,70 +236,72 @@ impl Followed<'_> {
         asked_at: Nanos,
         check: &Check<'_>,
     ) -> Result<Receipt> {
-        let (first, last) = (self.records[0].id, self.records[self.records.len() - 1].id);
+        let last_id = self.records[self.records.len() - 1].id;
         let mut give_up = self.deadline;
-        let account = loop {
+        loop {
             let account = store.account(self.name, Stream::LOGS)?.unwrap_or_default();
-            let failing =
-                account.last_reply.as_ref().filter(|reply| !reply.ok && reply.time >= asked_at);
-            give_up = if failing.is_some() {
-                give_up.min(Instant::now() + SECOND_CHANCE)
-            } else {
-                self.deadline
-            };
-            if account.position >= last {
-                break account;
+            if account.position >= last_id {
+                return self.answered(store, account, check);
             }
             if let Some(held) = self.held_past_deadline(store, Signal::Logs, check)? {
                 return Ok(held);
             }
+            let has_failed_since =
+                account.last_reply.as_ref().is_some_and(|it| !it.ok && it.time >= asked_at);
+            give_up = match has_failed_since {
+                true => give_up.min(Instant::now() + SECOND_CHANCE),
+                false => self.deadline,
+            };
             if Instant::now() >= give_up {
-                let ahead = store.count_between(account.position, last - 1)?;
-                let queue = if ahead > 0 {
-                    format!("; {ahead} records wait ahead of it")
-                } else {
-                    String::new()
-                };
-                return Ok(match account.last_reply.filter(|reply| !reply.ok) {
-                    Some(reply) => check.failed(
-                        format!("{}: {}{queue}", self.exporter.endpoint, reply.message),
-                        reply.fix.unwrap_or_default(),
-                    ),
-                    None if ahead > 0 => check.failed(
-                        format!("not sent in time{queue}"),
-                        "let the backlog drain with `hooktel flush`, or raise --timeout",
-                    ),
-                    None => check.failed(
-                        format!("{} did not answer in time", self.exporter.endpoint),
-                        "check that the backend is reachable, or raise --timeout",
-                    ),
-                });
+                let ahead = store.count_between(account.position, last_id - 1)?;
+                return Ok(self.unanswered(account, ahead, check));
             }
             tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// The receipt for records that the exporter has not reached. `ahead` others come before them.
+    fn unanswered(&self, account: Account, ahead: i64, check: &Check<'_>) -> Receipt {
+        let endpoint = &self.exporter.endpoint;
+        let queue =
+            if ahead > 0 { format!("; {ahead} records wait ahead of it") } else { String::new() };
+        match account.last_reply.filter(|reply| !reply.ok) {
+            Some(reply) => check.failed(
+                format!("{endpoint}: {}{queue}", reply.message),
+                reply.fix.unwrap_or_default(),
+            ),
+            None if ahead > 0 => check.failed(
+                format!("not sent in time{queue}"),
+                "let the backlog drain with `hooktel flush`, or raise --timeout",
+            ),
+            None => check.failed(
+                format!("{endpoint} did not answer in time"),
+                "check that the backend is reachable, or raise --timeout",
+            ),
+        }
+    }
+
+    /// The receipt for records that the exporter has passed.
+    fn answered(&self, store: &Store, account: Account, check: &Check<'_>) -> Result<Receipt> {
+        let endpoint = &self.exporter.endpoint;
+        let is_ours = |refusal: &Refusal| {
+            let ids = refusal.first_id..=refusal.last_id;
+            refusal.stream == Stream::LOGS.name()
+                && self.records.iter().any(|record| ids.contains(&record.id))
         };
-        let ours = |ids: std::ops::RangeInclusive<i64>| {
-            self.records.iter().any(|record| ids.contains(&record.id))
-        };
-        let refusal = store
-            .refusals(self.name)?
-            .into_iter()
-            .find(|it| it.stream == Stream::LOGS.name() && ours(it.first_id..=it.last_id));
-        Ok(match (refusal, account.last_reply) {
-            (Some(refusal), reply) => {
-                let fix = reply
-                    .and_then(|reply| reply.fix)
-                    .unwrap_or_else(|| "the backend's own words say what it refuses".to_owned());
-                check.failed(format!("{}: {}", self.exporter.endpoint, refusal.message), fix)
-            }
-            _ if first <= account.start => check.failed(
+        if let Some(refusal) = store.refusals(self.name)?.into_iter().find(is_ours) {
+            let fix = account.last_reply.and_then(|reply| reply.fix);
+            let fix = fix.as_deref().unwrap_or("the backend's own words say what it refuses");
+            return Ok(check.failed(format!("{endpoint}: {}", refusal.message), fix));
+        }
+        if self.records[0].id <= account.start {
+            return Ok(check.failed(
                 "the exporter was added after these records, so it never sent them",
                 "add it under a new name with backfill = true",
-            ),
-            (None, reply) => check.passed(format!(
-                "{} answered {}",
-                self.exporter.endpoint,
-                reply.filter(|it| it.ok).map_or("with success".to_owned(), |it| it.message)
-            )),
-        })
+            ));
+        }
+        let success = account.last_reply.filter(|reply| reply.ok);
+        let answer = success.map_or("with success".to_owned(), |reply| reply.message);
+        Ok(check.passed(format!("{endpoint} answered {answer}")))
     }
 }

@@ -9,9 +9,9 @@ use super::agent_version::installed_version;
 use super::checks::{GRACE, ON_STREAM, READ_BACK, STORED};
 use super::configuration::{self, Configured, program_exists};
 use super::setup::Setup;
-use super::verdict::{Boundary, Check, Evidence, Receipt, Scope};
+use super::verdict::{Boundary, Check, Evidence, Fault, Receipt, Scope};
 use super::{delivery, process, sharing, understanding};
-use crate::control::{self, POLL};
+use crate::control::{self, DaemonState, POLL};
 use crate::home::Home;
 use crate::install::Installed;
 use crate::record::{EventId, event_type, time};
@@ -54,21 +54,12 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
             let ids = stored.iter().map(|row| row.id.to_string()).collect::<Vec<_>>().join(" and ");
             receipts.push(STORED.passed(format!("the daemon committed the canary as id {ids}")));
             let last = &stored[stored.len() - 1];
-            receipts.push(
-                match Store::open(&setup.home.store_file()).and_then(|fresh| fresh.by_id(last.id)) {
-                    Ok(Some(again)) if again.record == last.record => READ_BACK
-                        .passed(format!("id {} gives the same record to a new reader", last.id)),
-                    _ => READ_BACK.failed(
-                        format!("id {} cannot be read back", last.id),
-                        "check store.max_age, store.max_size and the disk",
-                    ),
-                },
-            );
+            receipts.push(read_back(&setup.home, last));
             receipts.extend(sharing::transcripts_out_of_reach(setup));
             receipts.extend(delivery::follow(setup, &store, std::slice::from_ref(last), deadline)?);
             receipts.extend(understanding::recent_receipts(&store)?);
         }
-        Err((evidence, fix)) => {
+        Err(Fault { evidence, fix }) => {
             receipts.push(STORED.failed(evidence, fix));
             receipts.extend(
                 [READ_BACK, ON_STREAM]
@@ -84,6 +75,20 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         receipts,
         run: None,
     })
+}
+
+fn read_back(home: &Home, canary: &Stored) -> Receipt {
+    let id = canary.id;
+    let found = Store::open(&home.store_file()).and_then(|new_reader| new_reader.by_id(id));
+    match found {
+        Ok(Some(again)) if again.record == canary.record => {
+            READ_BACK.passed(format!("id {id} gives the same record to a new reader"))
+        }
+        _ => READ_BACK.failed(
+            format!("id {id} cannot be read back"),
+            "check store.max_age, store.max_size and the disk",
+        ),
+    }
 }
 
 /// Each agent's hook command, or our own binary's if none can be run.
@@ -130,10 +135,10 @@ fn hand_over(
     // The daemon has no environment, so a hook that names no home is told ours.
     match (&home.given, home.config_dir.parent().zip(home.state_dir.parent())) {
         (Some(folder), _) if name == OWN_BINARY || std::env::var_os("HOME").is_none() => {
-            _ = shell.env("HOOKTEL_HOME", folder)
+            shell.env("HOOKTEL_HOME", folder);
         }
         (None, Some((config, state))) => {
-            _ = shell.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state)
+            shell.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state);
         }
         _ => {}
     }
@@ -155,73 +160,72 @@ fn hand_over(
     }
 }
 
-/// Waits for the canaries. On failure, gives what was seen and the fix.
+/// Waits for the canaries.
 fn await_stored(
     home: &Home,
     canaries: &[EventId],
     deadline: Instant,
-) -> Result<(Store, Vec<Stored>), (String, String)> {
-    if canaries.is_empty() {
-        return Err(("no hook took the canary".to_owned(), "run `hooktel init`".to_owned()));
-    }
-    let (spool, mut checked) = (Spool::of(home), Instant::now());
+) -> Result<(Store, Vec<Stored>), Fault> {
+    let Some(first) = canaries.first() else {
+        return Err(Fault::new("no hook took the canary", "run `hooktel init`"));
+    };
+    let spool = Spool::of(home);
+    let mut asked_daemon = Instant::now();
     loop {
-        // In this order: a file leaves the spool only after its commit.
-        let spooled = spool.has_payload_since(canaries[0].head());
-        let found = Store::open(&home.store_file()).and_then(|store| {
-            let stored: Option<Vec<Stored>> =
-                canaries.iter().map(|id| store.by_event_id(*id)).collect::<Result<_>>()?;
-            Ok(stored.map(|stored| (store, stored)))
-        });
-        let overdue = Instant::now() >= deadline;
+        // The spool is looked at first, because a payload leaves it only after its commit.
+        let is_spooled = spool.has_payload_since(first.head());
+        let found = find_stored(home, canaries);
+        let is_overdue = Instant::now() >= deadline;
         match found {
             Ok(Some(found)) => return Ok(found),
-            Err(error) if overdue || error.is::<crate::store::TooNew>() => {
-                return Err((format!("{error:#}"), format!("see {}", home.log_file().display())));
+            Err(error) if is_overdue || error.is::<crate::store::TooNew>() => {
+                let fix = format!("see {}", home.log_file().display());
+                return Err(Fault::new(format!("{error:#}"), fix));
             }
-            _ if !spooled => {
+            _ if !is_spooled => {
                 let fix = format!(
                     "check that {} is writable and its disk and spool are not full, and that the hook's --home is this one",
                     home.state_dir.display()
                 );
-                return Err((
-                    "the canary is neither in this home's spool nor in its store".to_owned(),
-                    fix,
-                ));
+                let evidence = "the canary is neither in this home's spool nor in its store";
+                return Err(Fault::new(evidence, fix));
             }
             _ => {}
         }
-        if overdue || checked.elapsed() > Duration::from_secs(1) {
-            checked = Instant::now();
-            let patience = deadline
-                .saturating_duration_since(checked)
-                .clamp(GRACE, Duration::from_millis(200));
-            match control::daemon_state(home, patience)
-                .ok()
-                .flatten()
-                .map(|daemon_state| daemon_state.store_error)
-            {
-                Some(Some(error)) => {
-                    return Err((
-                        format!("the canary waits in the spool: {error}"),
-                        "free some disk space, or mend the store's permissions".to_owned(),
-                    ));
-                }
-                None if overdue => {
-                    return Err((
-                        "the canary waits in the spool, and no daemon answers".to_owned(),
-                        "run `hooktel stop`, then `hooktel serve` to see why".to_owned(),
-                    ));
-                }
-                _ if overdue => {
-                    return Err((
-                        "the canary waits behind a backlog in the spool".to_owned(),
-                        "run `hooktel flush`, or raise --timeout".to_owned(),
-                    ));
-                }
-                _ => {}
+        if is_overdue || asked_daemon.elapsed() > Duration::from_secs(1) {
+            asked_daemon = Instant::now();
+            if let Some(fault) = why_still_spooled(home, deadline, is_overdue) {
+                return Err(fault);
             }
         }
         std::thread::sleep(POLL);
+    }
+}
+
+fn find_stored(home: &Home, canaries: &[EventId]) -> Result<Option<(Store, Vec<Stored>)>> {
+    let store = Store::open(&home.store_file())?;
+    let stored: Option<Vec<Stored>> =
+        canaries.iter().map(|id| store.by_event_id(*id)).collect::<Result<_>>()?;
+    Ok(stored.map(|stored| (store, stored)))
+}
+
+/// Gives nothing while the canary may yet be stored in time.
+fn why_still_spooled(home: &Home, deadline: Instant, is_overdue: bool) -> Option<Fault> {
+    let time_left = deadline.saturating_duration_since(Instant::now());
+    let patience = time_left.clamp(GRACE, Duration::from_millis(200));
+    match control::daemon_state(home, patience).ok().flatten() {
+        Some(DaemonState { store_error: Some(error), .. }) => Some(Fault::new(
+            format!("the canary waits in the spool: {error}"),
+            "free some disk space, or mend the store's permissions",
+        )),
+        _ if !is_overdue => None,
+        Some(_) => Some(Fault::new(
+            "the canary waits behind a backlog in the spool",
+            "run `hooktel flush`, or raise --timeout",
+        )),
+        None => Some(Fault::new(
+            "the canary waits in the spool, and no daemon answers",
+            "run `hooktel stop`, then `hooktel serve` to see why",
+        )),
     }
 }

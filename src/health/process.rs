@@ -16,7 +16,10 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(Ex
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?)
         .spawn()?;
-    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+    if let Some(mut stdin) = child.stdin.take() {
+        // A command need not read its input.
+        let _ = stdin.write_all(input);
+    }
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,

@@ -1,24 +1,23 @@
 //! Reads records back from Loki, and checks which side of the label/metadata split their fields are on.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::verdict::{Check, Receipt};
+use super::verdict::{Check, Fault, Receipt};
 use crate::agents::SERVICE_NAME;
 use crate::config::{Config, Exporter, Installation};
 use crate::config::{ReadBack, Signal};
 use crate::export::{client, safe_to_show};
 use crate::json::Lenient;
 use crate::record::Field;
+use crate::record::time::Nanos;
 use crate::store::Stored;
 
 const PAGE: usize = 1000;
 const MAX_RESULT: usize = 64 << 20;
-
-/// What is wrong, and its fix.
-type Fault = (String, &'static str);
 
 #[derive(Default)]
 struct Found {
@@ -42,9 +41,9 @@ pub async fn from_loki(following: &Followed<'_>, loki: &ReadBack, check: &Check<
     {
         let found = match answer {
             Ok(found) => found,
-            Err((fault, fix)) => {
+            Err(Fault { evidence, fix }) => {
                 return check.failed(
-                    safe_to_show(&format!("{}: {fault}", loki.loki_url), following.exporter),
+                    safe_to_show(&format!("{}: {evidence}", loki.loki_url), following.exporter),
                     fix,
                 );
             }
@@ -84,80 +83,32 @@ pub async fn from_loki(following: &Followed<'_>, loki: &ReadBack, check: &Check<
     )
 }
 
+fn unreachable(cause: String) -> Fault {
+    Fault::new(cause, "check loki_url, and the exporter's proxy and ca_file")
+}
+
+/// Asks for the records page by page.
 async fn query(following: &Followed<'_>, loki: &ReadBack) -> Result<Found, Fault> {
-    let unreachable =
-        |cause: String| (cause, "check loki_url, and the exporter's proxy and ca_file");
     let client =
         client::for_exporter(&following.exporter.for_signal(Signal::Logs), &loki.loki_url.0)
             .and_then(|builder| Ok(builder.build()?))
             .map_err(|error| unreachable(format!("{error:#}")))?;
-    let field = if following.records.len() == 1 { Field::EventId } else { Field::SessionId };
-    // A JSON string is a LogQL string too.
-    let quoted = |text: &str| Value::from(text).to_string();
-    let instance = following
-        .config
-        .identity
-        .instance_id
-        .as_deref()
-        .unwrap_or(&following.installation.instance_id);
-    let selector = format!(
-        "{{service_name={}}} | service_instance_id={}",
-        quoted(SERVICE_NAME),
-        quoted(instance)
-    );
-    let logql =
-        format!("{selector} | {}={}", field.name(), quoted(following.records[0].record.str(field)));
+    let logql = logql_for(following);
     let stamps = || following.records.iter().map(|row| row.stamp);
-    let (mut start, end) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0) + 1);
+    let mut start = stamps().min().unwrap_or_default();
+    let end = stamps().max().unwrap_or_default() + 1;
     let mut found = Found::default();
     loop {
-        let parameters = [
-            ("query", logql.clone()),
-            ("start", start.to_string()),
-            ("end", end.to_string()),
-            ("limit", PAGE.to_string()),
-            ("direction", "forward".to_owned()),
-        ];
-        let request = client
-            .get(loki.loki_url.joined("loki/api/v1/query_range"))
-            .query(&parameters)
-            .headers(loki.headers.0.clone());
-        let response = request
-            .header("X-Loki-Response-Encoding-Flags", "categorize-labels")
-            .send()
-            .await
-            .map_err(|error| unreachable(client::describe(error)))?;
-        let status = response.status().as_u16();
-        let body = client::body(response, MAX_RESULT)
-            .await
-            .map_err(|error| unreachable(client::describe(error)))?;
-        let Some(reply) = serde_json::from_slice::<Value>(&body)
-            .ok()
-            .filter(|reply| status == 200 && reply["data"].is_object())
-        else {
-            let fix = match status {
-                401 | 403 => {
-                    "reading needs its own credentials: on Grafana Cloud, the Loki user id and a token with logs:read"
-                }
-                _ => "loki_url is Loki's base address, without /otlp or /loki",
-            };
-            return Err((format!("HTTP {status}: {}", String::from_utf8_lossy(&body)), fix));
-        };
-        let (mut entries, mut newest) = (0, start);
-        for stream in reply["data"].items("result") {
+        let page = fetch_page(&client, loki, &logql, start..end).await?;
+        let mut entries = 0;
+        let mut newest = start;
+        for stream in page["data"].items("result") {
             for entry in stream.items("values") {
-                let line = serde_json::from_str::<Value>(entry[1].as_str().unwrap_or_default())
-                    .unwrap_or_default();
-                found.event_ids.extend(line.text("event_id").map(str::to_owned));
-                if entry[2].is_object() {
-                    check_split(&stream["stream"], &entry[2]["structuredMetadata"])?;
-                    found.categorised = true;
-                    found.shares_stream |= stream["stream"].get("service_instance_id").is_none();
+                found.add(&stream["stream"], entry)?;
+                entries += 1;
+                if let Some(stamp) = entry[0].as_str().and_then(|stamp| stamp.parse().ok()) {
+                    newest = newest.max(stamp);
                 }
-                (entries, newest) = (
-                    entries + 1,
-                    newest.max(entry[0].as_str().and_then(|stamp| stamp.parse().ok()).unwrap_or(0)),
-                );
             }
         }
         if entries < PAGE || newest == start {
@@ -167,17 +118,81 @@ async fn query(following: &Followed<'_>, loki: &ReadBack) -> Result<Found, Fault
     }
 }
 
+fn logql_for(following: &Followed<'_>) -> String {
+    // A JSON string is a LogQL string too.
+    let quoted = |text: &str| Value::from(text).to_string();
+    let configured = following.config.identity.instance_id.as_deref();
+    let instance = quoted(configured.unwrap_or(&following.installation.instance_id));
+    let service = quoted(SERVICE_NAME);
+    let field = if following.records.len() == 1 { Field::EventId } else { Field::SessionId };
+    let value = quoted(following.records[0].record.str(field));
+    format!(
+        "{{service_name={service}}} | service_instance_id={instance} | {}={value}",
+        field.name()
+    )
+}
+
+async fn fetch_page(
+    client: &reqwest::Client,
+    loki: &ReadBack,
+    logql: &str,
+    range: Range<Nanos>,
+) -> Result<Value, Fault> {
+    let parameters = [
+        ("query", logql.to_owned()),
+        ("start", range.start.to_string()),
+        ("end", range.end.to_string()),
+        ("limit", PAGE.to_string()),
+        ("direction", "forward".to_owned()),
+    ];
+    let request = client
+        .get(loki.loki_url.joined("loki/api/v1/query_range"))
+        .query(&parameters)
+        .headers(loki.headers.0.clone())
+        .header("X-Loki-Response-Encoding-Flags", "categorize-labels");
+    let as_fault = |error| unreachable(client::describe(error));
+    let response = request.send().await.map_err(as_fault)?;
+    let status = response.status().as_u16();
+    let body = client::body(response, MAX_RESULT).await.map_err(as_fault)?;
+    let page = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+    if status == 200 && page["data"].is_object() {
+        return Ok(page);
+    }
+    let fix = match status {
+        401 | 403 => {
+            "reading needs its own credentials: on Grafana Cloud, the Loki user id and a token with logs:read"
+        }
+        _ => "loki_url is Loki's base address, without /otlp or /loki",
+    };
+    Err(Fault::new(format!("HTTP {status}: {}", String::from_utf8_lossy(&body)), fix))
+}
+
+impl Found {
+    /// An entry is its time, its line and, from a recent Loki, its metadata.
+    fn add(&mut self, labels: &Value, entry: &Value) -> Result<(), Fault> {
+        let line: Value =
+            serde_json::from_str(entry[1].as_str().unwrap_or_default()).unwrap_or_default();
+        self.event_ids.extend(line.text("event_id").map(str::to_owned));
+        if entry[2].is_object() {
+            check_split(labels, &entry[2]["structuredMetadata"])?;
+            self.categorised = true;
+            self.shares_stream |= labels.get("service_instance_id").is_none();
+        }
+        Ok(())
+    }
+}
+
 fn check_split(labels: &Value, metadata: &Value) -> Result<(), Fault> {
     const FIX: &str =
         "in Loki's otlp_config, index only bounded fields and keep the rest as structured metadata";
     let unbounded = |field: &&Field| !field.is_dimension() && labels.get(field.name()).is_some();
     match Field::ALL.iter().find(unbounded) {
-        Some(field) => Err((
+        Some(field) => Err(Fault::new(
             format!("{} is an index label, which opens a stream for each value", field.name()),
             FIX,
         )),
         None if metadata.get("event_id").is_none() => {
-            Err(("the fields are not kept as structured metadata".to_owned(), FIX))
+            Err(Fault::new("the fields are not kept as structured metadata", FIX))
         }
         None => Ok(()),
     }

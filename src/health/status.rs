@@ -134,30 +134,6 @@ impl Status {
             (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
         let set_aside = store::set_aside::list(&home.store_file());
         store.snapshot(|| {
-            let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
-            for (name, exporter) in &config.export {
-                let facts = exporters.entry(name.clone()).or_default();
-                (facts.endpoint, facts.content) =
-                    (Some(exporter.endpoint.to_string()), Some(exporter.content));
-            }
-            for (name, stream) in store.streams()? {
-                let facts = exporters.entry(name.clone()).or_default();
-                facts.streams.extend(
-                    store.account(&name, stream)?.map(|account| (Stream::name(stream), account)),
-                );
-                facts.refusals = store.refusals(&name)?.into_iter().take(SHOWN_REFUSALS).collect();
-            }
-            let last_id = store.last_id()?;
-            let last_verdict = store.latest(Kind::Verdict, 1)?.pop().map(|row| {
-                let (record, was) = (&row.record, row.record.str(Field::Verdict).to_owned());
-                let expired = time::now() - record.time > record.span_of(Field::ValidForMs);
-                LastVerdict {
-                    verdict: if expired { Verdict::Stale.name() } else { was.clone() },
-                    was,
-                    scope: record.str(Field::Scope).to_owned(),
-                    at: record.time,
-                }
-            });
             Ok(Status {
                 daemon,
                 daemon_error,
@@ -170,24 +146,9 @@ impl Status {
                     set_aside,
                     unreadable: store.unreadable_counts()?,
                 },
-                payloads: Payloads {
-                    spooled: spool.count_payloads()?,
-                    turned_away: spool.refused(),
-                    received: store.counter(Counter::PayloadsReceived)?,
-                    stored: store.counter(Counter::PayloadsStored)?,
-                    settling: store.held_payloads()?,
-                    dropped: store.counters(CounterGroup::PayloadsDropped)?,
-                    unparsed: store.counter(Counter::Unparsed)?,
-                },
-                records: Records {
-                    total: store.counter(Counter::Records)?,
-                    kept: store.count_between(
-                        store.first_id()?.map_or(last_id, |first| first - 1),
-                        last_id,
-                    )?,
-                    expired: store.counter(Counter::RecordsExpired)?,
-                },
-                exporters,
+                payloads: Payloads::read(store, &spool)?,
+                records: Records::read(store)?,
+                exporters: ExporterFacts::read_all(store, &config)?,
                 gateway: GatewayFacts {
                     counts: store.counters(CounterGroup::Native)?,
                     policy: Policy::of(&config.gateway),
@@ -195,9 +156,69 @@ impl Status {
                 transcripts: store.counters(CounterGroup::Transcripts)?,
                 understanding: Understanding::read(store)?,
                 late_evidence: store.counter(Counter::LateEvidence)?,
-                last_verdict,
+                last_verdict: LastVerdict::read(store)?,
             })
         })
+    }
+}
+
+impl Payloads {
+    fn read(store: &Store, spool: &Spool) -> Result<Payloads> {
+        Ok(Payloads {
+            spooled: spool.count_payloads()?,
+            turned_away: spool.refused(),
+            received: store.counter(Counter::PayloadsReceived)?,
+            stored: store.counter(Counter::PayloadsStored)?,
+            settling: store.held_payloads()?,
+            dropped: store.counters(CounterGroup::PayloadsDropped)?,
+            unparsed: store.counter(Counter::Unparsed)?,
+        })
+    }
+}
+
+impl Records {
+    fn read(store: &Store) -> Result<Records> {
+        let kept = match store.first_id()? {
+            Some(first_id) => store.count_between(first_id - 1, store.last_id()?)?,
+            None => 0,
+        };
+        let total = store.counter(Counter::Records)?;
+        Ok(Records { total, kept, expired: store.counter(Counter::RecordsExpired)? })
+    }
+}
+
+impl ExporterFacts {
+    /// Every exporter that the config or the store knows.
+    fn read_all(store: &Store, config: &Config) -> Result<BTreeMap<String, ExporterFacts>> {
+        let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
+        for (name, exporter) in &config.export {
+            let facts = exporters.entry(name.clone()).or_default();
+            facts.endpoint = Some(exporter.endpoint.to_string());
+            facts.content = Some(exporter.content);
+        }
+        for (name, stream) in store.streams()? {
+            let facts = exporters.entry(name.clone()).or_default();
+            if let Some(account) = store.account(&name, stream)? {
+                facts.streams.insert(Stream::name(stream), account);
+            }
+            facts.refusals = store.refusals(&name)?.into_iter().take(SHOWN_REFUSALS).collect();
+        }
+        Ok(exporters)
+    }
+}
+
+impl LastVerdict {
+    fn read(store: &Store) -> Result<Option<LastVerdict>> {
+        let Some(row) = store.latest(Kind::Verdict, 1)?.pop() else { return Ok(None) };
+        let record = row.record;
+        let was = record.str(Field::Verdict).to_owned();
+        let has_expired = time::now() - record.time > record.span_of(Field::ValidForMs);
+        Ok(Some(LastVerdict {
+            verdict: if has_expired { Verdict::Stale.name() } else { was.clone() },
+            was,
+            scope: record.str(Field::Scope).to_owned(),
+            at: record.time,
+        }))
     }
 }
 

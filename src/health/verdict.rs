@@ -102,6 +102,18 @@ pub struct Receipt {
     pub fix: Option<String>,
 }
 
+/// What is wrong at a boundary, and its fix.
+pub struct Fault {
+    pub evidence: String,
+    pub fix: String,
+}
+
+impl Fault {
+    pub fn new(evidence: impl Into<String>, fix: impl Into<String>) -> Fault {
+        Fault { evidence: evidence.into(), fix: fix.into() }
+    }
+}
+
 /// A boundary about to be checked: its kind, its name, and what passing it does not prove.
 pub struct Check<'a>(pub Boundary, pub &'a str, pub &'a str);
 
@@ -192,93 +204,115 @@ impl Judgement {
     }
 }
 
-/// The first rule that applies wins. A boundary with no receipt at all counts as failed.
+/// Gives the reason if its verdict applies.
+type Rule = fn(&Case) -> Option<String>;
+
+/// The first rule that applies wins.
+const PIPELINE_RULES: [(Verdict, Rule); 5] = [
+    (Verdict::DeliveryFailedHidden, |case| case.failure(Boundary::Transport)),
+    (Verdict::PersistenceUnverified, |case| case.failure(Boundary::Persistence)),
+    (Verdict::DashboardStale, |case| case.failure(Boundary::Presentation)),
+    (Verdict::ManifestDrift, |case| case.failure(Boundary::Configuration)),
+    (Verdict::Stale, |case| case.expired_receipt()),
+];
+
+/// These come after the pipeline's, and for a run alone, because a lunch break is no outage.
+const RUN_RULES: [(Verdict, Rule); 3] = [
+    (Verdict::CoverageGap, |case| case.gap()),
+    (Verdict::Waiting, |case| case.reason_to_wait()),
+    (Verdict::FalseComplete, |case| case.missing_deliverable()),
+];
+
 fn decide(evidence: &Evidence, now: Nanos) -> (Verdict, String) {
-    let at =
-        |boundary| evidence.receipts.iter().filter(move |receipt| receipt.boundary == boundary);
-    let failure = |boundary| match at(boundary).find(|receipt| receipt.state == State::Failed) {
-        Some(receipt) => Some(format!("{}: {}", receipt.name, receipt.evidence)),
-        None => at(boundary)
-            .next()
-            .is_none()
-            .then(|| format!("there is no receipt for {boundary:?}").to_lowercase()),
-    };
-    let ago = |time: Nanos| time::spoken((now - time).abs() / MILLI);
-    let expired = evidence
-        .receipts
-        .iter()
-        .find(|receipt| receipt.state == State::Ok && now - receipt.at > time::span(evidence.ttl));
-    let pipeline = [
-        (Verdict::DeliveryFailedHidden, failure(Boundary::Transport)),
-        (Verdict::PersistenceUnverified, failure(Boundary::Persistence)),
-        (Verdict::DashboardStale, failure(Boundary::Presentation)),
-        (Verdict::ManifestDrift, failure(Boundary::Configuration)),
-        (
-            Verdict::Stale,
-            expired.map(|receipt| {
-                format!("{}: the evidence is {} old", receipt.name, ago(receipt.at))
-            }),
-        ),
-    ];
-    // Waits are a run's business: a lunch break is no outage.
     let unknown_run = Run::default();
-    let run = (evidence.scope == Scope::Run)
-        .then(|| evidence.run.as_ref().unwrap_or(&unknown_run))
-        .map(|run| {
-            let late = run
-                .awaited
-                .iter()
-                .find(|awaited| awaited.deadline <= now)
-                .map(|it| format!("no {} came after {}", it.event, it.after));
-            let stuck = run.waits.iter().find_map(|wait| match &wait.owner {
-                None => Some(format!("the permission request for {} has no owner", wait.tool_name)),
-                Some(owner) => (wait.deadline <= now).then(|| {
-                    format!(
-                        "{owner} was due to decide on {} {} ago",
-                        wait.tool_name,
-                        ago(wait.deadline)
-                    )
-                }),
-            });
-            // With no deadline to judge by the clock, the receipt's own word stands.
-            let reported = at(Boundary::Coverage)
-                .find(|receipt| {
-                    receipt.state == State::Failed && run.awaited.is_empty() && run.waits.is_empty()
-                })
-                .map(|receipt| format!("{}: {}", receipt.name, receipt.evidence));
-            let gap = late.or(stuck).or(reported);
-            let owned = run.waits.first().map(|wait| {
-                format!(
-                    "{} has {} left to decide on {}",
-                    wait.owner.as_deref().unwrap_or_default(),
-                    ago(wait.deadline),
-                    wait.tool_name
-                )
-            });
-            let going = (!run.stopped).then(|| "the run is still going".to_owned());
-            let expected = run
-                .awaited
-                .first()
-                .map(|it| format!("{} is due within {}", it.event, ago(it.deadline)));
-            let unchecked = at(Boundary::Outcome)
-                .all(|receipt| receipt.state != State::Ok)
-                .then(|| "no deliverable was checked".to_owned());
-            [
-                (Verdict::Waiting, owned.or(going).or(expected).filter(|_| gap.is_none())),
-                (Verdict::CoverageGap, gap),
-                (Verdict::FalseComplete, failure(Boundary::Outcome).or(unchecked)),
-            ]
-        });
-    let first = pipeline
-        .into_iter()
-        .chain(run.into_iter().flatten())
-        .find_map(|(verdict, reason)| Some((verdict, reason?)));
-    first.unwrap_or_else(|| {
-        match evidence.receipts.iter().filter(|receipt| receipt.state == State::Unproven).count() {
-            0 => (Verdict::Healthy, "every receipt is there and fresh".to_owned()),
-            unproven => {
-                (Verdict::Healthy, format!("every check passed, with {unproven} left unproven"))
-            }
+    let case = Case { evidence, run: evidence.run.as_ref().unwrap_or(&unknown_run), now };
+    let run_rules = if evidence.scope == Scope::Run { &RUN_RULES[..] } else { &[] };
+    for (verdict, rule) in PIPELINE_RULES.iter().chain(run_rules) {
+        if let Some(reason) = rule(&case) {
+            return (*verdict, reason);
         }
-    })
+    }
+    let reason = match evidence.receipts.iter().filter(|it| it.state == State::Unproven).count() {
+        0 => "every receipt is there and fresh".to_owned(),
+        unproven => format!("every check passed, with {unproven} left unproven"),
+    };
+    (Verdict::Healthy, reason)
+}
+
+/// What the rules look at.
+struct Case<'a> {
+    evidence: &'a Evidence,
+    run: &'a Run,
+    now: Nanos,
+}
+
+impl Case<'_> {
+    fn receipts_at(&self, boundary: Boundary) -> impl Iterator<Item = &Receipt> {
+        self.evidence.receipts.iter().filter(move |receipt| receipt.boundary == boundary)
+    }
+
+    /// How far a time is from now, in either direction.
+    fn distance(&self, time: Nanos) -> String {
+        time::spoken((self.now - time).abs() / MILLI)
+    }
+
+    fn failed_receipt(&self, boundary: Boundary) -> Option<String> {
+        let failed = self.receipts_at(boundary).find(|receipt| receipt.state == State::Failed)?;
+        Some(format!("{}: {}", failed.name, failed.evidence))
+    }
+
+    /// A boundary with no receipt at all counts as failed.
+    fn failure(&self, boundary: Boundary) -> Option<String> {
+        if self.receipts_at(boundary).next().is_none() {
+            return Some(format!("there is no receipt for {boundary:?}").to_lowercase());
+        }
+        self.failed_receipt(boundary)
+    }
+
+    fn expired_receipt(&self) -> Option<String> {
+        let ttl = time::span(self.evidence.ttl);
+        let mut passed = self.evidence.receipts.iter().filter(|it| it.state == State::Ok);
+        let expired = passed.find(|receipt| self.now - receipt.at > ttl)?;
+        Some(format!("{}: the evidence is {} old", expired.name, self.distance(expired.at)))
+    }
+
+    fn gap(&self) -> Option<String> {
+        let Run { awaited, waits, .. } = self.run;
+        if awaited.is_empty() && waits.is_empty() {
+            // With no deadline to judge by the clock, the receipt's own word stands.
+            return self.failed_receipt(Boundary::Coverage);
+        }
+        if let Some(late) = awaited.iter().find(|awaited| awaited.deadline <= self.now) {
+            return Some(format!("no {} came after {}", late.event, late.after));
+        }
+        let stuck = waits.iter().find(|wait| wait.owner.is_none() || wait.deadline <= self.now)?;
+        let tool = &stuck.tool_name;
+        Some(match &stuck.owner {
+            None => format!("the permission request for {tool} has no owner"),
+            Some(owner) => {
+                format!("{owner} was due to decide on {tool} {} ago", self.distance(stuck.deadline))
+            }
+        })
+    }
+
+    fn reason_to_wait(&self) -> Option<String> {
+        if let Some(wait) = self.run.waits.first() {
+            let owner = wait.owner.as_deref().unwrap_or_default();
+            let left = self.distance(wait.deadline);
+            return Some(format!("{owner} has {left} left to decide on {}", wait.tool_name));
+        }
+        if !self.run.stopped {
+            return Some("the run is still going".to_owned());
+        }
+        let next = self.run.awaited.first()?;
+        Some(format!("{} is due within {}", next.event, self.distance(next.deadline)))
+    }
+
+    fn missing_deliverable(&self) -> Option<String> {
+        if let Some(failure) = self.failure(Boundary::Outcome) {
+            return Some(failure);
+        }
+        let is_checked = self.receipts_at(Boundary::Outcome).any(|it| it.state == State::Ok);
+        (!is_checked).then(|| "no deliverable was checked".to_owned())
+    }
 }
