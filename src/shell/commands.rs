@@ -30,6 +30,35 @@ enum Open {
     Case,
 }
 
+struct FunctionBody {
+    name: String,
+    /// Where its programs start among those found.
+    first_program: usize,
+}
+
+/// Where the walk through one script stands.
+#[derive(Default)]
+struct ScriptState {
+    /// The words of the present command so far.
+    command: Vec<String>,
+    open: Vec<Open>,
+    /// How many of `open` are process substitutions.
+    process_substitutions: usize,
+    /// The function that has just been named, and whose body may come next.
+    function: Option<String>,
+    /// For each open `{`, the function that it is the body of, if any.
+    braces: Vec<Option<FunctionBody>>,
+}
+
+impl ScriptState {
+    fn close_bracket(&mut self) {
+        if let Some(Open::ProcessSubstitution(outer_command)) = self.open.pop() {
+            self.command = outer_command;
+            self.process_substitutions -= 1;
+        }
+    }
+}
+
 pub struct Walker<'a> {
     vocabulary: &'a Vocabulary,
     work: usize,
@@ -51,6 +80,20 @@ fn adjacent(left: &Token, right: &Token) -> bool {
 
 fn is_redirection(token: &Token) -> bool {
     matches!(token, Token::Operator(operator, _) if operator.contains(['<', '>']))
+}
+
+fn next_is(tokens: &mut Tokens, operator: &str) -> bool {
+    tokens.peek().is_some_and(|next| is_operator(next, operator))
+}
+
+/// The `2` of `2>`, or the `{log}` of `{log}>`, is no argument.
+fn names_descriptor(token: &Token, tokens: &mut Tokens) -> bool {
+    let word = token.to_str();
+    let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+    let is_variable = word.starts_with('{') && word.ends_with('}');
+    let is_redirected =
+        tokens.peek().is_some_and(|next| is_redirection(next) && adjacent(token, next));
+    (is_number || is_variable) && is_redirected
 }
 
 impl<'a> Walker<'a> {
@@ -76,96 +119,106 @@ impl<'a> Walker<'a> {
         let (tokens, cut) = words::tokenize(script);
         self.cut |= cut;
         let mut tokens = tokens.iter().peekable();
-        let (mut command, mut open): (Vec<String>, Vec<Open>) = Default::default();
+        let is_substituted = setting.substituted;
         let mut setting = Setting { depth: setting.depth + 1, ..setting.clone() };
-        let outer_substituted = setting.substituted;
-        let mut process_substitutions = 0;
-        let mut function: Option<String> = None;
-        // For each open `{`, the function that it is the body of, and where its programs start.
-        let mut braces: Vec<Option<(String, usize)>> = Vec::new();
+        let mut state = ScriptState::default();
         while let Some(token) = tokens.next() {
-            let next_is = |tokens: &mut Tokens, text| {
-                tokens.peek().is_some_and(|next| is_operator(next, text))
-            };
             match token {
-                Token::Word(word, _) => {
-                    let defined = function.take();
-                    match word.as_str() {
-                        _ if !command.is_empty() => {}
-                        "function" => function = tokens.peek().map(|name| name.to_str().to_owned()),
-                        "{" => braces.push(defined.map(|name| (name, self.found.len()))),
-                        "}" => {
-                            if let Some((name, start)) = braces.pop().flatten() {
-                                self.functions
-                                    .entry(name)
-                                    .or_default()
-                                    .extend(self.found.drain(start..));
-                            }
-                        }
-                        _ => {}
-                    }
-                    let names_descriptor = (word.bytes().all(|byte| byte.is_ascii_digit())
-                        || word.starts_with('{') && word.ends_with('}'))
-                        && tokens
-                            .peek()
-                            .is_some_and(|next| is_redirection(next) && adjacent(token, next));
-                    if word.ends_with('=') && next_is(&mut tokens, "(") {
-                        self.skip_until(&mut tokens, &setting, |token| is_operator(token, ")"));
-                    } else if !(names_descriptor
-                        || command.is_empty()
-                            && self.keyword(word, &mut tokens, &mut open, &setting))
-                    {
-                        command.push(word.clone());
-                    }
-                }
-                Token::Operator(operator, _) => match operator.as_str() {
-                    "<" | ">" if next_is(&mut tokens, "(") => {
-                        tokens.next();
-                        open.push(Open::ProcessSubstitution(std::mem::take(&mut command)));
-                        process_substitutions += 1;
-                    }
-                    // The tag, the body and the tag again.
-                    "<<" | "<<-" => drop(tokens.nth(2)),
-                    _ if is_redirection(token) => {
-                        if let Some(target) = tokens.next_if(|next| matches!(next, Token::Word(..)))
-                        {
-                            self.substitutions(target.to_str(), &setting);
-                        }
-                    }
-                    "(" if next_is(&mut tokens, ")") => {
-                        // A function's name is no command.
-                        tokens.next();
-                        function = command.pop().or(function);
-                        command.clear();
-                    }
-                    "(" if tokens
-                        .peek()
-                        .is_some_and(|next| is_operator(next, "(") && adjacent(token, next))
-                        && is_arithmetic(tokens.clone()) =>
-                    {
-                        self.skip_parentheses(&mut tokens, &setting);
-                    }
-                    "(" => {
-                        // `time (make)` times the subshell.
-                        command.clear();
-                        open.push(Open::Subshell);
-                    }
-                    _ => {
-                        self.command(&std::mem::take(&mut command), &setting);
-                        if operator == ")" && open.last() != Some(&Open::Case) {
-                            if let Some(Open::ProcessSubstitution(outer)) = open.pop() {
-                                command = outer;
-                                process_substitutions -= 1;
-                            }
-                        } else if matches!(operator.as_str(), ";;" | ";&" | ";;&") {
-                            self.skip_pattern(&mut tokens, &setting);
-                        }
-                    }
-                },
+                Token::Word(..) => self.word(token, &mut tokens, &mut state, &setting),
+                Token::Operator(..) => self.operator(token, &mut tokens, &mut state, &setting),
             }
-            setting.substituted = outer_substituted || process_substitutions > 0;
+            setting.substituted = is_substituted || state.process_substitutions > 0;
         }
-        self.command(&command, &setting);
+        self.command(&state.command, &setting);
+    }
+
+    fn word(
+        &mut self,
+        token: &Token,
+        tokens: &mut Tokens,
+        state: &mut ScriptState,
+        setting: &Setting,
+    ) {
+        let word = token.to_str();
+        let starts_command = state.command.is_empty();
+        let just_named = state.function.take();
+        match word {
+            _ if !starts_command => {}
+            "function" => state.function = tokens.peek().map(|name| name.to_str().to_owned()),
+            "{" => {
+                let first_program = self.found.len();
+                state.braces.push(just_named.map(|name| FunctionBody { name, first_program }));
+            }
+            "}" => {
+                if let Some(body) = state.braces.pop().flatten() {
+                    let programs = self.found.drain(body.first_program..);
+                    self.functions.entry(body.name).or_default().extend(programs);
+                }
+            }
+            _ => {}
+        }
+        let starts_array = word.ends_with('=') && next_is(tokens, "(");
+        if starts_array {
+            self.skip_until(tokens, setting, |token| is_operator(token, ")"));
+            return;
+        }
+        if names_descriptor(token, tokens) {
+            return;
+        }
+        let was_keyword = match starts_command {
+            true => self.keyword(word, tokens, &mut state.open, setting),
+            false => false,
+        };
+        if !was_keyword {
+            state.command.push(word.to_owned());
+        }
+    }
+
+    fn operator(
+        &mut self,
+        token: &Token,
+        tokens: &mut Tokens,
+        state: &mut ScriptState,
+        setting: &Setting,
+    ) {
+        match token.to_str() {
+            "<" | ">" if next_is(tokens, "(") => {
+                tokens.next();
+                let outer_command = std::mem::take(&mut state.command);
+                state.open.push(Open::ProcessSubstitution(outer_command));
+                state.process_substitutions += 1;
+            }
+            // The tag, the body and the tag again follow.
+            "<<" | "<<-" => drop(tokens.nth(2)),
+            _ if is_redirection(token) => {
+                if let Some(target) = tokens.next_if(|next| matches!(next, Token::Word(..))) {
+                    self.substitutions(target.to_str(), setting);
+                }
+            }
+            "(" if next_is(tokens, ")") => {
+                // A function's name is no command.
+                tokens.next();
+                if let Some(name) = state.command.pop() {
+                    state.function = Some(name);
+                }
+                state.command.clear();
+            }
+            "(" if starts_arithmetic(token, tokens) => self.skip_parentheses(tokens, setting),
+            "(" => {
+                // `time (make)` times the subshell.
+                state.command.clear();
+                state.open.push(Open::Subshell);
+            }
+            separator => {
+                let command = std::mem::take(&mut state.command);
+                self.command(&command, setting);
+                match separator {
+                    ")" if state.open.last() != Some(&Open::Case) => state.close_bracket(),
+                    ";;" | ";&" | ";;&" => self.skip_pattern(tokens, setting),
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// Acts on a reserved word at the start of a command, and says whether it was one.
@@ -282,10 +335,13 @@ impl<'a> Walker<'a> {
     }
 }
 
-/// After `(` and before a second one: `((i++))` closes both together, and `((a); b)` does not.
-fn is_arithmetic(tokens: Tokens) -> bool {
+/// `((i++))` closes both of its brackets together, and `((a); b)` does not.
+fn starts_arithmetic(bracket: &Token, following: &Tokens) -> bool {
+    let mut ahead = following.clone().take(256).peekable();
+    if !ahead.peek().is_some_and(|next| is_operator(next, "(") && adjacent(bracket, next)) {
+        return false;
+    }
     let mut depth = 0;
-    let mut ahead = tokens.take(256).peekable();
     while let Some(token) = ahead.next() {
         depth += i32::from(is_operator(token, "(")) - i32::from(is_operator(token, ")"));
         if depth == 0 {

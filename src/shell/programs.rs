@@ -314,6 +314,81 @@ fn python_module(arguments: &[String]) -> Option<(&str, &[String])> {
     }
 }
 
+/// A wrapper or runner that a command starts with.
+struct Launch<'w> {
+    /// The words after its own options and operands, if it is sure where those end.
+    rest: Option<&'w [String]>,
+    is_runner: bool,
+}
+
+fn built_in_launch<'w>(family: &str, arguments: &'w [String]) -> Option<Launch<'w>> {
+    let by_options = LAUNCHERS.iter().find_map(|it| {
+        let after_name = after_name(it.words, it.valued, it.switches, family, arguments)?;
+        let operands = after_options(after_name, it.valued, it.switches);
+        let rest = operands.and_then(|operands| operands.get(it.operands..));
+        Some(Launch { rest, is_runner: it.is_runner })
+    });
+    by_options.or_else(|| {
+        MARKED_RUNNERS.iter().find_map(|(name, markers)| {
+            let words = after_name(name, "", "", family, arguments)?;
+            let marker = words.iter().position(|word| listed(markers, word))?;
+            Some(Launch { rest: Some(&words[marker + 1..]), is_runner: true })
+        })
+    })
+}
+
+/// The user's launchers have options that we do not know, but `--` always ends them.
+fn configured_launch<'w>(
+    family: &str,
+    arguments: &'w [String],
+    vocabulary: &Vocabulary,
+) -> Option<Launch<'w>> {
+    let after_any = |names: &[String]| {
+        names.iter().find_map(|name| after_name(name, "", "", family, arguments))
+    };
+    let (words, is_runner) = match after_any(&vocabulary.wrappers) {
+        Some(words) => (words, false),
+        None => (after_any(&vocabulary.runners)?, true),
+    };
+    let has_options = words.first().is_some_and(|word| word.starts_with('-'));
+    let rest = match words.iter().position(|word| word == "--") {
+        Some(end) if has_options => Some(&words[end + 1..]),
+        _ => after_options(words, "", ""),
+    };
+    Some(Launch { rest, is_runner })
+}
+
+/// The command that another one starts.
+struct Inner<'w> {
+    word: &'w str,
+    arguments: &'w [String],
+    by_runner: bool,
+}
+
+fn inner_command<'w>(
+    family: &str,
+    arguments: &'w [String],
+    vocabulary: &Vocabulary,
+) -> Option<Inner<'w>> {
+    let only_looks_up =
+        family == "command" && arguments.first().is_some_and(|option| listed("-v -V", option));
+    if only_looks_up {
+        return None;
+    }
+    let launch = built_in_launch(family, arguments)
+        .or_else(|| configured_launch(family, arguments, vocabulary));
+    if let Some(Launch { rest: Some(rest), is_runner }) = launch {
+        let start = rest.iter().position(|word| !words::is_assignment(word) && word != "--")?;
+        let arguments = &rest[start + 1..];
+        return Some(Inner { word: &rest[start], arguments, by_runner: is_runner });
+    }
+    if !listed("python pypy py", family) {
+        return None;
+    }
+    let (word, arguments) = python_module(arguments)?;
+    Some(Inner { word, arguments, by_runner: true })
+}
+
 /// Finds the program. `outermost_runner` is set unless it already has a value.
 pub fn resolve(
     command: &[String],
@@ -329,68 +404,18 @@ pub fn resolve(
         if let Some(text) = inline_script(&family, arguments) {
             return Resolved::Script { shell: family, text };
         }
-        let built_in = LAUNCHERS.iter().find_map(|it| {
-            let rest = after_name(it.words, it.valued, it.switches, &family, arguments)?;
-            Some((
-                after_options(rest, it.valued, it.switches)
-                    .and_then(|rest| rest.get(it.operands..)),
-                it.is_runner,
-            ))
-        });
-        let built_in = built_in.or_else(|| {
-            MARKED_RUNNERS.iter().find_map(|(name, markers)| {
-                let rest = after_name(name, "", "", &family, arguments)?;
-                Some((Some(&rest[rest.iter().position(|word| listed(markers, word))? + 1..]), true))
-            })
-        });
-        let own = |names: &[String], is_runner| {
-            let rest =
-                names.iter().find_map(|name| after_name(name, "", "", &family, arguments))?;
-            // The user's launchers have options that we do not know, but `--` always ends them.
-            let marked = rest
-                .first()
-                .filter(|word| word.starts_with('-'))
-                .and(rest.iter().position(|word| word == "--"));
-            Some((
-                marked.map(|at| &rest[at + 1..]).or_else(|| after_options(rest, "", "")),
-                is_runner,
-            ))
+        let Some(inner) = inner_command(&family, arguments, vocabulary) else {
+            return Resolved::Program { subcommand: subcommand(&family, arguments), family };
         };
-        let only_looks_up =
-            family == "command" && arguments.first().is_some_and(|option| listed("-v -V", option));
-        let inner = match built_in
-            .or_else(|| own(&vocabulary.wrappers, false))
-            .or_else(|| own(&vocabulary.runners, true))
-        {
-            Some((Some(rest), is_runner)) if !only_looks_up => {
-                let rest = &rest[rest
-                    .iter()
-                    .take_while(|word| words::is_assignment(word) || *word == "--")
-                    .count()..];
-                rest.split_first().map(|(word, rest)| (word.as_str(), rest, is_runner))
-            }
-            _ if listed("python pypy py", &family) => {
-                python_module(arguments).map(|(module, rest)| (module, rest, true))
-            }
-            _ => None,
-        };
-        match inner {
-            // `watch` hands its words to a shell.
-            Some((inner, rest, _)) if family == "watch" => {
-                return Resolved::Script {
-                    shell: family,
-                    text: format!("{inner} {}", rest.join(" ")),
-                };
-            }
-            Some((inner, rest, is_runner)) => {
-                if is_runner {
-                    outermost_runner.get_or_insert(family);
-                }
-                (word, arguments) = (inner, rest);
-            }
-            None => {
-                return Resolved::Program { subcommand: subcommand(&family, arguments), family };
-            }
+        // `watch` hands its words to a shell.
+        if family == "watch" {
+            let text = format!("{} {}", inner.word, inner.arguments.join(" "));
+            return Resolved::Script { shell: family, text };
         }
+        if inner.by_runner && outermost_runner.is_none() {
+            *outermost_runner = Some(family);
+        }
+        word = inner.word;
+        arguments = inner.arguments;
     }
 }
