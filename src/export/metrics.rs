@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::destination::scope;
 use crate::config::Identity;
 use crate::home::Home;
-use crate::otlp::{Metrics, Resource, attribute};
+use crate::otlp::{KeyValue, Metrics, Resource, attribute};
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Outcome, Record, event_type, is_plausible};
 use crate::redact;
@@ -106,47 +106,57 @@ impl Totals {
 
     pub fn observe(&mut self, record: &Record) {
         if record.closes_call() {
-            // A server's tools would multiply the names, and its own name says enough.
-            let name =
-                if record.has(Field::McpServer) { Field::McpServer } else { Field::ToolName };
-            self.total(
-                CALLS,
-                record,
-                &[Field::AgentTool, Field::ToolType, name, Field::BashCli, Field::Outcome],
-                None,
-            )
-            .sum += 1.0;
-            let ran =
-                matches!(record.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
-                    && !record.has(Field::Background);
-            if let Some(seconds) =
-                record.int(Field::DurationMs).filter(|_| ran).map(|millis| millis as f64 / 1000.0)
-            {
-                let total =
-                    self.total(DURATION, record, &[Field::AgentTool, Field::ToolType], None);
-                total.buckets.resize(BOUNDS_SECONDS.len() + 1, 0);
-                total.buckets[BOUNDS_SECONDS.partition_point(|bound| *bound < seconds)] += 1;
-                total.sum += seconds;
-            }
+            self.observe_call(record);
         } else if record.event_type() == event_type::MODEL_REQUEST {
-            let labels = [Field::AgentTool, Field::Model];
-            self.total(
-                REQUESTS,
-                record,
-                &[Field::AgentTool, Field::Model, Field::Outcome],
-                None,
-            )
-            .sum += 1.0;
-            for (field, tokens) in
-                Field::TOKENS.into_iter().filter_map(|field| Some((field, record.float(field)?)))
-            {
-                self.total(TOKENS, record, &labels, field.name().strip_suffix("_tokens")).sum +=
-                    tokens;
-            }
-            if let Some(cost) = record.float(Field::CostUsd) {
-                self.total(COST, record, &labels, None).sum += cost;
+            self.observe_request(record);
+        }
+    }
+
+    fn observe_call(&mut self, call: &Record) {
+        // A server's tools would multiply the names, and its own name says enough.
+        let name = if call.has(Field::McpServer) { Field::McpServer } else { Field::ToolName };
+        let labels = [Field::AgentTool, Field::ToolType, name, Field::BashCli, Field::Outcome];
+        self.total(CALLS, call, &labels, None).sum += 1.0;
+
+        let ran = matches!(call.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown));
+        if let Some(millis) = call.int(Field::DurationMs)
+            && ran
+            && !call.has(Field::Background)
+        {
+            let seconds = millis as f64 / 1000.0;
+            let total = self.total(DURATION, call, &[Field::AgentTool, Field::ToolType], None);
+            total.buckets.resize(BOUNDS_SECONDS.len() + 1, 0);
+            total.buckets[BOUNDS_SECONDS.partition_point(|bound| *bound < seconds)] += 1;
+            total.sum += seconds;
+        }
+    }
+
+    fn observe_request(&mut self, request: &Record) {
+        let with_outcome = [Field::AgentTool, Field::Model, Field::Outcome];
+        self.total(REQUESTS, request, &with_outcome, None).sum += 1.0;
+        let labels = [Field::AgentTool, Field::Model];
+        for field in Field::TOKENS {
+            if let Some(tokens) = request.float(field) {
+                let token_type = field.name().strip_suffix("_tokens");
+                self.total(TOKENS, request, &labels, token_type).sum += tokens;
             }
         }
+        if let Some(cost) = request.float(Field::CostUsd) {
+            self.total(COST, request, &labels, None).sum += cost;
+        }
+    }
+
+    /// Lets a label have this value if it has had it before or has room for more.
+    fn admit(&mut self, label: &str, value: &str) -> bool {
+        if self.values.get(label).is_some_and(|values| values.contains(value)) {
+            return true;
+        }
+        let values = self.values.entry(label.to_owned()).or_default();
+        let has_room = values.len() < MAX_VALUES;
+        if has_room {
+            values.insert(value.to_owned());
+        }
+        has_room
     }
 
     fn total(
@@ -161,11 +171,8 @@ impl Totals {
         let fields = fields.iter().chain(&Field::OWNERS);
         for (label, value) in fields.filter_map(|field| Some((field.name(), record.text(*field)?)))
         {
-            let known = self.values.get(label).is_some_and(|values| values.contains(value)) || {
-                let values = self.values.entry(label.to_owned()).or_default();
-                values.len() < MAX_VALUES && values.insert(value.to_owned())
-            };
-            labels.push((label, if known { value } else { "other" }));
+            let is_admitted = self.admit(label, value);
+            labels.push((label, if is_admitted { value } else { "other" }));
         }
         let key = key(name, &labels);
         if !self.changed.contains(&key) {
@@ -222,65 +229,82 @@ impl OwnFigures {
 pub fn encode(store: &Store, own: &OwnFigures, resource: &Resource) -> Result<Metrics> {
     let mut series = saved(store)?;
     series.extend(own.0.iter().cloned());
-    let (now, aggregation_temporality) =
-        (time::now() as u64, AggregationTemporality::Cumulative as i32);
-    let metric = |&(name, form, unit, description): &(&str, Form, &str, &str)| {
-        let points = series.iter().filter(|((known, _), _)| known == name);
-        let points = points.map(|((_, labels), total)| {
-            (labels.iter().map(|(label, value)| attribute(label, value.as_str())).collect(), total)
-        });
-        points.clone().next()?;
-        let numbers = points.clone().map(|(attributes, total)| NumberDataPoint {
-            attributes,
-            start_time_unix_nano: total.start as u64,
-            time_unix_nano: now,
-            value: Some(if name == COST {
-                Number::AsDouble(total.sum)
-            } else {
-                Number::AsInt(total.sum as i64)
-            }),
-            ..NumberDataPoint::default()
-        });
-        let histograms = points.map(|(attributes, total)| HistogramDataPoint {
-            attributes,
-            start_time_unix_nano: total.start as u64,
-            time_unix_nano: now,
-            count: total.buckets.iter().sum(),
-            sum: Some(total.sum),
-            bucket_counts: total.buckets.clone(),
-            explicit_bounds: BOUNDS_SECONDS.to_vec(),
-            ..HistogramDataPoint::default()
-        });
-        let data = match form {
-            Form::Counter => Data::Sum(Sum {
-                data_points: numbers.collect(),
-                aggregation_temporality,
-                is_monotonic: true,
-            }),
-            Form::Gauge => Data::Gauge(Gauge { data_points: numbers.collect() }),
-            Form::Histogram => Data::Histogram(Histogram {
-                data_points: histograms.collect(),
-                aggregation_temporality,
-            }),
-        };
-        Some(Metric {
+    let now = time::now() as u64;
+    let mut metrics = Vec::new();
+    for (name, form, unit, description) in METRICS {
+        let points: Vec<Point> = series
+            .iter()
+            .filter(|((known, _), _)| known == name)
+            .map(|((_, labels), total)| Point { labels, total, now })
+            .collect();
+        if points.is_empty() {
+            continue;
+        }
+        metrics.push(Metric {
             name: name.to_owned(),
             description: description.to_owned(),
             unit: unit.to_owned(),
-            data: Some(data),
+            data: Some(data_of(name, form, &points)),
             ..Metric::default()
-        })
-    };
-    let scope_metrics = vec![ScopeMetrics {
-        scope: scope(),
-        metrics: METRICS.iter().filter_map(metric).collect(),
-        ..ScopeMetrics::default()
-    }];
-    Ok(Metrics {
-        resource_metrics: vec![ResourceMetrics {
-            resource: Some(resource.clone()),
-            scope_metrics,
-            ..ResourceMetrics::default()
-        }],
-    })
+        });
+    }
+    let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics, ..ScopeMetrics::default() }];
+    let resource = Some(resource.clone());
+    let of_resource = ResourceMetrics { resource, scope_metrics, ..ResourceMetrics::default() };
+    Ok(Metrics { resource_metrics: vec![of_resource] })
+}
+
+fn data_of(name: &str, form: Form, points: &[Point]) -> Data {
+    let aggregation_temporality = AggregationTemporality::Cumulative as i32;
+    let numbers = || points.iter().map(|point| point.as_number(name)).collect();
+    match form {
+        Form::Counter => {
+            Data::Sum(Sum { data_points: numbers(), aggregation_temporality, is_monotonic: true })
+        }
+        Form::Gauge => Data::Gauge(Gauge { data_points: numbers() }),
+        Form::Histogram => {
+            let data_points = points.iter().map(Point::as_histogram).collect();
+            Data::Histogram(Histogram { data_points, aggregation_temporality })
+        }
+    }
+}
+
+/// One series' total at the time of sending.
+struct Point<'a> {
+    labels: &'a [(String, String)],
+    total: &'a Total,
+    now: u64,
+}
+
+impl Point<'_> {
+    fn attributes(&self) -> Vec<KeyValue> {
+        self.labels.iter().map(|(label, value)| attribute(label, value.as_str())).collect()
+    }
+
+    fn as_number(&self, metric: &str) -> NumberDataPoint {
+        let value = match metric {
+            COST => Number::AsDouble(self.total.sum),
+            _ => Number::AsInt(self.total.sum as i64),
+        };
+        NumberDataPoint {
+            attributes: self.attributes(),
+            start_time_unix_nano: self.total.start as u64,
+            time_unix_nano: self.now,
+            value: Some(value),
+            ..NumberDataPoint::default()
+        }
+    }
+
+    fn as_histogram(&self) -> HistogramDataPoint {
+        HistogramDataPoint {
+            attributes: self.attributes(),
+            start_time_unix_nano: self.total.start as u64,
+            time_unix_nano: self.now,
+            count: self.total.buckets.iter().sum(),
+            sum: Some(self.total.sum),
+            bucket_counts: self.total.buckets.clone(),
+            explicit_bounds: BOUNDS_SECONDS.to_vec(),
+            ..HistogramDataPoint::default()
+        }
+    }
 }

@@ -53,6 +53,17 @@ impl Known {
             && self.carried_rows.contains(&row)
     }
 
+    /// The stored records whose rows were read again and no longer give them.
+    fn disproved<'a>(&self, read: impl Iterator<Item = &'a ReadSession>) -> BTreeSet<EventId> {
+        let given: HashSet<EventId> =
+            read.flat_map(|session| &session.records).filter_map(Record::event_id).collect();
+        let is_wrong = |(id, stored): &(&EventId, &Record)| {
+            let has_row = self.was_read_again(stored) || self.is_prompt_of_carried_row(stored);
+            has_row && !given.contains(id)
+        };
+        self.stored.iter().filter(is_wrong).map(|(id, _)| *id).collect()
+    }
+
     /// A record that is later than all the rows came from a fuller file than those at hand.
     fn can_replace(&self, id: EventId, stored: &Record) -> bool {
         let end = self.ends.get(stored.str(Field::SessionId));
@@ -101,15 +112,7 @@ impl Reconciler<'_> {
             }
         }
 
-        let given: HashSet<EventId> =
-            sessions.values().flat_map(|it| &it.records).filter_map(Record::event_id).collect();
-        let is_wrong = |(id, stored): &(&EventId, &Record)| {
-            let has_row = known.was_read_again(stored) || known.is_prompt_of_carried_row(stored);
-            has_row && !given.contains(id)
-        };
-        let wrong: BTreeSet<EventId> =
-            known.stored.iter().filter(is_wrong).map(|(id, _)| *id).collect();
-        for id in wrong {
+        for id in known.disproved(sessions.values()) {
             known.stored.remove(&id);
             summary.records_removed += 1;
             outbox.revision.withdrawn.push(id.to_string());
@@ -150,36 +153,9 @@ impl Reconciler<'_> {
         outbox: &mut Outbox,
         summary: &mut Summary,
     ) -> Result<SessionCheck> {
-        let ReadSession { mut records, mut check, stated_tokens } = session;
-        let live: Vec<&Record> =
-            known.stored.values().filter(|it| is_captured_in(it, &name.session_id)).collect();
-        let missed = match live.is_empty() {
-            true => None,
-            false => Some(captured::missed(&records, &live, self.store.is_settling(name)?)),
-        };
-        projects::keep_stored(&mut records, &known.stored, &known.guessed_projects);
-        let mut taken = HashSet::new();
-        records.retain(|record| {
-            let Some(id) = record.event_id() else { return false };
-            let is_wanted = match known.stored.get(&id) {
-                Some(stored) => known.can_replace(id, stored),
-                None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),
-            };
-            is_wanted && taken.insert(id)
-        });
-        for record in &mut records {
-            // Only the session's own file says which turn started a subagent.
-            if let Some(stored) = record.event_id().and_then(|id| known.stored.get(&id))
-                && !known.has_own_file(&name.session_id)
-            {
-                record
-                    .fill_from(stored, &[Field::TurnId, Field::RootTurnId, Field::InSubagentType]);
-            }
-            record.set(Field::Imported, true);
-            self.config.label(record);
-            self.prices.apply(record);
-        }
-
+        let ReadSession { records, mut check, stated_tokens } = session;
+        let records = self.records_to_store(name, records, known)?;
+        let taken: HashSet<EventId> = records.iter().filter_map(Record::event_id).collect();
         let is_kept = |(id, stored): &(&EventId, &Record)| {
             !taken.contains(id) && stored.str(Field::SessionId) == name.session_id
         };
@@ -221,6 +197,49 @@ impl Reconciler<'_> {
             outbox.send_if_full();
         }
         Ok(check)
+    }
+
+    /// Those of the records that were read which are new or may replace a stored one, made ready.
+    fn records_to_store(
+        &self,
+        name: &SessionName,
+        mut read: Vec<Record>,
+        known: &Known,
+    ) -> Result<Vec<Record>> {
+        let live: Vec<&Record> =
+            known.stored.values().filter(|it| is_captured_in(it, &name.session_id)).collect();
+        let missed = match live.is_empty() {
+            true => None,
+            false => Some(captured::missed(&read, &live, self.store.is_settling(name)?)),
+        };
+        projects::keep_stored(&mut read, &known.stored, &known.guessed_projects);
+
+        let mut taken = HashSet::new();
+        let mut records = Vec::new();
+        for mut record in read {
+            let Some(id) = record.event_id() else { continue };
+            let stored = known.stored.get(&id);
+            let is_wanted = match stored {
+                Some(stored) => known.can_replace(id, stored),
+                None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),
+            };
+            if !is_wanted || taken.contains(&id) {
+                continue;
+            }
+            taken.insert(id);
+            // Only the session's own file says which turn started a subagent.
+            if let Some(stored) = stored
+                && !known.has_own_file(&name.session_id)
+            {
+                record
+                    .fill_from(stored, &[Field::TurnId, Field::RootTurnId, Field::InSubagentType]);
+            }
+            record.set(Field::Imported, true);
+            self.config.label(&mut record);
+            self.prices.apply(&mut record);
+            records.push(record);
+        }
+        Ok(records)
     }
 
     fn save_check(

@@ -71,6 +71,10 @@ fn in_shell(call: &Step) -> bool {
 }
 
 impl Sample<'_> {
+    fn decided_calls(&self) -> usize {
+        self.0.calls().filter(|call| call.is_decided_call()).count()
+    }
+
     /// How often `hit` holds among the decided calls that `among` selects.
     fn rate(&self, among: impl Fn(&Step) -> bool, hit: impl Fn(&Step) -> bool) -> Option<Rate> {
         let mut turns: HashMap<usize, (usize, usize)> = HashMap::new();
@@ -168,45 +172,62 @@ pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> R
     Ok(of_histories([&read(&periods[0])?, &read(&periods[1])?], periods))
 }
 
-pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Comparison {
-    let samples = histories.map(Sample);
-    let decided =
-        histories.map(|history| history.calls().filter(|call| call.is_decided_call()).count());
-    let mut changes = Vec::new();
-    let mut rate_test = |name: &str, hit: fn(&Step) -> bool| {
-        let [before, after] = [0, 1]
-            .map(|side| samples[side].rate(|_| true, hit).filter(|_| decided[side] >= MIN_CALLS));
-        let (before, after) = before.zip(after)?;
-        let rose =
-            if after.exceeds(before) { true } else { before.exceeds(after).then_some(false)? };
-        changes.push(format!(
-            "{name} {} from {} to {}",
-            if rose { "rose" } else { "fell" },
-            percent(before.value),
-            percent(after.value)
-        ));
-        Some(rose)
-    };
-    let failures_rose = rate_test("the failure rate", Step::failed);
-    let shell_grew = rate_test("the shell's share of calls", in_shell);
-    let shell_failures_rose = rate_test("the share of calls that fail in the shell", |call| {
-        in_shell(call) && call.failed()
-    });
-    for (name, [before, after]) in [
-        ("time", samples.each_ref().map(Sample::time)),
-        ("cost", samples.each_ref().map(Sample::cost)),
-    ] {
-        match before.zip(after) {
-            Some((before, after)) if after.exceeds(before) => {
-                changes.push(format!("{name} per turn rose"))
-            }
-            Some((before, after)) if before.exceeds(after) => {
-                changes.push(format!("{name} per turn fell"))
-            }
-            _ => {}
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Direction {
+    Rose,
+    Fell,
+}
+
+impl Direction {
+    /// Gives nothing if chance explains the difference.
+    fn between<T: Copy>(before: T, after: T, exceeds: fn(T, T) -> bool) -> Option<Direction> {
+        if exceeds(after, before) {
+            return Some(Direction::Rose);
         }
+        exceeds(before, after).then_some(Direction::Fell)
     }
-    let (verdict, message) = match (failures_rose, shell_grew, shell_failures_rose) {
+}
+
+/// A difference that chance is unlikely to explain.
+struct Shift {
+    direction: Direction,
+    description: String,
+}
+
+impl Shift {
+    fn of_rate(name: &str, samples: &[Sample; 2], hit: fn(&Step) -> bool) -> Option<Shift> {
+        if samples.iter().any(|sample| sample.decided_calls() < MIN_CALLS) {
+            return None;
+        }
+        let before = samples[0].rate(|_| true, hit)?;
+        let after = samples[1].rate(|_| true, hit)?;
+        let direction = Direction::between(before, after, Rate::exceeds)?;
+        let (from, to) = (percent(before.value), percent(after.value));
+        Some(Shift { direction, description: format!("{name} {direction} from {from} to {to}") })
+    }
+
+    fn of_mean(name: &str, [before, after]: [Option<Mean>; 2]) -> Option<Shift> {
+        let direction = Direction::between(before?, after?, Mean::exceeds)?;
+        Some(Shift { direction, description: format!("{name} per turn {direction}") })
+    }
+}
+
+pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Comparison {
+    use Direction::{Fell, Rose};
+
+    let samples = histories.map(Sample);
+    let decided = samples.each_ref().map(Sample::decided_calls);
+    let failures = Shift::of_rate("the failure rate", &samples, Step::failed);
+    let shell_calls = Shift::of_rate("the shell's share of calls", &samples, in_shell);
+    let fails_in_shell = |call: &Step| in_shell(call) && call.failed();
+    let shell_failures =
+        Shift::of_rate("the share of calls that fail in the shell", &samples, fails_in_shell);
+    let time = Shift::of_mean("time", samples.each_ref().map(Sample::time));
+    let cost = Shift::of_mean("cost", samples.each_ref().map(Sample::cost));
+
+    let direction = |shift: &Option<Shift>| shift.as_ref().map(|shift| shift.direction);
+    let (verdict, message) = match (direction(&failures), direction(&shell_calls), direction(&shell_failures)) {
         _ if decided.iter().any(|calls| *calls < MIN_CALLS) => (
             Conclusion::NotEnoughData,
             format!(
@@ -214,21 +235,22 @@ pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]
                 decided[0], decided[1]
             ),
         ),
-        (Some(false), ..) => (Conclusion::FewerFailures, "The change reduced failures.".to_owned()),
-        (_, Some(true), Some(true)) => (
+        (Some(Fell), ..) => (Conclusion::FewerFailures, "The change reduced failures.".to_owned()),
+        (_, Some(Rose), Some(Rose)) => (
             Conclusion::MovedToShell,
             "The change did not reduce failures: the work moved to the shell, and the failures with it.".to_owned(),
         ),
-        (Some(true), ..) => (Conclusion::MoreFailures, "Failures rose after the change.".to_owned()),
+        (Some(Rose), ..) => (Conclusion::MoreFailures, "Failures rose after the change.".to_owned()),
         (None, ..) => (
             Conclusion::NoClearChange,
             "No clear change in failures: the difference is within what chance gives at this sample size.".to_owned(),
         ),
     };
+    let shifts = [failures, shell_calls, shell_failures, time, cost].into_iter().flatten();
     Comparison {
         verdict,
         message,
-        changes,
+        changes: shifts.map(|shift| shift.description).collect(),
         confidence: 0.95,
         before: samples[0].period(&periods[0]),
         after: samples[1].period(&periods[1]),

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::dollars;
 use crate::record::{Field, Filter, Outcome, Record, event_type};
+use crate::store::FieldsKey;
 use crate::store::{Entry, Kind, Measures, Store};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -153,7 +154,7 @@ fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
 /// Tallies for each combination of some fields' values.
 pub struct Groups<'a> {
     by: &'a [Field],
-    known: HashMap<(i64, i64), (usize, Role)>,
+    known: HashMap<FieldsKey, (usize, Role)>,
     positions: HashMap<String, usize>,
     pub tallies: Vec<(Record, Tally)>,
 }

@@ -92,6 +92,23 @@ pub struct Turn {
 }
 
 impl Turn {
+    fn of(summary: &Record) -> Turn {
+        let count = |field| summary.int(field).unwrap_or(0);
+        let mut time = TimeSplit::default();
+        time.add(summary);
+        Turn {
+            turn_id: summary.str(Field::TurnId).to_owned(),
+            ended: time::to_rfc3339(summary.time),
+            outcome: summary.text(Field::Outcome).map(str::to_owned),
+            time,
+            calls: count(Field::TurnCalls),
+            failures: count(Field::TurnFailures),
+            retries: count(Field::TurnRetries),
+            cost_usd: summary.float(Field::TurnCostUsd),
+            summary: summary.text(Field::Summary).map(str::to_owned),
+        }
+    }
+
     /// Adds what the turn did after a Stop hook sent the agent back.
     fn extend(&mut self, continuation: &Record) {
         let count = |field| continuation.int(field).unwrap_or(0);
@@ -123,68 +140,54 @@ fn keep_top<T>(list: &mut Vec<T>, item: T, size: impl Fn(&T) -> i64) {
     list.truncate(LISTED);
 }
 
+impl Loss {
+    fn add(&mut self, record: &Record) {
+        self.count += 1;
+        self.ms += record.int(Field::WaitMs).unwrap_or(0);
+        if record.outcome() != Some(Outcome::Abandoned) {
+            self.ms += record.int(Field::DurationMs).unwrap_or(0);
+        }
+    }
+}
+
 impl Explanation {
-    fn take(&mut self, record: &Record, role: Role, turns: &mut Vec<Turn>) {
-        let (text, int) =
-            (|field| record.text(field).map(str::to_owned), |field| record.int(field).unwrap_or(0));
-        let loss = match role {
-            Role::Call { outcome, timed } => {
-                if timed && record.has(Field::DurationMs) {
-                    let call = Call {
-                        event_id: record.str(Field::EventId).to_owned(),
-                        turn_id: record.root_turn().map(str::to_owned),
-                        tool_name: record.str(Field::ToolName).to_owned(),
-                        bash_cli: text(Field::BashCli),
-                        outcome: <&str>::from(outcome).to_owned(),
-                        duration_ms: int(Field::DurationMs),
-                        summary: text(Field::Summary),
-                    };
-                    keep_top(&mut self.slowest_calls, call, |call| call.duration_ms);
-                }
-                match outcome {
-                    Outcome::Ok | Outcome::Unknown => None,
-                    Outcome::Error if record.tool_type() != Some(ToolType::Agent) => {
-                        Some(&mut self.trouble.tools)
-                    }
-                    _ => Some(&mut self.trouble.orchestration),
-                }
-            }
-            Role::Request => {
-                self.retries += (int(Field::Attempts) - 1).max(0);
-                (int(Field::Attempts) > 1 || record.outcome() == Some(Outcome::Error))
-                    .then_some(&mut self.trouble.model)
-            }
-            Role::Other if record.event_type() == event_type::TURN_SUMMARY => {
-                let mut turn = Turn {
-                    turn_id: record.str(Field::TurnId).to_owned(),
-                    ended: time::to_rfc3339(record.time),
-                    outcome: text(Field::Outcome),
-                    time: TimeSplit::default(),
-                    calls: int(Field::TurnCalls),
-                    failures: int(Field::TurnFailures),
-                    retries: int(Field::TurnRetries),
-                    cost_usd: record.float(Field::TurnCostUsd),
-                    summary: text(Field::Summary),
-                };
-                turn.time.add(record);
-                self.time.add(record);
-                let earlier_part = turns.iter_mut().rfind(|known| known.turn_id == turn.turn_id);
-                match earlier_part.filter(|_| is_continuation(record)) {
-                    Some(earlier_part) => earlier_part.extend(record),
-                    None => turns.push(turn),
-                }
-                None
-            }
-            Role::Other => None,
-        };
-        if let Some(loss) = loss {
-            loss.count += 1;
-            loss.ms += int(Field::WaitMs)
-                + if record.outcome() == Some(Outcome::Abandoned) {
-                    0
-                } else {
-                    int(Field::DurationMs)
-                };
+    fn add_call(&mut self, record: &Record, outcome: Outcome, timed: bool) {
+        if let Some(duration_ms) = record.int(Field::DurationMs)
+            && timed
+        {
+            let call = Call {
+                event_id: record.str(Field::EventId).to_owned(),
+                turn_id: record.root_turn().map(str::to_owned),
+                tool_name: record.str(Field::ToolName).to_owned(),
+                bash_cli: record.text(Field::BashCli).map(str::to_owned),
+                outcome: <&str>::from(outcome).to_owned(),
+                duration_ms,
+                summary: record.text(Field::Summary).map(str::to_owned),
+            };
+            keep_top(&mut self.slowest_calls, call, |call| call.duration_ms);
+        }
+        let is_subagent = record.tool_type() == Some(ToolType::Agent);
+        match outcome {
+            Outcome::Ok | Outcome::Unknown => {}
+            Outcome::Error if !is_subagent => self.trouble.tools.add(record),
+            _ => self.trouble.orchestration.add(record),
+        }
+    }
+
+    fn add_request(&mut self, record: &Record) {
+        let retries = (record.int(Field::Attempts).unwrap_or(1) - 1).max(0);
+        self.retries += retries;
+        if retries > 0 || record.outcome() == Some(Outcome::Error) {
+            self.trouble.model.add(record);
+        }
+    }
+
+    fn add_turn(&mut self, record: &Record, turns: &mut Vec<Turn>) {
+        self.time.add(record);
+        let earlier_part = turns.iter_mut().rfind(|it| it.turn_id == record.str(Field::TurnId));
+        match earlier_part {
+            Some(earlier_part) if is_continuation(record) => earlier_part.extend(record),
+            _ => turns.push(Turn::of(record)),
         }
     }
 }
@@ -224,7 +227,14 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
         let role = Role::of(&row.record);
         explanation.imported &= row.record.has(Field::Imported);
         total.add(role, &Measures::of(&row.record));
-        explanation.take(&row.record, role, &mut turns);
+        match role {
+            Role::Call { outcome, timed } => explanation.add_call(&row.record, outcome, timed),
+            Role::Request => explanation.add_request(&row.record),
+            Role::Other if row.record.event_type() == event_type::TURN_SUMMARY => {
+                explanation.add_turn(&row.record, &mut turns);
+            }
+            Role::Other => {}
+        }
         ControlFlow::Continue(())
     })?;
     explanation.total = total.finish();

@@ -40,7 +40,7 @@ pub use revision::Revision;
 pub use session_states::{SessionState, Snapshot};
 pub use sessions::SessionName;
 pub use space::{Reserve, WorkingSpace};
-pub use timeline::{Entry, Measures};
+pub use timeline::{Entry, FieldsKey, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 

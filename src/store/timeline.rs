@@ -31,10 +31,16 @@ impl Measures {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FieldsKey {
+    shape: i64,
+    session: Option<i64>,
+}
+
 pub struct Entry<'a> {
     pub time: Nanos,
     /// Entries with the same key have the same `fields`, so whatever follows from those can be worked out once.
-    pub key: Option<(i64, i64)>,
+    pub key: Option<FieldsKey>,
     /// At least the dimensions and the fields that were asked for.
     pub fields: &'a Record,
     pub measures: Measures,
@@ -130,6 +136,17 @@ pub(super) fn source(filter: &Filter) -> (&'static str, Option<&str>) {
     }
 }
 
+/// The narrow rows have the dimensions and the session, and can be narrowed to one session.
+fn needs_bodies(filter: &Filter, needed: &[Field]) -> bool {
+    let filtered = || filter.conditions.iter().map(|condition| condition.field);
+    let session_conditions = filtered().filter(|field| *field == Field::SessionId).count();
+    let (_, pinned_session) = source(filter);
+    let is_in_body_only = |field: Field| !field.is_dimension() && field != Field::SessionId;
+    filter.search.is_some()
+        || session_conditions > usize::from(pinned_session.is_some())
+        || filtered().chain(needed.iter().copied()).any(is_in_body_only)
+}
+
 impl Store {
     /// Visits what matches. Bodies are read only if the filter or `needed` has a field that is no dimension.
     pub fn scan(
@@ -139,28 +156,14 @@ impl Store {
         needed: &[Field],
         mut visit: impl FnMut(&Entry),
     ) -> Result<()> {
-        let asked: Vec<Field> =
-            filter.conditions.iter().map(|it| it.field).chain(needed.iter().copied()).collect();
-        let other_sessions =
-            filter.conditions.iter().filter(|it| it.field == Field::SessionId).count()
-                > usize::from(source(filter).1.is_some());
-        if filter.search.is_some()
-            || other_sessions
-            || asked.iter().any(|field| !field.is_dimension() && *field != Field::SessionId)
-        {
+        if needs_bodies(filter, needed) {
             return self.select(filter, kinds, Order::OldestFirst, |found| {
                 visit(&Entry::whole(&found.record));
                 ControlFlow::Continue(())
             });
         }
-        let session_ids: Option<HashMap<i64, String>> = match needed.contains(&Field::SessionId) {
-            true => Some(
-                self.all("SELECT key, CAST(session_id AS TEXT) FROM sessions", [], |row| {
-                    Ok((row.get(0)?, row.get(1)?))
-                })?
-                .into_iter()
-                .collect(),
-            ),
+        let session_ids = match needed.contains(&Field::SessionId) {
+            true => Some(self.session_ids_by_key()?),
             false => None,
         };
         let (source, session) = source(filter);
@@ -191,20 +194,27 @@ impl Store {
                     continue;
                 }
             };
-            let mut session = 0;
+            let mut session = None;
             if let Some(session_ids) = &session_ids {
-                session = narrow.session.unwrap_or(0);
+                session = narrow.session;
                 fields.remove(Field::SessionId);
-                fields.set_some(Field::SessionId, session_ids.get(&session).map(String::as_str));
+                let session_id = session.and_then(|key| session_ids.get(&key));
+                fields.set_some(Field::SessionId, session_id.map(String::as_str));
             }
             visit(&Entry {
                 time: narrow.time,
-                key: Some((narrow.shape, session)),
+                key: Some(FieldsKey { shape: narrow.shape, session }),
                 fields,
                 measures: narrow.measures,
             });
         }
         Ok(())
+    }
+
+    fn session_ids_by_key(&self) -> Result<HashMap<i64, String>> {
+        let sql = "SELECT key, CAST(session_id AS TEXT) FROM sessions";
+        let pairs = self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(pairs.into_iter().collect())
     }
 
     /// Falls back on a record's body, where its narrow row and its shape will not do.
