@@ -68,7 +68,9 @@ impl Daemon {
 
     /// The first reason to end is the one that holds.
     pub fn end(&self, ending: Ending) {
-        self.ending.send_modify(|known| _ = known.get_or_insert(ending));
+        self.ending.send_modify(|known| {
+            known.get_or_insert(ending);
+        });
     }
 
     /// Waits for the writer's reply to a message.

@@ -41,10 +41,8 @@ const CHECK_LINK: &str = "smaller batches are being tried; check that the backen
 #[derive(Debug, PartialEq)]
 pub enum Fate {
     Delivered,
-    /// Final, in part or whole. `None` means that an unknown number of items was refused.
-    Refused {
-        rejected: Option<i64>,
-    },
+    /// Final, in part or whole.
+    Refused(Share),
     /// Accepted, with words that speak of a refusal and a count that does not.
     Doubtful,
     TooLarge,
@@ -54,6 +52,14 @@ pub enum Fate {
     Retry {
         after: Option<Duration>,
     },
+}
+
+/// How much of a request was refused.
+#[derive(Debug, PartialEq)]
+pub enum Share {
+    All,
+    Items(i64),
+    Unknown,
 }
 
 #[derive(Debug)]
@@ -75,7 +81,7 @@ impl Answer {
     pub fn accepted(signal: Signal, status: &str, partial: Option<PartialSuccess>) -> Answer {
         let PartialSuccess { rejected, error_message } = partial.unwrap_or_default();
         let fate = if rejected > 0 {
-            Fate::Refused { rejected: Some(rejected) }
+            Fate::Refused(Share::Items(rejected))
         } else if signal == Signal::Metrics && !error_message.trim().is_empty() {
             // By the specification this is only a warning, but Mimir words some refusals so.
             Fate::Doubtful
@@ -102,11 +108,12 @@ impl Answer {
             .split_once("total ignored: ")
             .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         let partly = PARTIAL_REFUSALS.iter().any(|reason| message.to_lowercase().contains(reason));
-        Answer {
-            fate: Fate::Refused { rejected: if partly { counted } else { Some(i64::MAX) } },
-            fix: refusal_fix(&message),
-            message,
-        }
+        let share = match counted {
+            _ if !partly => Share::All,
+            Some(items) => Share::Items(items),
+            None => Share::Unknown,
+        };
+        Answer { fate: Fate::Refused(share), fix: refusal_fix(&message), message }
     }
 
     pub fn from_http(

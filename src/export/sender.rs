@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::answer::{Answer, Fate};
+use super::answer::{Answer, Fate, Share};
 use super::batch_size::BatchSize;
 use super::destination::Destination;
 use super::metrics;
@@ -62,7 +62,7 @@ impl Sender {
         store: Handle,
         send_now: watch::Receiver<SendNow>,
     ) -> Self {
-        let size = BatchSize::unlimited();
+        let size = BatchSize::default();
         Sender {
             destination,
             stream,
@@ -129,7 +129,7 @@ impl Sender {
     ) -> JoinHandle<Result<Option<Outgoing>>> {
         let (store, destination, stream) =
             (self.store.clone(), self.destination.clone(), self.stream);
-        let rows = self.size.limit().min(MAX_ROWS);
+        let rows = self.size.at_most(MAX_ROWS);
         let reported = self.reported.clone();
         let read = move |store: &Store| {
             source::next(store, &destination, stream, rows, in_flight_through, reported.as_ref())
@@ -147,7 +147,7 @@ impl Sender {
             (more && self.failures == 0).then(|| self.start_reading(Some(done.through)));
         let mut parts: Vec<Batch> = batch.into_iter().collect();
         while let Some(mut part) = parts.pop() {
-            if part.items() > self.size.limit() {
+            if !self.size.allows(part.items()) {
                 let later_half = part.split_off_half();
                 parts.extend([later_half, part]);
                 continue;
@@ -207,10 +207,10 @@ impl Sender {
                 self.size.shrink_to(items / 2);
                 return Ok(None);
             }
-            Fate::TooLarge => (all, false),
-            Fate::Refused { rejected: Some(count) } => (count.min(all), count < all),
-            Fate::Refused { rejected: None } if all == 1 => (1, false),
-            Fate::Refused { rejected: None } | Fate::Doubtful => (0, true),
+            Fate::TooLarge | Fate::Refused(Share::All) => (all, false),
+            Fate::Refused(Share::Items(count)) => (count.min(all), count < all),
+            Fate::Refused(Share::Unknown) if all == 1 => (1, false),
+            Fate::Refused(Share::Unknown) | Fate::Doubtful => (0, true),
             Fate::Delivered => (0, false),
         };
         self.failures = 0;

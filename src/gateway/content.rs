@@ -219,18 +219,17 @@ impl<'a> Content<'a> {
     }
 
     fn attributes(&mut self, attributes: &mut Vec<KeyValue>) {
-        let mut bytes = 0;
-        attributes.retain_mut(|KeyValue { key, value, .. }| {
-            let rule = self.rule(key);
-            let Some(size) = value.as_mut().and_then(|value| {
-                self.value(value, rule).then(|| key.len() + prost::Message::encoded_len(value))
-            }) else {
-                return false;
-            };
-            let fits = bytes + size <= MAX_ATTRIBUTE_BYTES;
-            bytes += if fits { size } else { 0 };
-            fits
-        });
+        let mut room = MAX_ATTRIBUTE_BYTES;
+        for mut attribute in std::mem::take(attributes) {
+            let rule = self.rule(&attribute.key);
+            let Some(value) = &mut attribute.value else { continue };
+            let is_kept = self.value(value, rule);
+            let size = attribute.key.len() + prost::Message::encoded_len(value);
+            if is_kept && size <= room {
+                room -= size;
+                attributes.push(attribute);
+            }
+        }
         attributes.truncate(MAX_ATTRIBUTES);
     }
 

@@ -39,13 +39,17 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         configured.receipt(version.as_deref(), false)
     };
     let mut receipts: Vec<Receipt> = configured.iter().map(receipt_of).collect();
-    receipts.extend(configured.is_empty().then(configuration::nothing_wired));
+    if configured.is_empty() {
+        receipts.push(configuration::nothing_wired());
+    }
     receipts.extend(sharing::foreign_file(setup));
     let (mut canaries, mut hook_exit_code) = (Vec::new(), None);
     for (name, command) in hook_commands(&configured)? {
         let id = EventId::fresh(time::now());
         let (receipt, exit_code) = hand_over(&setup.home, &name, &command, id, deadline);
-        canaries.extend((exit_code == Some(0)).then_some(id));
+        if exit_code == Some(0) {
+            canaries.push(id);
+        }
         hook_exit_code = hook_exit_code.filter(|code| *code != 0).or(exit_code);
         receipts.push(receipt);
     }

@@ -31,11 +31,13 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
         }
     }
 
-    let latest = if is_settling { time::now() - LEFT_TO_DAEMON } else { Nanos::MAX };
+    let recent_since = time::now() - LEFT_TO_DAEMON;
+    let is_left_to_daemon = |record: &Record| is_settling && record.time > recent_since;
     let mut missed = HashSet::new();
-    for record in
-        read.iter().filter(|it| it.time <= latest && !captured_ids.contains(&it.event_id()))
-    {
+    for record in read {
+        if is_left_to_daemon(record) || captured_ids.contains(&record.event_id()) {
+            continue;
+        }
         let is_missed = if record.has(Field::InputTokens) {
             let twins = unmatched.entry(prompt_size(record)).or_insert(0);
             *twins -= 1;

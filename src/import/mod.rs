@@ -91,7 +91,9 @@ pub fn import(
                 let is_whole = store.snapshot(|| reading.read(transcript, &mut rows, &progress))?;
                 summary.files += 1;
                 summary.bytes += transcript.bytes;
-                summary.files_with_trouble.extend((!is_whole).then(|| transcript.path.clone()));
+                if !is_whole {
+                    summary.files_with_trouble.push(transcript.path.clone());
+                }
             }
             let reconciler =
                 reconcile::Reconciler { store: &store, config: &config, prices: &prices };

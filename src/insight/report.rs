@@ -205,7 +205,9 @@ pub struct Report {
 pub fn report(store: &Store, filter: &Filter, by: &[Field]) -> Result<Report> {
     let by = if by.is_empty() { &[Field::ToolType] } else { by };
     let mut groups = Groups::new(by);
-    store.scan(filter, &[Kind::Call, Kind::Request], by, |entry| _ = groups.add(entry))?;
+    store.scan(filter, &[Kind::Call, Kind::Request], by, |entry| {
+        groups.add(entry);
+    })?;
     let mut total = Tally::default();
     let row = |(values, tally): (Record, Tally)| {
         total.merge(&tally);

@@ -20,16 +20,22 @@ const METADATA_ITEM_BYTES: usize = 8;
 #[derive(Clone, Copy)]
 pub struct Footprint {
     bytes: usize,
+    /// There is none without an entry.
+    period: Option<Period>,
+}
+
+#[derive(Clone, Copy)]
+struct Period {
     oldest: Nanos,
     newest: Nanos,
 }
 
 impl Footprint {
-    pub const EMPTY: Footprint = Footprint { bytes: 0, oldest: Nanos::MAX, newest: Nanos::MIN };
+    pub const EMPTY: Footprint = Footprint { bytes: 0, period: None };
 
     pub fn of_entry(line_bytes: usize, metadata_items: usize, time: Nanos) -> Footprint {
         let bytes = line_bytes + metadata_items * METADATA_ITEM_BYTES;
-        Footprint { bytes, oldest: time, newest: time }
+        Footprint { bytes, period: Some(Period { oldest: time, newest: time }) }
     }
 
     /// Spans and metrics do not go to Loki, and have none.
@@ -49,15 +55,19 @@ impl Footprint {
     }
 
     fn plus(self, other: Footprint) -> Footprint {
-        Footprint {
-            bytes: self.bytes + other.bytes,
-            oldest: self.oldest.min(other.oldest),
-            newest: self.newest.max(other.newest),
-        }
+        let period = match (self.period, other.period) {
+            (Some(one), Some(other)) => Some(Period {
+                oldest: one.oldest.min(other.oldest),
+                newest: one.newest.max(other.newest),
+            }),
+            (one, other) => one.or(other),
+        };
+        Footprint { bytes: self.bytes + other.bytes, period }
     }
 
     pub fn fits_one_batch(self) -> bool {
-        self.bytes <= MAX_BYTES && self.newest.saturating_sub(self.oldest) <= MAX_SPAN
+        let is_short = |period: Period| period.newest.saturating_sub(period.oldest) <= MAX_SPAN;
+        self.bytes <= MAX_BYTES && self.period.is_none_or(is_short)
     }
 
     /// Adds more entries if the whole still fits one batch, and says whether it did. The first are

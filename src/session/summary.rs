@@ -38,7 +38,9 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
             failures += i64::from(record.outcome() == Some(Outcome::Error));
             let (work, wait) = periods(record);
             waits.push(wait);
-            tools.extend((record.outcome() != Some(Outcome::Abandoned)).then_some(work));
+            if record.outcome() != Some(Outcome::Abandoned) {
+                tools.push(work);
+            }
         } else if record.event_type() == event_type::MODEL_REQUEST {
             requests.push(record);
         }

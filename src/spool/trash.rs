@@ -22,7 +22,11 @@ impl Trash {
         let (sweeper, calls) = mpsc::sync_channel(1);
         let folder = spool.folder.with_extension("stored");
         let swept = folder.clone();
-        std::thread::spawn(move || calls.iter().for_each(|()| _ = fs::remove_dir_all(&swept)));
+        std::thread::spawn(move || {
+            while calls.recv().is_ok() {
+                let _ = fs::remove_dir_all(&swept);
+            }
+        });
         // An earlier daemon may have ended before its sweep did.
         Trash { folder, sweeper, unswept: true }
     }

@@ -121,7 +121,7 @@ impl Store {
         let sql = "SELECT delivered, rejected, unconfirmed, filtered, expired, start, position, reply FROM cursors WHERE exporter = ? AND stream = ?";
         let mut found = self.all(sql, params![exporter, stream.name()], |row| {
             Ok(Account {
-                pending: self.items_between(stream, row.get(6)?, i64::MAX)?,
+                pending: self.items_after(stream, row.get(6)?)?,
                 delivered: row.get(0)?,
                 rejected: row.get(1)?,
                 unconfirmed: row.get(2)?,
@@ -182,6 +182,10 @@ impl Store {
         Ok(self.one(sql, params![stream.signal.name(), after, through])?.unwrap_or(0))
     }
 
+    fn items_after(&self, stream: Stream, after: i64) -> Result<i64> {
+        self.items_between(stream, after, self.end_of(stream)?)
+    }
+
     /// An exporter's refusals, newest first.
     pub fn refusals(&self, exporter: &str) -> Result<Vec<Refusal>> {
         let sql = "SELECT stream, first_id, last_id, time, message FROM refusals WHERE exporter = ? ORDER BY id DESC";
@@ -237,7 +241,7 @@ impl Writer {
             let before = if stream.native {
                 0
             } else {
-                self.counter(Counter::Records)? - self.items_between(*stream, start, i64::MAX)?
+                self.counter(Counter::Records)? - self.items_after(*stream, start)?
             };
             let sql = "INSERT INTO cursors (exporter, stream, start, position, filtered) VALUES (?1, ?2, ?3, ?3, ?4) ON CONFLICT DO UPDATE SET removed = NULL";
             self.run(sql, params![exporter, stream.name(), start, before])?;

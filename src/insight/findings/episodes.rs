@@ -49,14 +49,15 @@ pub fn loops(history: &History) -> Vec<Finding> {
         let mut tried = HashSet::new();
         let mut stretches = vec![Vec::new()];
         for call in calls {
-            if changes_things(call) && tried.insert(call.fingerprint) {
+            if changes_things(call) && !tried.contains(&call.fingerprint) {
+                tried.insert(call.fingerprint);
                 stretches.push(Vec::new());
             }
-            stretches
-                .last_mut()
-                .filter(|_| !is_polling(call))
-                .into_iter()
-                .for_each(|stretch| stretch.push(call));
+            if let Some(stretch) = stretches.last_mut()
+                && !is_polling(call)
+            {
+                stretch.push(call);
+            }
         }
         for stretch in stretches.into_iter().filter(|stretch| stretch.len() >= MIN_REPEATS) {
             let steps = || stretch.iter().copied();
