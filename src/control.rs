@@ -1,4 +1,5 @@
-//! How commands talk to the daemon: one line of JSON each way, over a socket in the state folder.
+//! Lets commands talk to the daemon, with one line of JSON each way over a socket in the state
+//! folder.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! The parsers that hooktel has written itself, for the targets in `fuzz/`. Only `cargo fuzz` builds this.
+//! Offers the parsers that hooktel has written itself to the targets in `fuzz/`. Only `cargo fuzz`
+//! builds this.
 
 use std::io::Write;
 

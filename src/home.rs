@@ -1,4 +1,4 @@
-//! Where one installation keeps its files.
+//! Says where one installation keeps its files.
 
 use std::ffi::OsStr;
 use std::io;

@@ -1,4 +1,5 @@
-//! JSON as agents write it: any size and depth, with text that need not be valid Unicode.
+//! Reads JSON as agents write it: of any size and depth, and with text that need not be valid
+//! Unicode.
 
 use std::ops::Range;
 

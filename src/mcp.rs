@@ -1,4 +1,5 @@
-//! A read-only MCP server on standard input and output, so that an agent can ask how its own work went.
+//! Serves MCP on standard input and output, so that an agent can ask how its own work went. Its
+//! tools only read.
 
 use std::time::Duration;
 

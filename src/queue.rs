@@ -1,4 +1,4 @@
-//! Queues that keep only their latest items.
+//! Keeps only the latest items of a queue.
 
 use std::collections::VecDeque;
 

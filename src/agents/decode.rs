@@ -1,4 +1,4 @@
-//! From a payload's bytes to an event: the steps that are the same for every agent.
+//! Turns a payload's bytes into an event, by the steps that are the same for every agent.
 //!
 //! Every payload gives a record, if only an `Unparsed` one. Whatever an agent's reader returns has
 //! its names and ids redacted here.

@@ -1,4 +1,5 @@
-//! What hooktel must be told of an agent.
+//! Defines all that hooktel must be told of an agent. The rest of the program knows an agent
+//! through this description alone.
 
 use std::path::PathBuf;
 

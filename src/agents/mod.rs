@@ -1,4 +1,4 @@
-//! The table of agents, and one folder for each with all that is true of it alone.
+//! Holds the table of agents, and one folder for each with all that is true of it alone.
 //!
 //! The rest of hooktel asks an agent's description, an [`Agent`], and never names one. A new agent
 //! is a folder, its `mod` line and its entry in [`AGENTS`].

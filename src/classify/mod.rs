@@ -1,4 +1,4 @@
-//! The tools with which an agent's folder turns its wire types into records.
+//! Holds the tools with which an agent's folder turns its wire types into records.
 //!
 //! Everything here holds for any agent. What differs between agents comes in as a [`Wording`].
 //! Captured text reaches a record only through [`privacy::Privacy`].

@@ -1,4 +1,4 @@
-//! The project that a working directory belongs to.
+//! Finds the project that a working directory belongs to.
 //!
 //! The disk has the answer while the repository is there. A history outlives its folders, so there
 //! are also the names that tools give to worktrees, and what sessions have said of their folders.

@@ -1,4 +1,4 @@
-//! `open` and `token`.
+//! Runs the commands `open` and `token`.
 
 use anyhow::{Context, Result};
 use clap::Args;

@@ -1,4 +1,4 @@
-//! `doctor` and `audit`.
+//! Runs the commands `doctor` and `audit`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! `classify`.
+//! Runs the command `classify`.
 
 use std::io::{BufRead, Read, Write};
 

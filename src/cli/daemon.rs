@@ -1,4 +1,4 @@
-//! The commands `serve` and `stop`.
+//! Runs the commands `serve` and `stop`.
 
 use std::path::PathBuf;
 

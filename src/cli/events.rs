@@ -1,4 +1,4 @@
-//! `events`.
+//! Runs the command `events`.
 
 use std::io::Write;
 use std::ops::ControlFlow;

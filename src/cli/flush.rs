@@ -1,4 +1,4 @@
-//! The command `flush`, which waits until all that has been captured is stored and exported.
+//! Runs the command `flush`, which waits until all that has been captured is stored and exported.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! The parts of the help that name an agent.
+//! Holds the parts of the help that name an agent.
 
 pub const ABOUT: &str = "Shows what Claude Code and Codex do, and proves that nothing is missing";
 pub const SENDING_AGENT: &str = "The agent that sent the input [default: claude-code]";

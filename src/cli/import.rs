@@ -1,4 +1,4 @@
-//! `import`.
+//! Runs the command `import`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `report`, `findings`, `mark` and `compare`.
+//! Runs the commands `report`, `findings`, `mark` and `compare`.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The commands: arguments in, text or JSON out. The rules live elsewhere.
+//! Defines the commands, which take arguments and give text or JSON. The rules live elsewhere.
 
 mod access;
 mod checks;

@@ -1,4 +1,4 @@
-//! `status`.
+//! Runs the command `status`, which starts no daemon and changes nothing.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;

@@ -1,4 +1,5 @@
-//! Settings from the user's shell. `init` and a foreground `serve` read them; a daemon that a hook starts never does.
+//! Reads settings from the user's shell. `init` and a foreground `serve` read them; a daemon that a
+//! hook starts never does.
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;

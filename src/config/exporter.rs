@@ -1,4 +1,4 @@
-//! One `[export.NAME]` table.
+//! Reads and checks one `[export.NAME]` table.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;

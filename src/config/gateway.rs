@@ -1,4 +1,5 @@
-//! The `[gateway]` table: what happens to the agents' native telemetry on its way through.
+//! Reads the `[gateway]` table, which says what happens to the agents' native telemetry on its way
+//! through.
 
 use serde::{Deserialize, Serialize};
 

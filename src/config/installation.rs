@@ -1,4 +1,4 @@
-//! What one installation makes up once: its instance id, its tokens and its fingerprint key.
+//! Keeps what one installation makes up once: its instance id, its tokens and its fingerprint key.
 
 use std::fs::File;
 use std::io::ErrorKind;

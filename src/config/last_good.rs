@@ -1,4 +1,4 @@
-//! What capture goes by while the config is broken.
+//! Keeps the settings that capture goes by while the config is broken.
 
 use std::net::SocketAddr;
 

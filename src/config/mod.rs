@@ -1,4 +1,5 @@
-//! The user's settings. With no file, everything is stored locally and nothing leaves the machine.
+//! Reads the user's settings. With no file, everything is stored locally and nothing leaves the
+//! machine.
 
 pub mod environment;
 mod exporter;

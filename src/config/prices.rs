@@ -1,4 +1,4 @@
-//! What a model request costs, where the agent does not say.
+//! Works out what a model request costs, where the agent does not say.
 //!
 //! A cost is whole or absent: if any part of a request has no rate, the request has no cost.
 

@@ -1,4 +1,4 @@
-//! Which proxy the shell's variables choose for an address.
+//! Finds the proxy that the shell's variables choose for an address.
 
 use std::net::IpAddr;
 

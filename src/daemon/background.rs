@@ -1,4 +1,5 @@
-//! What the daemon does by itself. Each task sleeps until there is news, so an idle daemon does nothing.
+//! Runs the tasks that the daemon does by itself. Each task sleeps until there is news, so an idle
+//! daemon does nothing.
 
 use std::sync::Arc;
 use std::time::Duration;

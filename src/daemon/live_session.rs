@@ -1,4 +1,4 @@
-//! A session together with the cursors in its transcripts, since a session itself does no I/O.
+//! Pairs a session with the cursors in its transcripts, since a session itself does no I/O.
 
 use std::path::Path;
 

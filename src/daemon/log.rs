@@ -1,4 +1,4 @@
-//! The daemon's log: a line for each change of state, and never one for an event.
+//! Writes the daemon's log, which has a line for each change of state and never one for an event.
 //!
 //! Every line is redacted. Libraries' own lines are left out, since they can quote a request.
 

@@ -1,4 +1,4 @@
-//! All that the writer's thread can be asked to do.
+//! Lists all that the writer's thread can be asked to do.
 //!
 //! A reply is sent only once the work is committed. If the transaction fails, its sender is dropped.
 

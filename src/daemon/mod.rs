@@ -1,4 +1,4 @@
-//! The daemon. One thread writes the store, and one async runtime does everything else.
+//! This is the daemon. One thread writes the store, and one async runtime does everything else.
 //!
 //! Every change reaches the store as a message to that thread, and is answered only once it is
 //! committed.

@@ -1,4 +1,5 @@
-//! What happens inside a transaction: events go through their sessions, and what settles is stored.
+//! Does the work inside a transaction: events go through their sessions, and what settles is
+//! stored.
 //!
 //! Every payload is counted as received, and again as stored or dropped, unless it still waits in
 //! a session. After a failed transaction the pipeline must be dropped, since it remembers what was

@@ -1,4 +1,4 @@
-//! The sessions that the writer has in memory, and when each open one next needs attention.
+//! Keeps the writer's sessions in memory, and knows when each open one next needs attention.
 //!
 //! A session that a transaction has touched is saved in that transaction, so the store never lacks
 //! anything that is here. Only open sessions stay in memory afterwards, which retention never

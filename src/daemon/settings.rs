@@ -1,4 +1,4 @@
-//! The config as the daemon follows it through edits.
+//! Follows the config through its edits.
 
 use std::sync::Arc;
 use std::time::Duration;

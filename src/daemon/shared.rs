@@ -1,4 +1,4 @@
-//! What the daemon's parts share.
+//! Holds what the daemon's parts share.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! The one thread that writes the store. It sleeps until a message or a deadline, and then does one
-//! transaction.
+//! Runs the one thread that writes the store. It sleeps until a message or a deadline, and then
+//! does one transaction.
 //!
 //! Spool files are deleted, and messages answered, only after their transaction is committed. A
 //! failed transaction leaves the spool as it was, and is tried again.

@@ -1,4 +1,5 @@
-//! What a source says about a call, request, turn or subagent, apart from the event that ends it.
+//! Defines what a source can say about a call, request, turn or subagent, apart from the event that
+//! ends it.
 
 use serde::{Deserialize, Serialize};
 

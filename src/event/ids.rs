@@ -1,5 +1,5 @@
-//! The ids of records that hooktel derives. They are the same in every version and for every source,
-//! which is how the store refuses a second record of one thing.
+//! Derives the ids of the records that hooktel makes itself. They are the same in every version and
+//! for every source, which is how the store refuses a second record of one thing.
 
 use crate::record::{EventId, Field, Record, Source};
 

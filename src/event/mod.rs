@@ -1,4 +1,4 @@
-//! The neutral vocabulary: what any agent's sources can tell, as types.
+//! Defines the neutral types in which any agent's sources tell what happened.
 //!
 //! An [`Event`] says that a session, turn, call, wait, request or subagent starts or ends.
 //! [`Evidence`] adds to what is known of one of those. Both are already redacted, and neither

@@ -1,4 +1,4 @@
-//! The record that says that a skill was activated.
+//! Makes the record that says that a skill was activated.
 
 use super::ids::{beside, call_key, id_in_session};
 use crate::record::{Field, Record, Source, event_type};

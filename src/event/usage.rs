@@ -1,4 +1,4 @@
-//! What one model request used, in the terms that all agents share.
+//! Defines what one model request used, in the terms that all agents share.
 
 use crate::record::{Field, Record};
 

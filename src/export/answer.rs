@@ -1,4 +1,5 @@
-//! What a backend's reply means for the batch that was sent.
+//! Says what a backend's reply means for the batch that was sent. A reply that is not understood
+//! keeps the batch.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,4 +1,4 @@
-//! A record's fields as the attributes of a log record or a span.
+//! Turns a record's fields into the attributes of a log record or a span.
 
 use crate::otlp::{KeyValue, attribute};
 use crate::record::{Content, Field, Record};

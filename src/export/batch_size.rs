@@ -1,4 +1,4 @@
-//! How many items go into one request, as learnt from the backend and the link to it.
+//! Learns how many items go into one request, from the backend and the link to it.
 
 use std::time::Duration;
 

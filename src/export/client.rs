@@ -1,4 +1,4 @@
-//! HTTP clients that take their settings from the config and none from the environment.
+//! Builds HTTP clients that take their settings from the config and none from the environment.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! What the streams of one exporter share.
+//! Holds what the streams of one exporter share.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Records as OTLP logs. The result depends on the record and the config alone, so a retry is the same bytes.
+//! Encodes records as OTLP logs. The result depends on the record and the config alone, so a retry
+//! is the same bytes.
 
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, SeverityNumber};
 

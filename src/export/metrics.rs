@@ -1,4 +1,5 @@
-//! Running totals of the records, and hooktel's own figures, as cumulative OTLP metrics.
+//! Keeps running totals of the records, and encodes them and hooktel's own figures as cumulative
+//! OTLP metrics.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

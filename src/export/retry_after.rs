@@ -1,4 +1,5 @@
-//! The wait that a backend asks for with `Retry-After`. Only the user's own `flush` cuts it short.
+//! Keeps the wait that a backend asks for with `Retry-After`. Only the user's own `flush` cuts it
+//! short.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;

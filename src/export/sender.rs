@@ -1,4 +1,5 @@
-//! The loop of one stream: oldest first, one request in flight, and the cursor moves only on an answer.
+//! Runs the loop of one stream. The oldest goes first, one request is in flight, and the cursor
+//! moves only on an answer.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

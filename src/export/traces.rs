@@ -1,4 +1,5 @@
-//! Records as spans: one trace a turn, named by the GenAI conventions (1.41), which are all in this file.
+//! Encodes records as spans, with one trace for each turn. The names come from the GenAI
+//! conventions (1.41), and are all in this file.
 //!
 //! Every id follows from a record's own fields, so a span and the logs that link to it can be sent at different times.
 

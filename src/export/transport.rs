@@ -1,4 +1,4 @@
-//! One attempt to send one batch, over HTTP or gRPC.
+//! Makes one attempt to send one batch, over HTTP or gRPC.
 //!
 //! The stock OTLP exporter hides the status, `Retry-After` and partial success, which are the receipt, so it is not used.
 

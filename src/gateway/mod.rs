@@ -1,4 +1,4 @@
-//! The policy for the agents' native telemetry: what is joined to sessions, and what is passed on.
+//! Decides what of the agents' native telemetry is joined to sessions, and what is passed on.
 
 mod content;
 mod cumulative;

@@ -1,4 +1,4 @@
-//! The gateway's lists as they are in force: the config's, or else the defaults.
+//! Gives the gateway's lists as they are in force: the config's, or else the defaults.
 //!
 //! A default is what holds for any sender, together with what each agent's description adds.
 

@@ -1,4 +1,4 @@
-//! From an OTLP/HTTP request's body to a batch, within limits.
+//! Turns an OTLP/HTTP request's body into a batch, within limits.
 
 use std::io::Read;
 

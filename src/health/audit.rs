@@ -1,4 +1,5 @@
-//! One real run's evidence: its delivery, its coverage and its deliverable.
+//! Gathers one real run's evidence: its delivery, its coverage and its deliverable. It judges none
+//! of it.
 
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! The checks that both `doctor` and `audit` make.
+//! Names the checks that both `doctor` and `audit` make.
 
 use std::time::Duration;
 

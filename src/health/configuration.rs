@@ -1,4 +1,4 @@
-//! Drift: where the agents' real settings fall short of the manifest.
+//! Finds where the agents' real settings fall short of the manifest.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Which required events a run still owes.
+//! Works out which required events a run still owes.
 //!
 //! Only what the agent really sent counts as having come, and an event is owed only where the agent
 //! would send it.

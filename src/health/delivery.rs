@@ -1,4 +1,5 @@
-//! The receipts that follow stored records onward: to the stream, to each backend, and back from Loki.
+//! Follows stored records onward, with a receipt for each step: to the stream, to each backend, and
+//! back from Loki.
 
 use std::time::{Duration, Instant};
 

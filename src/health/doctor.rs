@@ -1,4 +1,5 @@
-//! The pipeline's evidence: a canary goes through the hook as it is installed, and is followed to the end.
+//! Gathers the pipeline's evidence. A canary goes through the hook as it is installed, and is
+//! followed to the end.
 
 use std::time::{Duration, Instant};
 

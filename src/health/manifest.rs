@@ -1,4 +1,4 @@
-//! The manifest: what a team's decisions depend on.
+//! Reads and writes the manifest, which lists the events that a team's decisions depend on.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

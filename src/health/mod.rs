@@ -1,4 +1,4 @@
-//! Receipts at each boundary, and the verdict that follows from them.
+//! Collects a receipt at each boundary, and gives the verdict that follows from them.
 //!
 //! A receipt says what was seen and what that does not prove. Whatever was not seen is `unproven`,
 //! never passed.

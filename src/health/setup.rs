@@ -1,4 +1,4 @@
-//! What is being checked: a home with its config and manifest, and the agents' settings.
+//! Loads what is being checked: a home with its config and manifest, and the agents' settings.
 
 use std::path::PathBuf;
 

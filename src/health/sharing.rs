@@ -1,4 +1,4 @@
-//! What goes wrong when users or containers share a home. Only a fault gives a receipt.
+//! Checks for what goes wrong when users or containers share a home. Only a fault gives a receipt.
 
 use std::time::Duration;
 

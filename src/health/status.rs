@@ -1,4 +1,5 @@
-//! The accounts: where every payload and every record is.
+//! Reads the accounts, which say where every payload and every record is. All come from one
+//! snapshot of the store, so they add up.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

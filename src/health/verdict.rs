@@ -1,4 +1,4 @@
-//! The verdict: one pure function of evidence and a clock.
+//! Decides the verdict, as one pure function of evidence and a clock.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! The history of an agent that appends one JSON object a line to a file, which may be compressed.
+//! Reads the history of an agent that appends one JSON object a line to a file, which may be
+//! compressed.
 //!
 //! The saved offset is always the end of a whole row, and each row before it has been read once.
 

@@ -1,4 +1,5 @@
-//! An agent's history: a source of evidence with a position that can be saved and resumed.
+//! Defines an agent's history as a source of evidence with a position that can be saved and
+//! resumed.
 //!
 //! Live capture and `import` read a history through the same [`Cursor`], and so give the same
 //! records for what both can see. Reading a part twice is safe, because whatever is derived from it

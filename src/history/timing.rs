@@ -1,4 +1,4 @@
-//! Which spans between a transcript's rows can be taken for work.
+//! Says which spans between a transcript's rows can be taken for work.
 //!
 //! A transcript does not show a permission prompt, or a laptop that slept. A span that could hold
 //! either is no duration at all, since one such call would outweigh thousands of real ones.

@@ -1,4 +1,4 @@
-//! Before and after a change: did failures fall, or only move?
+//! Compares the periods before and after a change, to tell whether failures fell or only moved.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

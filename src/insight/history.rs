@@ -1,4 +1,5 @@
-//! A period's calls, requests and turns in a compact form, in order of time, for findings and comparisons.
+//! Holds a period's calls, requests and turns in a compact form and in order of time, for findings
+//! and comparisons.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;

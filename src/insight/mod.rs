@@ -1,4 +1,4 @@
-//! Answers to questions about stored records. The commands, the page and MCP all call these.
+//! Answers questions about stored records. The commands, the page and MCP all call these.
 
 pub mod compare;
 pub mod findings;

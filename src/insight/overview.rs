@@ -1,4 +1,4 @@
-//! Everything on the overview, from one pass over the store.
+//! Works out everything on the overview in one pass over the store.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Calls, failures, time, tokens and cost, grouped by any fields.
+//! Groups calls, failures, time, tokens and cost by any fields.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,4 +1,4 @@
-//! One run explained: where its time went, and where its trouble lay.
+//! Explains one run: where its time went, and where its trouble lay.
 
 use std::cmp::Reverse;
 use std::ops::ControlFlow;

@@ -1,4 +1,4 @@
-//! Confidence intervals, and tests of a difference.
+//! Gives confidence intervals, and tests whether a difference is more than chance.
 
 use schemars::JsonSchema;
 use serde::Serialize;

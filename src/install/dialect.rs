@@ -1,4 +1,4 @@
-//! The JSON that people write, which is kept, and the stricter JSON that the agents read.
+//! Tells the JSON that people write, which is kept, from the stricter JSON that the agents read.
 
 use std::collections::HashSet;
 use std::path::Path;

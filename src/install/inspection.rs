@@ -1,4 +1,4 @@
-//! What an agent's settings say about hooktel, in terms that all agents share.
+//! Defines what an agent's settings can say about hooktel, in terms that all agents share.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Where an agent's settings are.
+//! Says where an agent's settings are.
 
 use std::path::PathBuf;
 

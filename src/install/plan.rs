@@ -1,4 +1,4 @@
-//! Edits to people's files, all worked out in memory before any is written.
+//! Plans edits to people's files. All are worked out in memory before any is written.
 
 use std::path::{Path, PathBuf};
 

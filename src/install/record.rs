@@ -1,4 +1,4 @@
-//! What `init` has done, so that `uninstall` can undo exactly that.
+//! Remembers what `init` has done, so that `uninstall` can undo exactly that.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Which hook events a version of an agent can be given.
+//! Says which hook events a version of an agent can be given.
 //!
 //! Some old versions ignore their whole settings file, permission rules included, if it names an
 //! event that they do not know.

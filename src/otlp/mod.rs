@@ -1,4 +1,4 @@
-//! OTLP requests of any signal, and their attributes.
+//! Handles OTLP requests of any signal, and their attributes.
 
 mod footprint;
 pub mod resource;

@@ -1,4 +1,4 @@
-//! The resource attributes that name a machine, and those that Loki makes labels.
+//! Lists the resource attributes that name a machine, and those that Loki makes labels.
 
 use opentelemetry_semantic_conventions::attribute::{
     CLOUD_AVAILABILITY_ZONE, CLOUD_REGION, CONTAINER_NAME, DEPLOYMENT_ENVIRONMENT_NAME,

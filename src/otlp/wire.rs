@@ -1,4 +1,4 @@
-//! The replies of an OTLP receiver, whose shape is the same for every signal.
+//! Defines the replies of an OTLP receiver, whose shape is the same for every signal.
 
 use prost::Message;
 

@@ -1,4 +1,4 @@
-//! What hooktel needs from the operating system, as capabilities.
+//! Offers what hooktel needs from the operating system, as capabilities.
 //!
 //! No other module calls the system in a way of its own, and no signature here shows one system's
 //! types. A port to another system is one more module that offers the names below.

@@ -1,4 +1,4 @@
-//! The one table of fields. Its order is the order of a record's keys.
+//! Holds the one table of fields. Its order is the order of a record's keys.
 
 use serde::{Deserialize, Serialize};
 

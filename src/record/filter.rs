@@ -1,4 +1,4 @@
-//! Which records a question is about.
+//! Says which records a question is about.
 
 use strum::VariantNames;
 

@@ -1,4 +1,4 @@
-//! Event ids: 16 bytes, written as hex.
+//! Makes event ids, which have 16 bytes and are written as hex.
 
 use super::time::Nanos;
 

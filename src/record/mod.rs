@@ -1,4 +1,4 @@
-//! The record: a time and a flat set of fields.
+//! Defines the record, which is a time and a flat set of fields.
 
 mod field;
 mod filter;

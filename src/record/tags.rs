@@ -1,4 +1,4 @@
-//! Tags: the user's own attributes for a run, which are exported on its OTLP resource.
+//! Reads tags, which are the user's own attributes for a run and are exported on its OTLP resource.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Points and spans of time, both as nanoseconds.
+//! Handles points and spans of time, both as nanoseconds.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -1,4 +1,4 @@
-//! The closed sets of words that fields take.
+//! Defines the closed sets of words that fields take.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr, VariantNames};

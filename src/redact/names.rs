@@ -1,4 +1,4 @@
-//! Which names of variables, keys and flags say that their value is a secret.
+//! Tells which names of variables, keys and flags say that their value is a secret.
 
 use std::sync::LazyLock;
 

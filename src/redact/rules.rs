@@ -1,4 +1,4 @@
-//! The table of rules that know a secret by its shape or its position.
+//! Holds the table of rules that know a secret by its shape or its position.
 //!
 //! A rule hides the last group of its pattern that matched, or the whole match if it has no groups.
 //! A group called `name` must also be a secret's name.

@@ -1,4 +1,4 @@
-//! Tokens that their issuers mark with a prefix.
+//! Knows the tokens that their issuers mark with a prefix.
 
 pub const TOKENS: &[&str] = &[
     r"sk-(?:ant|proj|svcacct|admin|or)-[A-Za-z0-9_-]{8,}",

@@ -1,4 +1,4 @@
-//! Who may call: a key on every route but `/health`, and no other site's page.
+//! Decides who may call. Every route but `/health` needs a key, and no other site's page is let in.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What the live page asks. These routes serve the page alone, and may change with it.
+//! Answers what the live page asks. These routes serve the page alone, and may change with it.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The event API.
+//! Serves the event API.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! gRPC's framing for the gateway's one kind of call: one request and one empty reply.
+//! Does gRPC's framing for the gateway's one kind of call, which has one request and one empty
+//! reply.
 //!
 //! tonic's servers are not used, because they decode a message before its size in memory is known.
 

@@ -1,4 +1,4 @@
-//! What a caller can show to be let in.
+//! Defines what a caller can show to be let in.
 //!
 //! A browser's arguments are visible to other users, and it sends a cookie to every port of a host.
 //! So the page never gets a token. `hooktel open` gives the browser a code that works once, and the

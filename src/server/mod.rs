@@ -1,4 +1,4 @@
-//! HTTP: the event API, the stream, the gateway's receiver and the live page.
+//! Serves HTTP: the event API, the stream, the gateway's receiver and the live page.
 
 mod access;
 mod api;

@@ -1,4 +1,5 @@
-//! The gateway's OTLP receiver, for HTTP and gRPC. It answers once the data is on disk, and never waits for a backend.
+//! Receives OTLP for the gateway, over HTTP and gRPC. It answers once the data is on disk, and
+//! never waits for a backend.
 
 use std::sync::Arc;
 

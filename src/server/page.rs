@@ -1,4 +1,4 @@
-//! The live page's files, which are built into the program.
+//! Serves the live page's files, which are built into the program.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The WebSocket stream. Each client is a cursor over the store, so a slow one holds back nobody and misses nothing.
+//! Serves the WebSocket stream. Each client is a cursor over the store, so a slow one holds back
+//! nobody and misses nothing.
 //!
 //! A client holds one small page of records at a time. Only its first message, the replay, can be
 //! larger, and all replays share one allowance of memory. What does not fit follows as events.

@@ -1,4 +1,4 @@
-//! One open tool call, and what each source has said of it.
+//! Holds one open tool call, and what each source has said of it.
 //!
 //! Its "Post" is the hook that the agent sends when it has ended. An "ending" is what any other
 //! source says of that.

@@ -1,4 +1,4 @@
-//! The closing record that follows from all that is known of a call.
+//! Makes the closing record that follows from all that is known of a call.
 
 use super::call::{Call, RESULT, ending};
 use super::reuse::IdUse;

@@ -1,4 +1,4 @@
-//! When something that waits must be settled.
+//! Says when something that waits must be settled.
 
 use serde::{Deserialize, Serialize};
 

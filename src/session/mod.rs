@@ -1,4 +1,4 @@
-//! Settling: events, evidence and a clock go in, and finished records come out.
+//! Settles a session: events, evidence and a clock go in, and finished records come out.
 //!
 //! A [`Session`] holds what cannot be said yet: calls without an outcome, requests that another
 //! source may still describe, and turns that still run. It does no I/O and knows no agent.

@@ -1,4 +1,4 @@
-//! A session's open calls, and finding the one that a hook or an ending belongs to.
+//! Holds a session's open calls, and finds the one that a hook or an ending belongs to.
 
 use std::collections::VecDeque;
 

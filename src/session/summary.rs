@@ -1,4 +1,4 @@
-//! What a turn did and where its time went, worked out from its records.
+//! Works out what a turn did and where its time went, from its records.
 
 use std::collections::HashSet;
 use std::ops::Range;

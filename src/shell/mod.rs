@@ -1,4 +1,5 @@
-//! Which program does the work in a shell command.
+//! Finds the program that does the work in a shell command. It only reads the command, and never
+//! runs any of it.
 
 mod commands;
 mod programs;

@@ -1,4 +1,4 @@
-//! From a simple command's words to the program that it runs, through wrappers and runners.
+//! Finds the program that a simple command runs, through wrappers and runners.
 
 use super::{UNKNOWN, Vocabulary, words};
 

@@ -1,4 +1,4 @@
-//! Tokens, and what is inside a word: its value and its command substitutions.
+//! Splits a script into tokens, and finds a word's value and its command substitutions.
 
 use std::sync::LazyLock;
 

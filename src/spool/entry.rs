@@ -1,4 +1,5 @@
-//! One payload as the spool holds it: a line of JSON, which is its header, and then its own bytes.
+//! Defines one payload as the spool holds it: a line of JSON, which is its header, and then its own
+//! bytes.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! Spool logs: many payloads in one file, which costs far less than a file for each.
+//! Writes and reads spool logs. Each holds many payloads, which costs far less than a file for
+//! each.
 //!
 //! A log is a series of entries. All numbers are big-endian.
 //!

@@ -1,4 +1,4 @@
-//! The hand-over from hooks to the daemon.
+//! Hands payloads over from hooks to the daemon.
 //!
 //! A hook appends its payload to the open log, `spool.log`, without fsync. The folder `spool/` holds
 //! what waits to be stored: sealed logs, and payloads that have a file of their own. Such a file is

@@ -1,5 +1,5 @@
-//! How well each session's agent was understood. A session's check is replaced whole, so reading
-//! a transcript again counts nothing twice.
+//! Keeps how well each session's agent was understood. A session's check is replaced whole, so
+//! reading a transcript again counts nothing twice.
 
 use anyhow::Result;
 use rusqlite::params;

@@ -1,4 +1,4 @@
-//! The store's counters. Their names are stored, and `status` shows the grouped ones by them.
+//! Lists the store's counters. Their names are stored, and `status` shows the grouped ones by them.
 
 use std::collections::BTreeMap;
 

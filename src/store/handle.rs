@@ -1,4 +1,5 @@
-//! The store as the daemon's tasks use it: reads off the runtime's thread, and writes through the one writer.
+//! Gives the daemon's tasks the store. They read off the runtime's thread, and write through the
+//! one writer.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};

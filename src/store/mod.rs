@@ -1,4 +1,5 @@
-//! The one source of truth: SQLite in WAL mode, with one [`Writer`] and any number of readers.
+//! Keeps the one source of truth, which is SQLite in WAL mode with one [`Writer`] and any number of
+//! readers.
 //!
 //! Records have rising ids without gaps, and no two have the same event id. A record that can be
 //! exported never changes. A row that cannot be read is skipped and counted, and fails no query.

@@ -1,4 +1,4 @@
-//! Each exporter's cursors and accounts, and the native data that waits for them.
+//! Keeps each exporter's cursors and accounts, and the native data that waits for them.
 
 use anyhow::{Context, Result};
 use rusqlite::params;

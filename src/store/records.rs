@@ -1,4 +1,4 @@
-//! Reading whole records.
+//! Reads whole records.
 
 use std::ops::ControlFlow;
 

@@ -1,4 +1,4 @@
-//! The saved state of the sessions that are being settled.
+//! Saves the state of the sessions that are being settled.
 //!
 //! A state takes tens of kilobytes, of which an event changes a few hundred bytes. So the whole
 //! state, its snapshot, is saved only now and then. In between, the session's row holds the state

@@ -1,4 +1,4 @@
-//! The list of sessions.
+//! Keeps the list of sessions.
 
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params};

@@ -1,4 +1,4 @@
-//! Scans for reports, which read a narrow row for each record and not its body.
+//! Scans records for reports. It reads a narrow row for each record, and not its body.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;

@@ -1,4 +1,4 @@
-//! Rows that cannot be read, after damage or a fault in an earlier version.
+//! Skips and counts the rows that cannot be read, after damage or a fault in an earlier version.
 //!
 //! Such a row never fails a query. The query skips it, and the connection remembers which row it
 //! was. Only the writer can put that on record, and it does so once for each row, however many

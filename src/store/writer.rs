@@ -1,4 +1,4 @@
-//! Appending to the store.
+//! Appends records to the store. Their ids rise without a gap, and an event id is stored only once.
 
 use std::collections::HashMap;
 use std::path::Path;

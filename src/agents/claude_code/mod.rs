@@ -1,4 +1,4 @@
-//! Claude Code.
+//! Describes Claude Code. Nothing outside this folder knows its keys, files or wording.
 
 mod hooks;
 mod native;

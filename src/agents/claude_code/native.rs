@@ -1,4 +1,4 @@
-//! Claude Code's native log events.
+//! Reads evidence from Claude Code's native log events, and states its gateway policy.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Where Claude Code keeps its transcripts.
+//! Says where Claude Code keeps its transcripts.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! Claude Code's settings files.
+//! Puts hooktel into Claude Code's settings files, takes it out, and inspects them.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Claude Code's tools, and the words in which it says how a call ended.
+//! Knows Claude Code's tools, and the words in which it says how a call ended.
 
 use super::wire::Call;
 use crate::classify::{Classifier, Wording, number_after, opening, split_mcp_name};

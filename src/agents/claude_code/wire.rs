@@ -1,4 +1,5 @@
-//! Claude Code's hook payloads as types. A key that is missing, or of another shape, is absent.
+//! Gives Claude Code's hook payloads their types. A key that is missing, or of another shape, is
+//! absent.
 //!
 //! Scripts that post to `/events` use the same keys, and a few more that are read here too.
 

@@ -1,4 +1,4 @@
-//! Codex CLI.
+//! Describes Codex CLI. Nothing outside this folder knows its keys, files or wording.
 
 mod hooks;
 mod native;

@@ -1,4 +1,4 @@
-//! Codex's native log events.
+//! Reads evidence from Codex's native log events, and states its gateway policy.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! How a call ended, from its exit code or from the text that the model got.
+//! Works out how a call ended, from its exit code or from the text that the model got.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! Codex's settings files.
+//! Puts hooktel into Codex's settings files, takes it out, and inspects them.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Codex's tools, as its hooks name them.
+//! Knows Codex's tools by the names that its hooks give them.
 
 use std::sync::LazyLock;
 

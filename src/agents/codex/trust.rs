@@ -1,4 +1,4 @@
-//! Whether the user has reviewed a hook. hooktel only reads this: trusting a hook is the user's decision.
+//! Tells whether the user has reviewed a hook.
 
 use serde_json::{Value, json};
 

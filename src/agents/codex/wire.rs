@@ -1,4 +1,5 @@
-//! Codex's hook and notify payloads as types. A key that is missing, or of another shape, is absent.
+//! Gives Codex's hook and notify payloads their types. A key that is missing, or of another shape,
+//! is absent.
 
 use std::path::Path;
 

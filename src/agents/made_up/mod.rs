@@ -1,4 +1,5 @@
-//! A made-up agent, which exists only in tests and differs from the real ones wherever it can.
+//! Describes a made-up agent, which exists only in tests and differs from the real ones wherever it
+//! can.
 //!
 //! It proves that an agent needs nothing outside its folder. Its payloads have other keys and no
 //! ids, its history is one JSON document, its hooks go in a file of their own, and its native

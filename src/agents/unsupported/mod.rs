@@ -1,4 +1,4 @@
-//! Payloads of agents that hooktel recognises but does not support.
+//! Keeps the payloads of agents that hooktel recognises but does not support.
 //!
 //! Each becomes one plain record under its own agent's name. None gets an outcome: these agents
 //! report some failed calls as successes, or not at all, so any count of them would be wrong.

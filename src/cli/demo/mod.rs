@@ -1,4 +1,4 @@
-//! `demo`.
+//! Runs the command `demo`.
 
 mod script;
 

@@ -1,4 +1,4 @@
-//! Made-up sessions of both agents, as the hook payloads and transcripts that real ones produce.
+//! Makes up sessions of both agents, as the hook payloads and transcripts that real ones produce.
 
 use std::path::{Path, PathBuf};
 

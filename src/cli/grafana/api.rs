@@ -1,4 +1,4 @@
-//! Calls to Grafana's HTTP API.
+//! Calls Grafana's HTTP API.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `grafana push`.
+//! Runs the command `grafana push`.
 
 mod api;
 mod sources;

@@ -1,4 +1,5 @@
-//! What `init` writes into config.toml.
+//! Works out what `init` writes into config.toml. It edits the file in place, so the user's other
+//! keys and comments stay.
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;

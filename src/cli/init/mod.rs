@@ -1,4 +1,4 @@
-//! `init` and `uninstall`.
+//! Runs the commands `init` and `uninstall`. Both plan every edit before they write the first.
 
 mod config;
 

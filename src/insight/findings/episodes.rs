@@ -1,4 +1,4 @@
-//! Findings about one stretch of one session.
+//! Makes the findings about one stretch of one session.
 
 use std::collections::{BTreeMap, HashSet};
 

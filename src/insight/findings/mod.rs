@@ -1,4 +1,4 @@
-//! Patterns worth acting on, each with its evidence and what is at stake.
+//! Finds patterns worth acting on, each with its evidence and what is at stake.
 
 mod episodes;
 mod rates;

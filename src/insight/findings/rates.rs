@@ -1,4 +1,5 @@
-//! Findings about how often something happens. Each needs a sample large enough that chance does not explain it.
+//! Makes the findings about how often something happens. Each needs a sample large enough that
+//! chance does not explain it.
 
 use std::collections::{BTreeSet, HashSet};
 

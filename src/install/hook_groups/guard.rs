@@ -1,5 +1,5 @@
-//! The guard: the end of an installed command, which makes it harmless where hooktel is missing or
-//! broken.
+//! Writes the guard, which ends an installed command and makes it harmless where hooktel is missing
+//! or broken.
 //!
 //! Some agents deny a tool call if its hook exits with anything but 0 or prints plain text, and
 //! every agent reads exit code 2 as "block this".

@@ -1,5 +1,5 @@
-//! A settings format that several agents use: a JSON object `hooks` with a list of groups for each
-//! event, and a list of handlers in each group.
+//! Handles a settings format that several agents use: a JSON object `hooks` with a list of groups
+//! for each event, and a list of handlers in each group.
 
 mod guard;
 mod handlers;

@@ -1,4 +1,4 @@
-//! The two ways to reach the daemon: a FIFO that wakes it, and a socket to talk over.
+//! Gives the two ways to reach the daemon: a FIFO that wakes it, and a socket to talk over.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};

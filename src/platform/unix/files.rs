@@ -1,4 +1,4 @@
-//! Private files, and telling one file from another.
+//! Creates private files, and tells one file from another.
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! Where programs keep their files.
+//! Says where programs keep their files.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! The capabilities on Linux, macOS and other Unix systems.
+//! Implements the capabilities on Linux, macOS and other Unix systems.
 
 mod channels;
 mod files;

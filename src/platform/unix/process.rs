@@ -1,4 +1,4 @@
-//! The life of a process: being the only daemon, detaching, restarting and ending.
+//! Manages the life of a process: being the only daemon, detaching, restarting and ending.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, TryLockError};

@@ -1,4 +1,4 @@
-//! A home that several users or containers share.
+//! Handles a home that several users or containers share.
 //!
 //! An agent in a container often runs as root, with its user's home mounted. Whatever root made
 //! there would be closed to that user, so root gives each new file to the owner of the folder that

@@ -1,4 +1,4 @@
-//! The user's shell: writing and reading command lines, and running them.
+//! Writes, reads and runs command lines for the user's shell.
 
 use std::io;
 use std::os::unix::process::CommandExt;

@@ -1,4 +1,4 @@
-//! Tool calls and their results.
+//! Reads the rows of tool calls and their results.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

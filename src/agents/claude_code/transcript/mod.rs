@@ -1,4 +1,4 @@
-//! Rows of Claude Code's transcripts, from version 1.0 on.
+//! Reads the rows of Claude Code's transcripts, from version 1.0 on.
 //!
 //! The format is internal to Claude Code, so every read is tolerant. A row of a kind that is not
 //! listed here is reported, because it may hold something that should have been counted.

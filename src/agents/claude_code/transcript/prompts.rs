@@ -1,4 +1,4 @@
-//! Rows in the user's name. Few of them are a person's prompt.
+//! Reads the rows that are in the user's name. Few of them are a person's prompt.
 
 use serde_json::Value;
 

@@ -1,5 +1,5 @@
-//! Rows about model requests. A reply has a row for each content block, all with the request's id.
-//! Only its last row is sure to have the final usage.
+//! Reads the rows about model requests. A reply has a row for each content block, all with the
+//! request's id. Only its last row is sure to have the final usage.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! The calls that the model makes itself, and what it is told of them.
+//! Reads the calls that the model makes itself, and what it is told of them.
 //!
 //! A slow command is answered twice: first with the id of its process, and later with its exit
 //! code, in the answer to a poll. A poll is no call of its own, as no hook reports it.

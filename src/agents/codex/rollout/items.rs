@@ -1,4 +1,5 @@
-//! Rows in which Codex states how a call ended: a paginated file's items, and the older events.
+//! Reads the rows in which Codex states how a call ended: a paginated file's items, and the older
+//! events.
 
 use serde_json::{Value, json};
 

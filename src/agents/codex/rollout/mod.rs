@@ -1,4 +1,4 @@
-//! Rows of Codex's rollout files.
+//! Reads the rows of Codex's rollout files, which are its transcripts.
 //!
 //! The format is internal to Codex, so every read is tolerant. A file is either paginated, with an
 //! `item_completed` row for all that happens, or in the older form with fewer events. A row of a

@@ -1,4 +1,4 @@
-//! Model requests and their tokens.
+//! Reads model requests and their tokens.
 //!
 //! Recent versions write a row for each request's usage. Older ones write only running totals,
 //! repeat them, and may do so only after the reply's calls have run. So a request's time is taken

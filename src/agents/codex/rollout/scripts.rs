@@ -1,4 +1,4 @@
-//! Code mode, in which the model calls its tools from a script. The script itself is no call.
+//! Reads code mode, in which the model calls its tools from a script. The script itself is no call.
 //!
 //! Some calls inside it leave an event of their own. The others are found in the script's source,
 //! once each even if a loop repeats them. A command's exit code is known only if the script prints
