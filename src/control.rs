@@ -61,7 +61,8 @@ pub enum Request {
 pub struct DaemonState {
     pub pid: u32,
     pub version: String,
-    /// Where it serves HTTP. A token goes only to this address, never to whatever else holds the configured port.
+    /// Where it serves HTTP. A token goes only to this address, never to whatever else holds the
+    /// configured port.
     pub url: Option<String>,
     pub port_error: Option<String>,
     pub store_error: Option<String>,
@@ -70,7 +71,8 @@ pub struct DaemonState {
     pub forbidden_payloads: usize,
     /// When it last could not open a transcript that is another user's or in another container.
     pub transcript_out_of_reach: Option<Nanos>,
-    /// The exporter that a daemon in the foreground has from its environment, and that no file shows.
+    /// The exporter that a daemon in the foreground has from its environment, and that no file
+    /// shows.
     pub environment_exporter: Option<Outline>,
     /// The last id that a page drew, and when it said so.
     pub drawn: Option<(i64, Nanos)>,
@@ -113,7 +115,8 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
     Ok(serde_json::from_str(&line)?)
 }
 
-/// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts none.
+/// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts
+/// none.
 pub fn daemon_state(home: &Home, timeout: Duration) -> Result<Option<DaemonState>> {
     match exchange(home, &Request::State, timeout) {
         Err(error) if platform::is_timeout(&error) => {
@@ -135,7 +138,8 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
     let (started, mut last_wake) = (Instant::now(), None::<Instant>);
     loop {
         match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
-            // An older daemon may know neither the request nor the store's present format. A wake makes it give way to this version.
+            // An older daemon may know neither the request nor the store's present format. A wake
+            // makes it give way to this version.
             Ok(Response { daemon_state, .. })
                 if wake::is_newer(VERSION, &daemon_state.version)
                     && started.elapsed() < timeout.min(STARTUP) => {}
@@ -196,7 +200,8 @@ pub fn report_skipped(home: &Home, store: &Store) {
     }
 }
 
-/// Opens the store for a question, having let the daemon store whatever was captured before it was asked.
+/// Opens the store for a question, having let the daemon store whatever was captured before it was
+/// asked.
 pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     let open = || Store::open(&home.store_file());
     // The daemon also sets a corrupt store aside.

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub const MAX_DEPTH: usize = 64;
-/// A parsed value costs about 70 bytes however short it was written, so their number is what bounds memory.
+/// A parsed value costs about 70 bytes however short it was written, so their number is what bounds
+/// memory.
 pub const MAX_VALUES: usize = 200_000;
 
 const MAX_PATH: usize = 4096;

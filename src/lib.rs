@@ -1,6 +1,7 @@
 //! hooktel shows what coding agents do, and proves that nothing is missing.
 //!
-//! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP routes.
+//! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP
+//! routes.
 
 mod agents;
 mod classify;

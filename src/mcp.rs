@@ -44,7 +44,8 @@ struct Selection {
     since: Option<String>,
     /// The end, in the same forms. The default is now.
     until: Option<String>,
-    /// Conditions that must all hold, each "FIELD=VALUE" or "FIELD!=VALUE", such as "tool_type=bash" or "session_id=last".
+    /// Conditions that must all hold, each "FIELD=VALUE" or "FIELD!=VALUE", such as
+    /// "tool_type=bash" or "session_id=last".
     r#where: Vec<String>,
 }
 
@@ -71,7 +72,8 @@ impl Selection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ReportQuestion {
-    /// Fields to group by: tool_type (the default), tool_name, bash_cli, mcp_server, mcp_tool, subagent_type, model, project, session_id and others.
+    /// Fields to group by: tool_type (the default), tool_name, bash_cli, mcp_server, mcp_tool,
+    /// subagent_type, model, project, session_id and others.
     #[serde(default)]
     by: Vec<String>,
     #[serde(flatten)]
@@ -81,7 +83,8 @@ struct ReportQuestion {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SessionQuestion {
-    /// A session's id, the start of one, or "last" (the default), which is usually the caller's own.
+    /// A session's id, the start of one, or "last" (the default), which is usually the caller's
+    /// own.
     #[serde(alias = "session_id")]
     session: Option<String>,
 }
@@ -112,7 +115,8 @@ struct EventsQuestion {
 #[derive(Serialize, JsonSchema)]
 struct Health {
     daemon_running: bool,
-    /// The last verdict of `doctor` or `audit`; "stale" once it has expired, absent if there never was one.
+    /// The last verdict of `doctor` or `audit`; "stale" once it has expired, absent if there never
+    /// was one.
     verdict: Option<String>,
     /// Why the last pipeline check came out as it did.
     reason: Option<String>,
@@ -151,7 +155,10 @@ fn bound<T>(list: &mut Vec<T>) -> bool {
 
 #[tool_router]
 impl Server {
-    /// Tool calls, failures, durations, tokens and cost, grouped by fields. Use it for "which tool family failed most in the last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by mcp_server, where session_id=last). Covers all time unless `since` is given.
+    /// Tool calls, failures, durations, tokens and cost, grouped by fields. Use it for "which tool
+    /// family failed most in the last hour" (by tool_type, since 1h) or "which MCP server dominated
+    /// this session" (by mcp_server, where session_id=last). Covers all time unless `since` is
+    /// given.
     #[tool(annotations(read_only_hint = true))]
     async fn report(
         &self,
@@ -171,7 +178,9 @@ impl Server {
         .await
     }
 
-    /// Explains one run: where its time went, its slowest turns and calls, the turns with model retries, its busiest programs and servers, and whether trouble lay with the model, the tools or the orchestration.
+    /// Explains one run: where its time went, its slowest turns and calls, the turns with model
+    /// retries, its busiest programs and servers, and whether trouble lay with the model, the tools
+    /// or the orchestration.
     #[tool(annotations(read_only_hint = true))]
     async fn session(
         &self,
@@ -183,7 +192,9 @@ impl Server {
         .await
     }
 
-    /// Problems worth fixing, such as concentrated failures, loops and wasted spend, each with evidence and a suggestion, the costliest first. Covers 7 days unless `since` is given. An empty list means that nothing stands out from chance.
+    /// Problems worth fixing, such as concentrated failures, loops and wasted spend, each with
+    /// evidence and a suggestion, the costliest first. Covers 7 days unless `since` is given. An
+    /// empty list means that nothing stands out from chance.
     #[tool(annotations(read_only_hint = true))]
     async fn findings(
         &self,
@@ -197,7 +208,9 @@ impl Server {
         .await
     }
 
-    /// Compares the periods before and after a change: did it reduce failures, or move them into the shell? Gives failure rates with confidence intervals, the tool mix, and time and cost per turn, or says that there is not enough data.
+    /// Compares the periods before and after a change: did it reduce failures, or move them into
+    /// the shell? Gives failure rates with confidence intervals, the tool mix, and time and cost
+    /// per turn, or says that there is not enough data.
     #[tool(annotations(read_only_hint = true))]
     async fn compare(
         &self,
@@ -219,7 +232,8 @@ impl Server {
         .await
     }
 
-    /// The latest stored records that match, oldest first. Use it to read the errors behind a number (where outcome=error) or a finding's evidence (where event_id=...).
+    /// The latest stored records that match, oldest first. Use it to read the errors behind a
+    /// number (where outcome=error) or a finding's evidence (where event_id=...).
     #[tool(annotations(read_only_hint = true))]
     async fn events(
         &self,
@@ -242,7 +256,8 @@ impl Server {
         .await
     }
 
-    /// Whether the other tools' answers can be trusted: the last verdict on the telemetry pipeline, and anything that holds up capture or export.
+    /// Whether the other tools' answers can be trusted: the last verdict on the telemetry pipeline,
+    /// and anything that holds up capture or export.
     #[tool(annotations(read_only_hint = true))]
     async fn health(&self) -> Result<Json<Answer<Health>>, String> {
         let home = self.home.clone();

@@ -7,7 +7,8 @@ use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
 use crate::{baseline, exporter, median_millis, memory, millis, percentile, sandbox, sink};
 
-/// Runs a command and `cat` in turn, each on its own payload of about `size` bytes, and gives both series of times.
+/// Runs a command and `cat` in turn, each on its own payload of about `size` bytes, and gives both
+/// series of times.
 fn against_cat(sandbox: &Sandbox, mut command: Command, size: usize, runs: usize) -> [Vec<f64>; 2] {
     let (mut cat, mut times) = (sandbox.as_user("/bin/cat"), [Vec::new(), Vec::new()]);
     for _ in 0..runs {

@@ -7,7 +7,8 @@ use crate::json::{self, Lenient};
 use crate::record::{Field, Record, ToolType};
 use crate::shell;
 
-/// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__` splits correctly too.
+/// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__`
+/// splits correctly too.
 pub fn split_mcp_name<'a>(
     tool_name: &'a str,
     configured: Option<&str>,

@@ -1,4 +1,5 @@
-//! Applies the content level and redaction as records are made. Nothing else puts captured text in a record.
+//! Applies the content level and redaction as records are made. Nothing else puts captured text in
+//! a record.
 
 use std::ops::Range;
 
@@ -69,7 +70,8 @@ impl Privacy {
         }
     }
 
-    /// Writes each leaf on a line. Serialised JSON would hide secrets from the rules behind its escapes.
+    /// Writes each leaf on a line. Serialised JSON would hide secrets from the rules behind its
+    /// escapes.
     fn render(&self, value: &Value, key: &str, part: &mut String) {
         if part.len() >= MAX_PART {
             return;
@@ -162,7 +164,8 @@ impl Privacy {
     }
 }
 
-/// Strings in a row as one text: a key spans the lines of a patch, and a flag's value is the next argument.
+/// Strings in a row as one text: a key spans the lines of a patch, and a flag's value is the next
+/// argument.
 fn joined(items: &[Value], key: &str) -> String {
     let strings = || items.iter().filter_map(Value::as_str);
     let is_flag = |item: &str| item.starts_with('-') && !item.contains(char::is_whitespace);
@@ -195,7 +198,8 @@ fn is_fit_id(id: &str) -> bool {
     is_short_and_plain(id) && !redact::id_has_secret(id)
 }
 
-/// Swaps an unfit id for its hash, which still joins. The user's patterns are left out: a broad one would match every id.
+/// Swaps an unfit id for its hash, which still joins. The user's patterns are left out: a broad one
+/// would match every id.
 pub fn clean_id(id: &mut String) {
     if !is_fit_id(id) {
         *id = EventId::derived(&["id", id]).to_string();

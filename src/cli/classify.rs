@@ -87,7 +87,8 @@ fn for_each_payload(
     loop {
         line.clear();
         let length = (&mut input).take(MAX_PAYLOAD as u64 + 2).read_until(b'\n', &mut line)?;
-        // A line that starts an object at the margin starts a new payload, so a torn one costs only itself.
+        // A line that starts an object at the margin starts a new payload, so a torn one costs only
+        // itself.
         if !payload.is_empty()
             && (length == 0 || line.starts_with(b"{\"") || payload.len() > MAX_PAYLOAD)
         {

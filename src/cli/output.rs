@@ -1,4 +1,5 @@
-//! Writes to standard output. All text for people passes through here, and loses any terminal escape on the way.
+//! Writes to standard output. All text for people passes through here, and loses any terminal
+//! escape on the way.
 
 use std::io::Write;
 

@@ -224,7 +224,8 @@ pub fn logs_headers(table: &Table) -> Option<&Item> {
     own.or(table.get("headers"))
 }
 
-/// Writes the shell's proxy and trusted certificates, which a daemon without an environment could not know.
+/// Writes the shell's proxy and trusted certificates, which a daemon without an environment could
+/// not know.
 pub fn apply_network(table: &mut Table, lookup: Lookup) {
     let urls = Signal::ALL.map(|signal| destination(table, signal));
     let proxies = urls.each_ref().map(|url| proxy::for_url(url.as_ref()?, lookup));

@@ -21,7 +21,8 @@ pub fn read(path: &Path) -> Result<Option<String>> {
         .with_context(|| format!("cannot read {}; it must be saved as UTF-8", path.display()))
 }
 
-/// As [`read`], but a link to nothing is an error: the file that it stands for has only gone out of reach.
+/// As [`read`], but a link to nothing is an error: the file that it stands for has only gone out of
+/// reach.
 pub fn read_linked(path: &Path) -> Result<Option<String>> {
     let text = read(path)?;
     ensure!(

@@ -13,7 +13,8 @@ use crate::record::Content;
 const FILE: &str = "last-good-settings.json";
 
 impl Config {
-    /// The file's text. One that was lost by accident is broken: the defaults would keep secrets and remove records.
+    /// The file's text. One that was lost by accident is broken: the defaults would keep secrets
+    /// and remove records.
     pub fn read_text(home: &Home) -> Result<String> {
         let path = home.config_file();
         let Some(text) = file::read_linked(&path)? else { return Ok(String::new()) };
@@ -35,7 +36,8 @@ impl Config {
         Ok(())
     }
 
-    /// The last good settings, which have no exporters. With none, the user's own patterns are unknown, so no text is kept.
+    /// The last good settings, which have no exporters. With none, the user's own patterns are
+    /// unknown, so no text is kept.
     pub fn for_capture_only(home: &Home) -> Config {
         last_good(home).unwrap_or_else(|| {
             let mut config = Config::default();

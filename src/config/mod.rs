@@ -129,7 +129,8 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
-        // The last line gives the cause; those before it quote the pattern, which may itself be a secret.
+        // The last line gives the cause; those before it quote the pattern, which may itself be a
+        // secret.
         let cause = |error: regex::Error| {
             format!(
                 "not a regular expression ({})",

@@ -31,7 +31,8 @@ pub async fn raise_findings(daemon: &Daemon) {
     }
 }
 
-/// Stores the findings that are new. Each has a derived id, so the store refuses one that was raised before.
+/// Stores the findings that are new. Each has a derived id, so the store refuses one that was
+/// raised before.
 pub async fn examine(daemon: &Daemon) -> Result<()> {
     let mut examined = daemon.examined.lock().await;
     let since = *examined;
@@ -84,7 +85,8 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
     }
 }
 
-/// Ends the daemon after a long quiet, unless anything is pending or anyone may still come to its port.
+/// Ends the daemon after a long quiet, unless anything is pending or anyone may still come to its
+/// port.
 pub async fn leave_when_idle(daemon: &Daemon, server: &Server) {
     let mut news = daemon.store.news();
     let mut config = daemon.config.subscribe();

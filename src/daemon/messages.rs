@@ -1,6 +1,7 @@
 //! Lists all that the writer's thread can be asked to do.
 //!
-//! A reply is sent only once the work is committed. If the transaction fails, its sender is dropped.
+//! A reply is sent only once the work is committed. If the transaction fails, its sender is
+//! dropped.
 
 use std::sync::mpsc;
 

@@ -1,4 +1,5 @@
-//! Takes native telemetry: joins what it says to the sessions, and queues the rest for the exporters.
+//! Takes native telemetry: joins what it says to the sessions, and queues the rest for the
+//! exporters.
 
 use anyhow::Result;
 

@@ -35,7 +35,8 @@ impl OwnFiles {
         self.store = FileIdentity::at(&self.home.store_file());
     }
 
-    /// Why the daemon must end, if it must. Going on would commit events to a file that nobody can open.
+    /// Why the daemon must end, if it must. Going on would commit events to a file that nobody can
+    /// open.
     pub fn reason_to_end(&self) -> Option<Ending> {
         if FileIdentity::at(&self.home.lock_file()) != Some(self.lock) {
             return Some(Ending::Displaced);

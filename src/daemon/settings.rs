@@ -47,7 +47,8 @@ impl Settings {
             return false;
         }
         if self.revision.is_some() {
-            // An editor empties or removes the file for a moment, which must not bring the defaults in.
+            // An editor empties or removes the file for a moment, which must not bring the defaults
+            // in.
             std::thread::sleep(Duration::from_millis(50));
             revision = look();
         }
@@ -88,7 +89,8 @@ impl Settings {
     }
 }
 
-/// Wakes the writer when the config's folder or the lock file changes. Without a watcher, an edit applies at the next event or command.
+/// Wakes the writer when the config's folder or the lock file changes. Without a watcher, an edit
+/// applies at the next event or command.
 pub fn watch(home: &Home, writer: WriterQueue) -> Option<impl Watcher> {
     let on_change = move |event: notify::Result<notify::Event>| {
         if event.is_ok_and(|event| !matches!(event.kind, EventKind::Access(_))) {

@@ -151,7 +151,8 @@ impl WriterLoop {
         let config = &self.settings.config;
         let writer = &mut pipeline.writer;
         writer.begin()?;
-        // An exporter that arrives with a typo starts when it was added, not when the typo is mended.
+        // An exporter that arrives with a typo starts when it was added, not when the typo is
+        // mended.
         let noted = writer.note(BROKEN_SINCE)?.and_then(|bytes| bytes.try_into().ok());
         let since = noted.map_or(writer.newest_id(), i64::from_be_bytes);
         if self.settings.error.is_none() {
@@ -224,7 +225,8 @@ impl WriterLoop {
         pipeline.writer.index_ids(is_quiet)?;
         self.intake.take_some(pipeline, space)?;
         if self.intake.is_drained() {
-            // A hook that came before a deadline may not have been listed yet, so the listing's time counts.
+            // A hook that came before a deadline may not have been listed yet, so the listing's
+            // time counts.
             pipeline.settle_due(self.intake.listed_at)?;
             messages.append(&mut self.listed);
         }

@@ -99,7 +99,8 @@ pub enum Certainty {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ending {
-    /// The fields that it adds to the closing record. Without `tool_use_id` it belongs to some call of `tool_name`.
+    /// The fields that it adds to the closing record. Without `tool_use_id` it belongs to some call
+    /// of `tool_name`.
     pub record: Record,
     pub certainty: Certainty,
     /// The agent sends a Post hook for a call that ends this way.

@@ -12,7 +12,8 @@ pub fn skill_activated(place: &Record, skill: &str, trigger: &str, once_per: &st
     record
 }
 
-/// The activation that a closed call amounts to. Reading a skill's file in several pieces is one activation.
+/// The activation that a closed call amounts to. Reading a skill's file in several pieces is one
+/// activation.
 pub fn skill_activated_by(closing: &Record) -> Option<Record> {
     let skill =
         closing.text(Field::Skill).filter(|_| closing.event_type() == event_type::POST_TOOL)?;

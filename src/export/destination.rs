@@ -14,7 +14,8 @@ pub struct Destination {
     pub resource: Resource,
 }
 
-/// The scope of all that is sent. It has no version, so that an upgrade changes no byte of a retried record.
+/// The scope of all that is sent. It has no version, so that an upgrade changes no byte of a
+/// retried record.
 pub fn scope() -> Option<InstrumentationScope> {
     Some(InstrumentationScope { name: "hooktel".to_owned(), ..InstrumentationScope::default() })
 }

@@ -1,7 +1,8 @@
 //! Sends the store's contents to OTLP backends.
 //!
-//! Each stream of each exporter is one task behind one cursor, with one request in flight. The cursor
-//! moves only when the backend has answered, and the next request waits until that is stored.
+//! Each stream of each exporter is one task behind one cursor, with one request in flight. The
+//! cursor moves only when the backend has answered, and the next request waits until that is
+//! stored.
 
 mod answer;
 mod attributes;
@@ -47,7 +48,8 @@ pub fn streams(config: &Config) -> Vec<(String, Stream, bool)> {
     config.export.iter().flat_map(of).collect()
 }
 
-/// Starts the exporters. They run until the set is dropped; `send_now` makes each send or retry at once.
+/// Starts the exporters. They run until the set is dropped; `send_now` makes each send or retry at
+/// once.
 pub fn start(
     home: &Home,
     config: &Arc<Config>,

@@ -164,7 +164,8 @@ impl Sender {
                 parts.push(part);
                 continue;
             };
-            // The accounts are in records, of which one may make two spans and many make one metric.
+            // The accounts are in records, of which one may make two spans and many make one
+            // metric.
             let items = part.items() as i64;
             let share = if parts.is_empty() { units } else { items.min(units) };
             units -= share;

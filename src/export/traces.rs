@@ -1,7 +1,8 @@
 //! Encodes records as spans, with one trace for each turn. The names come from the GenAI
 //! conventions (1.41), and are all in this file.
 //!
-//! Every id follows from a record's own fields, so a span and the logs that link to it can be sent at different times.
+//! Every id follows from a record's own fields, so a span and the logs that link to it can be sent
+//! at different times.
 
 use std::ops::Range;
 
@@ -225,7 +226,8 @@ fn wait_span(record: &Record, call: &Span) -> Span {
     timed(span, wait)
 }
 
-/// An agent may name its trace but no span in it. A link may have an all-zero span id if it has an attribute.
+/// An agent may name its trace but no span in it. A link may have an all-zero span id if it has an
+/// attribute.
 fn agent_link(ids: &str) -> Option<Link> {
     let (trace, span) = ids.split_once('-').unwrap_or((ids, "0000000000000000"));
     let trace_id = hex::decode(trace).ok().filter(|id| id.len() == 16)?;

@@ -1,6 +1,7 @@
 //! Makes one attempt to send one batch, over HTTP or gRPC.
 //!
-//! The stock OTLP exporter hides the status, `Retry-After` and partial success, which are the receipt, so it is not used.
+//! The stock OTLP exporter hides the status, `Retry-After` and partial success, which are the
+//! receipt, so it is not used.
 
 use std::io::Write;
 use std::time::Duration;
@@ -113,7 +114,8 @@ impl Transport {
         })
     }
 
-    /// tonic does the framing, and the same client as for HTTP carries it, so TLS and proxies are set up once.
+    /// tonic does the framing, and the same client as for HTTP carries it, so TLS and proxies are
+    /// set up once.
     async fn send_grpc(&self, client: &Client, batch: &Batch) -> Result<Answer> {
         let (client, base) = (
             client.clone(),

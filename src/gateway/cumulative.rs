@@ -1,7 +1,9 @@
-//! Strips unbounded labels from native metrics, and turns their sums and histograms into running totals.
+//! Strips unbounded labels from native metrics, and turns their sums and histograms into running
+//! totals.
 //!
-//! Without their session labels, the series of many short processes become one. So deltas are added up, and so are
-//! the increases of each process's cumulative series. The totals are saved with the data that moved them.
+//! Without their session labels, the series of many short processes become one. So deltas are added
+//! up, and so are the increases of each process's cumulative series. The totals are saved with the
+//! data that moved them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -89,7 +91,8 @@ impl Cumulative {
         Ok(Cumulative { totals, sources, changed: BTreeSet::new() })
     }
 
-    /// Converts in place. A request that was seen before is emptied, or its deltas would count twice.
+    /// Converts in place. A request that was seen before is emptied, or its deltas would count
+    /// twice.
     pub fn convert(
         &mut self,
         metrics: &mut Metrics,
@@ -222,7 +225,8 @@ impl Cumulative {
                 .iter_mut()
                 .zip(&point.bucket_counts)
                 .for_each(|(count, more)| *count = count.saturating_add(*more));
-            // Prometheus refuses a sample that is not later, by its milliseconds, than the one before.
+            // Prometheus refuses a sample that is not later, by its milliseconds, than the one
+            // before.
             if moved.insert(key) {
                 total.time_unix_nano = now.max(total.time_unix_nano + MILLI as u64);
             }

@@ -31,7 +31,8 @@ const PASSED: &str = "hooktel.gateway";
 /// A queued request is sent whole, so it must stay near the size of a batch.
 const MAX_QUEUED_BYTES: usize = 1_000_000;
 
-/// A native log record that says something about a session. It is not yet redacted, and never stored as it is.
+/// A native log record that says something about a session. It is not yet redacted, and never
+/// stored as it is.
 pub struct NativeEvent {
     pub agent: &'static Agent,
     pub native: &'static Native,
@@ -103,7 +104,8 @@ pub fn in_pieces(mut batch: Batch, pieces: &mut Vec<(usize, Vec<u8>)>) {
     }
 }
 
-/// Stamps this machine's identity, and renames the labels that the policy does not keep, which makes them metadata.
+/// Stamps this machine's identity, and renames the labels that the policy does not keep, which
+/// makes them metadata.
 fn relabel(resource: &mut Resource, config: &Config, installation_id: &str) {
     let stamps = machine_attributes(&config.identity, installation_id);
     resource.attributes.retain(|attribute| attribute.key != PASSED);

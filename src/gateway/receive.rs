@@ -10,7 +10,8 @@ use crate::otlp::Batch;
 
 /// Counted after decompression.
 pub const MAX_BODY: usize = 16 << 20;
-/// A decoded item costs hundreds of bytes however short it was on the wire, so their number is bounded too.
+/// A decoded item costs hundreds of bytes however short it was on the wire, so their number is
+/// bounded too.
 const MAX_ITEMS: usize = 100_000;
 const MAX_DECODED_BYTES: usize = 96 << 20;
 const MAX_JSON_OBJECTS: usize = 500_000;
@@ -103,7 +104,8 @@ pub fn decode(signal: Signal, body: &[u8], is_json: bool) -> Result<Batch, Fault
     })
 }
 
-/// Counts the items and all nested parts, reading whatever parses as a message as one. False once over a limit.
+/// Counts the items and all nested parts, reading whatever parses as a message as one. False once
+/// over a limit.
 fn count_parts(mut message: &[u8], depth: usize, census: &mut Census) -> bool {
     while let Ok((_, wire_type)) = decode_key(&mut message) {
         let length = match (wire_type, decode_varint(&mut { message })) {
@@ -127,7 +129,8 @@ fn count_parts(mut message: &[u8], depth: usize, census: &mut Census) -> bool {
     true
 }
 
-/// Mends forms that senders use and `opentelemetry-proto` does not read: absent defaults, nulls and enum names.
+/// Mends forms that senders use and `opentelemetry-proto` does not read: absent defaults, nulls and
+/// enum names.
 fn tidy(value: &mut Value) {
     const ENUMS: [(&str, &str); 4] = [
         ("SPAN_KIND_", "UNSPECIFIED INTERNAL SERVER CLIENT PRODUCER CONSUMER"),

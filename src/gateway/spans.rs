@@ -1,7 +1,8 @@
 //! Drops an agent's internal spans without leaving the others with a parent that never arrives.
 //!
-//! A span is exported when it ends, so a parent usually comes in a later request than its children. A kept span is
-//! attached to its nearest ancestor that is kept or not yet seen; an unseen one is then kept when it comes.
+//! A span is exported when it ends, so a parent usually comes in a later request than its children.
+//! A kept span is attached to its nearest ancestor that is kept or not yet seen; an unseen one is
+//! then kept when it comes.
 
 use std::collections::{HashMap, HashSet};
 

@@ -96,7 +96,8 @@ pub fn nothing_wired() -> Receipt {
 }
 
 impl Configured {
-    /// The hooks whose command serves every required event that has a hook, so that one canary speaks for them all.
+    /// The hooks whose command serves every required event that has a hook, so that one canary
+    /// speaks for them all.
     pub fn common_hooks(&self) -> impl Iterator<Item = &Installed> {
         let serves = move |hook: &Installed, event: &str| {
             self.required_hooks().any(|other| other.event == event && other.words() == hook.words())

@@ -255,7 +255,8 @@ impl<'a> Observed<'a> {
     }
 
     fn owed_for_work_in_progress(&self) -> Vec<Owed> {
-        // An agent that asks the model again may have moved on from a command that is still running.
+        // An agent that asks the model again may have moved on from a command that is still
+        // running.
         let last_request = self.sent(event_type::REQUEST_START).map(|request| request.time).max();
         let open_calls = self.sent(event_type::PRE_TOOL).filter(|start| {
             let is_open =

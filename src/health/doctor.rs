@@ -99,7 +99,8 @@ fn read_back(home: &Home, canary: &Stored) -> Receipt {
 /// Each agent's hook command, or our own binary's if none can be run.
 fn hook_commands(configured: &[Configured]) -> Result<Vec<(String, String)>> {
     let own = std::env::current_exe()?;
-    // A repository's settings can name any program. Run only this very binary from there, and with no shell syntax.
+    // A repository's settings can name any program. Run only this very binary from there, and with
+    // no shell syntax.
     let runnable = |hook: &Installed| {
         let words = hook.words();
         let is_own = platform::find_program(words.first()?)

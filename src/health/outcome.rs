@@ -1,4 +1,5 @@
-//! Checks a run's deliverable, outside the monitoring path. Every check comes from the command line.
+//! Checks a run's deliverable, outside the monitoring path. Every check comes from the command
+//! line.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -37,7 +38,8 @@ fn check_is_file(path: &Path) -> Result<(), String> {
 }
 
 impl Expectation {
-    /// `ready` is false while the run is still going: a check would then be early, and a command could disturb it.
+    /// `ready` is false while the run is still going: a check would then be early, and a command
+    /// could disturb it.
     pub fn check(&self, ready: bool, deadline: Instant) -> Receipt {
         let check =
             Check(Boundary::Outcome, "deliverable", "that the work is right beyond this check");

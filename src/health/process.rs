@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 
 use crate::platform;
 
-/// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves running can block us.
+/// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves
+/// running can block us.
 pub fn run(command: &mut Command, input: &[u8], deadline: Instant) -> Result<(ExitStatus, String)> {
     let mut output = tempfile::tempfile()?;
     let mut child = command

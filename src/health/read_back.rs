@@ -1,4 +1,5 @@
-//! Reads records back from Loki, and checks which side of the label/metadata split their fields are on.
+//! Reads records back from Loki, and checks which side of the label/metadata split their fields are
+//! on.
 
 use std::collections::HashSet;
 use std::ops::Range;

@@ -142,7 +142,8 @@ pub fn marks(store: &Store) -> Result<Vec<(String, Nanos)>> {
         .collect())
 }
 
-/// The periods on each side of the latest mark with this label, or of the latest of all. Each ends at the next mark.
+/// The periods on each side of the latest mark with this label, or of the latest of all. Each ends
+/// at the next mark.
 pub fn around_mark(store: &Store, label: Option<&str>) -> Result<[Range<Nanos>; 2]> {
     let marks = marks(store)?;
     let (_, at) =

@@ -65,7 +65,8 @@ impl Step {
         self.is_call() && (self.failed() || self.passed())
     }
 
-    /// It ran several programs, so its failure may be any one's, and the others may have done their work.
+    /// It ran several programs, so its failure may be any one's, and the others may have done their
+    /// work.
     pub fn is_compound(&self) -> bool {
         self.name(Field::BashClis).contains(',')
     }

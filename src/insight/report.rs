@@ -52,7 +52,8 @@ impl Role {
     pub fn of(fields: &Record) -> Role {
         match fields.outcome().filter(|_| fields.closes_call()) {
             Some(outcome) => {
-                // A background call's duration is its launch's, a denied call never ran, and an abandoned one never ended.
+                // A background call's duration is its launch's, a denied call never ran, and an
+                // abandoned one never ended.
                 let timed = !fields.has(Field::Background)
                     && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
                 Role::Call { outcome, timed }

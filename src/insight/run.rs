@@ -60,7 +60,8 @@ impl TimeSplit {
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Trouble {
-    /// `model`, `tools` or `orchestration`, whichever lost the most time; absent if there was no trouble.
+    /// `model`, `tools` or `orchestration`, whichever lost the most time; absent if there was no
+    /// trouble.
     pub mostly: Option<&'static str>,
     /// Requests that failed or were retried.
     pub model: Loss,

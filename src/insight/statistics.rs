@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 const Z_95: f64 = 1.96;
-/// A comparison makes five tests. At 1% each, it claims a change that is not there at most 5% of the time.
+/// A comparison makes five tests. At 1% each, it claims a change that is not there at most 5% of
+/// the time.
 const Z_99: f64 = 2.576;
 
 /// Student's t, by the first terms of its expansion around the normal quantile.
@@ -33,7 +34,8 @@ impl Rate {
         (trials > 0).then(|| Rate { value: hits as f64 / trials as f64, trials: trials as f64 })
     }
 
-    /// From each turn's hits and trials. Calls in one turn tend to fail together, so they count for less than their number.
+    /// From each turn's hits and trials. Calls in one turn tend to fail together, so they count for
+    /// less than their number.
     pub fn of_clusters(clusters: &[(usize, usize)]) -> Option<Rate> {
         let plain = Rate::of(
             clusters.iter().map(|(hits, _)| hits).sum(),
@@ -45,7 +47,8 @@ impl Rate {
             .map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2))
             .sum();
         let if_independent = plain.trials * plain.value * (1.0 - plain.value);
-        // The spread of few turns is itself uncertain, which Korn and Graubard allow for with Student's t.
+        // The spread of few turns is itself uncertain, which Korn and Graubard allow for with
+        // Student's t.
         let allowance = || (student(Z_99, count - 1.0) / Z_99).powi(2) * count / (count - 1.0);
         let design_effect = if count > 1.0 && if_independent > 0.0 {
             spread / if_independent * allowance()

@@ -13,7 +13,8 @@ pub enum Scope {
     User,
     /// This project, in a file that is checked in
     Project,
-    /// This project, in a file that you keep out of Git. An agent with no such file takes the project's
+    /// This project, in a file that you keep out of Git. An agent with no such file takes the
+    /// project's
     Local,
 }
 

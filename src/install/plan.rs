@@ -247,7 +247,8 @@ impl Change {
     }
 }
 
-/// Gives edited text the byte-order mark, line ends and last line of the original, which the editors drop.
+/// Gives edited text the byte-order mark, line ends and last line of the original, which the
+/// editors drop.
 fn with_line_ends_of(original: &str, edited: &str) -> String {
     let body = file::without_bom(original);
     let (old, new): (Vec<&str>, Vec<&str>) = (body.lines().collect(), edited.lines().collect());

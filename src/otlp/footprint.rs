@@ -1,8 +1,8 @@
 //! Bounds a batch of logs, so that sending it a second time does little harm.
 //!
-//! A batch whose answer is lost is sent again, though Loki may have stored it. Loki drops a repeated
-//! entry only while the first copy is in its stream's open block, which it closes at 256 KB. It also
-//! refuses an entry that is an hour behind the stream's newest, even one that it has.
+//! A batch whose answer is lost is sent again, though Loki may have stored it. Loki drops a
+//! repeated entry only while the first copy is in its stream's open block, which it closes at 256
+//! KB. It also refuses an entry that is an hour behind the stream's newest, even one that it has.
 
 use prost::Message;
 

@@ -29,7 +29,8 @@ pub enum Batch {
     Metrics(Metrics),
 }
 
-/// Runs the same code on a batch of any signal, with names for its three levels: resources, scopes and items.
+/// Runs the same code on a batch of any signal, with names for its three levels: resources, scopes
+/// and items.
 macro_rules! each_signal {
     ($batch:expr, |$resources:ident, $scopes:ident, $items:ident| $body:expr) => {
         match $batch {

@@ -180,7 +180,8 @@ impl Field {
         }
     }
 
-    /// Whether many records share each value, so that the store can index records by their combination.
+    /// Whether many records share each value, so that the store can index records by their
+    /// combination.
     pub fn is_dimension(self) -> bool {
         matches!(self.class(), Class::Word | Class::Name) && self != Field::BashClis
     }

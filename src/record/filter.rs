@@ -78,7 +78,8 @@ impl Filter {
             .map(|it| it.value.as_str())
     }
 
-    /// Whether the conditions on the fields that `known` selects hold. Canaries match only when asked for.
+    /// Whether the conditions on the fields that `known` selects hold. Canaries match only when
+    /// asked for.
     pub fn admits(&self, record: &Record, known: impl Fn(Field) -> bool) -> bool {
         let asked_for =
             || self.pinned(Field::EventType).is_some() || self.pinned(Field::EventId).is_some();

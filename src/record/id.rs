@@ -6,7 +6,8 @@ use super::time::Nanos;
 pub struct EventId(pub [u8; 16]);
 
 impl EventId {
-    /// A new id. It starts with the time, so ids sort by arrival and the store's index grows at one end.
+    /// A new id. It starts with the time, so ids sort by arrival and the store's index grows at one
+    /// end.
     pub fn fresh(time: Nanos) -> Self {
         let mut bytes = [0; 16];
         bytes[..8].copy_from_slice(&time.to_be_bytes());

@@ -104,7 +104,8 @@ impl Redactor {
         (clean + &text[done.min(part.end)..part.end]).into()
     }
 
-    /// Redacts, and then cuts to at most `limit` bytes. The cost depends on `limit`, not on the text's length.
+    /// Redacts, and then cuts to at most `limit` bytes. The cost depends on `limit`, not on the
+    /// text's length.
     pub fn excerpt(&self, text: &str, limit: usize) -> String {
         let mut window = &text[..text.floor_char_boundary(limit + LOOKAHEAD)];
         let windowed = window.len() < text.len();
@@ -112,7 +113,8 @@ impl Redactor {
             // A word that the window splits may be the unrecognisable start of a secret.
             window = &window[..window.rfind(char::is_whitespace).unwrap_or(window.len())];
         }
-        // The window's end is read but never shown: what gives a secret away may follow it, as in `echo x | sudo -S`.
+        // The window's end is read but never shown: what gives a secret away may follow it, as in
+        // `echo x | sudo -S`.
         let unshown = if windowed { window.len().saturating_sub(limit + LOOKAHEAD / 2) } else { 0 };
         let window = printable(window);
         let end = window.floor_char_boundary(window.len().saturating_sub(unshown));
@@ -167,7 +169,8 @@ pub fn without_emails(text: &str) -> Cow<'_, str> {
     if text.contains('@') { EMAIL.replace_all(text, MASK) } else { text.into() }
 }
 
-/// Drops terminal escapes, control characters other than line ends and tabs, and marks that reorder text.
+/// Drops terminal escapes, control characters other than line ends and tabs, and marks that reorder
+/// text.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         text.into()

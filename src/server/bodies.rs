@@ -125,7 +125,8 @@ impl Bodies {
     }
 }
 
-/// Reads a refused body for a moment: a client that is still writing would see a reset instead of our answer.
+/// Reads a refused body for a moment: a client that is still writing would see a reset instead of
+/// our answer.
 pub async fn discard(body: Body) {
     let mut chunks = body.into_data_stream();
     let started = Instant::now();

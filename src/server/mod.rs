@@ -161,7 +161,8 @@ async fn health(server: axum::extract::State<Arc<Server>>) -> Result<Json<Value>
     }
 }
 
-/// Serves for ever, following the config's `listen`. A busy port is reported and tried again; nothing else waits for it.
+/// Serves for ever, following the config's `listen`. A busy port is reported and tried again;
+/// nothing else waits for it.
 pub async fn serve(server: Arc<Server>) {
     let mut config = server.config.clone();
     loop {

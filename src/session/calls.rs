@@ -187,7 +187,8 @@ impl Session {
         self.close_ready_calls();
     }
 
-    /// The model is asked again, so it has had the results of this thread's calls, or been told that they run on.
+    /// The model is asked again, so it has had the results of this thread's calls, or been told
+    /// that they run on.
     pub(super) fn resume_thread(&mut self, thread: Option<&str>, now: Nanos) {
         self.match_unnamed_endings(thread, now);
         for call in self.calls.open.iter_mut().filter(|call| call.is_in(thread) && !call.outlived) {
@@ -210,8 +211,9 @@ impl Session {
                     call.asked.unwrap_or(call.record.time),
                 ));
             }
-            // An approved command may still be running, so the guess that it was refused waits for the session's end.
-            // A call that has had its Post already has a deadline, by which its evidence is due.
+            // An approved command may still be running, so the guess that it was refused waits for
+            // the session's end. A call that has had its Post already has a deadline, by which its
+            // evidence is due.
             if call.post.is_none() && (was_decided || call.fails_silently) {
                 call.close_by(now + GRACE);
             }

@@ -60,7 +60,8 @@ pub fn tokens_of(request: &Record) -> i64 {
     Field::TOKENS.iter().filter_map(|field| request.int(*field)).sum()
 }
 
-/// A request's tokens can be written only after its calls, so a turn that was cut off can lack them.
+/// A request's tokens can be written only after its calls, so a turn that was cut off can lack
+/// them.
 pub fn was_cut_off(summary: &Record) -> bool {
     matches!(summary.outcome(), Some(Outcome::Interrupted | Outcome::Abandoned))
 }

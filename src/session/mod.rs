@@ -33,7 +33,8 @@ use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, Source};
 
-/// How much earlier than a session's first hook its transcript's rows can be, and still be of the same run.
+/// How much earlier than a session's first hook its transcript's rows can be, and still be of the
+/// same run.
 const CLOCK_SLACK: Nanos = 5 * SECOND;
 /// How long a notify payload waits for the hook that reports the same turn.
 const NOTIFY_WAIT: Nanos = 2 * SECOND;
@@ -43,7 +44,8 @@ const LOOK_PAUSES: std::ops::Range<Nanos> = 500 * MILLI..5 * MINUTE;
 #[derive(Debug)]
 pub enum Output {
     Record(Record),
-    /// A `TurnSummary` that [`summary::complete`] fills in from the turn's records, none of which is older than `opened_by`.
+    /// A `TurnSummary` that [`summary::complete`] fills in from the turn's records, none of which
+    /// is older than `opened_by`.
     TurnEnded {
         summary: Record,
         opened_by: Option<EventId>,

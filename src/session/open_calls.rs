@@ -32,7 +32,8 @@ pub struct Calls {
     pub closed: ClosedCalls,
     /// The ids of calls whose results the transcript has yet to give.
     pub owed_results: VecDeque<String>,
-    /// Calls that were refused before any hook could run. Some versions report them in a later hook.
+    /// Calls that were refused before any hook could run. Some versions report them in a later
+    /// hook.
     pub unstarted: VecDeque<Record>,
 }
 
@@ -117,7 +118,8 @@ impl Calls {
         self.make_due_all_but(|_| false);
     }
 
-    /// Makes the calls whose deadline has passed due at once. Those that have none stay open however long.
+    /// Makes the calls whose deadline has passed due at once. Those that have none stay open
+    /// however long.
     pub fn make_overdue_due(&mut self, now: Nanos) {
         self.make_due_all_but(|call| !call.due().has_passed(now));
     }
@@ -170,7 +172,8 @@ impl Calls {
         })
     }
 
-    /// Makes only those due at once whose deadline is far off, as it is if their hook's clock was ahead.
+    /// Makes only those due at once whose deadline is far off, as it is if their hook's clock was
+    /// ahead.
     pub fn make_distant_due(&mut self, now: Nanos) {
         self.make_due_all_but(|call| call.closes_soon(now).is_some());
     }

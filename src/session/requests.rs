@@ -15,7 +15,8 @@ const PATIENCE: Nanos = 2 * SECOND;
 /// An agent exports its logs every five seconds unless told otherwise.
 const PATIENCE_FOR_NATIVE: Nanos = 7 * SECOND;
 const PATIENCE_WHILE_INCOMPLETE: Nanos = 10 * MINUTE;
-/// Past this many, the oldest is released: a long transcript that is read at once must not fill memory.
+/// Past this many, the oldest is released: a long transcript that is read at once must not fill
+/// memory.
 const MAX_PENDING: usize = 64;
 /// A side question repeats the whole context, and the largest holds about this many replies.
 const MAX_REPLIES: usize = 2048;
@@ -27,7 +28,8 @@ pub struct Requests {
     /// When each request in flight was first sent.
     started: VecDeque<(String, Nanos)>,
     retries: VecDeque<(Nanos, i64)>,
-    /// Some source gives ids. One that does not can then only add to their requests, or it would count them twice.
+    /// Some source gives ids. One that does not can then only add to their requests, or it would
+    /// count them twice.
     identified: bool,
     /// The prompts' sizes of requests that were stored before any source gave an id.
     stored_without_id: VecDeque<PromptSize>,

@@ -85,7 +85,8 @@ impl Session {
         }
     }
 
-    /// An interrupt takes with it the subagents that a call is waiting for, and not those in the background.
+    /// An interrupt takes with it the subagents that a call is waiting for, and not those in the
+    /// background.
     pub(super) fn interrupt_subagents(&mut self, interrupt: &Record) -> Vec<String> {
         let awaited = |session: &Session, subagent: &Subagent| {
             let dispatch = session.turns.dispatches.iter().find(|(id, _)| id == subagent.id());

@@ -53,7 +53,8 @@ pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a 
     summary.set(Field::TurnFailures, failures);
     sum_requests(summary, &requests);
     if let Some(wall) = summary.int(Field::TurnWallMs) {
-        // Each moment counts once: as waiting if anything waits, else as the model's, else as a tool's.
+        // Each moment counts once: as waiting if anything waits, else as the model's, else as a
+        // tool's.
         let within = summary.time - wall * MILLI..summary.time;
         let model = requests.iter().map(|request| periods(request).0).collect();
         let (mut busy, mut counted) = (Vec::new(), 0);

@@ -12,7 +12,8 @@ use crate::queue::{push_bounded, remember, take_first};
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
 
-/// How long a stopped turn must stay quiet: its transcript lags, and a Stop hook can send the agent back to work.
+/// How long a stopped turn must stay quiet: its transcript lags, and a Stop hook can send the agent
+/// back to work.
 pub(super) const QUIET: Nanos = 3 * SECOND;
 /// The agents give a Stop hook ten minutes, unless it asks for more.
 const STOP_HOOK_WAIT: Nanos = 11 * MINUTE;
@@ -247,7 +248,8 @@ impl Session {
         self.turns.open.push(Turn { summary, opened_by, last: first.time, ..Turn::default() });
     }
 
-    /// A turn whose request fails may get no Stop. Its transcript says a moment later whether it gave up.
+    /// A turn whose request fails may get no Stop. Its transcript says a moment later whether it
+    /// gave up.
     pub(super) fn note_request(&mut self, request: &Record, now: Nanos) {
         let Some(turn) =
             self.turns.find(request.str(Field::TurnId)).filter(|_| !request.has(Field::AgentId))
@@ -358,7 +360,8 @@ impl Session {
             let mut turn = self.turns.open.remove(at);
             turn.give_up(Outcome::Abandoned, now);
             let mut summary = turn.summary;
-            // Without a prompt or any work, as when only notify reports a turn, its start is not known.
+            // Without a prompt or any work, as when only notify reports a turn, its start is not
+            // known.
             summary.set_some(
                 Field::TurnWallMs,
                 (turn.prompted || turn.last > summary.time)

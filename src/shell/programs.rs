@@ -45,7 +45,8 @@ struct Launcher {
     words: &'static str,
     /// Options that take the next word as their value.
     valued: &'static str,
-    /// Options that are known to take none. After any other, the next word may be a value and names no program.
+    /// Options that are known to take none. After any other, the next word may be a value and names
+    /// no program.
     switches: &'static str,
     /// How many operands come before the command.
     operands: usize,
@@ -199,7 +200,8 @@ fn family(word: &str, vocabulary: &Vocabulary) -> Option<String> {
     plain.then(|| name.to_owned())
 }
 
-/// Passes over leading options. Gives `None` after one that may or may not have taken the next word.
+/// Passes over leading options. Gives `None` after one that may or may not have taken the next
+/// word.
 fn after_options<'w>(
     mut words: &'w [String],
     valued: &str,

@@ -148,7 +148,8 @@ fn closing_parenthesis(word: &str, start: usize) -> usize {
     let (mut depth, mut quote, mut at) = (0, None, start);
     while at < bytes.len() {
         match (&bytes[at..], quote) {
-            // Quotes mean nothing in a here-document, so only the word's last parenthesis is sure to be past it.
+            // Quotes mean nothing in a here-document, so only the word's last parenthesis is sure
+            // to be past it.
             ([b'<', b'<', ..], None) => break,
             ([b'\\', ..], None | Some(b'"')) => at += 1,
             ([byte, ..], Some(open)) if *byte == open => quote = None,

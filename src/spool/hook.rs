@@ -1,7 +1,8 @@
 //! Runs `hooktel hook` and `hooktel notify`, which hand one payload over and leave.
 //!
-//! This runs on every tool call. It reads no config and prints nothing, and its caller always exits 0: agents feed
-//! stdout to the model and read exit 2 as "block this". So arguments are read by hand, and unknown ones are ignored.
+//! This runs on every tool call. It reads no config and prints nothing, and its caller always exits
+//! 0: agents feed stdout to the model and read exit 2 as "block this". So arguments are read by
+//! hand, and unknown ones are ignored.
 
 use std::ffi::OsString;
 use std::io;

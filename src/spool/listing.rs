@@ -20,7 +20,8 @@ pub struct Progress {
 #[derive(Default)]
 pub struct Listing {
     unread: VecDeque<SpoolFile>,
-    /// The files that have been read, each with its payloads that have not been given, the last first.
+    /// The files that have been read, each with its payloads that have not been given, the last
+    /// first.
     open: Vec<(SpoolFile, Vec<Entry>)>,
     /// How many files the daemon was not allowed to read.
     pub forbidden: usize,

@@ -79,7 +79,8 @@ impl<'a> Locked<'a> {
     }
 }
 
-/// The lowest id in a log. It is the first one, unless hooks overtook each other or the clock jumped.
+/// The lowest id in a log. It is the first one, unless hooks overtook each other or the clock
+/// jumped.
 pub fn earliest_id(log: &[u8]) -> Option<EventId> {
     let id_of = |part| match part {
         Part::Entry { id, .. } => Some(id),

@@ -1,13 +1,13 @@
 //! Hands payloads over from hooks to the daemon.
 //!
-//! A hook appends its payload to the open log, `spool.log`, without fsync. The folder `spool/` holds
-//! what waits to be stored: sealed logs, and payloads that have a file of their own. Such a file is
-//! written under its name plus `.part`, and then renamed. Each name is an id that starts with the
-//! time of the file's earliest payload.
+//! A hook appends its payload to the open log, `spool.log`, without fsync. The folder `spool/`
+//! holds what waits to be stored: sealed logs, and payloads that have a file of their own. Such a
+//! file is written under its name plus `.part`, and then renamed. Each name is an id that starts
+//! with the time of the file's earliest payload.
 //!
-//! Two side files carry counts as their length, so that a hook need not read them: `spool.tally` has
-//! a byte for each block in the folder, and `spool.refused` a byte for each payload that was turned
-//! away.
+//! Two side files carry counts as their length, so that a hook need not read them: `spool.tally`
+//! has a byte for each block in the folder, and `spool.refused` a byte for each payload that was
+//! turned away.
 
 mod entry;
 pub mod hook;
@@ -312,7 +312,8 @@ impl Spool {
         }
     }
 
-    /// A folder keeps the size that a backlog gave it, and every listing reads all of it. The next hook makes a new one.
+    /// A folder keeps the size that a backlog gave it, and every listing reads all of it. The next
+    /// hook makes a new one.
     pub fn shrink(&self) {
         if fs::metadata(&self.folder).is_ok_and(|folder| folder.len() > GROWN_FOLDER) {
             // It fails unless the folder is empty.
@@ -322,7 +323,8 @@ impl Spool {
 
     /// Sets the tally to what the waiting files take up. Hooks only ever add to it.
     pub fn recount(&self) -> io::Result<()> {
-        // Far below the cap its exact value does not matter, and counting costs a call for each file.
+        // Far below the cap its exact value does not matter, and counting costs a call for each
+        // file.
         if self.tallied_bytes() > CAP_BYTES / 16 {
             let files =
                 self.list()?.into_iter().filter_map(|file| fs::metadata(self.path(file)).ok());

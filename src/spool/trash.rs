@@ -1,6 +1,7 @@
 //! Deletes a backlog's files after its events are on their way.
 //!
-//! Deleting a file that has reached the disk can take ten times as long as renaming it, and longer than storing it.
+//! Deleting a file that has reached the disk can take ten times as long as renaming it, and longer
+//! than storing it.
 
 use std::fs;
 use std::io;

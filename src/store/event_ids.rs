@@ -1,9 +1,9 @@
 //! Finds a record by its event id.
 //!
-//! Derived ids are hashes, so adding each to an index at once would rewrite a page of that index for
-//! nearly every record. Instead the table `event_ids` covers the records up to a counter, and grows
-//! in sorted batches. The ids of later records are kept in memory, and any connection can read those
-//! from the records themselves. No id is ever in neither place.
+//! Derived ids are hashes, so adding each to an index at once would rewrite a page of that index
+//! for nearly every record. Instead the table `event_ids` covers the records up to a counter, and
+//! grows in sorted batches. The ids of later records are kept in memory, and any connection can
+//! read those from the records themselves. No id is ever in neither place.
 
 use std::collections::HashMap;
 

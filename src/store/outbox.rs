@@ -66,7 +66,8 @@ pub struct Account {
     pub unconfirmed: i64,
     pub filtered: i64,
     pub expired: i64,
-    /// The ids up to `start` came before the exporter did, and those up to `position` are dealt with.
+    /// The ids up to `start` came before the exporter did, and those up to `position` are dealt
+    /// with.
     pub start: i64,
     pub position: i64,
     pub last_reply: Option<Reply>,
@@ -226,7 +227,8 @@ impl Store {
 }
 
 impl Writer {
-    /// Makes the cursors match the config. A new one starts after the record `now`, unless it backfills.
+    /// Makes the cursors match the config. A new one starts after the record `now`, unless it
+    /// backfills.
     pub fn set_streams(&mut self, wanted: &[(String, Stream, bool)], now: i64) -> Result<()> {
         self.run("UPDATE cursors SET removed = coalesce(removed, ?)", [time::now()])?;
         let oldest = self.first_id()?.map_or(self.last_id()?, |first| first - 1);
@@ -263,7 +265,8 @@ impl Writer {
         let Some(position) = self.position(exporter, stream)?.filter(fits) else { return Ok(()) };
         let mut counts = [done.filtered, done.rejected, done.unconfirmed, done.delivered];
         if position > done.after {
-            // Retention, or a sender that was since restarted, has already accounted for the batch's start.
+            // Retention, or a sender that was since restarted, has already accounted for the
+            // batch's start.
             let mut left = self.items_between(stream, position, done.through)?;
             for count in &mut counts {
                 *count = left.min(*count);
@@ -316,7 +319,8 @@ impl Writer {
         Signal::ALL.iter().try_for_each(|signal| self.run(sql, [signal.name()]).map(drop))
     }
 
-    /// Moves the cursors of a stream that are behind `through` up to it, and counts what they pass as expired.
+    /// Moves the cursors of a stream that are behind `through` up to it, and counts what they pass
+    /// as expired.
     pub(super) fn expire(&self, stream: Stream, through: i64) -> Result<()> {
         let sql = "SELECT exporter, position FROM cursors WHERE stream = ? AND position < ?";
         for (exporter, position) in self.all(sql, params![stream.name(), through], |row| {

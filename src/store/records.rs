@@ -77,7 +77,8 @@ impl Store {
         self.id_of(event_id)?.map_or(Ok(None), |id| self.by_id(id))
     }
 
-    /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of bodies.
+    /// The records after `id` in the order they were stored: at most `limit`, and about `bytes` of
+    /// bodies.
     pub fn after(&self, id: i64, kinds: &[Kind], limit: usize, bytes: usize) -> Result<Page> {
         let mut size = 0;
         self.after_while(id, kinds, limit, |_, body_bytes| {
@@ -140,7 +141,8 @@ impl Store {
         Ok((through - after).max(0) - self.one(sql, [after, through])?.unwrap_or(0))
     }
 
-    /// The calls, their starts and the requests of one turn, given a record that none of them precedes.
+    /// The calls, their starts and the requests of one turn, given a record that none of them
+    /// precedes.
     pub fn of_turn(&self, summary: &Record, opened_by: Option<EventId>) -> Result<Vec<Record>> {
         let first: Option<i64> = opened_by.map(|id| self.id_of(id)).transpose()?.flatten();
         let sql = format!(

@@ -1,4 +1,5 @@
-//! Removes the oldest data by age and by size, a little at a time, so that capture never waits long.
+//! Removes the oldest data by age and by size, a little at a time, so that capture never waits
+//! long.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -14,7 +15,8 @@ const PAGES_PER_STEP: u64 = 4096;
 const NATIVE_SHARE: u64 = 4;
 
 impl Store {
-    /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if a reader is in the way.
+    /// Moves the write-ahead log into the store, which is when the file really shrinks. Says no if
+    /// a reader is in the way.
     pub fn checkpoint(&self) -> Result<bool> {
         self.connection.busy_timeout(std::time::Duration::ZERO)?;
         let busy = self.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
@@ -31,7 +33,8 @@ impl Writer {
         let removed = self.trim_native(max_size / NATIVE_SHARE)?
             || self.trim_records(oldest_stamp, max_size)?;
         let free: u64 = self.one("PRAGMA freelist_count", [])?.unwrap_or(0);
-        // A few free pages are soon reused, and giving them back would only make the file grow again.
+        // A few free pages are soon reused, and giving them back would only make the file grow
+        // again.
         let shrinks = free > PAGES_PER_STEP || removed;
         if shrinks {
             self.all(&format!("PRAGMA incremental_vacuum({PAGES_PER_STEP})"), [], |_| Ok(()))?;

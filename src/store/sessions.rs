@@ -59,7 +59,8 @@ impl Store {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// The sessions that were active in the filter's time and match its agent and project, latest first.
+    /// The sessions that were active in the filter's time and match its agent and project, latest
+    /// first.
     pub fn sessions(&self, filter: &Filter, limit: usize) -> Result<Vec<SessionRow>> {
         let sql = format!(
             "{SELECT} AND last_time >= ?1 AND first_time < ?2 AND (?3 IS NULL OR agent_tool = ?3) AND (?4 IS NULL OR project = ?4)
@@ -87,7 +88,8 @@ impl Store {
         Ok(found.into_iter().next())
     }
 
-    /// The latest session in which something ran. Resuming a session can leave one in which nothing did.
+    /// The latest session in which something ran. Resuming a session can leave one in which nothing
+    /// did.
     pub fn last_session(&self, captured_only: bool) -> Result<Option<SessionRow>> {
         let ran = "SELECT 1 FROM records WHERE session = key AND (kind BETWEEN 1 AND 4
                    OR json_valid(body) AND body ->> 'event_type' IN ('SessionStart', 'PreToolUse', 'Stop'))";

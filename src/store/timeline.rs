@@ -39,7 +39,8 @@ pub struct FieldsKey {
 
 pub struct Entry<'a> {
     pub time: Nanos,
-    /// Entries with the same key have the same `fields`, so whatever follows from those can be worked out once.
+    /// Entries with the same key have the same `fields`, so whatever follows from those can be
+    /// worked out once.
     pub key: Option<FieldsKey>,
     /// At least the dimensions and the fields that were asked for.
     pub fields: &'a Record,
@@ -124,7 +125,8 @@ impl NarrowRow {
     }
 }
 
-/// The timeline as `t`, between `?1` and `?2`, reached through the session `?3` if the filter names one.
+/// The timeline as `t`, between `?1` and `?2`, reached through the session `?3` if the filter names
+/// one.
 pub(super) fn source(filter: &Filter) -> (&'static str, Option<&str>) {
     match filter.pinned(Field::SessionId).filter(|id| !id.is_empty()) {
         Some(session) => (
@@ -148,7 +150,8 @@ fn needs_bodies(filter: &Filter, needed: &[Field]) -> bool {
 }
 
 impl Store {
-    /// Visits what matches. Bodies are read only if the filter or `needed` has a field that is no dimension.
+    /// Visits what matches. Bodies are read only if the filter or `needed` has a field that is no
+    /// dimension.
     pub fn scan(
         &self,
         filter: &Filter,

@@ -12,7 +12,8 @@ use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record, event_type};
 
-/// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its clock.
+/// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its
+/// clock.
 const MAX_SKEW: Nanos = 5 * MINUTE;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +65,8 @@ pub struct Writer {
     pub(super) space: Option<WorkingSpace>,
     pub(super) id_batch: Option<event_ids::Batch>,
     counts: HashMap<Counter, i64>,
-    /// The shapes and sessions that this transaction has met, each shape with its id and its latest record.
+    /// The shapes and sessions that this transaction has met, each shape with its id and its latest
+    /// record.
     shapes: HashMap<String, (i64, i64)>,
     pub(super) session_keys: HashMap<(String, String), i64>,
     pub(super) session_news: HashMap<i64, SessionNews>,
@@ -82,7 +84,8 @@ impl Writer {
     pub fn open(path: &Path) -> Result<Writer> {
         set_aside::finish_interrupted_moves(path).context("cannot set a corrupt store aside")?;
         if path.exists() {
-            // Even closing a writable connection can change the file, and a newer store must stay untouched.
+            // Even closing a writable connection can change the file, and a newer store must stay
+            // untouched.
             Store::connect_read_only(path)?.version()?;
         } else {
             // The log of a store that was deleted is of no use, and beside an empty file it means
@@ -215,7 +218,8 @@ impl Writer {
         }
     }
 
-    /// Freezes a record. Its OTLP timestamp is fixed here, so that every retry sends the same bytes.
+    /// Freezes a record. Its OTLP timestamp is fixed here, so that every retry sends the same
+    /// bytes.
     pub fn append(&mut self, record: &mut Record) -> Result<Appended> {
         let event_id = record.event_id().context("a record has no event_id")?;
         if self.has_record(event_id)? {

@@ -223,7 +223,8 @@ fn claude_tokens_equal_what_the_model_reported() {
     {
         let name = format!("claude-code/{name}");
         let mut served = Scenario::named(&name).lines("api.jsonl");
-        // A transcript has no row for the two compaction requests. Only native telemetry knows them.
+        // A transcript has no row for the two compaction requests. Only native telemetry knows
+        // them.
         let is_compaction = |request: &Value| {
             name.ends_with("session")
                 && ["0005", "0006"].iter().any(|end| text(request, "request_id").ends_with(end))

@@ -1,4 +1,5 @@
-//! What earlier versions stored opens whole. The fixtures are never rewritten: a new format gets a new folder.
+//! What earlier versions stored opens whole. The fixtures are never rewritten: a new format gets a
+//! new folder.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

@@ -22,7 +22,8 @@ fn edit(sandbox: &Sandbox, name: &str, from: &str, to: &str) {
     sandbox.write(name, sandbox.read(name).replace(from, to));
 }
 
-/// Runs a check, and holds it to its verdict, its exit code, a phrase in its output, and its own replay.
+/// Runs a check, and holds it to its verdict, its exit code, a phrase in its output, and its own
+/// replay.
 #[track_caller]
 fn expect(sandbox: &Sandbox, arguments: &[&str], verdict: &str, phrase: &str) -> Value {
     let ran = sandbox.run(&[arguments, &["--json"]].concat());

@@ -60,7 +60,8 @@ fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
                 "tool_decision" => record.close_with(Outcome::Denied),
                 _ if log.is_true("success") => record.close_with(Outcome::Ok),
                 _ => {
-                    // An interrupt is also a result without success, and other sources say more about errors.
+                    // An interrupt is also a result without success, and other sources say more
+                    // about errors.
                     certainty = Certainty::Inferred;
                     classifier.fail_call(
                         &WORDING,

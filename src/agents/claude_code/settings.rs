@@ -135,7 +135,8 @@ fn native_variables(target: &NativeTarget) -> Vec<(&'static str, String)> {
     fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain(token).collect()
 }
 
-/// The variables that are ours: those on record that still have our value, or, if the record is lost, the gateway's.
+/// The variables that are ours: those on record that still have our value, or, if the record is
+/// lost, the gateway's.
 fn our_variables(env: &Value, added: &Added) -> Vec<String> {
     if added.is_empty()
         && env
@@ -156,7 +157,8 @@ fn env_of(settings: &CstObject) -> Value {
     settings.object_value("env").and_then(|env| env.to_serde_value()).unwrap_or_default()
 }
 
-/// Sets our variables to point at `target`, or removes them. Says no if the user has native telemetry of their own.
+/// Sets our variables to point at `target`, or removes them. Says no if the user has native
+/// telemetry of their own.
 fn point_native(
     settings: &CstObject,
     added: &mut Added,

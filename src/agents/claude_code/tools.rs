@@ -135,7 +135,8 @@ pub fn fail(classifier: &Classifier, record: &mut Record, text: &str) {
     classifier.fail_call(&WORDING, record, text, exit_code);
 }
 
-/// Reads an outcome from the text that the model got, for a call that is known or likely not to have succeeded.
+/// Reads an outcome from the text that the model got, for a call that is known or likely not to
+/// have succeeded.
 pub fn close_by_wording(classifier: &Classifier, record: &mut Record, text: &str) -> bool {
     // Only the start is the agent's own. What follows may quote the call's input or output.
     let line = opening(text)

@@ -49,7 +49,8 @@ fn event_of(classifier: &Classifier, hook: &Hook, mut record: Record) -> Event {
         }
         // Only a command gets a Post hook if it fails.
         Kind::CallStarted(start) => start.fails_silently = family != Some(ToolType::Bash),
-        // A command's Post has no exit code, and an MCP call's has not the server's configured name.
+        // A command's Post has no exit code, and an MCP call's has not the server's configured
+        // name.
         Kind::CallEnded { awaits_evidence } => {
             *awaits_evidence = matches!(family, Some(ToolType::Bash | ToolType::Mcp));
         }

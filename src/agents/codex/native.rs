@@ -93,7 +93,8 @@ fn ending(
 fn tool_result(classifier: &Classifier, log: &Value, place: &Record) -> Option<Evidence> {
     let (name, output, success) =
         (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
-    // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not ended.
+    // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not
+    // ended.
     let report = Report::read(output);
     let is_command = matches!(name, "exec_command" | "shell_command" | "shell");
     if is_command && report.process.is_some()

@@ -165,7 +165,8 @@ fn put_notify(config: &mut DocumentMut, ours: &[String]) -> Result<bool> {
     Ok(chained)
 }
 
-/// Sets our exporters to point at `target`, or removes them. Says no if the user has exporters of their own.
+/// Sets our exporters to point at `target`, or removes them. Says no if the user has exporters of
+/// their own.
 fn point_native(
     config: &mut DocumentMut,
     added: &mut Added,

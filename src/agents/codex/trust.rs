@@ -30,7 +30,8 @@ pub fn state<'a>(config: &'a Value, found: &Found) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
-/// Whether the trust on record is for the hook as it is now. A hash that we cannot recompute gets the benefit of the doubt.
+/// Whether the trust on record is for the hook as it is now. A hash that we cannot recompute gets
+/// the benefit of the doubt.
 pub fn covers(state: &Value, found: &Found) -> bool {
     let Some(trusted) = state.text("trusted_hash") else { return false };
     let as_init_writes_it = !found.has_matcher

@@ -38,7 +38,8 @@ impl Demo {
         )?;
         let now = time::now();
         let script = script::write(&folder, now)?;
-        // The past hour goes into the spool as a hook would have written it then; the present goes through the hook itself.
+        // The past hour goes into the spool as a hook would have written it then; the present goes
+        // through the hook itself.
         let spool = Spool::of(&home);
         for payload in script.iter().filter(|payload| payload.time < now) {
             let header =

@@ -231,7 +231,8 @@ impl Player<'_> {
     }
 }
 
-/// Writes the transcripts into `folder`, and gives the payloads. Those of the last session's open turn are dated `now`.
+/// Writes the transcripts into `folder`, and gives the payloads. Those of the last session's open
+/// turn are dated `now`.
 pub fn write(folder: &Path, now: Nanos) -> Result<Vec<Payload>> {
     let (mut random, mut payloads) = (fastrand::Rng::with_seed(4), Vec::new());
     let sessions = [

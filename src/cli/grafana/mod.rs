@@ -50,7 +50,8 @@ pub struct Push {
     /// A file with the token; - reads standard input
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// The Loki data source that the dashboards open on and the alert rules query [default: the only or the default one]
+    /// The Loki data source that the dashboards open on and the alert rules query [default: the
+    /// only or the default one]
     #[arg(long, value_name = "UID")]
     loki_uid: Option<String>,
     /// The Tempo data source that the dashboards open on

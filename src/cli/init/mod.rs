@@ -38,7 +38,8 @@ pub struct Init {
     scope: Scope,
     #[command(flatten)]
     backend: config::Backend,
-    /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: as last time, or gateway]
+    /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: as
+    /// last time, or gateway]
     #[arg(long, value_name = "TARGET", value_parser = |text: &str| native(text).map(|_| text.to_owned()))]
     native: Option<String>,
     /// The events that the manifest requires [default: minimal]
@@ -95,7 +96,8 @@ fn utf8(path: &Path) -> Result<String> {
     })
 }
 
-/// This program's path: the one on the `PATH` if that leads here, since a package manager keeps it across upgrades.
+/// This program's path: the one on the `PATH` if that leads here, since a package manager keeps it
+/// across upgrades.
 fn own_path() -> Result<PathBuf> {
     let own = std::env::current_exe()?;
     Ok(platform::find_program("hooktel")

@@ -42,7 +42,8 @@ fn is_polling(call: &Step) -> bool {
             || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
 }
 
-/// The same call, or the same failure, again and again with nothing new tried between. An edit is something new.
+/// The same call, or the same failure, again and again with nothing new tried between. An edit is
+/// something new.
 pub fn loops(history: &History) -> Vec<Finding> {
     let mut found = Vec::new();
     for calls in group(history.calls(), |call| Some((call.thread, call.turn))).into_values() {

@@ -139,7 +139,8 @@ pub fn find(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
     Ok(in_history(&History::read(store, filter)?))
 }
 
-/// The recent findings as records, if any work was captured after the record `examined`. Imported history raises none.
+/// The recent findings as records, if any work was captured after the record `examined`. Imported
+/// history raises none.
 pub fn to_raise(store: &Store, examined: i64) -> Result<Vec<Record>> {
     if store.after(examined, &[Kind::Call, Kind::Request], 1, 1)?.reached == examined {
         return Ok(Vec::new());

@@ -163,7 +163,8 @@ fn our_handlers(group: &CstNode) -> Vec<CstObject> {
     handlers.unwrap_or_default().iter().filter_map(CstNode::as_object).filter(ours).collect()
 }
 
-/// Appends a group for each event. An agent may tie its trust to a handler's position and text, so nothing else moves.
+/// Appends a group for each event. An agent may tie its trust to a handler's position and text, so
+/// nothing else moves.
 pub fn register(settings: &CstObject, style: Style, wanted: &[&str], command: &str) -> Result<()> {
     let events = settings.object_value_or_create("hooks").context("\"hooks\" is not an object")?;
     for event in wanted {
@@ -238,7 +239,8 @@ fn holds_comment(node: &CstNode) -> bool {
     node.is_comment() || node.children().iter().any(holds_comment)
 }
 
-/// Whether a member has a comment in it, beside it or on the line above. `init` writes none, so it is the user's.
+/// Whether a member has a comment in it, beside it or on the line above. `init` writes none, so it
+/// is the user's.
 fn is_commented(member: &CstNode) -> bool {
     let mut before = member.previous_siblings().filter(|node| !node.is_whitespace());
     let above = [CstNode::is_newline, CstNode::is_comment, CstNode::is_newline]

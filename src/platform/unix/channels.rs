@@ -72,7 +72,8 @@ pub fn limit_unsent_bytes(connection: &tokio::net::TcpStream, bytes: usize) -> i
     Ok(rustix::net::sockopt::set_socket_send_buffer_size(connection, bytes)?)
 }
 
-/// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's descriptor.
+/// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's
+/// descriptor.
 fn with_socket_path<T>(path: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > 100 => {

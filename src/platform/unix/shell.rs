@@ -56,7 +56,8 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
         .find(|path| is_executable(path))
 }
 
-/// A command line for the user's shell, in a process group of its own so that all of it can be ended.
+/// A command line for the user's shell, in a process group of its own so that all of it can be
+/// ended.
 pub fn shell(line: &str) -> Command {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).process_group(0);

@@ -10,7 +10,8 @@ use rustix::process::{Pid, Resource, Rlimit};
 
 use crate::support::*;
 
-/// With a limit of zero, every write of the daemon's that would grow a file fails, as on a full disk.
+/// With a limit of zero, every write of the daemon's that would grow a file fails, as on a full
+/// disk.
 fn limit_file_size(pid: i32, bytes: Option<u64>) {
     let limit = Rlimit { current: bytes, maximum: None };
     let _ = rustix::process::prlimit(Pid::from_raw(pid), Resource::Fsize, limit);

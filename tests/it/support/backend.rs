@@ -1,4 +1,5 @@
-//! An OTLP backend on loopback: the Loki double for logs, lists for spans and metrics, and scripted faults.
+//! An OTLP backend on loopback: the Loki double for logs, lists for spans and metrics, and scripted
+//! faults.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -81,7 +82,8 @@ impl Backend {
     pub fn start() -> Backend {
         let backend = Backend { url: String::new(), received: Default::default() };
         let gzip = tonic::codec::CompressionEncoding::Gzip;
-        // Like the Collector, it compresses its reply whether or not the client offered to read that.
+        // Like the Collector, it compresses its reply whether or not the client offered to read
+        // that.
         let grpc = tower::ServiceBuilder::new()
             .map_request(|mut request: axum::extract::Request| {
                 if let Some(encoding) = request.headers().get("grpc-encoding").cloned() {

@@ -142,7 +142,8 @@ impl Sandbox {
         self.hook_bytes("claude-code", payload.to_string());
     }
 
-    /// Leaves a payload in a file of its own, as a hook would have at `time`, without waking the daemon.
+    /// Leaves a payload in a file of its own, as a hook would have at `time`, without waking the
+    /// daemon.
     pub fn spool(&self, agent: &str, time: i64, payload: &Value) {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let name =

@@ -234,7 +234,8 @@ impl Reader<'_> {
         record
     }
 
-    /// The record describes its call, so it needs no start. Inside a script, hooks may report it too.
+    /// The record describes its call, so it needs no start. Inside a script, hooks may report it
+    /// too.
     fn end_hosted(&mut self, record: Record) {
         let post_follows = record.str(Field::ToolUseId).starts_with(IN_SCRIPT);
         self.evidence.push(Evidence::CallEnded(Ending {

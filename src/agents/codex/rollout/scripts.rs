@@ -144,7 +144,8 @@ impl Reader<'_> {
         let (mut commands, mut untold): (Vec<_>, Vec<_>) =
             script.calls.into_iter().partition(is_command);
         let reports = printed_reports(blocks);
-        // Live, a result names no call, so only a script's single command can be matched to its hooks.
+        // Live, a result names no call, so only a script's single command can be matched to its
+        // hooks.
         if reports.len() == commands.len() && (self.context.replaying || script.is_single) {
             for (command, report) in commands.drain(..).zip(&reports) {
                 self.command_output(command, report);
@@ -176,7 +177,8 @@ impl Reader<'_> {
         }
     }
 
-    /// In older versions a command that is refused leaves no event. Live, its hooks have another id.
+    /// In older versions a command that is refused leaves no event. Live, its hooks have another
+    /// id.
     fn refused_command(&mut self, script_id: &str, script: &Script, refusal: &Report) {
         let mut record = self.ending_of("");
         if self.context.replaying {
