@@ -183,7 +183,7 @@ fn plain_name(model: &str) -> String {
     });
     let name = ADDITIONS.replace_all(&model.to_lowercase(), "").replace('.', "-");
     let name = VERSION_FIRST.replace(&name, "claude-$2-$1").into_owned();
-    // Some gateways switch a Claude model's thinking on by its name, which changes no rate.
+    // Some gateways switch these models' thinking on by the name, which changes no rate.
     match name.strip_suffix("-thinking").filter(|name| name.starts_with("claude-")) {
         Some(without_mode) => plain_name(without_mode),
         None => name,

@@ -10,7 +10,7 @@ use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record};
 use crate::shell::{self, Program};
 
-/// Programs that answer "no" with exit code 1. Claude Code takes that for a success too.
+/// Programs that answer "no" with exit code 1. That is a success, as it is for other agents.
 const ANSWERING_PROGRAMS: &[&str] = &["grep", "egrep", "fgrep", "rg", "diff", "test", "[", "[["];
 const ANSWERING_GIT_COMMANDS: &[&str] = &["grep", "diff"];
 /// Programs that say so if they fail, in words that are known.
