@@ -26,6 +26,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// Prints rows in columns that line up on a terminal, with one alignment for each column.
 pub fn table(indent: &str, columns: &[Align], rows: &[Vec<String>]) -> Result<()> {
+    lined_up(columns, rows).iter().try_for_each(|row| say!("{indent}{row}"))
+}
+
+fn lined_up(columns: &[Align], rows: &[Vec<String>]) -> Vec<String> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     for row in rows {
@@ -36,7 +40,7 @@ pub fn table(indent: &str, columns: &[Align], rows: &[Vec<String>]) -> Result<()
         column.set_cell_alignment(*align);
         column.set_padding((0, 2));
     }
-    table.lines().try_for_each(|row| say!("{indent}{}", row.trim_end()))
+    table.lines().map(|row| row.trim_end().to_owned()).collect()
 }
 
 pub fn bar(share: f64, width: usize) -> String {
@@ -68,4 +72,17 @@ pub fn ago(at: time::Nanos, now: time::Nanos) -> String {
 
 pub fn or_dash(text: Option<String>) -> String {
     text.unwrap_or_else(|| "-".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_after_wide_and_combining_characters() {
+        let rows = [["茶屋", "7"], ["cafe\u{301}", "12"], ["teashop", "130"]];
+        let rows = rows.map(|row| row.map(str::to_owned).to_vec());
+        let expected = ["茶屋       7", "cafe\u{301}      12", "teashop  130"];
+        assert_eq!(lined_up(&[Left, Right], &rows), expected);
+    }
 }
