@@ -10,6 +10,8 @@ pub fn keep_heaps_small() {
         libc::mallopt(libc::M_ARENA_MAX, 2);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        // Small blocks that are kept apart have to be merged again after every large payload.
+        libc::mallopt(libc::M_MXFAST, 0);
     }
 }
 
