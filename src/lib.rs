@@ -33,20 +33,27 @@ mod shell;
 mod spool;
 mod store;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The exit code that Rust gives a program which panics.
+const PANICKED: u8 = 101;
 
 /// Runs the program with the process's arguments.
 pub fn run() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    platform::survive_file_size_limit();
+    platform::prepare_process();
     match spool::hook::Invocation::parse(&arguments) {
         Some(hook) => {
             std::panic::set_hook(Box::new(|_| {}));
             let _ = std::panic::catch_unwind(|| hook.run(agents::TELLTALE_VARIABLES));
             ExitCode::SUCCESS
         }
-        None => cli::run(),
+        None => {
+            let code = std::panic::catch_unwind(cli::run).unwrap_or(ExitCode::from(PANICKED));
+            let _ = std::io::stdout().flush();
+            code
+        }
     }
 }

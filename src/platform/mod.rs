@@ -18,7 +18,7 @@ pub use system::{
 
 // Being the only daemon, detaching and ending.
 pub use system::{
-    DaemonLock, finish_detaching, is_confined, restart_as, start_detached, survive_file_size_limit,
+    DaemonLock, finish_detaching, is_confined, prepare_process, restart_as, start_detached,
     termination, uptime,
 };
 

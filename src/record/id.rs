@@ -1,5 +1,7 @@
 //! Makes event ids, which have 16 bytes and are written as hex.
 
+use std::hash::{BuildHasher, RandomState};
+
 use super::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,7 +14,9 @@ impl EventId {
         let mut bytes = [0; 16];
         bytes[..8].copy_from_slice(&time.to_be_bytes());
         bytes[8..12].copy_from_slice(&std::process::id().to_be_bytes());
-        bytes[12..].copy_from_slice(&getrandom::u32().unwrap_or_default().to_be_bytes());
+        // These keys come from the system in one call, where `getrandom` takes five in a static build.
+        let random = RandomState::new().hash_one(time) as u32;
+        bytes[12..].copy_from_slice(&random.to_be_bytes());
         Self(bytes)
     }
 

@@ -93,10 +93,21 @@ pub fn is_confined() -> bool {
     maximum(Resource::Fsize).is_some() || maximum(Resource::Nofile).is_some_and(|files| files < 256)
 }
 
-/// Makes a write past a file size limit fail like any other, instead of ending the process.
-pub fn survive_file_size_limit() {
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+/// Makes a write to a closed pipe, or past a file size limit, fail like any other instead of ending
+/// the process. A standard stream that is closed is opened, so that no file takes its place.
+pub fn prepare_process() {
+    for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+    for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: the first call only asks, and the second takes the lowest descriptor that is free.
+        unsafe {
+            if libc::fcntl(stream, libc::F_GETFD) == -1 {
+                libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
+            }
+        }
+    }
 }
 
 /// Makes every file that this process creates owner-only, SQLite's side files included.
