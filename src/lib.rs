@@ -3,6 +3,8 @@
 //! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP
 //! routes.
 
+#![cfg_attr(not(test), warn(clippy::too_many_lines))]
+
 mod agents;
 mod classify;
 mod cli;
