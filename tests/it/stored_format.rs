@@ -104,3 +104,30 @@ fn format_1_goes_on_in_each_transcript_where_it_had_stopped() {
     let status = sandbox.status();
     assert_eq!([&status["transcripts"], &status["store"]["unreadable"]], [&json!({}); 2]);
 }
+
+/// Three calls were open in a state that was saved as its changes. Their ends wait in a sealed log
+/// and in the open one.
+#[test]
+fn format_2_keeps_its_records_open_calls_logs_and_backlog() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-2");
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "[store]\nmax_age = '100years'");
+    let sealed = std::fs::read_dir(fixture.join("spool")).unwrap().next().unwrap().unwrap();
+    for name in ["store.db", "spool.log", &format!("spool/{}", sealed.file_name().display())] {
+        sandbox.write(&format!("home/state/{name}"), std::fs::read(fixture.join(name)).unwrap());
+    }
+    sandbox.finish();
+
+    let records = sandbox.events();
+    for line in include_str!("../data/format-2/records.jsonl").lines() {
+        assert!(records.contains(&serde_json::from_str(line).unwrap()), "{line}");
+    }
+    let calls: Vec<Value> =
+        closings(&records).iter().map(|it| json!([it["bash_cli"], it["outcome"]])).collect();
+    assert_eq!(
+        calls,
+        [json!(["cargo", "error"]), json!(["git", "ok"]), json!(["make", "abandoned"])]
+    );
+    assert_eq!(of_type(&records, "TurnSummary")[0]["turn_calls"], 3);
+    assert_eq!(sandbox.logs_account()["delivered"], records.len());
+}
