@@ -1,9 +1,9 @@
 //! Hands payloads over from hooks to the daemon.
 //!
-//! A hook appends its payload to the open log, `spool.log`, without fsync. The folder `spool/`
-//! holds what waits to be stored: sealed logs, and payloads that have a file of their own. Such a
-//! file is written under its name plus `.part`, and then renamed. Each name is an id that starts
-//! with the time of the file's earliest payload.
+//! A hook appends its payload to the open log, `spool/open`, without fsync. The rest of that folder
+//! is ready to be stored: sealed logs, and payloads that have a file of their own. Such a file is
+//! written under its name plus `.part`, and then renamed. Each name is an id that starts with the
+//! time of the file's earliest payload.
 //!
 //! Two side files carry counts as their length, so that a hook need not read them: `spool.tally`
 //! has a byte for each block in the folder, and `spool.refused` a byte for each payload that was
@@ -85,7 +85,7 @@ impl Spool {
     }
 
     fn open_log(&self) -> PathBuf {
-        self.folder.with_extension("log")
+        self.folder.join("open")
     }
 
     /// Does something that needs the spool's folder, and makes that if it is not there.
@@ -133,6 +133,11 @@ impl Spool {
     fn append(&self, entry: &[u8]) -> io::Result<()> {
         let path = self.open_log();
         let mut log = self.in_folder(|| Locked::try_take(&path))?;
+        if log.length >= FULL_LOG {
+            // The last hook could not seal it, and a log that only grew would slow every later one.
+            self.rename_open_log(log.length)?;
+            return Err(ErrorKind::WouldBlock.into());
+        }
         log.append(entry)?;
         if log.length >= FULL_LOG {
             // The entry is safe either way, and the next hook tries again.
@@ -167,7 +172,7 @@ impl Spool {
         written.map(drop)
     }
 
-    /// Seals the open log, so that all that hooks have handed over is in the folder.
+    /// Seals the open log, so that all that hooks have handed over is ready to be stored.
     pub fn seal(&self) -> io::Result<()> {
         let path = self.open_log();
         let length = || fs::metadata(&path).map_or(0, |log| log.len());
@@ -195,7 +200,7 @@ impl Spool {
         let earliest = read_whole(&path).ok().and_then(|log| log::earliest_id(&log));
         let first_time = earliest.map_or_else(time::now, EventId::head);
         let sealed = SpoolFile { id: EventId::fresh(first_time), is_log: true };
-        self.in_folder(|| fs::rename(&path, self.path(sealed)))?;
+        fs::rename(&path, self.path(sealed))?;
         self.add_to_tally(length);
         Ok(())
     }
@@ -217,7 +222,7 @@ impl Spool {
         fs::metadata(self.folder.with_extension("refused")).map_or(0, |found| found.len())
     }
 
-    /// The files in the folder, oldest first. A draft that a killed hook left behind joins them
+    /// The files that are ready, oldest first. A draft that a killed hook left behind joins them
     /// after a minute.
     pub fn list(&self) -> io::Result<Vec<SpoolFile>> {
         let entries = match fs::read_dir(&self.folder) {
@@ -315,10 +320,17 @@ impl Spool {
     /// A folder keeps the size that a backlog gave it, and every listing reads all of it. The next
     /// hook makes a new one.
     pub fn shrink(&self) {
-        if fs::metadata(&self.folder).is_ok_and(|folder| folder.len() > GROWN_FOLDER) {
-            // It fails unless the folder is empty.
-            let _ = fs::remove_dir(&self.folder);
+        if !fs::metadata(&self.folder).is_ok_and(|folder| folder.len() > GROWN_FOLDER) {
+            return;
         }
+        let path = self.open_log();
+        if let Ok(log) = Locked::try_take(&path)
+            && log.length == 0
+        {
+            let _ = fs::remove_file(&path);
+        }
+        // It fails unless the folder is empty.
+        let _ = fs::remove_dir(&self.folder);
     }
 
     /// Sets the tally to what the waiting files take up. Hooks only ever add to it.

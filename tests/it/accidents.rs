@@ -81,7 +81,7 @@ fn a_store_from_a_newer_version_is_refused_untouched() {
         assert!(ran.code() == 1 && ran.all().contains("newer hooktel"), "{}", ran.all());
     }
     assert_eq!(
-        (std::fs::read(&path).unwrap(), sandbox.read_bytes("home/state/spool.log").is_empty()),
+        (std::fs::read(&path).unwrap(), sandbox.read_bytes("home/state/spool/open").is_empty()),
         (before, false)
     );
 }

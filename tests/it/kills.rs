@@ -20,7 +20,10 @@ fn is_killed_at(sandbox: &Sandbox, killer: &Path, step: usize) -> bool {
     let mut serve = sandbox.command(&["serve"]);
     serve.env("LD_PRELOAD", killer).env("KILL_AT_STEP", step.to_string());
     let mut daemon = serve.stderr(Stdio::null()).spawn().unwrap();
-    let is_drained = || std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count() == 0;
+    let is_drained = || {
+        let mut files = std::fs::read_dir(sandbox.path("home/state/spool")).unwrap();
+        files.all(|file| file.unwrap().metadata().is_ok_and(|file| file.len() == 0))
+    };
     eventually("it dies or stores", || daemon.try_wait().unwrap().is_some() || is_drained());
     let killed = daemon.try_wait().unwrap().is_some();
     daemon.kill().unwrap();

@@ -60,7 +60,7 @@ fn a_log_that_a_power_cut_has_torn_loses_only_its_torn_entries() {
     let [first, second, third] =
         [1, 2, 3].map(|number| log_entry("claude-code", now(), &note(number)));
     sandbox
-        .write("home/state/spool.log", [&first[..], &second[..100], &third, &[0; 5000]].concat());
+        .write("home/state/spool/open", [&first[..], &second[..100], &third, &[0; 5000]].concat());
     sandbox.hook(&note(4));
     assert_eq!(stored_numbers(&sandbox), [1, 3, 4]);
     assert_eq!(sandbox.status()["payloads"]["unparsed"], 2);
@@ -69,7 +69,7 @@ fn a_log_that_a_power_cut_has_torn_loses_only_its_torn_entries() {
 #[test]
 fn a_hook_that_is_stopped_with_the_lock_holds_up_neither_other_hooks_nor_the_daemon() {
     let sandbox = Sandbox::new("");
-    let log = sandbox.write("home/state/spool.log", log_entry("claude-code", now(), &note(1)));
+    let log = sandbox.write("home/state/spool/open", log_entry("claude-code", now(), &note(1)));
     assert_eq!(sandbox.status()["payloads"]["spooled"], 1);
     let held = std::fs::File::open(log).unwrap();
     held.lock().unwrap();
@@ -88,7 +88,7 @@ fn hooks_seal_full_logs_while_no_daemon_stores_and_a_raw_payload_goes_once_it_is
         sandbox.hook(&payload("Note", more));
     }
     // The largest has its own file, and the others fill two logs and begin a third.
-    assert_eq!(std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count(), 3);
+    assert_eq!(std::fs::read_dir(sandbox.path("home/state/spool")).unwrap().count(), 4);
     assert_eq!(sandbox.status()["payloads"]["spooled"], 10);
     daemon_lock.unlock().unwrap();
     sandbox.flush();

@@ -112,9 +112,10 @@ fn format_2_keeps_its_records_open_calls_logs_and_backlog() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-2");
     let backend = Backend::start();
     let sandbox = Sandbox::exporting(&backend.url, "[store]\nmax_age = '100years'");
-    let sealed = std::fs::read_dir(fixture.join("spool")).unwrap().next().unwrap().unwrap();
-    for name in ["store.db", "spool.log", &format!("spool/{}", sealed.file_name().display())] {
-        sandbox.write(&format!("home/state/{name}"), std::fs::read(fixture.join(name)).unwrap());
+    sandbox.write("home/state/store.db", include_bytes!("../data/format-2/store.db"));
+    for file in std::fs::read_dir(fixture.join("spool")).unwrap().map(Result::unwrap) {
+        let name = format!("home/state/spool/{}", file.file_name().display());
+        sandbox.write(&name, std::fs::read(file.path()).unwrap());
     }
     sandbox.finish();
 

@@ -1,5 +1,6 @@
 import errno
 import json
+import subprocess
 import time
 
 from machine import Machine, call
@@ -31,6 +32,14 @@ class SmallDisk(Machine):
         status = self.status()
         self.assertEqual((status["payloads"]["stored"], status["payloads"]["turned_away"]), (6000, 0))
         self.assertGreater(status["records"]["expired"], 0)
+
+    def test_the_spool_may_be_on_a_disk_of_its_own(self):
+        spool = self.state / "spool"
+        spool.mkdir(parents=True)
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", spool], check=True)
+        for number in range(3):
+            self.hook(call(number))
+        self.assertEqual([record["tool_use_id"] for record in self.events()], ["c0", "c1", "c2"])
 
     def test_a_spool_that_has_filled_the_disk_drains(self):
         self.succeed("flush")
