@@ -9,7 +9,7 @@
 //! | 8 | the XXH3 checksum of all that follows in the entry |
 //! | 16 | the event id |
 //! | 4 | the length of the body |
-//! | | the body: the header's line, and the payload as it came |
+//! | | the body: any spaces, the header's line, and the payload as it came |
 //!
 //! Hooks append to the one open log, each under its lock. Sealing gives that log another name, and
 //! only sealed logs are stored. Nobody waits for a hook: one that finds the lock taken, or the log
@@ -30,11 +30,14 @@ use crate::record::EventId;
 const MARK: &[u8; 4] = b"\xffhk2";
 const CHECKED_FROM: usize = MARK.len() + 8;
 const HEAD: usize = CHECKED_FROM + 16 + 4;
+/// An entry takes more room than its record will, so that storing it frees some of a full disk.
+const SMALLEST_ENTRY: usize = 2048;
 
 pub fn encode(id: EventId, header_line: &[u8], payload: &[u8]) -> Vec<u8> {
-    let length = (header_line.len() + payload.len()) as u32;
-    let mut entry =
-        [MARK, &[0; 8][..], &id.0, &length.to_be_bytes(), header_line, payload].concat();
+    let unpadded = header_line.len() + payload.len();
+    let padding = vec![b' '; SMALLEST_ENTRY.saturating_sub(HEAD + unpadded)];
+    let length = ((padding.len() + unpadded) as u32).to_be_bytes();
+    let mut entry = [MARK, &[0; 8][..], &id.0, &length, &padding, header_line, payload].concat();
     let checksum = xxh3_64(&entry[CHECKED_FROM..]);
     entry[MARK.len()..CHECKED_FROM].copy_from_slice(&checksum.to_be_bytes());
     entry
@@ -131,7 +134,7 @@ mod tests {
 
     fn bodies(log: &[u8]) -> Vec<&str> {
         let body = |part| match part {
-            Part::Entry { body, .. } => str::from_utf8(&log[body]).unwrap(),
+            Part::Entry { body, .. } => str::from_utf8(&log[body]).unwrap().trim_start(),
             Part::Torn(_) => "torn",
         };
         parts(log).into_iter().map(body).collect()

@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import json
 import subprocess
 import time
@@ -40,6 +41,20 @@ class SmallDisk(Machine):
         for number in range(3):
             self.hook(call(number))
         self.assertEqual([record["tool_use_id"] for record in self.events()], ["c0", "c1", "c2"])
+
+    def test_small_payloads_that_have_filled_the_disk_drain_before_the_store_is_full(self):
+        self.configure("")
+        self.succeed("flush")
+        self.succeed("stop")
+        sent = 0
+        with (self.state / "daemon.lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            while (self.state / "spool.refused").stat().st_size == 0:
+                self.hook(call(sent))
+                sent += 1
+        self.succeed("flush")
+        payloads = self.status()["payloads"]
+        self.assertEqual((payloads["stored"], payloads["turned_away"]), (sent - 1, 1))
 
     def test_a_spool_that_has_filled_the_disk_drains(self):
         self.succeed("flush")
