@@ -283,6 +283,10 @@ impl Spool {
             return self.read_own_file(file).map(|entry| vec![entry]);
         }
         let log = read_whole(&self.path(file))?;
+        if log.is_empty() {
+            // No empty log is sealed, so a power cut has taken its payloads.
+            return Ok(vec![Entry::torn(file.id)]);
+        }
         let mut entries: Vec<Entry> = Vec::new();
         for part in log::parts(&log) {
             entries.push(match part {

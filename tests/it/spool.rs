@@ -67,6 +67,13 @@ fn a_log_that_a_power_cut_has_torn_loses_only_its_torn_entries() {
 }
 
 #[test]
+fn a_log_that_a_power_cut_has_emptied_leaves_a_trace() {
+    let sandbox = Sandbox::new("");
+    sandbox.write(&format!("home/state/spool/{:016x}{:016x}.log", now(), 1), "");
+    assert_eq!(of_type(&sandbox.events(), "Unparsed").len(), 1);
+}
+
+#[test]
 fn a_hook_that_is_stopped_with_the_lock_holds_up_neither_other_hooks_nor_the_daemon() {
     let sandbox = Sandbox::new("");
     let log = sandbox.write("home/state/spool/open", log_entry("claude-code", now(), &note(1)));
