@@ -69,6 +69,11 @@ impl SpoolIntake {
         self.listing.files_left() == 0
     }
 
+    /// Whether all that hooks had handed over by the time of the listing has been taken.
+    pub fn has_caught_up(&self) -> bool {
+        self.is_drained() && !self.listing.lacks_open_log
+    }
+
     /// How many files of this listing the daemon was not allowed to read.
     pub fn forbidden(&self) -> usize {
         self.listing.forbidden
@@ -83,12 +88,7 @@ impl SpoolIntake {
 
     pub fn list(&mut self) -> Result<()> {
         self.listed_at = time::now();
-        // Sealing needs room for a name. Storing the other files may be what makes that room.
-        let sealed = self.spool.seal();
         self.listing = Listing::of(&self.spool, &self.progress).context("cannot list the spool")?;
-        if self.is_drained() {
-            sealed.context("cannot seal the spool's log")?;
-        }
         Ok(())
     }
 

@@ -205,6 +205,9 @@ impl WriterLoop {
         if !self.intake.is_drained() || !self.unlisted.is_empty() {
             return Ok(Duration::ZERO);
         }
+        if !self.intake.has_caught_up() {
+            return Ok(QUIET);
+        }
         self.reserve.keep(self.max_size());
         Ok(until_work.min(self.retention_due.saturating_duration_since(Instant::now())))
     }
@@ -224,7 +227,7 @@ impl WriterLoop {
         pipeline.writer.begin()?;
         pipeline.writer.index_ids(is_quiet)?;
         self.intake.take_some(pipeline, space)?;
-        if self.intake.is_drained() {
+        if self.intake.has_caught_up() {
             // A hook that came before a deadline may not have been listed yet, so the listing's
             // time counts.
             pipeline.settle_due(self.intake.listed_at)?;

@@ -25,13 +25,25 @@ pub struct Listing {
     open: Vec<(SpoolFile, Vec<Entry>)>,
     /// How many files the daemon was not allowed to read.
     pub forbidden: usize,
+    /// The open log could not be sealed, so its payloads are not in this listing.
+    pub lacks_open_log: bool,
 }
 
 impl Listing {
+    /// Seals the open log, and lists what is ready.
     pub fn of(spool: &Spool, progress: &Progress) -> io::Result<Listing> {
+        let before_sealing = spool.list()?;
+        let sealed = spool.seal();
         let mut files = spool.list()?;
+        // A payload with a file of its own must not overtake one that went into the next open log.
+        files.retain(|file| file.is_log || before_sealing.binary_search(file).is_ok());
         files.retain(|file| !progress.finished.contains(file));
-        Ok(Listing { unread: files.into(), ..Listing::default() })
+        // Sealing needs room for a name. Storing the other files may be what makes that room.
+        let lacks_open_log = sealed.is_err();
+        if files.is_empty() {
+            sealed?;
+        }
+        Ok(Listing { unread: files.into(), lacks_open_log, ..Listing::default() })
     }
 
     pub fn files_left(&self) -> usize {
