@@ -83,7 +83,7 @@ impl DaemonState {
         let count = self.forbidden_payloads;
         (count > 0).then(|| {
             format!(
-                "the daemon may not read {count} of the payloads in the spool, which wait there"
+                "the daemon may not read {count} of the files in the spool, whose payloads wait there"
             )
         })
     }

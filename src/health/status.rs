@@ -16,7 +16,7 @@ use crate::gateway::Policy;
 use crate::home::Home;
 use crate::record::time::{self, Nanos, rfc3339};
 use crate::record::{Content, Field};
-use crate::spool::Spool;
+use crate::spool::{Progress, Spool};
 use crate::store::{self, Account, Counter, CounterGroup, Kind, Refusal, Store, Stream};
 
 const SHOWN_REFUSALS: usize = 5;
@@ -166,7 +166,7 @@ impl Status {
 impl Payloads {
     fn read(store: &Store, spool: &Spool) -> Result<Payloads> {
         Ok(Payloads {
-            spooled: spool.count_payloads()?,
+            spooled: spool.count_payloads(&Progress::from_text(&store.spool_progress()?))?,
             turned_away: spool.refused(),
             received: store.counter(Counter::PayloadsReceived)?,
             stored: store.counter(Counter::PayloadsStored)?,

@@ -86,9 +86,7 @@ impl Listing {
             Err(error) if error.kind() == ErrorKind::InvalidInput => vec![Entry::torn(file.id)],
             Err(error) => return Err(error),
         };
-        if let Some(last_taken) = progress.unfinished.get(&file.id) {
-            entries.retain(|entry| entry.id > *last_taken);
-        }
+        entries.retain(|entry| !progress.has_taken(file, entry));
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
         if entries.is_empty() {
             progress.finish(file);
@@ -112,6 +110,10 @@ impl Listing {
 }
 
 impl Progress {
+    pub(super) fn has_taken(&self, unfinished: SpoolFile, entry: &Entry) -> bool {
+        self.unfinished.get(&unfinished.id).is_some_and(|last_taken| entry.id <= *last_taken)
+    }
+
     fn finish(&mut self, file: SpoolFile) {
         self.unfinished.remove(&file.id);
         self.finished.insert(file);

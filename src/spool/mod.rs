@@ -265,16 +265,23 @@ impl Spool {
         fs::metadata(self.open_log()).is_ok_and(|log| log.len() > 0)
     }
 
-    /// How many payloads are in the spool. A log that cannot be read counts as one.
-    pub fn count_payloads(&self) -> io::Result<usize> {
-        let count_in = |path: PathBuf| match read_whole(&path) {
-            Ok(log) => log::parts(&log).len(),
-            Err(error) => usize::from(error.kind() != ErrorKind::NotFound),
-        };
-        let in_open_log = count_in(self.open_log());
-        let files = self.list()?.into_iter();
-        let in_folder = files.map(|file| if file.is_log { count_in(self.path(file)) } else { 1 });
-        Ok(in_open_log + in_folder.sum::<usize>())
+    /// How many payloads have yet to be taken. A log that cannot be read counts as one.
+    pub fn count_payloads(&self, progress: &Progress) -> io::Result<usize> {
+        let mut count = read_whole(&self.open_log()).map_or(0, |log| log::parts(&log).len());
+        for file in self.list()? {
+            if progress.finished.contains(&file) {
+                continue;
+            }
+            if !file.is_log {
+                count += 1;
+                continue;
+            }
+            count += match self.read(file) {
+                Ok(entries) => entries.iter().filter(|it| !progress.has_taken(file, it)).count(),
+                Err(error) => usize::from(error.kind() != ErrorKind::NotFound),
+            };
+        }
+        Ok(count)
     }
 
     /// A file's payloads. The same file always gives the same ids.

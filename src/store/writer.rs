@@ -80,6 +80,14 @@ impl std::ops::Deref for Writer {
     }
 }
 
+impl Store {
+    pub fn spool_progress(&self) -> Result<String> {
+        let sql = "SELECT CAST(value AS BLOB) FROM counters WHERE name = ?";
+        let bytes: Option<Vec<u8>> = self.one(sql, [Counter::SpoolProgress.to_string()])?;
+        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+    }
+}
+
 impl Writer {
     pub fn open(path: &Path) -> Result<Writer> {
         set_aside::finish_interrupted_moves(path).context("cannot set a corrupt store aside")?;
@@ -198,12 +206,6 @@ impl Writer {
     pub fn set_spool_progress(&self, progress: &str) -> Result<()> {
         let sql = "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
         self.run(sql, params![Counter::SpoolProgress.to_string(), progress.as_bytes()]).map(drop)
-    }
-
-    pub fn spool_progress(&self) -> Result<String> {
-        let sql = "SELECT CAST(value AS BLOB) FROM counters WHERE name = ?";
-        let bytes: Option<Vec<u8>> = self.one(sql, [Counter::SpoolProgress.to_string()])?;
-        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     }
 
     /// Saves a series, or with `None` forgets it.

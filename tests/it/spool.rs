@@ -46,6 +46,8 @@ fn logs_and_files_are_stored_in_order_of_time_exactly_once_however_often_the_dae
         daemon.kill().unwrap();
         daemon.wait().unwrap();
         kills += 1;
+        let spooled = sandbox.status()["payloads"]["spooled"].as_i64().unwrap();
+        assert_eq!(spooled + stored(), COUNT);
     }
     assert!(kills > 1, "the daemon was never killed halfway");
     sandbox.flush();

@@ -41,7 +41,7 @@ class RootAndUser(Machine):
         payload = self.state / f"spool/{time.time_ns():016x}{0:016x}"
         payload.touch(mode=0o600)
         payload.write_text('{"format":1,"agent":""}\n' + json.dumps(call(2)))
-        self.assertIn("may not read 1 of the payloads", self.hooktel("flush", user=USER).stdout)
+        self.assertIn("may not read 1 of the files", self.hooktel("flush", user=USER).stdout)
         doctor = self.hooktel("doctor", user=USER)
         self.assertEqual(doctor.returncode, 1)
         self.assertIn(f"{payload} belongs to root", doctor.stdout)
