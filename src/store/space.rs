@@ -22,7 +22,7 @@ const AMPLE: u64 = 64 << 20;
 const SCARCE: u64 = 256 << 10;
 const LARGEST_RESERVE: u64 = 1 << 20;
 /// Rewriting a larger store would keep commands waiting for the daemon for too long.
-const LARGEST_REWRITTEN: u64 = 256 << 20;
+const LARGEST_REWRITTEN: u64 = 64 << 20;
 
 /// How much the store may take up for its work: the least of `store.max_size` and the free space.
 #[derive(Clone, Copy, PartialEq)]

@@ -16,7 +16,10 @@ DROP INDEX old_ids;
 -- A session's whole state is saved now and then. In between, its row holds what has changed since.
 CREATE TABLE session_states (key INTEGER PRIMARY KEY, state TEXT NOT NULL);
 INSERT INTO session_states SELECT key, state FROM sessions WHERE state IS NOT NULL;
+-- The old copies may hold paths that the metadata level keeps out of the file.
+PRAGMA secure_delete = ON;
 ALTER TABLE sessions DROP COLUMN state;
+PRAGMA secure_delete = OFF;
 ALTER TABLE sessions ADD COLUMN state_changes BLOB;
 
 -- The daemon keeps the deadlines in memory.
