@@ -139,9 +139,11 @@ impl Sender {
     }
 
     async fn send_next(&mut self) -> Result<Backlog> {
+        let was_read_ahead = self.read_ahead.is_some();
         let reading = self.read_ahead.take().unwrap_or_else(|| self.start_reading(None));
         let Some(Outgoing { batch, mut units, mut done, figures, more }) = reading.await?? else {
-            return Ok(Backlog::WasEmpty);
+            // Records may have come since an earlier read found none.
+            return Ok(if was_read_ahead { Backlog::Remains } else { Backlog::WasEmpty });
         };
         // In a backlog, the next batch is prepared while the backend answers this one.
         let mut read_ahead =
