@@ -50,7 +50,7 @@ fn init_guards_every_copy_of_a_released_command_and_leaves_codex_alone() {
     }
     let trusted = strip_guards(&sandbox, "codex/hooks.json");
     let doctor = sandbox.run(&["doctor"]).ok().out();
-    assert!(doctor.contains("make Copilot CLI deny every tool call"), "{doctor}");
+    assert!(doctor.contains("make other agents that run them deny every tool call"), "{doctor}");
 
     let said = sandbox.run(&["init"]).ok().out();
     assert!(!said.contains("twice"), "{said}");

@@ -288,8 +288,8 @@ fn inspect(places: &Places) -> Inspection {
     let unguarded = inspection.hooks.iter().find(|hook| hook.from_project && !hook.is_guarded);
     inspection.advice = unguarded.map(|hook| {
         format!(
-            "where hooktel is missing, the hooks in {} make Copilot CLI deny every tool call; \
-             run `hooktel init` again with their scope",
+            "where hooktel is missing, the hooks in {} make other agents that run them deny every \
+             tool call; run `hooktel init` again with their scope",
             hook.file.display()
         )
     });
