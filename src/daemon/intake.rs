@@ -40,6 +40,7 @@ pub struct SpoolIntake {
     pub listed_at: Nanos,
     /// What is stored, or is about to be, and not yet deleted.
     progress: Progress,
+    has_ample_space: bool,
 }
 
 impl SpoolIntake {
@@ -53,6 +54,7 @@ impl SpoolIntake {
             listing: Listing::default(),
             listed_at: time::now(),
             progress: Progress::default(),
+            has_ample_space: false,
         }
     }
 
@@ -96,6 +98,7 @@ impl SpoolIntake {
         if self.is_drained() {
             return Ok(());
         }
+        self.has_ample_space = space.is_ample();
         let classifier = pipeline.classifier.clone();
         if self.listing.files_left() > BACKLOG {
             // Reading and decoding need no store, so another core can do them meanwhile.
@@ -169,13 +172,11 @@ impl SpoolIntake {
     /// Deletes the files that the transaction which was just committed has finished.
     pub fn release(&mut self) -> Result<()> {
         let finished = std::mem::take(&mut self.progress.finished);
-        let is_backlog = finished.len() > BACKLOG;
+        // On a disk that is nearly full, the next transaction needs the room of these files.
+        let can_wait = finished.len() > BACKLOG && self.has_ample_space;
         for file in finished {
-            let removed = if is_backlog {
-                self.trash.take(&self.spool, file)
-            } else {
-                self.spool.remove(file)
-            };
+            let removed =
+                if can_wait { self.trash.take(&self.spool, file) } else { self.spool.remove(file) };
             if removed.is_err() {
                 self.progress.finished.insert(file);
             }

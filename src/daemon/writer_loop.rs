@@ -225,7 +225,7 @@ impl WriterLoop {
             messages = note_caught_up_exporters(&mut pipeline.writer, messages, &mut answers)?;
         }
         pipeline.writer.begin()?;
-        pipeline.writer.index_ids(is_quiet)?;
+        pipeline.writer.index_ids(is_quiet, space)?;
         self.intake.take_some(pipeline, space)?;
         if self.intake.has_caught_up() {
             // A hook that came before a deadline may not have been listed yet, so the listing's

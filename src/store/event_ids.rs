@@ -11,7 +11,7 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::counters::Counter;
-use super::{Store, Writer};
+use super::{Store, WorkingSpace, Writer};
 use crate::record::EventId;
 
 /// A batch is worth its writes from this size on.
@@ -110,7 +110,7 @@ impl Writer {
     }
 
     /// Adds some ids to the table, as a part of the present transaction, if it is time to.
-    pub fn index_ids(&mut self, is_quiet: bool) -> Result<()> {
+    pub fn index_ids(&mut self, is_quiet: bool, space: WorkingSpace) -> Result<()> {
         let (threshold, step) =
             if is_quiet { (SMALLEST_BATCH, QUIET_STEP) } else { (LARGEST_BATCH, BUSY_STEP) };
         if self.recent_ids.borrow().ids.len() < threshold {
@@ -118,7 +118,7 @@ impl Writer {
         }
         let mut batch = self.id_batch.take().unwrap_or_else(|| self.new_batch());
         let oldest_kept = self.first_id()?;
-        for (head, id) in batch.sorted.by_ref().take(step) {
+        for (head, id) in batch.sorted.by_ref().take(step.min(space.ids_per_commit())) {
             if oldest_kept.is_some_and(|oldest| id >= oldest) {
                 self.run("INSERT OR IGNORE INTO event_ids VALUES (?, ?)", params![head, id])?;
             }

@@ -42,6 +42,15 @@ impl WorkingSpace {
         (self.0 / BYTES_OF_PAYLOAD) as usize
     }
 
+    /// Adding an id to the index can touch a page of its own.
+    pub(super) fn ids_per_commit(self) -> usize {
+        (self.0 / (2 * PAGE_SIZE)) as usize
+    }
+
+    pub fn is_ample(self) -> bool {
+        self.0 == AMPLE
+    }
+
     pub fn bytes_per_commit(self) -> usize {
         (self.0 / 4) as usize
     }
