@@ -48,7 +48,7 @@ pub fn cost() {
         assert_eq!(closings(&sandbox.events()).len(), runs);
     }
     if let Some(baseline) = baseline(&exporter(&sink())) {
-        baseline.serve();
+        baseline.flush();
         report("2 KB, the baseline", &baseline, baseline.command(&["hook"]), 2048, 2000);
     }
     match std::env::var("HOOKTEL_PEER").ok().and_then(|command| shlex::split(&command)) {
