@@ -7,7 +7,8 @@ pub fn keep_heaps_small() {
     // SAFETY: it only sets the allocator's parameters.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 2);
+        // With fewer, the threads that decode, store and export a backlog wait for each other.
+        libc::mallopt(libc::M_ARENA_MAX, 8);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
         // Small blocks that are kept apart have to be merged again after every large payload.
