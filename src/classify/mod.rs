@@ -5,6 +5,7 @@
 
 mod calls;
 mod errors;
+mod exit_codes;
 pub mod failure;
 mod memo;
 pub mod privacy;
@@ -13,6 +14,7 @@ pub mod prompts;
 
 pub use calls::{command_line, split_mcp_name};
 pub use errors::{api_error_type, mentions, number_after, opening};
+pub use exit_codes::{Exit, ExitOne};
 
 use crate::config::{Config, Vocabulary};
 use crate::event::Evidence;

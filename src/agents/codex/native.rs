@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::outcomes::{ExitOne, Report};
+use super::outcomes::{Report, exit_one_of_arguments};
 use super::tools::WORDING;
 use super::usage;
 use crate::agents::{Native, NativePolicy};
@@ -107,7 +107,7 @@ fn tool_result(classifier: &Classifier, log: &Value, place: &Record) -> Option<E
         record.set_some(Field::McpServer, log.text("mcp_server"));
         let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
         let exit_one = json::parse(arguments.as_bytes(), false)
-            .map(|arguments| ExitOne::of_arguments(classifier, &arguments.value))
+            .map(|arguments| exit_one_of_arguments(classifier, &arguments.value))
             .unwrap_or_default();
         // `success` is true for a command that exits 3.
         match (success, is_command) {

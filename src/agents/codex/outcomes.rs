@@ -1,23 +1,11 @@
 //! Works out how a call ended, from its exit code or from the text that the model got.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::tools::WORDING;
-use crate::classify::{Classifier, failure};
-use crate::classify::{command_line, mentions, number_after};
+use crate::classify::{Classifier, Exit, ExitOne, mentions, number_after};
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record};
-use crate::shell::{self, Program};
-
-/// Programs that answer "no" with exit code 1. That is a success, as it is for other agents.
-const ANSWERING_PROGRAMS: &[&str] = &["grep", "egrep", "fgrep", "rg", "diff", "test", "[", "[["];
-const ANSWERING_GIT_COMMANDS: &[&str] = &["grep", "diff"];
-/// Programs that say so if they fail, in words that are known.
-const PLAIN_PROGRAMS: &[&str] = &[
-    "cat", "cd", "echo", "find", "git", "head", "ls", "nl", "printf", "pwd", "sed", "sort", "tail",
-    "wc",
-];
 
 const REFUSALS: &[&str] = &[
     "rejected(",
@@ -41,49 +29,9 @@ const FAILURES: &[&str] = &[
     "unsupported",
 ];
 
-/// What exit code 1 means for a command.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum ExitOne {
-    #[default]
-    Failure,
-    /// Its only program answers "no" with it.
-    Answer,
-    /// Its last program does, but an earlier one may have failed.
-    AnswerOrFailure,
-}
-
-fn answers(program: &Program) -> bool {
-    match (program.family.as_str(), program.subcommand.as_deref()) {
-        ("git", Some(subcommand)) => ANSWERING_GIT_COMMANDS.contains(&subcommand),
-        (name, _) => ANSWERING_PROGRAMS.contains(&name),
-    }
-}
-
-impl ExitOne {
-    pub fn of(classifier: &Classifier, command: &Value) -> ExitOne {
-        let command = command_line(command);
-        // Most commands can be passed over without being parsed.
-        if !ANSWERING_PROGRAMS.iter().any(|program| command.contains(program)) {
-            return ExitOne::Failure;
-        }
-        let programs = shell::programs_in(&command, &classifier.vocabulary);
-        let Some((last, earlier)) = programs.split_last() else { return ExitOne::Failure };
-        let is_plain = |it: &Program| answers(it) || PLAIN_PROGRAMS.contains(&it.family.as_str());
-        // After `&&` the last program may not have run at all.
-        let may_have_stopped = command.contains("&&") && !earlier.iter().all(is_plain);
-        if !answers(last) || may_have_stopped {
-            ExitOne::Failure
-        } else if earlier.is_empty() {
-            ExitOne::Answer
-        } else {
-            ExitOne::AnswerOrFailure
-        }
-    }
-
-    /// `arguments` are those of any of Codex's shell tools.
-    pub fn of_arguments(classifier: &Classifier, arguments: &Value) -> ExitOne {
-        ExitOne::of(classifier, arguments.get("cmd").unwrap_or(&arguments["command"]))
-    }
+/// `arguments` are those of any of Codex's shell tools.
+pub fn exit_one_of_arguments(classifier: &Classifier, arguments: &Value) -> ExitOne {
+    ExitOne::of(classifier, arguments.get("cmd").unwrap_or(&arguments["command"]))
 }
 
 /// What Codex tells the model of a command or a patch. Each version has one of three forms.
@@ -170,18 +118,10 @@ pub fn close_by_exit_code(
     output: &str,
     exit_one: ExitOne,
 ) {
-    let is_answer = || match exit_one {
-        ExitOne::Failure => false,
-        ExitOne::Answer => true,
-        ExitOne::AnswerOrFailure => !failure::ends_in_failure(output),
-    };
-    if code == 0 || code == 1 && is_answer() {
-        record.close_with(Outcome::Ok);
-        record.set(Field::ExitCode, code);
-    } else if code == -1 {
+    if code == -1 {
         // Codex ended the process itself, as it does with one that outlives the session.
         record.close_with(Outcome::Abandoned);
     } else {
-        classifier.fail_call(&WORDING, record, output, Some(code));
+        classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
     }
 }

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::Reader;
 use super::calls::{Named, script_of};
-use crate::agents::codex::outcomes::{ExitOne, Report, close_by_exit_code};
+use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
+use crate::classify::ExitOne;
 use crate::event::{CallStart, Certainty, Ending, Evidence, Kind};
 use crate::json::{self, Lenient};
 use crate::record::time::MILLI;

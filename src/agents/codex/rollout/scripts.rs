@@ -12,8 +12,9 @@ use serde_json::{Map, Value, json};
 
 use super::Reader;
 use super::calls::{Kind, Named, OpenCall, remember};
-use crate::agents::codex::outcomes::{ExitOne, Report};
+use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{SHELL, WORDING};
+use crate::classify::ExitOne;
 use crate::classify::number_after;
 use crate::event::Evidence;
 use crate::json;
