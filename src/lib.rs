@@ -49,7 +49,7 @@ pub fn run() -> ExitCode {
     match spool::hook::Invocation::parse(&arguments) {
         Some(hook) => {
             std::panic::set_hook(Box::new(|_| {}));
-            let _ = std::panic::catch_unwind(|| hook.run(agents::TELLTALE_VARIABLES));
+            let _ = std::panic::catch_unwind(|| hook.run(&agents::wanted_variables()));
             ExitCode::SUCCESS
         }
         None => {

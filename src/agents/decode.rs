@@ -66,7 +66,9 @@ impl Sender {
             other(tool)
         } else if let Some(agent) = AGENTS.iter().find(|agent| (agent.payloads.is_own)(payload)) {
             supported(agent)
-        } else if let Some(tool) = unsupported::likely_sender(payload, &header.variables) {
+        } else if flagged.payloads.has_guests
+            && let Some(tool) = unsupported::likely_sender(payload, &header.variables)
+        {
             other(tool)
         } else {
             supported(flagged)
@@ -148,7 +150,7 @@ pub fn decode_value(
     let sender = Sender::of(payload, header, flagged);
     let mut record = arrived(arrival);
     record.set(Field::AgentTool, sender.tool);
-    let mut decoded = (sender.read)(classifier, payload, record)?;
+    let mut decoded = (sender.read)(classifier, payload, header, record)?;
 
     let Event { record, evidence, .. } = &mut decoded.event;
     if let Some(folder) = &decoded.folder

@@ -10,6 +10,7 @@ use crate::event::{Event, Evidence};
 use crate::history::Format;
 use crate::install::{Places, Recipe};
 use crate::record::{Content, Record};
+use crate::spool::Header;
 
 pub struct Agent {
     /// The value of `--agent`.
@@ -33,8 +34,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn history_folders(&self, places: &Places) -> Vec<PathBuf> {
-        let names = self.history.iter().flat_map(|history| history.folders);
-        names.map(|name| places.user.join(name)).collect()
+        self.history.iter().flat_map(|history| (history.folders)(places)).collect()
     }
 
     pub fn history_format(&self) -> Option<&'static dyn Format> {
@@ -44,12 +44,16 @@ impl Agent {
 
 /// Turns a payload into an event, or says why it cannot. The record has the payload's id, time,
 /// source and agent, and lacks its type.
-pub type ReadPayload = fn(&Classifier, &Value, Record) -> Result<Decoded, String>;
+pub type ReadPayload = fn(&Classifier, &Value, &Header, Record) -> Result<Decoded, String>;
 
 pub struct Payloads {
     /// Whether a hook's payload can only be this agent's, whatever the hook's command says.
     pub is_own: fn(&Value) -> bool,
+    /// Other agents run the hooks in its settings too, so the `--agent` flag proves nothing.
+    pub has_guests: bool,
     pub read_hook: ReadPayload,
+    /// The variables whose values a hook must pass on for `read_hook`.
+    pub variables: &'static [&'static str],
     pub notify: Option<Notify>,
     /// The keys that are looked for at the end of a payload that is too large to be read whole.
     pub keys_after_output: &'static [&'static str],
@@ -69,11 +73,13 @@ pub struct Decoded {
     /// The history of the thread that it came from.
     pub history: Option<PathBuf>,
     pub folder: Option<WorkingFolder>,
+    /// The thread that the payload gives as its session, where that may be a subagent.
+    pub parent_thread: Option<String>,
 }
 
 impl Decoded {
     pub fn of(event: Event) -> Decoded {
-        Decoded { event, history: None, folder: None }
+        Decoded { event, history: None, folder: None, parent_thread: None }
     }
 }
 
@@ -99,8 +105,7 @@ pub struct Route {
 }
 
 pub struct History {
-    /// Where it is, below the agent's settings folder.
-    pub folders: &'static [&'static str],
+    pub folders: fn(&Places) -> Vec<PathBuf>,
     pub format: &'static dyn Format,
     /// The requests that it leaves out and native telemetry has, as a message names them.
     pub lacks: Option<&'static str>,
@@ -110,6 +115,8 @@ pub struct History {
 pub struct Native {
     /// How its `service.name` starts.
     pub service: &'static str,
+    /// Its `service.version` is its own, and not that of its runtime.
+    pub states_version: bool,
     /// The attribute that names a session or a thread.
     pub thread_attribute: &'static str,
     /// The log events that `read` has a use for.

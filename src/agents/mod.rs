@@ -13,11 +13,11 @@ mod unsupported;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
-pub use unsupported::TELLTALE_VARIABLES;
 
 use crate::classify::Classifier;
 use crate::classify::project::Projects;
 use crate::config::Config;
+use crate::spool::hook::WantedVariables;
 
 /// The first is the one that is meant where a hook or a post names none.
 pub static AGENTS: &[&Agent] = &[
@@ -46,6 +46,12 @@ pub fn of_service(service_name: &str) -> Option<(&'static Agent, &'static Native
 pub fn either(name_of: impl Fn(&Agent) -> &'static str) -> String {
     let names: Vec<&str> = AGENTS.iter().map(|agent| name_of(agent)).collect();
     names.join(" or ")
+}
+
+/// What a hook takes from its environment for the agents' readers.
+pub fn wanted_variables() -> WantedVariables {
+    let values = AGENTS.iter().flat_map(|agent| agent.payloads.variables);
+    WantedVariables { presence: unsupported::TELLTALE_VARIABLES, values: values.copied().collect() }
 }
 
 pub fn projects() -> Projects {

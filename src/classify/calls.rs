@@ -28,6 +28,19 @@ pub fn command_line(command: &Value) -> String {
 }
 
 impl Classifier {
+    /// A keyed hash that is equal for equal values under one name.
+    pub fn fingerprint(&self, name: &str, value: &Value) -> String {
+        let mut hasher = blake3::Hasher::new_keyed(&self.fingerprint_key);
+        hash_input(hasher.update(name.as_bytes()), value);
+        hasher.finalize().to_hex()[..16].to_owned()
+    }
+
+    /// The hash that ties a call's hooks to its history. It leaves out the tool's name, which the
+    /// two may spell differently.
+    pub fn input_hash(&self, input: &Value) -> String {
+        self.fingerprint("", input)
+    }
+
     /// Sets what follows from a call's name, family and input.
     pub fn describe_call(
         &self,
@@ -40,9 +53,7 @@ impl Classifier {
         record.set(Field::ToolName, name);
         record.set(Field::ToolType, family);
         record.set(Field::InputBytes, json::text_size(input));
-        let mut hasher = blake3::Hasher::new_keyed(&self.fingerprint_key);
-        hash_input(hasher.update(name.as_bytes()), input);
-        record.set(Field::Fingerprint, &hasher.finalize().to_hex()[..16]);
+        record.set(Field::Fingerprint, self.fingerprint(name, input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
         self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
         if family == ToolType::Bash {

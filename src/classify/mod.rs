@@ -17,9 +17,9 @@ pub use errors::{api_error_type, mentions, number_after, opening};
 pub use exit_codes::{Exit, ExitOne};
 
 use crate::config::{Config, Vocabulary};
-use crate::event::Evidence;
+use crate::event::{Announcement, Evidence};
 use crate::record::Record;
-use privacy::{Privacy, clean_id};
+use privacy::{MAX_NAME, Privacy, clean_id};
 use project::Projects;
 
 const MAX_VERSION: usize = 32;
@@ -69,7 +69,14 @@ impl Classifier {
             match item {
                 Evidence::Version(version) => *version = redactor.line(version, MAX_VERSION),
                 Evidence::NotUnderstood(shape) => *shape = redactor.line(shape, MAX_SHAPE_NAME),
+                Evidence::ServedBy { tool_name, mcp_server } => {
+                    *tool_name = redactor.line(tool_name, MAX_NAME);
+                    *mcp_server = redactor.line(mcp_server, MAX_NAME);
+                }
                 Evidence::ResultWillFollow { tool_use_id: id }
+                | Evidence::PermissionAnswered { tool_use_id: id, .. }
+                | Evidence::Announced(Announcement::Turn { turn_id: id, .. })
+                | Evidence::Announced(Announcement::Wait { tool_use_id: id, .. })
                 | Evidence::CallRunsOn { tool_use_id: id }
                 | Evidence::SubagentAnswered { agent_id: id, .. }
                 | Evidence::TurnEnded { turn_id: id, .. }

@@ -114,9 +114,46 @@ impl LiveSession {
         }
         cursor.container = container;
         self.follow(place, classifier, hook.time, false);
+        if self.session.takes_ids_from_history() {
+            self.follow_subagents(classifier, hook.time);
+        }
+    }
+
+    /// Tells the session that a hook has named a transcript, which is about to be read.
+    pub fn expect_transcript(&mut self) {
+        if self.format.is_some() && self.session.transcripts == Transcripts::NoneNamed {
+            self.session.transcripts = Transcripts::Named;
+        }
+    }
+
+    /// Reads on in the subagents' transcripts, those that no hook names included.
+    fn follow_subagents(&mut self, classifier: &Classifier, now: Nanos) {
+        self.find_subagents();
+        for place in 0..self.cursors.len() {
+            if self.cursors[place].subagent().is_some() {
+                self.follow(place, classifier, now, false);
+            }
+        }
+    }
+
+    fn find_subagents(&mut self) {
+        let main = self.cursors.iter().find(|it| it.subagent().is_none() && it.knows_its_file());
+        let Some((format, main)) = self.format.zip(main) else { return };
+        let mut place = main.context.place.clone();
+        let found = format.subagents_beside(&main.context.path, place.str(Field::SessionId));
+        for (agent_id, path) in found {
+            match self.cursors.iter_mut().find(|cursor| cursor.subagent() == Some(&agent_id)) {
+                Some(known) => known.context.path = path,
+                None => {
+                    place.set(Field::AgentId, agent_id);
+                    self.cursors.push(Cursor::live(format, path, &place));
+                }
+            }
+        }
     }
 
     pub fn follow_all(&mut self, classifier: &Classifier, now: Nanos, must_exist: bool) {
+        self.find_subagents();
         for place in 0..self.cursors.len() {
             self.follow(place, classifier, now, must_exist);
         }
@@ -148,6 +185,10 @@ impl LiveSession {
     /// Drops the cursors of the subagents whose turns have had their summaries.
     pub fn drop_finished_cursors(&mut self) {
         let session = &self.session;
+        // A transcript that no hook names would be found again, and read from its start.
+        if session.takes_ids_from_history() {
+            return;
+        }
         self.cursors
             .retain(|it| it.subagent().is_none_or(|id| session.is_subagent_of_interest(id)));
         self.tell_session_of_transcripts();

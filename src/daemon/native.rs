@@ -53,7 +53,10 @@ impl Pipeline {
             }
             None => place.set(Field::SessionId, thread.as_str()),
         }
-        let mut evidence = vec![Evidence::Version(version.clone())];
+        let mut evidence = Vec::new();
+        if native.states_version {
+            evidence.push(Evidence::Version(version.clone()));
+        }
         for event in events {
             place.time = event.time;
             evidence.extend((native.read)(&self.classifier, &event.attributes, &place));

@@ -17,7 +17,7 @@ use super::sessions::{Sessions, new_session};
 use crate::agents::{self, Arrival, Decoded};
 use crate::classify::Classifier;
 use crate::config::{Config, Installation, Prices};
-use crate::event::{self, closing_id};
+use crate::event::{self, MissingIds, closing_id};
 use crate::export::metrics::Totals;
 use crate::gateway::Cumulative;
 use crate::platform::Container;
@@ -109,7 +109,7 @@ impl Pipeline {
     }
 
     pub fn take(&mut self, decoded: Decoded, origin: Origin) -> Result<()> {
-        let Decoded { mut event, history, .. } = decoded;
+        let Decoded { mut event, history, parent_thread, .. } = decoded;
         let record = &mut event.record;
         if record.event_type() != event_type::CANARY {
             self.writer.count(Counter::PayloadsReceived, 1);
@@ -123,15 +123,23 @@ impl Pipeline {
         {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
         }
+        if let Some(parent) = parent_thread {
+            record.set_some(Field::SessionId, self.writer.session_of_thread(&parent)?);
+        }
         if let event::Kind::CallStarted(start) = &mut event.kind {
             start.id_was_closed = self.writer.has_record(closing_id(record))?;
         }
         let mut unsettled = record.clone();
         let survived = self.with_session(&SessionName::of(&unsettled), |live, classifier| {
             live.tick(classifier, unsettled.time);
+            let lacks_ids = matches!(event.missing_ids, MissingIds::All(_));
+            if lacks_ids && history.is_some() && unsettled.has(Field::SessionId) {
+                live.expect_transcript();
+            }
             live.session.observe(event);
             // Before the first turn, a transcript does not exist or holds only history.
-            let is_in_turn = unsettled.has(Field::TurnId) || live.session.makes_turn_ids();
+            let is_in_turn =
+                lacks_ids || unsettled.has(Field::TurnId) || live.session.makes_turn_ids();
             match (origin, history) {
                 (Origin::Spool(container), Some(path))
                     if is_in_turn && unsettled.has(Field::SessionId) =>

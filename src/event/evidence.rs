@@ -9,6 +9,7 @@ use crate::record::{Outcome, Record};
 
 #[derive(Debug)]
 pub enum Evidence {
+    Announced(Announcement),
     /// How a tool call ended, from a source other than its Post hook.
     CallEnded(Ending),
     /// How a shell command ended, from a source that does not say which one it was.
@@ -36,6 +37,11 @@ pub enum Evidence {
     Spawned {
         agent_id: String,
         tool_use_id: String,
+    },
+    /// The server of an MCP tool, for an agent whose calls do not name it.
+    ServedBy {
+        tool_name: String,
+        mcp_server: String,
     },
     /// The agent's own trace of a turn.
     TurnTraced {
@@ -71,6 +77,26 @@ pub enum Evidence {
     Replayed(Box<Event>),
 }
 
+/// A history's word that something has begun, with the ids that the agent's hooks lack.
+#[derive(Debug)]
+pub enum Announcement {
+    Turn {
+        turn_id: String,
+        at: Nanos,
+    },
+    Call {
+        /// It has the call's id, thread and turn, and describes it.
+        record: Record,
+        /// The hash of its input, as in a hook's [`super::Clues`].
+        input: String,
+    },
+    /// The user is asked for permission.
+    Wait {
+        tool_use_id: String,
+        at: Nanos,
+    },
+}
+
 impl Evidence {
     /// The record that it carries, if any.
     pub fn record_mut(&mut self) -> Option<&mut Record> {
@@ -78,6 +104,7 @@ impl Evidence {
             Evidence::CallEnded(Ending { record, .. })
             | Evidence::CommandEnded(Ending { record, .. })
             | Evidence::CallNeverStarted(Ending { record, .. })
+            | Evidence::Announced(Announcement::Call { record, .. })
             | Evidence::TokensStated { place: record, .. }
             | Evidence::Request(RequestReport { record, .. })
             | Evidence::Derived(record) => Some(record),

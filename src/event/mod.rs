@@ -9,11 +9,14 @@ mod ids;
 mod skills;
 mod usage;
 
-pub use evidence::{Certainty, Ending, Evidence, RequestReport};
+pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
 pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
 pub use skills::{skill_activated, skill_activated_by};
 pub use usage::Usage;
 
+use serde::{Deserialize, Serialize};
+
+use crate::record::time::Nanos;
 use crate::record::{Record, event_type};
 
 #[derive(Debug)]
@@ -23,25 +26,48 @@ pub struct Event {
     pub record: Record,
     pub evidence: Vec<Evidence>,
     pub missing_ids: MissingIds,
+    /// Set by an agent that can send one event through several hooks.
+    pub delivery: Option<Delivery>,
 }
 
 impl Event {
     /// The event that a record's type stands for, with nothing else known of it.
     pub fn of(record: Record) -> Event {
         let kind = Kind::of(&record);
-        Event { kind, record, evidence: Vec::new(), missing_ids: MissingIds::default() }
+        Event { kind, record, evidence: Vec::new(), missing_ids: MissingIds::None, delivery: None }
     }
 }
 
-/// The ids that the sender does not have, and that the session must therefore make.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct MissingIds {
-    pub turn: bool,
-    /// A call's start and end are then paired by their tool and input.
-    pub call: bool,
+/// The ids that an event's sender does not have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum MissingIds {
+    None,
+    /// The session makes the turn's id.
+    Turn,
+    /// The session takes them from an [`Announcement`] in the history, or else makes them.
+    All(Clues),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What ties an event without ids to the history's account of the same thing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Clues {
+    /// When it was sent, by the clock that dates the history.
+    pub sent_at: Nanos,
+    /// A hash of a call's input. It is empty for any other event.
+    pub input: String,
+}
+
+/// What tells a second delivery of an event from another event.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// A hash that every delivery of the event has.
+    pub event: String,
+    /// A hash of the settings whose hook delivered it. Equal events that come through the same
+    /// settings are distinct. It is `None` for an agent whose events are never equal.
+    pub route: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     SessionStarted {
         /// It was not resumed, so its history holds nothing from before capture.
@@ -67,7 +93,7 @@ pub enum Kind {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TurnEnd {
     Finished,
     Failed,
@@ -76,7 +102,7 @@ pub enum TurnEnd {
     Refused,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallStart {
     /// The agent sends no end for this call if it fails.
     pub fails_silently: bool,

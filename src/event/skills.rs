@@ -22,5 +22,7 @@ pub fn skill_activated_by(closing: &Record) -> Option<Record> {
     } else {
         call_key(closing)
     };
-    Some(skill_activated(closing, skill, "model", once_per))
+    // A call has a trigger of its own where the agent makes it for a skill that the user typed.
+    let trigger = closing.text(Field::Trigger).unwrap_or("model");
+    Some(skill_activated(closing, skill, trigger, once_per))
 }

@@ -30,6 +30,15 @@ pub trait Format: Sync {
     fn holds_history(&self, path: &Path) -> bool;
     /// A file that cannot be read has an empty head. Its trouble shows when it is followed.
     fn head(&self, path: &Path) -> Head;
+    /// The heads of all the threads in a file, for a format that keeps many in one.
+    fn heads(&self, path: &Path) -> Vec<Head> {
+        vec![self.head(path)]
+    }
+    /// The histories of a session's subagents with their ids, for an agent whose hooks name only
+    /// the main thread's.
+    fn subagents_beside(&self, _main: &Path, _session_id: &str) -> Vec<(String, PathBuf)> {
+        Vec::new()
+    }
     fn start(&self) -> Box<dyn Position>;
     /// Takes what [`Position::save`] gave.
     fn resume(&self, saved: &Value) -> serde_json::Result<Box<dyn Position>>;
@@ -68,6 +77,8 @@ impl Reading<'_> {
 /// Where a reader is, in terms that all agents share.
 #[derive(Debug, Default)]
 pub struct Context {
+    /// The [`Part`] to read, in a file that holds many threads.
+    pub part: Option<String>,
     /// Empty while it is not known.
     pub path: PathBuf,
     /// The session, turn, subagent and model of the rows being read. Its time is the latest row's.
@@ -102,6 +113,16 @@ pub struct Head {
     pub is_in_repository: bool,
     /// The URL of that repository's remote.
     pub remote: Option<String>,
+    /// Set where the thread is only a part of its file.
+    pub part: Option<Part>,
+}
+
+/// One thread of a file that holds many.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// What the format finds it by.
+    pub key: String,
+    pub modified: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]

@@ -51,14 +51,14 @@ pub fn discover(agent: &'static Agent, folder: &Path) -> (Vec<Transcript>, Vec<P
                 .modified()
                 .ok()
                 .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-            found.push(Transcript {
-                agent,
-                format,
-                head: format.head(entry.path()),
-                path: entry.into_path(),
-                bytes: metadata.len(),
-                modified: age.map_or(0, time::span),
-            });
+            let heads = format.heads(entry.path());
+            let bytes = metadata.len() / heads.len().max(1) as u64;
+            for head in heads {
+                let of_part = head.part.as_ref().map(|part| part.modified);
+                let modified = of_part.unwrap_or(age.map_or(0, time::span));
+                let path = entry.path().to_owned();
+                found.push(Transcript { agent, format, path, bytes, modified, head });
+            }
         }
     }
     (found, unreadable)

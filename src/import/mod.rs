@@ -80,7 +80,7 @@ pub fn import(
         let mut outbox =
             Outbox { sender, added: Vec::new(), revision: Revision::default(), is_closed: false };
         let mut summary = Summary::default();
-        let mut claimed = HashSet::new();
+        let (mut claimed, mut files) = (HashSet::new(), HashSet::new());
         let mut rows = rows::Rows::start(scope, &classifier, families)?;
         for family in families {
             let mut reading = replay::Reading::new(&classifier, &store, family, &mut claimed);
@@ -89,9 +89,9 @@ pub fn import(
                 let progress = |bytes| progress(read_before + bytes);
                 // Each request is looked up in the store, which is far quicker within one snapshot.
                 let is_whole = store.snapshot(|| reading.read(transcript, &mut rows, &progress))?;
-                summary.files += 1;
+                files.insert(&transcript.path);
                 summary.bytes += transcript.bytes;
-                if !is_whole {
+                if !is_whole && !summary.files_with_trouble.contains(&transcript.path) {
                     summary.files_with_trouble.push(transcript.path.clone());
                 }
             }
@@ -102,6 +102,7 @@ pub fn import(
                 break;
             }
         }
+        summary.files = files.len();
         outbox.send();
         drop(outbox);
         summary.records_added = storing.join().map_err(|_| anyhow!("storing failed"))??;

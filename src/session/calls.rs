@@ -11,6 +11,21 @@ use crate::queue::{remember, take_first};
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{Field, Outcome, Record};
 
+/// The fields that say what a call is.
+const DESCRIPTION: &[Field] = &[
+    Field::ToolName,
+    Field::ToolType,
+    Field::McpServer,
+    Field::McpTool,
+    Field::BashCli,
+    Field::BashSubcommand,
+    Field::BashRunner,
+    Field::BashClis,
+    Field::SubagentType,
+    Field::Skill,
+    Field::Summary,
+];
+
 impl Session {
     pub(super) fn open_call(&mut self, pre: &Record, start: CallStart) {
         if !pre.has(Field::ToolUseId) || !pre.has(Field::ToolType) {
@@ -46,21 +61,17 @@ impl Session {
         Some(self.calls.add(pre, id_use))
     }
 
-    /// A permission request names no call, but repeats its input.
     pub(super) fn ask_permission(&mut self, request: &mut Record) {
-        let thread = request.text(Field::AgentId);
-        let unasked = self
-            .calls
-            .open
-            .iter_mut()
-            .filter(|call| call.asked.is_none() && call.post.is_none() && call.is_in(thread));
-        let same_tool =
-            unasked.filter(|call| call.record.get(Field::ToolName) == request.get(Field::ToolName));
-        if let Some(call) = same_tool.max_by_key(|call| {
-            call.record.get(Field::Fingerprint) == request.get(Field::Fingerprint)
-        }) {
-            call.asked = Some(request.time);
-            request.set(Field::ToolUseId, call.id());
+        let asked = match request.text(Field::ToolUseId) {
+            Some(tool_use_id) if self.calls.is_open(tool_use_id) => self.calls.find(tool_use_id),
+            _ => self.calls.best_fit_for_request(request, !self.naming.is_in_use),
+        };
+        let Some(call) = asked else { return };
+        call.asked = Some(request.time);
+        request.set(Field::ToolUseId, call.id());
+        request.fill_from(&call.record, &[Field::AgentId]);
+        if !request.has(Field::ToolName) {
+            request.fill_from(&call.record, DESCRIPTION);
         }
     }
 
@@ -92,7 +103,18 @@ impl Session {
         self.close_ready_calls();
     }
 
-    pub(super) fn end_call(&mut self, ending: Ending, now: Nanos) {
+    /// A history can be read ahead of the hooks, and some of its calls never get one.
+    pub(super) fn end_reported_call(&mut self, mut ending: Ending, now: Nanos) {
+        let history_id = ending.record.str(Field::ToolUseId).to_owned();
+        if self.naming.calls.name_ending(&mut ending.record) {
+            self.calls.owed_results.retain(|owed| *owed != history_id);
+            self.end_unstarted_call(ending, now);
+        } else {
+            self.end_call(ending, now);
+        }
+    }
+
+    fn end_call(&mut self, ending: Ending, now: Nanos) {
         let told = &ending.record;
         let Some(tool_use_id) = told.text(Field::ToolUseId) else {
             let fits = |call: &Call| could_be(call, told) && call.record.time <= told.time;
@@ -170,7 +192,7 @@ impl Session {
         }
     }
 
-    /// Closes the refused calls of a turn that no hook has reported.
+    /// Closes the calls of a turn that no hook has reported.
     pub(super) fn close_unstarted_calls(&mut self, turn_id: &str) {
         for mut described in std::mem::take(&mut self.calls.unstarted) {
             self.enrich(&mut described);
@@ -292,10 +314,12 @@ impl Session {
         }
         let input = input_of(&call.record);
         let had_start = call.started.is_some();
-        let closing = closing_record(call, self.last_seen);
+        let mut closing = closing_record(call, self.last_seen);
+        self.calls.name_server(&mut closing);
         let id = closing_id(&closing);
         self.calls.closed.note(&closing, input, had_start);
-        self.made_call_ids.note_closed(closing.str(Field::ToolUseId));
+        self.naming.calls.note_closed(&closing);
+        self.stop_subagents_of(&closing);
         self.mark_done(Some(id));
         if matches!(closing.outcome(), Some(Outcome::Unknown | Outcome::Abandoned)) {
             remember(&mut self.calls.guessed, id.head());

@@ -13,6 +13,8 @@ mod calls;
 pub mod check;
 mod closing;
 mod deadline;
+mod deliveries;
+mod naming;
 mod open_calls;
 mod requests;
 mod reuse;
@@ -28,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use deadline::Deadline;
 pub use requests::{add_row, prompt_size};
 
-use crate::event::{CallStart, Event, Evidence, Kind, TurnEnd};
+use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd};
 use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, Source};
@@ -40,6 +42,10 @@ const CLOCK_SLACK: Nanos = 5 * SECOND;
 const NOTIFY_WAIT: Nanos = 2 * SECOND;
 /// The bounds of the pause between two looks at transcripts that owe a turn's end.
 const LOOK_PAUSES: std::ops::Range<Nanos> = 500 * MILLI..5 * MINUTE;
+/// The pause between two looks while a hook waits for its row.
+const PAUSE_WHILE_HOLDING: Nanos = 150 * MILLI;
+/// The shortest pause while a turn runs, in which every hook brings a look anyway.
+const PAUSE_WHILE_RUNNING: Nanos = 2 * SECOND;
 
 #[derive(Debug)]
 pub enum Output {
@@ -110,7 +116,8 @@ pub struct Session {
     requests: requests::Requests,
     turns: turns::Turns,
     made_turn_ids: turn_ids::MadeTurnIds,
-    made_call_ids: call_ids::MadeCallIds,
+    naming: naming::Naming,
+    deliveries: deliveries::Deliveries,
     checker: check::Checker,
     /// Notify payloads that wait for their hook.
     notices: Vec<Record>,
@@ -131,7 +138,7 @@ impl Session {
         Session { fresh: true, imported: true, ..Session::default() }
     }
 
-    /// Takes a item from an imported transcript's row, which was written at `now`.
+    /// Takes an item from an imported transcript's row, which was written at `now`.
     pub fn replay(&mut self, item: Evidence, now: Nanos) {
         self.calls.make_overdue_due(now);
         self.close_ready_calls();
@@ -149,7 +156,15 @@ impl Session {
         Ok(session)
     }
 
-    pub fn observe(&mut self, event: Event) {
+    pub fn observe(&mut self, mut event: Event) {
+        if let Some(delivery) = event.delivery.take()
+            && !self.deliveries.note(delivery, event.record.time)
+        {
+            return self.output.push(Output::Dropped(Dropped::Duplicate));
+        }
+        if self.naming.is_in_use || matches!(event.missing_ids, MissingIds::All(_)) {
+            return self.hold(event);
+        }
         if event.kind == Kind::InHelperThread {
             self.helper = true;
             return self.output.push(Output::Dropped(Dropped::TitleThread));
@@ -170,16 +185,13 @@ impl Session {
     }
 
     fn accept(&mut self, event: Event) {
-        let Event { kind, mut record, evidence, missing_ids } = event;
+        let Event { kind, mut record, evidence, missing_ids, .. } = event;
         let now = record.time;
         self.first_seen.get_or_insert(now);
         self.last_seen = self.last_seen.max(now);
         self.end_unnamed_commands(now);
         self.note_context(kind, &record);
-        self.name_turn(kind, &mut record, missing_ids.turn);
-        if missing_ids.call {
-            self.made_call_ids.name_event(kind, &mut record);
-        }
+        self.name_turn(kind, &mut record, &missing_ids);
         self.follow_subagent(kind, &mut record);
         self.enrich(&mut record);
         // A command can end after its turn has, and that does not reopen the turn.
@@ -237,16 +249,16 @@ impl Session {
         }
     }
 
-    fn name_turn(&mut self, kind: Kind, record: &mut Record, lacks_id: bool) {
-        if record.has(Field::TurnId) {
+    fn name_turn(&mut self, kind: Kind, record: &mut Record, missing_ids: &MissingIds) {
+        let lacks_id = !matches!(missing_ids, MissingIds::None);
+        if lacks_id && kind == Kind::TurnStarted && !record.has(Field::AgentId) {
+            self.made_turn_ids.begin(record);
+        } else if record.has(Field::TurnId) {
             // The session was resumed with a version that has ids.
             if kind == Kind::TurnStarted {
                 self.made_turn_ids = Default::default();
             }
             return;
-        }
-        if lacks_id && kind == Kind::TurnStarted && !record.has(Field::AgentId) {
-            self.made_turn_ids.begin(record);
         }
         if !matches!(kind, Kind::SessionStarted { .. }) {
             self.made_turn_ids.name(record);
@@ -257,7 +269,11 @@ impl Session {
         self.made_turn_ids.are_in_use()
     }
 
-    /// Takes a item from the agent's native telemetry.
+    pub fn takes_ids_from_history(&self) -> bool {
+        self.naming.is_in_use
+    }
+
+    /// Takes evidence from the agent's native telemetry.
     pub fn learn_native(&mut self, evidence: Vec<Evidence>, now: Nanos) {
         self.native = true;
         for item in evidence {
@@ -288,6 +304,10 @@ impl Session {
             self.made_turn_ids.name(record);
         }
         match item {
+            Evidence::Announced(announcement) => self.take_announcement(announcement),
+            Evidence::ServedBy { tool_name, mcp_server } => {
+                self.calls.note_server(tool_name, mcp_server)
+            }
             Evidence::CallNeverStarted(ending) => self.end_unstarted_call(ending, now),
             Evidence::ResultWillFollow { tool_use_id } => self.calls.expect_result(tool_use_id),
             Evidence::CallRunsOn { tool_use_id } => self.calls.note_running_on(&tool_use_id),
@@ -296,13 +316,10 @@ impl Session {
             }
             Evidence::NotUnderstood(shape) => self.checker.check.add_unknown(shape),
             Evidence::TurnClosed { turn_id, at } => {
-                let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
+                let turn_id = self.made_turn_ids.translate(turn_id, at);
                 self.close_turn(&turn_id, at, now)
             }
-            Evidence::CallEnded(mut ending) => {
-                self.made_call_ids.name_ending(&mut ending.record);
-                self.end_call(ending, now)
-            }
+            Evidence::CallEnded(ending) => self.end_reported_call(ending, now),
             Evidence::CommandEnded(ending) => self.calls.keep_unnamed_command(ending),
             Evidence::PermissionAnswered { tool_use_id, at } => {
                 self.answer_permission(&tool_use_id, at)
@@ -314,7 +331,7 @@ impl Session {
             }
             Evidence::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
             Evidence::TurnEnded { turn_id, at, outcome } => {
-                let turn_id = self.made_turn_ids.at(at).map_or(turn_id, str::to_owned);
+                let turn_id = self.made_turn_ids.translate(turn_id, at);
                 self.end_reported_turn(&turn_id, at, outcome, now)
             }
             Evidence::Version(version) => self.context.set(Field::AgentVersion, version),
@@ -332,8 +349,24 @@ impl Session {
     /// No hook comes when a transcript tells the end of a turn, so it is read at growing intervals.
     fn next_look(&self) -> Option<Nanos> {
         let latest = self.last_tick.max(self.last_seen);
-        let pause = ((latest - self.last_seen) / 2).clamp(LOOK_PAUSES.start, LOOK_PAUSES.end);
-        self.awaits_transcripts().then(|| latest.saturating_add(pause))
+        let growing = ((latest - self.last_seen) / 2).clamp(LOOK_PAUSES.start, LOOK_PAUSES.end);
+        let pause = if self.naming.held() > 0 {
+            PAUSE_WHILE_HOLDING
+        } else if self.awaits_transcripts() {
+            growing
+        } else if self.may_end_without_hook() {
+            growing.max(PAUSE_WHILE_RUNNING)
+        } else {
+            return None;
+        };
+        Some(latest.saturating_add(pause))
+    }
+
+    /// An agent whose hooks have no ids also sends none for a denial, an interrupt or a failure.
+    fn may_end_without_hook(&self) -> bool {
+        self.naming.is_in_use
+            && self.transcripts == Transcripts::BeingRead
+            && self.turns.any_open_without_outcome()
     }
 
     /// When something is next settled, with whatever evidence there is by then.
@@ -341,6 +374,7 @@ impl Session {
         let notices = self.notices.iter().map(|notice| notice.time + NOTIFY_WAIT);
         notices
             .chain(self.look_again)
+            .chain(self.naming.deadline())
             .map(Deadline::At)
             .chain(self.calls.due())
             .chain(self.requests.due())
@@ -352,6 +386,7 @@ impl Session {
     pub fn tick(&mut self, now: Nanos) {
         self.last_tick = now;
         self.look_again.take_if(|at| *at <= now);
+        self.release_hooks(|deadline| deadline <= now);
         self.release_notices(|notice| notice.time + NOTIFY_WAIT <= now);
         self.end_unnamed_commands(now);
         self.close_due_calls(now);
@@ -366,7 +401,8 @@ impl Session {
             .turns
             .last_stop()
             .filter(|at| *at <= now && self.transcripts != Transcripts::NoneNamed);
-        self.calls.closing_by(now).max(last_stop.map(|at| at + call::EVIDENCE_WAIT))
+        let last_rows = last_stop.map(|at| at + call::EVIDENCE_WAIT);
+        self.calls.closing_by(now).max(last_rows).max(self.naming.rows_expected_by(now))
     }
 
     /// Settles what only waits for a second source to add to it. A call that may yet learn its
@@ -393,6 +429,7 @@ impl Session {
     /// Settles everything: no more will come.
     pub fn finish(&mut self, now: Nanos) {
         self.release_all_notices();
+        self.release_hooks(|_| true);
         self.end_all_unnamed_commands();
         self.abandon_all(now.min(self.last_seen));
         self.stop_waiting(now);
@@ -437,7 +474,7 @@ impl Session {
 
     /// How many payloads wait here to become records.
     pub fn held(&self) -> usize {
-        self.notices.len() + self.calls.held()
+        self.notices.len() + self.calls.held() + self.naming.held()
     }
 
     pub fn activity(&self) -> Activity {

@@ -35,6 +35,8 @@ pub struct Calls {
     /// Calls that were refused before any hook could run. Some versions report them in a later
     /// hook.
     pub unstarted: VecDeque<Record>,
+    /// MCP tools with their servers, where the calls do not name them.
+    servers: VecDeque<(String, String)>,
 }
 
 impl Calls {
@@ -67,6 +69,36 @@ impl Calls {
         };
         let untold = possible().find(|(_, call)| call.ending.is_none());
         untold.or_else(|| possible().next_back()).map(|(at, _)| at)
+    }
+
+    /// The call that a permission request is about, if that names none. It repeats the call's input
+    /// or its tool, or else is about the latest call.
+    pub fn best_fit_for_request(
+        &mut self,
+        request: &Record,
+        names_its_thread: bool,
+    ) -> Option<&mut Call> {
+        let shares = |call: &Call, field| call.record.get(field) == request.get(field);
+        let is_possible = |call: &&mut Call| {
+            let is_in_thread = !names_its_thread || shares(call, Field::AgentId);
+            let is_same_tool = match request.has(Field::ToolName) {
+                true => shares(call, Field::ToolName),
+                false => call.ending.is_none(),
+            };
+            call.asked.is_none() && call.post.is_none() && is_in_thread && is_same_tool
+        };
+        let possible = self.open.iter_mut().filter(is_possible);
+        possible.max_by_key(|call| shares(call, Field::Fingerprint))
+    }
+
+    pub fn note_server(&mut self, tool_name: String, mcp_server: String) {
+        self.servers.retain(|(known, _)| *known != tool_name);
+        remember(&mut self.servers, (tool_name, mcp_server));
+    }
+
+    pub fn name_server(&self, closing: &mut Record) {
+        let known = self.servers.iter().find(|(tool, _)| tool == closing.str(Field::ToolName));
+        closing.fill(Field::McpServer, known.map(|(_, server)| server.as_str()));
     }
 
     /// Opens a call, with whatever has already been told of its end. Gives its place.
@@ -194,6 +226,12 @@ impl Calls {
             matches!(call.record.tool_type(), Some(ToolType::Agent | ToolType::Skill))
         });
         able.next().filter(|_| able.next().is_none()).map(Call::id)
+    }
+
+    /// The type of subagent that the open calls ask for, if they agree.
+    pub fn dispatched_type(&self) -> Option<&str> {
+        let mut types = self.open.iter().filter_map(|call| call.record.text(Field::SubagentType));
+        types.next().filter(|first| types.all(|other| other == *first))
     }
 
     /// Whether an ending with this record's id still waits for its call.

@@ -31,7 +31,8 @@ impl Session {
         let root_turn = root_turn.unwrap_or_default().to_owned();
         let mut start = beside(work, event_type::SUBAGENT_STOP, Source::Derived);
         let subagent_type = work.text(Field::SubagentType).or(work.text(Field::InSubagentType));
-        start.set_some(Field::SubagentType, subagent_type);
+        let asked_for = self.calls.dispatched_type().filter(|_| self.naming.is_in_use);
+        start.set_some(Field::SubagentType, subagent_type.or(asked_for));
         start.remove(Field::InSubagentType);
         let is_linked = self.turns.dispatches.iter().any(|(id, _)| id == agent_id);
         if !is_linked && let Some(call) = self.calls.sole_dispatcher() {
@@ -83,6 +84,20 @@ impl Session {
             turn.last = turn.last.max(stop.time);
             turn.deadline = Deadline::At(stop.time + QUIET);
         }
+    }
+
+    /// Where hooks have no ids, none need say that a subagent has ended. Its call's end does.
+    pub(super) fn stop_subagents_of(&mut self, closing: &Record) {
+        if !self.naming.is_in_use || closing.has(Field::Background) {
+            return;
+        }
+        let is_its_own = |session: &Session, subagent: &Subagent| {
+            let mut dispatches = session.turns.dispatches.iter();
+            dispatches
+                .any(|(id, call)| id == subagent.id() && call == closing.str(Field::ToolUseId))
+        };
+        let outcome = closing.outcome().unwrap_or(Outcome::Unknown);
+        self.force_subagents(is_its_own, outcome, closing.time);
     }
 
     /// An interrupt takes with it the subagents that a call is waiting for, and not those in the

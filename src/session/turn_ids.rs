@@ -1,7 +1,7 @@
-//! Makes turn ids for versions of an agent whose hooks have none.
+//! Gives turn ids to the hooks of an agent, or of a version, that sends none.
 //!
-//! Transcripts and native telemetry may have ids of their own, which no hook repeats. So in such a
-//! session everything belongs to the turn in which it happened.
+//! A turn has the id that its history announced, or else one that is made here. No other source
+//! repeats a made id, so everything then belongs to the turn in which it happened.
 
 use std::collections::VecDeque;
 
@@ -14,9 +14,12 @@ use crate::record::{Field, Record};
 const REMEMBERED_TURNS: usize = 8;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct MadeTurnIds {
     /// The start and the id of the latest turns.
     latest: VecDeque<(Nanos, String)>,
+    /// The latest turn has its history's id.
+    is_announced: bool,
 }
 
 impl MadeTurnIds {
@@ -24,19 +27,29 @@ impl MadeTurnIds {
         !self.latest.is_empty()
     }
 
-    /// The turn takes its prompt's event id.
+    /// A turn that was not announced takes its prompt's event id.
     pub fn begin(&mut self, prompt: &Record) {
-        let turn = (prompt.time, prompt.str(Field::EventId).to_owned());
-        push_bounded(&mut self.latest, REMEMBERED_TURNS, turn);
+        let announced = prompt.text(Field::TurnId);
+        self.is_announced = announced.is_some();
+        let turn_id = announced.unwrap_or(prompt.str(Field::EventId));
+        push_bounded(&mut self.latest, REMEMBERED_TURNS, (prompt.time, turn_id.to_owned()));
     }
 
     /// The turn that was the latest at a time, or else the oldest that is remembered.
-    pub fn at(&self, time: Nanos) -> Option<&str> {
+    fn at(&self, time: Nanos) -> Option<&str> {
         let begun = self.latest.iter().rfind(|(start, _)| *start <= time);
         begun.or(self.latest.front()).map(|(_, id)| id.as_str())
     }
 
     pub fn name(&self, record: &mut Record) {
-        record.set_some(Field::TurnId, self.at(record.time));
+        if !self.is_announced || !record.has(Field::TurnId) {
+            record.set_some(Field::TurnId, self.at(record.time));
+        }
+    }
+
+    /// The id that the session has for a turn which a history names at some time.
+    pub fn translate(&self, history_id: String, time: Nanos) -> String {
+        let made = self.at(time).filter(|_| !self.is_announced);
+        made.map_or(history_id, str::to_owned)
     }
 }

@@ -37,6 +37,8 @@ pub struct Turn {
     opened_by: String,
     pub last: Nanos,
     prompted: bool,
+    /// Its first event was the end of something, so it had begun at some earlier time.
+    began_unseen: bool,
     /// Its latest model request failed.
     failing: bool,
     outcome: Option<Outcome>,
@@ -74,7 +76,8 @@ impl Turn {
         match kind {
             Kind::TurnStarted if !self.prompted => {
                 self.prompted = true;
-                self.summary.fill_from(record, &[Field::Trigger, Field::Summary]);
+                self.summary
+                    .fill_from(record, &[Field::Trigger, Field::Summary, Field::AgentTrace]);
             }
             Kind::TurnEnded(TurnEnd::Finished) => self.end(Outcome::Ok, now),
             Kind::TurnEnded(TurnEnd::Failed) => self.end(Outcome::Error, now),
@@ -128,8 +131,11 @@ impl Turns {
     }
 
     pub fn any_running(&self) -> bool {
+        self.any_open_without_outcome() || self.subagents.iter().any(|subagent| subagent.running)
+    }
+
+    pub fn any_open_without_outcome(&self) -> bool {
         self.open.iter().any(|turn| turn.outcome.is_none())
-            || self.subagents.iter().any(|subagent| subagent.running)
     }
 
     /// Whether the thread that `record` came from is still at work.
@@ -245,7 +251,9 @@ impl Session {
         summary.set(Field::EventId, id);
         summary.set_some(Field::AgentTrace, take_link(&mut self.turns.traces, turn_id));
         let opened_by = first.str(Field::EventId).to_owned();
-        self.turns.open.push(Turn { summary, opened_by, last: first.time, ..Turn::default() });
+        let began_unseen = matches!(kind, Kind::CallEnded { .. }) || first.has(Field::DurationMs);
+        let turn = Turn { summary, opened_by, began_unseen, last: first.time, ..Turn::default() };
+        self.turns.open.push(turn);
     }
 
     /// A turn whose request fails may get no Stop. Its transcript says a moment later whether it
@@ -314,6 +322,7 @@ impl Session {
         turn.outcome == Some(Outcome::Ok)
             && !turn.is_closed
             && self.transcripts == Transcripts::BeingRead
+            && !self.naming.is_in_use
     }
 
     pub(super) fn awaits_transcripts(&self) -> bool {
@@ -360,13 +369,11 @@ impl Session {
             let mut turn = self.turns.open.remove(at);
             turn.give_up(Outcome::Abandoned, now);
             let mut summary = turn.summary;
-            // Without a prompt or any work, as when only notify reports a turn, its start is not
-            // known.
-            summary.set_some(
-                Field::TurnWallMs,
-                (turn.prompted || turn.last > summary.time)
-                    .then_some((turn.last - summary.time) / MILLI),
-            );
+            // Without a prompt or the start of any work, as when only notify reports a turn, its
+            // start is not known.
+            if turn.prompted || turn.last > summary.time && !turn.began_unseen {
+                summary.set(Field::TurnWallMs, (turn.last - summary.time) / MILLI);
+            }
             summary.time = turn.last;
             summary.set_some(Field::Outcome, turn.outcome);
             let trace = take_link(&mut self.turns.traces, summary.str(Field::TurnId));

@@ -1,6 +1,8 @@
 //! Defines one payload as the spool holds it: a line of JSON, which is its header, and then its own
 //! bytes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::platform::Container;
@@ -22,6 +24,9 @@ pub struct Header {
     /// Those of the variables that give a caller away which were set in the hook's environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
+    /// The variables that tell where an agent keeps its files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
     /// Where the hook ran, which tells a transcript that is gone from one in a container.
     #[serde(default, rename = "mounts", skip_serializing_if = "Option::is_none")]
     pub container: Option<Container>,

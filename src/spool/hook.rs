@@ -15,6 +15,16 @@ use crate::home::Home;
 use crate::platform::Container;
 use crate::record::{EventId, Tags, time};
 
+/// A longer value of a variable is left out, so that the header stays small.
+const MAX_VALUE: usize = 1024;
+
+/// What the daemon needs to know of a hook's environment.
+pub struct WantedVariables {
+    /// These give a caller away, so it is enough to know that they are set.
+    pub presence: &'static [&'static str],
+    pub values: Vec<&'static str>,
+}
+
 #[derive(Default)]
 pub struct Invocation {
     home: Option<PathBuf>,
@@ -64,15 +74,21 @@ impl Invocation {
         Some(call)
     }
 
-    /// `telltale_variables` are the variables that give an agent away, whose presence is noted.
-    pub fn run(mut self, telltale_variables: &[&str]) {
+    pub fn run(mut self, wanted: &WantedVariables) {
         let id = EventId::fresh(time::now());
         self.header.format = FORMAT;
         self.header.traceparent =
             std::env::var("TRACEPARENT").ok().filter(|value| value.len() < 128);
         self.header.tags = tags_of_run();
-        let present = telltale_variables.iter().filter(|name| std::env::var_os(name).is_some());
+        let present = wanted.presence.iter().filter(|name| std::env::var_os(name).is_some());
         self.header.variables = present.map(|name| name.to_string()).collect();
+        for name in &wanted.values {
+            if let Ok(value) = std::env::var(name)
+                && (1..=MAX_VALUE).contains(&value.len())
+            {
+                self.header.environment.insert(name.to_string(), value);
+            }
+        }
         self.header.container = Container::current();
         if let Ok(home) = Home::locate(self.home.take()) {
             let spool = Spool::of(&home);

@@ -11,14 +11,16 @@ use super::wire::{Call, Hook};
 use crate::agents::{Decoded, WorkingFolder};
 use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
 use crate::event::{
-    Certainty, Ending, Event, Evidence, Kind, TurnEnd, beside, rebuilt, skill_activated,
+    Certainty, Ending, Event, Evidence, Kind, MissingIds, TurnEnd, beside, rebuilt, skill_activated,
 };
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::spool::Header;
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
+    _header: &Header,
     mut record: Record,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
@@ -30,7 +32,7 @@ pub fn read(
         let launched_in = hook.transcript_path.and_then(|path| launch_folder(cwd, path.as_ref()));
         WorkingFolder { launched_in: launched_in.map(str::to_owned), ..WorkingFolder::at(cwd) }
     });
-    Ok(Decoded { event, history, folder })
+    Ok(Decoded { history, folder, ..Decoded::of(event) })
 }
 
 /// The event of a hook that is rebuilt from a transcript. `key` tells it from the session's other
@@ -65,8 +67,8 @@ fn event_of(classifier: &Classifier, hook: &Hook, mut record: Record) -> Event {
         (Kind::TurnEnded(end @ TurnEnd::Interrupted), Some("permission_denied")) => {
             *end = TurnEnd::Refused
         }
-        (Kind::TurnStarted, _) => {
-            event.missing_ids.turn = !event.record.has(Field::TurnId) && hook.has_own_transcript();
+        (Kind::TurnStarted, _) if !event.record.has(Field::TurnId) && hook.has_own_transcript() => {
+            event.missing_ids = MissingIds::Turn
         }
         (Kind::CallEnded { .. }, _) => {
             event.record.set_some(Field::DurationMs, hook.call.duration_ms)

@@ -21,7 +21,9 @@ pub static AGENT: Agent = Agent {
     provider: "anthropic",
     payloads: Payloads {
         is_own: wire::names_own_transcript,
+        has_guests: true,
         read_hook: hooks::read,
+        variables: &[],
         notify: None,
         keys_after_output: &[
             "tool_use_id",
@@ -38,7 +40,7 @@ pub static AGENT: Agent = Agent {
         }],
     },
     history: Some(History {
-        folders: &["projects"],
+        folders: |places| vec![places.user.join("projects")],
         format: &JsonLines::<transcript::Memory>::FORMAT,
         lacks: Some("Claude Code's compactions"),
     }),

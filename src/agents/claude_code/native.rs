@@ -14,6 +14,7 @@ use crate::record::{Content, Field, Outcome, Record, Source, event_type};
 
 pub const NATIVE: Native = Native {
     service: "claude-code",
+    states_version: true,
     thread_attribute: "session.id",
     events: &["api_request", "api_error", "tool_decision", "tool_result"],
     read,

@@ -13,10 +13,12 @@ use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
 use crate::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::spool::Header;
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
+    _header: &Header,
     mut record: Record,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
@@ -24,7 +26,7 @@ pub fn read(
     let mut event = event_of(classifier, &hook, record);
     event.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
     let history = hook.rollout_path.map(PathBuf::from);
-    Ok(Decoded { event, history, folder: hook.cwd.map(WorkingFolder::at) })
+    Ok(Decoded { event, history, folder: hook.cwd.map(WorkingFolder::at), parent_thread: None })
 }
 
 /// The event of a hook that is rebuilt from a rollout. `key` tells it from the session's other

@@ -26,7 +26,9 @@ pub static AGENT: Agent = Agent {
     provider: "openai",
     payloads: Payloads {
         is_own: wire::names_own_rollout,
+        has_guests: true,
         read_hook: hooks::read,
+        variables: &[],
         notify: Some(Notify { is_own: wire::is_end_of_turn_notice, read: notify::read }),
         keys_after_output: &[
             "tool_use_id",
@@ -38,7 +40,7 @@ pub static AGENT: Agent = Agent {
         routes: &[Route { path: "/codex/notify", takes_notify: true, needs_empty_answer: false }],
     },
     history: Some(History {
-        folders: &["sessions", "archived_sessions"],
+        folders: |places| vec![places.user.join("sessions"), places.user.join("archived_sessions")],
         format: &JsonLines::<rollout::Memory>::FORMAT,
         lacks: None,
     }),

@@ -16,6 +16,7 @@ const USAGE_KEYS: [&str; 4] =
 
 pub const NATIVE: Native = Native {
     service: "codex",
+    states_version: true,
     thread_attribute: "conversation.id",
     events: &[
         "codex.sse_event",

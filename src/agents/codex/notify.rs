@@ -8,10 +8,12 @@ use crate::agents::{Decoded, WorkingFolder};
 use crate::classify::Classifier;
 use crate::event::{Event, Kind};
 use crate::record::{Field, Record, event_type};
+use crate::spool::Header;
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
+    _header: &Header,
     mut record: Record,
 ) -> Result<Decoded, String> {
     let notice = Notice::read(payload)?;
@@ -34,7 +36,12 @@ pub fn read(
     if notice.ends_turn() && is_title_thread(&notice, reply) {
         event.kind = Kind::InHelperThread;
     }
-    Ok(Decoded { event, history: None, folder: notice.cwd.map(WorkingFolder::at) })
+    Ok(Decoded {
+        event,
+        history: None,
+        folder: notice.cwd.map(WorkingFolder::at),
+        parent_thread: None,
+    })
 }
 
 /// The terminal interface asks the model for a session's title in a hidden thread.

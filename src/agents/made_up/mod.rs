@@ -14,12 +14,13 @@ use serde_json::{Value, json};
 
 use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Tools};
 use crate::classify::{Classifier, Wording};
-use crate::event::{Certainty, Ending, Event, Evidence, MissingIds, beside};
+use crate::event::{Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside};
 use crate::history::{Format, Head, Position, Reading};
 use crate::install::{Events, Inspection, Places, Recipe};
 use crate::json::Lenient;
 use crate::platform;
 use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::spool::Header;
 
 pub static AGENT: Agent = Agent {
     flag: "made-up",
@@ -29,18 +30,21 @@ pub static AGENT: Agent = Agent {
     provider: "nobody",
     payloads: Payloads {
         is_own: |payload| payload.get("chat").is_some(),
+        has_guests: false,
         read_hook,
+        variables: &[],
         notify: None,
         keys_after_output: &[],
         routes: &[],
     },
     history: Some(History {
-        folders: &["chats"],
+        folders: |places| vec![places.user.join("chats")],
         format: &Document { results_read: 0 },
         lacks: None,
     }),
     native: Some(Native {
         service: "made-up",
+        states_version: true,
         thread_attribute: "chat",
         events: &[],
         read: |_, _, _| Vec::new(),
@@ -80,6 +84,7 @@ fn hooks_file(places: &Places) -> PathBuf {
 fn read_hook(
     classifier: &Classifier,
     payload: &Value,
+    _header: &Header,
     mut record: Record,
 ) -> Result<Decoded, String> {
     let step = payload.text("step").ok_or("the payload has no step")?;
@@ -93,8 +98,8 @@ fn read_hook(
         "after" => record.close_with(Outcome::Unknown),
         _ => record.set(Field::EventType, event_type::STOP),
     }
-    let mut event =
-        Event { missing_ids: MissingIds { turn: true, call: true }, ..Event::of(record) };
+    let clues = Clues { sent_at: record.time, input: classifier.input_hash(&payload["run"]) };
+    let mut event = Event { missing_ids: MissingIds::All(clues), ..Event::of(record) };
     if let crate::event::Kind::CallEnded { awaits_evidence } = &mut event.kind {
         *awaits_evidence = true;
     }
@@ -133,12 +138,14 @@ impl Position for Document {
                 beside(&reading.context.place, event_type::POST_TOOL, Source::Transcript);
             record.set_some(Field::ToolUseId, result.text("id"));
             classifier.describe_call(&WORDING, &mut record, "run", ToolType::Bash, &result["run"]);
+            let input = classifier.input_hash(&result["run"]);
+            let announcement = Announcement::Call { record: record.clone(), input };
             match result.int("status") {
                 Some(0) => record.close_with(Outcome::Ok),
                 code => classifier.fail_call(&WORDING, &mut record, "", code),
             }
             let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
-            reading.hand_over(vec![Evidence::CallEnded(ending)]);
+            reading.hand_over(vec![Evidence::Announced(announcement), Evidence::CallEnded(ending)]);
         }
         self.results_read = results.len();
         Ok(())

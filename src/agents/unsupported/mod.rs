@@ -14,6 +14,7 @@ use crate::classify::{Classifier, Wording};
 use crate::event::Event;
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType, event_type};
+use crate::spool::Header;
 
 const WORDING: Wording = Wording {
     command_key: "command",
@@ -62,12 +63,13 @@ fn working_folder(payload: &Value) -> Option<&str> {
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
+    _header: &Header,
     mut record: Record,
 ) -> Result<Decoded, String> {
     record.set(Field::EventType, event_name(payload).ok_or("the payload has no hook_event_name")?);
     describe(classifier, payload, &mut record);
     let folder = working_folder(payload).map(WorkingFolder::at);
-    Ok(Decoded { event: Event::of(record), history: None, folder })
+    Ok(Decoded { folder, ..Decoded::of(Event::of(record)) })
 }
 
 fn describe(classifier: &Classifier, payload: &Value, record: &mut Record) {

@@ -1,0 +1,43 @@
+//! Recognises an event that has already come through another hook.
+//!
+//! Some agents run the hooks in another agent's settings as well as their own.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Delivery;
+use crate::queue::push_bounded;
+use crate::record::time::{MINUTE, Nanos};
+
+const REMEMBERED_EVENTS: usize = 32;
+/// The hooks of one event run one after another, and a user's own may come between two of ours.
+const LONGEST_GAP: Nanos = MINUTE;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Deliveries(VecDeque<Delivered>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Delivered {
+    event: String,
+    at: Nanos,
+    routes: Vec<String>,
+}
+
+impl Deliveries {
+    /// Takes note of a delivery, and says whether it is the first of its event.
+    pub fn note(&mut self, delivery: Delivery, at: Nanos) -> bool {
+        let Delivery { event, route } = delivery;
+        let is_same_event = |earlier: &&mut Delivered| {
+            let is_other_route = route.as_ref().is_none_or(|it| !earlier.routes.contains(it));
+            earlier.event == event && at - earlier.at <= LONGEST_GAP && is_other_route
+        };
+        if let Some(earlier) = self.0.iter_mut().find(is_same_event) {
+            earlier.routes.extend(route);
+            return false;
+        }
+        let delivered = Delivered { event, at, routes: Vec::from_iter(route) };
+        push_bounded(&mut self.0, REMEMBERED_EVENTS, delivered);
+        true
+    }
+}
