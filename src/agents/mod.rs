@@ -45,7 +45,15 @@ pub fn of_service(service_name: &str) -> Option<(&'static Agent, &'static Native
 /// One name of each agent, as a message lists them.
 pub fn either(name_of: impl Fn(&Agent) -> &'static str) -> String {
     let names: Vec<&str> = AGENTS.iter().map(|agent| name_of(agent)).collect();
-    names.join(" or ")
+    listed(&names, "or")
+}
+
+/// Names as a sentence lists them, with a word such as "or" before the last.
+pub fn listed(names: &[&str], last_word: &str) -> String {
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} {last_word} {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 /// What a hook takes from its environment for the agents' readers.

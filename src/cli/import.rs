@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::help;
 use super::output::{self, counted, say};
-use crate::agents::{self, AGENTS, Agent};
+use crate::agents::{AGENTS, Agent};
 use crate::home::Home;
 use crate::import;
 use crate::record::time::{Nanos, parse_moment};
@@ -96,8 +96,9 @@ fn print(summary: &import::Summary) -> Result<()> {
         )?;
     }
     if summary.files == 0 {
-        let variables = agents::either(|agent| agent.recipe.folder_variable);
-        say!("If the agents keep theirs elsewhere, set {variables}.")
+        let variables = AGENTS.iter().filter_map(|agent| agent.recipe.folder.variable());
+        let variables = Vec::from_iter(variables).join(", ");
+        say!("If an agent keeps them elsewhere, name the folder, or set one of {variables}.")
     } else if summary.records_added + repairs == 0 {
         say!("Nothing was new: these were read before, or are not this agent's transcripts.")
     } else {

@@ -7,11 +7,12 @@ use anyhow::{Result, bail};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstObject, CstRootNode};
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::config::file;
 
 /// The members that `init` edits.
-const EDITED: [&str; 3] = ["hooks", "env", "mcpServers"];
+const EDITED: [&str; 5] = ["hooks", "env", "telemetry", "mcpServers", "mcp"];
 
 pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
     let options = ParseOptions {
@@ -36,15 +37,47 @@ pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
     })
 }
 
-/// Why an agent passes over a whole file that [`parse`] takes, if it does.
-pub fn why_ignored(text: &str, path: &Path, reads_byte_order_mark: bool) -> Option<String> {
-    let body = file::without_bom(text);
-    let (line, what) = match serde_json::from_str::<IgnoredAny>(body) {
-        Err(error) => (error.line(), "a comment or a trailing comma"),
-        Ok(_) if body != text && !reads_byte_order_mark => (1, "a byte-order mark"),
-        Ok(_) => return None,
-    };
-    Some(format!("{}, line {line}: {what} makes the agent ignore the whole file", path.display()))
+/// A settings file's content, or null if there is no such file.
+pub fn read_json(path: &Path) -> Result<Value> {
+    let text = file::read(path)?.unwrap_or_default();
+    Ok(parse(file::without_bom(&text), path)?.to_serde_value().unwrap_or_default())
+}
+
+/// What an agent takes beyond plain JSON.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Plain,
+    WithByteOrderMark,
+    /// Anything else that is not plain JSON keeps this agent from starting.
+    WithComments,
+}
+
+impl Dialect {
+    /// Why an agent cannot use a file that [`parse`] takes, if it cannot.
+    pub fn why_unusable(self, text: &str, path: &Path) -> Option<String> {
+        let body = file::without_bom(text);
+        let (line, what) = match self.first_fault(body) {
+            Some(fault) => fault,
+            None if body != text && self != Dialect::WithByteOrderMark => (1, "a byte-order mark"),
+            None => return None,
+        };
+        let harm = match self {
+            Dialect::WithComments => "keeps the agent from starting",
+            _ => "makes the agent ignore the whole file",
+        };
+        Some(format!("{}, line {line}: {what} {harm}", path.display()))
+    }
+
+    fn first_fault(self, body: &str) -> Option<(usize, &'static str)> {
+        if self == Dialect::WithComments {
+            let options = ParseOptions { allow_trailing_commas: false, ..ParseOptions::default() };
+            let error = CstRootNode::parse(body, &options).err()?;
+            Some((error.line_display(), "a trailing comma"))
+        } else {
+            let error = serde_json::from_str::<IgnoredAny>(body).err()?;
+            Some((error.line(), "a comment or a trailing comma"))
+        }
+    }
 }
 
 /// An edit would go to the first of two members with one name, and the agent reads the last.

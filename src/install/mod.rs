@@ -9,6 +9,7 @@ mod command;
 mod dialect;
 pub mod hook_groups;
 mod inspection;
+pub mod mcp_server;
 mod places;
 mod plan;
 mod record;
@@ -17,17 +18,18 @@ mod versions;
 use anyhow::Result;
 
 pub use command::{extra_arguments, is_hooktel};
+pub use dialect::{Dialect, read_json};
 pub use inspection::{Fault, Inspection, Installed, NativeSetting};
-pub use places::{Places, Scope, project_root};
+pub use places::{Folder, MovedBy, Places, Scope, project_root};
 pub use plan::{Change, Plan};
 pub use record::{Added, InstallRecord};
 pub use versions::{Events, StrictVersions};
 
 /// How hooktel is installed in one agent.
 pub struct Recipe {
-    /// The variable that moves the agent's settings folder, and the folder's usual name.
-    pub folder_variable: &'static str,
-    pub folder_name: &'static str,
+    pub folder: Folder,
+    /// `init` points its native telemetry at the gateway unless it is told otherwise.
+    pub is_native_by_default: bool,
     pub events: Events,
     pub install: fn(&Places, &Options, &mut Plan) -> Result<()>,
     pub uninstall: fn(&Places, &mut Plan) -> Result<()>,
@@ -37,7 +39,7 @@ pub struct Recipe {
 impl Recipe {
     /// Where the settings are for this shell and working directory.
     pub fn places(&self) -> Result<Places> {
-        Places::find(self.folder_variable, self.folder_name)
+        self.folder.places()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Says where an agent's settings are.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -26,26 +26,47 @@ impl Scope {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Places {
     pub user: PathBuf,
-    /// The user's folder was moved by the agent's variable.
+    /// The user's folder was named by a variable that only this agent reads.
     pub moved: bool,
     pub project: PathBuf,
 }
 
-impl Places {
-    /// `variable` can move the folder away from its usual name in the home folder.
-    pub(super) fn find(variable: &str, usual_name: &str) -> Result<Places> {
-        let chosen = std::env::var_os(variable).filter(|folder| !folder.is_empty());
-        let usual = || Some(platform::user_home()?.join(usual_name));
-        let user = chosen
-            .clone()
-            .map(PathBuf::from)
-            .or_else(usual)
-            .context("cannot tell where your home folder is; set HOME")?;
-        Ok(Places {
-            user: std::path::absolute(user)?,
-            moved: chosen.is_some(),
-            project: project_root()?,
-        })
+/// How an agent finds the folder with the user's settings.
+pub struct Folder {
+    /// Its path below the home folder.
+    pub usual: &'static str,
+    pub moved_by: MovedBy,
+}
+
+pub enum MovedBy {
+    Nothing,
+    /// This variable holds the folder's path.
+    OwnPath(&'static str),
+    /// This variable holds the path of the folder above it.
+    ParentPath(&'static str),
+}
+
+impl Folder {
+    pub fn variable(&self) -> Option<&'static str> {
+        match self.moved_by {
+            MovedBy::Nothing => None,
+            MovedBy::OwnPath(variable) | MovedBy::ParentPath(variable) => Some(variable),
+        }
+    }
+
+    /// Where the settings are for this shell and working directory.
+    pub(super) fn places(&self) -> Result<Places> {
+        let chosen = self.variable().and_then(std::env::var_os).filter(|path| !path.is_empty());
+        let moved = chosen.is_some() && matches!(self.moved_by, MovedBy::OwnPath(_));
+        let user = match chosen.map(PathBuf::from) {
+            Some(own) if moved => own,
+            Some(parent) => parent.join(Path::new(self.usual).file_name().unwrap_or_default()),
+            None => {
+                let home = platform::user_home();
+                home.context("cannot tell where your home folder is; set HOME")?.join(self.usual)
+            }
+        };
+        Ok(Places { user: std::path::absolute(user)?, moved, project: project_root()? })
     }
 }
 

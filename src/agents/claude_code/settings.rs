@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::AGENT;
 use crate::config::environment::variable;
-use crate::install::hook_groups::{self, HookGroups, Style};
+use crate::install::hook_groups::{self, HookGroups, Layout, Style};
 use crate::install::{
-    Added, Events, Fault, Inspection, NativeSetting, NativeTarget, Options, Places, Plan, Recipe,
-    Scope, StrictVersions, is_hooktel,
+    Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
+    Options, Places, Plan, Recipe, Scope, StrictVersions, mcp_server,
 };
 use crate::json::Lenient;
 use crate::platform;
@@ -81,8 +81,8 @@ pub const UNSAFE_EVENTS: &[&str] = &[
 ];
 
 pub const RECIPE: Recipe = Recipe {
-    folder_variable: "CLAUDE_CONFIG_DIR",
-    folder_name: ".claude",
+    folder: Folder { usual: ".claude", moved_by: MovedBy::OwnPath("CLAUDE_CONFIG_DIR") },
+    is_native_by_default: true,
     events: Events {
         all: EVENTS,
         strict_versions: Some(StrictVersions {
@@ -101,8 +101,9 @@ static HOOKS: HookGroups = HookGroups {
     program: AGENT.program,
     recipe: &AGENT.recipe,
     file: hooks_file,
-    style: Style { timeout: 5, needs_guard: true },
-    reads_byte_order_mark: true,
+    own_names: &[],
+    style: Style { layout: Layout::Groups, timeout: 5, needs_guard: true },
+    dialect: Dialect::WithByteOrderMark,
 };
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
@@ -212,29 +213,8 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     }
     if options.mcp {
         let arguments = options.arguments(&["mcp"]);
-        plan.edit_json(&mcp_file(places), |settings, _| {
-            let servers = settings
-                .object_value_or_create("mcpServers")
-                .context("\"mcpServers\" is not an object")?;
-            let known = servers
-                .get("hooktel")
-                .and_then(|server| server.to_serde_value())
-                .unwrap_or_default();
-            if known["command"] != options.program || known["args"] != json!(arguments) {
-                if let Some(old) = servers.get("hooktel") {
-                    old.remove();
-                }
-                servers.append(
-                    "hooktel",
-                    hook_groups::object([
-                        ("type", "stdio".into()),
-                        ("command", options.program.as_str().into()),
-                        ("args", arguments.into()),
-                    ]),
-                );
-            }
-            Ok(())
-        })?;
+        let entry = json!({"type": "stdio", "command": options.program, "args": arguments});
+        mcp_server::register(plan, &mcp_file(places), "mcpServers", &entry)?;
     }
     Ok(())
 }
@@ -244,15 +224,7 @@ fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
     plan.undo_json(&hooks_file(places, Scope::User), |settings, added| {
         point_native(settings, added, None).map(drop)
     })?;
-    plan.undo_json(&mcp_file(places), |settings, _| {
-        let server = settings
-            .object_value("mcpServers")
-            .and_then(|servers| servers.get("hooktel")?.to_serde_value());
-        if server.is_some_and(|server| server.text("command").is_some_and(is_hooktel)) {
-            hook_groups::remove_member(settings, "mcpServers", "hooktel");
-        }
-        Ok(())
-    })
+    mcp_server::unregister(plan, &mcp_file(places), "mcpServers")
 }
 
 fn inspect(places: &Places) -> Inspection {
@@ -271,10 +243,10 @@ fn inspect(places: &Places) -> Inspection {
         if file == managed && settings.is_true("allowManagedHooksOnly") {
             inspection.hooks.clear();
         }
-        let mut found = hook_groups::find(&settings, &file, from_project);
+        let mut found = HOOKS.find(&settings, &file, from_project);
         if enables_our_plugin(&settings) {
             let plugin = serde_json::from_str(PLUGIN_HOOKS).unwrap_or_default();
-            found.extend(hook_groups::find(&plugin, &file, false));
+            found.extend(HOOKS.find(&plugin, &file, false));
         }
         inspection.hooks.extend(found.into_iter().map(|found| found.hook));
         if let Some(disables) = settings["disableAllHooks"].as_bool() {

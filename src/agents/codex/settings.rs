@@ -9,10 +9,10 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 use super::{AGENT, trust};
 use crate::config::environment::section;
 use crate::config::file;
-use crate::install::hook_groups::{self, HookGroups, Style};
+use crate::install::hook_groups::{HookGroups, Layout, Style};
 use crate::install::{
-    Added, Events, Fault, Inspection, NativeSetting, NativeTarget, Options, Places, Plan, Recipe,
-    Scope, extra_arguments, is_hooktel,
+    Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
+    Options, Places, Plan, Recipe, Scope, extra_arguments, is_hooktel,
 };
 
 pub const EVENTS: &[&str] = &[
@@ -33,8 +33,8 @@ pub const EVENTS: &[&str] = &[
 ];
 
 pub const RECIPE: Recipe = Recipe {
-    folder_variable: "CODEX_HOME",
-    folder_name: ".codex",
+    folder: Folder { usual: ".codex", moved_by: MovedBy::OwnPath("CODEX_HOME") },
+    is_native_by_default: true,
     events: Events { all: EVENTS, strict_versions: None },
     install,
     uninstall,
@@ -47,13 +47,15 @@ static HOOKS: HookGroups = HookGroups {
     program: AGENT.program,
     recipe: &AGENT.recipe,
     file: hooks_file,
+    own_names: &[],
     style: Style {
+        layout: Layout::Groups,
         // This is the most that SessionEnd and Interrupt accept, in seconds.
         timeout: 3,
         // A missing program blocks nothing in Codex, and a changed command loses its trust.
         needs_guard: false,
     },
-    reads_byte_order_mark: false,
+    dialect: Dialect::Plain,
 };
 
 const EXPORTERS: [(&str, &str); 3] =
@@ -264,11 +266,11 @@ fn inspect(places: &Places) -> Inspection {
     inspection.native = logs["endpoint"]
         .as_str()
         .map(|url| NativeSetting { url: url.to_owned(), headers: logs["headers"].to_string() });
-    let mut all = hook_groups::find(&config, &path, false);
+    let mut all = HOOKS.find(&config, &path, false);
     let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
-    all.extend(hook_groups::find(&HOOKS.read(&own, &mut inspection), &own, false));
+    all.extend(HOOKS.find(&HOOKS.read(&own, &mut inspection), &own, false));
     if project != own {
-        all.extend(hook_groups::find(&HOOKS.read(&project, &mut inspection), &project, true));
+        all.extend(HOOKS.find(&HOOKS.read(&project, &mut inspection), &project, true));
     }
     for mut found in all {
         let state = trust::state(&config, &found);

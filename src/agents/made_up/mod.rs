@@ -16,7 +16,7 @@ use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Tools};
 use crate::classify::{Classifier, Wording};
 use crate::event::{Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside};
 use crate::history::{Format, Head, Position, Reading};
-use crate::install::{Events, Inspection, Places, Recipe};
+use crate::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
 use crate::json::Lenient;
 use crate::platform;
 use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
@@ -51,8 +51,8 @@ pub static AGENT: Agent = Agent {
         policy: NativePolicy { names: &["engine"], ..NativePolicy::CLOSED },
     }),
     recipe: Recipe {
-        folder_variable: "MADE_UP_HOME",
-        folder_name: ".made-up",
+        folder: Folder { usual: ".made-up", moved_by: MovedBy::OwnPath("MADE_UP_HOME") },
+        is_native_by_default: true,
         events: Events { all: &[event_type::PRE_TOOL], strict_versions: None },
         install: |places, options, plan| {
             let command = platform::quote(&options.command(&["hook", "--agent", AGENT.flag]))?;

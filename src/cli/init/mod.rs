@@ -15,7 +15,7 @@ use toml_edit::Item;
 
 use super::help;
 use super::output::{self, say};
-use crate::agents::{AGENTS, Agent};
+use crate::agents::{self, AGENTS, Agent};
 use crate::classify::privacy::Privacy;
 use crate::config::{Config, Endpoint, Installation, local_url};
 use crate::health::manifest::{self, Preset};
@@ -39,7 +39,7 @@ pub struct Init {
     #[command(flatten)]
     backend: config::Backend,
     /// Where the agents' native telemetry goes: gateway, off, or a collector's URL [default: as
-    /// last time, or gateway]
+    /// last time, or gateway for the agents that it cannot disturb]
     #[arg(long, value_name = "TARGET", value_parser = |text: &str| native(text).map(|_| text.to_owned()))]
     native: Option<String>,
     /// The events that the manifest requires [default: minimal]
@@ -154,21 +154,10 @@ impl Init {
         };
         let manifest_file = config.health.manifest.clone().unwrap_or(default_manifest);
 
-        let agents = chosen(&self.agent)
-            .map(|agent| Ok((agent, agent.recipe.places()?)))
-            .collect::<Result<Vec<_>>>()?;
-        let any_installed = agents.iter().any(|(agent, places)| is_installed(agent, places));
         let mut collectors = BTreeSet::new();
-        for (agent, places) in &agents {
-            if self.agent.is_empty() && any_installed && !is_installed(agent, places) {
-                plan.note(format!(
-                    "{} is not installed here, so it was skipped. Add it later with `hooktel init --agent {}`.",
-                    agent.title, agent.flag
-                ));
-                continue;
-            }
-            let choice =
-                plan.native_choice(agent.flag, self.native.as_deref()).unwrap_or("gateway");
+        for (agent, places) in &self.agents_to_wire(&mut plan)? {
+            let usual = if agent.recipe.is_native_by_default { "gateway" } else { "off" };
+            let choice = plan.native_choice(agent.flag, self.native.as_deref()).unwrap_or(usual);
             let choice =
                 native(choice).map_err(anyhow::Error::msg).context("give --native again")?;
             if let Native::Collector(url) = &choice {
@@ -178,6 +167,26 @@ impl Init {
             self.wire(agent, places, &mut options, &manifest_file, &mut plan)?;
         }
         self.writing.finish(home, plan, &config, &next_steps(&config, &collectors))
+    }
+
+    /// Those that were named, else those that are installed, else all.
+    fn agents_to_wire(&self, plan: &mut Plan) -> Result<Vec<(&'static Agent, Places)>> {
+        let with_places = |agent: &'static Agent| Ok((agent, agent.recipe.places()?));
+        let all = chosen(&self.agent).map(with_places).collect::<Result<Vec<_>>>()?;
+        let is_there = |(agent, places): &(&Agent, Places)| is_installed(agent, places);
+        if !self.agent.is_empty() || !all.iter().any(is_there) {
+            return Ok(all);
+        }
+        let (installed, skipped): (Vec<_>, Vec<_>) = all.into_iter().partition(is_there);
+        if let Some((first, _)) = skipped.first() {
+            let titles: Vec<&str> = skipped.iter().map(|(agent, _)| agent.title).collect();
+            plan.note(format!(
+                "Not installed here, and so skipped: {}. Add one later as in `hooktel init --agent {}`.",
+                agents::listed(&titles, "and"),
+                first.flag
+            ));
+        }
+        Ok(installed)
     }
 
     /// The options that are the same for every agent.

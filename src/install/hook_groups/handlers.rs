@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::guard::{is_guarded, with_guard, without_guard};
 use crate::install::command::{extra_arguments, is_hooktel};
@@ -15,11 +15,50 @@ use crate::platform;
 /// How an agent wants its handlers written.
 #[derive(Clone, Copy)]
 pub struct Style {
+    pub layout: Layout,
     /// In the agent's own unit.
     pub timeout: u32,
     /// Other agents run these hooks too, and may block a call if one fails. So a command that was
     /// installed without the guard gets it.
     pub needs_guard: bool,
+}
+
+/// What an event's list holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// Groups, each with its handlers in `hooks`.
+    Groups,
+    /// The handlers themselves, so that each is its own group. The file also needs a `version`.
+    Flat,
+}
+
+impl Layout {
+    fn handlers_in(self, group: &Value) -> &[Value] {
+        match self {
+            Layout::Groups => group.items("hooks"),
+            Layout::Flat => std::slice::from_ref(group),
+        }
+    }
+
+    fn our_handlers(self, group: &CstNode) -> Vec<CstObject> {
+        let handlers = match self {
+            Layout::Groups => {
+                group.as_object().and_then(|it| Some(it.array_value("hooks")?.elements()))
+            }
+            Layout::Flat => Some(vec![group.clone()]),
+        };
+        let is_ours =
+            |handler: &CstObject| handler.to_serde_value().as_ref().and_then(our_command).is_some();
+        handlers.unwrap_or_default().iter().filter_map(CstNode::as_object).filter(is_ours).collect()
+    }
+
+    fn remove_handler(self, group: &CstNode, handler: CstObject) {
+        handler.remove();
+        let is_emptied = || group.to_serde_value().is_some_and(|it| it.items("hooks").is_empty());
+        if self == Layout::Groups && is_emptied() && !holds_comment(group) {
+            group.clone().remove();
+        }
+    }
 }
 
 /// One of our handlers, as it is in the settings.
@@ -91,11 +130,11 @@ fn set_command(handler: &CstObject, line: &str) {
 }
 
 /// Adds the guard to each of our handlers that runs `command` without it.
-pub fn add_guards(settings: &CstObject, command: &str) {
+pub fn add_guards(settings: &CstObject, layout: Layout, command: &str) {
     let Some(events) = settings.object_value("hooks") else { return };
     let lists = events.properties().into_iter().filter_map(|event| event.array_value());
     for group in lists.flat_map(|groups| groups.elements()) {
-        for handler in our_handlers(&group) {
+        for handler in layout.our_handlers(&group) {
             let line = handler.to_serde_value().as_ref().and_then(our_command);
             if line.is_some_and(|line| without_guard(&line) == command) {
                 set_command(&handler, &with_guard(command));
@@ -104,11 +143,11 @@ pub fn add_guards(settings: &CstObject, command: &str) {
     }
 }
 
-pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Found> {
+pub fn find(settings: &Value, layout: Layout, file: &Path, from_project: bool) -> Vec<Found> {
     let mut found = Vec::new();
     for event in settings["hooks"].as_object().into_iter().flat_map(|events| events.keys()) {
         for (group_number, group) in settings["hooks"].items(event).iter().enumerate() {
-            for (number, handler) in group.items("hooks").iter().enumerate() {
+            for (number, handler) in layout.handlers_in(group).iter().enumerate() {
                 let Some(line) = our_command(handler) else { continue };
                 let matcher = group.text("matcher");
                 let hook = Installed {
@@ -130,7 +169,7 @@ pub fn find(settings: &Value, file: &Path, from_project: bool) -> Vec<Found> {
 }
 
 /// The events on which a longer command of the user's runs a hooktel hook too.
-pub fn wrapped(settings: &CstObject) -> Vec<String> {
+pub fn wrapped(settings: &CstObject, layout: Layout) -> Vec<String> {
     let runs_hook = |handler: &Value| {
         let words = handler
             .text("command")
@@ -147,25 +186,18 @@ pub fn wrapped(settings: &CstObject) -> Vec<String> {
     let names = events.as_object().into_iter().flat_map(|events| events.keys());
     names
         .filter(|name| {
-            events.items(name).iter().flat_map(|group| group.items("hooks")).any(runs_hook)
+            events.items(name).iter().flat_map(|group| layout.handlers_in(group)).any(runs_hook)
         })
         .cloned()
         .collect()
 }
 
-fn our_handlers(group: &CstNode) -> Vec<CstObject> {
-    let handlers = group
-        .as_object()
-        .and_then(|group| group.array_value("hooks"))
-        .map(|handlers| handlers.elements());
-    let ours =
-        |handler: &CstObject| handler.to_serde_value().as_ref().and_then(our_command).is_some();
-    handlers.unwrap_or_default().iter().filter_map(CstNode::as_object).filter(ours).collect()
-}
-
 /// Appends a group for each event. An agent may tie its trust to a handler's position and text, so
 /// nothing else moves.
 pub fn register(settings: &CstObject, style: Style, wanted: &[&str], command: &str) -> Result<()> {
+    if style.layout == Layout::Flat && settings.get("version").is_none() {
+        settings.append("version", 1.into());
+    }
     let events = settings.object_value_or_create("hooks").context("\"hooks\" is not an object")?;
     for event in wanted {
         let groups = events
@@ -175,10 +207,10 @@ pub fn register(settings: &CstObject, style: Style, wanted: &[&str], command: &s
         for group in &groups.elements() {
             let matcher =
                 group.to_serde_value().and_then(|group| group.text("matcher").map(str::to_owned));
-            for handler in our_handlers(group) {
+            for handler in style.layout.our_handlers(group) {
                 let found = handler.to_serde_value().unwrap_or_default();
                 if covered || narrowing(matcher.as_deref(), &found).is_some() {
-                    remove_handler(group, handler);
+                    style.layout.remove_handler(group, handler);
                     continue;
                 }
                 covered = true;
@@ -188,32 +220,33 @@ pub fn register(settings: &CstObject, style: Style, wanted: &[&str], command: &s
             }
         }
         if !covered {
-            let handler = object([
-                ("type", "command".into()),
-                ("command", with_guard(command).into()),
-                ("timeout", style.timeout.into()),
-            ]);
-            groups.append(object([("hooks", CstInputValue::Array(vec![handler]))]));
+            let handler = json!({"type": "command", "command": with_guard(command), "timeout": style.timeout});
+            groups.append(input_value(&match style.layout {
+                Layout::Groups => json!({"hooks": [handler]}),
+                Layout::Flat => handler,
+            }));
         }
     }
     Ok(())
 }
 
-pub fn object<const N: usize>(members: [(&str, CstInputValue); N]) -> CstInputValue {
-    CstInputValue::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
-}
-
-fn remove_handler(group: &CstNode, handler: CstObject) {
-    handler.remove();
-    if group.to_serde_value().is_some_and(|group| group.items("hooks").is_empty())
-        && !holds_comment(group)
-    {
-        group.clone().remove();
+/// A value in the form in which it can be put into a file.
+pub fn input_value(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input_value).collect()),
+        Value::Object(members) => {
+            let member = |(key, value): (&String, &Value)| (key.clone(), input_value(value));
+            CstInputValue::Object(members.iter().map(member).collect())
+        }
     }
 }
 
 /// Removes our handlers of the chosen events, and whatever held nothing else.
-pub fn remove_from(settings: &CstObject, is_chosen: impl Fn(&str) -> bool) {
+pub fn remove_from(settings: &CstObject, layout: Layout, is_chosen: impl Fn(&str) -> bool) {
     let mut events =
         settings.object_value("hooks").map(|events| events.properties()).unwrap_or_default();
     events.retain(|event| is_chosen(&event.decoded_name().unwrap_or_default()));
@@ -223,11 +256,13 @@ pub fn remove_from(settings: &CstObject, is_chosen: impl Fn(&str) -> bool) {
         let ours: Vec<_> = groups
             .elements()
             .into_iter()
-            .flat_map(|group| our_handlers(&group).into_iter().map(move |it| (group.clone(), it)))
+            .flat_map(|group| {
+                layout.our_handlers(&group).into_iter().map(move |it| (group.clone(), it))
+            })
             .collect();
         let had_ours = !ours.is_empty();
         for (group, handler) in ours {
-            remove_handler(&group, handler);
+            layout.remove_handler(&group, handler);
         }
         if had_ours && groups.elements().is_empty() && !is_commented(&event.clone().into()) {
             remove_member(settings, "hooks", &event.decoded_name().unwrap_or_default());

@@ -1,5 +1,5 @@
-//! Handles a settings format that several agents use: a JSON object `hooks` with a list of groups
-//! for each event, and a list of handlers in each group.
+//! Handles a settings format that several agents use: a JSON object `hooks` with a list for each
+//! event, which holds handlers or groups of them.
 
 mod guard;
 mod handlers;
@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-pub use handlers::{Found, Style, find, object, remove_member};
+pub use handlers::{Found, Layout, Style, input_value, remove_member};
 
-use super::{Fault, Inspection, Options, Places, Plan, Recipe, Scope, StrictVersions, dialect};
+use super::{
+    Dialect, Fault, Inspection, Options, Places, Plan, Recipe, Scope, StrictVersions, dialect,
+};
 use crate::config::file;
 use crate::platform;
 
@@ -25,7 +27,9 @@ pub struct HookGroups {
     pub recipe: &'static Recipe,
     pub file: fn(&Places, Scope) -> PathBuf,
     pub style: Style,
-    pub reads_byte_order_mark: bool,
+    /// The types of record whose events the agent has another name for, each with that name.
+    pub own_names: &'static [(&'static str, &'static str)],
+    pub dialect: Dialect,
 }
 
 impl HookGroups {
@@ -34,14 +38,17 @@ impl HookGroups {
         let file = (self.file)(places, options.scope);
         let version = options.agent_version.as_deref();
         let events = &self.recipe.events;
+        let wanted = events.of_version(version).into_iter().map(|event| self.own_name(event));
+        let wanted = Vec::from_iter(wanted);
+        let layout = self.style.layout;
         let mut wrapped = Vec::new();
         plan.edit_json(&file, |settings, _| {
-            wrapped = handlers::wrapped(settings);
-            handlers::remove_from(settings, |event| events.is_refused(event, version));
-            handlers::register(settings, self.style, &events.of_version(version), &command)
+            wrapped = handlers::wrapped(settings, layout);
+            handlers::remove_from(settings, layout, |event| events.is_refused(event, version));
+            handlers::register(settings, self.style, &wanted, &command)
         })?;
         plan.notes.extend(self.note_on_version(options));
-        if let Some(cause) = self.why_ignored(plan.text_of(&file), &file) {
+        if let Some(cause) = self.dialect.why_unusable(plan.text_of(&file), &file) {
             plan.note(format!("{cause}, so no hook will run. Save the file without it."));
         }
         if !wrapped.is_empty() {
@@ -69,7 +76,7 @@ impl HookGroups {
     pub fn uninstall(&self, places: &Places, plan: &mut Plan) -> Result<()> {
         for scope in Scope::ALL {
             plan.undo_json(&(self.file)(places, scope), |settings, _| {
-                handlers::remove_from(settings, |_| true);
+                handlers::remove_from(settings, self.style.layout, |_| true);
                 Ok(())
             })?;
         }
@@ -83,16 +90,45 @@ impl HookGroups {
         let parsed =
             dialect::parse(file::without_bom(&text), path).map(|root| root.to_serde_value());
         let settings = inspection.unless_broken(parsed).unwrap_or_default();
-        if !find(&settings, path, false).is_empty()
-            && let Some(cause) = self.why_ignored(&text, path)
+        if !self.find(&settings, path, false).is_empty()
+            && let Some(cause) = self.dialect.why_unusable(&text, path)
         {
             inspection.obstacles.push(Fault::new(cause, "save the file as plain JSON, without it"));
         }
         settings
     }
 
-    fn why_ignored(&self, text: &str, path: &Path) -> Option<String> {
-        dialect::why_ignored(text, path, self.reads_byte_order_mark)
+    /// Our handlers in a file's settings, each under the type of the records that it gives.
+    pub fn find(&self, settings: &Value, file: &Path, from_project: bool) -> Vec<Found> {
+        let mut found = handlers::find(settings, self.style.layout, file, from_project);
+        for Found { hook, .. } in &mut found {
+            if let Some((event_type, _)) = self.own_names.iter().find(|(_, own)| *own == hook.event)
+            {
+                hook.event = event_type.to_string();
+            }
+        }
+        found
+    }
+
+    /// Notes our hooks in the user's file and the project's. Gives each file with its settings, the
+    /// user's first.
+    pub fn inspect(&self, places: &Places, inspection: &mut Inspection) -> Vec<(PathBuf, Value)> {
+        let mut files: Vec<(PathBuf, Value)> = Vec::new();
+        for scope in Scope::ALL {
+            let file = (self.file)(places, scope);
+            if files.iter().all(|(known, _)| *known != file) {
+                let settings = self.read(&file, inspection);
+                let found = self.find(&settings, &file, scope != Scope::User);
+                inspection.hooks.extend(found.into_iter().map(|found| found.hook));
+                files.push((file, settings));
+            }
+        }
+        files
+    }
+
+    fn own_name(&self, event_type: &'static str) -> &'static str {
+        let known = self.own_names.iter().find(|(known, _)| *known == event_type);
+        known.map_or(event_type, |(_, own)| own)
     }
 
     /// An agent runs a command once however many of its files name it, but only if the text is the
@@ -109,7 +145,7 @@ impl HookGroups {
         }
         for file in files {
             plan.edit_json(&file, |settings, _| {
-                handlers::add_guards(settings, command);
+                handlers::add_guards(settings, self.style.layout, command);
                 Ok(())
             })?;
         }
