@@ -11,11 +11,11 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use regex::bytes::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, unsupported};
 use crate::classify::Classifier;
-use crate::event::{Event, Evidence, closing_id};
+use crate::event::{Delivery, Event, Evidence, closing_id};
 use crate::json::{self, Lenient};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event_type};
@@ -36,6 +36,15 @@ const RESERVED: &[&str] = &[
     event_type::CANARY,
     event_type::UNPARSED,
 ];
+
+/// The delivery of an event that `identity` tells from others, by the hook that wrote `header`.
+pub fn delivery(classifier: &Classifier, identity: &Value, header: &Header) -> Delivery {
+    let route = json!([header.agent, header.environment]);
+    Delivery {
+        event: classifier.fingerprint("event", identity),
+        route: Some(classifier.fingerprint("route", &route)),
+    }
+}
 
 /// How a payload came.
 pub struct Arrival<'a> {

@@ -7,12 +7,15 @@ mod claude_code;
 mod codex;
 mod decode;
 mod description;
+mod gemini_cli;
 #[cfg(test)]
 mod made_up;
 mod unsupported;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
+
+use decode::delivery;
 
 use crate::classify::Classifier;
 use crate::classify::project::Projects;
@@ -23,6 +26,7 @@ use crate::spool::hook::WantedVariables;
 pub static AGENTS: &[&Agent] = &[
     &claude_code::AGENT,
     &codex::AGENT,
+    &gemini_cli::AGENT,
     #[cfg(test)]
     &made_up::AGENT,
 ];

@@ -95,6 +95,20 @@ impl Classifier {
         });
     }
 
+    /// Marks a call as denied, with the agent's reason.
+    pub fn deny_call(&self, record: &mut Record, reason: &str) {
+        record.close_with(Outcome::Denied);
+        self.privacy.set_line(record, Field::Error, reason);
+    }
+
+    /// Marks a model request as failed.
+    pub fn fail_request(&self, record: &mut Record, status: Option<i64>, text: &str) {
+        record.set(Field::Outcome, Outcome::Error);
+        record.set(Field::ErrorType, api_error_type(status, text));
+        record.set_some(Field::StatusCode, status);
+        self.privacy.set_line(record, Field::Error, text);
+    }
+
     /// Gives `error` and `error_fingerprint`.
     fn describe_error(&self, text: &str, kind: ErrorType) -> Record {
         let mut record = Record::default();

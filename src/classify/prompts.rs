@@ -1,6 +1,6 @@
 //! Tells a person's prompt from what agents send to the model in the same way.
 
-use super::Wording;
+use super::{Classifier, Wording};
 use crate::record::{Field, Record};
 
 /// The `trigger` of a prompt that a person wrote.
@@ -16,4 +16,13 @@ pub fn describe(wording: &Wording, record: &mut Record, prompt: &str) {
     };
     record.set(Field::Trigger, sender);
     record.set(Field::InputBytes, prompt.len());
+}
+
+impl Classifier {
+    /// Sets all that follows from a prompt's text.
+    pub fn describe_prompt(&self, wording: &Wording, record: &mut Record, prompt: &str) {
+        describe(wording, record, prompt);
+        self.privacy.set_line(record, Field::Summary, prompt);
+        self.privacy.add_detail(record, "prompt", &prompt.into());
+    }
 }

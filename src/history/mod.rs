@@ -7,6 +7,7 @@
 
 mod cursor;
 mod json_lines;
+mod starts;
 pub mod timing;
 
 use std::collections::HashSet;

@@ -36,7 +36,6 @@ pub fn likely_sender(payload: &Value, variables: &[String]) -> Option<&'static s
 fn sender_with_timestamp(payload: &Value) -> &'static str {
     match payload.any_text(&["transcript_path", "transcriptPath"]) {
         Some(path) if path.ends_with("events.jsonl") => "copilot-cli",
-        Some(path) if path.contains("/chats/session-") => "gemini-cli",
         // Copilot CLI names its transcript only when it stops, and gives its calls no id.
         None if payload.get("tool_use_id").is_none() => "copilot-cli",
         _ => "other",

@@ -1,0 +1,72 @@
+//! Knows Gemini CLI's tools.
+
+use serde_json::Value;
+
+use crate::classify::{Classifier, Wording};
+use crate::json::Lenient;
+use crate::record::{Field, Record, ToolType};
+
+pub const SHELL: &str = "run_shell_command";
+pub const SKILL: &str = "activate_skill";
+/// Versions without `invoke_agent` give each built-in subagent a tool of its name.
+const SUBAGENT_TOOLS: &[&str] = &["codebase_investigator", "cli_help", "generalist"];
+
+pub const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &["command", "file_path", "pattern", "dir_path", "query", "name", "prompt"],
+    invalid_inputs: &["params must ", "params/", "did you mean", "not found in registry"],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[],
+};
+
+/// An MCP tool's own name joins these two in a way that cannot be undone.
+#[derive(Clone, Copy)]
+pub struct McpTool<'a> {
+    pub server: &'a str,
+    pub tool: &'a str,
+}
+
+impl<'a> McpTool<'a> {
+    /// Reads `TOOL (SERVER MCP Server)`.
+    pub fn of_display_name(shown: &'a str) -> Option<McpTool<'a>> {
+        let (tool, server) = shown.strip_suffix(" MCP Server)")?.split_once(" (")?;
+        Some(McpTool { server, tool })
+    }
+}
+
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub input: &'a Value,
+    pub mcp: Option<McpTool<'a>>,
+}
+
+impl Call<'_> {
+    pub fn describe(&self, classifier: &Classifier, record: &mut Record) {
+        let Call { name, input, mcp } = *self;
+        let family = match (name, mcp) {
+            (_, Some(McpTool { server, tool })) => {
+                record.set(Field::McpServer, server);
+                record.set(Field::McpTool, tool);
+                ToolType::Mcp
+            }
+            (SHELL, _) => ToolType::Bash,
+            (SKILL, _) => {
+                record.set_some(Field::Skill, input.text("name"));
+                ToolType::Skill
+            }
+            ("invoke_agent" | "delegate_to_agent", _) => {
+                record.set_some(Field::SubagentType, input.text("agent_name"));
+                ToolType::Agent
+            }
+            _ if SUBAGENT_TOOLS.contains(&name) => {
+                record.set(Field::SubagentType, name);
+                ToolType::Agent
+            }
+            _ if name.starts_with("mcp_") => ToolType::Mcp,
+            _ => ToolType::Builtin,
+        };
+        classifier.describe_call(&WORDING, record, name, family, input);
+        classifier.privacy.add_detail(record, "input", input);
+    }
+}
