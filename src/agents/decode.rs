@@ -240,7 +240,7 @@ fn canary(payload: &Value, agent: &Agent, arrival: &Arrival) -> Record {
 }
 
 /// `TRACEID-SPANID` from a W3C `traceparent`.
-fn trace_of(traceparent: &str) -> Option<String> {
+pub fn trace_of(traceparent: &str) -> Option<String> {
     let headers = HashMap::from([("traceparent".to_owned(), traceparent.to_owned())]);
     let context = TraceContextPropagator::new().extract(&headers);
     let span = context.span();

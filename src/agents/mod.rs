@@ -5,6 +5,7 @@
 
 mod claude_code;
 mod codex;
+mod copilot_cli;
 mod decode;
 mod description;
 mod gemini_cli;
@@ -15,7 +16,7 @@ mod unsupported;
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
 
-use decode::delivery;
+use decode::{delivery, trace_of};
 
 use crate::classify::Classifier;
 use crate::classify::project::Projects;
@@ -27,6 +28,7 @@ pub static AGENTS: &[&Agent] = &[
     &claude_code::AGENT,
     &codex::AGENT,
     &gemini_cli::AGENT,
+    &copilot_cli::AGENT,
     #[cfg(test)]
     &made_up::AGENT,
 ];

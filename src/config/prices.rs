@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Record};
+use crate::record::{Field, Record, SUM_OF_REQUESTS};
 
 /// The `cost_source` of a cost that comes from these prices.
 const PRICE_TABLE: &str = "price_table";
@@ -106,7 +106,13 @@ impl Price {
 
         let standard = self.at(request.time)?;
         let tier = standard.in_tier(request.text(Field::ServiceTier))?;
-        let rates = tier.for_prompt(input + cache_read + cache_write)?;
+        let prompt = input + cache_read + cache_write;
+        // A sum does not say which of its requests had the rates of a long prompt.
+        let is_sum = request.str(Field::Trigger) == SUM_OF_REQUESTS;
+        if is_sum && tier.max_prompt_tokens.is_some_and(|most| prompt > most) {
+            return None;
+        }
+        let rates = tier.for_prompt(prompt)?;
         let parts = [
             (input, Some(rates.input)),
             (output, Some(rates.output)),
@@ -312,6 +318,9 @@ mod tests {
         assert_eq!(cost("gpt-5.5", tier("flex")), Some(0.25));
         assert_eq!(cost("claude-opus-4-8", tier("fast")), Some(1.0));
         assert_eq!(cost("gpt-5.5", json!({"input_tokens": 300_000})), Some(3.0));
+        let sum = |tokens: i64| json!({"input_tokens": tokens, "trigger": "sum"});
+        assert_eq!(cost("gpt-5.5", sum(100_000)), Some(0.5));
+        assert_eq!(cost("gpt-5.5", sum(300_000)), None);
         let written = json!({"input_tokens": 0, "cache_write_tokens": 3000, "cache_write_1h_tokens": 2000, "web_searches": 2});
         assert_eq!(cost("claude-opus-4-8", written), Some(0.04625));
     }

@@ -15,6 +15,12 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// The usage of an agent that counts cached tokens as part of the prompt.
+    pub fn of_whole_prompt(prompt: i64, output: i64, cache_read: i64, cache_write: i64) -> Usage {
+        let input = prompt - cache_read - cache_write;
+        Usage { input, output, cache_read, cache_write, ..Usage::default() }
+    }
+
     pub fn write_to(self, request: &mut Record) {
         let tokens = [self.input, self.output, self.cache_read, self.cache_write];
         for (field, count) in Field::TOKENS.into_iter().zip(tokens) {

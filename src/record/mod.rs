@@ -17,6 +17,8 @@ use time::{MILLI, Nanos};
 pub use words::{ErrorType, Outcome, Source, ToolType, event_type};
 
 pub const SCHEMA_VERSION: i64 = 1;
+/// The `trigger` of a `ModelRequest` that stands for several, of which the agent gives only the sum.
+pub const SUM_OF_REQUESTS: &str = "sum";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]

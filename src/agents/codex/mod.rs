@@ -79,13 +79,7 @@ fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
 
 /// Codex counts cached tokens as input too.
 fn usage_of([input, output, cache_read, cache_write]: [i64; 4]) -> Usage {
-    Usage {
-        input: input - cache_read - cache_write,
-        output,
-        cache_read,
-        cache_write,
-        ..Usage::default()
-    }
+    Usage::of_whole_prompt(input, output, cache_read, cache_write)
 }
 
 const USAGE_KEYS: [&str; 4] =

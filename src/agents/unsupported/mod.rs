@@ -37,11 +37,7 @@ const SHELL_TOOLS: &[&str] =
 
 /// The event's name as Claude Code would spell it.
 fn event_name(payload: &Value) -> Option<String> {
-    let Some(name) = payload.any_text(&["hook_event_name", "hookEventName", "hookName"]) else {
-        // Of the events that Copilot CLI takes from Claude Code's settings, only this one has no
-        // name.
-        return payload.get("agentName").map(|_| event_type::SUBAGENT_START.to_owned());
-    };
+    let name = payload.any_text(&["hook_event_name", "hookEventName"])?;
     if name == "beforeSubmitPrompt" {
         return Some(event_type::PROMPT.to_owned());
     }

@@ -3,8 +3,6 @@
 
 use serde_json::Value;
 
-use crate::json::Lenient;
-
 /// Devin CLI's payloads have nothing that is known to tell them apart.
 const DEVIN_VARIABLE: &str = "DEVIN_PROJECT_DIR";
 /// The variables that a hook looks for in its environment, since they give its caller away.
@@ -24,20 +22,11 @@ pub fn certain_sender(payload: &Value) -> Option<&'static str> {
 /// For a payload that no supported agent claims. `variables` are those that the hook found.
 pub fn likely_sender(payload: &Value, variables: &[String]) -> Option<&'static str> {
     if payload.get("timestamp").is_some() {
-        Some(sender_with_timestamp(payload))
+        // Neither Claude Code nor Codex sends one, and VS Code does.
+        Some("other")
     } else if variables.iter().any(|name| name == DEVIN_VARIABLE) {
         Some("devin")
     } else {
         None
-    }
-}
-
-/// Neither Claude Code nor Codex sends a `timestamp`. Copilot CLI, Gemini CLI and VS Code do.
-fn sender_with_timestamp(payload: &Value) -> &'static str {
-    match payload.any_text(&["transcript_path", "transcriptPath"]) {
-        Some(path) if path.ends_with("events.jsonl") => "copilot-cli",
-        // Copilot CLI names its transcript only when it stops, and gives its calls no id.
-        None if payload.get("tool_use_id").is_none() => "copilot-cli",
-        _ => "other",
     }
 }

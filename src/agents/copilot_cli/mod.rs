@@ -1,0 +1,83 @@
+//! Describes GitHub Copilot CLI. Nothing outside this folder knows its keys, files or wording.
+//!
+//! Its hooks give the times, and have no ids. Its transcript gives the ids, the tokens and the
+//! denials, a moment after the hooks.
+
+mod hooks;
+mod settings;
+mod tools;
+mod transcript;
+mod wire;
+
+use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
+use crate::history::JsonLines;
+
+pub static AGENT: Agent = Agent {
+    flag: "copilot-cli",
+    tool: "copilot-cli",
+    title: "Copilot CLI",
+    program: "copilot",
+    provider: "github",
+    payloads: Payloads {
+        is_own: wire::is_own,
+        has_guests: true,
+        read_hook: hooks::read,
+        // The last tells the user's hooks from a project's, which get the same events.
+        variables: &["HOME", FOLDER_VARIABLE, "COPILOT_HOOK_DIR"],
+        notify: None,
+        keys_after_output: &[],
+        routes: &[],
+    },
+    history: Some(History {
+        folders: |places| vec![places.user.join(SESSIONS_FOLDER)],
+        format: &JsonLines::<transcript::Memory>::FORMAT,
+        lacks: None,
+    }),
+    native: Some(NATIVE),
+    recipe: settings::RECIPE,
+    tools: Tools {
+        editing: &["create", "edit", "apply_patch", "str_replace_editor"],
+        hosted: &[],
+        stand_ins: &[
+            StandIn { programs: &["cat", "head", "tail"], tool: "view", always: true },
+            StandIn { programs: &["sed", "awk", "perl", "patch"], tool: "edit", always: false },
+            StandIn { programs: &["curl", "wget"], tool: "web_fetch", always: false },
+            StandIn { programs: &["grep", "rg"], tool: "grep", always: false },
+            StandIn { programs: &["find", "fd", "ls"], tool: "glob", always: false },
+        ],
+    },
+    owed_events: &[],
+    worktree_layouts: &[],
+};
+
+const FOLDER_VARIABLE: &str = "COPILOT_HOME";
+const USUAL_FOLDER: &str = ".copilot";
+const SESSIONS_FOLDER: &str = "session-state";
+const TRANSCRIPT: &str = "events.jsonl";
+
+/// It sends traces and metrics, which say nothing that its transcript lacks.
+const NATIVE: Native = Native {
+    service: "github-copilot",
+    states_version: true,
+    thread_attribute: "gen_ai.conversation.id",
+    events: &[],
+    read: |_, _, _| Vec::new(),
+    policy: NativePolicy {
+        metric_labels: &["gen_ai.request.model", "gen_ai.tool.name"],
+        names: &[
+            "service.version",
+            "error.type",
+            "gen_ai.operation.name",
+            "gen_ai.provider.name",
+            "gen_ai.agent.name",
+            "gen_ai.token.type",
+            "gen_ai.tool.name",
+            "gen_ai.tool.type",
+            "gen_ai.response.finish_reasons",
+            "github.copilot.initiator",
+            "github.copilot.permission.kind",
+            "github.copilot.permission.result",
+        ],
+        ..NativePolicy::CLOSED
+    },
+};

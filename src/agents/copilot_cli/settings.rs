@@ -1,0 +1,140 @@
+//! Gives Copilot CLI a hooks file of hooktel's own, removes it, and inspects its settings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::wire::{ERROR_OCCURRED, PRE_COMPACT};
+use super::{AGENT, FOLDER_VARIABLE, USUAL_FOLDER};
+use crate::config::environment::variable;
+use crate::install::hook_groups::{HookGroups, Layout, Style};
+use crate::install::{
+    Dialect, Events, Fault, Folder, Inspection, MovedBy, Options, Places, Plan, Recipe, Scope,
+    mcp_server, read_json,
+};
+use crate::json::Lenient;
+use crate::record::event_type::{
+    PERMISSION_REQUEST, POST_TOOL, POST_TOOL_FAILURE, PRE_TOOL, PROMPT, SESSION_END, SESSION_START,
+    STOP, SUBAGENT_START, SUBAGENT_STOP,
+};
+
+/// `permissionRequest` is left out. It fires even when nobody is asked, and can deny a call.
+const OWN_NAMES: &[(&str, &str)] = &[
+    (SESSION_START, "sessionStart"),
+    (PROMPT, "userPromptSubmitted"),
+    (PRE_TOOL, "preToolUse"),
+    (PERMISSION_REQUEST, "notification"),
+    (POST_TOOL, "postToolUse"),
+    (POST_TOOL_FAILURE, "postToolUseFailure"),
+    (SUBAGENT_START, "subagentStart"),
+    (SUBAGENT_STOP, "subagentStop"),
+    (ERROR_OCCURRED, "errorOccurred"),
+    (PRE_COMPACT, "preCompact"),
+    (STOP, "agentStop"),
+    (SESSION_END, "sessionEnd"),
+];
+
+pub const RECIPE: Recipe = Recipe {
+    folder: Folder { usual: USUAL_FOLDER, moved_by: MovedBy::OwnPath(FOLDER_VARIABLE) },
+    // Only its environment can switch that on.
+    is_native_by_default: false,
+    events: Events {
+        all: &[
+            SESSION_START,
+            PROMPT,
+            PRE_TOOL,
+            PERMISSION_REQUEST,
+            POST_TOOL,
+            POST_TOOL_FAILURE,
+            SUBAGENT_START,
+            SUBAGENT_STOP,
+            ERROR_OCCURRED,
+            PRE_COMPACT,
+            STOP,
+            SESSION_END,
+        ],
+        strict_versions: None,
+    },
+    install,
+    uninstall,
+    inspect,
+};
+
+static HOOKS: HookGroups = HookGroups {
+    flag: AGENT.flag,
+    title: AGENT.title,
+    program: AGENT.program,
+    recipe: &AGENT.recipe,
+    file: hooks_file,
+    // It denies a call whose `preToolUse` hook fails.
+    style: Style { layout: Layout::Flat, timeout: 5, needs_guard: true },
+    own_names: OWN_NAMES,
+    dialect: Dialect::Plain,
+};
+
+const HOW_TO_TRUST: &str = "Copilot CLI skips a project's hooks in an untrusted folder, so trust \
+    this one when it asks, or give it --trust-folder";
+
+fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
+    match scope {
+        Scope::User => places.user.join("hooks/hooktel.json"),
+        Scope::Project | Scope::Local => places.project.join(".github/hooks/hooktel.json"),
+    }
+}
+
+fn mcp_file(places: &Places) -> PathBuf {
+    places.user.join("mcp-config.json")
+}
+
+fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+    HOOKS.install(places, options, plan)?;
+    if options.native.is_some() {
+        plan.note(
+            "Copilot CLI sends native telemetry only where OTEL_EXPORTER_OTLP_ENDPOINT says, so \
+             that was not wired. Its tokens come from its transcripts.",
+        );
+    }
+    if options.mcp {
+        let arguments = options.arguments(&["mcp"]);
+        let entry =
+            json!({"type": "local", "command": options.program, "args": arguments, "tools": ["*"]});
+        mcp_server::register(plan, &mcp_file(places), "mcpServers", &entry)?;
+    }
+    Ok(())
+}
+
+fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
+    HOOKS.uninstall(places, plan)?;
+    mcp_server::unregister(plan, &mcp_file(places), "mcpServers")
+}
+
+fn inspect(places: &Places) -> Inspection {
+    let mut inspection = Inspection::default();
+    let mut files = HOOKS.inspect(places, &mut inspection);
+    for file in [
+        places.user.join("config.json"),
+        places.user.join("settings.json"),
+        places.project.join(".github/copilot/settings.json"),
+        places.project.join(".github/copilot/settings.local.json"),
+    ] {
+        let settings = inspection.unless_broken(read_json(&file));
+        files.push((file, settings));
+    }
+    for (file, _) in files.iter().filter(|(_, settings)| settings.is_true("disableAllHooks")) {
+        let cause = format!("{} sets disableAllHooks", file.display());
+        inspection.obstacles.push(Fault::new(cause, "remove that setting"));
+    }
+    let mut own_files = files.iter().filter(|(file, _)| file.starts_with(&places.user));
+    let is_trusted = variable("COPILOT_ALLOW_ALL").is_some_and(|value| value == "true")
+        || own_files.any(|(_, settings)| trusts(settings, &places.project));
+    for hook in inspection.hooks.iter_mut().filter(|hook| hook.from_project && !is_trusted) {
+        hook.how_to_trust = Some(HOW_TO_TRUST);
+    }
+    inspection
+}
+
+fn trusts(settings: &Value, project: &Path) -> bool {
+    let folders = settings.items("trustedFolders").iter().chain(settings.items("trusted_folders"));
+    folders.filter_map(Value::as_str).any(|folder| project.starts_with(folder))
+}

@@ -1,0 +1,137 @@
+//! Knows Copilot CLI's tools, and the words in which it says how a call ended.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::classify::{Classifier, Exit, ExitOne, Wording};
+use crate::json::Lenient;
+use crate::record::{Field, Outcome, Record, ToolType};
+
+/// How the prompt starts with which it tells the model that background work has ended.
+pub const NOTIFICATION: &str = "<system_notification>";
+/// Tools whose whole work is to wait for the user.
+pub const QUESTIONS: &[&str] = &["ask_user", "exit_plan_mode"];
+const SHELLS: &[&str] = &["bash", "powershell"];
+
+pub const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &["path", "command", "pattern", "url", "query", "skill", "description", "intent"],
+    invalid_inputs: &[": required", "json input", "invalid inputs", "' does not exist."],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[(NOTIFICATION, "task_notification")],
+};
+
+/// The names that a hook in Claude Code's style gets, each with the tool's own.
+const BORROWED_NAMES: &[(&str, &str)] = &[
+    ("Bash", "bash"),
+    ("Read", "view"),
+    ("Write", "create"),
+    ("Edit", "edit"),
+    ("Agent", "task"),
+    ("Grep", "grep"),
+    ("Glob", "glob"),
+    ("WebFetch", "web_fetch"),
+];
+
+pub fn own_name(name: &str) -> &str {
+    BORROWED_NAMES.iter().find(|(borrowed, _)| *borrowed == name).map_or(name, |(_, own)| own)
+}
+
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub input: &'a Value,
+    /// An MCP tool's server and its own name, which only the transcript gives.
+    pub mcp: Option<(&'a str, &'a str)>,
+}
+
+impl Call<'_> {
+    pub fn describe(&self, classifier: &Classifier, record: &mut Record) {
+        let Call { name, input, mcp } = *self;
+        let family = match (name, mcp) {
+            (_, Some((server, tool))) => {
+                record.set(Field::McpServer, server);
+                record.set(Field::McpTool, tool);
+                ToolType::Mcp
+            }
+            _ if SHELLS.contains(&name) => ToolType::Bash,
+            ("skill", _) => {
+                record.set_some(Field::Skill, input.text("skill"));
+                ToolType::Skill
+            }
+            ("task", _) => {
+                record.set_some(Field::SubagentType, input.text("agent_type"));
+                ToolType::Agent
+            }
+            // No built-in tool has a dash, which joins an MCP tool's name to its server's.
+            _ if name.contains('-') => ToolType::Mcp,
+            _ => ToolType::Builtin,
+        };
+        classifier.describe_call(&WORDING, record, name, family, input);
+        classifier.privacy.add_detail(record, "input", input);
+    }
+
+    pub fn work(&self, classifier: &Classifier) -> Work {
+        match self.name {
+            name if SHELLS.contains(&name) => {
+                Work::Command(ExitOne::of(classifier, &self.input["command"]))
+            }
+            "task" if self.input.text("mode") == Some("background") => Work::Launch,
+            _ => Work::Other,
+        }
+    }
+}
+
+/// What must be known of a call to read its result.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Work {
+    Command(ExitOne),
+    /// It starts a subagent, and does not wait for it.
+    Launch,
+    Other,
+}
+
+impl Work {
+    /// Closes a call that Copilot CLI calls a success, as it does a command that failed.
+    pub fn close(
+        self,
+        classifier: &Classifier,
+        record: &mut Record,
+        text: &str,
+        stated_code: Option<i64>,
+    ) {
+        record.set(Field::OutputBytes, text.len());
+        classifier.privacy.add_detail(record, "output", &text.into());
+        let (output, note) = split_note(text);
+        let code = stated_code.or_else(|| exit_code_in(note));
+        match (self, code) {
+            (Work::Command(exit_one), Some(code)) => {
+                classifier.close_command(&WORDING, record, Exit { code, output }, exit_one)
+            }
+            (Work::Command(_), None) if !says_running(note) => record.close_with(Outcome::Unknown),
+            (Work::Command(_) | Work::Launch, _) => {
+                record.close_with(Outcome::Ok);
+                record.set(Field::Background, true);
+            }
+            (Work::Other, _) => record.close_with(Outcome::Ok),
+        }
+    }
+}
+
+/// A command's output, and the note in angle brackets on the line after it.
+fn split_note(text: &str) -> (&str, &str) {
+    let (output, last_line) = text.trim_end().rsplit_once('\n').unwrap_or(("", text.trim_end()));
+    match last_line.strip_prefix('<').and_then(|line| line.strip_suffix('>')) {
+        Some(note) => (output, note),
+        None => (text, ""),
+    }
+}
+
+fn exit_code_in(note: &str) -> Option<i64> {
+    note.rsplit_once(" with exit code ")?.1.parse::<i32>().ok().map(i64::from)
+}
+
+fn says_running(note: &str) -> bool {
+    let phrases = ["command started in", "is still running", "waiting for command"];
+    phrases.iter().any(|phrase| note.contains(phrase))
+}

@@ -1,0 +1,99 @@
+//! Reads the rows of tool calls, and of their waits for permission.
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::Reader;
+use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work};
+use crate::event::{Certainty, Ending, Evidence, beside, rebuilt};
+use crate::history::timing::{Asking, call_duration};
+use crate::json::{self, Lenient};
+use crate::queue::{remember, take_first};
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Outcome, Source, event_type};
+
+/// The oldest version that has been seen to write the rows of a wait.
+pub const SHOWS_WAITS_FROM: Version = Version::new(1, 0, 40);
+
+/// A call whose result has not come yet.
+#[derive(Serialize, Deserialize)]
+pub struct OpenCall {
+    id_hash: i64,
+    work: Work,
+    /// When it began, or when it was allowed to.
+    started: Nanos,
+    is_question: bool,
+}
+
+fn hash_of(id: &str) -> i64 {
+    EventId::derived(&[id]).head()
+}
+
+impl Reader<'_> {
+    pub(super) fn start_call(&mut self) {
+        let data = self.data;
+        let Some((id, name)) = data.text("toolCallId").zip(data.text("toolName")) else {
+            return self.evidence.push(Evidence::NotUnderstood("call without id or name".into()));
+        };
+        let server = data.any_text(&["mcpConfigServerName", "mcpServerName"]);
+        let call =
+            Call { name, input: &data["arguments"], mcp: server.zip(data.text("mcpToolName")) };
+        let mut record = rebuilt(&self.place, event_type::PRE_TOOL, id);
+        record.set(Field::ToolUseId, id);
+        record.set_some(Field::Model, data.text("model"));
+        call.describe(self.classifier, &mut record);
+        let open = OpenCall {
+            id_hash: hash_of(id),
+            work: call.work(self.classifier),
+            started: self.place.time,
+            is_question: QUESTIONS.contains(&name),
+        };
+        self.memory.open_calls.retain(|earlier| earlier.id_hash != open.id_hash);
+        remember(&mut self.memory.open_calls, open);
+        let input = self.classifier.input_hash(call.input);
+        self.evidence.push(self.context.call_start(record, input));
+    }
+
+    pub(super) fn start_wait(&mut self) {
+        if let Some(id) = self.data["permissionRequest"].text("toolCallId") {
+            self.evidence.push(self.context.wait_start(&self.place, id));
+        }
+    }
+
+    pub(super) fn end_wait(&mut self) {
+        let Some(id) = self.data.text("toolCallId") else { return };
+        let at = self.place.time;
+        for call in self.memory.open_calls.iter_mut().filter(|call| call.id_hash == hash_of(id)) {
+            call.started = at;
+        }
+        self.evidence.push(Evidence::PermissionAnswered { tool_use_id: id.to_owned(), at });
+    }
+
+    /// The end of a background command is a result of its own, under an id that no call has.
+    pub(super) fn end_call(&mut self) {
+        let (classifier, data) = (self.classifier, self.data);
+        let id = data.text("toolCallId").unwrap_or_default();
+        let is_its_own = |call: &OpenCall| call.id_hash == hash_of(id);
+        let Some(call) = take_first(&mut self.memory.open_calls, is_its_own) else { return };
+        let mut record = beside(&self.place, event_type::POST_TOOL, Source::Transcript);
+        record.set(Field::ToolUseId, id);
+        let error = json::first_text(&data["error"]);
+        match data["error"].text("code") {
+            _ if data.is_true("success") => {
+                let exit_code = data["shellExecution"].int("exitCode");
+                let text = json::first_text(&data["result"]);
+                call.work.close(classifier, &mut record, text, exit_code);
+            }
+            Some("denied" | "rejected") => classifier.deny_call(&mut record, error),
+            _ => classifier.fail_call(&WORDING, &mut record, error, None),
+        }
+        if self.context.replaying {
+            let is_unattended = self.memory.shows_waits && !call.is_question;
+            let asking = if is_unattended { Asking::RuledOut } else { Asking::Possible };
+            record.set_some(Field::DurationMs, call_duration(record.time - call.started, asking));
+        }
+        let post_follows = record.outcome() != Some(Outcome::Denied);
+        let ending = Ending { record, certainty: Certainty::Stated, post_follows };
+        self.evidence.push(Evidence::CallEnded(ending));
+    }
+}
