@@ -6,6 +6,7 @@
 mod claude_code;
 mod codex;
 mod copilot_cli;
+mod cursor;
 mod decode;
 mod description;
 mod gemini_cli;
@@ -29,6 +30,7 @@ pub static AGENTS: &[&Agent] = &[
     &codex::AGENT,
     &gemini_cli::AGENT,
     &copilot_cli::AGENT,
+    &cursor::AGENT,
     #[cfg(test)]
     &made_up::AGENT,
 ];

@@ -13,7 +13,7 @@ use super::{Decoded, WorkingFolder};
 use crate::classify::{Classifier, Wording};
 use crate::event::Event;
 use crate::json::Lenient;
-use crate::record::{Field, Record, ToolType, event_type};
+use crate::record::{Field, Record, ToolType};
 use crate::spool::Header;
 
 const WORDING: Wording = Wording {
@@ -27,20 +27,15 @@ const WORDING: Wording = Wording {
 
 /// Each field, and the keys under which one of these agents sends it.
 const COPIED: &[(Field, &[&str])] = &[
-    (Field::SessionId, &["conversation_id", "session_id", "sessionId"]),
+    (Field::SessionId, &["session_id", "sessionId"]),
     (Field::ToolUseId, &["tool_use_id", "toolUseId"]),
     (Field::Model, &["model"]),
-    (Field::AgentVersion, &["cursor_version"]),
 ];
-const SHELL_TOOLS: &[&str] =
-    &["Bash", "bash", "Shell", "run_terminal_command", "run_shell_command", "run_in_terminal"];
+const SHELL_TOOLS: &[&str] = &["Bash", "bash", "run_terminal_command", "run_in_terminal"];
 
 /// The event's name as Claude Code would spell it.
 fn event_name(payload: &Value) -> Option<String> {
     let name = payload.any_text(&["hook_event_name", "hookEventName"])?;
-    if name == "beforeSubmitPrompt" {
-        return Some(event_type::PROMPT.to_owned());
-    }
     let mut spelt = String::new();
     for word in name.split('_') {
         let mut letters = word.chars();
@@ -48,12 +43,6 @@ fn event_name(payload: &Value) -> Option<String> {
         spelt.extend(letters);
     }
     Some(spelt)
-}
-
-/// The folder that the agent works in. Cursor's `cwd` can be empty, or its own settings folder.
-fn working_folder(payload: &Value) -> Option<&str> {
-    let workspace = payload["workspace_roots"][0].as_str();
-    workspace.or(payload.any_text(&["workspaceRoot", "cwd"]))
 }
 
 pub fn read(
@@ -64,7 +53,7 @@ pub fn read(
 ) -> Result<Decoded, String> {
     record.set(Field::EventType, event_name(payload).ok_or("the payload has no hook_event_name")?);
     describe(classifier, payload, &mut record);
-    let folder = working_folder(payload).map(WorkingFolder::at);
+    let folder = payload.any_text(&["workspaceRoot", "cwd"]).map(WorkingFolder::at);
     Ok(Decoded { folder, ..Decoded::of(Event::of(record)) })
 }
 

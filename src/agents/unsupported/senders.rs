@@ -10,13 +10,7 @@ pub const TELLTALE_VARIABLES: &[&str] = &[DEVIN_VARIABLE];
 
 /// Goes by a key that only one agent sends.
 pub fn certain_sender(payload: &Value) -> Option<&'static str> {
-    if payload.get("cursor_version").is_some() {
-        Some("cursor")
-    } else if payload.get("hookEventName").is_some() {
-        Some("grok")
-    } else {
-        None
-    }
+    payload.get("hookEventName").map(|_| "grok")
 }
 
 /// For a payload that no supported agent claims. `variables` are those that the hook found.

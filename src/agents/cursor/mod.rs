@@ -1,0 +1,46 @@
+//! Describes Cursor, both the editor and its CLI. Nothing outside this folder knows its keys, files
+//! or wording.
+//!
+//! It is built from Cursor's documentation and from payloads that people have published. It has not
+//! been run with Cursor itself.
+
+mod hooks;
+mod settings;
+mod tools;
+mod transcript;
+
+use super::{Agent, History, Payloads, StandIn, Tools};
+
+pub static AGENT: Agent = Agent {
+    flag: "cursor",
+    tool: "cursor",
+    title: "Cursor",
+    program: "cursor-agent",
+    provider: "cursor",
+    payloads: Payloads {
+        is_own: |payload| payload.get("cursor_version").is_some(),
+        has_guests: false,
+        read_hook: hooks::read,
+        variables: &[],
+        notify: None,
+        keys_after_output: &["tool_use_id", "hook_event_name", "cursor_version", "duration"],
+        routes: &[],
+    },
+    history: Some(History {
+        folders: |places| vec![places.user.join("projects")],
+        format: &transcript::Transcripts,
+        lacks: None,
+    }),
+    native: None,
+    recipe: settings::RECIPE,
+    tools: Tools {
+        editing: &["Write", "StrReplace", "Delete", "ApplyPatch", "search_replace", "write"],
+        hosted: &[],
+        stand_ins: &[
+            StandIn { programs: &["cat", "head", "tail"], tool: "Read", always: true },
+            StandIn { programs: &["grep", "rg"], tool: "Grep", always: true },
+        ],
+    },
+    owed_events: &[],
+    worktree_layouts: &[r"/\.cursor/worktrees/([^/]+)/[^/]+"],
+};

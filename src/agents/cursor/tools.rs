@@ -1,0 +1,63 @@
+//! Knows Cursor's tools.
+
+use serde_json::Value;
+
+use crate::classify::{Classifier, Wording};
+use crate::json::Lenient;
+use crate::record::{Field, Record, ToolType};
+
+/// What a hook puts before an MCP tool's own name.
+pub const MCP_PREFIX: &str = "MCP:";
+
+pub const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &[
+        "command",
+        "file_path",
+        "target_file",
+        "pattern",
+        "path",
+        "url",
+        "query",
+        "description",
+    ],
+    invalid_inputs: &["invalid arguments"],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[],
+};
+
+pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record: &mut Record) {
+    let family = match (name, name.strip_prefix(MCP_PREFIX)) {
+        (_, Some(tool)) => {
+            record.set(Field::McpTool, tool);
+            ToolType::Mcp
+        }
+        // A transcript has this one name for them all.
+        ("CallMcpTool", _) => {
+            record.set_some(Field::McpServer, input.text("server"));
+            record.set_some(Field::McpTool, input.text("toolName"));
+            ToolType::Mcp
+        }
+        ("Shell" | "run_terminal_cmd", _) => ToolType::Bash,
+        ("Task", _) => {
+            record.set_some(Field::SubagentType, input.text("subagent_type"));
+            ToolType::Agent
+        }
+        ("Read" | "ReadFile", _) => {
+            record
+                .set_some(Field::Skill, input.any_text(&["file_path", "path"]).and_then(skill_at));
+            ToolType::Builtin
+        }
+        _ => ToolType::Builtin,
+    };
+    classifier.describe_call(&WORDING, record, name, family, input);
+    classifier.privacy.add_detail(record, "input", input);
+}
+
+/// The model uses a skill by reading its file, which is in a folder of the skill's name.
+fn skill_at(path: &str) -> Option<&str> {
+    let mut upwards = path.rsplit(['/', '\\']);
+    upwards.next().filter(|file| *file == "SKILL.md")?;
+    upwards.next().filter(|_| upwards.any(|folder| folder.starts_with("skills")))
+}
