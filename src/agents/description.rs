@@ -28,6 +28,8 @@ pub struct Agent {
     pub tools: Tools,
     /// The events that it owes besides those of sessions, turns, calls and subagents.
     pub owed_events: &'static [OwedEvent],
+    /// Why a turn can lack requests although all is set up well, as a message says it.
+    pub why_no_requests: Option<&'static str>,
     /// Patterns for the paths of the worktrees that it makes. Each captures the repository's name.
     pub worktree_layouts: &'static [&'static str],
 }
@@ -107,6 +109,8 @@ pub struct Route {
 pub struct History {
     pub folders: fn(&Places) -> Vec<PathBuf>,
     pub format: &'static dyn Format,
+    /// Live capture reads it too, and not only `import`.
+    pub is_followed: bool,
     /// The requests that it leaves out and native telemetry has, as a message names them.
     pub lacks: Option<&'static str>,
 }

@@ -42,6 +42,9 @@ pub fn foreign_file(setup: &Setup) -> Option<Receipt> {
 pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
     let mut folders = Vec::new();
     for (agent, places) in &setup.places {
+        if !agent.history.as_ref().is_some_and(|history| history.is_followed) {
+            continue;
+        }
         for folder in agent.history_folders(places) {
             if let Some(identity) = platform::FileIdentity::at(&folder) {
                 folders.push((folder, identity));

@@ -74,8 +74,11 @@ impl Understanding {
         let mut warnings = Vec::new();
         if self.turns_without_requests > 0 {
             warnings.push((
-                format!("turns with calls but no model requests, so with no tokens or cost: {}", self.turns_without_requests),
-                "let the daemon read the agent's transcripts, or run `hooktel init --native gateway`; then `hooktel import` fills these in".to_owned(),
+                format!(
+                    "turns with calls but no model requests, so with no tokens or cost: {}",
+                    self.turns_without_requests
+                ),
+                self.fix_for_turns_without_requests().to_owned(),
             ));
         }
         if self.sessions_that_disagree > 0 {
@@ -96,6 +99,14 @@ impl Understanding {
             warnings.push((format!("unknown shapes: {}", shapes.join(", ")), UPGRADE.to_owned()));
         }
         warnings
+    }
+
+    fn fix_for_turns_without_requests(&self) -> &'static str {
+        let known = agents::named(&self.agent_tool).and_then(|agent| agent.why_no_requests);
+        known.unwrap_or(
+            "let the daemon read the agent's transcripts, or run `hooktel init --native gateway`; \
+             then `hooktel import` fills these in",
+        )
     }
 
     fn fix_for_missing_requests(&self) -> String {

@@ -42,6 +42,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join("projects")],
         format: &JsonLines::<transcript::Memory>::FORMAT,
+        is_followed: true,
         lacks: Some("Claude Code's compactions"),
     }),
     native: Some(native::NATIVE),
@@ -69,6 +70,7 @@ pub static AGENT: Agent = Agent {
             is_owed_for: |call| call.str(Field::Trigger) == tools::COMPLETES_TASK,
         },
     ],
+    why_no_requests: None,
     worktree_layouts: &[],
 };
 

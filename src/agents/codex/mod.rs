@@ -42,6 +42,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join("sessions"), places.user.join("archived_sessions")],
         format: &JsonLines::<rollout::Memory>::FORMAT,
+        is_followed: true,
         lacks: None,
     }),
     native: Some(native::NATIVE),
@@ -56,6 +57,7 @@ pub static AGENT: Agent = Agent {
         }],
     },
     owed_events: &[],
+    why_no_requests: None,
     // It keeps them in its own folder, under a short id.
     worktree_layouts: &[
         r"/\.codex/worktrees/[^/]+/([^/]+)",

@@ -31,6 +31,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join(SESSIONS_FOLDER)],
         format: &JsonLines::<transcript::Memory>::FORMAT,
+        is_followed: true,
         lacks: None,
     }),
     native: Some(NATIVE),
@@ -47,6 +48,9 @@ pub static AGENT: Agent = Agent {
         ],
     },
     owed_events: &[],
+    why_no_requests: Some(
+        "an old Copilot CLI gives only a sum for each run, which belongs to no turn; upgrade it",
+    ),
     worktree_layouts: &[],
 };
 

@@ -29,6 +29,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join("projects")],
         format: &transcript::Transcripts,
+        is_followed: false,
         lacks: None,
     }),
     native: None,
@@ -42,5 +43,6 @@ pub static AGENT: Agent = Agent {
         ],
     },
     owed_events: &[],
+    why_no_requests: Some("Cursor counts tokens only in its editor, so nothing can fill these in"),
     worktree_layouts: &[r"/\.cursor/worktrees/([^/]+)/[^/]+"],
 };

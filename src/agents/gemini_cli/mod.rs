@@ -32,6 +32,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join("tmp")],
         format: &chat::Chats,
+        is_followed: true,
         lacks: Some("Gemini CLI's routing and compression"),
     }),
     native: Some(native::NATIVE),
@@ -48,6 +49,7 @@ pub static AGENT: Agent = Agent {
         ],
     },
     owed_events: &[],
+    why_no_requests: None,
     worktree_layouts: &[],
 };
 

@@ -40,6 +40,7 @@ pub static AGENT: Agent = Agent {
     history: Some(History {
         folders: |places| vec![places.user.join("chats")],
         format: &Document { results_read: 0 },
+        is_followed: true,
         lacks: None,
     }),
     native: Some(Native {
@@ -65,6 +66,7 @@ pub static AGENT: Agent = Agent {
     },
     tools: Tools { editing: &[], hosted: &[], stand_ins: &[] },
     owed_events: &[],
+    why_no_requests: None,
     worktree_layouts: &[],
 };
 
