@@ -9,7 +9,7 @@ use super::manifest::{Needs, Waits};
 use super::verdict::{Awaited, Run, Wait};
 use crate::agents::Agent;
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::record::{ErrorType, Field, Outcome, Record, Source, ToolType, event_type};
 
 /// The events that every agent owes by the same rules.
 const JUDGED: [&str; 8] = [
@@ -207,7 +207,10 @@ impl<'a> Observed<'a> {
             let has_run =
                 call.was_sent() || matches!(call.outcome(), Some(Outcome::Ok | Outcome::Unknown));
             let is_hosted = self.agent.tools.hosted.contains(&call.str(Field::ToolName));
+            // A call whose input cannot be read may have an end and no start.
+            let is_invalid = call.str(Field::ErrorType) == <&str>::from(ErrorType::InvalidInput);
             has_run
+                && !is_invalid
                 && !is_hosted
                 && call.text(Field::ToolUseId).is_some_and(|id| !announced.contains(id))
         };
