@@ -4,7 +4,7 @@ import globals from "globals";
 export default [
   { ignores: ["target", "fuzz/target"] },
   js.configs.recommended,
-  { files: ["src/**/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["scripts/**/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["src/server/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["scripts/**/*.js", "src/agents/**/*.js"], languageOptions: { globals: globals.node } },
   { files: ["tests/**/*.js", "benches/**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

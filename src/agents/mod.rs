@@ -12,6 +12,7 @@ mod description;
 mod gemini_cli;
 #[cfg(test)]
 mod made_up;
+mod opencode;
 mod unsupported;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
@@ -30,6 +31,7 @@ pub static AGENTS: &[&Agent] = &[
     &codex::AGENT,
     &gemini_cli::AGENT,
     &copilot_cli::AGENT,
+    &opencode::AGENT,
     &cursor::AGENT,
     #[cfg(test)]
     &made_up::AGENT,

@@ -102,7 +102,10 @@ fn read_file(
     let mut cursor = Cursor::for_import(*format, path.clone(), agent.tool);
     cursor.context.place.set_some(Field::SessionId, root_session(family, head));
     cursor.context.place.set_some(Field::AgentId, head.agent_id.as_deref());
-    cursor.context.part = head.part.as_ref().map(|part| part.key.clone());
+    if let Some(part) = &head.part {
+        cursor.context.part = Some(part.key.clone());
+        cursor.context.place.set_some(Field::SessionId, head.session_id.as_deref());
+    }
     let mut rows = Vec::new();
     // If nobody takes the rows any more, sending the file's end shows that.
     let troubles = cursor.follow(classifier, Limits::WHOLE_FILE, &mut |evidence, context| {

@@ -107,6 +107,13 @@ impl Plan {
         Ok(())
     }
 
+    /// Removes a file that is wholly hooktel's, if `is_ours` recognises its text.
+    pub fn remove_own_file(&mut self, path: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
+        let place = self.change_for(path, true)?;
+        self.changes[place].after.take_if(|text| is_ours(text));
+        Ok(())
+    }
+
     fn json(
         &mut self,
         path: &Path,

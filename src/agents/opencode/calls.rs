@@ -1,0 +1,176 @@
+//! Reads a tool part, which is one call with its latest state.
+//!
+//! OpenCode calls a command completed whatever its exit code. So it does a call that it could not
+//! parse, which it hands to a tool named `invalid`.
+
+use serde_json::Value;
+
+use super::servers::split_mcp_name;
+use crate::classify::{Classifier, Exit, ExitOne, Wording};
+use crate::json::Lenient;
+use crate::record::time::{MILLI, Nanos};
+use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
+
+pub const WORDING: Wording = Wording {
+    command_key: "command",
+    subject_keys: &[
+        "command",
+        "filePath",
+        "pattern",
+        "path",
+        "url",
+        "query",
+        "name",
+        "description",
+    ],
+    invalid_inputs: &["invalid arguments"],
+    exit_code_line: None,
+    error_tags: None,
+    senders: &[("<task ", "task_notification")],
+};
+
+const INVALID: &str = "invalid";
+/// The built-in tools that have an underscore, as every MCP tool does.
+const JOINED_NAMES: &[&str] = &["apply_patch", "plan_enter", "plan_exit", "task_status"];
+const REJECTION: &str = "The user rejected permission";
+const DENIALS: &[&str] = &[REJECTION, "The user has specified a rule", "The user dismissed"];
+const NOTE_TAG: &str = "<shell_metadata>";
+const OLD_NOTE_TAG: &str = "<bash_metadata>";
+
+/// A time in OpenCode's milliseconds.
+pub fn time_of(millis: &Value) -> Option<Nanos> {
+    millis.as_i64()?.checked_mul(MILLI).filter(|time| *time > 0)
+}
+
+pub struct ToolPart<'a> {
+    pub id: &'a str,
+    tool: &'a str,
+    status: &'a str,
+    input: &'a Value,
+    output: &'a str,
+    error: &'a str,
+    metadata: &'a Value,
+    pub started: Option<Nanos>,
+    pub ended: Option<Nanos>,
+}
+
+impl<'a> ToolPart<'a> {
+    pub fn read(part: &'a Value) -> Option<ToolPart<'a>> {
+        let state = &part["state"];
+        let error = state.text("error").unwrap_or_default();
+        Some(ToolPart {
+            id: part.text("callID")?,
+            tool: part.text("tool")?,
+            status: state.text("status").unwrap_or_default(),
+            input: &state["input"],
+            output: state.text("output").unwrap_or_default(),
+            error: error.strip_prefix("Error: ").unwrap_or(error),
+            metadata: &state["metadata"],
+            started: time_of(&state["time"]["start"]),
+            ended: time_of(&state["time"]["end"]),
+        })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status, "completed" | "error")
+    }
+
+    /// A refusal ends the turn, unless the user has said what to do instead.
+    pub fn ends_turn(&self) -> bool {
+        self.error.starts_with(REJECTION) && !self.error.contains("feedback")
+    }
+
+    /// The session of the subagent that it has started.
+    pub fn subagent(&self) -> Option<&'a str> {
+        self.metadata.text("sessionId").filter(|_| self.tool == "task")
+    }
+
+    /// `servers` are the names of the configured MCP servers.
+    pub fn describe(&self, classifier: &Classifier, servers: &[String], record: &mut Record) {
+        record.set(Field::ToolUseId, self.id);
+        let (name, input) = match self.input.text("tool").filter(|_| self.tool == INVALID) {
+            Some(meant) => (meant, &Value::Null),
+            None => (self.tool, self.input),
+        };
+        let family = match (name, split_mcp_name(name, servers)) {
+            ("bash", _) => ToolType::Bash,
+            ("skill", _) => {
+                record.set_some(Field::Skill, input.text("name"));
+                ToolType::Skill
+            }
+            ("task", _) => {
+                record.set_some(Field::SubagentType, input.text("subagent_type"));
+                ToolType::Agent
+            }
+            _ if JOINED_NAMES.contains(&name) => ToolType::Builtin,
+            (_, Some((server, tool))) => {
+                record.set(Field::McpServer, server);
+                record.set(Field::McpTool, tool);
+                ToolType::Mcp
+            }
+            // Its server is no longer configured, so nothing says where that name ends.
+            _ if name.contains('_') && self.tool != INVALID => ToolType::Mcp,
+            _ => ToolType::Builtin,
+        };
+        classifier.describe_call(&WORDING, record, name, family, input);
+        classifier.privacy.add_detail(record, "input", input);
+    }
+
+    pub fn close(&self, classifier: &Classifier, record: &mut Record) {
+        if self.status == "error" {
+            return self.close_failed(classifier, record);
+        }
+        record.set(Field::OutputBytes, self.output.len());
+        classifier.privacy.add_detail(record, "output", &self.output.into());
+        if self.metadata.is_true("background") {
+            record.close_with(Outcome::Ok);
+            record.set(Field::Background, true);
+        } else if self.tool == INVALID {
+            let cause = self.input.text("error").unwrap_or(self.output);
+            classifier.fail_call(&WORDING, record, cause, None);
+            record.set(Field::ErrorType, ErrorType::InvalidInput);
+        } else if self.tool == "bash" {
+            self.close_command(classifier, record);
+        } else {
+            record.close_with(Outcome::Ok);
+        }
+    }
+
+    fn close_failed(&self, classifier: &Classifier, record: &mut Record) {
+        if DENIALS.iter().any(|start| self.error.starts_with(start)) {
+            classifier.deny_call(record, self.error);
+        } else if self.metadata.is_true("interrupted")
+            || matches!(self.error, "Tool execution aborted" | "Cancelled")
+        {
+            record.close_with(Outcome::Interrupted);
+        } else {
+            classifier.fail_call(&WORDING, record, self.error, None);
+        }
+    }
+
+    /// A command that OpenCode has ended has no exit code, and a note after its output.
+    fn close_command(&self, classifier: &Classifier, record: &mut Record) {
+        if let Some(code) = self.metadata.int("exit") {
+            let exit_one = match code {
+                1 => ExitOne::of(classifier, &self.input["command"]),
+                _ => ExitOne::Failure,
+            };
+            let output = if self.output == "(no output)" { "" } else { self.output };
+            return classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
+        }
+        let noted = [NOTE_TAG, OLD_NOTE_TAG].iter().find_map(|tag| self.output.rsplit_once(tag));
+        match noted.and_then(|(_, note)| note.trim_start().lines().next()) {
+            Some(note) if note.contains("exceeding timeout") => {
+                classifier.fail_call(&WORDING, record, note, None);
+                record.set(Field::ErrorType, ErrorType::Timeout);
+            }
+            Some(note) if note.contains("aborted") => record.close_with(Outcome::Interrupted),
+            // A signal has killed it.
+            _ if self.metadata.get("exit").is_some() => {
+                classifier.fail_call(&WORDING, record, self.output, Some(1));
+                record.remove(Field::ExitCode);
+            }
+            _ => record.close_with(Outcome::Unknown),
+        }
+    }
+}

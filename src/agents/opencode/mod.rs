@@ -1,0 +1,68 @@
+//! Describes OpenCode. Nothing outside this folder knows its keys, files or wording.
+//!
+//! It has no command hooks, so `plugin.js` runs one for each event that matters. The plugin and the
+//! database give the same messages and parts, which the same code reads.
+
+mod calls;
+mod database;
+mod hooks;
+mod replies;
+mod servers;
+mod settings;
+
+use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
+
+pub static AGENT: Agent = Agent {
+    flag: "opencode",
+    tool: "opencode",
+    title: "OpenCode",
+    program: "opencode",
+    provider: "opencode",
+    payloads: Payloads {
+        is_own: |payload| payload.get(hooks::EVENT_KEY).is_some(),
+        has_guests: false,
+        read_hook: hooks::read,
+        variables: &[],
+        notify: None,
+        keys_after_output: &[],
+        routes: &[],
+    },
+    history: Some(History {
+        folders: |_| database::locations(),
+        format: &database::Database,
+        is_followed: false,
+        lacks: None,
+    }),
+    native: Some(NATIVE),
+    recipe: settings::RECIPE,
+    tools: Tools {
+        editing: &["edit", "write", "apply_patch", "patch", "multiedit"],
+        hosted: &[],
+        stand_ins: &[
+            StandIn { programs: &["cat", "head", "tail"], tool: "read", always: true },
+            StandIn { programs: &["sed", "awk", "perl", "patch"], tool: "edit", always: false },
+            StandIn { programs: &["curl", "wget"], tool: "webfetch", always: true },
+            StandIn { programs: &["grep", "rg"], tool: "grep", always: true },
+            StandIn { programs: &["find", "fd", "ls"], tool: "glob", always: true },
+        ],
+    },
+    owed_events: &[],
+    why_no_requests: None,
+    worktree_layouts: &[],
+};
+
+/// It exits without sending its last batch, so nothing is counted from its telemetry.
+const NATIVE: Native = Native {
+    service: "opencode",
+    states_version: true,
+    thread_attribute: "session.id",
+    events: &[],
+    read: |_, _, _| Vec::new(),
+    policy: NativePolicy {
+        is_noisy: true,
+        keep_spans: &["Tool.execute", "ai.streamText.doStream"],
+        full_attributes: &["ai.prompt*", "ai.response.text", "ai.response.toolCalls"],
+        names: &["service.version", "tool.name", "modelID", "providerID", "gen_ai.system"],
+        ..NativePolicy::CLOSED
+    },
+};

@@ -1,0 +1,148 @@
+//! Writes hooktel's plugin into OpenCode's settings folder, removes it, and inspects it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::AGENT;
+use super::hooks::{PERMISSION_REPLY, REQUEST_END};
+use super::servers::CONFIG_FILES;
+use crate::config::environment::variable;
+use crate::config::file;
+use crate::install::{
+    Events, Fault, Folder, Inspection, Installed, MovedBy, Options, Places, Plan, Recipe, Scope,
+    mcp_server,
+};
+use crate::platform;
+use crate::record::event_type;
+
+const PLUGIN: &str = include_str!("plugin.js");
+/// How the plugin's line starts that holds the hook's words, as a JSON list.
+const COMMAND_LINE: &str = "const COMMAND = ";
+/// OpenCode installs this package into each of its settings folders. With any plugin, it waits for
+/// that.
+const AWAITED_PACKAGE: &str = "node_modules/@opencode-ai/plugin";
+
+const EVENTS: &[&str] = &[
+    event_type::SESSION_START,
+    event_type::PROMPT,
+    event_type::PRE_TOOL,
+    event_type::PERMISSION_REQUEST,
+    PERMISSION_REPLY,
+    event_type::POST_TOOL,
+    event_type::POST_TOOL_FAILURE,
+    REQUEST_END,
+    event_type::SUBAGENT_START,
+    event_type::SUBAGENT_STOP,
+    event_type::STOP,
+    event_type::STOP_FAILURE,
+    event_type::INTERRUPT,
+    event_type::SESSION_END,
+];
+
+pub const RECIPE: Recipe = Recipe {
+    folder: Folder { usual: ".config/opencode", moved_by: MovedBy::ParentPath("XDG_CONFIG_HOME") },
+    is_native_by_default: false,
+    events: Events { all: EVENTS, strict_versions: None },
+    install,
+    uninstall,
+    inspect,
+};
+
+fn settings_folder(places: &Places, scope: Scope) -> PathBuf {
+    if scope == Scope::User { places.user.clone() } else { places.project.join(".opencode") }
+}
+
+fn plugin_in(folder: &Path) -> PathBuf {
+    folder.join("plugins/hooktel.js")
+}
+
+fn plugin_text(command: &[String]) -> String {
+    let line = |line: &str| match line.starts_with(COMMAND_LINE) {
+        true => format!("{COMMAND_LINE}{};\n", json!(command)),
+        false => format!("{line}\n"),
+    };
+    PLUGIN.lines().map(line).collect()
+}
+
+fn command_in(plugin: &str) -> Option<Vec<String>> {
+    let list = plugin.lines().find_map(|line| line.strip_prefix(COMMAND_LINE))?;
+    serde_json::from_str(list.trim_end().strip_suffix(';')?).ok()
+}
+
+/// What the plugin costs, while that is more than a moment.
+fn cost_in(folder: &Path) -> Option<String> {
+    (!folder.join(AWAITED_PACKAGE).exists()).then(|| {
+        format!(
+            "with any plugin, OpenCode's start waits until it has installed @opencode-ai/plugin \
+             into {}. That takes a few seconds once, but over a minute each time while the npm \
+             registry cannot be reached; on such a machine, run `hooktel uninstall --agent \
+             opencode` and use `hooktel import`",
+            folder.display()
+        )
+    })
+}
+
+fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+    let folder = settings_folder(places, options.scope);
+    let text = plugin_text(&options.command(&["hook", "--agent", AGENT.flag]));
+    plan.edit_text(&plugin_in(&folder), false, |_, _| Ok(text))?;
+    if let Some(cost) = cost_in(&folder) {
+        plan.note(format!("OpenCode is wired by a plugin. Note that {cost}."));
+    }
+    if options.native.is_some() {
+        plan.note("OpenCode's native telemetry adds nothing to its plugin, so it was not wired.");
+    }
+    if options.mcp {
+        let files = CONFIG_FILES.map(|name| places.user.join(name));
+        let file = files.iter().find(|file| file.exists()).unwrap_or(&files[0]);
+        let entry = json!({"type": "local", "command": options.command(&["mcp"])});
+        mcp_server::register(plan, file, "mcp", &entry)?;
+    }
+    Ok(())
+}
+
+fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
+    for scope in [Scope::User, Scope::Project] {
+        let file = plugin_in(&settings_folder(places, scope));
+        plan.remove_own_file(&file, |text| command_in(text).is_some())?;
+    }
+    for name in CONFIG_FILES {
+        mcp_server::unregister(plan, &places.user.join(name), "mcp")?;
+    }
+    Ok(())
+}
+
+fn inspect(places: &Places) -> Inspection {
+    let mut inspection = Inspection::default();
+    for scope in [Scope::User, Scope::Project] {
+        let folder = settings_folder(places, scope);
+        let file = plugin_in(&folder);
+        let text = inspection.unless_broken(file::read(&file)).unwrap_or_default();
+        let Some(words) = command_in(&text) else { continue };
+        let Ok(command) = platform::quote(&words) else { continue };
+        inspection.hooks.extend(EVENTS.iter().map(|event| Installed {
+            file: file.clone(),
+            event: event.to_string(),
+            command: command.clone(),
+            is_guarded: true,
+            narrowing: None,
+            from_project: scope == Scope::Project,
+            how_to_trust: None,
+        }));
+        // OpenCode says nothing of a plugin that does not load.
+        if !text.lines().eq(plugin_text(&words).lines()) {
+            inspection.obstacles.push(Fault::new(
+                format!("{} is not this version's plugin", file.display()),
+                "run `hooktel init --agent opencode`",
+            ));
+        }
+        inspection.advice = inspection.advice.or(cost_in(&folder));
+    }
+    if variable("OPENCODE_PURE").is_some_and(|value| matches!(&*value, "1" | "true")) {
+        let fault = Fault::new("OPENCODE_PURE makes OpenCode skip every plugin", "unset it");
+        inspection.obstacles.push(fault);
+    }
+    inspection
+}
