@@ -62,7 +62,9 @@ class Receiver(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        body = json.loads(gzip.decompress(self.rfile.read(int(self.headers["Content-Length"]))))
+        text = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"]))).decode()
+        self.server.bodies.append(text)
+        body = json.loads(text)
         for resource in body.get("resourceLogs", []):
             names = {a["key"]: a["value"].get("stringValue") for a in resource["resource"]["attributes"]}
             logs = [log for scope in resource["scopeLogs"] for log in scope["logRecords"]]
@@ -83,7 +85,7 @@ class Case(unittest.TestCase):
         self.program = shutil.copy(os.environ["HOOKTEL"], self.home / "my tools")
         self.addCleanup(self.hooktel, "stop")
         self.receiver = ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
-        self.receiver.records, self.receiver.services = [], set()
+        self.receiver.records, self.receiver.services, self.receiver.bodies = [], set(), []
         threading.Thread(target=self.receiver.serve_forever, daemon=True).start()
         self.addCleanup(self.receiver.server_close)
         self.addCleanup(self.receiver.shutdown)

@@ -1,0 +1,1 @@
+"""One driver for Gemini CLI, Copilot CLI and OpenCode, and what differs between them."""
