@@ -332,7 +332,9 @@ impl Session {
             Evidence::TurnTraced { turn_id, trace } => self.turns.link_trace(turn_id, trace),
             Evidence::TurnEnded { turn_id, at, outcome } => {
                 let turn_id = self.made_turn_ids.translate(turn_id, at);
-                self.end_reported_turn(&turn_id, at, outcome, now)
+                if !self.keep_early_end(&turn_id, at, outcome) {
+                    self.end_reported_turn(&turn_id, at, outcome, now)
+                }
             }
             Evidence::Version(version) => self.context.set(Field::AgentVersion, version),
             Evidence::Derived(record) => self.emit(record),

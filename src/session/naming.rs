@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::call_ids::{CallIds, SLACK};
 use super::{Output, Session, Transcripts};
 use crate::event::{Announcement, Clues, Event, Kind, MissingIds};
-use crate::queue::remember;
+use crate::queue::{remember, take_first};
 use crate::record::time::{MILLI, Nanos, SECOND};
-use crate::record::{Field, Record};
+use crate::record::{Field, Outcome, Record};
 
 /// A prompt's row is written only when the agent is ready to ask its model.
 const PROMPT_WAIT: Nanos = 10 * SECOND;
@@ -31,6 +31,15 @@ pub struct Naming {
     turns: AnnouncedIds,
     /// The ids of the calls for which permission was asked.
     waits: AnnouncedIds,
+    /// In a backlog the history is read a little ahead, and can end a turn before its prompt's hook.
+    early_ends: VecDeque<TurnEnding>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct TurnEnding {
+    turn_id: String,
+    at: Nanos,
+    outcome: Outcome,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -123,6 +132,23 @@ impl Session {
         self.release_hooks(|_| false);
     }
 
+    /// Keeps the end of a turn whose hook has not come yet. Says whether it did.
+    pub(super) fn keep_early_end(&mut self, turn_id: &str, at: Nanos, outcome: Outcome) -> bool {
+        let is_early = self.naming.turns.0.iter().any(|(_, announced)| announced == turn_id);
+        if is_early {
+            let ending = TurnEnding { turn_id: turn_id.to_owned(), at, outcome };
+            remember(&mut self.naming.early_ends, ending);
+        }
+        is_early
+    }
+
+    fn apply_early_end(&mut self) {
+        let has_begun = |ending: &TurnEnding| self.turns.has(&ending.turn_id);
+        if let Some(ending) = take_first(&mut self.naming.early_ends, has_begun) {
+            self.end_reported_turn(&ending.turn_id, ending.at, ending.outcome, ending.at);
+        }
+    }
+
     /// Lets go of the oldest hooks, as long as they need not wait or `is_overdue` for their
     /// deadline.
     pub(super) fn release_hooks(&mut self, is_overdue: impl Fn(Nanos) -> bool) {
@@ -132,6 +158,7 @@ impl Session {
         {
             let event = self.name_hook(hook);
             self.accept(event);
+            self.apply_early_end();
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::call_ids::SLACK;
 use super::deadline::Deadline;
 use super::{Output, Session, Transcripts, summary};
 use crate::event::{Kind, TurnEnd, beside, closing_id, id_in_session};
@@ -42,6 +43,8 @@ pub struct Turn {
     /// Its latest model request failed.
     failing: bool,
     outcome: Option<Outcome>,
+    /// Its history says that it failed, which its agent's Stop does not tell from a good end.
+    has_reported_failure: bool,
     /// No Stop hook can send the agent back any more.
     is_closed: bool,
     pub deadline: Deadline,
@@ -79,12 +82,18 @@ impl Turn {
                 self.summary
                     .fill_from(record, &[Field::Trigger, Field::Summary, Field::AgentTrace]);
             }
+            Kind::TurnEnded(TurnEnd::Finished) if self.has_reported_failure => {
+                self.end(Outcome::Error, now)
+            }
             Kind::TurnEnded(TurnEnd::Finished) => self.end(Outcome::Ok, now),
             Kind::TurnEnded(TurnEnd::Failed) => self.end(Outcome::Error, now),
             Kind::TurnEnded(TurnEnd::Interrupted | TurnEnd::Refused) => {
                 self.end(Outcome::Interrupted, now)
             }
-            _ if kind.is_work() => self.outcome = None,
+            _ if kind.is_work() => {
+                self.outcome = None;
+                self.has_reported_failure = false;
+            }
             _ if self.outcome.is_some() => return,
             _ => {}
         }
@@ -280,12 +289,18 @@ impl Session {
         now: Nanos,
     ) {
         let is_imported = self.imported;
-        let Some(turn) = self.turns.find(turn_id).filter(|turn| at >= turn.last) else { return };
+        // The hooks of an agent without ids can report a failure as a Stop, before its row is read.
+        let overrules_stop = outcome == Outcome::Error && self.naming.is_in_use;
+        let slack = if overrules_stop { SLACK } else { 0 };
+        let is_not_overtaken = |turn: &&mut Turn| at >= turn.last - slack;
+        let Some(turn) = self.turns.find(turn_id).filter(is_not_overtaken) else { return };
         // In a transcript alone, what looks like a turn's end can be followed by its real one.
-        if !is_imported && !matches!(turn.outcome, None | Some(Outcome::Unknown)) {
+        let may_end_again = is_imported || overrules_stop;
+        if !may_end_again && !matches!(turn.outcome, None | Some(Outcome::Unknown)) {
             return;
         }
-        turn.last = at;
+        turn.last = turn.last.max(at);
+        turn.has_reported_failure = overrules_stop;
         turn.end(outcome, now);
         let is_latest = self.turns.current() == Some(turn_id);
         if outcome == Outcome::Interrupted && is_latest {
