@@ -27,6 +27,14 @@ pub const NATIVE: Native = Native {
             "gemini_cli.startup_stats",
             "gen_ai.client.inference.operation.details",
         ],
+        // The gateway needs no such list. Alloy, which drops only what is listed, does.
+        full_attributes: &[
+            "function_args",
+            "request_text",
+            "response_text",
+            "reasoning",
+            "routing.reasoning",
+        ],
         metric_labels: &["function_name", "gen_ai.token.type"],
         names: &[
             "event.name",

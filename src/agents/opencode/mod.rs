@@ -61,7 +61,12 @@ const NATIVE: Native = Native {
     policy: NativePolicy {
         is_noisy: true,
         keep_spans: &["Tool.execute", "ai.streamText.doStream"],
-        full_attributes: &["ai.prompt*", "ai.response.text", "ai.response.toolCalls"],
+        full_attributes: &[
+            "ai.prompt*",
+            "ai.request.headers.*",
+            "ai.response.text",
+            "ai.response.toolCalls",
+        ],
         names: &["service.version", "tool.name", "modelID", "providerID", "gen_ai.system"],
         ..NativePolicy::CLOSED
     },
