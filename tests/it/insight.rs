@@ -262,7 +262,9 @@ fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
         http(text(&opened, "url"), &[], None),
         sandbox.run(&["events", "--json", "--home", text(&opened, "home")]).lines(),
     );
+    let status = sandbox.run(&["status", "--home", text(&opened, "home")]).out();
     sandbox.run(&["stop", "--home", text(&opened, "home")]).ok();
+    assert!(status.contains("0 dropped") && !status.contains("unknown shapes"), "{status}");
     assert!(
         page.status == 200
             && page.headers["content-security-policy"]
@@ -274,11 +276,19 @@ fn the_demo_plays_marked_samples_into_a_home_of_its_own() {
         records.iter().all(|record| record["sample"] == true)
             && !sandbox.path("home/state").exists()
     );
-    assert!(["claude-code", "codex-cli"].iter().all(|agent| {
-        closings(&records)
-            .iter()
-            .any(|call| call["agent_tool"] == *agent && call["outcome"] == "error")
-    }));
+    for agent in ["claude-code", "codex-cli", "gemini-cli", "copilot-cli", "opencode", "cursor"] {
+        let own: Vec<Value> =
+            records.iter().filter(|it| it["agent_tool"] == agent).cloned().collect();
+        let mut outcomes: Vec<&str> = closings(&own).iter().map(|it| text(it, "outcome")).collect();
+        outcomes.sort();
+        outcomes.dedup();
+        assert_eq!(outcomes, ["error", "ok"], "{agent}");
+        let requests = of_type(&own, "ModelRequest");
+        assert!(
+            !requests.is_empty() && requests.iter().all(|it| it["cost_usd"].is_f64()),
+            "{agent}"
+        );
+    }
 }
 
 #[test]

@@ -47,7 +47,12 @@ impl Source {
 /// The files whose code matches a pattern.
 fn files_with(pattern: &str) -> BTreeSet<String> {
     let pattern = Regex::new(pattern).unwrap();
-    Source::all().into_iter().filter(|it| pattern.is_match(&it.code)).map(|it| it.path).collect()
+    let matches = |source: &Source| {
+        // An agent's comments may say which other agent it imitates.
+        let is_exempt = |line: &str| source.module() == "agents" && line.trim().starts_with("//");
+        source.code.lines().any(|line| !is_exempt(line) && pattern.is_match(line))
+    };
+    Source::all().into_iter().filter(matches).map(|source| source.path).collect()
 }
 
 /// What is left after taking away, again and again, whatever imports nothing that is left.
@@ -117,7 +122,6 @@ fn the_files_of_the_daemon_export_and_health_import_in_no_circle() {
 fn an_agent_is_named_only_in_its_folder_the_table_the_demo_and_the_help() {
     let anywhere = [
         "agents/mod",
-        "cli/demo/script",
         "cli/help",
         // These tell other agents' payloads from those of the agent whose settings they borrow.
         "agents/unsupported/mod",
@@ -129,12 +133,17 @@ fn an_agent_is_named_only_in_its_folder_the_table_the_demo_and_the_help() {
     let names = [
         ("agents/claude_code/", r"(?i)claude(?:[^-]|-code)"),
         ("agents/codex/", r"(?i)codex"),
-        ("agents/unsupported/", r"(?i)gemini|copilot|opencode"),
+        ("agents/gemini_cli/", r"(?i)gemini"),
+        ("agents/copilot_cli/", r"(?i)copilot"),
+        ("agents/opencode/", r"(?i)opencode"),
+        // A reader's position is a cursor too.
+        ("agents/cursor/", r#"cursor_version|"cursor"|\.cursor/"#),
     ];
     for (folder, name) in names {
         let mut files = files_with(name);
         assert!(files.iter().any(|file| file.starts_with(folder)), "{folder}");
-        files.retain(|file| !file.starts_with(folder) && !anywhere.contains(&file.as_str()));
+        files.retain(|file| !file.starts_with(folder) && !file.starts_with("cli/demo/"));
+        files.retain(|file| !anywhere.contains(&file.as_str()));
         assert_eq!(files, BTreeSet::new(), "{name}");
     }
 }

@@ -1,6 +1,8 @@
 //! Runs the command `demo`.
 
 mod script;
+mod senders;
+mod session;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
