@@ -73,7 +73,8 @@ export const USER = byName("user", "User");
 export const TEAM = byName("team", "Team");
 export const PROJECT = byName("project", "Project");
 export const MODEL = byName("model", "Model");
-export const AGENT = byChoice("agent", "Agent", "agent_tool", ["claude-code", "codex-cli"]);
+const AGENT_TOOLS = ["claude-code", "codex-cli", "gemini-cli", "copilot-cli", "opencode", "cursor"];
+export const AGENT = byChoice("agent", "Agent", "agent_tool", AGENT_TOOLS);
 export const TOOL_TYPE = byChoice("tool_type", "Tool family", "tool_type", ["bash", "builtin", "mcp", "skill", "agent"]);
 
 /** @type {Filter} */
