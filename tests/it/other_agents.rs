@@ -60,15 +60,13 @@ fn init_guards_every_copy_of_a_released_command_and_leaves_codex_alone() {
 }
 
 #[test]
-fn copilots_events_are_its_own_and_are_in_no_count_of_calls() {
+fn copilots_calls_close_truly_from_claude_codes_hooks_with_no_transcript() {
     let sandbox = Sandbox::new("");
-    let recorded = include_str!("../data/copilot-cli-hooks.jsonl");
-    for payload in recorded.lines() {
+    for payload in include_str!("../data/copilot-cli-hooks.jsonl").lines() {
         sandbox.hook_bytes("claude-code", payload);
     }
     sandbox.finish();
     let records = sandbox.events();
-    assert_eq!(records.len(), recorded.lines().count());
     for record in &records {
         assert_eq!(
             json!([record["agent_tool"], record["project"]]),
@@ -76,12 +74,28 @@ fn copilots_events_are_its_own_and_are_in_no_count_of_calls() {
         );
         assert_eq!(record["session_id"], records[0]["session_id"]);
     }
-    assert_eq!(of_type(&records, "PermissionRequest").len(), 2);
-    assert_eq!(of_type(&records, "PreToolUse")[0]["bash_cli"], "echo");
-    assert_eq!(closings(&records).len(), 0, "it reports a failed command as a success");
-    assert_eq!(sandbox.status()["payloads"]["stored"], records.len());
+    assert_eq!(of_type(&records, "PermissionCheck").len(), 2, "nobody was asked");
+    assert_eq!(of_type(&records, "PermissionRequest").len(), 0);
+    assert_eq!(
+        table(&closings(&records), &["tool_name", "outcome", "exit_code"]),
+        json!([["bash", "ok", 0], ["bash", "error", 1], ["view", "error", null]])
+    );
+}
+
+#[test]
+fn an_unsupported_agents_calls_are_in_no_count() {
+    let sandbox = Sandbox::new("");
+    for event in ["PreToolUse", "PostToolUse"] {
+        let mut payload = bash(event, "c1", "git status");
+        payload["timestamp"] = "now".into();
+        sandbox.hook(&payload);
+    }
+    sandbox.finish();
+    let records = sandbox.events();
+    let found = table(&Vec::from_iter(&records), &["agent_tool", "bash_cli", "outcome"]);
+    assert_eq!(found, json!([["other", "git", null], ["other", "git", null]]));
     let audit = sandbox.run(&["audit", "--expect-command", "true"]);
-    assert!(audit.code() == 1 && audit.all().contains("copilot-cli's"), "{}", audit.all());
+    assert!(audit.code() == 1 && audit.all().contains("other's"), "{}", audit.all());
 }
 
 #[test]

@@ -2,6 +2,7 @@ pub mod backend;
 pub mod corpus;
 pub mod history;
 pub mod loki;
+pub mod recording;
 mod sandbox;
 pub mod spool_logs;
 
@@ -44,6 +45,12 @@ pub fn closings(records: &[Value]) -> Vec<&Value> {
         .iter()
         .filter(|record| record["tool_type"].is_string() && record["outcome"].is_string())
         .collect()
+}
+
+/// The values of some fields of each record, as rows that a test can spell out.
+pub fn table(records: &[&Value], fields: &[&str]) -> Value {
+    let row = |record: &&Value| fields.iter().map(|field| record[field].clone()).collect::<Value>();
+    records.iter().map(row).collect()
 }
 
 pub fn payload(event: &str, more: Value) -> Value {

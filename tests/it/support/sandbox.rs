@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hooktel");
 
-/// A throw-away user: a home, both agents' folders, a project, and no daemon once it is dropped.
+/// A throw-away user: a home, the agents' folders, a project, and no daemon once it is dropped.
 pub struct Sandbox {
     pub root: tempfile::TempDir,
     pub program: PathBuf,
@@ -145,13 +145,14 @@ impl Sandbox {
     /// Leaves a payload in a file of its own, as a hook would have at `time`, without waking the
     /// daemon.
     pub fn spool(&self, agent: &str, time: i64, payload: &Value) {
+        self.spool_with_header(&json!({"format": 1, "agent": agent}), time, payload);
+    }
+
+    pub fn spool_with_header(&self, header: &Value, time: i64, payload: &Value) {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let name =
             format!("home/state/spool/{time:016x}{:016x}", SERIAL.fetch_add(1, Ordering::Relaxed));
-        let draft = self.write(
-            &format!("{name}.draft"),
-            format!("{}\n{payload}", json!({"format": 1, "agent": agent})),
-        );
+        let draft = self.write(&format!("{name}.draft"), format!("{header}\n{payload}"));
         std::fs::rename(draft, self.path(&name)).unwrap();
     }
 
