@@ -79,6 +79,9 @@ fn every_way_gives_the_truth(agent: &str) {
             assert_eq!(strangers.count(), 0, "{}", recording.name);
             check_calls(&recording, &records);
             check_tokens(&recording, &records);
+            let prompts = of_type(&records, "UserPromptSubmit");
+            let typed = prompts.iter().filter(|prompt| prompt["trigger"] == "user").count();
+            assert_eq!(typed, of_type(&records, "TurnSummary").len(), "{}", recording.name);
             let import = sandbox.run(&["import", "--json"]).ok().json();
             assert_eq!(import["records_added"], 0, "{}", recording.name);
             let status = sandbox.status();

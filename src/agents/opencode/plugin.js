@@ -10,6 +10,8 @@ const COMMAND = ["hooktel", "hook", "--agent", "opencode"];
 const HOOK_PATIENCE_MS = 100;
 /** How long the hooks that are left may hold up OpenCode's exit. */
 const EXIT_PATIENCE_MS = 250;
+/** How many events are kept for a session that has not been described yet. */
+const MAX_UNPLACED = 64;
 const REJECTED = "The user rejected permission";
 
 /**
@@ -81,6 +83,8 @@ class Listener {
   sessions = new Map();
   /** @type {Map<string, string>} The call that each open question is about. */
   questions = new Map();
+  /** @type {Json[]} A resumed session's first prompt comes before anything describes the session. */
+  unplaced = [];
   /** @type {string[]} */
   servers = [];
   loadedAt = Date.now();
@@ -101,7 +105,10 @@ class Listener {
       return this.onSession(properties.info, type === "session.created");
     }
     const session = this.sessions.get((properties.part ?? properties.info ?? properties).sessionID);
-    if (!session) return;
+    if (!session) {
+      if (type.startsWith("message.")) this.unplaced = [...this.unplaced, { type, properties }].slice(-MAX_UNPLACED);
+      return;
+    }
     if (type === "message.updated") this.onMessage(session, properties.info);
     if (type === "message.part.updated") this.onPart(session, properties.part);
     if (type === "permission.asked") this.onQuestion(session, properties);
@@ -123,6 +130,7 @@ class Listener {
     const session = { about, since, replies: new Map(), calls: new Map() };
     this.sessions.set(id, session);
     if (isNew || !parentID) this.send(session, isNew ? "session.created" : "session.resumed");
+    this.unplaced.splice(0).forEach((event) => this.hear(event));
   }
 
   /**
