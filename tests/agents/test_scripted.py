@@ -53,7 +53,8 @@ class Scripted(test_agents.Case):
             expected = {"tool_name": script.name, "outcome": script.outcome, "project": "shop", **script.fields}
             self.assertEqual({name: record.get(name) for name in expected}, expected)
             self.assertEqual("agent_id" in record, call.thread == "subagent", record)
-            self.assertIn("duration_ms", record)
+            # A call whose arguments are not JSON may never start.
+            self.assertTrue("duration_ms" in record or isinstance(script.arguments, str), record)
             self.assertNotIn("post_missing", record)
 
     def check_requests(self, run, has_native):
@@ -172,7 +173,8 @@ class BrokenProgram(Scripted):
         conversations = [r.body.get("messages") or r.body["contents"] for r in run.model.requests if r.thread == "main"]
         # Ids, times, process numbers and the listing of the home differ from run to run.
         sent = [[re.sub(r"[0-9a-f-]{36}|\d+", "", json.dumps(message)) for message in it[1:]] for it in conversations]
-        return sent, [(output.returncode, output.stdout) for output in run.outputs]
+        # Copilot CLI prints how long a slow call took.
+        return sent, [(output.returncode, re.sub(r" +\d+s\b", "", output.stdout)) for output in run.outputs]
 
     def changes_nothing(self, agent):
         self.addCleanup(shutil.copy, os.environ["HOOKTEL"], self.program)
@@ -207,7 +209,7 @@ class Telemetry(Scripted):
             "GEMINI_TELEMETRY_TRACES_ENABLED": "true",
         }
         self.verify_run(run, has_native=agent is gemini_cli)
-        native = [body for body in self.receiver.bodies if "hooktel.gateway" in body]
+        native = [body for body in self.receiver.bodies if f'"service.name","value":{{"stringValue":"{agent.SERVICE}"' in body]
         self.assertNotEqual(native, [])
         self.assertEqual([re.findall(r".{0,80}hush.{0,20}", body) for body in self.receiver.bodies if "hush" in body], [])
 

@@ -7,6 +7,7 @@ from .model import ChatCompletions
 from .script import MCP_SERVER, PROJECT, SUBTASK, Call, Scenario, Turn, failing, mcp_calls
 
 NAME = "copilot-cli"
+SERVICE = "github-copilot"
 API = ChatCompletions
 
 
@@ -21,9 +22,9 @@ def configure(run):
 
 
 def command(scenario, prompt, is_resumed):
-    flags = scenario.flags or ["--allow-all-tools", "--trust-folder"]
-    resume = ["--continue"] if is_resumed else []
-    return [f"{os.environ['AGENT_MODULES']}/.bin/copilot", "-p", prompt, *flags, *resume]
+    # It refuses to take both of these last flags.
+    flags = scenario.flags or ["--allow-all-tools", "--continue" if is_resumed else "--trust-folder"]
+    return [f"{os.environ['AGENT_MODULES']}/.bin/copilot", "-p", prompt, *flags]
 
 
 def bash(line, proof, outcome="ok", **fields):

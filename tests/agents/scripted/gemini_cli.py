@@ -7,6 +7,7 @@ from .model import GenerateContent
 from .script import MCP_SERVER, SUBTASK, Call, Scenario, Turn, failing, mcp_calls
 
 NAME = "gemini-cli"
+SERVICE = "gemini-cli"
 API = GenerateContent
 MODEL = "--model=gemini-3.1-pro-preview"
 

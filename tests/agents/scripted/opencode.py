@@ -8,6 +8,7 @@ from .model import ChatCompletions
 from .script import MCP_SERVER, PROJECT, SUBTASK, Call, Scenario, Turn, failing, mcp_calls
 
 NAME = "opencode"
+SERVICE = "opencode"
 API = ChatCompletions
 
 
