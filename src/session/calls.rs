@@ -68,6 +68,8 @@ impl Session {
         };
         let Some(call) = asked else { return };
         call.asked = Some(request.time);
+        let early_answer = self.naming.take_early_answer(call.id());
+        call.answered = early_answer.or(call.answered);
         request.set(Field::ToolUseId, call.id());
         request.fill_from(&call.record, &[Field::AgentId]);
         if !request.has(Field::ToolName) {
@@ -76,8 +78,9 @@ impl Session {
     }
 
     pub(super) fn answer_permission(&mut self, tool_use_id: &str, at: Nanos) {
-        if let Some(call) = self.calls.find(tool_use_id) {
-            call.answered = Some(at);
+        match self.calls.find(tool_use_id) {
+            Some(call) => call.answered = Some(at),
+            None => self.naming.keep_early_answer(tool_use_id, at),
         }
     }
 
@@ -97,7 +100,9 @@ impl Session {
             return self.output.push(Output::Dropped(Dropped::Duplicate));
         }
         call.post = Some(post);
-        let must_wait = awaits_evidence && call.ending.is_none();
+        // A history that names a wait can tell of its answer later than the Post comes.
+        let awaits_answer = self.naming.is_in_use && call.waits_for_permission();
+        let must_wait = (awaits_evidence || awaits_answer) && call.ending.is_none();
         call.deadline =
             Some(if must_wait { Deadline::At(now + EVIDENCE_WAIT) } else { Deadline::Now });
         self.close_ready_calls();

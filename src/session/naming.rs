@@ -33,6 +33,8 @@ pub struct Naming {
     waits: AnnouncedIds,
     /// In a backlog the history is read a little ahead, and can end a turn before its prompt's hook.
     early_ends: VecDeque<TurnEnding>,
+    /// It can also give the answer to a wait before the hook of its call, here by the call's id.
+    early_answers: VecDeque<(String, Nanos)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,6 +89,17 @@ impl Naming {
 
     pub fn deadline(&self) -> Option<Nanos> {
         self.held.front().map(HeldHook::deadline)
+    }
+
+    pub fn keep_early_answer(&mut self, tool_use_id: &str, at: Nanos) {
+        let is_announced = self.waits.0.iter().any(|(_, announced)| announced == tool_use_id);
+        if is_announced {
+            remember(&mut self.early_answers, (tool_use_id.to_owned(), at));
+        }
+    }
+
+    pub fn take_early_answer(&mut self, tool_use_id: &str) -> Option<Nanos> {
+        take_first(&mut self.early_answers, |(id, _)| id == tool_use_id).map(|(_, at)| at)
     }
 
     /// By when the rows that the held hooks wait for are usually written.

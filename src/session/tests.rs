@@ -4,7 +4,7 @@ use super::*;
 use crate::agents::{self, Arrival};
 use crate::classify::Classifier;
 use crate::config::Config;
-use crate::event::{Certainty, Ending};
+use crate::event::{Announcement, Certainty, Ending};
 use crate::record::Outcome;
 use crate::record::event_type;
 use crate::record::time::DAY;
@@ -341,4 +341,53 @@ fn a_refusal_that_names_no_call_and_is_read_ahead_of_the_hooks_finds_its_command
     rig.hook(400, "Stop", json!({}));
     rig.step(5000, Session::finish);
     assert_eq!(rig.outcomes(), ["denied"]);
+}
+
+/// A call that asks at 100 ms, is allowed at 600 ms and ends at 900 ms, whose history is read
+/// either before or after all its hooks. Gives its `wait_ms` and `duration_ms`.
+fn times_of_a_granted_call(is_history_ahead: bool) -> [Option<i64>; 2] {
+    let mut rig = Rig::new("copilot-cli");
+    let input = json!({"command": "make"});
+    let mut call = Record::new(event_type::PRE_TOOL, Source::Transcript, START);
+    call.set(Field::ToolUseId, "a");
+    let tool_use_id = "a".to_owned();
+    let mut early_rows = vec![
+        Evidence::Announced(Announcement::Call {
+            record: call,
+            input: rig.classifier.input_hash(&input),
+        }),
+        Evidence::Announced(Announcement::Wait {
+            tool_use_id: tool_use_id.clone(),
+            at: START + 100 * MILLI,
+        }),
+    ];
+    let mut late_rows = vec![Evidence::PermissionAnswered { tool_use_id, at: START + 600 * MILLI }];
+    if is_history_ahead {
+        early_rows.append(&mut late_rows);
+    }
+    let read = |rig: &mut Rig, millis, rows: Vec<Evidence>| {
+        for row in rows {
+            rig.step(millis, |session, now| session.learn_from_transcript(row, now));
+        }
+    };
+    let send = |rig: &mut Rig, millis: i64, mut payload: Value| {
+        payload["sessionId"] = "s".into();
+        payload["timestamp"] = (START / MILLI + millis).into();
+        rig.send(millis, &payload);
+    };
+    let result = json!({"resultType": "success", "textResultForLlm": "Done."});
+
+    read(&mut rig, 0, early_rows);
+    send(&mut rig, 0, json!({"toolName": "view", "toolArgs": input}));
+    send(&mut rig, 100, json!({"notification_type": "permission_prompt"}));
+    send(&mut rig, 900, json!({"toolName": "view", "toolArgs": input, "toolResult": result}));
+    read(&mut rig, 1000, late_rows);
+    rig.tell(1000, "a", Outcome::Ok);
+    let closing = rig.of_type(event_type::POST_TOOL)[0];
+    [Field::WaitMs, Field::DurationMs].map(|field| closing.int(field))
+}
+
+#[test]
+fn a_wait_is_timed_whether_its_answer_is_read_before_or_after_the_hooks() {
+    assert_eq!([true, false].map(times_of_a_granted_call), [[Some(500), Some(400)]; 2]);
 }
