@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import test_agents
 from scripted import copilot_cli, gemini_cli, opencode
 from scripted.driver import Run, write
 from scripted.script import Call, Scenario, Turn
+from scripted.terminal import Terminal
 from test_agents import TOKENS
 
 AGENTS = [gemini_cli, copilot_cli, opencode]
@@ -193,6 +195,28 @@ class BrokenProgram(Scripted):
                 self.assertEqual(ran.exists(), script is not None)
 
 
+class Permissions(Scripted):
+    def a_granted_wait_is_no_part_of_the_calls_time(self, agent):
+        with Terminal(self.wire(agent, agent.ASKED)) as terminal:
+            terminal.wait_for(agent.PERMISSION_PROMPT)
+            time.sleep(3)
+            terminal.press("Enter")
+            terminal.wait_for("It is made.")
+            time.sleep(2)
+        self.hooktel("flush", "--final")
+        (call,) = closings(self.records())
+        (request,) = self.records("PermissionRequest")
+        (turn,) = self.records("TurnSummary")
+        self.assertEqual((call["outcome"], call["tool_use_id"]), ("ok", request["tool_use_id"]))
+        if agent is gemini_cli:
+            # None of its sources says when the user answered.
+            self.assertEqual((call.get("wait_ms"), call.get("duration_ms")), (None, None))
+            return
+        self.assertGreater(call["wait_ms"], 2000)
+        self.assertEqual(turn["turn_wait_ms"], call["wait_ms"])
+        self.assertLessEqual(call["wait_ms"] + call["duration_ms"], turn["turn_wall_ms"])
+
+
 class Telemetry(Scripted):
     def sends_no_content(self, agent):
         """Each agent is told to put all that it can into its own telemetry."""
@@ -249,5 +273,6 @@ for each_agent in AGENTS:
     for scenario_name in each_agent.SCENARIOS:
         add_test(Scenarios, Scenarios.scenario, each_agent, scenario_name)
     add_test(BrokenProgram, BrokenProgram.changes_nothing, each_agent)
+    add_test(Permissions, Permissions.a_granted_wait_is_no_part_of_the_calls_time, each_agent)
     add_test(Telemetry, Telemetry.sends_no_content, each_agent)
     add_test(Settings, Settings.offers_the_mcp_tools, each_agent)

@@ -2,13 +2,14 @@
 
 import os
 
-from .driver import TRACKER
+from .driver import TRACKER, write
 from .model import ChatCompletions
 from .script import MCP_SERVER, PROJECT, SUBTASK, Call, Scenario, Turn, failing, mcp_calls
 
 NAME = "copilot-cli"
 SERVICE = "github-copilot"
 API = ChatCompletions
+PERMISSION_PROMPT = "don't ask again"
 
 
 def configure(run):
@@ -25,6 +26,11 @@ def command(scenario, prompt, is_resumed):
     # It refuses to take both of these last flags.
     flags = scenario.flags or ["--allow-all-tools", "--continue" if is_resumed else "--trust-folder"]
     return [f"{os.environ['AGENT_MODULES']}/.bin/copilot", "-p", prompt, *flags]
+
+
+def terminal_command(run, prompt):
+    write(run.home / ".copilot/config.json", {"trustedFolders": [str(run.project)]})
+    return [f"{os.environ['AGENT_MODULES']}/.bin/copilot", "-i", prompt]
 
 
 def bash(line, proof, outcome="ok", **fields):
@@ -57,6 +63,7 @@ TOOLS = [
     [TWIN, TWIN],
     "Done.",
 ]
+ASKED = Scenario([Turn("Make a file.", [[bash("touch asked.txt", "")], "It is made."])])
 DENIALS = [
     [bash("touch by-rule.txt", "denied", "denied")],
     [Call("create", {"path": NOTES, "file_text": "x"}, "denied", "denied")],

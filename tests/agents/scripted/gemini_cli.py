@@ -9,6 +9,7 @@ from .script import MCP_SERVER, SUBTASK, Call, Scenario, Turn, failing, mcp_call
 NAME = "gemini-cli"
 SERVICE = "gemini-cli"
 API = GenerateContent
+PERMISSION_PROMPT = "Allow once"
 MODEL = "--model=gemini-3.1-pro-preview"
 
 
@@ -35,6 +36,10 @@ def command(scenario, prompt, is_resumed):
     flags = scenario.flags or ["--approval-mode=yolo", MODEL]
     resume = ["--resume=latest"] if is_resumed else []
     return [f"{os.environ['AGENT_MODULES']}/.bin/gemini", *flags, *resume, "-p", prompt]
+
+
+def terminal_command(run, prompt):
+    return [f"{os.environ['AGENT_MODULES']}/.bin/gemini", MODEL, "-i", prompt]
 
 
 def shell(line, proof, code=0, **fields):
@@ -69,6 +74,7 @@ TOOLS = [
     [Call("run_shell_command", {"command": "sleep 1", "is_background": True}, "background", "ok", {"background": True})],
     "Done.",
 ]
+ASKED = Scenario([Turn("Make a file.", [[shell("touch asked.txt", "")], "It is made."])])
 SKILLS = [
     [Call("activate_skill", {"name": "release-notes"}, "Keep it short.", "ok", {"skill": "release-notes"})],
     [failing("activate_skill", {"name": "absent"}, "allowed values", "invalid_input", tool_type="skill")],

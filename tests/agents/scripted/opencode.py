@@ -10,6 +10,7 @@ from .script import MCP_SERVER, PROJECT, SUBTASK, Call, Scenario, Turn, failing,
 NAME = "opencode"
 SERVICE = "opencode"
 API = ChatCompletions
+PERMISSION_PROMPT = "Permission required"
 
 
 def configure(run):
@@ -30,11 +31,18 @@ def configure(run):
     }
 
 
+def program():
+    return min(Path(os.environ["AGENT_MODULES"]).glob("opencode-linux-*/bin/opencode"))
+
+
 def command(scenario, prompt, is_resumed):
-    program = min(Path(os.environ["AGENT_MODULES"]).glob("opencode-linux-*/bin/opencode"))
     resume = ["--continue"] if is_resumed else []
     # An argument with a space in it would reach the model in quotes.
-    return [program, "run", *resume, *prompt.split()]
+    return [program(), "run", *resume, *prompt.split()]
+
+
+def terminal_command(run, prompt):
+    return [program(), "--prompt", prompt]
 
 
 def bash(line, proof, outcome="ok", **fields):
@@ -59,6 +67,9 @@ TOOLS = [
     [failing("bash", {"command": "sleep 9", "timeout": 300}, "timeout", "timeout")],
     "Done.",
 ]
+ASKED = Scenario(
+    [Turn("Make a file.", [[bash("touch asked.txt", "")], "It is made."])], settings={"permission": {"bash": "ask"}}
+)
 # With nobody to ask, it rejects the last call, and that ends the turn.
 DENIALS = [[bash("touch by-rule.txt", "rule", "denied")], [HELLO], [bash("mkdir unasked", "", "denied")]]
 SKILLS = [
