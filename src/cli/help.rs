@@ -1,6 +1,6 @@
 //! Holds the parts of the help that name an agent.
 
-pub const ABOUT: &str = "Shows what Claude Code and Codex do, and proves that nothing is missing";
+pub const ABOUT: &str = "Shows what coding agents do, and proves that nothing is missing";
 pub const SENDING_AGENT: &str = "The agent that sent the input [default: claude-code]";
 pub const NOTIFY: &str = "Take one Codex notify payload (Codex runs this)";
 

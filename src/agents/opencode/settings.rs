@@ -76,9 +76,9 @@ fn cost_in(folder: &Path) -> Option<String> {
     (!folder.join(AWAITED_PACKAGE).exists()).then(|| {
         format!(
             "with any plugin, OpenCode's start waits until it has installed @opencode-ai/plugin \
-             into {}. That takes a few seconds once, but over a minute each time while the npm \
-             registry cannot be reached; on such a machine, run `hooktel uninstall --agent \
-             opencode` and use `hooktel import`",
+             into {}. That happens once, but while the npm registry cannot be reached every start \
+             waits over a minute; on such a machine, run `hooktel uninstall --agent opencode` and \
+             use `hooktel import`",
             folder.display()
         )
     })
