@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -97,6 +98,10 @@ impl Recording {
                 (Step::Hook(hook), Capture::Live) => hook.run(sandbox),
                 (Step::Hook(hook), Capture::Backlog) => hook.spool(sandbox),
                 (Step::Hook(_), Capture::Nothing) => {}
+                (Step::Append { append, row }, Capture::Nothing) => {
+                    append_row(&sandbox.path(&append), &row);
+                    backdate(&sandbox.path(&append));
+                }
                 (Step::Append { append, row }, _) => append_row(&sandbox.path(&append), &row),
                 (Step::Insert { table, row }, _) => insert_opencode_row(sandbox, &table, &row),
             }
@@ -121,6 +126,12 @@ fn append_row(path: &Path, row: &Value) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
     file.write_all(format!("{row}\n").as_bytes()).unwrap();
+}
+
+/// An import leaves the last turn of a recent file open, because its session may still run.
+fn backdate(path: &Path) {
+    let two_days_ago = SystemTime::now() - Duration::from_hours(48);
+    std::fs::File::open(path).unwrap().set_modified(two_days_ago).unwrap();
 }
 
 pub fn opencode_database(sandbox: &Sandbox) -> rusqlite::Connection {
