@@ -28,6 +28,12 @@ pub fn nanos(time: &str) -> i64 {
     time.parse::<jiff::Timestamp>().unwrap().as_nanosecond() as i64
 }
 
+/// An import leaves the last turn of a recent file open, because its session may still run.
+pub fn backdate(path: &Path) {
+    let long_ago = SystemTime::now() - Duration::from_secs(9 * 86_400);
+    std::fs::File::open(path).unwrap().set_modified(long_ago).unwrap();
+}
+
 impl Sandbox {
     /// A user who keeps records of any age.
     pub fn with_long_memory() -> Sandbox {
@@ -37,8 +43,7 @@ impl Sandbox {
     /// Writes a file as if that had been done long ago.
     pub fn write_old(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
         let path = self.write(name, bytes);
-        let long_ago = SystemTime::now() - Duration::from_secs(9 * 86_400);
-        std::fs::File::open(&path).unwrap().set_modified(long_ago).unwrap();
+        backdate(&path);
         path
     }
 

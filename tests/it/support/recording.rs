@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::history::backdate;
 use super::{Sandbox, feed, gunzip};
 
 const OPENCODE_DATABASE: &str = ".local/share/opencode/opencode.db";
@@ -126,12 +126,6 @@ fn append_row(path: &Path, row: &Value) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
     file.write_all(format!("{row}\n").as_bytes()).unwrap();
-}
-
-/// An import leaves the last turn of a recent file open, because its session may still run.
-fn backdate(path: &Path) {
-    let two_days_ago = SystemTime::now() - Duration::from_hours(48);
-    std::fs::File::open(path).unwrap().set_modified(two_days_ago).unwrap();
 }
 
 pub fn opencode_database(sandbox: &Sandbox) -> rusqlite::Connection {
