@@ -130,7 +130,7 @@ fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
 /// The arguments that choose records.
 #[derive(Args)]
 struct Selection {
-    /// From this time: an age (1h, 7d), a date, or an RFC 3339 time
+    /// From this time: an age (1h, 7d), a day (today, yesterday, monday), a date, or an RFC 3339 time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     since: Option<Nanos>,
     /// Up to this time

@@ -192,9 +192,27 @@ impl std::str::FromStr for Field {
 
     fn from_str(name: &str) -> Result<Self, String> {
         Field::named(name).ok_or_else(|| {
-            let names: Vec<&str> = Field::ALL.iter().map(|field| field.name()).collect();
-            format!("no field is called {name:?}; the fields are {}", names.join(", "))
+            let advice = nearest_names(name, Field::ALL.iter().map(|field| field.name()));
+            format!("no field is called {name:?}; {advice}")
         })
+    }
+}
+
+/// Advice for a name that is not among the known ones. A name that has it as a word comes first.
+pub fn nearest_names<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String {
+    const SUGGESTED: usize = 3;
+    const LEAST_LIKENESS: f64 = 0.75;
+    let wrong = wrong.to_lowercase().replace('-', "_");
+    let likeness = |name: &str| {
+        let has_word = name.split('_').any(|word| word == wrong);
+        strsim::jaro_winkler(&wrong, name) + f64::from(has_word)
+    };
+    let mut near: Vec<&str> = known.filter(|name| likeness(name) >= LEAST_LIKENESS).collect();
+    near.sort_by(|left, right| likeness(right).total_cmp(&likeness(left)));
+    near.truncate(SUGGESTED);
+    match near.as_slice() {
+        [] => "the usual ones are project, git_branch, model, tool_name and bash_cli".to_owned(),
+        names => format!("did you mean {}?", names.join(" or ")),
     }
 }
 
@@ -223,6 +241,17 @@ impl<'de> Deserialize<'de> for Field {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wrong_name_gets_the_nearest_ones() {
+        for (wrong, nearest) in
+            [("modle", "model"), ("branch", "git_branch"), ("Tool", "tool_name")]
+        {
+            let advice = wrong.parse::<Field>().unwrap_err();
+            assert!(advice.contains(&format!("did you mean {nearest}")), "{advice}");
+            assert!(advice.len() < 100, "{advice}");
+        }
+    }
 
     #[test]
     fn every_field_is_documented() {

@@ -1,5 +1,6 @@
 //! Defines the record, which is a time and a flat set of fields.
 
+pub mod calendar;
 mod field;
 mod filter;
 mod id;
@@ -9,7 +10,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use field::{Class, Content, Field};
+pub use field::{Class, Content, Field, nearest_names};
 pub use filter::{Condition, Filter};
 pub use id::EventId;
 pub use tags::Tags;

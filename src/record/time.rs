@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::calendar::start_of_named_day;
+
 pub type Nanos = i64;
 
 pub const MILLI: Nanos = 1_000_000;
@@ -38,7 +40,8 @@ pub fn to_local(time: Nanos) -> String {
     local.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default()
 }
 
-/// Reads `now`, an age such as `90m`, an RFC 3339 time, or a local date with an optional time.
+/// Reads `now`, an age such as `90m`, a day such as `today` or `monday`, an RFC 3339 time, or a
+/// local date with an optional time.
 pub fn parse_moment(text: &str) -> Result<Nanos, String> {
     let local = || {
         let zoned = text
@@ -53,8 +56,9 @@ pub fn parse_moment(text: &str) -> Result<Nanos, String> {
     age.map(|age| now().saturating_sub(span(age)))
         .or_else(|| from_rfc3339(text))
         .or_else(local)
+        .or_else(|| start_of_named_day(text, now(), &jiff::tz::TimeZone::system()))
         .ok_or_else(|| {
-            format!("{text:?} is not an age (90m, 2d), a date (2026-12-01) or an RFC 3339 time")
+            format!("{text:?} is not an age (90m, 2d), a day (today, yesterday, monday), a date (2026-12-01) or an RFC 3339 time")
         })
 }
 
