@@ -167,6 +167,9 @@ pub fn decode_value(
     {
         record.set(Field::Project, project_of(classifier, folder, arrival));
     }
+    if let Some(folder) = decoded.folder.as_ref().filter(|_| !arrival.remote) {
+        record.set_some(Field::GitBranch, classifier.branches.at(&folder.path, record.time));
+    }
     let sent_type = record.event_type().to_owned();
     classifier.privacy.clean_names(record);
     classifier.privacy.clean_tags(&header.tags).add_to(record);

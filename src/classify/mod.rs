@@ -3,6 +3,7 @@
 //! Everything here holds for any agent. What differs between agents comes in as a [`Wording`].
 //! Captured text reaches a record only through [`privacy::Privacy`].
 
+pub mod branch;
 mod calls;
 mod errors;
 mod exit_codes;
@@ -19,6 +20,7 @@ pub use exit_codes::{Exit, ExitOne};
 use crate::config::{Config, Vocabulary};
 use crate::event::{Announcement, Evidence};
 use crate::record::Record;
+use branch::Branches;
 use privacy::{MAX_NAME, Privacy, clean_id};
 use project::Projects;
 
@@ -46,6 +48,7 @@ pub struct Classifier {
     pub privacy: Privacy,
     pub vocabulary: Vocabulary,
     pub projects: Projects,
+    pub branches: Branches,
     fingerprint_key: [u8; 32],
     /// The fields that follow from a failed command's output, which hooks and history all repeat.
     described_outputs: memo::Memo<Record>,
@@ -57,6 +60,7 @@ impl Classifier {
             privacy: Privacy::new(config),
             vocabulary: config.shell.clone(),
             projects,
+            branches: Branches::default(),
             described_outputs: Default::default(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
         }

@@ -9,6 +9,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use regex::Regex;
 
+use super::branch::checkout_around;
 use crate::config::file;
 
 const MAX_REMEMBERED: usize = 1024;
@@ -144,8 +145,7 @@ fn worktree_layouts(agents_layouts: &[&str]) -> Vec<Regex> {
 }
 
 fn repository(cwd: &Path) -> Option<String> {
-    let root =
-        cwd.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists())?;
+    let root = checkout_around(cwd)?;
     // A repository of dotfiles in the home folder is not the one that has been removed.
     if root.to_str().is_some_and(is_home_or_above) && !cwd.exists() {
         return None;

@@ -12,6 +12,7 @@ const CONTEXT: &[Field] = &[
     Field::AgentId,
     Field::InSubagentType,
     Field::Project,
+    Field::GitBranch,
 ];
 
 /// The id of a record that exists once for `key` in its session.

@@ -94,6 +94,7 @@ fields! {
     TaskId "task_id" Id,
     AgentTrace "agent_trace" Id,
     Project "project" Name,
+    GitBranch "git_branch" Name,
     Model "model" Name,
     PermissionMode "permission_mode" Name,
     Trigger "trigger" Name,

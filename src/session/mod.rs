@@ -99,7 +99,7 @@ pub enum Activity {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
-    /// The project, version and tags that later records inherit.
+    /// The project, branch, version and tags that later records inherit.
     context: Record,
     first_seen: Option<Nanos>,
     last_seen: Nanos,
@@ -218,8 +218,19 @@ impl Session {
             // A session that is resumed is another run, which may have no tags.
             self.context.remove(Field::ResourceAttributes);
         }
+        if record.has(Field::Project) && !self.is_in_own_project(record) {
+            self.context.remove(Field::GitBranch);
+        }
         self.context.set_some(Field::Project, record.text(Field::Project));
+        // A subagent can have a worktree of its own.
+        if !record.has(Field::AgentId) {
+            self.context.set_some(Field::GitBranch, record.text(Field::GitBranch));
+        }
         self.context.set_some(Field::ResourceAttributes, record.text(Field::ResourceAttributes));
+    }
+
+    fn is_in_own_project(&self, record: &Record) -> bool {
+        record.get(Field::Project) == self.context.get(Field::Project)
     }
 
     /// Starts and ends the calls and requests that an event bears on.
@@ -490,6 +501,9 @@ impl Session {
     fn enrich(&self, record: &mut Record) {
         let inherited = [Field::Project, Field::AgentVersion, Field::ResourceAttributes];
         record.fill_from(&self.context, &inherited);
+        if self.is_in_own_project(record) {
+            record.fill_from(&self.context, &[Field::GitBranch]);
+        }
         self.turns.attribute(record);
         if self.helper {
             record.remove(Field::SessionId);

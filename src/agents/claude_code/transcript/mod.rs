@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::classify::Classifier;
+use crate::classify::branch::DETACHED;
 use crate::config::file;
 use crate::event::Evidence;
 use crate::history::{Context, Head, RowReader};
@@ -199,6 +200,15 @@ fn is_branch(branch: &Value) -> bool {
     branch.as_str().is_some_and(|name| !matches!(name, "" | "HEAD"))
 }
 
+fn follow_branch(place: &mut Record, branch: &Value) {
+    match branch.as_str() {
+        Some("") => place.remove(Field::GitBranch),
+        // Only a session that was on a branch is known to be in a repository.
+        Some(DETACHED) if !place.has(Field::GitBranch) => {}
+        other => place.set_some(Field::GitBranch, other),
+    }
+}
+
 fn is_listed(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|listed| listed == name)
 }
@@ -225,6 +235,7 @@ impl Reader<'_> {
         let place = &mut self.context.place;
         place.time = self.at;
         place.fill(Field::SessionId, line.session_id.as_str());
+        follow_branch(place, &line.git_branch);
         if self.context.replaying {
             self.locate_for_import(line);
         }

@@ -14,8 +14,7 @@ use crate::agents::codex::hooks;
 use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{SHELL, WORDING};
 use crate::agents::codex::wire::{Call, Hook};
-use crate::classify::ExitOne;
-use crate::classify::command_line;
+use crate::classify::{ExitOne, branch, command_line};
 use crate::event::{Certainty, Ending, Event, Evidence, beside};
 use crate::history::timing::{Asking, call_duration};
 use crate::json::{self, Lenient};
@@ -50,6 +49,9 @@ pub struct Calls {
     pub(super) cells: VecDeque<(i64, OpenCall)>,
     /// An event has just told of a hosted search, whose own row comes next.
     pub(super) search_was_told: bool,
+    /// The latest command that may change the branch. Only an import needs it.
+    #[serde(skip)]
+    branch_switch: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +155,9 @@ impl Reader<'_> {
             }
         };
         if let Some(named) = named.filter(|_| self.context.replaying) {
+            if named.input.text("command").is_some_and(branch::may_switch) {
+                self.memory.calls.branch_switch = Some(id.to_owned());
+            }
             let start = self.start_of(id, &named, self.place());
             self.evidence.push(Evidence::Replayed(Box::new(start)));
         }
@@ -208,6 +213,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn command_output(&mut self, call: OpenCall, report: &Report) {
+        if self.memory.calls.branch_switch.as_ref() == Some(&call.id) {
+            self.enter_branch(branch::switched_to(&report.output));
+        }
         let at = self.at;
         let processes = &mut self.memory.calls.processes;
         match (&call.kind, report.process) {

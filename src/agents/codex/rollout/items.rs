@@ -7,7 +7,7 @@ use super::Reader;
 use super::calls::{Named, script_of};
 use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
-use crate::classify::ExitOne;
+use crate::classify::{ExitOne, branch};
 use crate::event::{CallStart, Certainty, Ending, Evidence, Kind};
 use crate::json::{self, Lenient};
 use crate::record::time::MILLI;
@@ -126,6 +126,9 @@ impl Reader<'_> {
             }
         }
         let script = script_of(&command["command"]);
+        if script.as_deref().is_some_and(branch::may_switch) {
+            self.enter_branch(branch::switched_to(output));
+        }
         let named = Named { tool_name: SHELL.to_owned(), input: json!({"command": script}) };
         self.end_stated(record, Some(named), certainty);
     }

@@ -207,6 +207,8 @@ impl Reader<'_> {
         if !is_first {
             if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
                 self.begin_copy();
+            } else {
+                self.enter_branch(meta["git"].text("branch"));
             }
             return;
         }
@@ -214,6 +216,7 @@ impl Reader<'_> {
         memory.has_begun = true;
         memory.is_paginated = meta.text("history_mode") == Some("paginated");
         self.note_creation(meta);
+        self.enter_branch(meta["git"].text("branch"));
         self.evidence
             .extend(meta.text("cli_version").map(|version| Evidence::Version(version.to_owned())));
 
@@ -232,6 +235,13 @@ impl Reader<'_> {
             let kind = subagent.as_str().or(subagent.text("other"));
             place.set_some(Field::AgentId, meta.text("id"));
             place.set(Field::InSubagentType, role.or(kind).unwrap_or("default"));
+        }
+    }
+
+    /// Live, the disk says which branch it is.
+    fn enter_branch(&mut self, branch: Option<&str>) {
+        if self.context.replaying {
+            self.context.place.set_some(Field::GitBranch, branch);
         }
     }
 

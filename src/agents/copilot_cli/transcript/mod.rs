@@ -157,6 +157,8 @@ impl Reader<'_> {
         let Some(cwd) = context.text("cwd").filter(|_| self.context.replaying) else { return };
         let project = self.classifier.projects.of(cwd, context.text("gitRoot"));
         self.context.place.set(Field::Project, project);
+        self.context.place.remove(Field::GitBranch);
+        self.context.place.set_some(Field::GitBranch, context.text("branch"));
         self.context.folders.insert(cwd.to_owned());
     }
 
