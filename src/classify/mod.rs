@@ -72,6 +72,7 @@ impl Classifier {
         for item in evidence {
             match item {
                 Evidence::Version(version) => *version = redactor.line(version, MAX_VERSION),
+                Evidence::ContextWindow { model, .. } => self.privacy.clean_name(model),
                 Evidence::NotUnderstood(shape) => *shape = redactor.line(shape, MAX_SHAPE_NAME),
                 Evidence::ServedBy { tool_name, mcp_server } => {
                     *tool_name = redactor.line(tool_name, MAX_NAME);

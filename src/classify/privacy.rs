@@ -144,14 +144,18 @@ impl Privacy {
     pub fn clean_names(&self, record: &mut Record) {
         for (field, value) in record.iter_mut() {
             match (field.class(), value) {
-                (Class::Name, record::Value::Text(name)) if !self.is_clean_name(name) => {
-                    *name = self.redactor.line(name, MAX_NAME)
-                }
+                (Class::Name, record::Value::Text(name)) => self.clean_name(name),
                 (Class::Id, record::Value::Text(id)) if !self.is_clean_id(id) => clean_id(id),
                 _ => {}
             }
         }
         record.drop_empty_text();
+    }
+
+    pub fn clean_name(&self, name: &mut String) {
+        if !self.is_clean_name(name) {
+            *name = self.redactor.line(name, MAX_NAME);
+        }
     }
 
     fn is_clean_name(&self, name: &str) -> bool {

@@ -71,6 +71,11 @@ pub enum Evidence {
     /// A row or a payload has a shape that hooktel does not know. This is a name for the shape.
     NotUnderstood(String),
     Version(String),
+    /// The largest prompt that a model takes in this session.
+    ContextWindow {
+        model: String,
+        tokens: i64,
+    },
     /// A record with a derived id that needs no settling.
     Derived(Record),
     /// What a hook would have sent. Only an import asks transcripts for these.

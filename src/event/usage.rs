@@ -1,6 +1,6 @@
 //! Defines what one model request used, in the terms that all agents share.
 
-use crate::record::{Field, Record};
+use crate::record::{Field, Record, SUM_OF_REQUESTS};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
@@ -21,10 +21,15 @@ impl Usage {
         Usage { input, output, cache_read, cache_write, ..Usage::default() }
     }
 
+    /// A request that stands for several must already have its `trigger`.
     pub fn write_to(self, request: &mut Record) {
         let tokens = [self.input, self.output, self.cache_read, self.cache_write];
         for (field, count) in Field::TOKENS.into_iter().zip(tokens) {
             request.set(field, count.max(0));
+        }
+        if request.str(Field::Trigger) != SUM_OF_REQUESTS {
+            let prompt = [self.input, self.cache_read, self.cache_write].map(|it| it.max(0));
+            request.set(Field::ContextTokens, prompt.into_iter().fold(0, i64::saturating_add));
         }
         for (field, count) in [
             (Field::CacheWrite1hTokens, self.cache_write_1h),

@@ -126,6 +126,8 @@ fields! {
     CacheReadTokens "cache_read_tokens" Value,
     CacheWriteTokens "cache_write_tokens" Value,
     CacheWrite1hTokens "cache_write_1h_tokens" Value,
+    ContextTokens "context_tokens" Value,
+    ContextWindow "context_window" Value,
     WebSearches "web_searches" Value,
     ServiceTier "service_tier" Name,
     CostUsd "cost_usd" Value,

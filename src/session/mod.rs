@@ -348,6 +348,7 @@ impl Session {
                 }
             }
             Evidence::Version(version) => self.context.set(Field::AgentVersion, version),
+            Evidence::ContextWindow { model, tokens } => self.requests.note_window(model, tokens),
             Evidence::Derived(record) => self.emit(record),
             Evidence::Replayed(event) => self.accept(*event),
             Evidence::TokensStated { .. } => {}

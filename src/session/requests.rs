@@ -37,6 +37,8 @@ pub struct Requests {
     are_hooked: bool,
     /// The main thread's latest replies, which a subagent's transcript may repeat.
     replies: VecDeque<i32>,
+    /// Models with the largest prompt that each takes.
+    windows: VecDeque<(String, i64)>,
 }
 
 /// A request's tokens but for its output, which is all that every source agrees on.
@@ -140,6 +142,16 @@ impl Requests {
             pending.complete = true;
             pending.deadline = Deadline::At(deadline);
         }
+    }
+
+    pub fn note_window(&mut self, model: String, tokens: i64) {
+        self.windows.retain(|(known, _)| *known != model);
+        remember(&mut self.windows, (model, tokens));
+    }
+
+    fn window_of(&self, request: &Record) -> Option<i64> {
+        let model = request.text(Field::Model).filter(|_| request.has(Field::ContextTokens))?;
+        self.windows.iter().find(|(known, _)| known == model).map(|(_, tokens)| *tokens)
     }
 
     pub fn any_in_turn(&self, turn_id: &str) -> bool {
@@ -319,6 +331,7 @@ impl Session {
             if record.outcome() != Some(Outcome::Error) {
                 record.remove(Field::StatusCode);
             }
+            record.fill(Field::ContextWindow, self.requests.window_of(&record));
             self.mark_done(record.event_id());
             self.emit(record);
         }

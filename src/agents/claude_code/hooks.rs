@@ -27,6 +27,7 @@ pub fn read(
     record.set(Field::EventType, hook.name);
     let mut event = event_of(classifier, &hook, record);
     event.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
+    event.evidence.extend(context_window(&hook));
     let history = transcript_of(&hook, &event);
     let folder = hook.cwd.map(|cwd| {
         let launched_in = hook.transcript_path.and_then(|path| launch_folder(cwd, path.as_ref()));
@@ -174,6 +175,13 @@ fn describe_failed_turn(classifier: &Classifier, hook: &Hook, record: &mut Recor
     let cause = hook.error.as_str().filter(|cause| !cause.is_empty()).unwrap_or(details);
     record.set(Field::ErrorType, api_error_type(None, cause));
     classifier.privacy.set_line(record, Field::Error, details);
+}
+
+fn context_window(hook: &Hook) -> Option<Evidence> {
+    // A hook can add the window to the model's name, as in `[1m]`, which a request does not.
+    let model = hook.model?.split('[').next()?.to_owned();
+    let tokens = hook.context_window.filter(|tokens| *tokens > 0)?;
+    Some(Evidence::ContextWindow { model, tokens })
 }
 
 /// The transcript of the thread that a hook ran in.

@@ -35,6 +35,7 @@ pub struct Hook<'a> {
     pub request_id: Option<&'a str>,
     pub task_id: Option<&'a str>,
     pub model: Option<&'a str>,
+    pub context_window: Option<i64>,
     pub permission_mode: Option<&'a str>,
     /// The server that an elicitation comes from.
     pub mcp_server_name: Option<&'a str>,
@@ -81,6 +82,7 @@ impl<'a> Hook<'a> {
             request_id: payload.text("request_id"),
             task_id: payload.text("task_id"),
             model: payload.any_text(&["model", "to_model"]),
+            context_window: payload["context_window"].int("context_window_size"),
             permission_mode: payload.text("permission_mode"),
             mcp_server_name: payload.text("mcp_server_name"),
             cwd: payload.any_text(&["workspace_cwd", "cwd"]),

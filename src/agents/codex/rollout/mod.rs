@@ -325,6 +325,7 @@ impl Reader<'_> {
         memory.prompts_in_turn = 0;
         memory.has_failed = false;
         self.begin_request();
+        self.note_window(payload);
         let place = &mut self.context.place;
         place.set_some(Field::TurnId, payload.text("turn_id"));
         if place.has(Field::AgentId) {

@@ -99,11 +99,17 @@ impl Reader<'_> {
         }
     }
 
+    pub(super) fn note_window(&mut self, row: &Value) {
+        let window = row.int("model_context_window").filter(|tokens| *tokens > 0);
+        self.context.place.set_some(Field::ContextWindow, window);
+    }
+
     pub(super) fn token_count(&mut self, info: &Value) {
         // A row without counts only has the plan's limits.
         if info.is_null() {
             return;
         }
+        self.note_window(info);
         let totals = &info["total_token_usage"];
         if totals.int("input_tokens").is_none() {
             return self.report("row token_count without totals".to_owned());
@@ -149,7 +155,7 @@ impl Reader<'_> {
 
         let mut request = beside(self.place(), event_type::MODEL_REQUEST, Source::Transcript);
         request.time = ended;
-        request.fill_from(self.place(), &[Field::Model, Field::ServiceTier]);
+        request.fill_from(self.place(), &[Field::Model, Field::ServiceTier, Field::ContextWindow]);
         request.set(Field::EventId, id_in_thread(self.place(), "request", key));
         request.set(Field::Outcome, Outcome::Ok);
         // With no row of its output, a request can seem to end as it begins.

@@ -219,8 +219,8 @@ impl Reader<'_> {
                 continue;
             }
             let mut record = self.new_request(Some(model));
-            counts.write_to(&mut record);
             record.set(Field::Trigger, SUM_OF_REQUESTS);
+            counts.write_to(&mut record);
             // It can span many turns.
             record.remove(Field::TurnId);
             self.memory.requests.count(model, counts);
