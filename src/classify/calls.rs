@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Classifier, Wording};
+use super::{Classifier, Wording, edits, git_output};
+use crate::event::OPENS_PULL_REQUEST;
 use crate::json::{self, Lenient};
 use crate::record::{Field, Record, ToolType};
 use crate::shell;
@@ -56,17 +57,24 @@ impl Classifier {
         record.set(Field::Fingerprint, self.fingerprint(name, input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
         self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
+        let mut command = String::new();
         if family == ToolType::Bash {
-            let found = shell::analyse(
-                &command_line(&input[wording.command_key]),
-                &self.vocabulary,
-                &self.privacy.redactor,
-            );
+            command = command_line(&input[wording.command_key]);
+            let found = shell::analyse(&command, &self.vocabulary, &self.privacy.redactor);
             record.set(Field::BashCli, found.cli);
             record.set_some(Field::BashSubcommand, found.subcommand);
             record.set_some(Field::BashRunner, found.runner);
             record.set(Field::BashClis, found.clis.join(","));
             record.set_some(Field::Cut, found.cut.then_some(true));
+        }
+        if family == ToolType::Builtin {
+            match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {
+                Some(lines) => lines.write_to(record),
+                None => self.describe_patch(record, &edits::changes_in_patch(input)),
+            }
+        }
+        if git_output::opens_pull_request(record, &command) {
+            record.set(Field::Trigger, OPENS_PULL_REQUEST);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Classifies a failure by its exit code and its text.
 
 use super::privacy::MAX_LINE;
-use super::{Classifier, Wording, failure};
+use super::{Classifier, Wording, failure, note_git_output};
 use crate::record::{ErrorType, Field, Outcome, Record};
 use crate::redact;
 
@@ -84,6 +84,7 @@ impl Classifier {
         record.close_with(Outcome::Error);
         record.set(Field::ErrorType, kind);
         record.set_some(Field::ExitCode, exit_code);
+        note_git_output(record, text);
         let unwrapped = match wording.error_tags {
             Some([start, end]) => text.trim_start_matches(start).trim_end_matches(end),
             None => text,

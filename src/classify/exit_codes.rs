@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Classifier, Wording, command_line, failure};
+use super::{Classifier, Wording, command_line, failure, note_git_output};
 use crate::record::{Field, Outcome, Record};
 use crate::shell::{self, Program};
 
@@ -79,6 +79,7 @@ impl Classifier {
         if code == 0 || code == 1 && is_answer() {
             record.close_with(Outcome::Ok);
             record.set(Field::ExitCode, code);
+            note_git_output(record, output);
         } else {
             self.fail_call(wording, record, output, Some(code));
         }

@@ -5,9 +5,11 @@
 
 pub mod branch;
 mod calls;
+pub mod edits;
 mod errors;
 mod exit_codes;
 pub mod failure;
+mod git_output;
 mod memo;
 pub mod privacy;
 pub mod project;
@@ -16,6 +18,7 @@ pub mod prompts;
 pub use calls::{command_line, split_mcp_name};
 pub use errors::{api_error_type, mentions, number_after, opening};
 pub use exit_codes::{Exit, ExitOne};
+pub use git_output::note_git_output;
 
 use crate::config::{Config, Vocabulary};
 use crate::event::{Announcement, Evidence};
@@ -34,6 +37,7 @@ pub struct Wording {
     pub command_key: &'static str,
     /// The input keys that best say what a call was about, the best first.
     pub subject_keys: &'static [&'static str],
+    pub replacement: Option<edits::Replacement>,
     /// Phrases, in lower case, with which it refuses a call's input.
     pub invalid_inputs: &'static [&'static str],
     /// How the line starts on which it gives a failed command's exit code.

@@ -4,11 +4,13 @@
 //! [`Evidence`] adds to what is known of one of those. Both are already redacted, and neither
 //! holds an agent's own spelling of anything.
 
+mod effects;
 mod evidence;
 mod ids;
 mod skills;
 mod usage;
 
+pub use effects::{EDIT, OPENS_PULL_REQUEST, drop_unproven_effects, fill_effects};
 pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
 pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
 pub use skills::{skill_activated, skill_activated_by};

@@ -119,6 +119,10 @@ fields! {
     WaitMs "wait_ms" Value,
     InputBytes "input_bytes" Value,
     OutputBytes "output_bytes" Value,
+    LinesAdded "lines_added" Value,
+    LinesRemoved "lines_removed" Value,
+    Commit "commit" Value,
+    PullRequest "pull_request" Word,
     Fingerprint "fingerprint" Value,
     ErrorFingerprint "error_fingerprint" Value,
     InputTokens "input_tokens" Value,
@@ -162,6 +166,7 @@ fields! {
     Sample "sample" Word,
     Summary "summary" Text(Content::Summary),
     Error "error" Text(Content::Summary),
+    Files "files" Text(Content::Summary),
     Detail "detail" Text(Content::Full),
 }
 

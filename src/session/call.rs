@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::deadline::Deadline;
 use super::reuse::{IdUse, input_of};
-use crate::event::{Certainty, Ending};
+use crate::event::{Certainty, Ending, fill_effects};
 use crate::record::time::{DAY, MILLI, Nanos};
 use crate::record::{ErrorType, Field, Outcome, Record, Source, event_type};
 
@@ -109,6 +109,7 @@ impl Call {
                 std::mem::swap(&mut old, &mut new);
             }
             new.record.fill_from(&old.record, &[Field::DurationMs, Field::McpServer]);
+            fill_effects(&mut new.record, &old.record);
             if new.record.outcome() == old.record.outcome() {
                 new.record.fill_from(&old.record, RESULT);
             }

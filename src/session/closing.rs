@@ -2,7 +2,7 @@
 
 use super::call::{Call, RESULT, ending};
 use super::reuse::IdUse;
-use crate::event::{Certainty, Ending, closing_id, id_in_session};
+use crate::event::{Certainty, EDIT, Ending, closing_id, fill_effects, id_in_session};
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{Field, Outcome, Record, ToolType, event_type};
 
@@ -56,6 +56,7 @@ pub fn closing_record(mut call: Call, last_seen: Nanos) -> Record {
         }
     }
     set_durations(&mut record, &call);
+    set_effects(&mut record, &call);
     let event_id = match call.id_use {
         IdUse::First => closing_id(&record),
         IdUse::Again | IdUse::PerhapsAgain => {
@@ -120,6 +121,17 @@ fn stand_in_for_post(record: &mut Record, call: &Call, ending: &Ending) {
     if call.outlived && record.outcome() == Some(Outcome::Abandoned) {
         record.set(Field::Background, true);
     }
+}
+
+/// What an edit is reported to have changed is more exact than what its input asked for.
+fn set_effects(record: &mut Record, call: &Call) {
+    if let Some(ending) = &call.ending {
+        if ending.record.has(Field::LinesAdded) {
+            record.retain(|field| !EDIT.contains(&field));
+        }
+        fill_effects(record, &ending.record);
+    }
+    fill_effects(record, &call.record);
 }
 
 fn set_durations(record: &mut Record, call: &Call) {

@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use deadline::Deadline;
 pub use requests::{add_row, prompt_size};
 
-use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd};
+use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, drop_unproven_effects};
 use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Record, Source};
@@ -512,6 +512,7 @@ impl Session {
     }
 
     fn emit(&mut self, mut record: Record) {
+        drop_unproven_effects(&mut record);
         self.enrich(&mut record);
         self.output.push(Output::Record(record));
     }

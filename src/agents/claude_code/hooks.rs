@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::paths::{launch_folder, subagents_transcript};
 use super::settings::{EVENTS, UNSAFE_EVENTS};
-use super::tools::{TOOL_INTERRUPTION, WORDING, close_by_wording, describe_tool, fail};
+use super::tools::{
+    TOOL_INTERRUPTION, WORDING, close_by_wording, describe_effects, describe_tool, fail,
+};
 use super::wire::{Call, Hook};
 use crate::agents::{Decoded, WorkingFolder};
 use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
@@ -119,6 +121,7 @@ fn close_call(call: &Call, record: &mut Record) -> Option<Evidence> {
     let was_interrupted = response.is_true("interrupted");
     record.close_with(if was_interrupted { Outcome::Interrupted } else { Outcome::Ok });
     record.set(Field::OutputBytes, json::text_size(response));
+    describe_effects(record, response, json::first_text(response));
     // Such a call's duration is its launch's, not its work's.
     if response.text("status") == Some("async_launched")
         || response.text("backgroundTaskId").is_some()

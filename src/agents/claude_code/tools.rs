@@ -1,7 +1,12 @@
 //! Knows Claude Code's tools, and the words in which it says how a call ended.
 
+use serde_json::Value;
+
 use super::wire::Call;
-use crate::classify::{Classifier, Wording, number_after, opening, split_mcp_name};
+use crate::classify::edits::{Lines, Replacement};
+use crate::classify::{
+    Classifier, Wording, note_git_output, number_after, opening, split_mcp_name,
+};
 use crate::json::Lenient;
 use crate::record::{Field, Outcome, Record, ToolType};
 
@@ -26,6 +31,11 @@ pub const WORDING: Wording = Wording {
         "message",
         "prompt",
     ],
+    replacement: Some(Replacement {
+        old: "old_string",
+        new: "new_string",
+        everywhere: &["replace_all"],
+    }),
     invalid_inputs: &["<tool_use_error>", "inputvalidationerror"],
     exit_code_line: Some("Exit code "),
     error_tags: Some(["<tool_use_error>", "</tool_use_error>"]),
@@ -127,6 +137,18 @@ pub fn describe_tool(classifier: &Classifier, call: &Call, record: &mut Record) 
         _ => ToolType::Builtin,
     };
     classifier.describe_call(&WORDING, record, name, family, input);
+}
+
+/// Sets what a call that did not fail has changed. Hooks and transcripts give the same details.
+pub fn describe_effects(record: &mut Record, details: &Value, text: &str) {
+    let hunks = details.items("structuredPatch");
+    if details.text("type") == Some("create") {
+        Lines::of_new_file(details.text("content").unwrap_or_default()).write_to(record);
+    } else if !hunks.is_empty() {
+        let lines = hunks.iter().flat_map(|hunk| hunk.items("lines"));
+        Lines::of_hunks(lines.filter_map(Value::as_str)).write_to(record);
+    }
+    note_git_output(record, details.text("stdout").unwrap_or(text));
 }
 
 pub fn fail(classifier: &Classifier, record: &mut Record, text: &str) {

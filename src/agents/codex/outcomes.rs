@@ -118,6 +118,7 @@ pub fn close_by_exit_code(
     output: &str,
     exit_one: ExitOne,
 ) {
+    record.set(Field::OutputBytes, output.len());
     if code == -1 {
         // Codex ended the process itself, as it does with one that outlives the session.
         record.close_with(Outcome::Abandoned);

@@ -28,6 +28,7 @@ pub const WORDING: Wording = Wording {
         "message",
         "prompt",
     ],
+    replacement: None,
     invalid_inputs: &["unsupported call"],
     exit_code_line: None,
     error_tags: None,

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::classify::{Classifier, Exit, ExitOne, Wording};
+use crate::classify::edits::{Lines, Replacement};
+use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
 use crate::record::{Field, Outcome, Record, ToolType};
 
@@ -16,6 +17,7 @@ const SHELLS: &[&str] = &["bash", "powershell"];
 pub const WORDING: Wording = Wording {
     command_key: "command",
     subject_keys: &["path", "command", "pattern", "url", "query", "skill", "description", "intent"],
+    replacement: Some(Replacement { old: "old_str", new: "new_str", everywhere: &[] }),
     invalid_inputs: &[": required", "json input", "invalid inputs", "' does not exist."],
     exit_code_line: None,
     error_tags: None,
@@ -69,6 +71,10 @@ impl Call<'_> {
         };
         classifier.describe_call(&WORDING, record, name, family, input);
         classifier.privacy.add_detail(record, "input", input);
+        // The tool that takes this text refuses to overwrite a file.
+        if let Some(content) = input["file_text"].as_str().filter(|_| family == ToolType::Builtin) {
+            Lines::of_new_file(content).write_to(record);
+        }
     }
 
     pub fn work(&self, classifier: &Classifier) -> Work {
@@ -113,7 +119,10 @@ impl Work {
                 record.close_with(Outcome::Ok);
                 record.set(Field::Background, true);
             }
-            (Work::Other, _) => record.close_with(Outcome::Ok),
+            (Work::Other, _) => {
+                record.close_with(Outcome::Ok);
+                note_git_output(record, text);
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::classify::edits::Replacement;
 use crate::classify::{Classifier, Wording};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -21,6 +22,11 @@ pub const WORDING: Wording = Wording {
         "query",
         "description",
     ],
+    replacement: Some(Replacement {
+        old: "old_string",
+        new: "new_string",
+        everywhere: &["replace_all"],
+    }),
     invalid_inputs: &["invalid arguments"],
     exit_code_line: None,
     error_tags: None,

@@ -6,7 +6,8 @@
 use serde_json::Value;
 
 use super::tools::{Call, SHELL, WORDING};
-use crate::classify::{Classifier, Exit, ExitOne, mentions};
+use crate::classify::edits::Lines;
+use crate::classify::{Classifier, Exit, ExitOne, mentions, note_git_output};
 use crate::json::Lenient;
 use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
 
@@ -46,8 +47,19 @@ impl Report<'_> {
             _ if self.is_error => close_refused_or_failed(classifier, call, text, record),
             Some(ToolType::Bash) => self.close_command(classifier, call, text, record),
             Some(ToolType::Agent) => close_delegation(classifier, text, record),
-            _ => record.close_with(Outcome::Ok),
+            _ => {
+                record.close_with(Outcome::Ok);
+                note_git_output(record, text);
+                if let Some(lines) = self.changed_lines() {
+                    lines.write_to(record);
+                }
+            }
         }
+    }
+
+    fn changed_lines(&self) -> Option<Lines> {
+        let count = |key| usize::try_from(self.display["diffStat"].int(key)?).ok();
+        Some(Lines { added: count("model_added_lines")?, removed: count("model_removed_lines")? })
     }
 
     fn close_command(&self, classifier: &Classifier, call: &Call, text: &str, record: &mut Record) {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::classify::edits::Replacement;
 use crate::classify::{Classifier, Wording};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -14,6 +15,11 @@ const SUBAGENT_TOOLS: &[&str] = &["codebase_investigator", "cli_help", "generali
 pub const WORDING: Wording = Wording {
     command_key: "command",
     subject_keys: &["command", "file_path", "pattern", "dir_path", "query", "name", "prompt"],
+    replacement: Some(Replacement {
+        old: "old_string",
+        new: "new_string",
+        everywhere: &["allow_multiple"],
+    }),
     invalid_inputs: &["params must ", "params/", "did you mean", "not found in registry"],
     exit_code_line: None,
     error_tags: None,

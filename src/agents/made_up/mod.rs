@@ -73,6 +73,7 @@ pub static AGENT: Agent = Agent {
 const WORDING: Wording = Wording {
     command_key: "line",
     subject_keys: &["line"],
+    replacement: None,
     invalid_inputs: &[],
     exit_code_line: None,
     error_tags: None,

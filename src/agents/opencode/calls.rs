@@ -6,7 +6,8 @@
 use serde_json::Value;
 
 use super::servers::split_mcp_name;
-use crate::classify::{Classifier, Exit, ExitOne, Wording};
+use crate::classify::edits::{Lines, Replacement};
+use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
 use crate::record::time::{MILLI, Nanos};
 use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
@@ -23,6 +24,11 @@ pub const WORDING: Wording = Wording {
         "name",
         "description",
     ],
+    replacement: Some(Replacement {
+        old: "oldString",
+        new: "newString",
+        everywhere: &["replaceAll"],
+    }),
     invalid_inputs: &["invalid arguments"],
     exit_code_line: None,
     error_tags: None,
@@ -133,6 +139,10 @@ impl<'a> ToolPart<'a> {
             self.close_command(classifier, record);
         } else {
             record.close_with(Outcome::Ok);
+            note_git_output(record, self.output);
+            if self.tool == "write" && self.metadata["exists"] == false {
+                Lines::of_new_file(self.input.text("content").unwrap_or_default()).write_to(record);
+            }
         }
     }
 

@@ -199,8 +199,8 @@ class Listener {
       call.early.forEach(({ name, details }) => this.send(session, name, details));
     }
     if (hasEnded) {
-      const { exit, background, interrupted } = metadata;
-      const last = { status, input, output, error, time, metadata: { exit, background, interrupted } };
+      const { exit, background, interrupted, exists } = metadata;
+      const last = { status, input, output, error, time, metadata: { exit, background, interrupted, exists } };
       this.send(session, "call.ended", { part: { callID, tool, state: last }, servers, waitedMs: call.waitedMs });
       session.calls.delete(callID);
       if (error?.startsWith(REJECTED) && !error.includes("feedback")) session.ending = "Rejected";

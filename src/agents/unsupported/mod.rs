@@ -19,6 +19,7 @@ use crate::spool::Header;
 const WORDING: Wording = Wording {
     command_key: "command",
     subject_keys: &["command", "description"],
+    replacement: None,
     invalid_inputs: &[],
     exit_code_line: None,
     error_tags: None,

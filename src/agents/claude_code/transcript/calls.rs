@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{Line, Reader};
 use crate::agents::claude_code::hooks;
-use crate::agents::claude_code::tools::{EDITING_TOOLS, WORDING, close_by_wording, describe_tool};
+use crate::agents::claude_code::tools::{
+    EDITING_TOOLS, WORDING, close_by_wording, describe_effects, describe_tool,
+};
 use crate::agents::claude_code::wire::{Call, Hook};
 use crate::classify::privacy::clean_id;
 use crate::event::{Certainty, Ending, Evidence, beside};
@@ -135,6 +137,8 @@ impl Reader<'_> {
             record.close_with(Outcome::Interrupted);
         } else if !result.is_true("is_error") {
             record.close_with(Outcome::Ok);
+            record.set(Field::OutputBytes, json::text_size(&result["content"]));
+            describe_effects(record, details, text);
             let is_launch = text.starts_with("Async agent launched")
                 || text.starts_with("Command running in background")
                 || details.text("backgroundTaskId").is_some();

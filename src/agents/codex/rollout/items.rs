@@ -7,7 +7,8 @@ use super::Reader;
 use super::calls::{Named, script_of};
 use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
-use crate::classify::{ExitOne, branch};
+use crate::classify::edits::{FileChange, Lines};
+use crate::classify::{ExitOne, branch, note_git_output};
 use crate::event::{CallStart, Certainty, Ending, Evidence, Kind};
 use crate::json::{self, Lenient};
 use crate::record::time::MILLI;
@@ -41,6 +42,19 @@ const PASSIVE_ITEMS: &[&str] = &[
 fn stated_duration(item: &Value) -> Option<i64> {
     let duration = &item["duration"];
     Some(duration.int("secs")? * 1000 + duration.int("nanos").unwrap_or(0) / MILLI)
+}
+
+fn file_changes(changes: &Value) -> Vec<FileChange<'_>> {
+    let lines_of = |change: &Value| match (change.text("type")?, change["content"].as_str()) {
+        ("add", Some(content)) => Some(Lines::of_new_file(content)),
+        ("delete", Some(content)) => Some(Lines { added: 0, removed: content.lines().count() }),
+        _ => {
+            let diff = change["unified_diff"].as_str()?.lines();
+            Some(Lines::of_hunks(diff.skip_while(|line| !line.starts_with("@@"))))
+        }
+    };
+    let files = changes.as_object().into_iter().flatten();
+    files.map(|(path, change)| FileChange { path, lines: lines_of(change) }).collect()
 }
 
 impl Reader<'_> {
@@ -138,6 +152,7 @@ impl Reader<'_> {
         record.set_some(Field::DurationMs, duration.filter(|_| self.memory.never_asks));
         self.close_by_status(&mut record, patch, json::first_text(&patch["stderr"]));
         let changes = &patch["changes"];
+        self.classifier.describe_patch(&mut record, &file_changes(changes));
         let first_path = changes.as_object().and_then(|files| files.keys().next());
         let input = json!({"path": first_path, "changes": changes});
         let named = Named { tool_name: "apply_patch".to_owned(), input };
@@ -152,6 +167,7 @@ impl Reader<'_> {
         let result = end["result"].get("Ok").unwrap_or(&end["result"]);
         let error = [&end["error"], &end["result"]["Err"]].into_iter().find(|it| !it.is_null());
         let text = json::first_text(error.unwrap_or(result));
+        note_git_output(&mut record, text);
         if error.is_some() {
             // Codex's own error can be the user's refusal.
             if !Report::read(text).close(self.classifier, &mut record, ExitOne::Failure) {

@@ -1,0 +1,80 @@
+//! Finds the commits and the pull request that a call's output tells of.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::record::{Field, Record};
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a fixed pattern")
+}
+
+/// Whether a call that is already described asks for a new pull request.
+pub(super) fn opens_pull_request(call: &Record, command: &str) -> bool {
+    static CREATION: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"\b(?:gh +pr|glab +mr) +create\b"));
+    let runs_client = call.str(Field::BashClis).split(',').any(|it| matches!(it, "gh" | "glab"));
+    let tool = call.str(Field::McpTool);
+    runs_client && CREATION.is_match(command)
+        || tool.ends_with("create_pull_request")
+        || tool.ends_with("create_merge_request")
+}
+
+/// Any output can look like this, so the session keeps these fields only for the right calls.
+pub fn note_git_output(call: &mut Record, output: &str) {
+    static COMMIT: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
+    });
+    const MAX_COMMITS: usize = 50;
+    let hashes = COMMIT.captures_iter(output).filter_map(|found| found.get(1));
+    let hashes: Vec<&str> = hashes.map(|hash| hash.as_str()).take(MAX_COMMITS + 1).collect();
+    call.set_some(Field::Cut, (hashes.len() > MAX_COMMITS).then_some(true));
+    call.set(Field::Commit, hashes[..hashes.len().min(MAX_COMMITS)].join(","));
+    call.set_some(Field::PullRequest, new_pull_request(output));
+}
+
+/// A client prints the address on a line of its own, and an MCP server gives it inside JSON.
+fn new_pull_request(output: &str) -> Option<i64> {
+    static ADDRESS: LazyLock<Regex> =
+        LazyLock::new(|| compile(r#"(?m)(^ *)?https?://[^\s"]+/(?:pull|merge_requests)/([0-9]+)"#));
+    let mentions_one = output.contains("/pull/") || output.contains("/merge_requests/");
+    if !mentions_one || output.contains("already exists") {
+        return None;
+    }
+    let addresses: Vec<_> = ADDRESS.captures_iter(output).collect();
+    let on_own_line = addresses.iter().rfind(|address| address.get(1).is_some());
+    on_own_line.or(addresses.first())?[2].parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_made_is_found() {
+        for (output, commit, pull_request) in [
+            (
+                "[main (root-commit) 321bfa2] Start\n[fix/tax 0a1b2c3d] Tax\n",
+                "321bfa2,0a1b2c3d",
+                None,
+            ),
+            ("[detached HEAD 321bfa2] Try", "321bfa2", None),
+            ("321bfa2 Start\n* main 321bfa2 [origin/main] Start", "", None),
+            (
+                "remote: https://example.com/a/b/pull/new/tax\nhttps://example.com/a/b/pull/12\n",
+                "",
+                Some(12),
+            ),
+            (r#"{"url":"https://example.com/a/b/pull/7"}"#, "", Some(7)),
+            ("a pull request already exists:\nhttps://example.com/a/b/pull/3", "", None),
+        ] {
+            let mut call = Record::default();
+            note_git_output(&mut call, output);
+            assert_eq!(
+                (call.str(Field::Commit), call.int(Field::PullRequest)),
+                (commit, pull_request)
+            );
+        }
+    }
+}
