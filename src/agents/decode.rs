@@ -33,6 +33,7 @@ const RESERVED: &[&str] = &[
     event_type::VERDICT,
     event_type::MARK,
     event_type::SKILL_ACTIVATED,
+    event_type::PLAN_LIMIT,
     event_type::CANARY,
     event_type::UNPARSED,
 ];

@@ -152,6 +152,9 @@ pub mod event_type {
     pub const SKILL_ACTIVATED: &str = "SkillActivated";
     pub const MODEL_REQUEST: &str = "ModelRequest";
     pub const TURN_SUMMARY: &str = "TurnSummary";
+    pub const COMPACTION: &str = "Compaction";
+    pub const SESSION_TITLED: &str = "SessionTitled";
+    pub const PLAN_LIMIT: &str = "PlanLimit";
     pub const FINDING: &str = "Finding";
     pub const VERDICT: &str = "Verdict";
     pub const MARK: &str = "Mark";

@@ -69,6 +69,7 @@ pub enum Kind {
     Mark = 8,
     /// What is left of an imported record that should not have existed.
     Withdrawn = 9,
+    PlanLimit = 10,
 }
 
 impl Kind {
@@ -84,6 +85,7 @@ impl Kind {
             event_type::VERDICT => Kind::Verdict,
             event_type::FINDING => Kind::Finding,
             event_type::MARK => Kind::Mark,
+            event_type::PLAN_LIMIT => Kind::PlanLimit,
             _ => Kind::Other,
         }
     }

@@ -13,24 +13,25 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::classify::Classifier;
 use crate::classify::branch::DETACHED;
+use crate::classify::prompts::{AGENT, PERSON};
+use crate::classify::{Classifier, is_trigger};
 use crate::config::file;
-use crate::event::Evidence;
+use crate::event::{Evidence, compaction};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Record};
 
 /// Types of row that hold nothing to count.
-const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting ai-title api-request-blob \
+const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting api-request-blob \
     api-request-route api-request-shape atis-latch attribution-snapshot bridge-session call-started \
-    content-replacement custom-title file-history-delta file-history-snapshot last-prompt mode \
+    content-replacement file-history-delta file-history-snapshot last-prompt mode \
     pr-link queue-operation relocated result speculation-accept started summary tag task-summary \
     tools-used";
 /// Likewise, the subtypes of `system` rows.
 const PASSIVE_NOTICES: &str = "agents_killed api_metrics away_summary bridge_status \
-    compact_boundary informational local_command memory_saved microcompact_boundary \
+    informational local_command memory_saved microcompact_boundary \
     permission_retry scheduled_task_fire";
 /// The thread of subagents that version 1 wrote into the session's own file, with no id.
 const UNNAMED_SUBAGENT: &str = "sidechain";
@@ -68,6 +69,9 @@ pub struct Line {
     tool_use_result: Value,
     hook_errors: Value,
     model_usage: Value,
+    compact_metadata: Value,
+    ai_title: Value,
+    custom_title: Value,
     worktree_session: Value,
     data: Value,
     #[serde(rename = "parentToolUseID")]
@@ -302,6 +306,8 @@ impl Reader<'_> {
             "api-request" => self.request_row(),
             "cost-state" => self.totals_row(line),
             "worktree-state" => self.worktree_row(line),
+            "ai-title" => self.title_row(&line.ai_title, AGENT),
+            "custom-title" => self.title_row(&line.custom_title, PERSON),
             "permission-mode" => {}
             other if is_listed(PASSIVE_TYPES, other) => {}
             // Plugins keep files of their own among the transcripts.
@@ -314,6 +320,10 @@ impl Reader<'_> {
     fn system_row(&mut self, line: &Line) {
         match line.subtype.as_str().unwrap_or_default() {
             "api_error" => self.retry_row(),
+            "compact_boundary" => {
+                let trigger = line.compact_metadata.text("trigger").filter(|it| is_trigger(it));
+                self.evidence.push(compaction(self.place(), trigger));
+            }
             "turn_duration" => self.close_turn(),
             "stop_hook_summary" => {
                 let has_errors = line.hook_errors.as_array().is_some_and(|list| !list.is_empty());
@@ -324,6 +334,11 @@ impl Reader<'_> {
             other if other.is_empty() || is_listed(PASSIVE_NOTICES, other) => {}
             other => self.report(format!("row system/{other}")),
         }
+    }
+
+    fn title_row(&mut self, title: &Value, author: &str) {
+        let title = title.as_str().unwrap_or_default();
+        self.evidence.extend(self.classifier.title(self.place(), title, author));
     }
 
     fn close_turn(&mut self) {

@@ -7,6 +7,7 @@
 mod calls;
 mod copies;
 mod items;
+mod limits;
 mod requests;
 mod scripts;
 
@@ -20,19 +21,15 @@ use super::hooks;
 use super::wire::Hook;
 use crate::classify::Classifier;
 use crate::classify::prompts::PERSON;
-use crate::event::{Evidence, skill_activated};
+use crate::event::{Evidence, compaction, skill_activated};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Outcome, Record, event_type};
 
 /// The kinds of row that hold nothing to count.
-const PASSIVE_ROWS: &[&str] = &[
-    "compacted",
-    "inter_agent_communication",
-    "inter_agent_communication_metadata",
-    "world_state",
-];
+const PASSIVE_ROWS: &[&str] =
+    &["inter_agent_communication", "inter_agent_communication_metadata", "world_state"];
 const PASSIVE_EVENTS: &[&str] = &[
     "agent_message",
     "agent_reasoning",
@@ -48,7 +45,6 @@ const PASSIVE_EVENTS: &[&str] = &[
     "guardian_assessment",
     "image_generation_end",
     "thread_goal_updated",
-    "thread_name_updated",
     "thread_rolled_back",
     "undo_completed",
     "view_image_tool_call",
@@ -75,6 +71,8 @@ pub struct Memory {
     request_started: Option<Nanos>,
     /// Version 0.1.1 read the file's start, and kept none of this.
     began_midway: bool,
+    /// Stands for the plan's limits as they were last reported.
+    limits_reported: Vec<i64>,
     copying: copies::Copying,
     requests: requests::Requests,
     calls: calls::Calls,
@@ -184,6 +182,7 @@ impl Reader<'_> {
         match row_type {
             "turn_context" => self.turn_context(payload),
             "token_usage_record" => self.usage_record(payload),
+            "compacted" => self.evidence.push(compaction(self.place(), None)),
             "event_msg" => self.event(kind, payload),
             "response_item" => self.response_item(kind, payload),
             other if PASSIVE_ROWS.contains(&other) => {}
@@ -265,7 +264,15 @@ impl Reader<'_> {
 
     fn event(&mut self, kind: &str, payload: &Value) {
         match kind {
-            "token_count" => self.token_count(&payload["info"]),
+            "token_count" => {
+                self.token_count(&payload["info"]);
+                self.plan_limits(&payload["rate_limits"]);
+            }
+            "thread_name_updated" if !self.place().has(Field::AgentId) => {
+                let name = payload.text("thread_name").unwrap_or_default();
+                self.evidence.extend(self.classifier.title(self.place(), name, PERSON));
+            }
+            "thread_name_updated" => {}
             "thread_settings_applied" => self.thread_settings(payload),
             "task_started" => self.turn_started(payload),
             "task_complete" => {

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::tools::{NOTIFICATION, WORDING};
 use crate::classify::Classifier;
 use crate::classify::prompts::PERSON;
-use crate::event::{Evidence, rebuilt, skill_activated};
+use crate::event::{Evidence, compaction, rebuilt, skill_activated};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
@@ -123,7 +123,12 @@ impl Reader<'_> {
             "hook.start" if self.data["hookType"] == "errorOccurred" => self.note_failed_attempt(),
             "session.usage_record" => self.usage_record(),
             "assistant.message" => self.reply(),
-            "session.compaction_complete" => self.compaction(),
+            "session.compaction_complete" => {
+                self.compaction();
+                if self.data["success"] != false {
+                    self.evidence.push(compaction(&self.place, None));
+                }
+            }
             "session.error" => self.failure(),
             "session.shutdown" => self.totals(),
             "session.task_complete" if self.context.replaying => self.end_turn(Outcome::Ok),
