@@ -8,11 +8,13 @@ mod checks;
 mod counters;
 mod event_ids;
 mod handle;
+mod links;
 mod outbox;
 mod records;
 mod repricing;
 mod retention;
 mod revision;
+mod session_ids;
 mod session_states;
 mod sessions;
 pub mod set_aside;
@@ -35,11 +37,12 @@ use rusqlite::{
 pub use checks::SavedCheck;
 pub use counters::{Counter, CounterGroup, NativeCount};
 pub use handle::{Change, Handle};
+pub use links::Links;
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
 pub use session_states::{SessionState, Snapshot};
-pub use sessions::SessionName;
+pub use sessions::{SessionName, SessionRow};
 pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, FieldsKey, Measures};
 pub use unreadable::{RowKind, UnreadableRow};
@@ -49,7 +52,11 @@ use crate::config::Prices;
 use crate::record::{Record, event_type};
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 /// A commit rewrites each page that it touches, and most records take under a third of this.
 const PAGE_SIZE: u64 = 2048;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,6 +77,7 @@ pub enum Kind {
     /// What is left of an imported record that should not have existed.
     Withdrawn = 9,
     PlanLimit = 10,
+    Title = 11,
 }
 
 impl Kind {
@@ -86,6 +94,7 @@ impl Kind {
             event_type::FINDING => Kind::Finding,
             event_type::MARK => Kind::Mark,
             event_type::PLAN_LIMIT => Kind::PlanLimit,
+            event_type::SESSION_TITLED => Kind::Title,
             _ => Kind::Other,
         }
     }
@@ -139,7 +148,7 @@ pub struct Store {
 
 impl Store {
     /// Opens a store for reading. One that does not exist yet reads as empty. Every query of a
-    /// reader also works on format 1, which only the writer migrates.
+    /// reader also works on the older formats, which only the writer migrates.
     pub fn open(path: &Path) -> Result<Store> {
         if path.exists() {
             let store = Store::connect_read_only(path)?;
@@ -193,6 +202,11 @@ impl Store {
     fn version(&self) -> Result<usize> {
         let version: usize = self.one("PRAGMA user_version", [])?.unwrap_or(0);
         if version > MIGRATIONS.len() { Err(TooNew(version).into()) } else { Ok(version) }
+    }
+
+    /// The SQL for a column that came with format 3, and is NULL in a store that is older.
+    fn since_format_3<'a>(&self, column: &'a str) -> Result<&'a str> {
+        Ok(if self.version()? >= 3 { column } else { "NULL" })
     }
 
     /// One transaction holds all the steps, so that nobody sees a store that is half made.

@@ -134,6 +134,12 @@ impl Store {
         )
     }
 
+    /// All the findings, marks or reports of a plan's limits from some time on, in order of time.
+    pub fn rare_since(&self, kind: Kind, since: Nanos) -> Result<Vec<Stored>> {
+        let sql = format!("{SELECT} WHERE kind >= 5 AND kind = ? AND time >= ? ORDER BY time, id");
+        self.records(&sql, [kind as i64, since])
+    }
+
     /// How many records have an id in `after + 1..=through`, canaries aside.
     pub fn count_between(&self, after: i64, through: i64) -> Result<i64> {
         let sql =

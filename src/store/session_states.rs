@@ -10,6 +10,7 @@ use anyhow::Result;
 use rusqlite::{Row, params};
 
 use super::{SessionName, Store, Writer};
+use crate::record::Record;
 use crate::record::time::Nanos;
 
 /// With changes of this size, a session's row still fits on one page.
@@ -21,6 +22,8 @@ pub struct SessionState<'a> {
     pub due: Option<Nanos>,
     pub held: usize,
     pub activity: &'a str,
+    /// What the user is being asked.
+    pub wait: Option<Record>,
 }
 
 /// A session's state as it was last saved whole.
@@ -90,9 +93,9 @@ impl Writer {
             Some(snapshot) if state.due.is_some() => snapshot.changes_to(state.json)?,
             _ => None,
         };
-        let sql =
-            "UPDATE sessions SET state_changes = ?, due = ?, held = ?, activity = ? WHERE key = ?";
-        self.run(sql, params![changes, state.due, state.held, state.activity, key])?;
+        let sql = "UPDATE sessions SET state_changes = ?, due = ?, held = ?, activity = ?, wait = ? WHERE key = ?";
+        let wait = state.wait.as_ref().map(serde_json::to_string).transpose()?;
+        self.run(sql, params![changes, state.due, state.held, state.activity, wait, key])?;
         if let Some(snapshot) = earlier.filter(|_| changes.is_some()) {
             return Ok(snapshot);
         }

@@ -1,5 +1,7 @@
 //! Keeps the list of sessions.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,9 @@ impl SessionName {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct SessionRow {
+    /// The number by which the store's other rows name it.
+    #[serde(skip)]
+    pub key: i64,
     pub session_id: String,
     pub agent_tool: String,
     pub project: Option<String>,
@@ -34,13 +39,16 @@ pub struct SessionRow {
     pub last_time: Nanos,
     /// `running`, `waiting`, `stopped` or `verified`.
     pub state: String,
+    /// What it has asked its user, with the time at which it did.
+    #[serde(skip)]
+    pub wait: Option<Record>,
 }
 
-const SELECT: &str = "SELECT session_id, agent_tool, project, first_time, last_time,
-    iif(verified AND activity = 'stopped', 'verified', activity), key FROM sessions WHERE last_time IS NOT NULL";
-
 fn session_row(row: &Row) -> Result<SessionRow> {
+    let wait: Option<String> = row.get(7)?;
     Ok(SessionRow {
+        key: row.get(6)?,
+        wait: wait.map(|json| serde_json::from_str(&json)).transpose()?,
         session_id: row.get(0)?,
         agent_tool: row.get(1)?,
         project: row.get(2)?,
@@ -51,8 +59,19 @@ fn session_row(row: &Row) -> Result<SessionRow> {
 }
 
 impl Store {
-    fn session_rows(&self, sql: &str, parameters: impl Params) -> Result<Vec<SessionRow>> {
-        let found = self.all(sql, parameters, |row| {
+    /// `rest` goes on from a `WHERE` clause.
+    pub(super) fn session_rows(
+        &self,
+        rest: &str,
+        parameters: impl Params,
+    ) -> Result<Vec<SessionRow>> {
+        let sql = format!(
+            "SELECT session_id, agent_tool, project, first_time, last_time,
+             iif(verified AND activity = 'stopped', 'verified', activity), key, {}
+             FROM sessions WHERE last_time IS NOT NULL {rest}",
+            self.since_format_3("wait")?
+        );
+        let found = self.all(&sql, parameters, |row| {
             let key: i64 = row.get("key")?;
             Ok(self.unless_unreadable(RowKind::Session, key, session_row(row)))
         })?;
@@ -62,30 +81,20 @@ impl Store {
     /// The sessions that were active in the filter's time and match its agent and project, latest
     /// first.
     pub fn sessions(&self, filter: &Filter, limit: usize) -> Result<Vec<SessionRow>> {
-        let sql = format!(
-            "{SELECT} AND last_time >= ?1 AND first_time < ?2 AND (?3 IS NULL OR agent_tool = ?3) AND (?4 IS NULL OR project = ?4)
-             AND (?5 IS NULL OR session_id = ?5) ORDER BY last_time DESC LIMIT ?6"
-        );
+        let sql = "AND last_time >= ?1 AND first_time < ?2 AND (?3 IS NULL OR agent_tool = ?3) AND (?4 IS NULL OR project = ?4)
+                   AND (?5 IS NULL OR session_id = ?5) ORDER BY last_time DESC LIMIT ?6";
         let [agent, project, session] =
             [Field::AgentTool, Field::Project, Field::SessionId].map(|field| filter.pinned(field));
         self.session_rows(
-            &sql,
+            sql,
             params![filter.range().start, filter.range().end, agent, project, session, limit],
         )
     }
 
-    /// Finds a session by its id, by a start of its id that no other shares, or as `last`.
-    pub fn session(&self, wanted: &str) -> Result<Option<SessionRow>> {
-        if wanted == "last" {
-            return self.last_session(false);
-        }
-        let sql = format!(
-            "{SELECT} AND substr(session_id, 1, length(?1)) = ?1 ORDER BY session_id = ?1 DESC, last_time DESC LIMIT 2"
-        );
-        let found = self.session_rows(&sql, [wanted])?;
-        let ambiguous = found.len() > 1 && found[0].session_id != wanted;
-        anyhow::ensure!(!ambiguous, "several sessions start with {wanted:?}; give more of the id");
-        Ok(found.into_iter().next())
+    /// The sessions that were active in a period, and those that wait for their user now.
+    pub fn sessions_active_or_waiting(&self, period: Range<Nanos>) -> Result<Vec<SessionRow>> {
+        let sql = "AND (last_time >= ? AND first_time < ? OR activity = 'waiting')";
+        self.session_rows(sql, [period.start, period.end])
     }
 
     /// The latest session in which something ran. Resuming a session can leave one in which nothing
@@ -96,27 +105,8 @@ impl Store {
         // An event from a clock that was ahead counts by when it was stored.
         let latest =
             "iif(last_time > ?2, (SELECT stamp FROM records WHERE id = last_id), last_time)";
-        let sql = format!(
-            "{SELECT} AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1"
-        );
+        let sql = format!("AND captured >= ?1 ORDER BY EXISTS ({ran}) DESC, {latest} DESC LIMIT 1");
         Ok(self.session_rows(&sql, params![captured_only, time::now()])?.pop())
-    }
-
-    /// Replaces `session_id=last` by the stored value, and refuses a period that nothing can be in.
-    pub fn resolve(&self, mut filter: Filter) -> Result<Filter> {
-        anyhow::ensure!(
-            filter.range().start <= filter.range().end,
-            "`since` is later than `until`; swap them"
-        );
-        for condition in &mut filter.conditions {
-            if condition.field == Field::SessionId
-                && condition.value == "last"
-                && let Some(session) = self.last_session(false)?
-            {
-                condition.value = session.session_id;
-            }
-        }
-        Ok(filter)
     }
 
     /// Whether the daemon still has anything of a session to settle.

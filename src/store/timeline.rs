@@ -1,19 +1,25 @@
 //! Scans records for reports. It reads a narrow row for each record, and not its body.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ops::ControlFlow;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 use anyhow::Result;
+use foldhash::HashMap;
 use rusqlite::{Row, params};
 
 use super::repricing::Repricer;
-use super::{Kind, Order, Store};
+use super::{Kind, Links, Store};
 use crate::record::time::Nanos;
-use crate::record::{Field, Filter, Record, event_type, is_plausible};
+use crate::record::{EventId, Field, Filter, Record, event_type, is_plausible};
+
+/// The kinds of record whose narrow rows have [`Links`].
+pub const LINKED_KINDS: &[Kind] = &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measures {
+    /// For a turn, its wall time.
     pub duration_ms: Option<i64>,
+    pub wait_ms: Option<i64>,
     /// In the order of [`Field::TOKENS`].
     pub tokens: Option<[i64; 4]>,
     pub cost_usd: Option<f64>,
@@ -22,11 +28,12 @@ pub struct Measures {
 impl Measures {
     pub fn of(record: &Record) -> Measures {
         Measures {
-            duration_ms: record.int(Field::DurationMs),
+            duration_ms: record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)),
+            wait_ms: record.int(Field::WaitMs),
             tokens: record
                 .has(Field::InputTokens)
                 .then(|| Field::TOKENS.map(|field| record.int(field).unwrap_or(0))),
-            cost_usd: record.float(Field::CostUsd),
+            cost_usd: record.float(Field::CostUsd).or(record.float(Field::TurnCostUsd)),
         }
     }
 }
@@ -38,18 +45,32 @@ pub struct FieldsKey {
 }
 
 pub struct Entry<'a> {
+    /// The record's id in the store.
+    pub id: i64,
     pub time: Nanos,
+    /// The key of its session.
+    pub session: Option<i64>,
     /// Entries with the same key have the same `fields`, so whatever follows from those can be
     /// worked out once.
     pub key: Option<FieldsKey>,
     /// At least the dimensions and the fields that were asked for.
     pub fields: &'a Record,
     pub measures: Measures,
+    /// Only [`Store::scan_work`] is sure to give these, a wait and a turn's measures.
+    pub links: Links,
 }
 
 impl Entry<'_> {
-    fn whole(record: &Record) -> Entry<'_> {
-        Entry { time: record.time, key: None, fields: record, measures: Measures::of(record) }
+    pub fn whole(id: i64, session: Option<i64>, record: &Record) -> Entry<'_> {
+        Entry {
+            id,
+            time: record.time,
+            session,
+            key: None,
+            fields: record,
+            measures: Measures::of(record),
+            links: Links::of(record),
+        }
     }
 }
 
@@ -70,7 +91,7 @@ pub(super) struct Shapes<'a> {
 
 impl<'a> Shapes<'a> {
     pub fn new(store: &'a Store, filter: &'a Filter) -> Self {
-        Shapes { store, filter, known: HashMap::new() }
+        Shapes { store, filter, known: HashMap::default() }
     }
 
     /// Whether a record of this shape is worth reading whole.
@@ -89,8 +110,12 @@ impl<'a> Shapes<'a> {
         let shape = match serde_json::from_slice(&body.unwrap_or_default()) {
             Ok(fields) => {
                 let fields = Record { time: 0, fields };
-                let needs_price = fields.event_type() == event_type::MODEL_REQUEST
-                    && self.store.prices.as_ref().is_some_and(|prices| prices.outdate(&fields));
+                let needs_price =
+                    self.store.prices.as_ref().is_some_and(|prices| match fields.event_type() {
+                        event_type::MODEL_REQUEST => prices.outdate(&fields),
+                        event_type::TURN_SUMMARY => prices.has_own(),
+                        _ => false,
+                    });
                 if needs_price {
                     Shape::Insufficient
                 } else if self.filter.admits(&fields, Field::is_dimension) {
@@ -105,23 +130,43 @@ impl<'a> Shapes<'a> {
     }
 }
 
-/// A row of the timeline, as [`Store::scan`] selects it.
+/// What a scan asks for.
+struct Question<'a> {
+    filter: &'a Filter,
+    kinds: &'a [Kind],
+    needed: &'a [Field],
+    needs_links: bool,
+}
+
+/// What a row of the timeline says beyond its record's place.
 struct NarrowRow {
     time: Nanos,
-    shape: i64,
-    session: Option<i64>,
     measures: Measures,
+    links: Links,
 }
 
 impl NarrowRow {
-    fn read(row: &Row) -> rusqlite::Result<NarrowRow> {
-        let mut measures = Measures { duration_ms: row.get(3)?, ..Measures::default() };
-        if let Some(input) = row.get(4)? {
-            let tokens = |column| row.get::<_, Option<i64>>(column).map(Option::unwrap_or_default);
-            measures.tokens = Some([input, tokens(5)?, tokens(6)?, tokens(7)?]);
-            measures.cost_usd = row.get::<_, Option<f64>>(8)?.filter(|cost| is_plausible(*cost));
+    /// Gives `None` for a row that is damaged, or that lacks what is needed of it.
+    fn read(row: &Row, fields: &Record, needs_links: bool) -> Option<NarrowRow> {
+        let number = |column| row.get::<_, Option<i64>>(column).ok();
+        let mut measures = Measures { duration_ms: number(4)?, ..Measures::default() };
+        let mut links = Links::default();
+        if let Some(input) = number(5)? {
+            let tokens = |column| number(column).map(Option::unwrap_or_default);
+            measures.tokens = Some([input, tokens(6)?, tokens(7)?, tokens(8)?]);
         }
-        Ok(NarrowRow { time: row.get(0)?, shape: row.get(1)?, session: row.get(2)?, measures })
+        if measures.tokens.is_some() || needs_links {
+            measures.cost_usd = row.get::<_, Option<f64>>(9).ok()?.filter(|it| is_plausible(*it));
+        }
+        if needs_links {
+            measures.wait_ms = number(10)?;
+            links = Links::from_bytes(row.get_ref(11).ok()?.as_blob().ok()?)?;
+            // A price that was added since may give the turn a cost.
+            if measures.cost_usd.is_none() && fields.event_type() == event_type::TURN_SUMMARY {
+                return None;
+            }
+        }
+        Some(NarrowRow { time: row.get(3).ok()?, measures, links })
     }
 }
 
@@ -150,86 +195,96 @@ fn needs_bodies(filter: &Filter, needed: &[Field]) -> bool {
 }
 
 impl Store {
-    /// Visits what matches. Bodies are read only if the filter or `needed` has a field that is no
+    /// Visits what matches, in order of time. Bodies are read only if the filter or `needed` has a field that is no
     /// dimension.
     pub fn scan(
         &self,
         filter: &Filter,
         kinds: &[Kind],
         needed: &[Field],
-        mut visit: impl FnMut(&Entry),
+        visit: impl FnMut(&Entry),
     ) -> Result<()> {
-        if needs_bodies(filter, needed) {
-            return self.select(filter, kinds, Order::OldestFirst, |found| {
-                visit(&Entry::whole(&found.record));
-                ControlFlow::Continue(())
-            });
-        }
+        self.answer(&Question { filter, kinds, needed, needs_links: false }, visit)
+    }
+
+    /// Visits the calls, requests, turns and milestones that match, each with its links.
+    pub fn scan_work(&self, filter: &Filter, visit: impl FnMut(&Entry)) -> Result<()> {
+        let question = Question { filter, kinds: LINKED_KINDS, needed: &[], needs_links: true };
+        self.answer(&question, visit)
+    }
+
+    fn answer(&self, question: &Question, mut visit: impl FnMut(&Entry)) -> Result<()> {
+        let Question { filter, kinds, needed, needs_links } = *question;
+        let needs_bodies = needs_bodies(filter, needed);
         let session_ids = match needed.contains(&Field::SessionId) {
             true => Some(self.session_ids_by_key()?),
             false => None,
         };
-        let (source, session) = source(filter);
+        let (source, session_id) = source(filter);
+        let [wait, links] = ["t.wait", "t.links"].map(|column| self.since_format_3(column));
+        let link_columns =
+            if needs_links { format!(", {}, {}", wait?, links?) } else { String::new() };
         let sql = format!(
-            "SELECT t.time, t.shape, t.session, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost, t.id
-             FROM {source} AND (1 << t.kind) & ?4"
+            "SELECT t.id, t.shape, t.session, t.time, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost
+             {link_columns} FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time, t.id"
         );
+        let period = self.period_to_scan(filter)?;
         let mut statement = self.connection.prepare_cached(&sql)?;
-        let mut rows = statement.query(params![
-            filter.range().start,
-            filter.range().end,
-            session,
-            Kind::mask(kinds)
-        ])?;
+        let mut rows =
+            statement.query(params![period.start, period.end, session_id, Kind::mask(kinds)])?;
         let mut shapes = Shapes::new(self, filter);
+        let mut repricer = Repricer::of(self);
         while let Some(row) = rows.next()? {
-            let (narrow, fields) = match NarrowRow::read(row) {
-                Ok(narrow) => match shapes.get(narrow.shape)? {
-                    Shape::Admitted(fields) => (narrow, fields),
-                    Shape::Excluded => continue,
-                    Shape::Insufficient => {
-                        self.visit_whole(row.get(9)?, filter, &mut visit)?;
-                        continue;
-                    }
-                },
-                Err(_) => {
-                    self.visit_whole(row.get(9)?, filter, &mut visit)?;
-                    continue;
+            let (id, session) = (row.get(0)?, row.get(2).unwrap_or_default());
+            let shape = row.get(1).unwrap_or_default();
+            let narrow = match shapes.get(shape)? {
+                Shape::Excluded => continue,
+                Shape::Admitted(fields) if !needs_bodies => {
+                    NarrowRow::read(row, fields, needs_links).map(|narrow| (narrow, fields))
                 }
+                Shape::Admitted(_) | Shape::Insufficient => None,
             };
-            let mut session = None;
+            let Some((NarrowRow { time, measures, links }, fields)) = narrow else {
+                if let Some(record) =
+                    self.priced(id, &mut repricer)?.filter(|it| filter.matches(it))
+                {
+                    visit(&Entry::whole(id, session, &record));
+                }
+                continue;
+            };
             if let Some(session_ids) = &session_ids {
-                session = narrow.session;
-                fields.remove(Field::SessionId);
-                let session_id = session.and_then(|key| session_ids.get(&key));
-                fields.set_some(Field::SessionId, session_id.map(String::as_str));
+                let session_id = session.and_then(|key| session_ids.get(&key)).map(String::as_str);
+                if fields.text(Field::SessionId) != session_id {
+                    fields.remove(Field::SessionId);
+                    fields.set_some(Field::SessionId, session_id);
+                }
             }
-            visit(&Entry {
-                time: narrow.time,
-                key: Some(FieldsKey { shape: narrow.shape, session }),
-                fields,
-                measures: narrow.measures,
-            });
+            let key = FieldsKey { shape, session: session.filter(|_| session_ids.is_some()) };
+            visit(&Entry { id, time, session, key: Some(key), fields, measures, links });
         }
         Ok(())
     }
 
-    fn session_ids_by_key(&self) -> Result<HashMap<i64, String>> {
+    /// A filter that names one record needs only that record's moment.
+    fn period_to_scan(&self, filter: &Filter) -> Result<Range<Nanos>> {
+        let Some(event_id) = filter.pinned(Field::EventId) else { return Ok(filter.range()) };
+        let found = EventId::parse(event_id).map(|id| self.by_event_id(id)).transpose()?.flatten();
+        Ok(found.map_or(0..0, |it| it.record.time..it.record.time.saturating_add(1)))
+    }
+
+    pub fn session_ids_by_key(&self) -> Result<HashMap<i64, String>> {
         let sql = "SELECT key, CAST(session_id AS TEXT) FROM sessions";
         let pairs = self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok(pairs.into_iter().collect())
     }
 
-    /// Falls back on a record's body, where its narrow row and its shape will not do.
-    fn visit_whole(&self, id: i64, filter: &Filter, visit: &mut impl FnMut(&Entry)) -> Result<()> {
-        let Some(mut found) = self.by_id(id)? else { return Ok(()) };
-        if let Some(mut repricer) = Repricer::of(self) {
+    /// A record's body, for where its narrow row and its shape will not do.
+    fn priced(&self, id: i64, repricer: &mut Option<Repricer>) -> Result<Option<Record>> {
+        let Some(mut found) = self.by_id(id)? else { return Ok(None) };
+        if let Some(repricer) = repricer {
             repricer.reprice(&mut found.record)?;
         }
-        if filter.matches(&found.record) {
-            visit(&Entry::whole(&found.record));
-        }
-        Ok(())
+        Ok(Some(found.record))
     }
 
     /// The values that a dimension has among the stored records, canaries aside.

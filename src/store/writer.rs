@@ -7,7 +7,10 @@ use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
 use super::counters::Counter;
-use super::{Change, Kind, PAGE_SIZE, Store, WorkingSpace, event_ids, set_aside, side_file};
+use super::timeline::LINKED_KINDS;
+use super::{
+    Change, Kind, Links, Measures, PAGE_SIZE, Store, WorkingSpace, event_ids, set_aside, side_file,
+};
 use crate::platform;
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{Field, Record, event_type};
@@ -272,22 +275,26 @@ impl Writer {
     ) -> Result<()> {
         let shape = self.shape_of(record, id)?;
         let [input, output, cache_read, cache_write] = Field::TOKENS.map(|field| record.int(field));
-        let (duration, cost) = (record.int(Field::DurationMs), record.float(Field::CostUsd));
-        let kind = Kind::of(record) as i64;
+        let Measures { duration_ms, wait_ms, cost_usd, .. } = Measures::of(record);
+        let kind = Kind::of(record);
+        let links = LINKED_KINDS.contains(&kind).then(|| Links::of(record).to_bytes());
         let row = params![
             record.time,
             id,
-            kind,
+            kind as i64,
             shape,
             session,
-            duration,
+            duration_ms,
             input,
             output,
             cache_read,
             cache_write,
-            cost
+            cost_usd,
+            wait_ms,
+            links
         ];
-        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     fn shape_of(&mut self, record: &Record, record_id: i64) -> Result<i64> {

@@ -1,0 +1,47 @@
+//! Packs what ties a record to others into one column of its narrow row.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::record::{Field, Record};
+
+/// Equal texts have equal hashes. They are compared only within one session, where 32 bits do.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Links {
+    pub thread: Option<u32>,
+    /// The user's turn.
+    pub turn: Option<u32>,
+    pub fingerprint: Option<u32>,
+    pub error_fingerprint: Option<u32>,
+    /// The call ran several programs.
+    pub is_compound: bool,
+}
+
+impl Links {
+    pub fn of(record: &Record) -> Links {
+        // Zero is how an absent hash is stored.
+        let hash = |text: Option<&str>| text.map(|text| (xxh3_64(text.as_bytes()) as u32).max(1));
+        Links {
+            thread: hash(record.text(Field::AgentId)),
+            turn: hash(record.root_turn()),
+            fingerprint: hash(record.text(Field::Fingerprint)),
+            error_fingerprint: hash(record.text(Field::ErrorFingerprint)),
+            is_compound: record.str(Field::BashClis).contains(','),
+        }
+    }
+
+    /// The stored form is one byte for the flag, and then each hash in four bytes, lowest first.
+    pub(super) fn to_bytes(self) -> Vec<u8> {
+        let hashes = [self.thread, self.turn, self.fingerprint, self.error_fingerprint];
+        let mut bytes = vec![u8::from(self.is_compound)];
+        bytes.extend(hashes.iter().flat_map(|hash| hash.unwrap_or(0).to_le_bytes()));
+        bytes
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Option<Links> {
+        let (flag, rest) = bytes.split_first()?;
+        let hashes: [[u8; 4]; 4] = rest.as_chunks().0.try_into().ok()?;
+        let [thread, turn, fingerprint, error_fingerprint] =
+            hashes.map(|hash| Some(u32::from_le_bytes(hash)).filter(|hash| *hash != 0));
+        Some(Links { thread, turn, fingerprint, error_fingerprint, is_compound: *flag == 1 })
+    }
+}
