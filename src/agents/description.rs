@@ -166,6 +166,8 @@ impl NativePolicy {
 pub struct Tools {
     /// Built-in tools that change files.
     pub editing: &'static [&'static str],
+    /// Tools whose whole work is to wait for the user, whatever the permissions.
+    pub questions: &'static [&'static str],
     /// Tools that the provider runs, for which no hook fires.
     pub hosted: &'static [&'static str],
     /// Built-in tools that do the job of some shell programs.

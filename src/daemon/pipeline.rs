@@ -114,11 +114,10 @@ impl Pipeline {
         if record.event_type() != event_type::CANARY {
             self.writer.count(Counter::PayloadsReceived, 1);
         }
-        let is_supported = agents::named(record.str(Field::AgentTool)).is_some();
-        if !is_supported || matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED)
-        {
+        let is_own = matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED);
+        let Some(agent) = agents::named(record.str(Field::AgentTool)).filter(|_| !is_own) else {
             return self.store(record).map(drop);
-        }
+        };
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
         {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
@@ -128,6 +127,7 @@ impl Pipeline {
         }
         if let event::Kind::CallStarted(start) = &mut event.kind {
             start.id_was_closed = self.writer.has_record(closing_id(record))?;
+            start.is_question = agent.tools.questions.contains(&record.str(Field::ToolName));
         }
         let mut unsettled = record.clone();
         let survived = self.with_session(&SessionName::of(&unsettled), |live, classifier| {

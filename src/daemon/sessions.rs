@@ -139,6 +139,7 @@ impl Loaded {
             due: session.due().map(Nanos::from),
             held: session.held(),
             activity: session.activity().into(),
+            wait: session.longest_wait(),
         };
         self.snapshot = Some(writer.save_session(name, &state, self.snapshot.take())?);
         Ok(())

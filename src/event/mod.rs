@@ -88,6 +88,9 @@ pub enum Kind {
     },
     /// The agent has asked for permission.
     WaitStarted,
+    /// An MCP server has put a question to the user.
+    ServerAsked,
+    ServerAnswered,
     RequestStarted,
     SubagentStarted,
     SubagentEnded,
@@ -114,6 +117,9 @@ pub struct CallStart {
     pub is_rebuilt: bool,
     /// A call with this id has been closed, perhaps longer ago than a session remembers.
     pub id_was_closed: bool,
+    /// All that the call does is to ask the user.
+    #[serde(default)]
+    pub is_question: bool,
 }
 
 impl Kind {
@@ -128,6 +134,8 @@ impl Kind {
             event_type::INTERRUPT => Kind::TurnEnded(TurnEnd::Interrupted),
             event_type::PRE_TOOL => Kind::CallStarted(CallStart::default()),
             event_type::PERMISSION_REQUEST => Kind::WaitStarted,
+            event_type::ELICITATION => Kind::ServerAsked,
+            event_type::ELICITATION_RESULT => Kind::ServerAnswered,
             event_type::REQUEST_START => Kind::RequestStarted,
             event_type::SUBAGENT_START => Kind::SubagentStarted,
             event_type::SUBAGENT_STOP => Kind::SubagentEnded,

@@ -143,6 +143,8 @@ pub mod event_type {
     pub const POST_TOOL: &str = "PostToolUse";
     pub const POST_TOOL_FAILURE: &str = "PostToolUseFailure";
     pub const PERMISSION_REQUEST: &str = "PermissionRequest";
+    pub const ELICITATION: &str = "Elicitation";
+    pub const ELICITATION_RESULT: &str = "ElicitationResult";
     pub const REQUEST_START: &str = "PreModelRequest";
     pub const STOP: &str = "Stop";
     pub const STOP_FAILURE: &str = "StopFailure";

@@ -29,6 +29,9 @@ pub struct Call {
     pub asked: Option<Nanos>,
     pub answered: Option<Nanos>,
     pub fails_silently: bool,
+    pub is_question: bool,
+    /// It has been allowed, though no source has said when.
+    pub is_known_to_run: bool,
     /// The model went on while it ran, or another call took its place, so no Post is owed for it.
     pub outlived: bool,
     pub post: Option<Record>,

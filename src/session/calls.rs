@@ -35,6 +35,7 @@ impl Session {
         let call = &mut self.calls.open[at];
         call.started.get_or_insert(pre.time);
         call.fails_silently = start.fails_silently;
+        call.is_question = start.is_question;
         if call.ending.as_ref().is_some_and(|ending| !ending.post_follows) {
             call.close_by(pre.time + GRACE);
         }

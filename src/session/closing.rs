@@ -111,6 +111,7 @@ fn correct_post(record: &mut Record, call: &Call, ending: &Ending) {
 fn stand_in_for_post(record: &mut Record, call: &Call, ending: &Ending) {
     record.time = ending.record.time.max(begun(call));
     record.set(Field::Source, ending.record.str(Field::Source));
+    record.set_some(Field::GitBranch, ending.record.text(Field::GitBranch));
     let is_unexplained = ending.certainty == Certainty::Inferred
         && matches!(record.outcome(), Some(Outcome::Unknown | Outcome::Abandoned))
         && call.asked.is_none();

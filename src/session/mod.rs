@@ -7,6 +7,7 @@
 //! settled record has a derived id, so the store refuses a second one even when the session has
 //! forgotten the first.
 
+pub mod activity;
 mod call;
 mod call_ids;
 mod calls;
@@ -88,14 +89,6 @@ pub enum Transcripts {
     BeingRead,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Activity {
-    Running,
-    Waiting,
-    Stopped,
-}
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
@@ -119,6 +112,7 @@ pub struct Session {
     naming: naming::Naming,
     deliveries: deliveries::Deliveries,
     checker: check::Checker,
+    attention: activity::Attention,
     /// Notify payloads that wait for their hook.
     notices: Vec<Record>,
     /// The ids of the latest settled records.
@@ -198,6 +192,7 @@ impl Session {
         if !matches!(kind, Kind::CallStarted(CallStart { is_rebuilt: true, .. })) {
             self.follow_turn(kind, &record);
         }
+        self.attention.follow(kind, &record);
         self.act_on(kind, &mut record);
         match kind {
             Kind::CallEnded { awaits_evidence } if record.has(Field::ToolUseId) => {
@@ -241,6 +236,7 @@ impl Session {
             Kind::SessionEnded => self.abandon_all(now),
             Kind::CallStarted(start) => self.open_call(record, start),
             Kind::WaitStarted => self.ask_permission(record),
+            Kind::ServerAsked => self.calls.note_server_at_work(record),
             Kind::RequestStarted => {
                 self.start_request(record);
                 self.resume_thread(record.text(Field::AgentId), now);
@@ -254,6 +250,7 @@ impl Session {
             }
             Kind::TurnStarted
             | Kind::CallEnded { .. }
+            | Kind::ServerAnswered
             | Kind::SubagentStarted
             | Kind::InHelperThread
             | Kind::Other => {}
@@ -489,14 +486,6 @@ impl Session {
     /// How many payloads wait here to become records.
     pub fn held(&self) -> usize {
         self.notices.len() + self.calls.held() + self.naming.held()
-    }
-
-    pub fn activity(&self) -> Activity {
-        match self.turns.any_running() {
-            true if self.calls.any_waiting() => Activity::Waiting,
-            true => Activity::Running,
-            false => Activity::Stopped,
-        }
     }
 
     fn enrich(&self, record: &mut Record) {

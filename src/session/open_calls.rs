@@ -214,10 +214,15 @@ impl Calls {
         self.open.iter().filter(|call| call.post.is_some()).count()
     }
 
-    pub fn any_waiting(&self) -> bool {
-        self.open
-            .iter()
-            .any(|call| call.waits_for_permission() && !call.outlived && call.is_undecided())
+    /// A server that asks a question is running a call, so that call has had its permission.
+    pub fn note_server_at_work(&mut self, question: &Record) {
+        let is_its_call = |call: &&mut Call| {
+            call.waits_for_permission()
+                && call.record.get(Field::McpServer) == question.get(Field::McpServer)
+        };
+        if let Some(call) = self.open.iter_mut().find(is_its_call) {
+            call.is_known_to_run = true;
+        }
     }
 
     /// The one open call that can have started a subagent, if there is just one.

@@ -177,7 +177,7 @@ fn parallel_work_counts_once_and_a_wait_is_not_a_tools_time() {
         "PermissionRequest",
         json!({"tool_name": "Bash", "tool_input": {"command": "c"}}),
     );
-    assert_eq!(rig.session.activity(), Activity::Waiting);
+    assert_eq!(rig.session.activity(), activity::Activity::Waiting);
     rig.call(15_500, "PostToolUse", "c", Some(500));
     rig.hook(16_000, "Stop", json!({}));
     rig.wait_until(30_000);

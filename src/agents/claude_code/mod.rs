@@ -49,6 +49,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: EDITING_TOOLS,
+        questions: tools::QUESTIONS,
         hosted: &[],
         stand_ins: &[
             StandIn { programs: &["cat", "head", "tail"], tool: "Read", always: true },

@@ -11,6 +11,8 @@ use crate::json::Lenient;
 use crate::record::{Field, Outcome, Record, ToolType};
 
 pub const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "Write", "NotebookEdit"];
+pub const QUESTIONS: &[&str] =
+    &["AskUserQuestion", "ExitPlanMode", "exit_plan_mode", "EnterPlanMode"];
 /// The `trigger` of a call that marks a task as done.
 pub const COMPLETES_TASK: &str = "task_completed";
 

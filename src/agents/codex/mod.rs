@@ -49,6 +49,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: &["apply_patch"],
+        questions: tools::QUESTIONS,
         hosted: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
         stand_ins: &[StandIn {
             programs: &["sed", "awk", "perl", "patch"],

@@ -11,6 +11,7 @@ use crate::record::{Field, Record, ToolType};
 
 /// What the hooks call every one of the shell tools.
 pub const SHELL: &str = "Bash";
+pub const QUESTIONS: &[&str] = &["request_user_input", "request_permissions"];
 
 pub const WORDING: Wording = Wording {
     command_key: "command",

@@ -38,6 +38,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: &["create", "edit", "apply_patch", "str_replace_editor"],
+        questions: tools::QUESTIONS,
         hosted: &[],
         stand_ins: &[
             StandIn { programs: &["cat", "head", "tail"], tool: "view", always: true },

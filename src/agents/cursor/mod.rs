@@ -36,6 +36,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: &["Write", "StrReplace", "Delete", "ApplyPatch", "search_replace", "write"],
+        questions: &["AskQuestion"],
         hosted: &[],
         stand_ins: &[
             StandIn { programs: &["cat", "head", "tail"], tool: "Read", always: true },

@@ -39,6 +39,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: &["replace", "write_file"],
+        questions: &["ask_user", "exit_plan_mode"],
         hosted: &[],
         stand_ins: &[
             StandIn { programs: &["cat", "head", "tail"], tool: "read_file", always: true },

@@ -64,7 +64,7 @@ pub static AGENT: Agent = Agent {
         },
         inspect: |_| Inspection::default(),
     },
-    tools: Tools { editing: &[], hosted: &[], stand_ins: &[] },
+    tools: Tools { editing: &[], questions: &[], hosted: &[], stand_ins: &[] },
     owed_events: &[],
     why_no_requests: None,
     worktree_layouts: &[],

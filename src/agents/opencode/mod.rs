@@ -37,6 +37,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     tools: Tools {
         editing: &["edit", "write", "apply_patch", "patch", "multiedit"],
+        questions: &["question", "plan_exit"],
         hosted: &[],
         stand_ins: &[
             StandIn { programs: &["cat", "head", "tail"], tool: "read", always: true },

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Line, Reader};
 use crate::agents::claude_code::hooks;
 use crate::agents::claude_code::tools::{
-    EDITING_TOOLS, WORDING, close_by_wording, describe_effects, describe_tool,
+    EDITING_TOOLS, QUESTIONS, WORDING, close_by_wording, describe_effects, describe_tool,
 };
 use crate::agents::claude_code::wire::{Call, Hook};
 use crate::classify::privacy::clean_id;
@@ -19,8 +19,6 @@ use crate::record::{Field, Outcome, Record, Source, event_type};
 
 const MAX_OPEN: usize = 64;
 const LONGEST_SUBAGENT: Nanos = 2 * HOUR;
-/// Tools whose whole work is to wait for the user, whatever the permissions.
-const QUESTIONS: &[&str] = &["AskUserQuestion", "ExitPlanMode", "exit_plan_mode", "EnterPlanMode"];
 /// How the result of a call starts that Claude Code refused before any hook ran.
 const REFUSED: &str = "<tool_use_error>";
 

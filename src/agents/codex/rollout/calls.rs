@@ -12,7 +12,7 @@ use super::Reader;
 use super::scripts::Script;
 use crate::agents::codex::hooks;
 use crate::agents::codex::outcomes::Report;
-use crate::agents::codex::tools::{SHELL, WORDING};
+use crate::agents::codex::tools::{QUESTIONS, SHELL, WORDING};
 use crate::agents::codex::wire::{Call, Hook};
 use crate::classify::{ExitOne, branch, command_line};
 use crate::event::{Certainty, Ending, Event, Evidence, beside};
@@ -125,9 +125,7 @@ impl Reader<'_> {
             "wait" if arguments.get("cell_id").is_some() => {
                 (Kind::Wait { cell: arguments.int("cell_id").unwrap_or_default() }, None)
             }
-            "request_user_input" | "request_permissions" => {
-                (Kind::Question, named(name, arguments))
-            }
+            _ if QUESTIONS.contains(&name) => (Kind::Question, named(name, arguments)),
             _ if name.starts_with("mcp__") => (Kind::Mcp, named(name, arguments)),
             _ => (Kind::Builtin, named(name, arguments)),
         }
