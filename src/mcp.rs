@@ -76,6 +76,8 @@ struct ReportQuestion {
     /// subagent_type, model, project, session_id and others.
     #[serde(default)]
     by: Vec<String>,
+    /// The figure whose largest values come first.
+    sort: Option<report::Sort>,
     #[serde(flatten)]
     selection: Selection,
 }
@@ -165,12 +167,13 @@ impl Server {
         Parameters(question): Parameters<ReportQuestion>,
     ) -> Result<Json<Answer<Report>>, String> {
         self.answer(move |store| {
-            let by: Result<Vec<Field>, String> =
+            let by: Result<Vec<report::Grouping>, String> =
                 question.by.iter().map(|name| name.parse()).collect();
             let mut report = report::report(
                 store,
                 &question.selection.filter(store, None)?,
                 &by.map_err(|error| anyhow!(error))?,
+                question.sort,
             )?;
             let truncated = bound(&mut report.rows);
             Ok((report, truncated))

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::report::Role;
+use super::figures::Role;
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Filter, Outcome, Record, event_type};
 use crate::session::summary::{cost_with, is_continuation};

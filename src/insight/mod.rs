@@ -1,9 +1,11 @@
 //! Answers questions about stored records. The commands, the page and MCP all call these.
 
 pub mod compare;
+pub mod figures;
 pub mod findings;
 mod history;
 pub mod overview;
+mod pull_requests;
 pub mod report;
 pub mod run;
 mod statistics;
@@ -15,6 +17,9 @@ pub use statistics::Estimate;
 use crate::agents;
 use crate::record::{Field, Filter};
 use crate::store::Store;
+
+/// What to tell someone who asks a question of a store with no records.
+pub const EMPTY_STORE: &str = "Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel import` adds past ones.";
 
 /// Money is kept to the nanodollar, so that sums do not show a float's noise.
 fn dollars(amount: f64) -> f64 {

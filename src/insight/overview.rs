@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::report::{Figures, Groups, Role, Tally};
+use super::figures::{Combinations, Figures, Role, Tally};
 use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
@@ -82,9 +82,12 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
         .unwrap_or((end - start) / MAX_BUCKETS);
     let start = start - start % step;
     let mut buckets = vec![Bucket::default(); ((end - 1 - start).max(0) / step + 1) as usize];
-    let mut groups = Groups::new(GROUPED_BY);
+    let mut combinations = Combinations::new(GROUPED_BY);
+    let mut tallies: Vec<Tally> = Vec::new();
     store.scan(filter, &[Kind::Call, Kind::Request, Kind::Milestone], GROUPED_BY, |entry| {
-        let role = groups.add(entry);
+        let (combination, role) = combinations.place(entry);
+        tallies.resize_with(combinations.values.len(), Tally::default);
+        tallies[combination].add(role, &entry.measures);
         let Some(bucket) =
             usize::try_from((entry.time - start) / step).ok().and_then(|at| buckets.get_mut(at))
         else {
@@ -95,36 +98,15 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
         bucket.tokens += entry.measures.tokens.unwrap_or_default().iter().sum::<i64>();
     })?;
     let (mut total, mut prompts) = (Tally::default(), 0);
-    for (values, tally) in &groups.tallies {
+    let groups: Vec<(Record, Tally)> = combinations.values.into_iter().zip(tallies).collect();
+    for (values, tally) in &groups {
         total.merge(tally);
-        prompts +=
-            if values.event_type() == event_type::PROMPT && values.str(Field::Trigger) == "user" {
-                tally.records
-            } else {
-                0
-            };
-    }
-    let breakdown = |(field, belongs): (Field, Belongs)| {
-        let mut merged: BTreeMap<&str, Tally> = BTreeMap::new();
-        for (values, tally) in
-            groups.tallies.iter().filter(|(values, _)| belongs(values) && values.has(field))
-        {
-            merged.entry(values.str(field)).or_default().merge(tally);
+        if values.event_type() == event_type::PROMPT && values.str(Field::Trigger) == "user" {
+            prompts += tally.records;
         }
-        let mut shares: Vec<Share> = merged
-            .into_iter()
-            .map(|(value, tally)| Share {
-                value: value.to_owned(),
-                count: tally.records,
-                figures: tally.finish(),
-            })
-            .collect();
-        shares.sort_by_key(|share| {
-            std::cmp::Reverse((share.figures.total_ms + share.figures.model_ms, share.count))
-        });
-        shares.truncate(SHOWN_ROWS);
-        (field.name(), shares)
-    };
+    }
+    let breakdown =
+        |(field, belongs): (Field, Belongs)| (field.name(), shares(&groups, field, belongs));
     Ok(Overview {
         total: total.finish(),
         prompts,
@@ -133,4 +115,21 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
         buckets,
         breakdowns: BREAKDOWNS.into_iter().map(breakdown).collect(),
     })
+}
+
+fn shares(groups: &[(Record, Tally)], field: Field, belongs: Belongs) -> Vec<Share> {
+    let mut merged: BTreeMap<&str, Tally> = BTreeMap::new();
+    for (values, tally) in groups.iter().filter(|(values, _)| belongs(values) && values.has(field))
+    {
+        merged.entry(values.str(field)).or_default().merge(tally);
+    }
+    let share = |(value, tally): (&str, Tally)| Share {
+        value: value.to_owned(),
+        count: tally.records,
+        figures: tally.finish(),
+    };
+    let mut shares: Vec<Share> = merged.into_iter().map(share).collect();
+    shares.sort_by_key(|share| std::cmp::Reverse((share.figures.work_ms(), share.count)));
+    shares.truncate(SHOWN_ROWS);
+    shares
 }

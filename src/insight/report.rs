@@ -1,188 +1,79 @@
-//! Groups calls, failures, time, tokens and cost by any fields.
+//! Groups calls, failures, time, tokens and cost by any fields, and by hour, day, week or month.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use foldhash::HashMap;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
 
-use super::dollars;
-use crate::record::{Field, Filter, Outcome, Record, event_type};
-use crate::store::FieldsKey;
-use crate::store::{Entry, Kind, Measures, Store};
+use super::figures::{Combinations, Figures, Role, Tally};
+use super::pull_requests::PullRequests;
+use crate::record::calendar::{Interval, Unit};
+use crate::record::time::Nanos;
+use crate::record::{Field, Filter, nearest_names};
+use crate::store::{Kind, Store};
 
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-pub struct Figures {
-    pub calls: u64,
-    /// Calls whose outcome is `error`.
-    pub failures: u64,
-    /// `error / (ok + error)`; absent if there is neither.
-    pub failure_rate: Option<f64>,
-    pub p50_ms: Option<i64>,
-    pub p95_ms: Option<i64>,
-    /// The sum of the calls' durations. Calls that ran at once each count.
-    pub total_ms: i64,
-    pub requests: u64,
-    pub model_ms: i64,
-    pub input_tokens: i64,
-    pub output_tokens: i64,
-    pub cache_read_tokens: i64,
-    pub cache_write_tokens: i64,
-    /// The cost of the requests that have one; absent if none has.
-    pub cost_usd: Option<f64>,
-    /// Requests that used tokens at an unknown price, and are missing from `cost_usd`.
-    pub unpriced_requests: u64,
-    /// The calls that `total_ms` and the percentiles cover.
-    pub timed_calls: u64,
-    /// Calls that ran for an unknown time, and are missing from `total_ms` and the percentiles.
-    pub untimed_calls: u64,
-    /// Requests that are missing from `model_ms`.
-    pub untimed_requests: u64,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Grouping {
+    Time(Unit),
+    /// A call or a request counts for the pull request that its work went into.
+    PullRequest,
+    Field(Field),
 }
 
-/// What an entry counts as, which follows from its fields alone.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Call { outcome: Outcome, timed: bool },
-    Request,
-    Other,
-}
-
-impl Role {
-    pub fn of(fields: &Record) -> Role {
-        match fields.outcome().filter(|_| fields.closes_call()) {
-            Some(outcome) => {
-                // A background call's duration is its launch's, a denied call never ran, and an
-                // abandoned one never ended.
-                let timed = !fields.has(Field::Background)
-                    && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
-                Role::Call { outcome, timed }
-            }
-            None if fields.event_type() == event_type::MODEL_REQUEST => Role::Request,
-            None => Role::Other,
+impl Grouping {
+    pub fn name(self) -> &'static str {
+        match self {
+            Grouping::Time(unit) => unit.into(),
+            Grouping::PullRequest => Field::PullRequest.name(),
+            Grouping::Field(field) => field.name(),
         }
     }
 }
 
-#[derive(Clone, Default)]
-pub struct Tally {
-    figures: Figures,
-    pub records: u64,
-    passed: u64,
-    durations: Vec<u32>,
-}
+impl std::str::FromStr for Grouping {
+    type Err = String;
 
-impl Tally {
-    pub fn add(&mut self, role: Role, measures: &Measures) {
-        let figures = &mut self.figures;
-        self.records += 1;
-        match role {
-            Role::Call { outcome, timed } => {
-                figures.calls += 1;
-                figures.failures += u64::from(outcome == Outcome::Error);
-                self.passed += u64::from(outcome == Outcome::Ok);
-                match measures.duration_ms {
-                    _ if !timed => {}
-                    Some(millis) => {
-                        figures.timed_calls += 1;
-                        figures.total_ms += millis;
-                        self.durations.push(millis.try_into().unwrap_or(u32::MAX));
-                    }
-                    None => figures.untimed_calls += 1,
-                }
+    fn from_str(name: &str) -> Result<Self, String> {
+        match (name.parse(), Field::named(name)) {
+            (Ok(unit), _) => Ok(Grouping::Time(unit)),
+            (_, Some(Field::PullRequest)) => Ok(Grouping::PullRequest),
+            (_, Some(field)) => Ok(Grouping::Field(field)),
+            (_, None) => {
+                let fields = Field::ALL.iter().map(|field| field.name());
+                let advice = nearest_names(name, Unit::VARIANTS.iter().copied().chain(fields));
+                Err(format!("no field is called {name:?}; {advice}"))
             }
-            Role::Request => {
-                let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
-                figures.requests += 1;
-                figures.model_ms += measures.duration_ms.unwrap_or(0);
-                figures.untimed_requests += u64::from(measures.duration_ms.is_none());
-                figures.input_tokens += input;
-                figures.output_tokens += output;
-                figures.cache_read_tokens += cache_read;
-                figures.cache_write_tokens += cache_write;
-                figures.cost_usd = sum(figures.cost_usd, measures.cost_usd);
-                figures.unpriced_requests +=
-                    u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
-            }
-            Role::Other => {}
-        }
-    }
-
-    pub fn merge(&mut self, other: &Tally) {
-        let (own, more) = (&mut self.figures, &other.figures);
-        own.calls += more.calls;
-        own.failures += more.failures;
-        own.total_ms += more.total_ms;
-        own.requests += more.requests;
-        own.model_ms += more.model_ms;
-        own.input_tokens += more.input_tokens;
-        own.output_tokens += more.output_tokens;
-        own.cache_read_tokens += more.cache_read_tokens;
-        own.cache_write_tokens += more.cache_write_tokens;
-        own.cost_usd = sum(own.cost_usd, more.cost_usd);
-        own.unpriced_requests += more.unpriced_requests;
-        own.timed_calls += more.timed_calls;
-        own.untimed_calls += more.untimed_calls;
-        own.untimed_requests += more.untimed_requests;
-        self.records += other.records;
-        self.passed += other.passed;
-        self.durations.extend(&other.durations);
-    }
-
-    pub fn finish(mut self) -> Figures {
-        // Nearest rank: a duration that really occurred.
-        let mut percentile = |percent: usize| {
-            let rank = (self.durations.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some(i64::from(*self.durations.select_nth_unstable(rank).1))
-        };
-        let (p50_ms, p95_ms, decided) =
-            (percentile(50), percentile(95), self.passed + self.figures.failures);
-        let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
-        Figures {
-            p50_ms,
-            p95_ms,
-            failure_rate,
-            cost_usd: self.figures.cost_usd.map(dollars),
-            ..self.figures
         }
     }
 }
 
-fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.zip(b).map(|(a, b)| a + b).or(a).or(b)
+/// The figure whose largest values come first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, clap::ValueEnum, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Sort {
+    Cost,
+    Time,
+    Calls,
+    Failures,
+    Tokens,
 }
 
-/// Tallies for each combination of some fields' values.
-pub struct Groups<'a> {
-    by: &'a [Field],
-    known: HashMap<FieldsKey, (usize, Role)>,
-    positions: HashMap<String, usize>,
-    pub tallies: Vec<(Record, Tally)>,
-}
-
-impl<'a> Groups<'a> {
-    pub fn new(by: &'a [Field]) -> Self {
-        Groups { by, known: HashMap::new(), positions: HashMap::new(), tallies: Vec::new() }
-    }
-
-    pub fn add(&mut self, entry: &Entry) -> Role {
-        let (position, role) =
-            entry.key.and_then(|key| self.known.get(&key).copied()).unwrap_or_else(|| {
-                let position = *self
-                    .positions
-                    .entry(entry.fields.body_of(|field| self.by.contains(&field)))
-                    .or_insert_with(|| {
-                        let mut values = Record::default();
-                        values.fill_from(entry.fields, self.by);
-                        self.tallies.push((values, Tally::default()));
-                        self.tallies.len() - 1
-                    });
-                let found = (position, Role::of(entry.fields));
-                self.known.extend(entry.key.map(|key| (key, found)));
-                found
-            });
-        self.tallies[position].1.add(role, &entry.measures);
-        role
+impl Sort {
+    pub fn value_in(self, figures: &Figures) -> f64 {
+        match self {
+            Sort::Cost => figures.cost_usd.unwrap_or(-1.0),
+            Sort::Time => figures.work_ms() as f64,
+            Sort::Calls => figures.calls as f64,
+            Sort::Failures => figures.failures as f64,
+            Sort::Tokens => figures.tokens() as f64,
+        }
     }
 }
 
@@ -198,39 +89,132 @@ pub struct Row {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {
     pub by: Vec<String>,
-    /// Most calls first.
+    /// Unless a sort was asked for, the oldest time group comes first, and then the most calls.
     pub rows: Vec<Row>,
     pub total: Figures,
 }
 
-pub fn report(store: &Store, filter: &Filter, by: &[Field]) -> Result<Report> {
-    let by = if by.is_empty() { &[Field::ToolType] } else { by };
-    let mut groups = Groups::new(by);
-    store.scan(filter, &[Kind::Call, Kind::Request], by, |entry| {
-        groups.add(entry);
-    })?;
-    let mut total = Tally::default();
-    let row = |(values, tally): (Record, Tally)| {
-        total.merge(&tally);
-        Row {
-            group: by
-                .iter()
-                .map(|field| (field.name().to_owned(), values.get(*field).map(ToString::to_string)))
-                .collect(),
-            figures: tally.finish(),
+/// The local intervals that a report's entries fall in.
+struct Timetable {
+    unit: Unit,
+    zone: TimeZone,
+    intervals: Vec<Interval>,
+}
+
+impl Timetable {
+    /// Entries come in order of time, so only the latest interval can hold the next one.
+    fn place(&mut self, moment: Nanos) -> Option<usize> {
+        if !self.intervals.last().is_some_and(|latest| latest.range.contains(&moment)) {
+            let interval = self.unit.around(moment, &self.zone)?;
+            match self.intervals.last_mut().filter(|latest| latest.label == interval.label) {
+                // An hour comes twice when the clock goes back.
+                Some(repeated) => *repeated = interval,
+                None => self.intervals.push(interval),
+            }
         }
+        Some(self.intervals.len() - 1)
+    }
+}
+
+/// What tells one row from another.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct RowKey {
+    combination: usize,
+    /// For each unit of time that is grouped by, the number of an interval.
+    intervals: [Option<usize>; Unit::VARIANTS.len()],
+    pull_request: Option<i64>,
+}
+
+fn completed(asked: &[Grouping]) -> Vec<Grouping> {
+    let mut by = Vec::new();
+    for grouping in asked {
+        // Each project numbers its own pull requests.
+        let project = Grouping::Field(Field::Project);
+        if *grouping == Grouping::PullRequest && !asked.contains(&project) && !by.contains(&project)
+        {
+            by.push(project);
+        }
+        if !by.contains(grouping) {
+            by.push(*grouping);
+        }
+    }
+    if by.is_empty() {
+        by.push(Grouping::Field(Field::ToolType));
+    }
+    by
+}
+
+pub fn report(
+    store: &Store,
+    filter: &Filter,
+    by: &[Grouping],
+    sort: Option<Sort>,
+) -> Result<Report> {
+    let by = completed(by);
+    let (mut fields, mut timetables, mut pull_requests) = (Vec::new(), Vec::new(), None);
+    for grouping in &by {
+        match *grouping {
+            Grouping::Field(field) => fields.push(field),
+            Grouping::PullRequest => pull_requests = Some(PullRequests::read(store)?),
+            Grouping::Time(unit) => {
+                timetables.push(Timetable { unit, zone: TimeZone::system(), intervals: Vec::new() })
+            }
+        }
+    }
+    let is_about_skills = fields.contains(&Field::Skill) || filter.pinned(Field::Skill).is_some();
+    let mut kinds = vec![Kind::Call, Kind::Request];
+    kinds.extend(is_about_skills.then_some(Kind::Milestone));
+
+    let mut combinations = Combinations::new(&fields);
+    let mut tallies: HashMap<RowKey, Tally> = HashMap::default();
+    store.scan(filter, &kinds, &fields, |entry| {
+        let (combination, role) = combinations.place(entry);
+        if matches!(role, Role::Other) {
+            return;
+        }
+        let pull_request = pull_requests.as_ref().and_then(|known| known.number_for(entry));
+        let mut key = RowKey { combination, pull_request, ..RowKey::default() };
+        for (interval, timetable) in key.intervals.iter_mut().zip(&mut timetables) {
+            *interval = timetable.place(entry.time);
+        }
+        tallies.entry(key).or_default().add(role, &entry.measures);
+    })?;
+
+    let finish = |tally: Tally| Figures {
+        skill_activations: is_about_skills.then_some(tally.skill_activations),
+        ..tally.finish()
     };
-    let mut rows: Vec<Row> = groups.tallies.into_iter().map(row).collect();
-    rows.sort_by(|a, b| {
-        (b.figures.calls, b.figures.requests, &a.group).cmp(&(
-            a.figures.calls,
-            a.figures.requests,
-            &b.group,
-        ))
-    });
-    Ok(Report {
-        by: by.iter().map(|field| field.name().to_owned()).collect(),
-        rows,
-        total: total.finish(),
-    })
+    let mut total = Tally::default();
+    let mut rows = Vec::new();
+    for (key, tally) in tallies {
+        let value_of = |grouping: Grouping| match grouping {
+            Grouping::Field(it) => {
+                combinations.values[key.combination].get(it).map(|it| it.to_string())
+            }
+            Grouping::PullRequest => key.pull_request.map(|number| number.to_string()),
+            Grouping::Time(unit) => {
+                let place = timetables.iter().position(|timetable| timetable.unit == unit)?;
+                Some(timetables[place].intervals[key.intervals[place]?].label.clone())
+            }
+        };
+        total.merge(&tally);
+        let group = by.iter().map(|it| (it.name().to_owned(), value_of(*it))).collect();
+        rows.push(Row { group, figures: finish(tally) });
+    }
+    order(&mut rows, &by, sort);
+    let by = by.iter().map(|grouping| grouping.name().to_owned()).collect();
+    Ok(Report { by, rows, total: finish(total) })
+}
+
+/// Each sort keeps the order of the one before it among rows that are equal.
+fn order(rows: &mut [Row], by: &[Grouping], sort: Option<Sort>) {
+    let size = |row: &Row| (row.figures.skill_activations, row.figures.calls, row.figures.requests);
+    rows.sort_by(|left, right| (size(right), &left.group).cmp(&(size(left), &right.group)));
+    for grouping in by.iter().rev().filter(|grouping| matches!(grouping, Grouping::Time(_))) {
+        rows.sort_by(|left, right| left.group[grouping.name()].cmp(&right.group[grouping.name()]));
+    }
+    if let Some(sort) = sort {
+        let value = |row: &Row| sort.value_in(&row.figures);
+        rows.sort_by(|left, right| value(right).total_cmp(&value(left)));
+    }
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::report::{self, Figures, Role, Row, Tally};
+use super::figures::{Figures, Role, Tally};
+use super::report::{self, Grouping, Row};
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
 use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Measures, Order, Store};
@@ -199,11 +200,10 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
         format!("no session matches {wanted:?}; `hooktel report --by session_id` lists them")
     })?;
     let filter = Filter::default().with(Field::SessionId, &session.session_id);
-    let mut tools =
-        report::report(store, &filter, &[Field::ToolType, Field::BashCli, Field::McpServer])?.rows;
+    let by = [Field::ToolType, Field::BashCli, Field::McpServer].map(Grouping::Field);
+    let mut tools = report::report(store, &filter, &by, None)?.rows;
     tools.retain(|row| row.figures.calls > 0);
     tools.sort_by_key(|row| Reverse(row.figures.total_ms));
-    tools.truncate(4 * LISTED);
     let mut explanation = Explanation {
         session_id: session.session_id,
         agent_tool: session.agent_tool,
@@ -234,7 +234,7 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
             Role::Other if row.record.event_type() == event_type::TURN_SUMMARY => {
                 explanation.add_turn(&row.record, &mut turns);
             }
-            Role::Other => {}
+            Role::SkillActivation | Role::Other => {}
         }
         ControlFlow::Continue(())
     })?;

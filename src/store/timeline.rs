@@ -287,6 +287,22 @@ impl Store {
         Ok(Some(found.record))
     }
 
+    /// Finds the records with a rare dimension without a scan. They come in order of time, each
+    /// with the key of its session. Of records that agree in every dimension, the last stands for all.
+    pub fn one_record_of_each_shape_with(
+        &self,
+        field: Field,
+    ) -> Result<Vec<(Option<i64>, Record)>> {
+        let sql = "SELECT session, id FROM records
+                   WHERE id IN (SELECT last_id FROM shapes WHERE instr(body, ?)) ORDER BY time";
+        let key = format!("\"{}\":", field.name());
+        let mut found = Vec::new();
+        for (session, id) in self.all(sql, [key], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            found.extend(self.by_id(id)?.map(|stored| (session, stored.record)));
+        }
+        Ok(found)
+    }
+
     /// The values that a dimension has among the stored records, canaries aside.
     pub fn values_of(&self, field: Field) -> Result<BTreeSet<String>> {
         let sql = "SELECT DISTINCT body ->> ?1 FROM shapes

@@ -1,0 +1,11 @@
+//! Runs the commands that answer questions about stored records.
+
+mod compare;
+mod figures;
+mod findings;
+mod report;
+mod run;
+
+pub use compare::{Compare, Mark};
+pub use findings::Findings;
+pub use report::Report;

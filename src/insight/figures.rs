@@ -1,0 +1,207 @@
+//! Adds up calls, failures, time, tokens and cost.
+
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::dollars;
+use crate::record::{Field, Outcome, Record, event_type};
+use crate::store::{Entry, FieldsKey, Measures};
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Figures {
+    pub calls: u64,
+    /// Calls whose outcome is `error`.
+    pub failures: u64,
+    /// `error / (ok + error)`; absent if there is neither.
+    pub failure_rate: Option<f64>,
+    pub p50_ms: Option<i64>,
+    pub p95_ms: Option<i64>,
+    /// The sum of the calls' durations. Calls that ran at once each count.
+    pub total_ms: i64,
+    pub requests: u64,
+    pub model_ms: i64,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
+    pub cache_read_tokens: i64,
+    pub cache_write_tokens: i64,
+    /// The cost of the requests that have one; absent if none has.
+    pub cost_usd: Option<f64>,
+    /// Requests that used tokens at an unknown price, and are missing from `cost_usd`.
+    pub unpriced_requests: u64,
+    /// The calls that `total_ms` and the percentiles cover.
+    pub timed_calls: u64,
+    /// Calls that ran for an unknown time, and are missing from `total_ms` and the percentiles.
+    pub untimed_calls: u64,
+    /// Requests that are missing from `model_ms`.
+    pub untimed_requests: u64,
+    /// How often a skill was used, whether it was typed or the model chose it. Only a report about
+    /// skills has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skill_activations: Option<u64>,
+}
+
+impl Figures {
+    pub fn tokens(&self) -> i64 {
+        self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
+    }
+
+    /// The time of the calls and of the model together.
+    pub fn work_ms(&self) -> i64 {
+        self.total_ms + self.model_ms
+    }
+}
+
+/// What an entry counts as, which follows from its fields alone.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Call { outcome: Outcome, timed: bool },
+    Request,
+    SkillActivation,
+    Other,
+}
+
+impl Role {
+    pub fn of(fields: &Record) -> Role {
+        match fields.outcome().filter(|_| fields.closes_call()) {
+            Some(outcome) => {
+                // A background call's duration is its launch's, a denied call never ran, and an
+                // abandoned one never ended.
+                let timed = !fields.has(Field::Background)
+                    && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
+                Role::Call { outcome, timed }
+            }
+            None if fields.event_type() == event_type::MODEL_REQUEST => Role::Request,
+            None if fields.event_type() == event_type::SKILL_ACTIVATED => Role::SkillActivation,
+            None => Role::Other,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    figures: Figures,
+    pub records: u64,
+    pub skill_activations: u64,
+    passed: u64,
+    durations: Vec<u32>,
+}
+
+impl Tally {
+    pub fn add(&mut self, role: Role, measures: &Measures) {
+        let figures = &mut self.figures;
+        self.records += 1;
+        match role {
+            Role::Call { outcome, timed } => {
+                figures.calls += 1;
+                figures.failures += u64::from(outcome == Outcome::Error);
+                self.passed += u64::from(outcome == Outcome::Ok);
+                match measures.duration_ms {
+                    _ if !timed => {}
+                    Some(millis) => {
+                        figures.timed_calls += 1;
+                        figures.total_ms += millis;
+                        self.durations.push(millis.try_into().unwrap_or(u32::MAX));
+                    }
+                    None => figures.untimed_calls += 1,
+                }
+            }
+            Role::Request => {
+                let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
+                figures.requests += 1;
+                figures.model_ms += measures.duration_ms.unwrap_or(0);
+                figures.untimed_requests += u64::from(measures.duration_ms.is_none());
+                figures.input_tokens += input;
+                figures.output_tokens += output;
+                figures.cache_read_tokens += cache_read;
+                figures.cache_write_tokens += cache_write;
+                figures.cost_usd = sum(figures.cost_usd, measures.cost_usd);
+                figures.unpriced_requests +=
+                    u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
+            }
+            Role::SkillActivation => self.skill_activations += 1,
+            Role::Other => {}
+        }
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        let (own, more) = (&mut self.figures, &other.figures);
+        own.calls += more.calls;
+        own.failures += more.failures;
+        own.total_ms += more.total_ms;
+        own.requests += more.requests;
+        own.model_ms += more.model_ms;
+        own.input_tokens += more.input_tokens;
+        own.output_tokens += more.output_tokens;
+        own.cache_read_tokens += more.cache_read_tokens;
+        own.cache_write_tokens += more.cache_write_tokens;
+        own.cost_usd = sum(own.cost_usd, more.cost_usd);
+        own.unpriced_requests += more.unpriced_requests;
+        own.timed_calls += more.timed_calls;
+        own.untimed_calls += more.untimed_calls;
+        own.untimed_requests += more.untimed_requests;
+        self.records += other.records;
+        self.skill_activations += other.skill_activations;
+        self.passed += other.passed;
+        self.durations.extend(&other.durations);
+    }
+
+    pub fn finish(mut self) -> Figures {
+        // Nearest rank: a duration that really occurred.
+        let mut percentile = |percent: usize| {
+            let rank = (self.durations.len() * percent).div_ceil(100).checked_sub(1)?;
+            Some(i64::from(*self.durations.select_nth_unstable(rank).1))
+        };
+        let (p50_ms, p95_ms, decided) =
+            (percentile(50), percentile(95), self.passed + self.figures.failures);
+        let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
+        Figures {
+            p50_ms,
+            p95_ms,
+            failure_rate,
+            cost_usd: self.figures.cost_usd.map(dollars),
+            ..self.figures
+        }
+    }
+}
+
+fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.zip(b).map(|(a, b)| a + b).or(a).or(b)
+}
+
+/// Numbers each combination of some fields' values, in the order in which they are met.
+pub struct Combinations<'a> {
+    by: &'a [Field],
+    known: HashMap<FieldsKey, (usize, Role)>,
+    numbers: HashMap<String, usize>,
+    /// Each combination's values, at its number.
+    pub values: Vec<Record>,
+}
+
+impl<'a> Combinations<'a> {
+    pub fn new(by: &'a [Field]) -> Self {
+        Combinations {
+            by,
+            known: HashMap::default(),
+            numbers: HashMap::default(),
+            values: Vec::new(),
+        }
+    }
+
+    /// Gives the number of an entry's combination, and what the entry counts as.
+    pub fn place(&mut self, entry: &Entry) -> (usize, Role) {
+        if let Some(known) = entry.key.and_then(|key| self.known.get(&key)) {
+            return *known;
+        }
+        let spelling = entry.fields.body_of(|field| self.by.contains(&field));
+        let number = *self.numbers.entry(spelling).or_insert_with(|| {
+            let mut values = Record::default();
+            values.fill_from(entry.fields, self.by);
+            self.values.push(values);
+            self.values.len() - 1
+        });
+        let found = (number, Role::of(entry.fields));
+        self.known.extend(entry.key.map(|key| (key, found)));
+        found
+    }
+}

@@ -1,0 +1,61 @@
+//! Says which pull request a call or a request went into.
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::classify::branch::DETACHED;
+use crate::record::Field;
+use crate::record::time::Nanos;
+use crate::store::{Entry, Store};
+
+/// The branches on which work for many pull requests begins.
+const SHARED_BRANCHES: &[&str] =
+    &["", DETACHED, "main", "master", "trunk", "develop", "dev", "next"];
+
+#[derive(Clone, Copy)]
+struct Opened {
+    number: i64,
+    at: Nanos,
+}
+
+/// Lists of pull requests, each in order of time.
+#[derive(Default)]
+struct OfProject {
+    by_branch: HashMap<String, Vec<Opened>>,
+    by_session: HashMap<i64, Vec<Opened>>,
+}
+
+#[derive(Default)]
+pub struct PullRequests(HashMap<String, OfProject>);
+
+impl PullRequests {
+    pub fn read(store: &Store) -> Result<PullRequests> {
+        let mut known = PullRequests::default();
+        for (session, call) in store.one_record_of_each_shape_with(Field::PullRequest)? {
+            let Some(number) = call.int(Field::PullRequest) else { continue };
+            let opened = Opened { number, at: call.time };
+            let project = known.0.entry(call.str(Field::Project).to_owned()).or_default();
+            let branch = call.str(Field::GitBranch).to_owned();
+            project.by_branch.entry(branch).or_default().push(opened);
+            if let Some(session) = session {
+                project.by_session.entry(session).or_default().push(opened);
+            }
+        }
+        Ok(known)
+    }
+
+    /// Work on a branch counts for the next pull request from that branch, or else for its last.
+    /// Work on a shared branch counts for the next one that the same session opens.
+    pub fn number_for(&self, entry: &Entry) -> Option<i64> {
+        let project = self.0.get(entry.fields.str(Field::Project))?;
+        let branch = entry.fields.str(Field::GitBranch);
+        let is_later = |opened: &&Opened| opened.at >= entry.time;
+        let opened = if SHARED_BRANCHES.contains(&branch) {
+            project.by_session.get(&entry.session?)?.iter().find(is_later)
+        } else {
+            let of_branch = project.by_branch.get(branch)?;
+            of_branch.iter().find(is_later).or(of_branch.last())
+        };
+        opened.map(|opened| opened.number)
+    }
+}
