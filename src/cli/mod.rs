@@ -70,6 +70,8 @@ enum Command {
     Demo(demo::Demo),
     /// List stored records, oldest first
     Events(events::Events),
+    /// List sessions with their state, cost and title; those that wait for you come first
+    Sessions(insight::Sessions),
     /// Count calls, failures, time, tokens and cost, or explain one run
     Report(insight::Report),
     /// List the problems worth fixing, the costliest first
@@ -174,6 +176,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Open(command) => command.run(&home()?),
         Command::Demo(command) => command.run(),
         Command::Events(command) => command.run(&home()?),
+        Command::Sessions(command) => command.run(&home()?),
         Command::Report(command) => command.run(&home()?),
         Command::Findings(command) => command.run(&home()?),
         Command::Mark(command) => command.run(&home()?),

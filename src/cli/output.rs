@@ -8,6 +8,7 @@ pub use comfy_table::CellAlignment::{self as Align, Left, Right};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+pub use crate::insight::words::{count, counted, money};
 use crate::record::time;
 use crate::redact::printable;
 
@@ -48,26 +49,16 @@ pub fn bar(share: f64, width: usize) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-pub fn money(dollars: f64) -> String {
-    if dollars < 0.1 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
-}
-
-pub fn count(number: i64) -> String {
-    match number {
-        ..10_000 => number.to_string(),
-        10_000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
-        _ => format!("{:.2}M", number as f64 / 1e6),
-    }
-}
-
-/// A number and a noun whose plural ends in s.
-pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 pub fn ago(at: time::Nanos, now: time::Nanos) -> String {
     format!("{} ago", time::spoken((now - at).max(0) / time::MILLI))
+}
+
+/// A text of at most `width` characters, which ends in an ellipsis if it was cut.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        return text.to_owned();
+    }
+    text.chars().take(width - 1).chain(['…']).collect()
 }
 
 pub fn or_dash(text: Option<String>) -> String {

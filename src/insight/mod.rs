@@ -8,7 +8,9 @@ pub mod overview;
 mod pull_requests;
 pub mod report;
 pub mod run;
+pub mod sessions;
 mod statistics;
+pub mod words;
 
 use anyhow::Result;
 

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures::{Figures, Role, Tally};
 use super::report::{self, Grouping, Row};
+use super::sessions;
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
 use crate::session::summary::{cost_with, is_continuation};
 use crate::store::{Kind, Measures, Order, Store};
@@ -196,9 +197,7 @@ impl Explanation {
 
 /// `wanted` is a session's id, the start of one, or `last`.
 pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
-    let session = store.session(wanted)?.with_context(|| {
-        format!("no session matches {wanted:?}; `hooktel report --by session_id` lists them")
-    })?;
+    let session = sessions::find(store, wanted)?;
     let filter = Filter::default().with(Field::SessionId, &session.session_id);
     let by = [Field::ToolType, Field::BashCli, Field::McpServer].map(Grouping::Field);
     let mut tools = report::report(store, &filter, &by, None)?.rows;

@@ -5,7 +5,9 @@ mod figures;
 mod findings;
 mod report;
 mod run;
+mod sessions;
 
 pub use compare::{Compare, Mark};
 pub use findings::Findings;
 pub use report::Report;
+pub use sessions::Sessions;

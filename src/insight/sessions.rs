@@ -1,0 +1,286 @@
+//! Lists sessions: which one needs its user, what each cost, and what it was about.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::figures::{Figures, Role, Tally};
+use crate::classify::prompts::PERSON;
+use crate::record::time::{self, Nanos};
+use crate::record::{Field, Filter, Record, event_type};
+use crate::store::{Entry, Kind, SessionRow, Store};
+
+/// The figure whose largest values come first, after the sessions that wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Sort {
+    /// The latest event
+    #[default]
+    Last,
+    Cost,
+    /// The time of its calls and model requests
+    Time,
+    Failures,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Session {
+    pub session_id: String,
+    /// A start of the id that no other session has. It works wherever an id does.
+    pub short_id: String,
+    pub agent_tool: String,
+    pub project: Option<String>,
+    /// The branch that it was on last.
+    pub git_branch: Option<String>,
+    /// Captured text: the title that the user or the agent gave it, or else its first prompt.
+    pub title: Option<String>,
+    /// `waiting`, `running`, `stopped` or `verified`.
+    pub state: String,
+    pub waits_for: Option<Wait>,
+    pub first_time: String,
+    pub last_time: String,
+    /// The prompts that a person sent.
+    pub prompts: usize,
+    /// They cover the whole session, whatever the period that was asked for.
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitKind {
+    Permission,
+    /// The agent or an MCP server has asked something.
+    Question,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Wait {
+    pub kind: WaitKind,
+    pub since: String,
+    pub tool_name: Option<String>,
+    pub bash_cli: Option<String>,
+    pub mcp_server: Option<String>,
+    /// Captured text: the command, the path or the question.
+    pub summary: Option<String>,
+}
+
+impl Wait {
+    fn of(record: &Record) -> Wait {
+        let text = |field| record.text(field).map(str::to_owned);
+        let is_permission = record.event_type() == event_type::PERMISSION_REQUEST;
+        Wait {
+            kind: if is_permission { WaitKind::Permission } else { WaitKind::Question },
+            since: time::to_rfc3339(record.time),
+            tool_name: text(Field::ToolName),
+            bash_cli: text(Field::BashCli),
+            mcp_server: text(Field::McpServer),
+            summary: text(Field::Summary),
+        }
+    }
+}
+
+pub struct Listing {
+    pub sessions: Vec<Session>,
+    /// How many match, on all pages.
+    pub total: usize,
+}
+
+/// What a session's narrow rows say of it. Records are named by their ids in the store.
+#[derive(Default)]
+struct Contents {
+    tally: Tally,
+    git_branch: Option<String>,
+    prompts: Vec<i64>,
+    users_title: Option<i64>,
+    agents_title: Option<i64>,
+}
+
+impl Contents {
+    fn add(&mut self, entry: &Entry) {
+        let fields = entry.fields;
+        let role = Role::of(fields);
+        self.tally.add(role, &entry.measures);
+        let branch = fields.text(Field::GitBranch).filter(|_| !fields.has(Field::InSubagentType));
+        if branch.is_some() && branch != self.git_branch.as_deref() {
+            self.git_branch = branch.map(str::to_owned);
+        }
+        if matches!(role, Role::Other) {
+            match (fields.event_type(), fields.str(Field::Trigger)) {
+                (event_type::PROMPT, PERSON) => self.prompts.push(entry.id),
+                (event_type::SESSION_TITLED, PERSON) => self.users_title = Some(entry.id),
+                (event_type::SESSION_TITLED, _) => self.agents_title = Some(entry.id),
+                _ => {}
+            }
+        }
+    }
+
+    /// The records that say what the session was about, the best first.
+    fn telling_records(&self) -> impl Iterator<Item = i64> {
+        self.users_title.into_iter().chain(self.agents_title).chain(self.prompts.iter().copied())
+    }
+}
+
+/// A session that may be listed.
+struct Candidate {
+    row: SessionRow,
+    contents: Contents,
+    figures: Figures,
+}
+
+/// The sessions that were active in the filter's period, have a record that meets its conditions,
+/// and have all the words of its search. One that waits is listed whatever the period.
+pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> Result<Listing> {
+    let mut rows = store.sessions_active_or_waiting(filter.range())?;
+    keep_matching(store, filter, &mut rows)?;
+    // The longest wait comes first.
+    let urgency =
+        |row: &SessionRow| (row.state != "waiting", row.wait.as_ref().map(|wait| wait.time));
+    rows.sort_by_key(|row| (urgency(row), std::cmp::Reverse(row.last_time), row.key));
+
+    let mut total = rows.len();
+    let is_order_final = sort == Sort::Last && filter.search.is_none();
+    if is_order_final {
+        rows = on_page(rows, &page);
+    }
+    let mut candidates = examine(store, rows)?;
+    if !is_order_final {
+        if let Some(search) = &filter.search {
+            candidates = with_words(store, candidates, search)?;
+        }
+        let size = |it: &Candidate| match sort {
+            Sort::Last => 0.0,
+            Sort::Cost => it.figures.cost_usd.unwrap_or(-1.0),
+            Sort::Time => it.figures.work_ms() as f64,
+            Sort::Failures => it.figures.failures as f64,
+        };
+        candidates.sort_by(|left, right| {
+            urgency(&left.row).cmp(&urgency(&right.row)).then(size(right).total_cmp(&size(left)))
+        });
+        total = candidates.len();
+        candidates = on_page(candidates, &page);
+    }
+    let sessions = candidates.into_iter().map(|it| describe(store, it)).collect::<Result<_>>()?;
+    Ok(Listing { sessions, total })
+}
+
+/// `wanted` is a session's id, the start of one, or `last`.
+pub fn find(store: &Store, wanted: &str) -> Result<SessionRow> {
+    let found = store.session(wanted)?;
+    found.with_context(|| format!("no session matches {wanted:?}; `hooktel sessions` lists them"))
+}
+
+pub fn summary_of(store: &Store, row: SessionRow) -> Result<Session> {
+    let candidate = examine(store, vec![row])?.pop().context("a session was not examined")?;
+    describe(store, candidate)
+}
+
+fn on_page<T>(all: Vec<T>, page: &Range<usize>) -> Vec<T> {
+    all.into_iter().take(page.end).skip(page.start).collect()
+}
+
+fn keep_matching(store: &Store, filter: &Filter, rows: &mut Vec<SessionRow>) -> Result<()> {
+    if filter.conditions.is_empty() {
+        return Ok(());
+    }
+    let conditions = Filter { conditions: filter.conditions.clone(), ..Filter::default() };
+    let mut scans = vec![Filter { since: filter.since, until: filter.until, ..conditions.clone() }];
+    for waiting in rows.iter().filter(|row| row.state == "waiting") {
+        scans.push(conditions.clone().with(Field::SessionId, &waiting.session_id));
+    }
+    let mut matching = HashSet::default();
+    for scan in &scans {
+        store.scan(scan, &[], &[], |entry| matching.extend(entry.session))?;
+    }
+    rows.retain(|row| matching.contains(&row.key));
+    Ok(())
+}
+
+/// One pass over the time in which the sessions ended reads most of their rows. Those that began
+/// before it are read one by one up to there, so that an old session does not lengthen the pass.
+fn examine(store: &Store, rows: Vec<SessionRow>) -> Result<Vec<Candidate>> {
+    let ends = || rows.iter().map(|row| row.last_time);
+    let (Some(first_end), Some(last_end)) = (ends().min(), ends().max()) else {
+        return Ok(Vec::new());
+    };
+    let period =
+        |since: Option<Nanos>, until| Filter { since, until: Some(until), ..Filter::default() };
+    let older = rows.iter().filter(|row| row.first_time < first_end);
+    let mut scans: Vec<(Filter, Option<i64>)> = older
+        .map(|row| (period(None, first_end).with(Field::SessionId, &row.session_id), Some(row.key)))
+        .collect();
+    scans.push((period(Some(first_end), last_end.saturating_add(1)), None));
+
+    let mut contents: HashMap<i64, Contents> =
+        rows.iter().map(|row| (row.key, Contents::default())).collect();
+    let kinds = [Kind::Call, Kind::Request, Kind::Milestone, Kind::Title];
+    for (scan, only) in &scans {
+        store.scan(scan, &kinds, &[], |entry| {
+            // Two agents can give their sessions the same id.
+            let key = entry.session.filter(|key| only.is_none_or(|only| only == *key));
+            if let Some(of_session) = key.and_then(|key| contents.get_mut(&key)) {
+                of_session.add(entry);
+            }
+        })?;
+    }
+    let candidate = |row: SessionRow| {
+        let mut contents = contents.remove(&row.key).unwrap_or_default();
+        let figures = std::mem::take(&mut contents.tally).finish();
+        Candidate { row, contents, figures }
+    };
+    Ok(rows.into_iter().map(candidate).collect())
+}
+
+fn summary_in(store: &Store, record_id: i64) -> Result<Option<String>> {
+    let found = store.by_id(record_id)?;
+    Ok(found.and_then(|it| it.record.text(Field::Summary).map(str::to_owned)))
+}
+
+/// The words may stand in any order, in a session's names, titles and prompts.
+fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result<Vec<Candidate>> {
+    let search = search.to_lowercase();
+    let mut found = Vec::new();
+    for candidate in candidates {
+        let Candidate { row, contents, .. } = &candidate;
+        let mut missing: Vec<&str> = search.split_whitespace().collect();
+        // Short words would match inside any id by chance.
+        missing.retain(|word| word.len() < 8 || !row.session_id.to_lowercase().starts_with(word));
+        let names = [Some(&row.agent_tool), row.project.as_ref(), contents.git_branch.as_ref()];
+        for name in names.into_iter().flatten().map(|name| name.to_lowercase()) {
+            missing.retain(|word| !name.contains(word));
+        }
+        for record_id in contents.telling_records() {
+            if missing.is_empty() {
+                break;
+            }
+            let text = summary_in(store, record_id)?.unwrap_or_default().to_lowercase();
+            missing.retain(|word| !text.contains(word));
+        }
+        if missing.is_empty() {
+            found.push(candidate);
+        }
+    }
+    Ok(found)
+}
+
+fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
+    let Candidate { row, contents, figures } = candidate;
+    let title = contents.telling_records().find_map(|id| summary_in(store, id).transpose());
+    Ok(Session {
+        short_id: store.short_id(&row.session_id)?,
+        session_id: row.session_id,
+        agent_tool: row.agent_tool,
+        project: row.project,
+        title: title.transpose()?,
+        git_branch: contents.git_branch,
+        state: row.state,
+        waits_for: row.wait.as_ref().map(Wait::of),
+        first_time: time::to_rfc3339(row.first_time),
+        last_time: time::to_rfc3339(row.last_time),
+        prompts: contents.prompts.len(),
+        figures,
+    })
+}
