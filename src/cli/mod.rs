@@ -72,6 +72,8 @@ enum Command {
     Events(events::Events),
     /// List sessions with their state, cost and title; those that wait for you come first
     Sessions(insight::Sessions),
+    /// Retell one session: what happened, why it cost what it did, and what it changed
+    Show(insight::Show),
     /// Count calls, failures, time, tokens and cost, or explain one run
     Report(insight::Report),
     /// List the problems worth fixing, the costliest first
@@ -177,6 +179,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Demo(command) => command.run(),
         Command::Events(command) => command.run(&home()?),
         Command::Sessions(command) => command.run(&home()?),
+        Command::Show(command) => command.run(&home()?),
         Command::Report(command) => command.run(&home()?),
         Command::Findings(command) => command.run(&home()?),
         Command::Mark(command) => command.run(&home()?),

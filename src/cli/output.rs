@@ -44,6 +44,14 @@ fn lined_up(columns: &[Align], rows: &[Vec<String>]) -> Vec<String> {
     table.lines().map(|row| row.trim_end().to_owned()).collect()
 }
 
+/// Says how much of a list was left out, if any was.
+pub fn rest(indent: &str, length: usize, shown: usize) -> Result<()> {
+    match length.saturating_sub(shown) {
+        0 => Ok(()),
+        left_out => say!("{indent}and {left_out} more, which --json lists"),
+    }
+}
+
 pub fn bar(share: f64, width: usize) -> String {
     let eighths = (share.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]

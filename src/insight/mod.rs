@@ -6,6 +6,7 @@ pub mod findings;
 mod history;
 pub mod overview;
 mod pull_requests;
+pub mod replay;
 pub mod report;
 pub mod run;
 pub mod sessions;

@@ -1,20 +1,23 @@
 //! Explains one run: where its time went, and where its trouble lay.
 
 use std::cmp::Reverse;
-use std::ops::ControlFlow;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures::{Figures, Role, Tally};
+use super::replay::context::{self, CacheRewrite, Jump};
+use super::replay::records_of;
 use super::report::{self, Grouping, Row};
 use super::sessions;
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
 use crate::session::summary::{cost_with, is_continuation};
-use crate::store::{Kind, Measures, Order, Store};
+use crate::store::{Measures, Store};
 
 const LISTED: usize = 5;
+/// A growth of the context by this many tokens at once is worth a look.
+const LARGE_JUMP: i64 = 25_000;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Explanation {
@@ -32,6 +35,10 @@ pub struct Explanation {
     pub total: Figures,
     pub retries: i64,
     pub trouble: Trouble,
+    /// Each growth of the context by at least 25,000 tokens at once, the largest first.
+    pub context_jumps: Vec<Jump>,
+    pub cache_rewrites: Vec<CacheRewrite>,
+    /// This list and the next two hold the top five.
     pub slowest_turns: Vec<Turn>,
     /// Turns in which model requests were retried, most retries first.
     pub retried_turns: Vec<Turn>,
@@ -153,7 +160,43 @@ impl Loss {
     }
 }
 
+impl Trouble {
+    fn name_largest_loss(&mut self) {
+        let Trouble { mostly, model, tools, orchestration } = self;
+        let losses = [("model", &*model), ("tools", &*tools), ("orchestration", &*orchestration)];
+        let real = losses.into_iter().filter(|(_, loss)| loss.count > 0);
+        *mostly = real.max_by_key(|(_, loss)| (loss.ms, loss.count)).map(|(name, _)| name);
+    }
+}
+
 impl Explanation {
+    fn add_all(&mut self, records: &[Record]) {
+        let mut total = Tally::default();
+        let mut turns = Vec::new();
+        for record in records {
+            let role = Role::of(record);
+            match role {
+                Role::Call { outcome, timed } => self.add_call(record, outcome, timed),
+                Role::Request => self.add_request(record),
+                _ if record.event_type() == event_type::TURN_SUMMARY => {
+                    self.add_turn(record, &mut turns)
+                }
+                _ => continue,
+            }
+            self.imported &= record.has(Field::Imported);
+            total.add(role, &Measures::of(record));
+        }
+        self.total = total.finish();
+        self.turns = turns.len();
+        self.imported &= self.turns > 0;
+        for turn in turns {
+            if turn.retries > 0 {
+                keep_top(&mut self.retried_turns, turn.clone(), |turn| turn.retries);
+            }
+            keep_top(&mut self.slowest_turns, turn, |turn| turn.time.wall_ms);
+        }
+    }
+
     fn add_call(&mut self, record: &Record, outcome: Outcome, timed: bool) {
         if let Some(duration_ms) = record.int(Field::DurationMs)
             && timed
@@ -203,6 +246,9 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
     let mut tools = report::report(store, &filter, &by, None)?.rows;
     tools.retain(|row| row.figures.calls > 0);
     tools.sort_by_key(|row| Reverse(row.figures.total_ms));
+    let records = records_of(store, &session)?;
+    let mut context = context::of(&records, store.prices.as_deref());
+    context.jumps.retain(|jump| jump.tokens >= LARGE_JUMP);
     let mut explanation = Explanation {
         session_id: session.session_id,
         agent_tool: session.agent_tool,
@@ -216,42 +262,14 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
         total: Figures::default(),
         retries: 0,
         trouble: Trouble::default(),
+        context_jumps: context.jumps,
+        cache_rewrites: context.cache_rewrites,
         slowest_turns: Vec::new(),
         retried_turns: Vec::new(),
         slowest_calls: Vec::new(),
         tools,
     };
-    let mut total = Tally::default();
-    let mut turns = Vec::new();
-    store.select(&filter, &[Kind::Call, Kind::Request, Kind::Turn], Order::OldestFirst, |row| {
-        let role = Role::of(&row.record);
-        explanation.imported &= row.record.has(Field::Imported);
-        total.add(role, &Measures::of(&row.record));
-        match role {
-            Role::Call { outcome, timed } => explanation.add_call(&row.record, outcome, timed),
-            Role::Request => explanation.add_request(&row.record),
-            Role::Other if row.record.event_type() == event_type::TURN_SUMMARY => {
-                explanation.add_turn(&row.record, &mut turns);
-            }
-            Role::SkillActivation | Role::Other => {}
-        }
-        ControlFlow::Continue(())
-    })?;
-    explanation.total = total.finish();
-    explanation.turns = turns.len();
-    for turn in turns {
-        if turn.retries > 0 {
-            keep_top(&mut explanation.retried_turns, turn.clone(), |turn| turn.retries);
-        }
-        keep_top(&mut explanation.slowest_turns, turn, |turn| turn.time.wall_ms);
-    }
-    explanation.imported &= explanation.turns > 0;
-    let Trouble { mostly, model, tools, orchestration } = &mut explanation.trouble;
-    let losses = [("model", &*model), ("tools", &*tools), ("orchestration", &*orchestration)];
-    *mostly = losses
-        .into_iter()
-        .filter(|(_, loss)| loss.count > 0)
-        .max_by_key(|(_, loss)| (loss.ms, loss.count))
-        .map(|(name, _)| name);
+    explanation.add_all(&records);
+    explanation.trouble.name_largest_loss();
     Ok(explanation)
 }

@@ -1,13 +1,16 @@
 //! Runs the commands that answer questions about stored records.
 
 mod compare;
+mod context;
 mod figures;
 mod findings;
 mod report;
 mod run;
 mod sessions;
+mod show;
 
 pub use compare::{Compare, Mark};
 pub use findings::Findings;
 pub use report::Report;
 pub use sessions::Sessions;
+pub use show::Show;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::context::{print_jumps, print_rewrites};
 use super::figures::{cost, print_gaps, timed_requests, tokens};
 use crate::cli::output::{self, Left, Right, bar, counted, or_dash, say};
 use crate::insight::percent;
@@ -57,12 +58,15 @@ pub fn print_run(run: &Explanation) -> Result<()> {
     }
     print_gaps(total)?;
     print_trouble(&run.trouble)?;
-    print_slowest(run)
+    print_jumps(&run.context_jumps)?;
+    print_rewrites(&run.cache_rewrites)?;
+    print_slowest(run)?;
+    say!("\n`hooktel show` lists every turn and call.")
 }
 
 fn print_trouble(trouble: &Trouble) -> Result<()> {
     let Some(mostly) = trouble.mostly else {
-        return say!("\nNo trouble: nothing failed, was retried or was refused.");
+        return say!("\nNothing failed, was retried or was refused.");
     };
     say!("\nTrouble lay mostly with the {mostly}:")?;
     let losses = [

@@ -1,0 +1,183 @@
+//! Runs the command `show`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::context::print_context;
+use super::figures::{cost, print_gaps, tokens};
+use super::sessions::describe_wait;
+use crate::cli::output::{self, Left, Right, counted, money, say, shortened};
+use crate::control;
+use crate::home::Home;
+use crate::insight::figures::Figures;
+use crate::insight::replay::changes::{Changes, Edits};
+use crate::insight::replay::steps::{Step, StepKind};
+use crate::insight::replay::{self, Replay};
+use crate::insight::sessions::Session;
+use crate::record::time::{self, spoken};
+
+const NAME_WIDTH: usize = 16;
+const CALL_WIDTH: usize = 100;
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  hooktel show last\n  hooktel show 5f2c9a1e --brief")]
+pub struct Show {
+    /// The session's id, the start of it, or `last`
+    #[arg(default_value = "last")]
+    session: String,
+    /// Leave out the calls that succeeded
+    #[arg(long, conflicts_with = "json")]
+    brief: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let store = control::open_store(home)?;
+        let mut replay = store.snapshot(|| replay::replay(&store, &self.session))?;
+        if self.json {
+            return output::json(&replay);
+        }
+        if self.brief {
+            replay
+                .steps
+                .retain(|it| it.kind != StepKind::Call || it.outcome.as_deref() != Some("ok"));
+        }
+        print_heading(&replay.session)?;
+        print_steps(&replay.steps)?;
+        print_totals(&replay)?;
+        print_context(&replay.context)?;
+        print_changes(&replay.changes)?;
+        print_gaps(&replay.session.figures)
+    }
+}
+
+fn print_heading(session: &Session) -> Result<()> {
+    let names = [Some(&session.agent_tool), session.project.as_ref(), session.git_branch.as_ref()];
+    let names: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
+    say!("Session {} ({}, {})", session.session_id, names.join(", "), session.state)?;
+    session.title.as_deref().map_or(Ok(()), output::line)
+}
+
+fn print_steps(steps: &[Step]) -> Result<()> {
+    let mut latest_day = String::new();
+    for step in steps {
+        let local = time::to_local(step.began);
+        let (day, clock) = local.split_once(' ').unwrap_or_default();
+        if day != latest_day {
+            latest_day = day.to_owned();
+            say!("\n{day}")?;
+        } else if step.kind == StepKind::Prompt && step.in_subagent.is_none() {
+            say!("")?;
+        }
+        let inside =
+            step.in_subagent.as_ref().map(|name| format!("  [{name}] ")).unwrap_or_default();
+        output::line(format!("{clock}  {inside}{}", describe(step)).trim_end())?;
+        if let Some(cause) = step.error.as_ref().or(step.error_type.as_ref()) {
+            say!("{:14}→ {cause}", "")?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(step: &Step) -> String {
+    let name = step.name.as_deref().unwrap_or_default();
+    let summary = step.summary.as_deref().unwrap_or_default();
+    let outcome = step.outcome.as_deref();
+    let duration = step.duration_ms.map(spoken);
+    match step.kind {
+        StepKind::Resumed => "The session was resumed.".to_owned(),
+        StepKind::Prompt => format!("{name}: {summary}"),
+        StepKind::Reply => format!("agent: {summary}"),
+        StepKind::Skill => format!("  The skill {name} was typed."),
+        StepKind::Question => format!("  The server {name} asked: {summary}"),
+        StepKind::SubagentStarted => format!("  The subagent {name} started."),
+        StepKind::SubagentEnded => {
+            format!("  The subagent {name} ended ({}).", outcome.unwrap_or("ok"))
+        }
+        StepKind::FailedRequest => {
+            format!("  A request to {} failed.", step.name.as_deref().unwrap_or("the model"))
+        }
+        StepKind::Compaction => "  The context was compacted.".to_owned(),
+        StepKind::Call => {
+            let waited =
+                step.wait_ms.map(|millis| format!(" (waited {} for permission)", spoken(millis)));
+            format!(
+                "  {:7} {:>7}  {name:NAME_WIDTH$} {}{}",
+                outcome.unwrap_or("open"),
+                duration.unwrap_or_default(),
+                shortened(summary, CALL_WIDTH),
+                waited.unwrap_or_default()
+            )
+        }
+        StepKind::TurnEnded => {
+            let facts = [outcome.map(str::to_owned), duration, step.cost_usd.map(money)];
+            format!("The turn ended: {}.", Vec::from_iter(facts.into_iter().flatten()).join(", "))
+        }
+    }
+}
+
+fn work(figures: &Figures) -> String {
+    format!(
+        "{} ({} failed), {}, {} tokens, cost {}",
+        counted(figures.calls, "call"),
+        figures.failures,
+        counted(figures.requests, "model request"),
+        tokens(figures),
+        cost(figures)
+    )
+}
+
+fn print_totals(replay: &Replay) -> Result<()> {
+    let session = &replay.session;
+    if let Some(wait) = &session.waits_for {
+        say!("\nIt {}", describe_wait(wait))?;
+    }
+    say!("\nIn all: {}, {}", counted(session.prompts, "prompt"), work(&session.figures))?;
+    for subagents in &replay.subagents {
+        let name = subagents.subagent_type.as_deref().unwrap_or("other");
+        say!("  of that, in {name} subagents: {}", work(&subagents.figures))?;
+    }
+    Ok(())
+}
+
+fn lines(edits: &Edits) -> String {
+    let counts = format!("+{} -{}", edits.lines_added, edits.lines_removed);
+    match edits.uncounted_edits {
+        0 => counts,
+        all if all == edits.edits && edits.lines_added == 0 => "lines unknown".to_owned(),
+        some => format!("{counts} without {}", counted(some, "edit")),
+    }
+}
+
+fn print_changes(changes: &Changes) -> Result<()> {
+    if changes.total.edits > 0 {
+        say!("\nChanged in {}: {}", counted(changes.total.edits, "edit"), lines(&changes.total))?;
+        let rows = changes.files.iter().map(|file| vec![lines(&file.edits), file.path.clone()]);
+        output::table("  ", &[Right, Left], &Vec::from_iter(rows))?;
+    }
+    if !changes.commits.is_empty() {
+        let hashes: Vec<&str> = changes.commits.iter().map(|it| it.commit.as_str()).collect();
+        say!("\nCommits: {}", hashes.join(", "))?;
+    }
+    if !changes.pull_requests.is_empty() {
+        let numbers = changes.pull_requests.iter().map(|number| format!("#{number}"));
+        say!("Pull requests opened: {}", Vec::from_iter(numbers).join(", "))?;
+    }
+    let mut rows = Vec::new();
+    for (prefix, field, parts) in [
+        ("branch ", "git_branch", &changes.by_branch),
+        ("pull request #", "pull_request", &changes.by_pull_request),
+    ] {
+        for part in parts {
+            let name = part.group[field].as_deref().unwrap_or_default();
+            rows.push(vec![format!("{prefix}{name}"), cost(&part.figures)]);
+        }
+    }
+    if !rows.is_empty() {
+        say!("\nThis session's cost for each branch and pull request:")?;
+    }
+    output::table("  ", &[Left, Right], &rows)
+}

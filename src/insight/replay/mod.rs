@@ -1,0 +1,95 @@
+//! Retells one session: what happened in order, why it cost what it did, and what it changed.
+
+pub mod changes;
+pub mod context;
+pub mod steps;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::figures::{Figures, Role, Tally};
+use super::sessions::{self, Session};
+use crate::record::{Field, Filter, Record};
+use crate::store::{Measures, Order, SessionRow, Store};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Replay {
+    #[serde(flatten)]
+    pub session: Session,
+    /// In the order in which they began.
+    pub steps: Vec<steps::Step>,
+    /// The work inside subagents, which the session's own figures include.
+    pub subagents: Vec<Subagents>,
+    pub context: context::Context,
+    pub changes: changes::Changes,
+}
+
+/// All the subagents of one type.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Subagents {
+    pub subagent_type: Option<String>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// `wanted` is a session's id, the start of one, or `last`.
+pub fn replay(store: &Store, wanted: &str) -> Result<Replay> {
+    let row = sessions::find(store, wanted)?;
+    let records = records_of(store, &row)?;
+    Ok(Replay {
+        steps: steps::of(&records),
+        subagents: subagents_in(&records),
+        context: context::of(&records, store.prices.as_deref()),
+        changes: changes::of(store, &row, &records)?,
+        session: sessions::summary_of(store, row)?,
+    })
+}
+
+fn own_records(session: &SessionRow) -> Filter {
+    let of_id = Filter::default().with(Field::SessionId, &session.session_id);
+    of_id.with(Field::AgentTool, &session.agent_tool)
+}
+
+/// A session's records in order of time, at today's prices and without their long texts.
+pub fn records_of(store: &Store, session: &SessionRow) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    store.select(&own_records(session), &[], Order::OldestFirst, |mut found| {
+        found.record.remove(Field::Detail);
+        records.push(found.record);
+        ControlFlow::Continue(())
+    })?;
+    Ok(records)
+}
+
+fn subagents_in(records: &[Record]) -> Vec<Subagents> {
+    let mut by_type: BTreeMap<Option<&str>, Tally> = BTreeMap::new();
+    for record in records.iter().filter(|record| record.has(Field::AgentId)) {
+        let role = Role::of(record);
+        if matches!(role, Role::Call { .. } | Role::Request) {
+            let tally = by_type.entry(record.text(Field::InSubagentType)).or_default();
+            tally.add(role, &Measures::of(record));
+        }
+    }
+    let describe = |(name, tally): (Option<&str>, Tally)| Subagents {
+        subagent_type: name.map(str::to_owned),
+        figures: tally.finish(),
+    };
+    by_type.into_iter().map(describe).collect()
+}
+
+/// What a call is best known by: its program, server, skill or subagent, or else its tool.
+pub fn name_of_call(call: &Record) -> String {
+    if let Some((server, tool)) = call.text(Field::McpServer).zip(call.text(Field::McpTool)) {
+        return format!("{server} {tool}");
+    }
+    let fields = [Field::BashCli, Field::Skill, Field::SubagentType, Field::ToolName];
+    fields.iter().find_map(|field| call.text(*field)).unwrap_or_default().to_owned()
+}
+
+fn text_of(record: &Record, field: Field) -> Option<String> {
+    record.text(field).map(str::to_owned)
+}
