@@ -55,6 +55,14 @@ fn prompt_in(content: &Value) -> Option<&str> {
     texts.find(|text| !is_note(text)).or(has_picture.then_some(""))
 }
 
+/// The skill that a prompt calls for with a slash, and its arguments.
+fn typed_skill(prompt: &str) -> Option<(&str, &str)> {
+    let tagged = prompt.strip_prefix("<command-message>")?;
+    let (name, _) = tagged.split_once("<command-name>/")?.1.split_once('<')?;
+    let arguments = tagged.split_once("<command-args>").map_or("", |(_, rest)| rest);
+    Some((name, arguments.trim_end().trim_end_matches("</command-args>")))
+}
+
 impl Reader<'_> {
     pub(super) fn user_row(&mut self, line: &Line) {
         let content = &line.message["content"];
@@ -119,10 +127,12 @@ impl Reader<'_> {
 
     fn replay_prompt(&mut self, prompt: &str, origin: &Value, key: &str) {
         let text = Value::from(prompt);
+        // The hook gets a skill as it was typed.
+        let as_typed = typed_skill(prompt).map(|(name, arguments)| format!("/{name} {arguments}"));
         let hook = Hook {
             name: event_type::PROMPT,
             prompt: &text,
-            summary: Some(prompt),
+            summary: as_typed.as_deref().or(Some(prompt)),
             ..Hook::default()
         };
         let mut replayed = hooks::replay(self.classifier, &hook, key, self.place());
@@ -135,10 +145,7 @@ impl Reader<'_> {
     }
 
     fn replay_skill(&mut self, prompt: &str) {
-        let name = prompt
-            .strip_prefix("<command-message>")
-            .and_then(|rest| rest.split_once("<command-name>/")?.1.split_once('<'));
-        if let Some((skill, _)) = name {
+        if let Some((skill, _)) = typed_skill(prompt) {
             let activation = skill_activated(self.place(), skill, PERSON, &self.turn_id());
             self.evidence.push(Evidence::Derived(activation));
         }
