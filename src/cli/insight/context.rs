@@ -9,7 +9,7 @@ use crate::record::time::{self, spoken};
 
 const CHART_WIDTH: usize = 60;
 const LISTED: usize = 5;
-const CAUSE_WIDTH: usize = 90;
+const CAUSE_WIDTH: usize = 70;
 
 pub fn print_context(context: &Context) -> Result<()> {
     let (Some(first), Some(last), Some(peak)) =
@@ -51,15 +51,21 @@ pub fn print_jumps(jumps: &[Jump]) -> Result<()> {
     }
     say!("\nWhat grew the context most:")?;
     let row = |jump: &Jump| {
-        let mut cause = jump.causes.first().map_or("no call that was seen".to_owned(), |largest| {
-            let summary = largest.summary.as_deref().unwrap_or_default();
-            shortened(format!("{} {summary}", largest.name).trim_end(), CAUSE_WIDTH)
-        });
+        let mut cause = jump.causes.first().map_or(
+            "something that the agent added itself".to_owned(),
+            |largest| {
+                let summary = largest.summary.as_deref().unwrap_or_default();
+                shortened(format!("{} {summary}", largest.name).trim_end(), CAUSE_WIDTH)
+            },
+        );
         if jump.causes.len() > 1 {
             cause += &format!(", and {} more", jump.causes.len() - 1);
         }
         if let Some(subagent) = &jump.in_subagent {
             cause += &format!(" (in {subagent})");
+        }
+        if jump.reply_tokens > jump.tokens / 10 {
+            cause += &format!("; {} of it was the model's reply", count(jump.reply_tokens));
         }
         let sent = format!("sent in {}", counted(jump.requests, "request"));
         vec![local(&jump.time), format!("+{} tokens", count(jump.tokens)), sent, cause]

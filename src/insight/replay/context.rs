@@ -29,7 +29,8 @@ pub struct Context {
     pub context_window: Option<i64>,
     /// When the main conversation was replaced by its summary.
     pub compactions: Vec<String>,
-    /// Each growth of at least 5,000 tokens from one request to the next, the largest first.
+    /// Each growth from one request to the next of which results and prompts brought at least 5,000
+    /// tokens, the largest first.
     pub jumps: Vec<Jump>,
     /// Each time that the context was paid for anew because its cache had expired, in order.
     pub cache_rewrites: Vec<CacheRewrite>,
@@ -46,6 +47,8 @@ pub struct Size {
 pub struct Jump {
     pub time: String,
     pub tokens: i64,
+    /// The part of `tokens` that may be the model's own reply.
+    pub reply_tokens: i64,
     /// How many requests sent these tokens, up to the next compaction.
     pub requests: usize,
     pub in_subagent: Option<String>,
@@ -176,7 +179,7 @@ pub fn of(records: &[Record], prices: Option<&Prices>) -> Context {
             context.describe_sizes(&requests);
         }
     }
-    context.jumps.sort_by_key(|jump| Reverse(jump.tokens));
+    context.jumps.sort_by_key(|jump| Reverse(jump.tokens - jump.reply_tokens));
     context.cache_rewrites.sort_by(|left, right| left.time.cmp(&right.time));
     context
 }
@@ -201,14 +204,21 @@ fn jump(
     thread: &[&Record],
     requests: usize,
 ) -> Option<Jump> {
-    let tokens = Some(request.size - previous.size).filter(|tokens| *tokens >= LEAST_JUMP)?;
+    let tokens = request.size - previous.size;
+    let reply_tokens = previous.record.int(Field::OutputTokens).unwrap_or(0);
+    if tokens - reply_tokens < LEAST_JUMP {
+        return None;
+    }
     // A call's result can come while the reply that asked for it is still being written.
     let [first, end] = [previous, request]
         .map(|it| thread.partition_point(|record| record.time <= it.began + MILLI));
     let cause = |record: &&Record| {
         let (name, size) = match record.event_type() {
             _ if record.closes_call() => (name_of_call(record), Field::OutputBytes),
-            event_type::PROMPT => ("prompt".to_owned(), Field::InputBytes),
+            // A short prompt does not explain it. The agent has added something of its own then.
+            event_type::PROMPT if record.int(Field::InputBytes) >= Some(LEAST_JUMP) => {
+                ("prompt".to_owned(), Field::InputBytes)
+            }
             _ => return None,
         };
         let event_id = record.str(Field::EventId).to_owned();
@@ -223,7 +233,8 @@ fn jump(
     causes.sort_by_key(|cause| Reverse(cause.bytes));
     let subagent_type = request.record.text(Field::InSubagentType).unwrap_or("subagent");
     let in_subagent = request.record.has(Field::AgentId).then(|| subagent_type.to_owned());
-    Some(Jump { time: time::to_rfc3339(request.began), tokens, requests, in_subagent, causes })
+    let time = time::to_rfc3339(request.began);
+    Some(Jump { time, tokens, reply_tokens, requests, in_subagent, causes })
 }
 
 fn cache_rewrite(
