@@ -4,11 +4,14 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::cli::Selection;
-use crate::cli::output::{self, money, say};
+use crate::cli::output::{self, counted, money, say};
 use crate::control;
 use crate::home::Home;
-use crate::insight::{self, findings};
+use crate::insight;
+use crate::insight::findings::{self, Evidence, Finding};
+use crate::record::Filter;
 use crate::record::time::{self, DAY, spoken};
+use crate::store::{Kind, Store};
 
 #[derive(Args)]
 #[command(
@@ -32,25 +35,46 @@ impl Findings {
             return output::json(&found);
         }
         if found.is_empty() {
-            return say!("No findings: nothing in this period stands out from chance.");
+            return say!("{}", why_none(&store, &filter)?);
         }
-        for (number, it) in found.iter().enumerate() {
-            let time = (it.stake_ms > 0).then(|| spoken(it.stake_ms));
-            let stakes: Vec<String> = time.into_iter().chain(it.stake_usd.map(money)).collect();
-            let stake = if stakes.is_empty() {
-                String::new()
-            } else {
-                format!(" ({} at stake)", stakes.join(" and "))
-            };
-            say!("{}{}. {}{stake}", if number > 0 { "\n" } else { "" }, number + 1, it.finding)?;
-            say!("   {}\n   {}", it.message, it.suggestion)?;
-            let session =
-                it.session_id.as_ref().map(|id| format!("session {id}; ")).unwrap_or_default();
-            say!(
-                "   Evidence: {session}events {}",
-                it.evidence.event_ids.iter().take(2).cloned().collect::<Vec<_>>().join(", ")
-            )?;
+        for (number, finding) in found.iter().enumerate() {
+            if number > 0 {
+                say!("")?;
+            }
+            print_finding(&store, number + 1, finding)?;
         }
         Ok(())
+    }
+}
+
+fn why_none(store: &Store, filter: &Filter) -> Result<&'static str> {
+    Ok(if store.first_id()?.is_none() {
+        insight::EMPTY_STORE
+    } else if store.last(filter, &[Kind::Call, Kind::Request], 1)?.is_empty() {
+        "No calls or model requests match, so there is nothing to judge. It looks at the last 7 days unless --since is given."
+    } else {
+        "No findings: nothing in this period stands out from chance."
+    })
+}
+
+fn print_finding(store: &Store, number: usize, finding: &Finding) -> Result<()> {
+    let time = (finding.stake_ms > 0).then(|| spoken(finding.stake_ms));
+    let stakes: Vec<String> = time.into_iter().chain(finding.stake_usd.map(money)).collect();
+    let remark = match stakes.as_slice() {
+        _ if finding.fixed => " (looks fixed)".to_owned(),
+        [] => String::new(),
+        _ => format!(" ({} at stake)", stakes.join(" and ")),
+    };
+    say!("{number}. {}{remark}", finding.finding)?;
+    say!("   {}\n   {}", finding.message, finding.suggestion)?;
+    if let Some(session_id) = &finding.session_id {
+        say!("   Session: {}", store.short_id(session_id)?)?;
+    }
+    let Evidence { count, event_ids, .. } = &finding.evidence;
+    match event_ids.last() {
+        Some(latest) => {
+            say!("   Evidence: {}, the latest with event_id={latest}", counted(count, "event"))
+        }
+        None => Ok(()),
     }
 }

@@ -1,8 +1,8 @@
 //! Makes the findings about one stretch of one session.
 
-use std::collections::{BTreeMap, HashSet};
+use foldhash::HashSet;
 
-use super::{Finding, group};
+use super::pattern::{Identity, Pattern, Subject, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::record::time::{MINUTE, Nanos};
@@ -16,21 +16,17 @@ const STORM_WINDOW: Nanos = 10 * MINUTE;
 const STORM_REQUESTS: usize = 3;
 const STORM_ATTEMPTS: i64 = 6;
 
-/// An episode is the same one however long it has grown, so its first step names it.
-fn episode(finding: Finding, steps: &[&Step]) -> Finding {
-    Finding {
-        session_id: Some(steps[0].session.to_string()),
-        identity: steps[0].event_id.to_string(),
-        ..finding
-    }
+/// An episode whose subject is the session itself.
+fn of_session(pattern: Pattern) -> Pattern {
+    Pattern { subject: Subject::Session, identity: Identity::Episode, ..pattern }
 }
 
 /// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
     let edits = agents::named(call.name(Field::AgentTool))
         .is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)));
-    call.is_compound()
-        || call.passed() && (edits || call.names.tool_type() != Some(ToolType::Builtin))
+    call.is_compound
+        || call.passed() && (edits || call.names.fields.tool_type() != Some(ToolType::Builtin))
 }
 
 /// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
@@ -38,65 +34,65 @@ fn is_polling(call: &Step) -> bool {
     let name = call.name(Field::ToolName);
     call.passed()
         && (call.name(Field::BashCli) == "sleep"
-            || call.names.has(Field::BashCli) && call.ms >= MIN_PAUSE_MS
+            || call.names.fields.has(Field::BashCli) && call.ms >= MIN_PAUSE_MS
             || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
 }
 
 /// The same call, or the same failure, again and again with nothing new tried between. An edit is
 /// something new.
-pub fn loops(history: &History) -> Vec<Finding> {
+pub fn loops(history: &History) -> Vec<Pattern<'_>> {
     let mut found = Vec::new();
-    for calls in group(history.calls(), |call| Some((call.thread, call.turn))).into_values() {
-        let mut tried = HashSet::new();
-        let mut stretches = vec![Vec::new()];
+    let turns = group(history.calls(), |call| Some((call.thread, call.turn)));
+    for calls in turns.into_values().filter(|calls| calls.len() >= MIN_REPEATS) {
+        let mut tried = HashSet::default();
+        let mut stretch = Vec::new();
         for call in calls {
-            if changes_things(call) && !tried.contains(&call.fingerprint) {
-                tried.insert(call.fingerprint);
-                stretches.push(Vec::new());
+            if changes_things(call) && tried.insert(call.fingerprint) {
+                found.extend(loop_in(&stretch, history));
+                stretch.clear();
             }
-            if let Some(stretch) = stretches.last_mut()
-                && !is_polling(call)
-            {
+            if !is_polling(call) {
                 stretch.push(call);
             }
         }
-        for stretch in stretches.into_iter().filter(|stretch| stretch.len() >= MIN_REPEATS) {
-            let steps = || stretch.iter().copied();
-            let same_call = group(steps(), |call| call.fingerprint)
-                .into_values()
-                .map(|calls| (calls, "made the same call to"));
-            let same_failure = group(steps(), |call| {
-                Some((
-                    call.name(Field::ToolName),
-                    call.name(Field::BashCli),
-                    call.error_fingerprint?,
-                ))
-            });
-            let repeats = same_call.chain(
-                same_failure.into_values().map(|calls| (calls, "got the same failure from")),
-            );
-            if let Some((calls, how)) = repeats
-                .filter(|(calls, _)| calls.len() >= MIN_REPEATS)
-                .max_by_key(|(calls, _)| calls.len())
-            {
-                let tool =
-                    calls[0].names.text(Field::BashCli).unwrap_or(calls[0].name(Field::ToolName));
-                let message = format!(
-                    "The agent {how} {tool} {} times in one turn, with no change between.",
-                    calls.len()
-                );
-                let suggestion = "Tell it to stop and report after two identical failures, and give it the fact that it was missing.".to_owned();
-                found.push(episode(
-                    Finding::new("loop", tool, &calls, stretch.len(), message, suggestion),
-                    &calls,
-                ));
-            }
-        }
+        found.extend(loop_in(&stretch, history));
     }
     found
 }
 
-pub fn spend_without_progress(history: &History) -> Vec<Finding> {
+fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>> {
+    if stretch.len() < MIN_REPEATS {
+        return None;
+    }
+    let tool_of = |call: &'a Step| (call.name(Field::ToolName), call.name(Field::BashCli));
+    let steps = || stretch.iter().copied();
+    let same_call = group(steps(), |call| call.fingerprint).into_values();
+    let same_failure = group(steps(), |call| Some((tool_of(call), call.error_fingerprint?)));
+    let repeats = same_call
+        .map(|calls| (calls, "made the same call to"))
+        .chain(same_failure.into_values().map(|calls| (calls, "got the same failure from")));
+    let (calls, how) = repeats
+        .filter(|(calls, _)| calls.len() >= MIN_REPEATS)
+        .max_by_key(|(calls, _)| calls.len())?;
+    let first = calls[0];
+    let tool = first.text(Field::BashCli).unwrap_or(first.name(Field::ToolName));
+    let message = format!(
+        "The agent {how} {tool} {} times in one turn, with no change between.",
+        calls.len()
+    );
+    let suggestion = "Tell it to stop and report after two identical failures, and give it the fact that it was missing.".to_owned();
+    let mut pattern = Pattern::new("loop", tool, &calls, stretch.len(), message, suggestion);
+    pattern.identity = Identity::Episode;
+    if first.failed() {
+        let later =
+            history.steps[history.steps.partition_point(|it| it.time < first.time)..].iter();
+        let is_peer = |call: &&'a Step| call.is_decided_call() && tool_of(call) == tool_of(first);
+        pattern.peers = later.filter(is_peer).collect();
+    }
+    Some(pattern)
+}
+
+pub fn spend_without_progress(history: &History) -> Vec<Pattern<'_>> {
     let mut found = Vec::new();
     for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
         // A call of unknown outcome may well have been progress.
@@ -104,12 +100,12 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
             let requests: Vec<&Step> = stretch
                 .iter()
                 .copied()
-                .filter(|step| step.is(event_type::MODEL_REQUEST) && step.tokens > 0)
+                .filter(|step| step.is_request() && step.tokens > 0)
                 .collect();
             let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
             // A request that leads to no call is a poll of a slow command, or its call went unseen.
             let is_fruitless = |step: &&&Step| {
-                step.is_call() && matches!(step.outcome, Some(Outcome::Error | Outcome::Denied))
+                step.is_call() && matches!(step.outcome(), Some(Outcome::Error | Outcome::Denied))
             };
             let kept_failing = 2 * stretch.iter().filter(is_fruitless).count() > requests.len();
             if kept_failing
@@ -121,33 +117,29 @@ pub fn spend_without_progress(history: &History) -> Vec<Finding> {
                     requests.len()
                 );
                 let suggestion =
-                    "Read that session with `hooktel report --session ID`; remove what blocked the agent, or cap its turns."
+                    "Read that session with `hooktel show ID`; remove what blocked the agent, or cap its turns."
                         .to_owned();
-                found.push(episode(
-                    Finding::new(
-                        "spend_without_progress",
-                        &requests[0].session,
-                        &requests,
-                        requests.len(),
-                        message,
-                        suggestion,
-                    ),
+                let count = requests.len();
+                let pattern = Pattern::new(
+                    "spend_without_progress",
+                    "",
                     &requests,
-                ));
+                    count,
+                    message,
+                    suggestion,
+                );
+                found.push(of_session(pattern));
             }
         }
     }
     found
 }
 
-pub fn retry_storms(history: &History) -> Vec<Finding> {
-    let by_session: BTreeMap<_, _> =
-        group(history.steps.iter().filter(|step| step.is(event_type::MODEL_REQUEST)), |request| {
-            Some(&*request.session)
-        });
+pub fn retry_storms(history: &History) -> Vec<Pattern<'_>> {
+    let requests = history.steps.iter().filter(|step| step.is_request());
     let mut found = Vec::new();
-    for (session, requests) in by_session {
-        let wasted = |request: &Step| request.retries + i64::from(request.failed());
+    for requests in group(requests, |request| Some(request.session())).into_values() {
+        let wasted = |request: &Step| request.retries() + i64::from(request.failed());
         let troubled: Vec<&Step> =
             requests.iter().copied().filter(|request| wasted(request) > 0).collect();
         for spell in troubled.chunk_by(|earlier, later| later.time - earlier.time <= STORM_WINDOW) {
@@ -169,14 +161,9 @@ pub fn retry_storms(history: &History) -> Vec<Finding> {
                 let suggestion =
                     "Check the provider's status and your rate limits; run fewer agents at once, or switch model."
                         .to_owned();
+                let pattern = Pattern::new("retry_storm", "", spell, during, message, suggestion);
                 // A failed attempt is not billed.
-                found.push(episode(
-                    Finding {
-                        stake_usd: None,
-                        ..Finding::new("retry_storm", session, spell, during, message, suggestion)
-                    },
-                    spell,
-                ));
+                found.push(Pattern { stake_usd: None, ..of_session(pattern) });
             }
         }
     }

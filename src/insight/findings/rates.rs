@@ -1,13 +1,16 @@
 //! Makes the findings about how often something happens. Each needs a sample large enough that
 //! chance does not explain it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use super::{Finding, failures, group};
+use foldhash::{HashMap, HashSet};
+
+use super::condition;
+use super::pattern::{Identity, Pattern, failures, group};
 use crate::agents;
-use crate::insight::history::{History, Step};
+use crate::insight::history::{History, InSession, Step};
 use crate::insight::percent;
-use crate::insight::statistics::Rate;
+use crate::insight::statistics::{Cluster, Rate};
 use crate::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_CALLS: usize = 20;
@@ -15,6 +18,8 @@ const MIN_USES: usize = 10;
 /// A failure rate is high when even the low end of its interval is above this.
 const HIGH: f64 = 0.15;
 const DOMINANT: f64 = 0.85;
+/// Nobody would rewrite a skill over a smaller difference in the failure rate.
+const LEAST_HARM: f64 = 0.1;
 
 /// Shell programs, and a word in the name of an MCP server that does their job.
 const SERVERS: &[(&str, &str)] = &[
@@ -30,32 +35,28 @@ fn is_high(rate: Option<Rate>) -> bool {
     rate.is_some_and(|rate| rate.estimate().low > HIGH)
 }
 
-fn decided(history: &History) -> impl Iterator<Item = &Step> + Clone {
-    history.steps.iter().filter(|step| step.is_decided_call())
-}
+/// What failures can gather in: a field, what its values are called, and what to do about one.
+const PLACES: [(Field, &str, &str); 3] = [
+    (
+        Field::BashCli,
+        "shell program",
+        "put the invocation that works in the project's instructions or in a skill",
+    ),
+    (
+        Field::McpServer,
+        "MCP server",
+        "check the server's credentials and its tools' descriptions, or take it out",
+    ),
+    (Field::ToolType, "tool family", "tell the agent the precondition that it keeps missing"),
+];
 
-pub fn concentrated_failures(history: &History) -> Vec<Finding> {
-    let (mut all, mut all_failed) =
-        (decided(history).count(), decided(history).filter(|call| call.failed()).count());
-    let (mut found, mut explained) = (Vec::new(), HashSet::new());
-    let kinds = [
-        (
-            Field::BashCli,
-            "shell program",
-            "put the invocation that works in the project's instructions or in a skill",
-        ),
-        (
-            Field::McpServer,
-            "MCP server",
-            "check the server's credentials and its tools' descriptions, or take it out",
-        ),
-        (Field::ToolType, "tool family", "tell the agent the precondition that it keeps missing"),
-    ];
-    for (field, noun, advice) in kinds {
-        // A family is named only for failures that no program or server in it accounts for.
-        let unexplained: Vec<&Step> =
-            decided(history).filter(|call| !explained.contains(&call.event_id)).collect();
-        let mut groups: Vec<_> = group(unexplained.into_iter(), |call| call.names.text(field))
+pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
+    // A family is named only for failures that no program or server in it accounts for.
+    let mut unexplained: Vec<&Step> = history.decided_calls().collect();
+    let (mut all, mut all_failed) = (unexplained.len(), failures(&unexplained).0.len());
+    let mut found = Vec::new();
+    for (field, noun, advice) in PLACES {
+        let mut groups: Vec<_> = group(unexplained.iter().copied(), |call| call.text(field))
             .into_iter()
             .map(|(name, calls)| (name, failures(&calls), calls))
             .collect();
@@ -63,50 +64,53 @@ pub fn concentrated_failures(history: &History) -> Vec<Finding> {
         groups.sort_by_key(|(_, (failed, _), _)| std::cmp::Reverse(failed.len()));
         for (name, (failed, rate), calls) in groups {
             let others = Rate::of(all_failed - failed.len(), all - calls.len());
-            if calls.len() >= MIN_CALLS
-                && is_high(rate)
-                && rate.zip(others).is_none_or(|(rate, others)| rate.exceeds(others))
-            {
-                let elsewhere = others.map_or(String::new(), |others| {
-                    format!(", against {} elsewhere", percent(others.value))
-                });
-                let message = format!(
-                    "The {noun} {name} failed {} of {} calls{elsewhere}.",
-                    failed.len(),
-                    calls.len()
-                );
-                let suggestion = format!(
-                    "Read its errors with `hooktel events --where {}={name} --where outcome=error`, then {advice}.",
-                    field.name()
-                );
-                found.push(Finding::new(
-                    "concentrated_failures",
-                    name,
-                    &failed,
-                    calls.len(),
-                    message,
-                    suggestion,
-                ));
-                explained.extend(calls.iter().map(|call| call.event_id));
-                (all, all_failed) = (all - calls.len(), all_failed - failed.len());
+            let is_enough = calls.len() >= MIN_CALLS || failed.len() >= MIN_USES;
+            let stands_out = rate.zip(others).is_none_or(|(rate, others)| rate.exceeds(others));
+            if !(is_enough && is_high(rate) && stands_out) {
+                continue;
             }
+            let elsewhere = others.map(|it| format!(", against {} elsewhere", percent(it.value)));
+            let message = format!(
+                "The {noun} {name} failed {} of {} calls{}.",
+                failed.len(),
+                calls.len(),
+                elsewhere.unwrap_or_default()
+            );
+            let suggestion = format!(
+                "Read its errors with `hooktel events --where {} --where outcome=error`, then {advice}.",
+                condition(field, name)
+            );
+            (all, all_failed) = (all - calls.len(), all_failed - failed.len());
+            unexplained.retain(|call| call.text(field) != Some(name));
+            let pattern = Pattern::new(
+                "concentrated_failures",
+                name,
+                &failed,
+                calls.len(),
+                message,
+                suggestion,
+            );
+            found.push(Pattern { peers: calls, ..pattern });
         }
     }
     found
 }
 
-pub fn shell_instead_of_tool(history: &History) -> Vec<Finding> {
+pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
     let used = |field| {
-        history
-            .calls()
-            .filter_map(|call| Some((call.name(Field::AgentTool), call.names.text(field)?)))
-            .collect::<BTreeSet<_>>()
+        let mut names = HashSet::default();
+        names.extend(
+            history
+                .calls()
+                .filter_map(|call| Some((call.text(field)?, call.name(Field::AgentTool)))),
+        );
+        BTreeSet::from_iter(names.into_iter().map(|(name, agent)| (agent, name)))
     };
     let (tools, servers) = (used(Field::ToolName), used(Field::McpServer));
-    let by_program = group(decided(history).filter(|call| !call.is_compound()), |call| {
-        Some((call.name(Field::AgentTool), call.names.text(Field::BashCli)?))
+    let by_program = group(history.decided_calls().filter(|call| !call.is_compound), |call| {
+        Some((call.name(Field::AgentTool), call.text(Field::BashCli)?))
     });
-    let finding = |((agent, program), calls): ((&str, &str), Vec<&Step>)| {
+    let finding = |((agent, program), calls): ((&str, &str), Vec<&'a Step>)| {
         let has = |stand_in: &&agents::StandIn| {
             stand_in.programs.contains(&program)
                 && (stand_in.always || tools.contains(&(agent, stand_in.tool)))
@@ -133,17 +137,18 @@ pub fn shell_instead_of_tool(history: &History) -> Vec<Finding> {
                 calls.len()
             );
             let suggestion = format!("Add a line to the agent's instructions: use {better} instead of {program}.");
-            Finding {
-                identity: format!("{agent} {program}"),
-                ..Finding::new("shell_instead_of_tool", program, &failed, calls.len(), message, suggestion)
+            Pattern {
+                identity: Identity::Lasting(format!("{agent} {program}")),
+                peers: calls.clone(),
+                ..Pattern::new("shell_instead_of_tool", program, &failed, calls.len(), message, suggestion)
             }
         })
     };
     by_program.into_iter().filter_map(finding).collect()
 }
 
-pub fn dominant_server(history: &History) -> Vec<Finding> {
-    let servers = group(history.calls(), |call| call.names.text(Field::McpServer));
+pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
+    let servers = group(history.calls(), |call| call.text(Field::McpServer));
     // A lone server always has all MCP calls, so it is held against every tool.
     let (field, rivals): (&str, Vec<&Step>) = if servers.len() > 1 {
         ("MCP", servers.values().flatten().copied().collect())
@@ -151,70 +156,89 @@ pub fn dominant_server(history: &History) -> Vec<Finding> {
         ("tool", history.calls().collect())
     };
     let time = |calls: &[&Step]| calls.iter().map(|call| call.ms).sum::<i64>() as f64;
-    let finding = |(server, calls): (&&str, &Vec<&Step>)| {
+    let finding = |(server, calls): (&&str, &Vec<&'a Step>)| {
         let (of_calls, of_time) =
             (calls.len() as f64 / rivals.len() as f64, time(calls) / time(&rivals).max(1.0));
         (calls.len() >= MIN_CALLS && of_calls.max(of_time) >= DOMINANT).then(|| {
             let message = format!("The MCP server {server} carries {} of all {field} calls and {} of their time.", percent(of_calls), percent(of_time));
-            let suggestion = format!("See which of its tools with `hooktel report --by mcp_tool --where mcp_server={server}`; batch or cache those, and drop servers that go unused.");
-            Finding::new("dominant_mcp_server", server, calls, rivals.len(), message, suggestion)
+            let suggestion = format!("See which of its tools with `hooktel report --by mcp_tool --where {}`; batch or cache those, and drop the servers that `hooktel unused` lists.", condition(Field::McpServer, server));
+            Pattern::new("dominant_mcp_server", server, calls, rivals.len(), message, suggestion)
         })
     };
     servers.iter().filter_map(finding).collect()
 }
 
-pub fn failing_subagents(history: &History) -> Vec<Finding> {
-    let of_type = group(history.steps.iter(), |step| step.names.text(Field::SubagentType));
-    let finding = |(name, steps): (&str, Vec<&Step>)| {
-        let dispatches = steps
-            .iter()
-            .filter(|step| {
-                step.is_decided_call() && step.names.tool_type() == Some(ToolType::Agent)
-            })
-            .count();
-        // A background subagent's dispatch succeeds at once; its failure is that it never stops.
-        let lost = |step: &Step| {
-            step.is(event_type::SUBAGENT_STOP) && step.outcome == Some(Outcome::Abandoned)
+pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
+    let of_type = group(history.steps.iter(), |step| step.text(Field::SubagentType));
+    let finding = |(name, steps): (&str, Vec<&'a Step>)| {
+        let is_dispatch = |step: &&Step| {
+            step.is_decided_call() && step.names.fields.tool_type() == Some(ToolType::Agent)
         };
-        let failed: Vec<&Step> = steps
-            .into_iter()
-            .filter(|step| step.is_call() && step.failed() || lost(step))
-            .take(dispatches)
-            .collect();
-        (dispatches >= MIN_USES && is_high(Rate::of(failed.len(), dispatches))).then(|| {
-            let message = format!("The subagent {name} was dispatched {dispatches} times and failed {}.", failed.len());
-            let suggestion = format!("See what fails inside with `hooktel report --by tool_name --where in_subagent_type={name}`; narrow its description, or give it the tools it lacks.");
-            Finding::new("failing_subagent", name, &failed, dispatches, message, suggestion)
-        })
+        let dispatches: Vec<&Step> = steps.iter().copied().filter(is_dispatch).collect();
+        // A background subagent's dispatch succeeds at once; its failure is that it never stops.
+        let is_lost = |step: &Step| {
+            step.is(event_type::SUBAGENT_STOP) && step.outcome() == Some(Outcome::Abandoned)
+        };
+        let has_failed = |step: &&Step| step.is_call() && step.failed() || is_lost(step);
+        let count = dispatches.len();
+        let failed: Vec<&Step> = steps.into_iter().filter(has_failed).take(count).collect();
+        if count < MIN_USES || !is_high(Rate::of(failed.len(), count)) {
+            return None;
+        }
+        let message = format!(
+            "The subagent {name} was dispatched {count} times and failed {}.",
+            failed.len()
+        );
+        let suggestion = format!(
+            "See what fails inside with `hooktel report --by tool_name --where {}`; narrow its description, or give it the tools it lacks.",
+            condition(Field::InSubagentType, name)
+        );
+        let pattern = Pattern::new("failing_subagent", name, &failed, count, message, suggestion);
+        let dispatches_tell_all = failed.iter().all(|step| step.is_call());
+        Some(if dispatches_tell_all { Pattern { peers: dispatches, ..pattern } } else { pattern })
     };
     of_type.into_iter().filter_map(finding).collect()
 }
 
-pub fn idle_skills(history: &History) -> Vec<Finding> {
+pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
     let activations = group(history.steps.iter(), |step| {
-        step.names.text(Field::Skill).filter(|_| step.is(event_type::SKILL_ACTIVATED))
+        step.text(Field::Skill).filter(|_| step.is(event_type::SKILL_ACTIVATED))
     });
-    let work: Vec<&Step> = decided(history).filter(|call| !call.names.has(Field::Skill)).collect();
+    let is_work = |call: &&Step| call.text(Field::Skill).is_none();
+    let mut work: HashMap<InSession, Cluster> = HashMap::default();
+    for call in history.decided_calls().filter(is_work) {
+        let turn = work.entry(call.turn).or_insert(Cluster { weight: 1.0, ..Cluster::default() });
+        turn.hits += usize::from(call.failed());
+        turn.trials += 1;
+    }
     let finding = |(skill, uses): (&str, Vec<&Step>)| {
-        let turns: HashSet<usize> = uses.iter().map(|step| step.turn).collect();
-        let (with, without): (Vec<&Step>, Vec<&Step>) =
-            work.iter().partition(|call| turns.contains(&call.turn));
-        let other_turns = without.iter().map(|call| call.turn).collect::<HashSet<_>>().len();
-        let ((failed, rate), (_, usual)) = (failures(&with), failures(&without));
-        let (rate, usual) = (rate?.value, usual?.value);
-        let enough =
-            turns.len().min(other_turns) >= MIN_USES && with.len().min(without.len()) >= MIN_CALLS;
-        // Where hardly anything fails, there is nothing for a skill to improve.
-        (enough && failed.len() >= 5 && rate >= usual).then(|| {
-            let message = format!(
-                "In the {} turns that use the skill {skill}, {} of calls fail, against {} in other turns. This is a correlation: it may be used for harder work.",
-                turns.len(),
-                percent(rate),
-                percent(usual)
-            );
-            let suggestion = "Rewrite or disable it, run `hooktel mark` and compare.".to_owned();
-            Finding::new("skill_without_gain", skill, &failed, with.len(), message, suggestion)
-        })
+        let turns: HashSet<InSession> = uses.iter().map(|step| step.turn).collect();
+        let side = |has_skill: bool| {
+            let of_side = work.iter().filter(|(turn, _)| turns.contains(*turn) == has_skill);
+            let clusters: Vec<Cluster> = of_side.map(|(_, cluster)| *cluster).collect();
+            let calls: usize = clusters.iter().map(|cluster| cluster.trials).sum();
+            let is_enough = clusters.len() >= MIN_USES && calls >= MIN_CALLS;
+            Some((Rate::of_clusters(&clusters).filter(|_| is_enough)?, calls))
+        };
+        let ((rate, calls), (usual, _)) = (side(true)?, side(false)?);
+        if !rate.exceeds(usual) || rate.value - usual.value < LEAST_HARM {
+            return None;
+        }
+        let message = format!(
+            "In the {} turns that use the skill {skill}, {} of calls fail, against {} in other turns. This is a correlation: it may be used for harder work.",
+            turns.len(),
+            percent(rate.value),
+            percent(usual.value)
+        );
+        let suggestion =
+            "Read what fails in those turns, and add what is missing to the skill.".to_owned();
+        let in_its_turns =
+            history.decided_calls().filter(is_work).filter(|it| turns.contains(&it.turn));
+        let peers: Vec<&Step> = in_its_turns.collect();
+        let failed = failures(&peers).0;
+        let pattern =
+            Pattern::new("skill_without_gain", skill, &failed, calls, message, suggestion);
+        Some(Pattern { peers, ..pattern })
     };
     activations.into_iter().filter_map(finding).collect()
 }

@@ -1,6 +1,7 @@
 use super::*;
-use crate::record::Outcome;
 use crate::record::time::SECOND;
+use crate::record::{EventId, Outcome, Source, event_type};
+use crate::store::Entry;
 
 #[derive(Default)]
 struct Work {
@@ -19,7 +20,7 @@ impl Work {
         record.set(Field::DurationMs, 1000_i64);
         record.fill(Field::Fingerprint, Some(format!("{:x}", number + 1000)));
         tune(&mut record);
-        self.history.add(&record);
+        self.history.add(&Entry::whole(number as i64, Some(1), &record));
     }
 
     fn call(&mut self, fields: &[(Field, &str)], fails: bool) {
@@ -46,10 +47,14 @@ impl Work {
     }
 
     fn subjects(&self, kind: &str) -> Vec<String> {
-        in_history(&self.history)
+        let subject = |it: Pattern| match it.subject {
+            pattern::Subject::Named(name) => name,
+            pattern::Subject::Session => "its session".to_owned(),
+        };
+        patterns_in(&self.history)
             .into_iter()
             .filter(|it| it.finding == kind)
-            .map(|it| it.subject)
+            .map(subject)
             .collect()
     }
 }
@@ -127,7 +132,7 @@ fn failing_subagent() {
 #[test]
 fn skill_without_gain() {
     let with_skill = |turns: usize, failing_turns: usize| {
-        let mut work = Work::default().calls(&builtin("Read"), 100, 20);
+        let mut work = Work::default().calls(&builtin("Read"), 300, 15);
         for turn in 0..turns {
             work.turn += 1;
             work.add(event_type::SKILL_ACTIVATED, &[(Field::Skill, "tidy")], |_| {});
@@ -135,10 +140,13 @@ fn skill_without_gain() {
                 work.call(&builtin("Read"), number == 0 && turn < failing_turns)
             });
         }
-        in_history(&work.history).into_iter().find(|it| it.finding == "skill_without_gain")
+        let found = patterns_in(&work.history);
+        found.into_iter().find(|it| it.finding == "skill_without_gain").map(|it| it.message)
     };
-    assert!(with_skill(20, 14).unwrap().message.contains("correlation"));
-    assert!(with_skill(20, 5).is_none() && with_skill(6, 6).is_none());
+    assert!(with_skill(20, 16).unwrap().contains("27% of calls fail, against 5%"));
+    assert_eq!(with_skill(20, 4), None, "7% against 5% is chance");
+    assert_eq!(with_skill(2000, 600), None, "10% against 5% is real, but too little");
+    assert_eq!(with_skill(6, 6), None, "too few turns");
 }
 
 #[test]
@@ -182,7 +190,7 @@ fn spend_without_progress() {
             work.request(1);
             work.call(&shell("make"), fails);
         }
-        in_history(&work.history)
+        patterns_in(&work.history)
             .into_iter()
             .find(|it| it.finding == "spend_without_progress")
             .and_then(|it| it.stake_usd)
@@ -210,7 +218,29 @@ fn retry_storm() {
 }
 
 #[test]
-fn the_most_at_stake_comes_first() {
-    let work = usual().calls(&shell("git"), 30, 15).calls(&shell("npm"), 60, 40);
-    assert_eq!(work.subjects("concentrated_failures"), ["npm", "git"]);
+fn a_fix_needs_more_passes_than_chance_would_give() {
+    let passes = |later_passes: usize| {
+        let mut work = usual();
+        (0..30).for_each(|number| work.call(&shell("git"), number % 2 == 1));
+        let work = work.calls(&shell("git"), later_passes, 0);
+        rates::concentrated_failures(&work.history)[0].passes_since_fix()
+    };
+    assert_eq!([passes(0), passes(6), passes(7)], [None, None, Some(7)]);
+}
+
+#[test]
+fn permission_waits() {
+    let lost_minutes = |tool: &str, waits: &[i64]| {
+        let mut work = usual();
+        for minutes in waits {
+            work.add("", &builtin(tool), |record| {
+                record.close_with(Outcome::Ok);
+                record.set(Field::WaitMs, minutes * 60_000);
+            });
+        }
+        waits::permission_waits(&work.history).pop().map(|it| it.stake_ms / 60_000)
+    };
+    assert_eq!(lost_minutes("Edit", &[2, 3, 600]), Some(20), "a night counts as 15 minutes");
+    assert_eq!(lost_minutes("Edit", &[1, 1, 1]), None);
+    assert_eq!(lost_minutes("AskUserQuestion", &[9, 9, 9]), None, "no rule can answer it");
 }
