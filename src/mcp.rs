@@ -13,11 +13,11 @@ use serde_json::{Map, Value};
 
 use crate::health::status::{self, Status};
 use crate::home::Home;
-use crate::insight;
 use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding};
 use crate::insight::report::{self, Report};
 use crate::insight::run::{self, Explanation};
+use crate::insight::{self, marks};
 use crate::record::time::parse_moment;
 use crate::record::{Condition, Field, Filter};
 use crate::store::Store;
@@ -223,14 +223,20 @@ impl Server {
             let period = |text: &str| {
                 crate::record::time::parse_period(text).map_err(|error| anyhow!(error))
             };
-            let periods = match (&question.before, &question.after) {
-                (Some(before), Some(after)) => [period(before)?, period(after)?],
-                (None, None) => compare::around_mark(store, question.mark.as_deref())?,
-                _ => anyhow::bail!("give both `before` and `after`, or neither"),
-            };
             let filter = Selection { r#where: question.r#where, ..Selection::default() }
                 .filter(store, None)?;
-            Ok((compare::compare(store, &filter, &periods)?, false))
+            let comparison = match (&question.before, &question.after) {
+                (Some(before), Some(after)) => {
+                    compare::compare(store, &filter, &[period(before)?, period(after)?])?
+                }
+                (None, None) => {
+                    let marks = marks::all(store)?;
+                    let mark = marks::choose(&marks, question.mark.as_deref(), &filter)?;
+                    compare::around(store, &filter, mark, &marks)?
+                }
+                _ => anyhow::bail!("give both `before` and `after`, or neither"),
+            };
+            Ok((comparison, false))
         })
         .await
     }

@@ -57,6 +57,11 @@ pub fn bar(share: f64, width: usize) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
+/// An RFC 3339 time by the user's clock.
+pub fn local(moment: &str) -> String {
+    or_dash(time::from_rfc3339(moment).map(time::to_local))
+}
+
 pub fn ago(at: time::Nanos, now: time::Nanos) -> String {
     format!("{} ago", time::spoken((now - at).max(0) / time::MILLI))
 }

@@ -4,6 +4,7 @@ pub mod compare;
 pub mod figures;
 pub mod findings;
 mod history;
+pub mod marks;
 pub mod overview;
 mod pull_requests;
 pub mod replay;

@@ -22,6 +22,27 @@ pub struct Estimate {
     pub high: f64,
 }
 
+/// The calls of one turn, each of which has the same weight.
+#[derive(Clone, Copy, Default)]
+pub struct Cluster {
+    pub hits: usize,
+    pub trials: usize,
+    pub weight: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Weighted {
+    pub value: f64,
+    pub weight: f64,
+}
+
+/// How many observations of equal weight these are worth, by Kish's formula.
+pub fn effective_count(weights: impl Iterator<Item = f64>) -> f64 {
+    let add = |(sum, squares): (f64, f64), weight: f64| (sum + weight, squares + weight * weight);
+    let (sum, squares) = weights.fold((0.0, 0.0), add);
+    if squares > 0.0 { sum * sum / squares } else { 0.0 }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
     pub value: f64,
@@ -34,19 +55,15 @@ impl Rate {
         (trials > 0).then(|| Rate { value: hits as f64 / trials as f64, trials: trials as f64 })
     }
 
-    /// From each turn's hits and trials. Calls in one turn tend to fail together, so they count for
-    /// less than their number.
-    pub fn of_clusters(clusters: &[(usize, usize)]) -> Option<Rate> {
-        let plain = Rate::of(
-            clusters.iter().map(|(hits, _)| hits).sum(),
-            clusters.iter().map(|(_, trials)| trials).sum(),
-        )?;
-        let count = clusters.iter().filter(|(_, trials)| *trials > 0).count() as f64;
-        let spread: f64 = clusters
-            .iter()
-            .map(|&(hits, trials)| (hits as f64 - plain.value * trials as f64).powi(2))
-            .sum();
-        let if_independent = plain.trials * plain.value * (1.0 - plain.value);
+    /// Calls in one turn tend to fail together, so they count for less than their number.
+    pub fn of_clusters(clusters: &[Cluster]) -> Option<Rate> {
+        let sum = |term: &dyn Fn(&Cluster) -> f64| clusters.iter().map(term).sum::<f64>();
+        let weight = Some(sum(&|it| it.weight * it.trials as f64)).filter(|total| *total > 0.0)?;
+        let value = sum(&|it| it.weight * it.hits as f64) / weight;
+        let squared_weight = sum(&|it| it.weight.powi(2) * it.trials as f64);
+        let spread = sum(&|it| (it.weight * (it.hits as f64 - value * it.trials as f64)).powi(2));
+        let if_independent = squared_weight * value * (1.0 - value);
+        let count = clusters.len() as f64;
         // The spread of few turns is itself uncertain, which Korn and Graubard allow for with
         // Student's t.
         let allowance = || (student(Z_99, count - 1.0) / Z_99).powi(2) * count / (count - 1.0);
@@ -55,7 +72,7 @@ impl Rate {
         } else {
             1.0
         };
-        Some(Rate { trials: plain.trials / design_effect.max(1.0), ..plain })
+        Some(Rate { value, trials: weight.powi(2) / squared_weight / design_effect.max(1.0) })
     }
 
     /// Wilson's interval, which holds for small samples and for rates near 0 and 1.
@@ -89,17 +106,17 @@ pub struct Mean {
 }
 
 impl Mean {
-    pub fn of(values: &[f64]) -> Option<Mean> {
-        let count = Some(values.len() as f64).filter(|count| *count >= 2.0)?;
-        let value = values.iter().sum::<f64>() / count;
-        Some(Mean {
-            value,
-            error: (values.iter().map(|it| (it - value).powi(2)).sum::<f64>()
-                / (count - 1.0)
-                / count)
-                .sqrt(),
-            count,
-        })
+    /// Gives `None` if the values are worth fewer than `least_count`, which must be at least 2.
+    pub fn of(values: &[Weighted], least_count: usize) -> Option<Mean> {
+        let count = effective_count(values.iter().map(|it| it.weight));
+        if count.round() < least_count as f64 {
+            return None;
+        }
+        let weight: f64 = values.iter().map(|it| it.weight).sum();
+        let value = values.iter().map(|it| it.weight * it.value).sum::<f64>() / weight;
+        let spread: f64 = values.iter().map(|it| (it.weight * (it.value - value)).powi(2)).sum();
+        let error = (spread * count / (count - 1.0)).sqrt() / weight;
+        Some(Mean { value, error, count })
     }
 
     fn reach(self, z: f64) -> f64 {

@@ -163,6 +163,8 @@ fields! {
     StakeMs "stake_ms" Value,
     StakeUsd "stake_usd" Value,
     Label "label" Name,
+    Setup "setup" Value,
+    MarkId "mark_id" Value,
     Message "message" Value,
     Cut "cut" Word,
     Imported "imported" Word,

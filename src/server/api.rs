@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::events::shown;
 use super::{Failure, Server};
 use crate::health::status::{self, Status};
-use crate::insight::{compare, findings, overview, run};
+use crate::insight::{compare, findings, marks, overview, run};
 use crate::record::time::{self, parse_moment};
 use crate::record::{Field, Filter};
 use crate::store::{Kind, Order, Store};
@@ -113,11 +113,12 @@ fn session(store: &Store, filter: &Filter) -> Result<Value> {
 fn findings(store: &Store, filter: &Filter) -> Result<Value> {
     let mut work = filter.clone();
     work.conditions.retain(|condition| condition.field != Field::Label);
-    let periods = compare::around_mark(store, filter.pinned(Field::Label)).ok();
+    let marks = marks::all(store)?;
+    let chosen = marks::choose(&marks, filter.pinned(Field::Label), &work).ok();
     Ok(json!({
         "findings": findings::find(store, &work)?,
-        "marks": compare::marks(store)?.into_iter().map(|(label, _)| label).collect::<Value>(),
-        "comparison": periods.map(|periods| compare::compare(store, &work, &periods)).transpose()?,
+        "marks": marks.iter().map(|mark| mark.label.as_str()).collect::<Value>(),
+        "comparison": chosen.map(|mark| compare::around(store, &work, mark, &marks)).transpose()?,
     }))
 }
 

@@ -6,21 +6,26 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::classify::privacy::Privacy;
-use crate::cli::output::{self, Left, counted, money, or_dash, say};
+use crate::cli::output::{self, Left, counted, local, money, or_dash, say};
 use crate::config::Config;
 use crate::control::{self, PATIENCE, Request};
 use crate::home::Home;
 use crate::insight::compare::{self, Comparison, Period};
-use crate::insight::{self, Estimate, percent};
+use crate::insight::{self, Estimate, marks, percent};
 use crate::platform;
 use crate::record::time::{self, Nanos, parse_moment, parse_period, spoken};
 use crate::record::{Condition, EventId, Field, Filter, Record, Source, event_type};
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  hooktel mark use-github-mcp")]
+#[command(
+    after_help = "Examples:\n  hooktel mark use-github-mcp\n  hooktel mark shorter-test-notes --project shop"
+)]
 pub struct Mark {
     /// A name for the change
     label: String,
+    /// The one project that the change is about [default: all]
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
     /// When the change was made [default: now]
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     at: Option<Nanos>,
@@ -35,8 +40,16 @@ impl Mark {
             Record::new(event_type::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
         record.set(Field::EventId, EventId::fresh(time::now()));
         record.set(Field::Label, self.label.trim());
+        record.set_some(Field::Project, self.project.as_deref().map(str::trim));
         Privacy::new(&Config::load(home)?).clean_names(&mut record);
         ensure!(record.has(Field::Label), "a mark needs a label");
+        if let Some(project) = record.text(Field::Project)
+            && !control::open_store(home)?.values_of(Field::Project)?.contains(project)
+        {
+            eprintln!(
+                "hooktel: no record has this project yet; `hooktel report --by project` lists those that do"
+            );
+        }
         control::ask(
             home,
             &Request::Append { records: vec![record.clone()], note: None },
@@ -58,7 +71,7 @@ impl Mark {
     after_help = "Examples:\n  hooktel compare --mark use-github-mcp\n  hooktel compare --before 14d..7d --after 7d..now --where project=shop"
 )]
 pub struct Compare {
-    /// Compare the periods on each side of this mark [default: the latest]
+    /// Compare the periods on each side of the mark with this label or event id [default: the latest]
     #[arg(long, value_name = "LABEL", conflicts_with = "before")]
     mark: Option<String>,
     /// The earlier period
@@ -78,18 +91,35 @@ pub struct Compare {
 impl Compare {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
-        let periods = self.before.zip(self.after).map_or_else(
-            || compare::around_mark(&store, self.mark.as_deref()),
-            |periods| Ok(periods.into()),
-        )?;
         let filter =
             insight::resolve(&store, Filter { conditions: self.conditions, ..Filter::default() })?;
-        let comparison = compare::compare(&store, &filter, &periods)?;
+        let comparison = match self.before.zip(self.after) {
+            Some(periods) => compare::compare(&store, &filter, &periods.into())?,
+            None => {
+                let marks = marks::all(&store)?;
+                let mark = marks::choose(&marks, self.mark.as_deref(), &filter)?;
+                compare::around(&store, &filter, mark, &marks)?
+            }
+        };
         if self.json { output::json(&comparison) } else { print_comparison(&comparison) }
     }
 }
 
+fn print_mark(mark: &marks::Mark) -> Result<()> {
+    let project =
+        mark.project.as_ref().map_or("all projects".to_owned(), |it| format!("the project {it}"));
+    let agent = mark.agent_tool.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
+    say!(
+        "The mark \"{}\" was set at {}, for {project}{agent}.",
+        mark.label,
+        time::to_local(mark.at)
+    )?;
+    mark.message.as_deref().map_or(Ok(()), output::line)?;
+    say!("")
+}
+
 fn print_comparison(comparison: &Comparison) -> Result<()> {
+    comparison.mark.as_ref().map_or(Ok(()), print_mark)?;
     let interval = |estimate: Option<Estimate>, show: fn(f64) -> String| {
         estimate.map_or("not enough data".to_owned(), |it| {
             format!("{} ({} to {})", show(it.value), show(it.low), show(it.high))
@@ -101,7 +131,10 @@ fn print_comparison(comparison: &Comparison) -> Result<()> {
     };
     let mut rows = vec![
         vec![String::new(), "before".to_owned(), "after".to_owned()],
+        row("from", &|it| local(&it.since)),
+        row("to", &|it| local(&it.until)),
         row("calls", &|it| format!("{} in {}", it.calls, counted(it.turns, "turn"))),
+        row("compared", &|it| format!("{} in the same projects and agents", it.compared_calls)),
         row("failure rate", &|it| interval(it.failure_rate, percent)),
     ];
     for name in

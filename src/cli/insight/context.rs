@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use crate::cli::output::{self, Left, Right, count, counted, money, or_dash, say, shortened};
+use crate::cli::output::{self, Left, Right, count, counted, local, money, say, shortened};
 use crate::insight::percent;
 use crate::insight::replay::context::{CacheRewrite, Context, Jump};
-use crate::record::time::{self, spoken};
+use crate::record::time::spoken;
 
 const CHART_WIDTH: usize = 60;
 const LISTED: usize = 5;
@@ -39,10 +39,6 @@ fn chart(context: &Context, peak: i64) -> String {
     let columns = context.sizes.chunks(context.sizes.len().div_ceil(CHART_WIDTH));
     let heights = columns.filter_map(|sizes| sizes.iter().map(|size| size.context_tokens).max());
     heights.map(|tokens| LEVELS[(tokens as f64 / peak as f64 * 7.0).round() as usize]).collect()
-}
-
-fn local(moment: &str) -> String {
-    or_dash(time::from_rfc3339(moment).map(time::to_local))
 }
 
 pub fn print_jumps(jumps: &[Jump]) -> Result<()> {

@@ -3,13 +3,13 @@
 import { ask } from "./api.js";
 import { card, el, empty, redraw, table, withCode } from "./dom.js";
 import { duration, money, percent } from "./format.js";
-import { here, link, linkTo, question } from "./place.js";
+import { link, linkTo, question } from "./place.js";
 
 /**
  * @typedef {{value: number, low: number, high: number} | null} Estimate
  * @typedef {{calls: number, turns: number, failure_rate: Estimate, ms_per_turn: Estimate, usd_per_turn: Estimate,
  *   tool_mix: Record<string, {share: number, failure_rate: Estimate} | undefined>}} Period
- * @typedef {{verdict: string, message: string, changes: string[], before: Period, after: Period}} Comparison
+ * @typedef {{mark: {label: string}, verdict: string, message: string, changes: string[], before: Period, after: Period}} Comparison
  * @typedef {{finding: string, message: string, suggestion: string, stake_ms: number, stake_usd: number | null,
  *   session_id: string | null, evidence: {event_ids: string[]}}} Finding
  */
@@ -33,7 +33,7 @@ const interval = (estimate, show) => (estimate ? [show(estimate.value), el("span
 
 /** @param {Comparison} it @param {string[]} marks */
 function comparison(it, marks) {
-  const chosen = here().get("label") ?? marks[0];
+  const chosen = it.mark.label;
   const row = (/** @type {string} */ name, /** @type {(period: Period) => import("./dom.js").Child | import("./dom.js").Child[]} */ cell) => [name, cell(it.before), cell(it.after)];
   const families = Object.keys({ ...it.before.tool_mix, ...it.after.tool_mix }).flatMap((name) => [
     row(`${name}: share of calls`, (period) => percent(period.tool_mix[name]?.share ?? 0)),

@@ -1,26 +1,28 @@
 //! Compares the periods before and after a change, to tell whether failures fell or only moved.
 
-use std::collections::{BTreeMap, HashMap};
+mod sample;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::history::{History, Step};
+use super::marks::Mark;
 use super::percent;
 use super::statistics::{Estimate, Mean, Rate};
-use crate::record::time::{self, DAY, Nanos};
-use crate::record::{Field, Filter, ToolType, event_type};
-use crate::store::{Kind, Store};
+use crate::record::time::{self, Nanos};
+use crate::record::{Field, Filter, ToolType};
+use crate::store::Store;
+use sample::Sample;
 
-const MIN_CALLS: usize = 30;
-const MIN_TURNS: usize = 10;
-const MAX_PERIOD: Nanos = 14 * DAY;
-const MAX_MARKS: usize = 1000;
+pub const MIN_CALLS: usize = 30;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Conclusion {
     NotEnoughData,
     NoClearChange,
@@ -32,6 +34,8 @@ pub enum Conclusion {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Comparison {
+    /// The mark that divides the periods, unless they were given.
+    pub mark: Option<Mark>,
     pub verdict: Conclusion,
     pub message: String,
     /// Every difference that chance is unlikely to explain.
@@ -48,6 +52,9 @@ pub struct Period {
     pub until: String,
     pub calls: usize,
     pub failures: usize,
+    /// The calls that passed or failed, in the projects and agents that both periods have. The
+    /// estimates rest on these, weighted so that each project and agent counts equally in both.
+    pub compared_calls: usize,
     pub failure_rate: Option<Estimate>,
     pub tool_mix: BTreeMap<String, Family>,
     pub turns: usize,
@@ -64,103 +71,50 @@ pub struct Family {
     pub failure_rate: Option<Estimate>,
 }
 
-struct Sample<'a>(&'a History);
-
 fn in_shell(call: &Step) -> bool {
-    call.names.tool_type() == Some(ToolType::Bash)
+    call.name(Field::ToolType) == <&str>::from(ToolType::Bash)
 }
 
-impl Sample<'_> {
-    fn decided_calls(&self) -> usize {
-        self.0.calls().filter(|call| call.is_decided_call()).count()
-    }
-
-    /// How often `hit` holds among the decided calls that `among` selects.
-    fn rate(&self, among: impl Fn(&Step) -> bool, hit: impl Fn(&Step) -> bool) -> Option<Rate> {
-        let mut turns: HashMap<usize, (usize, usize)> = HashMap::new();
-        for call in self.0.calls().filter(|call| call.is_decided_call() && among(call)) {
-            let (hits, trials) = turns.entry(call.turn).or_default();
-            (*hits, *trials) = (*hits + usize::from(hit(call)), *trials + 1);
-        }
-        Rate::of_clusters(&turns.into_values().collect::<Vec<_>>())
-    }
-
-    fn per_turn(&self, value: fn(&Step) -> Option<f64>) -> Option<Mean> {
-        let values: Vec<f64> = self
-            .0
-            .steps
-            .iter()
-            .filter(|step| step.is(event_type::TURN_SUMMARY))
-            .filter_map(value)
-            .collect();
-        Mean::of(&values).filter(|_| values.len() >= MIN_TURNS)
-    }
-
-    fn time(&self) -> Option<Mean> {
-        self.per_turn(|turn| (turn.ms > 0).then_some(turn.ms as f64))
-    }
-
-    fn cost(&self) -> Option<Mean> {
-        self.per_turn(|turn| turn.usd)
-    }
-
-    fn period(&self, range: &Range<Nanos>) -> Period {
-        let calls = self.0.calls().count();
+impl Period {
+    fn of(sample: &Sample, range: &Range<Nanos>) -> Period {
+        let history = sample.history;
+        let calls = history.calls().count();
         let family = |name: &str| {
             let belongs = |call: &Step| call.name(Field::ToolType) == name;
-            let own = self.0.calls().filter(|call| belongs(call));
+            let own = history.calls().filter(|call| belongs(call));
             let (count, failures) = (own.clone().count(), own.filter(|call| call.failed()).count());
             Family {
                 calls: count,
                 share: count as f64 / calls as f64,
                 failures,
-                failure_rate: self.rate(belongs, Step::failed).map(Rate::estimate),
+                failure_rate: sample.rate(belongs, Step::failed).map(Rate::estimate),
             }
         };
-        let names: std::collections::BTreeSet<&str> =
-            self.0.calls().map(|call| call.name(Field::ToolType)).collect();
+        let mut names = BTreeSet::new();
+        names.extend(history.calls().map(|call| call.name(Field::ToolType)));
         Period {
             since: time::to_rfc3339(range.start),
             until: time::to_rfc3339(range.end),
             calls,
-            failures: self.0.calls().filter(|call| call.failed()).count(),
-            failure_rate: self.rate(|_| true, Step::failed).map(Rate::estimate),
+            failures: history.calls().filter(|call| call.failed()).count(),
+            compared_calls: sample.compared_calls(),
+            failure_rate: sample.rate(|_| true, Step::failed).map(Rate::estimate),
             tool_mix: names.into_iter().map(|name| (name.to_owned(), family(name))).collect(),
-            turns: self.0.steps.iter().filter(|step| step.is(event_type::TURN_SUMMARY)).count(),
-            ms_per_turn: self.time().map(Mean::estimate),
-            usd_per_turn: self.cost().map(Mean::estimate),
+            turns: history.steps.iter().filter(|step| step.is_turn()).count(),
+            ms_per_turn: sample.time().map(Mean::estimate),
+            usd_per_turn: sample.cost().map(Mean::estimate),
         }
     }
 }
 
-/// The marks, newest first.
-pub fn marks(store: &Store) -> Result<Vec<(String, Nanos)>> {
-    Ok(store
-        .latest(Kind::Mark, MAX_MARKS)?
-        .into_iter()
-        .map(|row| (row.record.str(Field::Label).to_owned(), row.record.time))
-        .collect())
-}
-
-/// The periods on each side of the latest mark with this label, or of the latest of all. Each ends
-/// at the next mark.
-pub fn around_mark(store: &Store, label: Option<&str>) -> Result<[Range<Nanos>; 2]> {
-    let marks = marks(store)?;
-    let (_, at) =
-        marks.iter().find(|(known, _)| label.is_none_or(|label| known == label)).context(match marks.is_empty() {
-            true => "there is no mark yet; set one with `hooktel mark LABEL`, or give --before and --after",
-            false => "there is no such mark; `hooktel events --where event_type=Mark` lists them",
-        })?;
-    let times = || marks.iter().map(|(_, time)| *time);
-    let start = times().filter(|time| time < at).fold(at - MAX_PERIOD, Nanos::max);
-    let end = times()
-        .filter(|time| time > at)
-        .fold((at + MAX_PERIOD).min(time::now().max(*at)), Nanos::min);
-    Ok([start..*at, *at..end])
+/// Compares the periods on each side of one of `marks`.
+pub fn around(store: &Store, filter: &Filter, mark: &Mark, marks: &[Mark]) -> Result<Comparison> {
+    let comparison = compare(store, &mark.narrow(filter.clone()), &mark.periods(marks))?;
+    Ok(Comparison { mark: Some(mark.clone()), ..comparison })
 }
 
 pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> Result<Comparison> {
-    anyhow::ensure!(
+    ensure!(
         periods[0].end <= periods[1].start,
         "the period before must end by the start of the period after"
     );
@@ -171,6 +125,22 @@ pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> R
         )
     };
     Ok(of_histories([&read(&periods[0])?, &read(&periods[1])?], periods))
+}
+
+fn lack_of_data(samples: &[Sample; 2]) -> Option<String> {
+    let [before, after] = samples.each_ref().map(Sample::worth);
+    let [all_before, all_after] = samples.each_ref().map(|it| it.history.decided_calls().count());
+    if before.min(after) >= MIN_CALLS {
+        None
+    } else if all_before.min(all_after) < MIN_CALLS {
+        Some(format!(
+            "Not enough data: {all_before} calls before and {all_after} after, and each side needs {MIN_CALLS}."
+        ))
+    } else {
+        Some(format!(
+            "Not enough data: the work was in other projects or by other agents. What is alike is worth {before} calls before and {after} after, and each side needs {MIN_CALLS}."
+        ))
+    }
 }
 
 #[derive(Clone, Copy, strum::Display)]
@@ -198,7 +168,7 @@ struct Shift {
 
 impl Shift {
     fn of_rate(name: &str, samples: &[Sample; 2], hit: fn(&Step) -> bool) -> Option<Shift> {
-        if samples.iter().any(|sample| sample.decided_calls() < MIN_CALLS) {
+        if samples.iter().any(|sample| sample.worth() < MIN_CALLS) {
             return None;
         }
         let before = samples[0].rate(|_| true, hit)?;
@@ -214,11 +184,10 @@ impl Shift {
     }
 }
 
-pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Comparison {
+fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Comparison {
     use Direction::{Fell, Rose};
 
-    let samples = histories.map(Sample);
-    let decided = samples.each_ref().map(Sample::decided_calls);
+    let samples = Sample::pair(histories);
     let failures = Shift::of_rate("the failure rate", &samples, Step::failed);
     let shell_calls = Shift::of_rate("the shell's share of calls", &samples, in_shell);
     let fails_in_shell = |call: &Step| in_shell(call) && call.failed();
@@ -229,13 +198,7 @@ pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]
 
     let direction = |shift: &Option<Shift>| shift.as_ref().map(|shift| shift.direction);
     let (verdict, message) = match (direction(&failures), direction(&shell_calls), direction(&shell_failures)) {
-        _ if decided.iter().any(|calls| *calls < MIN_CALLS) => (
-            Conclusion::NotEnoughData,
-            format!(
-                "Not enough data: {} calls before and {} after, and each side needs {MIN_CALLS}.",
-                decided[0], decided[1]
-            ),
-        ),
+        _ if let Some(lack) = lack_of_data(&samples) => (Conclusion::NotEnoughData, lack),
         (Some(Fell), ..) => (Conclusion::FewerFailures, "The change reduced failures.".to_owned()),
         (_, Some(Rose), Some(Rose)) => (
             Conclusion::MovedToShell,
@@ -248,20 +211,23 @@ pub(super) fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]
         ),
     };
     let shifts = [failures, shell_calls, shell_failures, time, cost].into_iter().flatten();
+    let [before, after] = samples.map(Sample::or_whole);
     Comparison {
+        mark: None,
         verdict,
         message,
         changes: shifts.map(|shift| shift.description).collect(),
         confidence: 0.95,
-        before: samples[0].period(&periods[0]),
-        after: samples[1].period(&periods[1]),
+        before: Period::of(&before, &periods[0]),
+        after: Period::of(&after, &periods[1]),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Outcome, Record, Source};
+    use crate::record::{Outcome, Record, Source, event_type};
+    use crate::store::Entry;
 
     /// Turns differ in how error-prone they are, so calls are not independent.
     fn sample(
@@ -284,11 +250,11 @@ mod tests {
                 } else {
                     Outcome::Ok
                 });
-                history.add(&call);
+                history.add(&Entry::whole(0, None, &call));
             }
             record.set(Field::TurnWallMs, (1000.0 / (0.02 + random.f64())) as i64);
             record.set(Field::TurnCostUsd, -random.f64().ln());
-            history.add(&record);
+            history.add(&Entry::whole(0, None, &record));
         }
         history
     }
@@ -313,6 +279,34 @@ mod tests {
                 claims.len()
             );
         }
+    }
+
+    /// Each project has its number of calls and of failures, one call a turn.
+    fn in_projects(projects: &[(&str, usize, usize)]) -> History {
+        let mut history = History::default();
+        for &(project, calls, failures) in projects {
+            for number in 0..calls {
+                let mut call = Record::untyped(Source::Hook, 0);
+                call.set(Field::Project, project);
+                call.set(Field::TurnId, format!("{project} {number}"));
+                call.set(Field::ToolType, ToolType::Builtin);
+                call.close_with(if number < failures { Outcome::Error } else { Outcome::Ok });
+                history.add(&Entry::whole(0, None, &call));
+            }
+        }
+        history
+    }
+
+    #[test]
+    fn moving_to_an_easier_project_is_no_improvement() {
+        let verdict = |before, after| compared(&in_projects(before), &in_projects(after)).verdict;
+        assert_eq!(verdict(&[("a", 36, 12)], &[("b", 36, 0)]), Conclusion::NotEnoughData);
+        assert_eq!(verdict(&[("a", 36, 12)], &[("a", 36, 0)]), Conclusion::FewerFailures);
+        let (mostly_hard, mostly_easy) =
+            ([("a", 400, 160), ("b", 50, 0)], [("a", 50, 20), ("b", 400, 0)]);
+        assert_eq!(verdict(&mostly_hard, &mostly_easy), Conclusion::NoClearChange);
+        let with_a_new_project = [("a", 200, 10), ("c", 300, 290)];
+        assert_eq!(verdict(&mostly_hard, &with_a_new_project), Conclusion::FewerFailures);
     }
 
     #[test]
