@@ -172,6 +172,8 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
 pub struct Reading<'a> {
     home: &'a Home,
     store: Store,
+    /// The settings by which the question is answered.
+    pub config: Config,
 }
 
 impl std::ops::Deref for Reading<'_> {
@@ -213,7 +215,7 @@ pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     let config = Config::load(home).unwrap_or_else(|_| Config::for_capture_only(home));
     let mut store = open()?;
     store.prices = Some(Prices::with_overrides(&config.prices).into());
-    Ok(Reading { home, store })
+    Ok(Reading { home, store, config })
 }
 
 pub fn is_running(home: &Home) -> Result<bool> {

@@ -139,10 +139,10 @@ impl Server {
     /// `question` gives its answer, and whether that was cut short.
     async fn answer<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&Store) -> Result<(T, bool)> + Send + 'static,
+        question: impl FnOnce(&control::Reading) -> Result<(T, bool)> + Send + 'static,
     ) -> Result<Json<Answer<T>>, String> {
         let home = self.home.clone();
-        let answer = tokio::task::spawn_blocking(move || question(&*control::open_store(&home)?))
+        let answer = tokio::task::spawn_blocking(move || question(&control::open_store(&home)?))
             .await
             .map_err(|error| error.to_string())?;
         answer
@@ -204,7 +204,8 @@ impl Server {
         Parameters(selection): Parameters<Selection>,
     ) -> Result<Json<Answer<Vec<Finding>>>, String> {
         self.answer(move |store| {
-            let mut found = findings::find(store, &selection.filter(store, Some("7d"))?)?;
+            let mut found =
+                findings::find(store, &selection.filter(store, Some("7d"))?, store.config.budget)?;
             let truncated = bound(&mut found);
             Ok((found, truncated))
         })

@@ -1,6 +1,7 @@
 //! Reads the user's settings. With no file, everything is stored locally and nothing leaves the
 //! machine.
 
+mod budget;
 pub mod environment;
 mod exporter;
 pub mod file;
@@ -19,6 +20,7 @@ use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+pub use budget::Budget;
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
@@ -42,6 +44,7 @@ pub struct Config {
     pub shell: Vocabulary,
     pub gateway: GatewayLists,
     pub health: Health,
+    pub budget: Budget,
     pub prices: BTreeMap<String, Price>,
     /// Never written back: exporters hold credentials.
     #[serde(skip_serializing)]
@@ -60,6 +63,7 @@ impl Default for Config {
             shell: Default::default(),
             gateway: Default::default(),
             health: Default::default(),
+            budget: Default::default(),
             prices: Default::default(),
             export: Default::default(),
         }
@@ -280,6 +284,14 @@ mod tests {
         for price in ["inf", "-inf", "nan", "1e308", "-1"] {
             let fault = fault(&format!("[prices.mine]\ninput = 1\noutput = {price}"));
             assert!(fault.contains("line 3: a price is in US dollars"), "{fault}");
+        }
+    }
+
+    #[test]
+    fn a_budget_that_is_no_amount_is_refused_with_its_line() {
+        for amount in ["0", "-5", "nan", "inf"] {
+            let fault = fault(&format!("[budget]\ndaily_usd = {amount}"));
+            assert!(fault.contains("line 2: a budget is in US dollars"), "{fault}");
         }
     }
 

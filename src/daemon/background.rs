@@ -36,9 +36,10 @@ pub async fn raise_findings(daemon: &Daemon) {
 pub async fn examine(daemon: &Daemon) -> Result<()> {
     let mut examined = daemon.examined.lock().await;
     let since = *examined;
+    let budget = daemon.config.borrow().budget;
     let (last_id, records) = daemon
         .store
-        .read(move |store| Ok((store.last_id()?, findings::to_raise(store, since)?)))
+        .read(move |store| Ok((store.last_id()?, findings::to_raise(store, since, budget)?)))
         .await?;
     if !records.is_empty() {
         daemon.append(records, None).await?;

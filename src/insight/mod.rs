@@ -1,5 +1,6 @@
 //! Answers questions about stored records. The commands, the page and MCP all call these.
 
+pub mod budget;
 pub mod compare;
 pub mod figures;
 pub mod findings;

@@ -167,6 +167,17 @@ pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> R
     Ok(Listing { sessions, total })
 }
 
+/// The sessions that [`list`] would give and that have cost more than an amount, the dearest first.
+pub fn dearer_than(store: &Store, filter: &Filter, dollars: f64) -> Result<Vec<Session>> {
+    let mut rows = store.sessions_active_or_waiting(filter.range())?;
+    keep_matching(store, filter, &mut rows)?;
+    let mut candidates = examine(store, rows)?;
+    let cost = |candidate: &Candidate| candidate.figures.cost_usd.unwrap_or(0.0);
+    candidates.retain(|candidate| cost(candidate) > dollars);
+    candidates.sort_by(|left, right| cost(right).total_cmp(&cost(left)));
+    candidates.into_iter().map(|candidate| describe(store, candidate)).collect()
+}
+
 /// `wanted` is a session's id, the start of one, or `last`.
 pub fn find(store: &Store, wanted: &str) -> Result<SessionRow> {
     let found = store.session(wanted)?;

@@ -14,8 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::events::shown;
 use super::{Failure, Server};
+use crate::config::Budget;
 use crate::health::status::{self, Status};
-use crate::insight::{compare, findings, marks, overview, run};
+use crate::insight::{self, compare, findings, marks, overview, run};
 use crate::record::time::{self, parse_moment};
 use crate::record::{Field, Filter};
 use crate::store::{Kind, Order, Store};
@@ -40,6 +41,12 @@ impl AsRef<[u8]> for HeldAnswer {
 
 type Parameters = Query<Vec<(String, String)>>;
 
+/// What a route was asked, with the settings that bear on its answer.
+struct Question {
+    filter: Filter,
+    budget: Budget,
+}
+
 /// `since`, `until` and `q`, and any field's name with the value that it must have.
 fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
     let mut filter = Filter::default();
@@ -57,27 +64,35 @@ fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
 
 pub fn routes() -> Router<Arc<Server>> {
     let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
-    let question = |answer: fn(&Store, &Filter) -> Result<Value>| {
+    let question = |answer: fn(&Store, &Question) -> Result<Value>| {
         let places = places.clone();
         get(move |State(server): State<Arc<Server>>, Query(parameters): Parameters| async move {
             let filter = filter_of(&parameters)?;
+            let budget = server.config.borrow().budget;
             let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
             let held = server.store.read(move |store| {
-                let json = serde_json::to_vec(&answer(store, &filter)?)?;
-                Ok(HeldAnswer { json, _place: place })
+                let filter = match insight::resolve(store, filter) {
+                    Ok(filter) => filter,
+                    Err(mistake) => return Ok(Err(Failure::bad_request(mistake.to_string()))),
+                };
+                let json = serde_json::to_vec(&answer(store, &Question { filter, budget })?)?;
+                Ok(Ok(HeldAnswer { json, _place: place }))
             });
-            Ok::<_, Failure>(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held.await?)))
+            Ok::<_, Failure>((
+                [(CONTENT_TYPE, "application/json")],
+                Bytes::from_owner(held.await??),
+            ))
         })
     };
     Router::new()
         .route(
             "/api/overview",
-            question(|store, filter| Ok(json!(overview::overview(store, filter)?))),
+            question(|store, asked| Ok(json!(overview::overview(store, &asked.filter)?))),
         )
         .route("/api/feed", question(feed))
         .route(
             "/api/sessions",
-            question(|store, filter| Ok(json!(store.sessions(filter, SESSION_ROWS)?))),
+            question(|store, asked| Ok(json!(store.sessions(&asked.filter, SESSION_ROWS)?))),
         )
         .route("/api/session", question(session))
         .route("/api/findings", question(findings))
@@ -85,13 +100,13 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/drawn", post(drawn))
 }
 
-fn feed(store: &Store, filter: &Filter) -> Result<Value> {
+fn feed(store: &Store, Question { filter, .. }: &Question) -> Result<Value> {
     Ok(
         json!({"last_id": store.last_id()?, "records": store.last(filter, &[], FEED_ROWS)?.iter().map(shown).collect::<Value>()}),
     )
 }
 
-fn session(store: &Store, filter: &Filter) -> Result<Value> {
+fn session(store: &Store, Question { filter, .. }: &Question) -> Result<Value> {
     let Some(session) = store.session(filter.pinned(Field::SessionId).unwrap_or("last"))? else {
         return Ok(Value::Null);
     };
@@ -110,13 +125,13 @@ fn session(store: &Store, filter: &Filter) -> Result<Value> {
 }
 
 /// `label` picks the mark to compare around.
-fn findings(store: &Store, filter: &Filter) -> Result<Value> {
+fn findings(store: &Store, Question { filter, budget, .. }: &Question) -> Result<Value> {
     let mut work = filter.clone();
     work.conditions.retain(|condition| condition.field != Field::Label);
     let marks = marks::all(store)?;
     let chosen = marks::choose(&marks, filter.pinned(Field::Label), &work).ok();
     Ok(json!({
-        "findings": findings::find(store, &work)?,
+        "findings": findings::find(store, &work, *budget)?,
         "marks": marks.iter().map(|mark| mark.label.as_str()).collect::<Value>(),
         "comparison": chosen.map(|mark| compare::around(store, &work, mark, &marks)).transpose()?,
     }))

@@ -306,7 +306,7 @@ impl Store {
     /// The values that a dimension has among the stored records, canaries aside.
     pub fn values_of(&self, field: Field) -> Result<BTreeSet<String>> {
         let sql = "SELECT DISTINCT body ->> ?1 FROM shapes
-                   WHERE json_valid(body) AND body ->> ?1 IS NOT NULL AND body ->> 'event_type' != 'Canary' LIMIT 1000";
+                   WHERE json_valid(body) AND body ->> ?1 IS NOT NULL AND body ->> 'event_type' != 'Canary'";
         Ok(self.all(sql, [field.name()], |row| Ok(row.get(0)?))?.into_iter().collect())
     }
 

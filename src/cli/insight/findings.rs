@@ -30,7 +30,8 @@ impl Findings {
         let store = control::open_store(home)?;
         let mut filter = insight::resolve(&store, self.selection.into())?;
         filter.since.get_or_insert(filter.until.unwrap_or_else(time::now) - 7 * DAY);
-        let found = findings::find(&store, &filter)?;
+        let budget = store.config.budget;
+        let found = store.snapshot(|| findings::find(&store, &filter, budget))?;
         if self.json {
             return output::json(&found);
         }

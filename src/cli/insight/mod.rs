@@ -1,5 +1,6 @@
 //! Runs the commands that answer questions about stored records.
 
+mod budget;
 mod compare;
 mod context;
 mod figures;
@@ -9,6 +10,7 @@ mod run;
 mod sessions;
 mod show;
 
+pub use budget::Budget;
 pub use compare::{Compare, Mark};
 pub use findings::Findings;
 pub use report::Report;

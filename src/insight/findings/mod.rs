@@ -3,6 +3,7 @@
 mod causes;
 mod episodes;
 mod finding;
+mod limits;
 mod pattern;
 mod rates;
 mod waits;
@@ -12,6 +13,7 @@ use anyhow::Result;
 pub use finding::{Evidence, Finding};
 
 use super::history::History;
+use crate::config::Budget;
 use crate::platform;
 use crate::record::time::{self, DAY};
 use crate::record::{Field, Filter, Record};
@@ -47,8 +49,11 @@ fn in_history(store: &Store, history: &History) -> Result<Vec<Finding>> {
 }
 
 /// The findings, with the urgent ones first, then the most at stake, and the fixed ones last.
-pub fn find(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
+pub fn find(store: &Store, filter: &Filter, budget: Budget) -> Result<Vec<Finding>> {
     let mut found = in_history(store, &History::read(store, filter)?)?;
+    found.extend(limits::days_over_budget(store, filter, budget)?);
+    found.extend(limits::sessions_over_budget(store, filter, budget)?);
+    found.extend(limits::near_plan_limits(store, filter)?);
     let rank = |finding: &Finding| (finding.fixed, !finding.is_urgent);
     found.sort_by(|left, right| {
         rank(left).cmp(&rank(right)).then(right.weight().total_cmp(&left.weight()))
@@ -58,15 +63,23 @@ pub fn find(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
 
 /// The recent findings as records, if any work was captured after the record `examined`. Imported
 /// history raises none.
-pub fn to_raise(store: &Store, examined: i64) -> Result<Vec<Record>> {
-    if store.after(examined, &[Kind::Call, Kind::Request], 1, 1)?.reached == examined {
+pub fn to_raise(store: &Store, examined: i64, budget: Budget) -> Result<Vec<Record>> {
+    if store.after(examined, &[Kind::Call, Kind::Request, Kind::PlanLimit], 1, 1)?.reached
+        == examined
+    {
         return Ok(Vec::new());
     }
     let oldest = store.by_id(store.last_id()? - MAX_EXAMINED)?.map_or(0, |row| row.stamp);
     let filter = Filter { since: Some(oldest.max(time::now() - DAY)), ..Filter::default() }
         .with(Field::Imported, "");
     let history = History::read(store, &filter)?;
-    let found = in_history(store, &history)?;
+    let mut found = in_history(store, &history)?;
+    if let Some(latest) = history.steps.last() {
+        let latest_day = Filter { since: Some(latest.time), ..Filter::default() };
+        found.extend(limits::days_over_budget(store, &latest_day, budget)?);
+        found.extend(limits::sessions_over_budget(store, &filter, budget)?);
+        found.extend(limits::near_plan_limits(store, &filter)?);
+    }
     Ok(found.iter().filter(|finding| !finding.fixed).map(Finding::to_record).collect())
 }
 
