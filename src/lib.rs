@@ -22,6 +22,7 @@ mod home;
 mod import;
 mod insight;
 mod install;
+mod inventory;
 mod json;
 mod mcp;
 mod otlp;

@@ -1,14 +1,15 @@
 //! Defines all that hooktel must be told of an agent. The rest of the program knows an agent
 //! through this description alone.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::classify::Classifier;
 use crate::event::{Event, Evidence};
 use crate::history::Format;
-use crate::install::{Places, Recipe};
+use crate::install::{InstallRecord, Places, Recipe};
+use crate::inventory::Source;
 use crate::record::{Content, Record};
 use crate::spool::Header;
 
@@ -25,6 +26,8 @@ pub struct Agent {
     pub history: Option<History>,
     pub native: Option<Native>,
     pub recipe: Recipe,
+    /// Where it looks for instructions, skills, subagents and MCP servers.
+    pub sources: fn(&Places) -> Vec<Source>,
     pub tools: Tools,
     /// The events that it owes besides those of sessions, turns, calls and subagents.
     pub owed_events: &'static [OwedEvent],
@@ -37,6 +40,13 @@ pub struct Agent {
 impl Agent {
     pub fn history_folders(&self, places: &Places) -> Vec<PathBuf> {
         self.history.iter().flat_map(|history| (history.folders)(places)).collect()
+    }
+
+    /// Its places for a project, with the user's folder as `init` found it if that has wired it.
+    pub fn places_for(&self, project: &Path, installed: &InstallRecord) -> anyhow::Result<Places> {
+        let recorded = installed.places_of(self.flag).pop();
+        let places = recorded.map_or_else(|| self.recipe.places(), Ok)?;
+        Ok(Places { project: project.to_owned(), ..places })
     }
 
     pub fn history_format(&self) -> Option<&'static dyn Format> {

@@ -76,6 +76,8 @@ enum Command {
     Show(insight::Show),
     /// Count calls, failures, time, tokens and cost, or explain one run
     Report(insight::Report),
+    /// List the MCP servers, skills and subagents that are set up and never used
+    Unused(insight::Unused),
     /// Show today's spend against the budget, and how much of a plan's limits is used
     Budget(insight::Budget),
     /// List the problems worth fixing, the costliest first
@@ -184,6 +186,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Show(command) => command.run(&home()?),
         Command::Report(command) => command.run(&home()?),
         Command::Budget(command) => command.run(&home()?),
+        Command::Unused(command) => command.run(&home()?),
         Command::Findings(command) => command.run(&home()?),
         Command::Mark(command) => command.run(&home()?),
         Command::Compare(command) => command.run(&home()?),

@@ -13,6 +13,7 @@ pub mod report;
 pub mod run;
 pub mod sessions;
 mod statistics;
+pub mod unused;
 pub mod words;
 
 use anyhow::Result;

@@ -4,6 +4,7 @@ mod hooks;
 mod native;
 mod paths;
 mod settings;
+mod sources;
 mod tools;
 mod transcript;
 mod wire;
@@ -47,6 +48,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(native::NATIVE),
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: EDITING_TOOLS,
         questions: tools::QUESTIONS,

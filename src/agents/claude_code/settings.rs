@@ -114,7 +114,7 @@ fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
     }
 }
 
-fn mcp_file(places: &Places) -> PathBuf {
+pub fn mcp_file(places: &Places) -> PathBuf {
     if places.moved { places.user.join(".claude.json") } else { places.user.with_extension("json") }
 }
 

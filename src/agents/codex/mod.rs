@@ -6,6 +6,7 @@ mod notify;
 mod outcomes;
 mod rollout;
 mod settings;
+mod sources;
 mod tools;
 mod trust;
 mod wire;
@@ -47,6 +48,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(native::NATIVE),
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: &["apply_patch"],
         questions: tools::QUESTIONS,

@@ -5,6 +5,7 @@
 
 mod hooks;
 mod settings;
+mod sources;
 mod tools;
 mod transcript;
 mod wire;
@@ -36,6 +37,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(NATIVE),
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: &["create", "edit", "apply_patch", "str_replace_editor"],
         questions: tools::QUESTIONS,

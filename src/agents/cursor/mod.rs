@@ -6,6 +6,7 @@
 
 mod hooks;
 mod settings;
+mod sources;
 mod tools;
 mod transcript;
 
@@ -34,6 +35,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: None,
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: &["Write", "StrReplace", "Delete", "ApplyPatch", "search_replace", "write"],
         questions: &["AskQuestion"],

@@ -8,6 +8,7 @@ mod hooks;
 mod native;
 mod outcomes;
 mod settings;
+mod sources;
 mod tools;
 mod trust;
 
@@ -37,6 +38,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(native::NATIVE),
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: &["replace", "write_file"],
         questions: &["ask_user", "exit_plan_mode"],

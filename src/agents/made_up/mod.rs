@@ -64,6 +64,7 @@ pub static AGENT: Agent = Agent {
         },
         inspect: |_| Inspection::default(),
     },
+    sources: |_| Vec::new(),
     tools: Tools { editing: &[], questions: &[], hosted: &[], stand_ins: &[] },
     owed_events: &[],
     why_no_requests: None,

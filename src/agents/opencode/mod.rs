@@ -9,6 +9,7 @@ mod hooks;
 mod replies;
 mod servers;
 mod settings;
+mod sources;
 
 use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
 
@@ -35,6 +36,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(NATIVE),
     recipe: settings::RECIPE,
+    sources: sources::sources,
     tools: Tools {
         editing: &["edit", "write", "apply_patch", "patch", "multiedit"],
         questions: &["question", "plan_exit"],

@@ -9,6 +9,7 @@ mod report;
 mod run;
 mod sessions;
 mod show;
+mod unused;
 
 pub use budget::Budget;
 pub use compare::{Compare, Mark};
@@ -16,3 +17,4 @@ pub use findings::Findings;
 pub use report::Report;
 pub use sessions::Sessions;
 pub use show::Show;
+pub use unused::Unused;

@@ -1,0 +1,73 @@
+//! Says where Claude Code looks for instructions, skills, subagents and MCP servers.
+
+use std::path::Path;
+
+use super::settings::mcp_file;
+use crate::install::{Places, read_json};
+use crate::inventory::{Layout, Reach, Source, sources_in};
+use crate::json::Lenient;
+
+pub fn sources(places: &Places) -> Vec<Source> {
+    let of_user = [
+        ("CLAUDE.md", Layout::Instructions),
+        ("rules", Layout::Instructions),
+        ("skills", Layout::Skills),
+        ("commands", Layout::Commands),
+        ("agents", Layout::Subagents),
+    ];
+    let of_project = [
+        ("CLAUDE.md", Layout::Instructions),
+        ("CLAUDE.local.md", Layout::Instructions),
+        ("AGENTS.md", Layout::Instructions),
+        (".claude/CLAUDE.md", Layout::Instructions),
+        (".claude/rules", Layout::Instructions),
+        (".claude/skills", Layout::Skills),
+        (".claude/commands", Layout::Commands),
+        (".claude/agents", Layout::Subagents),
+        (".mcp.json", Layout::servers(&["mcpServers"])),
+    ];
+    let mut sources = sources_in(&places.user, Reach::User, &of_user);
+    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
+    let project = places.project.to_string_lossy();
+    for (keys, reach) in [
+        (&["mcpServers"][..], Reach::User),
+        (&["projects", &project, "mcpServers"], Reach::Project),
+    ] {
+        let layout = Layout::servers(keys);
+        sources.push(Source { path: mcp_file(places), layout, reach, prefix: String::new() });
+    }
+    sources.extend(of_plugins(places));
+    sources
+}
+
+/// The plugins that the user has switched on for all projects.
+fn of_plugins(places: &Places) -> Vec<Source> {
+    let [settings, installed] = ["settings.json", "plugins/installed_plugins.json"]
+        .map(|file| read_json(&places.user.join(file)).unwrap_or_default());
+    let plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
+    let parts = [
+        ("skills", Layout::Skills),
+        ("commands", Layout::Commands),
+        ("agents", Layout::Subagents),
+        (".mcp.json", Layout::servers(&["mcpServers"])),
+        // A plugin may also list its servers at the top of that file.
+        (".mcp.json", Layout::servers(&[])),
+    ];
+    let mut sources = Vec::new();
+    for (id, _) in plugins.filter(|(_, is_on)| **is_on == true) {
+        let installs = &installed["plugins"][id];
+        // Old versions have one install, and not a list of them.
+        let Some(folder) = installs.get(0).unwrap_or(installs).text("installPath") else {
+            continue;
+        };
+        let name = id.split('@').next().unwrap_or(id);
+        for mut source in sources_in(Path::new(folder), Reach::User, &parts) {
+            source.prefix = match source.layout {
+                Layout::Servers(_) => format!("plugin:{name}:"),
+                _ => format!("{name}:"),
+            };
+            sources.push(source);
+        }
+    }
+    sources
+}
