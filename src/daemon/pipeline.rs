@@ -6,6 +6,7 @@
 //! not committed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,12 +15,15 @@ use super::live_session::LiveSession;
 use super::messages::{Answer, Message, PostedOutcome};
 use super::sealed_paths::PathSeal;
 use super::sessions::{Sessions, new_session};
-use crate::agents::{self, Arrival, Decoded};
+use super::setups::{self, Inspector};
+use crate::agents::{self, Agent, Arrival, Decoded};
 use crate::classify::Classifier;
 use crate::config::{Config, Installation, Prices};
 use crate::event::{self, MissingIds, closing_id};
 use crate::export::metrics::Totals;
 use crate::gateway::Cumulative;
+use crate::home::Home;
+use crate::install::InstallRecord;
 use crate::platform::Container;
 use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, Tags, event_type};
@@ -37,6 +41,7 @@ pub enum Origin {
 }
 
 pub struct Pipeline {
+    home: Home,
     pub writer: Writer,
     pub classifier: Arc<Classifier>,
     pub config: Arc<Config>,
@@ -54,9 +59,15 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(writer: Writer, config: &Arc<Config>, installation: &Installation) -> Result<Self> {
+    pub fn new(
+        home: &Home,
+        writer: Writer,
+        config: &Arc<Config>,
+        installation: &Installation,
+    ) -> Result<Self> {
         let classifier = agents::classifier(config, &installation.fingerprint_key);
         Ok(Pipeline {
+            home: home.clone(),
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
             sessions: Sessions::new(&writer, config.store.content, PathSeal::new(installation))?,
@@ -109,7 +120,7 @@ impl Pipeline {
     }
 
     pub fn take(&mut self, decoded: Decoded, origin: Origin) -> Result<()> {
-        let Decoded { mut event, history, parent_thread, .. } = decoded;
+        let Decoded { mut event, history, parent_thread, folder } = decoded;
         let record = &mut event.record;
         if record.event_type() != event_type::CANARY {
             self.writer.count(Counter::PayloadsReceived, 1);
@@ -124,6 +135,12 @@ impl Pipeline {
         }
         if let Some(parent) = parent_thread {
             record.set_some(Field::SessionId, self.writer.session_of_thread(&parent)?);
+        }
+        if let (Origin::Spool(container), Some(folder)) = (origin, folder)
+            && setups::is_worth_inspecting(record)
+            && (container.is_none() || container == Container::current())
+        {
+            self.inspect_setup(agent, record, Path::new(&folder.path))?;
         }
         if let event::Kind::CallStarted(start) = &mut event.kind {
             start.id_was_closed = self.writer.has_record(closing_id(record))?;
@@ -154,6 +171,24 @@ impl Pipeline {
             self.store(&mut unsettled)?;
         }
         Ok(())
+    }
+
+    fn inspect_setup(
+        &mut self,
+        agent: &'static Agent,
+        start: &mut Record,
+        cwd: &Path,
+    ) -> Result<()> {
+        // Everything would seem to have been removed from a folder that is gone.
+        if !cwd.is_absolute() || !cwd.is_dir() {
+            return Ok(());
+        }
+        let installed = InstallRecord::load(&self.home);
+        let inspector = Inspector { agent, classifier: &self.classifier, installed };
+        match inspector.inspect(&self.writer, start, cwd)? {
+            Some(mut mark) => self.store(&mut mark).map(drop),
+            None => Ok(()),
+        }
     }
 
     fn take_posted(&mut self, posted: &Posted) -> Result<PostedOutcome> {

@@ -127,7 +127,12 @@ impl WriterLoop {
                 writer
             }
         };
-        let mut pipeline = Pipeline::new(writer, &self.settings.config, &self.daemon.installation)?;
+        let mut pipeline = Pipeline::new(
+            &self.daemon.home,
+            writer,
+            &self.settings.config,
+            &self.daemon.installation,
+        )?;
         if self.has_new_settings {
             self.apply_settings(&mut pipeline)?;
             self.has_new_settings = false;

@@ -21,6 +21,8 @@ pub struct Finding {
     pub evidence: Evidence,
     pub commonest_error: Option<CommonestError>,
     pub forms: Option<Forms>,
+    /// For a change that was judged, the verdict of its comparison.
+    pub verdict: Option<String>,
     /// So many calls have passed since the last failure that it seems to be over.
     pub fixed: bool,
     /// The time of the steps that it cites.
@@ -74,6 +76,7 @@ impl Finding {
             evidence: Evidence::default(),
             commonest_error: None,
             forms: None,
+            verdict: None,
             fixed: false,
             stake_ms: 0,
             stake_usd: None,

@@ -1,6 +1,7 @@
 //! Finds patterns worth acting on, each with its evidence and what is at stake.
 
 mod causes;
+mod changes;
 mod episodes;
 mod finding;
 mod limits;
@@ -54,6 +55,7 @@ pub fn find(store: &Store, filter: &Filter, budget: Budget) -> Result<Vec<Findin
     found.extend(limits::days_over_budget(store, filter, budget)?);
     found.extend(limits::sessions_over_budget(store, filter, budget)?);
     found.extend(limits::near_plan_limits(store, filter)?);
+    found.extend(changes::judged(store, filter)?);
     let rank = |finding: &Finding| (finding.fixed, !finding.is_urgent);
     found.sort_by(|left, right| {
         rank(left).cmp(&rank(right)).then(right.weight().total_cmp(&left.weight()))
@@ -74,6 +76,7 @@ pub fn to_raise(store: &Store, examined: i64, budget: Budget) -> Result<Vec<Reco
         .with(Field::Imported, "");
     let history = History::read(store, &filter)?;
     let mut found = in_history(store, &history)?;
+    found.extend(changes::due(store, &history)?);
     if let Some(latest) = history.steps.last() {
         let latest_day = Filter { since: Some(latest.time), ..Filter::default() };
         found.extend(limits::days_over_budget(store, &latest_day, budget)?);
