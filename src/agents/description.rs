@@ -182,6 +182,31 @@ pub struct Tools {
     pub hosted: &'static [&'static str],
     /// Built-in tools that do the job of some shell programs.
     pub stand_ins: &'static [StandIn],
+    pub allow_rules: Option<AllowRules>,
+}
+
+/// How the user tells an agent not to ask before some calls.
+pub struct AllowRules {
+    /// Where a rule goes, as a sentence says it.
+    pub place: &'static str,
+    /// Gives `None` if the agent has no rule that allows just this.
+    pub write: fn(&Allowance) -> Option<String>,
+}
+
+/// What a rule allows. Its texts hold only letters, digits, blanks and `_-./:`, so none needs
+/// quoting.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Allowance {
+    ExactCommand(String),
+    /// A command that starts with these words, whatever follows.
+    CommandStart(String),
+    McpTool {
+        tool_name: String,
+        server: String,
+        tool: String,
+    },
+    /// Fetching pages from one host.
+    Host(String),
 }
 
 pub struct StandIn {

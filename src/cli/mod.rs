@@ -40,6 +40,7 @@ Examples:
   hooktel demo                                See it work, with no agent and no account
   hooktel init --loki http://localhost:3100   Wire the agents and export to Loki
   hooktel doctor                              Prove that an event gets all the way
+  hooktel sessions --since today              See what is running, waiting and done
   hooktel report --since 1h --by bash_cli     See what failed and where time went
 
 Exit codes: 0 good, 1 failed or unhealthy, 2 usage, 3 waiting. `hook` and `notify` always exit 0."
@@ -76,6 +77,8 @@ enum Command {
     Show(insight::Show),
     /// Count calls, failures, time, tokens and cost, or explain one run
     Report(insight::Report),
+    /// Count permission prompts and the time that they took, with rules that would spare some
+    Permissions(insight::Permissions),
     /// List the MCP servers, skills and subagents that are set up and never used
     Unused(insight::Unused),
     /// Show today's spend against the budget, and how much of a plan's limits is used
@@ -187,6 +190,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Report(command) => command.run(&home()?),
         Command::Budget(command) => command.run(&home()?),
         Command::Unused(command) => command.run(&home()?),
+        Command::Permissions(command) => command.run(&home()?),
         Command::Findings(command) => command.run(&home()?),
         Command::Mark(command) => command.run(&home()?),
         Command::Compare(command) => command.run(&home()?),

@@ -7,6 +7,7 @@ pub mod findings;
 mod history;
 pub mod marks;
 pub mod overview;
+pub mod permissions;
 mod pull_requests;
 pub mod replay;
 pub mod report;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::wire::Call;
+use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
 use crate::classify::{
     Classifier, Wording, note_git_output, number_after, opening, split_mcp_name,
@@ -52,6 +53,16 @@ pub const WORDING: Wording = Wording {
         ("<heartbeat", "schedule"),
         ("<tick>", "schedule"),
     ],
+};
+
+pub const ALLOW_RULES: AllowRules = AllowRules {
+    place: "under `permissions.allow` in .claude/settings.local.json",
+    write: |allowance| match allowance {
+        Allowance::ExactCommand(command) => Some(format!("Bash({command})")),
+        Allowance::CommandStart(start) => Some(format!("Bash({start} *)")),
+        Allowance::McpTool { tool_name, .. } => Some(tool_name.clone()),
+        Allowance::Host(host) => Some(format!("WebFetch(domain:{host})")),
+    },
 };
 
 /// How Claude Code's refusals start, and what they go on to say.

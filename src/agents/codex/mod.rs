@@ -58,6 +58,7 @@ pub static AGENT: Agent = Agent {
             tool: "apply_patch",
             always: true,
         }],
+        allow_rules: Some(tools::ALLOW_RULES),
     },
     owed_events: &[],
     why_no_requests: None,

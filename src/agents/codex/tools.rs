@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::agents::{AllowRules, Allowance};
 use crate::classify::{Classifier, Wording, split_mcp_name};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -38,6 +39,17 @@ pub const WORDING: Wording = Wording {
         ("<heartbeat", "schedule"),
         ("<hook_prompt", "hook"),
     ],
+};
+
+pub const ALLOW_RULES: AllowRules = AllowRules {
+    place: "in ~/.codex/rules/default.rules",
+    write: |allowance| match allowance {
+        Allowance::CommandStart(start) => {
+            let words = Value::from_iter(start.split(' '));
+            Some(format!(r#"prefix_rule(pattern={words}, decision="allow")"#))
+        }
+        _ => None,
+    },
 };
 
 /// Programs with which the model reads a skill's file.

@@ -49,6 +49,7 @@ pub static AGENT: Agent = Agent {
             StandIn { programs: &["grep", "rg"], tool: "grep", always: false },
             StandIn { programs: &["find", "fd", "ls"], tool: "glob", always: false },
         ],
+        allow_rules: Some(tools::ALLOW_RULES),
     },
     owed_events: &[],
     why_no_requests: Some(

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
 use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
@@ -22,6 +23,20 @@ pub const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[(NOTIFICATION, "task_notification")],
+};
+
+pub const ALLOW_RULES: AllowRules = AllowRules {
+    place: "after --allow-tool when you start it",
+    write: |allowance| match allowance {
+        // It tells commands apart by their program, or by one subcommand of `git` or `gh`.
+        Allowance::CommandStart(start)
+            if start.split(' ').count() == 1 || start.starts_with("git ") =>
+        {
+            Some(format!("shell({start})"))
+        }
+        Allowance::McpTool { server, tool, .. } => Some(format!("{server}({tool})")),
+        _ => None,
+    },
 };
 
 /// The names that a hook in Claude Code's style gets, each with the tool's own.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::Replacement;
 use crate::classify::{Classifier, Wording};
 use crate::json::Lenient;
@@ -24,6 +25,14 @@ pub const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[],
+};
+
+pub const ALLOW_RULES: AllowRules = AllowRules {
+    place: "under `tools.allowed` in .gemini/settings.json",
+    write: |allowance| match allowance {
+        Allowance::CommandStart(start) => Some(format!("{SHELL}({start})")),
+        _ => None,
+    },
 };
 
 /// An MCP tool's own name joins these two in a way that cannot be undone.

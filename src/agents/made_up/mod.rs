@@ -65,7 +65,7 @@ pub static AGENT: Agent = Agent {
         inspect: |_| Inspection::default(),
     },
     sources: |_| Vec::new(),
-    tools: Tools { editing: &[], questions: &[], hosted: &[], stand_ins: &[] },
+    tools: Tools { editing: &[], questions: &[], hosted: &[], stand_ins: &[], allow_rules: None },
     owed_events: &[],
     why_no_requests: None,
     worktree_layouts: &[],

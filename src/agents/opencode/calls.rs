@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::servers::split_mcp_name;
+use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
 use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
@@ -33,6 +34,15 @@ pub const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[("<task ", "task_notification")],
+};
+
+pub const ALLOW_RULES: AllowRules = AllowRules {
+    place: "under `permission.bash` in opencode.json",
+    write: |allowance| match allowance {
+        Allowance::ExactCommand(command) => Some(format!(r#""{command}": "allow""#)),
+        Allowance::CommandStart(start) => Some(format!(r#""{start} *": "allow""#)),
+        _ => None,
+    },
 };
 
 const INVALID: &str = "invalid";

@@ -48,6 +48,7 @@ pub static AGENT: Agent = Agent {
             StandIn { programs: &["grep", "rg"], tool: "grep", always: true },
             StandIn { programs: &["find", "fd", "ls"], tool: "glob", always: true },
         ],
+        allow_rules: Some(calls::ALLOW_RULES),
     },
     owed_events: &[],
     why_no_requests: None,

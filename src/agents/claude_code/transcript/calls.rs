@@ -10,7 +10,7 @@ use crate::agents::claude_code::tools::{
 };
 use crate::agents::claude_code::wire::{Call, Hook};
 use crate::classify::privacy::clean_id;
-use crate::event::{Certainty, Ending, Evidence, beside};
+use crate::event::{Certainty, Ending, Evidence, beside, rebuilt};
 use crate::history::timing::{Asking, call_duration};
 use crate::json::{self, Lenient};
 use crate::queue::push_bounded;
@@ -98,6 +98,7 @@ impl Reader<'_> {
             let duration = self.duration_of(call, line);
             record.set_some(Field::DurationMs, duration);
             self.let_siblings_start(call, duration.is_some());
+            self.note_prompt(line, call, id);
         }
 
         let was_refused = text.starts_with(REFUSED);
@@ -117,6 +118,17 @@ impl Reader<'_> {
                 self.evidence.push(Evidence::CallNeverStarted(ending));
             }
             None => self.evidence.push(Evidence::CallEnded(ending)),
+        }
+    }
+
+    /// Recent versions say that the user decided, but not when the prompt was shown or answered.
+    fn note_prompt(&mut self, line: &Line, call: &OpenCall, tool_use_id: &str) {
+        if line.permission_decision.text("source").is_some_and(|source| source.starts_with("user"))
+        {
+            let mut request = rebuilt(self.place(), event_type::PERMISSION_REQUEST, tool_use_id);
+            request.set(Field::ToolUseId, tool_use_id);
+            request.set(Field::ToolName, call.tool_name.as_str());
+            self.evidence.push(Evidence::Derived(request));
         }
     }
 
