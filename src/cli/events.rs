@@ -1,5 +1,6 @@
 //! Runs the command `events`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use crate::control;
 use crate::home::Home;
 use crate::insight;
 use crate::record::{Field, Filter, Record, time};
-use crate::store::{Order, Store, Stored};
+use crate::store::{Measures, Order, Store, Stored};
 
 const SHOWN_BY_DEFAULT: usize = 50;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
@@ -41,47 +42,21 @@ impl Events {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
         let filter: Filter = insight::resolve(&store, self.selection.into())?;
-        let shown = std::cell::Cell::new(false);
-        let mut show = |row: &Stored| {
-            shown.set(true);
-            match self.json {
-                true => Ok(writeln!(
-                    std::io::stdout(),
-                    "{}",
-                    serde_json::to_string(&row.record.shown(row.id))?
-                )?),
-                false => output::line(&describe(&row.record)),
-            }
-        };
+        let mut printer = Printer { json: self.json, short_ids: HashMap::new(), printed: 0 };
+        let limit = self.limit.or((!self.json).then_some(SHOWN_BY_DEFAULT));
         let mut cursor = store.snapshot(|| {
-            match self.limit.or((!self.json).then_some(SHOWN_BY_DEFAULT)) {
-                Some(limit) => store.last(&filter, &[], limit)?.iter().try_for_each(&mut show)?,
-                None => {
-                    let mut outcome = Ok(());
-                    store.select(&filter, &[], Order::OldestFirst, |row| {
-                        outcome = show(&row);
-                        if outcome.is_ok() {
-                            ControlFlow::Continue(())
-                        } else {
-                            ControlFlow::Break(())
-                        }
-                    })?;
-                    outcome?;
-                }
+            match limit {
+                Some(limit) => printer.print_latest(&store, &filter, limit)?,
+                None => printer.print_all(&store, &filter)?,
             }
             store.last_id()
         })?;
         drop(store);
         if !self.follow {
-            if !shown.get() && !self.json {
-                eprintln!(
-                    "{}",
-                    if cursor == 0 {
-                        "No events yet. Run `hooktel init`, then use an agent."
-                    } else {
-                        "No event matches."
-                    }
-                );
+            match (printer.printed, self.json, cursor) {
+                (0, false, 0) => eprintln!("No events yet. Run `hooktel init`, then use an agent."),
+                (0, false, _) if limit != Some(0) => eprintln!("No event matches."),
+                _ => {}
             }
             return Ok(());
         }
@@ -89,7 +64,10 @@ impl Events {
             // Opened anew each time, because the store may not have existed when this began.
             let store = Store::open(&home.store_file())?;
             let page = store.after(cursor, &[], 5000, 8 << 20)?;
-            page.rows.iter().filter(|row| filter.matches(&row.record)).try_for_each(&mut show)?;
+            page.rows
+                .iter()
+                .filter(|row| filter.matches(&row.record))
+                .try_for_each(|row| printer.print(&store, row))?;
             control::report_skipped(home, &store);
             if page.reached == cursor {
                 std::thread::sleep(FOLLOW_INTERVAL);
@@ -99,7 +77,65 @@ impl Events {
     }
 }
 
-fn describe(record: &Record) -> String {
+struct Printer {
+    json: bool,
+    short_ids: HashMap<String, String>,
+    printed: usize,
+}
+
+impl Printer {
+    fn print(&mut self, store: &Store, row: &Stored) -> Result<()> {
+        self.printed += 1;
+        if self.json {
+            let line = serde_json::to_string(&row.record.shown(row.id))?;
+            return Ok(writeln!(std::io::stdout(), "{line}")?);
+        }
+        let session_id = row.record.str(Field::SessionId);
+        if !self.short_ids.contains_key(session_id) {
+            self.short_ids.insert(session_id.to_owned(), store.short_id(session_id)?);
+        }
+        output::line(&describe(&row.record, &self.short_ids[session_id]))
+    }
+
+    fn print_all(&mut self, store: &Store, filter: &Filter) -> Result<()> {
+        let mut outcome = Ok(());
+        store.select(filter, &[], Order::OldestFirst, |row| {
+            outcome = self.print(store, &row);
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome
+    }
+
+    fn print_latest(&mut self, store: &Store, filter: &Filter, limit: usize) -> Result<()> {
+        let rows = store.last(filter, &[], limit.saturating_add(1))?;
+        let is_cut = rows.len() > limit;
+        rows.iter().skip(usize::from(is_cut)).try_for_each(|row| self.print(store, row))?;
+        if is_cut && limit > 0 {
+            eprintln!(
+                "These are the latest {limit}, and earlier ones match too. Raise --limit to see them."
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A request's tokens and cost, or how much of a plan's window is used.
+fn amounts(record: &Record) -> Option<String> {
+    if let Some(percent) = record.int(Field::LimitUsedPercent) {
+        return Some(format!(
+            "{percent}% of {} used",
+            time::spoken(record.int(Field::LimitWindowMs)?)
+        ));
+    }
+    let [input, replied, read, written] = Measures::of(record).tokens?.map(output::count);
+    let cost = record.float(Field::CostUsd).map(|cost| format!(", {}", output::money(cost)));
+    Some(format!(
+        "{input} in, {replied} out, {read} cache read, {written} cache write{}",
+        cost.unwrap_or_default()
+    ))
+}
+
+fn describe(record: &Record, session: &str) -> String {
     let first =
         |fields: &[Field]| fields.iter().find_map(|field| record.text(*field)).unwrap_or_default();
     let subject = first(&[
@@ -108,8 +144,8 @@ fn describe(record: &Record) -> String {
         Field::Skill,
         Field::SubagentType,
         Field::ToolName,
-        Field::Verdict,
         Field::Finding,
+        Field::Verdict,
         Field::Label,
     ]);
     let subject = if record.has(Field::InputTokens) { record.str(Field::Model) } else { subject };
@@ -118,15 +154,19 @@ fn describe(record: &Record) -> String {
         .or(record.int(Field::TurnWallMs))
         .map(time::spoken)
         .unwrap_or_default();
-    let words = [first(&[Field::Summary, Field::Message]), record.str(Field::Error)]
+    let texts = match record.has(Field::Finding) {
+        true => [Field::Message, Field::Summary],
+        false => [Field::Summary, Field::Message],
+    };
+    let amounts = amounts(record).unwrap_or_default();
+    let words = [&amounts, first(&texts), record.str(Field::Error)]
         .into_iter()
         .filter(|text| !text.is_empty())
         .collect::<Vec<_>>()
         .join("  → ");
-    let (when, agent, session) =
-        (time::to_local(record.time), record.str(Field::AgentTool), record.str(Field::SessionId));
+    let (when, agent) = (time::to_local(record.time), record.str(Field::AgentTool));
     let line = format!(
-        "{when}  {agent:11}  {session:8.8}  {:18}  {subject:14}  {:7}  {duration:>6}  {words}",
+        "{when}  {agent:11}  {session:13}  {:18}  {subject:14}  {:7}  {duration:>6}  {words}",
         record.event_type(),
         record.str(Field::Outcome)
     );
