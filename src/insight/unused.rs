@@ -28,7 +28,7 @@ const USES: &[Field] = &[
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Unused {
     /// The project whose own settings were read, beside the user's.
-    pub project: String,
+    pub project: Option<String>,
     pub unused: Vec<Unneeded>,
     /// How many others are set up and were used.
     pub used: usize,
@@ -122,18 +122,20 @@ fn spelling(name: &str) -> String {
 pub fn unused(
     store: &Store,
     filter: &Filter,
-    checkout: &Path,
+    checkout: Option<&Path>,
     installed: &InstallRecord,
 ) -> Result<Unused> {
     let uses = Uses::read(store, filter)?;
-    let project = agents::projects().of(&checkout.to_string_lossy(), None);
+    let project = checkout.map(|root| agents::projects().of(&root.to_string_lossy(), None));
     let mut answer = Unused { since: uses.first.map(time::to_rfc3339), ..Unused::default() };
     // Several agents can share one file, which is in use if any of them has used it.
     let mut items: BTreeMap<_, (Unneeded, bool)> = BTreeMap::new();
     for agent in AGENTS {
         let [anywhere, in_project] =
-            [None, Some(project.as_str())].map(|it| uses.within(agent.tool, it));
-        let sources = (agent.sources)(&agent.places_for(checkout, installed)?);
+            [None, project.as_deref()].map(|it| uses.within(agent.tool, it));
+        let places = agent.places_for(checkout.unwrap_or(Path::new("")), installed)?;
+        let mut sources = (agent.sources)(&places);
+        sources.retain(|source| checkout.is_some() || source.reach == Reach::User);
         for source in sources.iter().filter(|it| it.layout != inventory::Layout::Instructions) {
             let evidence = if source.reach == Reach::User { &anywhere } else { &in_project };
             let found = source.items().unwrap_or_else(|error| {

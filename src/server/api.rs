@@ -9,6 +9,7 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use clap::ValueEnum;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,7 +17,12 @@ use super::events::shown;
 use super::{Failure, Server};
 use crate::config::Budget;
 use crate::health::status::{self, Status};
-use crate::insight::{self, compare, findings, marks, overview, run};
+use crate::home::Home;
+use crate::insight::{
+    self, budget, compare, findings, marks, overview, permissions, replay, report, run, sessions,
+    unused,
+};
+use crate::install::InstallRecord;
 use crate::record::time::{self, parse_moment};
 use crate::record::{Field, Filter};
 use crate::store::{Kind, Order, Store};
@@ -44,8 +50,34 @@ type Parameters = Query<Vec<(String, String)>>;
 /// What a route was asked, with the settings that bear on its answer.
 struct Question {
     filter: Filter,
+    parameters: Vec<(String, String)>,
     budget: Budget,
+    home: Home,
 }
+
+impl Question {
+    fn all<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.parameters.iter().filter(move |(name, _)| name == wanted);
+        named.map(|(_, value)| value.as_str())
+    }
+
+    fn sort<T: ValueEnum>(&self) -> Result<Option<T>> {
+        let parse = |name| T::from_str(name, false).map_err(|cause| Mistake(cause).into());
+        self.all("sort").next().map(parse).transpose()
+    }
+}
+
+/// An error in the question, and not in the store.
+#[derive(Debug)]
+struct Mistake(String);
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Mistake {}
 
 /// `since`, `until` and `q`, and any field's name with the value that it must have.
 fn filter_of(parameters: &[(String, String)]) -> Result<Filter, Failure> {
@@ -69,19 +101,20 @@ pub fn routes() -> Router<Arc<Server>> {
         get(move |State(server): State<Arc<Server>>, Query(parameters): Parameters| async move {
             let filter = filter_of(&parameters)?;
             let budget = server.config.borrow().budget;
+            let home = server.home.clone();
             let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
             let held = server.store.read(move |store| {
-                let filter = match insight::resolve(store, filter) {
-                    Ok(filter) => filter,
-                    Err(mistake) => return Ok(Err(Failure::bad_request(mistake.to_string()))),
-                };
-                let json = serde_json::to_vec(&answer(store, &Question { filter, budget })?)?;
-                Ok(Ok(HeldAnswer { json, _place: place }))
+                let filter =
+                    insight::resolve(store, filter).map_err(|it| Mistake(it.to_string()))?;
+                let question = Question { filter, parameters, budget, home };
+                let json = serde_json::to_vec(&answer(store, &question)?)?;
+                Ok(HeldAnswer { json, _place: place })
             });
-            Ok::<_, Failure>((
-                [(CONTENT_TYPE, "application/json")],
-                Bytes::from_owner(held.await??),
-            ))
+            let held = held.await.map_err(|error| match error.downcast() {
+                Ok(Mistake(cause)) => Failure::bad_request(cause),
+                Err(fault) => Failure::from(fault),
+            })?;
+            Ok::<_, Failure>(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held)))
         })
     };
     Router::new()
@@ -90,9 +123,17 @@ pub fn routes() -> Router<Arc<Server>> {
             question(|store, asked| Ok(json!(overview::overview(store, &asked.filter)?))),
         )
         .route("/api/feed", question(feed))
+        .route("/api/report", question(report))
+        .route("/api/sessions", question(sessions))
+        .route("/api/show", question(show))
         .route(
-            "/api/sessions",
-            question(|store, asked| Ok(json!(store.sessions(&asked.filter, SESSION_ROWS)?))),
+            "/api/permissions",
+            question(|store, asked| Ok(json!(permissions::permissions(store, &asked.filter)?))),
+        )
+        .route("/api/unused", question(unused))
+        .route(
+            "/api/budget",
+            question(|store, asked| Ok(json!(budget::standing(store, asked.budget)?))),
         )
         .route("/api/session", question(session))
         .route("/api/findings", question(findings))
@@ -104,6 +145,32 @@ fn feed(store: &Store, Question { filter, .. }: &Question) -> Result<Value> {
     Ok(
         json!({"last_id": store.last_id()?, "records": store.last(filter, &[], FEED_ROWS)?.iter().map(shown).collect::<Value>()}),
     )
+}
+
+fn report(store: &Store, asked: &Question) -> Result<Value> {
+    let by = asked.all("by").map(|name| name.parse().map_err(Mistake));
+    let by = by.collect::<Result<Vec<_>, _>>()?;
+    Ok(json!(report::report(store, &asked.filter, &by, asked.sort()?)?))
+}
+
+/// `offset` is the number of sessions to pass over.
+fn sessions(store: &Store, asked: &Question) -> Result<Value> {
+    let offset = asked.all("offset").next().map(str::parse::<usize>).transpose();
+    let offset = offset.map_err(|cause| Mistake(format!("offset: {cause}")))?.unwrap_or(0);
+    let page = offset..offset.saturating_add(SESSION_ROWS);
+    let listing = sessions::list(store, &asked.filter, asked.sort()?.unwrap_or_default(), page)?;
+    Ok(json!(listing.sessions))
+}
+
+fn show(store: &Store, asked: &Question) -> Result<Value> {
+    let session = store.session(asked.filter.pinned(Field::SessionId).unwrap_or("last"))?;
+    Ok(json!(session.map(|it| replay::replay(store, &it.session_id)).transpose()?))
+}
+
+/// The daemon is in no project, so this covers the user's own settings.
+fn unused(store: &Store, asked: &Question) -> Result<Value> {
+    let installed = InstallRecord::load(&asked.home);
+    Ok(json!(unused::unused(store, &asked.filter, None, &installed)?))
 }
 
 fn session(store: &Store, Question { filter, .. }: &Question) -> Result<Value> {

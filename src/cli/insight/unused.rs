@@ -30,7 +30,8 @@ impl Unused {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
         let filter = insight::resolve(&store, self.selection.into())?;
-        let answer = unused::unused(&store, &filter, &project_root()?, &InstallRecord::load(home))?;
+        let answer =
+            unused::unused(&store, &filter, Some(&project_root()?), &InstallRecord::load(home))?;
         if self.json {
             return output::json(&answer);
         }
@@ -56,7 +57,7 @@ fn print_unused(answer: &unused::Unused, since: &str) -> Result<()> {
     }
     say!(
         "Of the MCP servers, skills and subagents set up for you and for the project {}, {} of {} went unused since {}.",
-        answer.project,
+        answer.project.as_deref().unwrap_or_default(),
         answer.unused.len(),
         answer.unused.len() + answer.used,
         local(since)

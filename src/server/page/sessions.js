@@ -5,7 +5,10 @@ import { card, el, empty, redraw, table } from "./dom.js";
 import { ago, duration, moment } from "./format.js";
 import { linkTo, question } from "./place.js";
 
-/** @typedef {{session_id: string, agent_tool: string, project: string | null, first_time: string, last_time: string, state: string}} Session */
+/** @typedef {{session_id: string, short_id: string, agent_tool: string, project: string | null, first_time: string, last_time: string, state: string}} Session */
+
+/** How many sessions the daemon gives at once. */
+const PAGE = 200;
 
 /** @type {Record<string, [words: string, tone: string]>} */
 const STATES = { running: ["running", "good"], waiting: ["waiting for you", "warn"], stopped: ["stopped", "quiet"], verified: ["✓ verified", "good"] };
@@ -15,7 +18,7 @@ export const stateBadge = (state) => el("span", { class: `badge ${STATES[state][
 
 /** @param {Session} session */
 const cells = (session) => [
-  el("a", { href: linkTo("session", { session_id: session.session_id }), class: "mono", title: session.session_id }, session.session_id.slice(0, 13)),
+  el("a", { href: linkTo("session", { session_id: session.session_id }), class: "mono", title: session.session_id }, session.short_id),
   stateBadge(session.state),
   session.project,
   session.agent_tool,
@@ -30,8 +33,9 @@ export function sessions() {
   const refresh = async () => {
     /** @type {Session[]} */
     const found = await ask("sessions", question());
+    const heading = found.length < PAGE ? "Sessions" : `The latest ${PAGE} sessions`;
     const list = table(["Session", "State", "Project", "Agent", "Last event", "Started", "Length"], found.map(cells));
-    redraw(element, card("Sessions", found.length ? list : empty("No session in this period. Widen the time range, or start an agent.")));
+    redraw(element, card(heading, found.length ? list : empty("No session in this period. Widen the time range, or start an agent.")));
   };
   return { element, refresh, pace: 1000 };
 }
