@@ -19,6 +19,7 @@ QUESTIONS = [
     ("compare", {"mark": "drop-edit"}),
     ("session", {"session": "known"}),
 ]
+WITHOUT_ARGUMENTS = ["findings", "events", "health", "sessions", "show", "permissions", "unused", "budget"]
 
 
 class Questions(test_agents.Case):
@@ -63,15 +64,16 @@ class Questions(test_agents.Case):
             async with stdio_client(server) as streams, ClientSession(*streams) as session:
                 await session.initialize()
                 tools = (await session.list_tools()).model_dump(by_alias=True)["tools"]
-                self.assertCountEqual([t["name"] for t in tools], ["report", "session", "findings", "compare", "events", "health"])
+                self.assertCountEqual([t["name"] for t in tools], ["report", "session", "compare", *WITHOUT_ARGUMENTS])
                 self.assertTrue(all(t["annotations"]["readOnlyHint"] and t["outputSchema"] for t in tools))
                 # The client holds each result to its tool's output schema.
-                calls = [*QUESTIONS, ("findings", {}), ("events", {}), ("health", {})]
+                calls = [*QUESTIONS, *((name, {}) for name in WITHOUT_ARGUMENTS)]
                 results = [await session.call_tool(name, arguments) for name, arguments in calls]
                 return [result.model_dump(by_alias=True)["structuredContent"] for result in results]
 
         answers = asyncio.run(ask())
         self.check_answers(answers[:4])
+        self.assertNotIn(None, answers)
         self.assertIn("dominant_mcp_server", [finding["finding"] for finding in answers[4]["data"]])
         self.assertEqual((len(answers[5]["data"]), answers[6]["data"]["problems"]), (20, []))
 

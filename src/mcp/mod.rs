@@ -1,0 +1,308 @@
+//! Serves MCP on standard input and output, so that an agent can ask how its own work went. Its
+//! tools only read.
+
+mod events;
+mod paging;
+mod questions;
+mod schemas;
+
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+use rmcp::handler::server::router::tool::ToolRouter;
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
+use rmcp::{Json, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::health::status::{self, Status};
+use crate::home::Home;
+use crate::insight::budget::{self, Standing};
+use crate::insight::compare::{self, Comparison};
+use crate::insight::findings::{self, Finding};
+use crate::insight::marks;
+use crate::insight::permissions::{self, Permissions};
+use crate::insight::replay::{self, Replay};
+use crate::insight::report::{self, Grouping, Report};
+use crate::insight::run::{self, Explanation};
+use crate::insight::sessions::{self, Session};
+use crate::insight::unused::{self, Unused};
+use crate::install::{InstallRecord, project_root};
+use crate::record::Filter;
+use crate::{VERSION, control};
+use paging::{Answer, MAX_ROWS, Page};
+use questions::{
+    CompareQuestion, EventsQuestion, ReportQuestion, Selection, SessionQuestion, SessionsQuestion,
+};
+
+const USUAL_SESSIONS: usize = 20;
+
+#[derive(Serialize, JsonSchema)]
+struct Health {
+    daemon_running: bool,
+    /// The verdict of the last check of the pipeline, and never that of one run. It is "stale" once
+    /// it has expired, and absent if there never was one.
+    verdict: Option<String>,
+    /// Why the last pipeline check came out as it did.
+    reason: Option<String>,
+    records: i64,
+    /// Payloads that wait to be stored, and those that were turned away.
+    spooled: usize,
+    turned_away: u64,
+    /// What stops or slows capture or export now.
+    problems: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Server {
+    home: Home,
+    tools: ToolRouter<Server>,
+}
+
+impl Server {
+    fn new(home: Home) -> Server {
+        let mut tools = Server::tool_router();
+        tools.map.values_mut().for_each(|route| schemas::drop_formats(&mut route.attr));
+        Server { home, tools }
+    }
+
+    async fn answer<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&control::Reading) -> Result<Answer<T>> + Send + 'static,
+    ) -> Result<Json<Answer<T>>, String> {
+        let home = self.home.clone();
+        let answer = tokio::task::spawn_blocking(move || {
+            let store = control::open_store(&home)?;
+            store.snapshot(|| question(&store))
+        });
+        let answer = answer.await.map_err(|error| error.to_string())?;
+        answer.map(Json).map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[tool_router]
+impl Server {
+    /// Tool calls, failures, durations, tokens and cost, grouped by fields or by time. Use it for
+    /// "what did I spend this week" (by day, since monday), "which tool family failed most in the
+    /// last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by
+    /// mcp_server, where session_id=last). Covers all time unless `since` is given.
+    #[tool(annotations(read_only_hint = true))]
+    async fn report(
+        &self,
+        Parameters(question): Parameters<ReportQuestion>,
+    ) -> Result<Json<Answer<Report>>, String> {
+        self.answer(move |store| {
+            let mut page = Page::at(question.selection.cursor.as_deref(), MAX_ROWS)?;
+            let by = question.by.iter().map(|name| name.parse().map_err(Error::msg::<String>));
+            let by: Vec<Grouping> = by.collect::<Result<_>>()?;
+            let filter = question.selection.filter(store, None)?;
+            let mut report = report::report(store, &filter, &by, question.sort)?;
+            page.keep(&mut report.rows);
+            Ok(page.answer(report))
+        })
+        .await
+    }
+
+    /// One row for each session, with its state, title, project, branch, cost and failures. Those
+    /// that wait for the user come first, with what they wait for. Use it to find a session by
+    /// words, or the one that cost most.
+    #[tool(annotations(read_only_hint = true))]
+    async fn sessions(
+        &self,
+        Parameters(question): Parameters<SessionsQuestion>,
+    ) -> Result<Json<Answer<Vec<Session>>>, String> {
+        self.answer(move |store| {
+            let SessionsQuestion { search, sort, limit, selection } = question;
+            let mut page = Page::at(selection.cursor.as_deref(), limit.unwrap_or(USUAL_SESSIONS))?;
+            let filter = Filter { search, ..selection.filter(store, None)? };
+            let listing = sessions::list(store, &filter, sort, page.rows.clone())?;
+            page.note_length(listing.total);
+            Ok(page.answer(listing.sessions))
+        })
+        .await
+    }
+
+    /// Retells one session: its prompts, calls, subagents and compactions in order; its context
+    /// size over time, with the results that grew it most and cache rewrites; and the files,
+    /// commits and pull requests that it made.
+    #[tool(annotations(read_only_hint = true))]
+    async fn show(
+        &self,
+        Parameters(question): Parameters<SessionQuestion>,
+    ) -> Result<Json<Answer<Replay>>, String> {
+        self.answer(move |store| {
+            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
+            let mut replay = replay::replay(store, question.session.as_deref().unwrap_or("last"))?;
+            page.keep(&mut replay.steps);
+            page.keep(&mut replay.context.sizes);
+            page.keep(&mut replay.context.jumps);
+            page.keep(&mut replay.context.cache_rewrites);
+            page.keep(&mut replay.changes.files);
+            page.keep(&mut replay.changes.commits);
+            Ok(page.answer(replay))
+        })
+        .await
+    }
+
+    /// Explains one run: where its time went, its slowest turns and calls, the turns with model
+    /// retries, its busiest programs and servers, and whether trouble lay with the model, the tools
+    /// or the orchestration.
+    #[tool(annotations(read_only_hint = true))]
+    async fn session(
+        &self,
+        Parameters(question): Parameters<SessionQuestion>,
+    ) -> Result<Json<Answer<Explanation>>, String> {
+        self.answer(move |store| {
+            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
+            let mut run = run::explain(store, question.session.as_deref().unwrap_or("last"))?;
+            page.keep(&mut run.tools);
+            page.keep(&mut run.context_jumps);
+            page.keep(&mut run.cache_rewrites);
+            Ok(page.answer(run))
+        })
+        .await
+    }
+
+    /// Permission prompts by command: how many, how long the agent waited, and the narrowest allow
+    /// rule for those that were always granted and are known to be safe. Show a rule to the user;
+    /// never apply one yourself.
+    #[tool(annotations(read_only_hint = true))]
+    async fn permissions(
+        &self,
+        Parameters(question): Parameters<Selection>,
+    ) -> Result<Json<Answer<Permissions>>, String> {
+        self.answer(move |store| {
+            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
+            let mut answer = permissions::permissions(store, &question.filter(store, None)?)?;
+            page.keep(&mut answer.rows);
+            Ok(page.answer(answer))
+        })
+        .await
+    }
+
+    /// The MCP servers, skills and subagents that are set up, for the user or for this project, and
+    /// that no stored session has used.
+    #[tool(annotations(read_only_hint = true))]
+    async fn unused(
+        &self,
+        Parameters(question): Parameters<Selection>,
+    ) -> Result<Json<Answer<Unused>>, String> {
+        let installed = InstallRecord::load(&self.home);
+        self.answer(move |store| {
+            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
+            let filter = question.filter(store, None)?;
+            let mut answer = unused::unused(store, &filter, Some(&project_root()?), &installed)?;
+            page.keep(&mut answer.unused);
+            Ok(page.answer(answer))
+        })
+        .await
+    }
+
+    /// Today's spend against the user's budget, the sessions that are over theirs, and how much of
+    /// a plan's limits is used.
+    #[tool(annotations(read_only_hint = true))]
+    async fn budget(&self) -> Result<Json<Answer<Standing>>, String> {
+        self.answer(|store| Ok(Answer::new(budget::standing(store, store.config.budget)?, None)))
+            .await
+    }
+
+    /// Problems worth fixing, such as concentrated failures, loops, permission waits and spend over
+    /// budget, each with evidence and a suggestion, the costliest first. It also has the verdicts
+    /// on recent changes to instructions, skills and MCP servers. Covers 7 days unless `since` is
+    /// given. An empty list means that nothing stands out from chance, or that nothing ran.
+    #[tool(annotations(read_only_hint = true))]
+    async fn findings(
+        &self,
+        Parameters(question): Parameters<Selection>,
+    ) -> Result<Json<Answer<Vec<Finding>>>, String> {
+        self.answer(move |store| {
+            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
+            let filter = question.filter(store, Some("7d"))?;
+            let mut found = findings::find(store, &filter, store.config.budget)?;
+            page.keep(&mut found);
+            Ok(page.answer(found))
+        })
+        .await
+    }
+
+    /// Compares the periods before and after a change: did it reduce failures, or move them into
+    /// the shell? Gives failure rates with confidence intervals, the tool mix, and time and cost
+    /// per turn, or says that there is not enough data.
+    #[tool(annotations(read_only_hint = true))]
+    async fn compare(
+        &self,
+        Parameters(question): Parameters<CompareQuestion>,
+    ) -> Result<Json<Answer<Comparison>>, String> {
+        self.answer(move |store| {
+            let period = |text: &str| {
+                crate::record::time::parse_period(text).map_err(|error| anyhow!(error))
+            };
+            let filter = Selection { r#where: question.r#where, ..Selection::default() }
+                .filter(store, None)?;
+            let comparison = match (&question.before, &question.after) {
+                (Some(before), Some(after)) => {
+                    compare::compare(store, &filter, &[period(before)?, period(after)?])?
+                }
+                (None, None) => {
+                    let marks = marks::all(store)?;
+                    let mark = marks::choose(&marks, question.mark.as_deref(), &filter)?;
+                    compare::around(store, &filter, mark, &marks)?
+                }
+                _ => anyhow::bail!("give both `before` and `after`, or neither"),
+            };
+            Ok(Answer::new(comparison, None))
+        })
+        .await
+    }
+
+    /// The latest stored records that match, oldest first. Use it to read the errors behind a
+    /// number (where outcome=error) or a finding's evidence (where event_id=...). `next_cursor` leads
+    /// to earlier ones.
+    #[tool(annotations(read_only_hint = true))]
+    async fn events(
+        &self,
+        Parameters(question): Parameters<EventsQuestion>,
+    ) -> Result<Json<Answer<events::Events>>, String> {
+        self.answer(move |store| events::page(store, &question)).await
+    }
+
+    /// Whether the other tools' answers can be trusted: the last verdict on the telemetry pipeline,
+    /// and anything that holds up capture or export.
+    #[tool(annotations(read_only_hint = true))]
+    async fn health(&self) -> Result<Json<Answer<Health>>, String> {
+        let home = self.home.clone();
+        self.answer(move |store| {
+            let status =
+                Status::read(&home, store, control::daemon_state(&home, Duration::from_secs(2)))?;
+            let check = status::last_receipts(store)?;
+            let health = Health {
+                daemon_running: status.daemon.is_some(),
+                problems: status.problems(),
+                verdict: check.as_ref().map(|check| check.verdict.name()),
+                reason: check.map(|check| check.reason),
+                records: status.records.kept,
+                spooled: status.payloads.spooled,
+                turned_away: status.payloads.turned_away,
+            };
+            Ok(Answer::new(health, None))
+        })
+        .await
+    }
+}
+
+#[tool_handler(router = self.tools)]
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("hooktel", VERSION))
+            .with_instructions("Evidence of what coding agents did on this machine. Start with `findings`, `sessions` or `show`, and check a change with `compare`.")
+    }
+}
+
+pub fn serve(home: Home) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        Server::new(home).serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Ok(())
+    })
+}

@@ -1,0 +1,106 @@
+//! Defines the arguments of the MCP tools. Their comments are what a model reads.
+
+use anyhow::{Result, anyhow};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::insight::{self, report, sessions};
+use crate::record::time::parse_moment;
+use crate::record::{Condition, Filter};
+use crate::store::Store;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selection {
+    /// The start: an age such as "1h" or "7d", "today", "yesterday", a weekday, a date, or an RFC 3339 time.
+    pub since: Option<String>,
+    /// The end, in the same forms. The default is now.
+    pub until: Option<String>,
+    /// Conditions that must all hold, each "FIELD=VALUE" or "FIELD!=VALUE", such as
+    /// "tool_type=bash" or "session_id=last".
+    pub r#where: Vec<String>,
+    /// The `next_cursor` of the answer before, to get the rest of a list.
+    pub cursor: Option<String>,
+}
+
+impl Selection {
+    pub fn filter(&self, store: &Store, default_since: Option<&str>) -> Result<Filter> {
+        let moment =
+            |text: Option<&str>| text.map(parse_moment).transpose().map_err(|error| anyhow!(error));
+        let conditions: Result<Vec<Condition>, String> =
+            self.r#where.iter().map(|text| text.parse()).collect();
+        let (since, until) =
+            (moment(self.since.as_deref().or(default_since))?, moment(self.until.as_deref())?);
+        insight::resolve(
+            store,
+            Filter {
+                since,
+                until,
+                conditions: conditions.map_err(|error| anyhow!(error))?,
+                search: None,
+            },
+        )
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReportQuestion {
+    /// What to group by: hour, day, week, month, tool_type (the default), tool_name, bash_cli,
+    /// mcp_server, mcp_tool, skill, subagent_type, model, project, git_branch, pull_request,
+    /// session_id or another field.
+    #[serde(default)]
+    pub by: Vec<String>,
+    /// The figure whose largest values come first.
+    pub sort: Option<report::Sort>,
+    #[serde(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SessionQuestion {
+    /// A session's id, the start of one, or "last" (the default), which is usually the caller's
+    /// own.
+    #[serde(alias = "session_id")]
+    pub session: Option<String>,
+    /// The `next_cursor` of the answer before, to get the rest of its lists.
+    pub cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CompareQuestion {
+    /// A mark's label or event id. The default is the latest mark.
+    pub mark: Option<String>,
+    /// Instead of a mark: the earlier period as "START..END", such as "14d..7d".
+    pub before: Option<String>,
+    /// The later period, such as "7d..now".
+    pub after: Option<String>,
+    /// Conditions, each "FIELD=VALUE".
+    #[serde(default)]
+    pub r#where: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EventsQuestion {
+    /// How many of the latest records to return: 20 by default, 50 at most.
+    pub limit: Option<usize>,
+    #[serde(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SessionsQuestion {
+    /// Words that must all stand, in any order, in a session's title, prompts, project or branch.
+    pub search: Option<String>,
+    /// The figure whose largest values come first, after the sessions that wait.
+    #[serde(default)]
+    pub sort: sessions::Sort,
+    /// How many sessions to return: 20 by default, 50 at most.
+    pub limit: Option<usize>,
+    #[serde(flatten)]
+    pub selection: Selection,
+}
