@@ -148,6 +148,9 @@ fn show(judgement: &Judgement, now: Nanos, json: bool) -> Result<ExitCode> {
     if json {
         output::json(judgement)?;
     } else {
+        if let Some(next_steps) = judgement.evidence.next_steps() {
+            say!("{next_steps}\n")?;
+        }
         let receipts = &judgement.evidence.receipts;
         let width = receipts.iter().map(|receipt| receipt.name.len()).max().unwrap_or(0);
         for receipt in receipts {

@@ -7,7 +7,7 @@ use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
 use crate::agents::{AGENTS, Agent};
 use crate::config::{Config, Endpoint, Installation};
-use crate::install::{Fault, Inspection, Installed};
+use crate::install::{Fault, Inspection, Installed, Withheld};
 use crate::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
@@ -90,6 +90,16 @@ fn lack_of_trust(hooks: &[&Installed]) -> Option<Fault> {
     ))
 }
 
+fn unregistered(event: &str, withheld: &Withheld) -> Fault {
+    Fault::new(
+        format!(
+            "the manifest requires {event}, which `init` leaves out because a hook on it {}",
+            withheld.harm
+        ),
+        "take it out of the manifest, or add that hook yourself",
+    )
+}
+
 pub fn nothing_wired() -> Receipt {
     Check(Boundary::Configuration, "configured", CHECK_PROVES)
         .failed("no agent has a hooktel hook", "run `hooktel init`")
@@ -133,13 +143,14 @@ impl Configured {
             ));
         }
         if !faults.is_empty() {
+            let next_step = self.step_to_trust(&faults);
             let (mut causes, mut fixes): (Vec<_>, Vec<_>) =
                 faults.into_iter().map(|fault| (fault.cause, fault.fix)).unzip();
             causes.dedup();
             fixes.dedup();
-            return check.failed(causes.join("; "), fixes.join("; "));
+            return Receipt { next_step, ..check.failed(causes.join("; "), fixes.join("; ")) };
         }
-        let events = self.needs.events.keys().cloned().collect::<Vec<_>>().join(", ");
+        let events = self.describe_events();
         match (&self.needs.version, version) {
             (Some(pinned), None) => check.unproven(
                 format!(
@@ -152,6 +163,32 @@ impl Configured {
                 ..check.passed(format!("hooks for {events}"))
             },
         }
+    }
+
+    /// What is left to do, if the one fault is that the user has yet to review the hooks.
+    fn step_to_trust(&self, faults: &[Fault]) -> Option<String> {
+        let how = self.inspection.hooks.iter().find_map(|hook| hook.how_to_trust)?;
+        let is_only_fault = matches!(faults, [fault] if fault.fix.starts_with(how));
+        is_only_fault.then(|| {
+            format!("{} runs hooks only once you have reviewed them, so {how}", self.agent.title)
+        })
+    }
+
+    /// The required events that have hooks, and what stands in for the others.
+    fn describe_events(&self) -> String {
+        let (mut hooked, mut stand_ins) = (Vec::new(), String::new());
+        for event in self.needs.events.keys() {
+            let has_hook = self.inspection.hooks.iter().any(|hook| hook.event == *event);
+            match self.agent.recipe.events.why_withheld(event).filter(|_| !has_hook) {
+                Some(Withheld { harm, evidence: Some(evidence), .. }) => {
+                    stand_ins += &format!(
+                        "; {event} has none, because a hook on it {harm}, and {evidence} count instead"
+                    );
+                }
+                _ => hooked.push(event.as_str()),
+            }
+        }
+        hooked.join(", ") + &stand_ins
     }
 
     fn run_init(&self) -> String {
@@ -173,6 +210,8 @@ impl Configured {
             let hooks = || self.inspection.hooks.iter().filter(|hook| hook.event == event);
             match hooks().next() {
                 _ if hooks().any(works) => {}
+                None if let Some(withheld) = known.why_withheld(event) => faults
+                    .extend(withheld.evidence.is_none().then(|| unregistered(event, withheld))),
                 None if !known.all.contains(&event) => faults.push(Fault::new(
                     format!("the manifest requires {event}, which `init` registers no hook for"),
                     format!("check its spelling against {}", known.all.join(", ")),

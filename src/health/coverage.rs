@@ -26,7 +26,11 @@ const JUDGED: [&str; 8] = [
 /// The required events of which nothing says when they are due.
 pub fn unjudged(agent: &Agent, needs: &Needs) -> Vec<String> {
     let is_judged = |event: &str| {
-        JUDGED.contains(&event) || agent.owed_events.iter().any(|owed| owed.event_type == event)
+        // What stands in for a withheld event is the only sign that it was due, so none is missed.
+        let withheld = agent.recipe.events.why_withheld(event);
+        JUDGED.contains(&event)
+            || withheld.is_some_and(|it| it.evidence.is_some())
+            || agent.owed_events.iter().any(|owed| owed.event_type == event)
     };
     needs.events.keys().filter(|event| !is_judged(event)).cloned().collect()
 }
@@ -175,7 +179,11 @@ impl<'a> Observed<'a> {
             Some(_) => matches!(later.event_type(), event_type::REQUEST_START | event_type::PROMPT),
             None => later.closes_call(),
         });
+        let was_resumed = self
+            .sent(event_type::SESSION_START)
+            .any(|start| start.time > request.time && start.str(Field::Trigger) == "resume");
         self.has_stopped
+            || was_resumed
             || has_moved_on
             || self.closed_calls.contains(request.str(Field::ToolUseId))
     }

@@ -100,6 +100,9 @@ pub struct Receipt {
     pub does_not_prove: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// It has failed only for a step of the set-up that `init` cannot take for the user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<String>,
 }
 
 /// What is wrong at a boundary, and its fix.
@@ -128,6 +131,7 @@ impl Check<'_> {
             at: time::now(),
             does_not_prove,
             fix,
+            next_step: None,
         }
     }
 
@@ -188,6 +192,16 @@ pub struct Evidence {
     pub run: Option<Run>,
 }
 
+impl Evidence {
+    /// Says what is left to do, if nothing else has failed.
+    pub fn next_steps(&self) -> Option<String> {
+        let failed = self.receipts.iter().filter(|receipt| receipt.state == State::Failed);
+        let steps: Vec<&str> = failed.map(|it| it.next_step.as_deref()).collect::<Option<_>>()?;
+        (!steps.is_empty())
+            .then(|| format!("Next step: {}. Nothing else is wrong.", steps.join("; ")))
+    }
+}
+
 /// A verdict with its evidence. As JSON it can be read back as [`Evidence`].
 #[derive(Debug, Serialize)]
 pub struct Judgement {
@@ -212,7 +226,10 @@ const PIPELINE_RULES: [(Verdict, Rule); 5] = [
     (Verdict::DeliveryFailedHidden, |case| case.failure(Boundary::Transport)),
     (Verdict::PersistenceUnverified, |case| case.failure(Boundary::Persistence)),
     (Verdict::DashboardStale, |case| case.failure(Boundary::Presentation)),
-    (Verdict::ManifestDrift, |case| case.failure(Boundary::Configuration)),
+    (Verdict::ManifestDrift, |case| {
+        let failure = case.failure(Boundary::Configuration)?;
+        Some(case.evidence.next_steps().unwrap_or(failure))
+    }),
     (Verdict::Stale, |case| case.expired_receipt()),
 ];
 

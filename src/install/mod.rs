@@ -23,7 +23,7 @@ pub use inspection::{Fault, Inspection, Installed, NativeSetting};
 pub use places::{Folder, MovedBy, Places, Scope, project_root};
 pub use plan::{Change, Plan};
 pub use record::{Added, InstallRecord};
-pub use versions::{Events, StrictVersions};
+pub use versions::{Events, StrictVersions, Withheld};
 
 /// How hooktel is installed in one agent.
 pub struct Recipe {

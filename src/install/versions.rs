@@ -10,6 +10,16 @@ pub struct Events {
     pub all: &'static [&'static str],
     /// The events of the old versions that refuse a settings file which names any other.
     pub strict_versions: Option<StrictVersions>,
+    pub withheld: &'static [Withheld],
+}
+
+/// Events that the agent has, and for which `init` registers no hook on purpose.
+pub struct Withheld {
+    pub events: &'static [&'static str],
+    /// What a hook would do, as a sentence goes on after "a hook on it".
+    pub harm: &'static str,
+    /// The records that tell of the same thing, if there are any.
+    pub evidence: Option<&'static str>,
 }
 
 pub struct StrictVersions {
@@ -20,6 +30,10 @@ pub struct StrictVersions {
 }
 
 impl Events {
+    pub fn why_withheld(&self, event: &str) -> Option<&'static Withheld> {
+        self.withheld.iter().find(|withheld| withheld.events.contains(&event))
+    }
+
     /// Whether naming an event would make this version ignore the file.
     pub fn is_refused(&self, event: &str, version: Option<&str>) -> bool {
         let version = version.and_then(|version| Version::parse(version).ok());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::paths::{launch_folder, subagents_transcript};
-use super::settings::{EVENTS, UNSAFE_EVENTS};
+use super::settings::{EVENTS, RECIPE};
 use super::tools::{
     TOOL_INTERRUPTION, WORDING, close_by_wording, describe_effects, describe_tool, fail,
 };
@@ -208,7 +208,7 @@ fn unknown_shape(hook: &Hook) -> Option<String> {
         event_type::PRE_TOOL | event_type::POST_TOOL | event_type::POST_TOOL_FAILURE
     );
     let missing_key = match name {
-        _ if !EVENTS.contains(&name) && !UNSAFE_EVENTS.contains(&name) => {
+        _ if !EVENTS.contains(&name) && RECIPE.events.why_withheld(name).is_none() => {
             return Some(format!("hook {name}"));
         }
         _ if hook.session_id.is_none() => "session_id",

@@ -12,7 +12,7 @@ use crate::config::environment::variable;
 use crate::install::hook_groups::{self, HookGroups, Layout, Style};
 use crate::install::{
     Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
-    Options, Places, Plan, Recipe, Scope, StrictVersions, mcp_server,
+    Options, Places, Plan, Recipe, Scope, StrictVersions, Withheld, mcp_server,
 };
 use crate::json::Lenient;
 use crate::platform;
@@ -66,18 +66,25 @@ pub const EVENTS: &[&str] = &[
     "DirectoryAdded",
 ];
 
-/// A hook on these changes what the agent does even if it is silent. WorktreeCreate and
-/// WorktreeRemove replace its own handling, MessageDisplay blocks its output, PreModelSwitch can
-/// cancel the switch, and PreCompact and PostCompact add a line to the model's context. FileChanged
-/// is known, and not installed either.
-pub const UNSAFE_EVENTS: &[&str] = &[
-    "PreCompact",
-    "PostCompact",
-    "PreModelSwitch",
-    "MessageDisplay",
-    "FileChanged",
-    "WorktreeCreate",
-    "WorktreeRemove",
+/// A hook on most of these changes what the agent does, even if it is silent.
+const WITHHELD: &[Withheld] = &[
+    Withheld {
+        events: &["PreCompact", "PostCompact"],
+        harm: "adds a line to the model's context",
+        evidence: Some("`Compaction` and `SessionStart` with trigger=compact"),
+    },
+    Withheld {
+        events: &["PreModelSwitch"],
+        harm: "can cancel the switch",
+        evidence: Some("the `PostModelSwitch` records"),
+    },
+    Withheld { events: &["MessageDisplay"], harm: "blocks the agent's output", evidence: None },
+    Withheld { events: &["FileChanged"], harm: "needs a list of files to watch", evidence: None },
+    Withheld {
+        events: &["WorktreeCreate", "WorktreeRemove"],
+        harm: "replaces the agent's own handling of worktrees",
+        evidence: None,
+    },
 ];
 
 pub const RECIPE: Recipe = Recipe {
@@ -85,6 +92,7 @@ pub const RECIPE: Recipe = Recipe {
     is_native_by_default: true,
     events: Events {
         all: EVENTS,
+        withheld: WITHHELD,
         strict_versions: Some(StrictVersions {
             tolerant_from: Version::new(2, 1, 101),
             known_from: &KNOWN_FROM,

@@ -35,7 +35,7 @@ pub const EVENTS: &[&str] = &[
 pub const RECIPE: Recipe = Recipe {
     folder: Folder { usual: ".codex", moved_by: MovedBy::OwnPath("CODEX_HOME") },
     is_native_by_default: true,
-    events: Events { all: EVENTS, strict_versions: None },
+    events: Events { all: EVENTS, withheld: &[], strict_versions: None },
     install,
     uninstall,
     inspect,

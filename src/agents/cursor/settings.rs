@@ -57,6 +57,7 @@ pub const RECIPE: Recipe = Recipe {
             STOP,
             SESSION_END,
         ],
+        withheld: &[],
         strict_versions: None,
     },
     install,

@@ -11,7 +11,7 @@ use super::trust::{self, Trust};
 use crate::install::hook_groups::{HookGroups, Layout, Style, input_value};
 use crate::install::{
     Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
-    Options, Places, Plan, Recipe, Scope, mcp_server,
+    Options, Places, Plan, Recipe, Scope, Withheld, mcp_server,
 };
 use crate::json::Lenient;
 use crate::record::event_type::{
@@ -34,6 +34,11 @@ pub const RECIPE: Recipe = Recipe {
     is_native_by_default: false,
     events: Events {
         all: &[SESSION_START, PROMPT, PRE_TOOL, PERMISSION_REQUEST, POST_TOOL, STOP, SESSION_END],
+        withheld: &[Withheld {
+            events: &["PreCompact", "PreCompress"],
+            harm: "runs before nearly every request, whether or not anything is compressed",
+            evidence: None,
+        }],
         strict_versions: None,
     },
     install,

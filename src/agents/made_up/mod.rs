@@ -54,7 +54,7 @@ pub static AGENT: Agent = Agent {
     recipe: Recipe {
         folder: Folder { usual: ".made-up", moved_by: MovedBy::OwnPath("MADE_UP_HOME") },
         is_native_by_default: true,
-        events: Events { all: &[event_type::PRE_TOOL], strict_versions: None },
+        events: Events { all: &[event_type::PRE_TOOL], withheld: &[], strict_versions: None },
         install: |places, options, plan| {
             let command = platform::quote(&options.command(&["hook", "--agent", AGENT.flag]))?;
             plan.edit_text(&hooks_file(places), false, |_, _| Ok(format!("always: {command}\n")))

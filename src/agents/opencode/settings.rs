@@ -44,7 +44,7 @@ const EVENTS: &[&str] = &[
 pub const RECIPE: Recipe = Recipe {
     folder: Folder { usual: ".config/opencode", moved_by: MovedBy::ParentPath("XDG_CONFIG_HOME") },
     is_native_by_default: false,
-    events: Events { all: EVENTS, strict_versions: None },
+    events: Events { all: EVENTS, withheld: &[], strict_versions: None },
     install,
     uninstall,
     inspect,
