@@ -1,6 +1,5 @@
 //! Makes the records of what a history notes about a session as a whole.
 
-use super::Evidence;
 use super::ids::{beside, id_in_session};
 use crate::record::time::{self, MILLI, MINUTE, Nanos};
 use crate::record::{Field, Record, Source, event_type};
@@ -16,11 +15,11 @@ pub fn notice(place: &Record, event_type: &str, key: &str) -> Record {
 }
 
 /// The agent has replaced its context by a summary of it.
-pub fn compaction(place: &Record, trigger: Option<&str>) -> Evidence {
+pub fn compaction(place: &Record, trigger: Option<&str>) -> Record {
     let key = format!("{} {}", place.str(Field::AgentId), place.time);
     let mut record = notice(place, event_type::COMPACTION, &key);
     record.set_some(Field::Trigger, trigger);
-    Evidence::Derived(record)
+    record
 }
 
 /// How much of one of a plan's windows has been used.

@@ -320,10 +320,7 @@ impl Reader<'_> {
     fn system_row(&mut self, line: &Line) {
         match line.subtype.as_str().unwrap_or_default() {
             "api_error" => self.retry_row(),
-            "compact_boundary" => {
-                let trigger = line.compact_metadata.text("trigger").filter(|it| is_trigger(it));
-                self.evidence.push(compaction(self.place(), trigger));
-            }
+            "compact_boundary" => self.compaction_row(line),
             "turn_duration" => self.close_turn(),
             "stop_hook_summary" => {
                 let has_errors = line.hook_errors.as_array().is_some_and(|list| !list.is_empty());
@@ -334,6 +331,18 @@ impl Reader<'_> {
             other if other.is_empty() || is_listed(PASSIVE_NOTICES, other) => {}
             other => self.report(format!("row system/{other}")),
         }
+    }
+
+    fn compaction_row(&mut self, line: &Line) {
+        let trigger = line.compact_metadata.text("trigger").filter(|it| is_trigger(it));
+        let mut record = compaction(self.place(), trigger);
+        // A fork copies the row, so its id is not tied to a session.
+        let row = line
+            .uuid
+            .as_str()
+            .map(|uuid| EventId::derived(&["compaction", uuid, &self.at.to_string()]));
+        record.set_some(Field::EventId, row);
+        self.evidence.push(Evidence::Derived(record));
     }
 
     fn title_row(&mut self, title: &Value, author: &str) {

@@ -182,7 +182,7 @@ impl Reader<'_> {
         match row_type {
             "turn_context" => self.turn_context(payload),
             "token_usage_record" => self.usage_record(payload),
-            "compacted" => self.evidence.push(compaction(self.place(), None)),
+            "compacted" => self.evidence.push(Evidence::Derived(compaction(self.place(), None))),
             "event_msg" => self.event(kind, payload),
             "response_item" => self.response_item(kind, payload),
             other if PASSIVE_ROWS.contains(&other) => {}

@@ -126,7 +126,7 @@ impl Reader<'_> {
             "session.compaction_complete" => {
                 self.compaction();
                 if self.data["success"] != false {
-                    self.evidence.push(compaction(&self.place, None));
+                    self.evidence.push(Evidence::Derived(compaction(&self.place, None)));
                 }
             }
             "session.error" => self.failure(),
