@@ -27,13 +27,13 @@ fn usual_length(id: &str) -> usize {
 impl Store {
     /// A start of the id that no other session's has.
     pub fn short_id(&self, id: &str) -> Result<String> {
-        let neighbours = [
-            "SELECT max(session_id) FROM sessions WHERE session_id < ?",
-            "SELECT min(session_id) FROM sessions WHERE session_id > ?",
-        ];
+        let neighbours =
+            ["session_id < ? ORDER BY session_id DESC", "session_id > ? ORDER BY session_id"];
         let mut length = usual_length(id);
-        for sql in neighbours {
-            let sql = format!("SELECT CAST(({sql}) AS TEXT)");
+        for side in neighbours {
+            let sql = format!(
+                "SELECT CAST(session_id AS TEXT) FROM sessions WHERE last_time IS NOT NULL AND {side} LIMIT 1"
+            );
             let neighbour: String = self.one(&sql, [id])?.unwrap_or_default();
             let pairs = id.bytes().zip(neighbour.bytes());
             let shared = pairs.take_while(|(own, other)| own == other).count();
