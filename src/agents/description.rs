@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::classify::Classifier;
 use crate::event::{Event, Evidence};
 use crate::history::Format;
-use crate::install::{InstallRecord, Places, Recipe};
+use crate::install::{Places, Recipe};
 use crate::inventory::Source;
 use crate::record::{Content, Record};
 use crate::spool::Header;
@@ -26,8 +26,7 @@ pub struct Agent {
     pub history: Option<History>,
     pub native: Option<Native>,
     pub recipe: Recipe,
-    /// Where it looks for instructions, skills, subagents and MCP servers.
-    pub sources: fn(&Places) -> Vec<Source>,
+    pub sources: Sources,
     pub tools: Tools,
     /// The events that it owes besides those of sessions, turns, calls and subagents.
     pub owed_events: &'static [OwedEvent],
@@ -42,16 +41,18 @@ impl Agent {
         self.history.iter().flat_map(|history| (history.folders)(places)).collect()
     }
 
-    /// Its places for a project, with the user's folder as `init` found it if that has wired it.
-    pub fn places_for(&self, project: &Path, installed: &InstallRecord) -> anyhow::Result<Places> {
-        let recorded = installed.places_of(self.flag).pop();
-        let places = recorded.map_or_else(|| self.recipe.places(), Ok)?;
-        Ok(Places { project: project.to_owned(), ..places })
-    }
-
     pub fn history_format(&self) -> Option<&'static dyn Format> {
         self.history.as_ref().map(|history| history.format)
     }
+}
+
+/// Where it looks for instructions, skills, subagents and MCP servers.
+pub struct Sources {
+    /// Those that are kept with the user's settings, some of which can be for one project.
+    pub of_user: fn(&Places) -> Vec<Source>,
+    pub of_project: fn(&Path) -> Vec<Source>,
+    /// It also reads the folders of skills that several agents have agreed on.
+    pub has_shared_skills: bool,
 }
 
 /// Turns a payload into an event, or says why it cannot. The record has the payload's id, time,

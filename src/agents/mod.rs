@@ -14,9 +14,11 @@ mod gemini_cli;
 mod made_up;
 mod opencode;
 mod unsupported;
+mod user_folders;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
+pub use user_folders::UserFolders;
 
 use decode::{delivery, trace_of};
 

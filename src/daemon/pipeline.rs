@@ -16,7 +16,7 @@ use super::messages::{Answer, Message, PostedOutcome};
 use super::sealed_paths::PathSeal;
 use super::sessions::{Sessions, new_session};
 use super::setups::{self, Inspector};
-use crate::agents::{self, Agent, Arrival, Decoded};
+use crate::agents::{self, Agent, Arrival, Decoded, UserFolders};
 use crate::classify::Classifier;
 use crate::config::{Config, Installation, Prices};
 use crate::event::{self, MissingIds, closing_id};
@@ -183,8 +183,8 @@ impl Pipeline {
         if !cwd.is_absolute() || !cwd.is_dir() {
             return Ok(());
         }
-        let installed = InstallRecord::load(&self.home);
-        let inspector = Inspector { agent, classifier: &self.classifier, installed };
+        let folders = UserFolders::as_installed(&InstallRecord::load(&self.home));
+        let inspector = Inspector { agent, classifier: &self.classifier, folders };
         match inspector.inspect(&self.writer, start, cwd)? {
             Some(mut mark) => self.store(&mut mark).map(drop),
             None => Ok(()),

@@ -8,10 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::agents::{AGENTS, Agent};
+use crate::agents::{AGENTS, Agent, UserFolders};
 use crate::classify::Classifier;
 use crate::classify::branch::checkout_around;
-use crate::install::{InstallRecord, Places};
 use crate::inventory::{Reach, Source};
 use crate::queue::remember;
 use crate::record::time::{self, MINUTE, Nanos};
@@ -45,7 +44,7 @@ struct Group {
 pub struct Inspector<'a> {
     pub agent: &'static Agent,
     pub classifier: &'a Classifier,
-    pub installed: InstallRecord,
+    pub folders: UserFolders,
 }
 
 pub fn is_worth_inspecting(start: &Record) -> bool {
@@ -63,13 +62,12 @@ impl Inspector<'_> {
         start: &mut Record,
         cwd: &Path,
     ) -> Result<Option<Record>> {
-        let Ok(places) = self.agent.places_for(cwd, &self.installed) else { return Ok(None) };
         let note = format!("setup {}", self.hash(&json!(start.str(Field::Project))));
         let saved = writer.note(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut known: Known = saved.unwrap_or_default();
 
         let (mut changes, mut is_shared, mut in_force) = (Vec::new(), false, Vec::new());
-        for (key, group) in self.groups(&places) {
+        for (key, group) in self.groups(cwd) {
             // A file that is half written, or unreadable, is taken to be as it was.
             if let Ok(items) = self.items_of(&group)
                 && let Some(earlier) = known.groups.insert(key.clone(), items.clone())
@@ -97,15 +95,14 @@ impl Inspector<'_> {
     }
 
     /// An agent reads the files of each folder from the checkout's root down to where it works.
-    fn groups(&self, places: &Places) -> BTreeMap<String, Group> {
-        let root = checkout_around(&places.project).unwrap_or(&places.project);
+    fn groups(&self, cwd: &Path) -> BTreeMap<String, Group> {
+        let root = checkout_around(cwd).unwrap_or(cwd);
         let mut groups: BTreeMap<String, Group> = BTreeMap::new();
-        for folder in places.project.ancestors().take_while(|folder| folder.starts_with(root)) {
-            let places = Places { project: folder.to_owned(), ..places.clone() };
+        for folder in cwd.ancestors().take_while(|folder| folder.starts_with(root)) {
             let others = AGENTS.iter().filter(|other| other.tool != self.agent.tool);
             let of_others: Vec<Source> =
-                others.flat_map(|other| (other.sources)(&places)).collect();
-            for source in (self.agent.sources)(&places) {
+                others.flat_map(|other| self.folders.sources(other, Some(folder))).collect();
+            for source in self.folders.sources(self.agent, Some(folder)) {
                 let in_checkout = source.path.strip_prefix(root).ok();
                 let key = match (source.reach, in_checkout) {
                     (Reach::User, _) if folder != root => continue,

@@ -9,8 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures::Combinations;
-use crate::agents::{self, AGENTS};
-use crate::install::InstallRecord;
+use crate::agents::{self, AGENTS, UserFolders};
 use crate::inventory::{self, Item, Reach};
 use crate::record::time::{self, Nanos};
 use crate::record::{Field, Filter, Record};
@@ -123,7 +122,7 @@ pub fn unused(
     store: &Store,
     filter: &Filter,
     checkout: Option<&Path>,
-    installed: &InstallRecord,
+    folders: &UserFolders,
 ) -> Result<Unused> {
     let uses = Uses::read(store, filter)?;
     let project = checkout.map(|root| agents::projects().of(&root.to_string_lossy(), None));
@@ -133,9 +132,7 @@ pub fn unused(
     for agent in AGENTS {
         let [anywhere, in_project] =
             [None, project.as_deref()].map(|it| uses.within(agent.tool, it));
-        let places = agent.places_for(checkout.unwrap_or(Path::new("")), installed)?;
-        let mut sources = (agent.sources)(&places);
-        sources.retain(|source| checkout.is_some() || source.reach == Reach::User);
+        let sources = folders.sources(agent, checkout);
         for source in sources.iter().filter(|it| it.layout != inventory::Layout::Instructions) {
             let evidence = if source.reach == Reach::User { &anywhere } else { &in_project };
             let found = source.items().unwrap_or_else(|error| {

@@ -10,8 +10,6 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::platform;
-
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -95,13 +93,6 @@ pub fn sources_in(folder: &Path, reach: Reach, entries: &[(&str, Layout)]) -> Ve
         prefix: String::new(),
     };
     entries.iter().map(source).collect()
-}
-
-/// The folders of skills that several agents have agreed on.
-pub fn shared_skills(project: &Path) -> Vec<Source> {
-    let entries = [(".agents/skills", Layout::Skills)];
-    let of_user = platform::user_home().map(|home| sources_in(&home, Reach::User, &entries));
-    [of_user.unwrap_or_default(), sources_in(project, Reach::Project, &entries)].concat()
 }
 
 impl Source {

@@ -16,6 +16,7 @@ use rmcp::{Json, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::agents::UserFolders;
 use crate::health::status::{self, Status};
 use crate::home::Home;
 use crate::insight::budget::{self, Standing};
@@ -188,11 +189,11 @@ impl Server {
         &self,
         Parameters(question): Parameters<Selection>,
     ) -> Result<Json<Answer<Unused>>, String> {
-        let installed = InstallRecord::load(&self.home);
+        let folders = UserFolders::of_shell(&InstallRecord::load(&self.home));
         self.answer(move |store| {
             let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
             let filter = question.filter(store, None)?;
-            let mut answer = unused::unused(store, &filter, Some(&project_root()?), &installed)?;
+            let mut answer = unused::unused(store, &filter, Some(&project_root()?), &folders)?;
             page.keep(&mut answer.unused);
             Ok(page.answer(answer))
         })

@@ -218,7 +218,8 @@ pub fn nearest_names<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> S
     let wrong = wrong.to_lowercase().replace('-', "_");
     let likeness = |name: &str| {
         let has_word = name.split('_').any(|word| word == wrong);
-        strsim::jaro_winkler(&wrong, name) + f64::from(has_word)
+        let is_one_slip_away = strsim::damerau_levenshtein(&wrong, name) == 1;
+        strsim::jaro_winkler(&wrong, name) + f64::from(has_word || is_one_slip_away)
     };
     let mut near: Vec<&str> = known.filter(|name| likeness(name) >= LEAST_LIKENESS).collect();
     near.sort_by(|left, right| likeness(right).total_cmp(&likeness(left)));

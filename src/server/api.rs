@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::events::shown;
 use super::{Failure, Server};
+use crate::agents::UserFolders;
 use crate::config::Budget;
 use crate::health::status::{self, Status};
 use crate::home::Home;
@@ -169,8 +170,8 @@ fn show(store: &Store, asked: &Question) -> Result<Value> {
 
 /// The daemon is in no project, so this covers the user's own settings.
 fn unused(store: &Store, asked: &Question) -> Result<Value> {
-    let installed = InstallRecord::load(&asked.home);
-    Ok(json!(unused::unused(store, &asked.filter, None, &installed)?))
+    let folders = UserFolders::as_installed(&InstallRecord::load(&asked.home));
+    Ok(json!(unused::unused(store, &asked.filter, None, &folders)?))
 }
 
 fn session(store: &Store, Question { filter, .. }: &Question) -> Result<Value> {

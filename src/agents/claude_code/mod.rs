@@ -48,7 +48,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(native::NATIVE),
     recipe: settings::RECIPE,
-    sources: sources::sources,
+    sources: sources::SOURCES,
     tools: Tools {
         editing: EDITING_TOOLS,
         questions: tools::QUESTIONS,

@@ -3,19 +3,15 @@
 use std::path::Path;
 
 use super::settings::mcp_file;
+use crate::agents::Sources;
 use crate::install::{Places, read_json};
 use crate::inventory::{Layout, Reach, Source, sources_in};
 use crate::json::Lenient;
 
-pub fn sources(places: &Places) -> Vec<Source> {
-    let of_user = [
-        ("CLAUDE.md", Layout::Instructions),
-        ("rules", Layout::Instructions),
-        ("skills", Layout::Skills),
-        ("commands", Layout::Commands),
-        ("agents", Layout::Subagents),
-    ];
-    let of_project = [
+pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: false };
+
+fn of_project(project: &Path) -> Vec<Source> {
+    let entries = [
         ("CLAUDE.md", Layout::Instructions),
         ("CLAUDE.local.md", Layout::Instructions),
         ("AGENTS.md", Layout::Instructions),
@@ -26,8 +22,18 @@ pub fn sources(places: &Places) -> Vec<Source> {
         (".claude/agents", Layout::Subagents),
         (".mcp.json", Layout::servers(&["mcpServers"])),
     ];
-    let mut sources = sources_in(&places.user, Reach::User, &of_user);
-    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
+    sources_in(project, Reach::Project, &entries)
+}
+
+fn of_user(places: &Places) -> Vec<Source> {
+    let entries = [
+        ("CLAUDE.md", Layout::Instructions),
+        ("rules", Layout::Instructions),
+        ("skills", Layout::Skills),
+        ("commands", Layout::Commands),
+        ("agents", Layout::Subagents),
+    ];
+    let mut sources = sources_in(&places.user, Reach::User, &entries);
     let project = places.project.to_string_lossy();
     for (keys, reach) in [
         (&["mcpServers"][..], Reach::User),

@@ -37,7 +37,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(NATIVE),
     recipe: settings::RECIPE,
-    sources: sources::sources,
+    sources: sources::SOURCES,
     tools: Tools {
         editing: &["create", "edit", "apply_patch", "str_replace_editor"],
         questions: tools::QUESTIONS,

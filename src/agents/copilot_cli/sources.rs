@@ -1,16 +1,15 @@
 //! Says where Copilot CLI looks for instructions, skills, subagents and MCP servers.
 
-use crate::install::Places;
-use crate::inventory::{Layout, Reach, Source, shared_skills, sources_in};
+use std::path::Path;
 
-pub fn sources(places: &Places) -> Vec<Source> {
-    let of_user = [
-        ("copilot-instructions.md", Layout::Instructions),
-        ("skills", Layout::Skills),
-        ("agents", Layout::Subagents),
-        ("mcp-config.json", Layout::servers(&["mcpServers"])),
-    ];
-    let of_project = [
+use crate::agents::Sources;
+use crate::install::Places;
+use crate::inventory::{Layout, Reach, Source, sources_in};
+
+pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: true };
+
+fn of_project(project: &Path) -> Vec<Source> {
+    let entries = [
         ("AGENTS.md", Layout::Instructions),
         (".github/copilot-instructions.md", Layout::Instructions),
         (".github/instructions", Layout::Instructions),
@@ -18,8 +17,15 @@ pub fn sources(places: &Places) -> Vec<Source> {
         (".github/agents", Layout::Subagents),
         (".mcp.json", Layout::servers(&["mcpServers"])),
     ];
-    let mut sources = sources_in(&places.user, Reach::User, &of_user);
-    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
-    sources.extend(shared_skills(&places.project));
-    sources
+    sources_in(project, Reach::Project, &entries)
+}
+
+fn of_user(places: &Places) -> Vec<Source> {
+    let entries = [
+        ("copilot-instructions.md", Layout::Instructions),
+        ("skills", Layout::Skills),
+        ("agents", Layout::Subagents),
+        ("mcp-config.json", Layout::servers(&["mcpServers"])),
+    ];
+    sources_in(&places.user, Reach::User, &entries)
 }

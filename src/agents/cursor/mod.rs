@@ -35,7 +35,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: None,
     recipe: settings::RECIPE,
-    sources: sources::sources,
+    sources: sources::SOURCES,
     tools: Tools {
         editing: &["Write", "StrReplace", "Delete", "ApplyPatch", "search_replace", "write"],
         questions: &["AskQuestion"],

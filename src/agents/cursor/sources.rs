@@ -1,15 +1,15 @@
 //! Says where Cursor looks for instructions, skills, subagents and MCP servers.
 
-use crate::install::Places;
-use crate::inventory::{Layout, Reach, Source, shared_skills, sources_in};
+use std::path::Path;
 
-pub fn sources(places: &Places) -> Vec<Source> {
-    let of_user = [
-        ("skills", Layout::Skills),
-        ("agents", Layout::Subagents),
-        ("mcp.json", Layout::servers(&["mcpServers"])),
-    ];
-    let of_project = [
+use crate::agents::Sources;
+use crate::install::Places;
+use crate::inventory::{Layout, Reach, Source, sources_in};
+
+pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: true };
+
+fn of_project(project: &Path) -> Vec<Source> {
+    let entries = [
         ("AGENTS.md", Layout::Instructions),
         (".cursorrules", Layout::Instructions),
         (".cursor/rules", Layout::Instructions),
@@ -17,8 +17,14 @@ pub fn sources(places: &Places) -> Vec<Source> {
         (".cursor/agents", Layout::Subagents),
         (".cursor/mcp.json", Layout::servers(&["mcpServers"])),
     ];
-    let mut sources = sources_in(&places.user, Reach::User, &of_user);
-    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
-    sources.extend(shared_skills(&places.project));
-    sources
+    sources_in(project, Reach::Project, &entries)
+}
+
+fn of_user(places: &Places) -> Vec<Source> {
+    let entries = [
+        ("skills", Layout::Skills),
+        ("agents", Layout::Subagents),
+        ("mcp.json", Layout::servers(&["mcpServers"])),
+    ];
+    sources_in(&places.user, Reach::User, &entries)
 }

@@ -38,7 +38,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(native::NATIVE),
     recipe: settings::RECIPE,
-    sources: sources::sources,
+    sources: sources::SOURCES,
     tools: Tools {
         editing: &["replace", "write_file"],
         questions: &["ask_user", "exit_plan_mode"],

@@ -1,23 +1,29 @@
 //! Says where Gemini CLI looks for instructions, skills, subagents and MCP servers.
 
-use crate::install::Places;
-use crate::inventory::{Layout, Reach, Source, shared_skills, sources_in};
+use std::path::Path;
 
-pub fn sources(places: &Places) -> Vec<Source> {
-    let of_user = [
-        ("GEMINI.md", Layout::Instructions),
-        ("skills", Layout::Skills),
-        ("agents", Layout::Subagents),
-        ("settings.json", Layout::servers(&["mcpServers"])),
-    ];
-    let of_project = [
+use crate::agents::Sources;
+use crate::install::Places;
+use crate::inventory::{Layout, Reach, Source, sources_in};
+
+pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: true };
+
+fn of_project(project: &Path) -> Vec<Source> {
+    let entries = [
         ("GEMINI.md", Layout::Instructions),
         (".gemini/skills", Layout::Skills),
         (".gemini/agents", Layout::Subagents),
         (".gemini/settings.json", Layout::servers(&["mcpServers"])),
     ];
-    let mut sources = sources_in(&places.user, Reach::User, &of_user);
-    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
-    sources.extend(shared_skills(&places.project));
-    sources
+    sources_in(project, Reach::Project, &entries)
+}
+
+fn of_user(places: &Places) -> Vec<Source> {
+    let entries = [
+        ("GEMINI.md", Layout::Instructions),
+        ("skills", Layout::Skills),
+        ("agents", Layout::Subagents),
+        ("settings.json", Layout::servers(&["mcpServers"])),
+    ];
+    sources_in(&places.user, Reach::User, &entries)
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Tools};
+use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Sources, Tools};
 use crate::classify::{Classifier, Wording};
 use crate::event::{Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside};
 use crate::history::{Format, Head, Position, Reading};
@@ -64,7 +64,11 @@ pub static AGENT: Agent = Agent {
         },
         inspect: |_| Inspection::default(),
     },
-    sources: |_| Vec::new(),
+    sources: Sources {
+        of_user: |_| Vec::new(),
+        of_project: |_| Vec::new(),
+        has_shared_skills: false,
+    },
     tools: Tools { editing: &[], questions: &[], hosted: &[], stand_ins: &[], allow_rules: None },
     owed_events: &[],
     why_no_requests: None,

@@ -36,7 +36,7 @@ pub static AGENT: Agent = Agent {
     }),
     native: Some(NATIVE),
     recipe: settings::RECIPE,
-    sources: sources::sources,
+    sources: sources::SOURCES,
     tools: Tools {
         editing: &["edit", "write", "apply_patch", "patch", "multiedit"],
         questions: &["question", "plan_exit"],

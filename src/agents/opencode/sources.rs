@@ -1,19 +1,15 @@
 //! Says where OpenCode looks for instructions, skills, subagents and MCP servers.
 
-use crate::install::Places;
-use crate::inventory::{Layout, Reach, Source, shared_skills, sources_in};
+use std::path::Path;
 
-pub fn sources(places: &Places) -> Vec<Source> {
-    let of_user = [
-        ("AGENTS.md", Layout::Instructions),
-        ("skill", Layout::Skills),
-        ("skills", Layout::Skills),
-        ("agent", Layout::Subagents),
-        ("agents", Layout::Subagents),
-        ("opencode.json", Layout::servers(&["mcp"])),
-        ("opencode.jsonc", Layout::servers(&["mcp"])),
-    ];
-    let of_project = [
+use crate::agents::Sources;
+use crate::install::Places;
+use crate::inventory::{Layout, Reach, Source, sources_in};
+
+pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: true };
+
+fn of_project(project: &Path) -> Vec<Source> {
+    let entries = [
         ("AGENTS.md", Layout::Instructions),
         (".opencode/skill", Layout::Skills),
         (".opencode/skills", Layout::Skills),
@@ -22,8 +18,18 @@ pub fn sources(places: &Places) -> Vec<Source> {
         ("opencode.json", Layout::servers(&["mcp"])),
         ("opencode.jsonc", Layout::servers(&["mcp"])),
     ];
-    let mut sources = sources_in(&places.user, Reach::User, &of_user);
-    sources.extend(sources_in(&places.project, Reach::Project, &of_project));
-    sources.extend(shared_skills(&places.project));
-    sources
+    sources_in(project, Reach::Project, &entries)
+}
+
+fn of_user(places: &Places) -> Vec<Source> {
+    let entries = [
+        ("AGENTS.md", Layout::Instructions),
+        ("skill", Layout::Skills),
+        ("skills", Layout::Skills),
+        ("agent", Layout::Subagents),
+        ("agents", Layout::Subagents),
+        ("opencode.json", Layout::servers(&["mcp"])),
+        ("opencode.jsonc", Layout::servers(&["mcp"])),
+    ];
+    sources_in(&places.user, Reach::User, &entries)
 }

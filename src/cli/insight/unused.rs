@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
+use crate::agents::UserFolders;
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, local, say};
 use crate::control;
@@ -30,8 +31,8 @@ impl Unused {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
         let filter = insight::resolve(&store, self.selection.into())?;
-        let answer =
-            unused::unused(&store, &filter, Some(&project_root()?), &InstallRecord::load(home))?;
+        let folders = UserFolders::of_shell(&InstallRecord::load(home));
+        let answer = unused::unused(&store, &filter, Some(&project_root()?), &folders)?;
         if self.json {
             return output::json(&answer);
         }
