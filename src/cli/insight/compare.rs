@@ -143,9 +143,12 @@ fn print_comparison(comparison: &Comparison) -> Result<()> {
         let cell = |it: &Period| {
             or_dash(it.tool_mix.get(name).map(|family| {
                 format!(
-                    "{} of calls, failing {}",
+                    "{} of calls{}",
                     percent(family.share),
-                    interval(family.failure_rate, percent)
+                    family.failure_rate.map_or(String::new(), |rate| format!(
+                        ", failing {}",
+                        interval(Some(rate), percent)
+                    ))
                 )
             }))
         };

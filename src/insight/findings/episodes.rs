@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::finding::weight;
 use super::pattern::{Identity, Pattern, Subject, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
@@ -9,6 +10,8 @@ use crate::record::time::{MINUTE, Nanos};
 use crate::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_REPEATS: usize = 5;
+/// Nobody would act on repeats that succeed and are known to cost less, a minute counting as a dollar.
+const MIN_HARMLESS_STAKE: f64 = 0.25;
 const MIN_PAUSE_MS: i64 = 2000;
 const MIN_FRUITLESS_REQUESTS: usize = 8;
 const MIN_FRUITLESS_TOKENS: i64 = 100_000;
@@ -80,8 +83,20 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
         "The agent {how} {tool} {} times in one turn, with no change between.",
         calls.len()
     );
-    let suggestion = "Tell it to stop and report after two identical failures, and give it the fact that it was missing.".to_owned();
-    let mut pattern = Pattern::new("loop", tool, &calls, stretch.len(), message, suggestion);
+    let suggestion = match first.passed() {
+        true => {
+            "If it was waiting for something, give it a command that returns only when that is done."
+        }
+        false => {
+            "Tell it to stop and report after two identical failures, and give it the fact that it was missing."
+        }
+    };
+    let mut pattern =
+        Pattern::new("loop", tool, &calls, stretch.len(), message, suggestion.to_owned());
+    let stake = pattern.stake_usd.map(|cost| weight(pattern.stake_ms, cost));
+    if calls.iter().all(|call| call.passed()) && stake.is_some_and(|it| it < MIN_HARMLESS_STAKE) {
+        return None;
+    }
     pattern.identity = Identity::Episode;
     if first.failed() {
         let later =

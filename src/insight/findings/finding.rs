@@ -117,7 +117,7 @@ impl Finding {
     }
 
     pub(super) fn weight(&self) -> f64 {
-        self.stake_ms as f64 / MS_PER_DOLLAR + self.stake_usd.unwrap_or(0.0)
+        weight(self.stake_ms, self.stake_usd.unwrap_or(0.0))
     }
 
     /// Captured text goes only into the content fields, which each exporter's level governs.
@@ -139,4 +139,8 @@ impl Finding {
 
 pub(super) fn event_id_of(finding: &str, identity: &str) -> EventId {
     EventId::derived(&["finding", finding, identity])
+}
+
+pub(super) fn weight(millis: i64, dollars: f64) -> f64 {
+    millis as f64 / MS_PER_DOLLAR + dollars
 }

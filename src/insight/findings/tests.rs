@@ -183,6 +183,19 @@ fn loops() {
 }
 
 #[test]
+fn repeats_that_succeed_are_a_loop_only_if_they_cost_something() {
+    let found = |cost: f64| {
+        let mut work = Work::default();
+        for _ in 0..6 {
+            work.call(&[&builtin("Read")[..], &[(Field::Fingerprint, "5")]].concat(), false);
+            work.add(event_type::MODEL_REQUEST, &[], |request| request.set(Field::CostUsd, cost));
+        }
+        work.subjects("loop").len()
+    };
+    assert_eq!([found(0.01), found(0.5)], [0, 1]);
+}
+
+#[test]
 fn spend_without_progress() {
     let found = |requests: usize, fails: bool| {
         let mut work = Work::default();
