@@ -51,7 +51,12 @@ pub fn print_jumps(jumps: &[Jump]) -> Result<()> {
             "something that the agent added itself".to_owned(),
             |largest| {
                 let summary = largest.summary.as_deref().unwrap_or_default();
-                shortened(format!("{} {summary}", largest.name).trim_end(), CAUSE_WIDTH)
+                match summary.split(' ').any(|word| word == largest.name) {
+                    true => shortened(summary, CAUSE_WIDTH),
+                    false => {
+                        shortened(format!("{} {summary}", largest.name).trim_end(), CAUSE_WIDTH)
+                    }
+                }
             },
         );
         if jump.causes.len() > 1 {

@@ -62,7 +62,13 @@ impl Report {
         } else if report.rows.is_empty() {
             say!("{}", why_empty(&store, &filter)?)
         } else {
-            print_table(&report, self.sort.unwrap_or(Sort::Time))
+            let is_about_spend = self.by.iter().any(|by| !matches!(by, Grouping::Field(_)));
+            let usual = if is_about_spend && report.total.cost_usd.is_some() {
+                Sort::Cost
+            } else {
+                Sort::Time
+            };
+            print_table(&report, self.sort.unwrap_or(usual))
         }
     }
 }
