@@ -1,6 +1,7 @@
 //! Holds a period's calls, requests and turns in a compact form and in order of time, for findings
 //! and comparisons.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -8,13 +9,18 @@ use foldhash::HashMap;
 
 use super::figures::Role;
 use crate::record::time::Nanos;
-use crate::record::{Field, Filter, Outcome, Record, event_type};
+use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::session::summary::is_continuation;
 use crate::store::{Entry, FieldsKey, Store};
 
 /// What a step has in common with all steps of the same dimensions.
 pub struct Names {
+    /// Its place among those of its history, by which what follows from it can be remembered.
+    number: usize,
     pub fields: Record,
+    /// Each field's text at that field's place, which is quicker to reach than in `fields`.
+    texts: Vec<Option<String>>,
+    pub tool_type: Option<ToolType>,
     role: Role,
     outcome: Option<Outcome>,
     retries: i64,
@@ -22,10 +28,13 @@ pub struct Names {
 }
 
 impl Names {
-    fn of(record: &Record) -> Rc<Names> {
+    fn of(record: &Record, number: usize) -> Rc<Names> {
         let mut fields = record.clone();
         fields.retain(Field::is_dimension);
         Rc::new(Names {
+            number,
+            texts: Field::ALL.iter().map(|field| fields.text(*field).map(str::to_owned)).collect(),
+            tool_type: record.tool_type(),
             role: Role::of(record),
             outcome: record.outcome(),
             retries: record.int(Field::Attempts).map_or(0, |attempts| (attempts - 1).max(0)),
@@ -33,6 +42,38 @@ impl Names {
             fields,
         })
     }
+
+    pub fn text(&self, field: Field) -> Option<&str> {
+        self.texts[field as usize].as_deref()
+    }
+
+    /// A dimension's value, or "" where it is absent.
+    pub fn name(&self, field: Field) -> &str {
+        self.text(field).unwrap_or_default()
+    }
+}
+
+/// Groups steps by a key that follows from their names, and so is worked out only once for each.
+/// A step with no key is left out.
+pub fn group_by_names<'a, K: Ord>(
+    steps: impl Iterator<Item = &'a Step>,
+    key_of: impl Fn(&'a Names) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a Step>> {
+    let mut places: BTreeMap<K, usize> = BTreeMap::new();
+    let mut place_of_names: HashMap<usize, Option<usize>> = HashMap::default();
+    let mut groups: Vec<Vec<&Step>> = Vec::new();
+    for step in steps {
+        let place = place_of_names.entry(step.names.number).or_insert_with(|| {
+            Some(*places.entry(key_of(&step.names)?).or_insert_with(|| {
+                groups.push(Vec::new());
+                groups.len() - 1
+            }))
+        });
+        if let Some(place) = place {
+            groups[*place].push(step);
+        }
+    }
+    places.into_iter().map(|(key, place)| (key, std::mem::take(&mut groups[place]))).collect()
 }
 
 /// A thread or a turn, with the key of its session.
@@ -94,16 +135,15 @@ impl Step {
     }
 
     pub fn is(&self, event_type: &str) -> bool {
-        self.names.fields.event_type() == event_type
+        self.name(Field::EventType) == event_type
     }
 
     pub fn text(&self, field: Field) -> Option<&str> {
-        self.names.fields.text(field)
+        self.names.text(field)
     }
 
-    /// A dimension's value, or "" where it is absent.
     pub fn name(&self, field: Field) -> &str {
-        self.names.fields.str(field)
+        self.names.name(field)
     }
 
     /// The key of its session.
@@ -115,7 +155,8 @@ impl Step {
 #[derive(Default)]
 pub struct History {
     pub steps: Vec<Step>,
-    names: HashMap<FieldsKey, Rc<Names>>,
+    names_by_key: HashMap<FieldsKey, Rc<Names>>,
+    names_by_text: HashMap<String, Rc<Names>>,
     /// For each thread, the calls whose results the model has not read yet.
     unread: HashMap<InSession, Vec<usize>>,
 }
@@ -129,10 +170,7 @@ impl History {
 
     pub fn add(&mut self, entry: &Entry) {
         let Entry { measures, links, .. } = entry;
-        let names = match entry.key {
-            Some(key) => self.names.entry(key).or_insert_with(|| Names::of(entry.fields)).clone(),
-            None => Names::of(entry.fields),
-        };
+        let names = self.names_of(entry);
         let is_untimed = matches!(names.role, Role::Call { timed: false, .. });
         let step = Step {
             names,
@@ -160,6 +198,23 @@ impl History {
             }
         }
         self.steps.push(step);
+    }
+
+    fn names_of(&mut self, entry: &Entry) -> Rc<Names> {
+        if let Some(known) = entry.key.and_then(|key| self.names_by_key.get(&key)) {
+            return known.clone();
+        }
+        let (text, number) = (entry.fields.body_of(Field::is_dimension), self.names_by_text.len());
+        let names =
+            self.names_by_text.entry(text).or_insert_with(|| Names::of(entry.fields, number));
+        self.names_by_key.extend(entry.key.map(|key| (key, names.clone())));
+        names.clone()
+    }
+
+    /// The distinct names of its calls.
+    pub fn names_of_calls(&self) -> impl Iterator<Item = &Names> {
+        let all = self.names_by_text.values().map(Rc::as_ref);
+        all.filter(|names| matches!(names.role, Role::Call { .. }))
     }
 
     /// A turn that a Stop hook continued is still one turn. Its cost is unknown if either part's is.

@@ -245,11 +245,6 @@ fn examine(store: &Store, rows: Vec<SessionRow>) -> Result<Vec<Candidate>> {
     Ok(rows.into_iter().map(candidate).collect())
 }
 
-fn summary_in(store: &Store, record_id: i64) -> Result<Option<String>> {
-    let found = store.by_id(record_id)?;
-    Ok(found.and_then(|it| it.record.text(Field::Summary).map(str::to_owned)))
-}
-
 /// The words may stand in any order, in a session's names, titles and prompts.
 fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result<Vec<Candidate>> {
     let search = search.to_lowercase();
@@ -267,7 +262,7 @@ fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result
             if missing.is_empty() {
                 break;
             }
-            let text = summary_in(store, record_id)?.unwrap_or_default().to_lowercase();
+            let text = store.summary_of(record_id)?.unwrap_or_default().to_lowercase();
             missing.retain(|word| !text.contains(word));
         }
         if missing.is_empty() {
@@ -279,7 +274,7 @@ fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result
 
 fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
     let Candidate { row, contents, figures } = candidate;
-    let title = contents.telling_records().find_map(|id| summary_in(store, id).transpose());
+    let title = contents.telling_records().find_map(|id| store.summary_of(id).transpose());
     Ok(Session {
         short_id: store.short_id(&row.session_id)?,
         session_id: row.session_id,

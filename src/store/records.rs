@@ -69,6 +69,12 @@ impl Store {
         Ok(self.records(&format!("{SELECT} WHERE id = ?"), [id])?.pop())
     }
 
+    /// A record's `summary` alone, which is far quicker to get than the record.
+    pub fn summary_of(&self, id: i64) -> Result<Option<String>> {
+        let sql = "SELECT CAST(body ->> 'summary' AS TEXT) FROM records WHERE id = ? AND json_valid(body)";
+        self.one(sql, [id])
+    }
+
     pub fn has_record(&self, event_id: EventId) -> Result<bool> {
         Ok(self.id_of(event_id)?.is_some())
     }

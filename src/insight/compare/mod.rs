@@ -2,21 +2,21 @@
 
 mod sample;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::history::{History, Step};
+use super::history::{History, Step, group_by_names};
 use super::marks::Mark;
 use super::percent;
 use super::statistics::{Estimate, Mean, Rate};
 use crate::record::time::{self, Nanos};
-use crate::record::{Field, Filter, ToolType};
+use crate::record::{Filter, ToolType};
 use crate::store::Store;
-use sample::Sample;
+use sample::{Hits, Sample};
 
 pub const MIN_CALLS: usize = 30;
 
@@ -71,35 +71,34 @@ pub struct Family {
     pub failure_rate: Option<Estimate>,
 }
 
-fn in_shell(call: &Step) -> bool {
-    call.name(Field::ToolType) == <&str>::from(ToolType::Bash)
-}
+const FAILURES: Hits = |_, counts| counts.failures;
+const SHELL_CALLS: Hits =
+    |family, counts| if family == Some(ToolType::Bash) { counts.calls } else { 0 };
+const SHELL_FAILURES: Hits =
+    |family, counts| if family == Some(ToolType::Bash) { counts.failures } else { 0 };
 
 impl Period {
     fn of(sample: &Sample, range: &Range<Nanos>) -> Period {
         let history = sample.history;
         let calls = history.calls().count();
-        let family = |name: &str| {
-            let belongs = |call: &Step| call.name(Field::ToolType) == name;
-            let own = history.calls().filter(|call| belongs(call));
-            let (count, failures) = (own.clone().count(), own.filter(|call| call.failed()).count());
-            Family {
-                calls: count,
-                share: count as f64 / calls as f64,
-                failures,
-                failure_rate: sample.rate(belongs, Step::failed).map(Rate::estimate),
-            }
+        let family = |(tool_type, own): (ToolType, Vec<&Step>)| {
+            let family = Family {
+                calls: own.len(),
+                share: own.len() as f64 / calls as f64,
+                failures: own.iter().filter(|call| call.failed()).count(),
+                failure_rate: sample.rate(Some(tool_type), FAILURES).map(Rate::estimate),
+            };
+            (<&str>::from(tool_type).to_owned(), family)
         };
-        let mut names = BTreeSet::new();
-        names.extend(history.calls().map(|call| call.name(Field::ToolType)));
+        let families = group_by_names(history.calls(), |names| names.tool_type);
         Period {
             since: time::to_rfc3339(range.start),
             until: time::to_rfc3339(range.end),
             calls,
             failures: history.calls().filter(|call| call.failed()).count(),
-            compared_calls: sample.compared_calls(),
-            failure_rate: sample.rate(|_| true, Step::failed).map(Rate::estimate),
-            tool_mix: names.into_iter().map(|name| (name.to_owned(), family(name))).collect(),
+            compared_calls: sample.compared_calls,
+            failure_rate: sample.rate(None, FAILURES).map(Rate::estimate),
+            tool_mix: families.into_iter().map(family).collect(),
             turns: history.steps.iter().filter(|step| step.is_turn()).count(),
             ms_per_turn: sample.time().map(Mean::estimate),
             usd_per_turn: sample.cost().map(Mean::estimate),
@@ -128,7 +127,7 @@ pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> R
 }
 
 fn lack_of_data(samples: &[Sample; 2]) -> Option<String> {
-    let [before, after] = samples.each_ref().map(Sample::worth);
+    let [before, after] = samples.each_ref().map(|sample| sample.worth);
     let [all_before, all_after] = samples.each_ref().map(|it| it.history.decided_calls().count());
     if before.min(after) >= MIN_CALLS {
         None
@@ -167,12 +166,12 @@ struct Shift {
 }
 
 impl Shift {
-    fn of_rate(name: &str, samples: &[Sample; 2], hit: fn(&Step) -> bool) -> Option<Shift> {
-        if samples.iter().any(|sample| sample.worth() < MIN_CALLS) {
+    fn of_rate(name: &str, samples: &[Sample; 2], hits: Hits) -> Option<Shift> {
+        if samples.iter().any(|sample| sample.worth < MIN_CALLS) {
             return None;
         }
-        let before = samples[0].rate(|_| true, hit)?;
-        let after = samples[1].rate(|_| true, hit)?;
+        let before = samples[0].rate(None, hits)?;
+        let after = samples[1].rate(None, hits)?;
         let direction = Direction::between(before, after, Rate::exceeds)?;
         let (from, to) = (percent(before.value), percent(after.value));
         Some(Shift { direction, description: format!("{name} {direction} from {from} to {to}") })
@@ -188,11 +187,10 @@ fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Compar
     use Direction::{Fell, Rose};
 
     let samples = Sample::pair(histories);
-    let failures = Shift::of_rate("the failure rate", &samples, Step::failed);
-    let shell_calls = Shift::of_rate("the shell's share of calls", &samples, in_shell);
-    let fails_in_shell = |call: &Step| in_shell(call) && call.failed();
+    let failures = Shift::of_rate("the failure rate", &samples, FAILURES);
+    let shell_calls = Shift::of_rate("the shell's share of calls", &samples, SHELL_CALLS);
     let shell_failures =
-        Shift::of_rate("the share of calls that fail in the shell", &samples, fails_in_shell);
+        Shift::of_rate("the share of calls that fail in the shell", &samples, SHELL_FAILURES);
     let time = Shift::of_mean("time", samples.each_ref().map(Sample::time));
     let cost = Shift::of_mean("cost", samples.each_ref().map(Sample::cost));
 
@@ -226,7 +224,7 @@ fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Compar
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Outcome, Record, Source, event_type};
+    use crate::record::{Field, Outcome, Record, Source, event_type};
     use crate::store::Entry;
 
     /// Turns differ in how error-prone they are, so calls are not independent.

@@ -7,7 +7,7 @@ use super::pattern::{Identity, Pattern, Subject, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::record::time::{MINUTE, Nanos};
-use crate::record::{Field, Outcome, ToolType, event_type};
+use crate::record::{Field, Outcome, ToolType};
 
 const MIN_REPEATS: usize = 5;
 /// Nobody would act on repeats that succeed and are known to cost less, a minute counting as a dollar.
@@ -26,10 +26,12 @@ fn of_session(pattern: Pattern) -> Pattern {
 
 /// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
-    let edits = agents::named(call.name(Field::AgentTool))
-        .is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)));
+    let edits = || {
+        let agent = agents::named(call.name(Field::AgentTool));
+        agent.is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)))
+    };
     call.is_compound
-        || call.passed() && (edits || call.names.fields.tool_type() != Some(ToolType::Builtin))
+        || call.passed() && (call.names.tool_type != Some(ToolType::Builtin) || edits())
 }
 
 /// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
@@ -37,7 +39,7 @@ fn is_polling(call: &Step) -> bool {
     let name = call.name(Field::ToolName);
     call.passed()
         && (call.name(Field::BashCli) == "sleep"
-            || call.names.fields.has(Field::BashCli) && call.ms >= MIN_PAUSE_MS
+            || call.text(Field::BashCli).is_some() && call.ms >= MIN_PAUSE_MS
             || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
 }
 
@@ -54,9 +56,7 @@ pub fn loops(history: &History) -> Vec<Pattern<'_>> {
                 found.extend(loop_in(&stretch, history));
                 stretch.clear();
             }
-            if !is_polling(call) {
-                stretch.push(call);
-            }
+            stretch.push(call);
         }
         found.extend(loop_in(&stretch, history));
     }
@@ -68,7 +68,7 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
         return None;
     }
     let tool_of = |call: &'a Step| (call.name(Field::ToolName), call.name(Field::BashCli));
-    let steps = || stretch.iter().copied();
+    let steps = || stretch.iter().copied().filter(|call| !is_polling(call));
     let same_call = group(steps(), |call| call.fingerprint).into_values();
     let same_failure = group(steps(), |call| Some((tool_of(call), call.error_fingerprint?)));
     let repeats = same_call
@@ -92,7 +92,7 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
         }
     };
     let mut pattern =
-        Pattern::new("loop", tool, &calls, stretch.len(), message, suggestion.to_owned());
+        Pattern::new("loop", tool, &calls, steps().count(), message, suggestion.to_owned());
     let stake = pattern.stake_usd.map(|cost| weight(pattern.stake_ms, cost));
     if calls.iter().all(|call| call.passed()) && stake.is_some_and(|it| it < MIN_HARMLESS_STAKE) {
         return None;
@@ -109,9 +109,12 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
 
 pub fn spend_without_progress(history: &History) -> Vec<Pattern<'_>> {
     let mut found = Vec::new();
+    // A call of unknown outcome may well have been progress.
+    let is_progress = |step: &&Step| {
+        step.is_call() && matches!(step.outcome(), Some(Outcome::Ok | Outcome::Unknown))
+    };
     for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
-        // A call of unknown outcome may well have been progress.
-        for stretch in steps.split(|step| step.is_call() && step.is(event_type::POST_TOOL)) {
+        for stretch in steps.split(is_progress).filter(|it| it.len() >= MIN_FRUITLESS_REQUESTS) {
             let requests: Vec<&Step> = stretch
                 .iter()
                 .copied()

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use super::condition;
-use super::pattern::{Identity, Pattern, failures, group};
+use super::pattern::{Identity, Pattern, failures};
 use crate::agents;
-use crate::insight::history::{History, InSession, Step};
+use crate::insight::history::{History, InSession, Step, group_by_names};
 use crate::insight::percent;
 use crate::insight::statistics::{Cluster, Rate};
 use crate::record::{Field, Outcome, ToolType, event_type};
@@ -56,10 +56,11 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
     let (mut all, mut all_failed) = (unexplained.len(), failures(&unexplained).0.len());
     let mut found = Vec::new();
     for (field, noun, advice) in PLACES {
-        let mut groups: Vec<_> = group(unexplained.iter().copied(), |call| call.text(field))
-            .into_iter()
-            .map(|(name, calls)| (name, failures(&calls), calls))
-            .collect();
+        let mut groups: Vec<_> =
+            group_by_names(unexplained.iter().copied(), |call| call.text(field))
+                .into_iter()
+                .map(|(name, calls)| (name, failures(&calls), calls))
+                .collect();
         // The worst comes first and then leaves the baseline, so that it hides no other.
         groups.sort_by_key(|(_, (failed, _), _)| std::cmp::Reverse(failed.len()));
         for (name, (failed, rate), calls) in groups {
@@ -98,18 +99,16 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
 
 pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
     let used = |field| {
-        let mut names = HashSet::default();
-        names.extend(
-            history
-                .calls()
-                .filter_map(|call| Some((call.text(field)?, call.name(Field::AgentTool)))),
-        );
-        BTreeSet::from_iter(names.into_iter().map(|(name, agent)| (agent, name)))
+        let names = history.names_of_calls();
+        BTreeSet::from_iter(
+            names.filter_map(|it| Some((it.name(Field::AgentTool), it.text(field)?))),
+        )
     };
     let (tools, servers) = (used(Field::ToolName), used(Field::McpServer));
-    let by_program = group(history.decided_calls().filter(|call| !call.is_compound), |call| {
-        Some((call.name(Field::AgentTool), call.text(Field::BashCli)?))
-    });
+    let by_program =
+        group_by_names(history.decided_calls().filter(|call| !call.is_compound), |call| {
+            Some((call.name(Field::AgentTool), call.text(Field::BashCli)?))
+        });
     let finding = |((agent, program), calls): ((&str, &str), Vec<&'a Step>)| {
         let has = |stand_in: &&agents::StandIn| {
             stand_in.programs.contains(&program)
@@ -148,7 +147,7 @@ pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 }
 
 pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
-    let servers = group(history.calls(), |call| call.text(Field::McpServer));
+    let servers = group_by_names(history.calls(), |call| call.text(Field::McpServer));
     // A lone server always has all MCP calls, so it is held against every tool.
     let (field, rivals): (&str, Vec<&Step>) = if servers.len() > 1 {
         ("MCP", servers.values().flatten().copied().collect())
@@ -169,11 +168,10 @@ pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 }
 
 pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
-    let of_type = group(history.steps.iter(), |step| step.text(Field::SubagentType));
+    let of_type = group_by_names(history.steps.iter(), |step| step.text(Field::SubagentType));
     let finding = |(name, steps): (&str, Vec<&'a Step>)| {
-        let is_dispatch = |step: &&Step| {
-            step.is_decided_call() && step.names.fields.tool_type() == Some(ToolType::Agent)
-        };
+        let is_dispatch =
+            |step: &&Step| step.is_decided_call() && step.names.tool_type == Some(ToolType::Agent);
         let dispatches: Vec<&Step> = steps.iter().copied().filter(is_dispatch).collect();
         // A background subagent's dispatch succeeds at once; its failure is that it never stops.
         let is_lost = |step: &Step| {
@@ -201,9 +199,13 @@ pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 }
 
 pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
-    let activations = group(history.steps.iter(), |step| {
-        step.text(Field::Skill).filter(|_| step.is(event_type::SKILL_ACTIVATED))
+    let activations = group_by_names(history.steps.iter(), |step| {
+        step.text(Field::Skill)
+            .filter(|_| step.name(Field::EventType) == event_type::SKILL_ACTIVATED)
     });
+    if activations.is_empty() {
+        return Vec::new();
+    }
     let is_work = |call: &&Step| call.text(Field::Skill).is_none();
     let mut work: HashMap<InSession, Cluster> = HashMap::default();
     for call in history.decided_calls().filter(is_work) {
