@@ -9,6 +9,17 @@ use crate::support::*;
 
 /// Calls MCP tools over a real connection, and gives each result.
 pub fn ask_mcp(sandbox: &Sandbox, calls: &[(&str, Value)]) -> Vec<Value> {
+    let request = |(name, arguments): &(&str, Value)| {
+        ("tools/call", json!({"name": name, "arguments": arguments}))
+    };
+    send_to_mcp(sandbox, calls.iter().map(request).collect())
+}
+
+pub fn list_mcp_tools(sandbox: &Sandbox) -> Value {
+    send_to_mcp(sandbox, vec![("tools/list", json!({}))]).remove(0)
+}
+
+fn send_to_mcp(sandbox: &Sandbox, requests: Vec<(&str, Value)>) -> Vec<Value> {
     let mut server =
         sandbox.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) =
@@ -32,10 +43,7 @@ pub fn ask_mcp(sandbox: &Sandbox, calls: &[(&str, Value)]) -> Vec<Value> {
         "initialize",
         json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
     );
-    let results = calls
-        .iter()
-        .map(|(name, arguments)| ask("tools/call", json!({"name": name, "arguments": arguments})))
-        .collect();
+    let results = requests.into_iter().map(|(method, params)| ask(method, params)).collect();
     drop(input);
     assert!(server.wait().unwrap().success());
     results

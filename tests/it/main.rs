@@ -3,6 +3,7 @@
 mod access;
 mod accidents;
 mod alloy;
+mod answers;
 mod api;
 mod bad_rows;
 mod capture;
@@ -13,6 +14,7 @@ mod errors;
 mod event_ids;
 mod export;
 mod faults;
+mod feedback_loop;
 mod gateway;
 mod grafana;
 mod histories;

@@ -132,3 +132,41 @@ fn format_2_keeps_its_records_open_calls_logs_and_backlog() {
     assert_eq!(of_type(&records, "TurnSummary")[0]["turn_calls"], 3);
     assert_eq!(sandbox.logs_account()["delivered"], records.len());
 }
+
+#[test]
+fn format_2_answers_the_newer_questions_before_and_after_it_is_migrated() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", include_bytes!("../data/format-2/store.db"));
+    let answers = || {
+        let ask = |question: &[&str]| sandbox.run(&[question, &["--json"]].concat()).ok().json();
+        let comparison =
+            ask(&["compare", "--before", "2020-01-01..2021-01-01", "--after", "2021-01-01.."]);
+        let session = ask(&["sessions", "--sort", "failures"])[0].take();
+        json!([comparison["after"]["calls"], session["calls"], ask(&["show", "last"])["title"]])
+    };
+    let unmigrated = answers();
+    assert!(unmigrated[0] == unmigrated[1] && unmigrated[2].is_string(), "{unmigrated}");
+    sandbox.serve();
+    assert_eq!(answers()[2], unmigrated[2]);
+}
+
+/// A session had failed five times in a row, and was waiting for permission.
+#[test]
+fn format_3_keeps_its_records_links_and_wait() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", gunzip(include_bytes!("../data/format-3/store.db.gz")));
+    let session = sandbox.run(&["sessions", "--json"]).ok().json();
+    assert_eq!(session[0]["waits_for"]["summary"], "make");
+    let findings = sandbox.run(&["findings", "--since", "2026-01-01", "--json"]).ok().json();
+    assert_eq!(
+        json!([findings[0]["finding"], findings[0]["evidence"]["count"]]),
+        json!(["loop", 5])
+    );
+
+    sandbox.finish();
+    let records = sandbox.events();
+    for line in include_str!("../data/format-3/records.jsonl").lines() {
+        assert!(records.contains(&serde_json::from_str(line).unwrap()), "{line}");
+    }
+    assert_eq!(closings(&records).len(), 6);
+}

@@ -254,6 +254,43 @@ fn an_exporter_from_the_daemons_environment_is_checked_too() {
 }
 
 #[test]
+fn after_a_clean_init_doctor_leads_with_the_review_of_codexs_hooks() {
+    let sandbox = Sandbox::new("");
+    sandbox.run(&["init", "--agent", "codex", "--agent", "claude-code"]).ok();
+    sandbox.free_the_port();
+    let judgement = expect(&sandbox, DOCTOR, "manifest_drift", "not trusted yet");
+    assert!(text(&judgement, "reason").starts_with("Next step: Codex runs hooks only once"));
+    assert!(sandbox.run(DOCTOR).out().starts_with("Next step: "));
+    sandbox.write(SETTINGS, "{}");
+    assert!(!sandbox.run(DOCTOR).out().contains("Next step"), "something else is wrong too");
+}
+
+#[test]
+fn a_manifest_may_require_an_event_that_init_leaves_out_if_there_is_other_evidence() {
+    let (sandbox, _backend) = wired();
+    let require = |event: &str| {
+        let events = format!("[agents.claude-code.events]\nStop = '1m'\n{event} = '1m'");
+        sandbox.write(MANIFEST, format!("version = 1\n{events}"));
+    };
+    require("PreCompact");
+    expect(&sandbox, DOCTOR, "healthy", "adds a line to the model's context");
+    play(&sandbox, WHOLE_RUN);
+    expect(&sandbox, AUDIT, "healthy", "every required event that was due has come");
+    require("WorktreeCreate");
+    expect(&sandbox, DOCTOR, "manifest_drift", "replaces the agent's own handling");
+}
+
+#[test]
+fn mcp_health_gives_the_pipelines_verdict_and_not_a_runs() {
+    let (sandbox, _backend) = wired();
+    expect(&sandbox, DOCTOR, "healthy", "");
+    play(&sandbox, &WHOLE_RUN[..3]);
+    expect(&sandbox, AUDIT, "waiting", "");
+    let answers = crate::insight::ask_mcp(&sandbox, &[("health", json!({}))]);
+    assert_eq!(answers[0]["structuredContent"]["data"]["verdict"], "healthy");
+}
+
+#[test]
 fn codex_hooks_must_be_trusted_as_they_are_now() {
     let sandbox = Sandbox::new("");
     sandbox.write(MANIFEST, "version = 1\n[agents.codex.events]\nPreToolUse = '1m'");

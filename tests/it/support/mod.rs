@@ -5,6 +5,7 @@ pub mod loki;
 pub mod recording;
 mod sandbox;
 pub mod spool_logs;
+pub mod transcript;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
