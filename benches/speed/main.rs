@@ -10,6 +10,7 @@ mod backlog;
 mod disk;
 mod hook;
 mod import;
+mod questions;
 mod scale;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -24,7 +25,7 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 9] = [
+    let benches: [(&str, fn()); 10] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
@@ -33,6 +34,7 @@ fn main() {
         ("gateway", throughput::gateway),
         ("transcript", throughput::transcript),
         ("import", import::history),
+        ("questions", questions::run),
         ("scale", scale::run),
     ];
     for (name, bench) in benches {
