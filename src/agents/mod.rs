@@ -18,7 +18,7 @@ mod user_folders;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
-pub use user_folders::UserFolders;
+pub use user_folders::{SHARED_SKILLS, UserFolders};
 
 use decode::{delivery, trace_of};
 

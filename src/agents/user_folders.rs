@@ -7,7 +7,8 @@ use crate::install::{InstallRecord, Places};
 use crate::inventory::{Layout, Reach, Source, sources_in};
 use crate::platform;
 
-const SHARED_SKILLS: &[(&str, Layout)] = &[(".agents/skills", Layout::Skills)];
+/// The folder, in a home or a project, whose skills several agents read.
+pub const SHARED_SKILLS: &str = ".agents/skills";
 
 pub struct UserFolders {
     home: Option<PathBuf>,
@@ -52,7 +53,7 @@ impl UserFolders {
         sources.extend(project.into_iter().flat_map(agent.sources.of_project));
         for (folder, reach) in [(self.home.as_deref(), Reach::User), (project, Reach::Project)] {
             if let Some(folder) = folder.filter(|_| agent.sources.has_shared_skills) {
-                sources.extend(sources_in(folder, reach, SHARED_SKILLS));
+                sources.extend(sources_in(folder, reach, &[(SHARED_SKILLS, Layout::Skills)]));
             }
         }
         sources

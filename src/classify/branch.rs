@@ -59,14 +59,24 @@ pub fn checkout_around(folder: &Path) -> Option<&Path> {
 }
 
 /// A worktree's or a submodule's `.git` is a file that names its real folder.
-fn head_file(cwd: &Path) -> Option<PathBuf> {
-    let root = checkout_around(cwd)?;
-    let git = root.join(".git");
+fn git_folder(checkout: &Path) -> Option<PathBuf> {
+    let git = checkout.join(".git");
     if git.is_dir() {
-        return Some(git.join("HEAD"));
+        return Some(git);
     }
     let pointer = file::read(&git).ok()??;
-    Some(root.join(pointer.strip_prefix("gitdir: ")?.trim_end()).join("HEAD"))
+    Some(checkout.join(pointer.strip_prefix("gitdir: ")?.trim_end()))
+}
+
+fn head_file(cwd: &Path) -> Option<PathBuf> {
+    Some(git_folder(checkout_around(cwd)?)?.join("HEAD"))
+}
+
+/// The Git folder that a checkout shares with all the worktrees of its repository.
+pub fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
+    let own = git_folder(checkout)?;
+    let worktrees = own.parent().filter(|folder| folder.ends_with("worktrees"));
+    worktrees.and_then(Path::parent).unwrap_or(&own).canonicalize().ok()
 }
 
 fn branch_in(head: &str) -> Option<String> {

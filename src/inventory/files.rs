@@ -71,8 +71,7 @@ fn file_name(path: &Path) -> String {
 
 pub fn instructions(source: &Path) -> Result<Vec<Item>> {
     let item = |path: PathBuf| {
-        let below = path.strip_prefix(source.parent().unwrap_or(source))?;
-        let name = below.to_string_lossy().into_owned();
+        let name = file_name(&path);
         let hash = hash_of(&text_of(&path)?);
         Ok(Item { kind: Kind::Instructions, name, other_name: None, path, hash })
     };

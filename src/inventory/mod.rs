@@ -70,6 +70,8 @@ pub struct Source {
     pub reach: Reach,
     /// What the agent puts before the names of its items, such as a plugin's name.
     pub prefix: String,
+    /// The names of the items that another setting has switched off.
+    pub switched_off: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +93,7 @@ pub fn sources_in(folder: &Path, reach: Reach, entries: &[(&str, Layout)]) -> Ve
         layout: layout.clone(),
         reach,
         prefix: String::new(),
+        switched_off: Vec::new(),
     };
     entries.iter().map(source).collect()
 }
@@ -106,6 +109,7 @@ impl Source {
             Layout::Subagents => files::definitions(&self.path, Kind::Subagent),
             Layout::Servers(keys) => servers::in_file(&self.path, keys),
         }?;
+        items.retain(|item| !self.switched_off.contains(&item.name));
         for item in &mut items {
             item.name.insert_str(0, &self.prefix);
         }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Item, Kind};
 use crate::config::file;
 use crate::install::read_json;
+use crate::redact::names_a_secret;
 
 /// The settings that decide which tools a server offers. The others hold credentials, which are
 /// replaced without any change to the set-up.
@@ -36,7 +37,8 @@ pub fn in_file(path: &Path, keys: &[String]) -> Result<Vec<Item>> {
         says_how_to_start && server["enabled"] != false && server["disabled"] != true
     };
     let item = |(name, server): (&String, &Value)| {
-        let telling: Value = TELLING_KEYS.iter().map(|key| server[key].clone()).collect();
+        let telling: Value =
+            TELLING_KEYS.iter().map(|key| without_credentials(&server[key])).collect();
         Item {
             kind: Kind::McpServer,
             name: name.clone(),
@@ -46,4 +48,20 @@ pub fn in_file(path: &Path, keys: &[String]) -> Result<Vec<Item>> {
         }
     };
     Ok(table.as_object().into_iter().flatten().filter(is_on).map(item).collect())
+}
+
+/// A credential can also stand in an address's query, or after a flag that names it.
+fn without_credentials(setting: &Value) -> Value {
+    let words = setting.as_array().map_or(std::slice::from_ref(setting), Vec::as_slice);
+    let mut kept = Vec::new();
+    let mut is_secret = false;
+    for word in words.iter().filter_map(Value::as_str) {
+        let name = word.split('=').next().unwrap_or(word);
+        let names_secret = names_a_secret(name.trim_start_matches('-'));
+        if !is_secret {
+            kept.extend(if names_secret { Some(name) } else { word.split('?').next() });
+        }
+        is_secret = names_secret && name == word && word.starts_with('-');
+    }
+    kept.into()
 }

@@ -90,13 +90,49 @@ fn a_changed_set_up_gets_one_mark_that_keeps_none_of_its_text() {
 }
 
 #[test]
-fn going_between_worktrees_that_differ_is_marked_only_once() {
+fn a_difference_between_checkouts_is_no_change() {
     let user = User::new(Sandbox::new(""));
-    user.sandbox.write("project/CLAUDE.md", "Old.");
-    user.sandbox.write("second/CLAUDE.md", "New.");
-    user.sandbox.write("second/.git", "gitdir: ../project/.git/worktrees/second");
+    let write = |path: &str, text: &str| drop(user.sandbox.write(path, text));
     let count = |folder| user.start("claude-code", folder).as_array().unwrap().len();
-    assert_eq!(["project", "second", "project", "second"].map(count), [0, 1, 0, 0]);
+    write("project/CLAUDE.local.md", "Git ignores this.");
+    for (folder, text) in
+        [("project", "Old."), ("same", "Old."), ("edited", "New."), ("other/project", "Other.")]
+    {
+        write(&format!("{folder}/CLAUDE.md"), text);
+    }
+    write("other/project/.git/HEAD", "");
+    for worktree in ["same", "edited"] {
+        write(
+            &format!("{worktree}/.git"),
+            &format!("gitdir: ../project/.git/worktrees/{worktree}"),
+        );
+    }
+    assert_eq!(["project", "same", "other/project", "project"].map(count), [0; 4]);
+    assert_eq!(["edited", "project", "edited"].map(count), [1, 0, 0]);
+    write("project/CLAUDE.md", "New.");
+    assert_eq!(count("project"), 0, "that change has only been merged");
+}
+
+#[test]
+fn a_linked_file_is_one_change_and_so_is_a_server_that_is_switched_off() {
+    let user = User::new(Sandbox::new(""));
+    let write = |path: &str, text: &str| drop(user.sandbox.write(path, text));
+    let count = |agent| user.start(agent, "project").as_array().unwrap().len();
+    let server = |token| {
+        json!({"mcpServers": {"db": {"command": "db", "args": ["--token", token]}}}).to_string()
+    };
+    write("project/AGENTS.md", "Old.");
+    write("project/.mcp.json", &server("first"));
+    std::os::unix::fs::symlink("AGENTS.md", user.sandbox.path("project/CLAUDE.md")).unwrap();
+    assert_eq!(["codex", "claude-code"].map(count), [0, 0]);
+    write("project/AGENTS.md", "New.");
+    write("project/.mcp.json", &server("second"));
+    assert_eq!(["codex", "claude-code"].map(count), [1, 0]);
+    write("project/.claude/settings.local.json", r#"{"disabledMcpjsonServers": ["db"]}"#);
+    assert_eq!(
+        user.start("claude-code", "project")[0][2],
+        "Since the project's last session: MCP server db removed."
+    );
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::settings::mcp_file;
 use crate::agents::Sources;
 use crate::install::{Places, read_json};
@@ -22,7 +24,18 @@ fn of_project(project: &Path) -> Vec<Source> {
         (".claude/agents", Layout::Subagents),
         (".mcp.json", Layout::servers(&["mcpServers"])),
     ];
-    sources_in(project, Reach::Project, &entries)
+    let mut sources = sources_in(project, Reach::Project, &entries);
+    let settings = ["settings.json", "settings.local.json"]
+        .map(|file| read_json(&project.join(".claude").join(file)).unwrap_or_default());
+    for source in sources.iter_mut().filter(|source| matches!(source.layout, Layout::Servers(_))) {
+        source.switched_off =
+            settings.iter().flat_map(|it| names(it, "disabledMcpjsonServers")).collect();
+    }
+    sources
+}
+
+fn names(settings: &Value, key: &str) -> Vec<String> {
+    settings.items(key).iter().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 fn of_user(places: &Places) -> Vec<Source> {
@@ -35,12 +48,20 @@ fn of_user(places: &Places) -> Vec<Source> {
     ];
     let mut sources = sources_in(&places.user, Reach::User, &entries);
     let project = places.project.to_string_lossy();
+    let state = read_json(&mcp_file(places)).unwrap_or_default();
     for (keys, reach) in [
         (&["mcpServers"][..], Reach::User),
         (&["projects", &project, "mcpServers"], Reach::Project),
     ] {
         let layout = Layout::servers(keys);
-        sources.push(Source { path: mcp_file(places), layout, reach, prefix: String::new() });
+        let switched_off = names(&state["projects"][project.as_ref()], "disabledMcpServers");
+        sources.push(Source {
+            path: mcp_file(places),
+            layout,
+            reach,
+            prefix: String::new(),
+            switched_off,
+        });
     }
     sources.extend(of_plugins(places));
     sources

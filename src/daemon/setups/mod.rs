@@ -1,37 +1,26 @@
 //! Notices, as a session starts, that its project's instructions, skills or MCP servers have
 //! changed, and marks that moment. Only names and keyed hashes are kept.
 
-use std::collections::{BTreeMap, VecDeque};
+mod memory;
+
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::agents::{AGENTS, Agent, UserFolders};
+use crate::agents::{AGENTS, Agent, SHARED_SKILLS, UserFolders};
 use crate::classify::Classifier;
-use crate::classify::branch::checkout_around;
+use crate::classify::branch::{checkout_around, common_git_folder};
 use crate::inventory::{Reach, Source};
-use crate::queue::remember;
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{EventId, Field, Record, Source as RecordSource, event_type};
 use crate::store::Writer;
+use memory::{Items, Memory};
 
 /// The files show the set-up of now, which says nothing of a start that has long waited in the spool.
 const MAX_DELAY: Nanos = 10 * MINUTE;
 const NAMED_CHANGES: usize = 20;
-
-/// Each item's description, such as `skill tidy`, with the hash of its content.
-type Items = BTreeMap<String, String>;
-
-/// What is remembered of one project.
-#[derive(Default, Serialize, Deserialize)]
-struct Known {
-    groups: BTreeMap<String, Items>,
-    /// The last `setup` of each agent in each working folder. Worktrees on different branches
-    /// differ all the time, and going from one to another changes nothing.
-    folders: VecDeque<(String, String)>,
-}
 
 /// Sources that are compared as one. A project's file is a group of its own, so that a change to it
 /// is marked once however many agents read it.
@@ -62,32 +51,32 @@ impl Inspector<'_> {
         start: &mut Record,
         cwd: &Path,
     ) -> Result<Option<Record>> {
-        let note = format!("setup {}", self.hash(&json!(start.str(Field::Project))));
+        let root = checkout_around(cwd).unwrap_or(cwd);
+        // Two repositories can have the same name.
+        let repository = common_git_folder(root).unwrap_or(root.to_owned());
+        let identity = json!([start.str(Field::Project), repository.to_string_lossy()]);
+        let note = format!("setup {}", self.hash(&identity));
         let saved = writer.note(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let mut known: Known = saved.unwrap_or_default();
+        let mut memory: Memory = saved.unwrap_or_default();
+        let checkout = self.hash(&json!(root.to_string_lossy()));
+        let mut own = memory.take(&checkout);
 
         let (mut changes, mut is_shared, mut in_force) = (Vec::new(), false, Vec::new());
-        for (key, group) in self.groups(cwd) {
+        for (key, group) in self.groups(root, cwd) {
             // A file that is half written, or unreadable, is taken to be as it was.
-            if let Ok(items) = self.items_of(&group)
-                && let Some(earlier) = known.groups.insert(key.clone(), items.clone())
-                && earlier != items
-            {
-                changes.extend(differences(&earlier, &items));
-                is_shared |= group.is_shared;
+            if let Ok(items) = self.items_of(&group) {
+                let of_group = memory.changes(&key, own.get(&key), &items);
+                is_shared |= group.is_shared && !of_group.is_empty();
+                changes.extend(of_group);
+                own.insert(key.clone(), items);
             }
-            in_force.extend(known.groups.get(&key).into_iter().flatten().map(|item| json!(item)));
+            in_force.extend(own.get(&key).cloned().unwrap_or_default());
         }
-        in_force.sort_by_key(ToString::to_string);
-        let setup = self.hash(&json!(in_force));
-        start.set(Field::Setup, setup.as_str());
-
-        let folder = (self.hash(&json!([self.agent.tool, cwd.to_string_lossy()])), setup);
-        let is_as_before = known.folders.contains(&folder);
-        known.folders.retain(|(other, _)| *other != folder.0);
-        remember(&mut known.folders, folder);
-        writer.set_note(&note, &serde_json::to_vec(&known)?)?;
-        Ok((!changes.is_empty() && !is_as_before).then(|| self.mark(start, changes, is_shared)))
+        in_force.sort();
+        start.set(Field::Setup, self.hash(&json!(in_force)));
+        memory.keep(checkout, own);
+        writer.set_note(&note, &serde_json::to_vec(&memory)?)?;
+        Ok((!changes.is_empty()).then(|| self.mark(start, changes, is_shared)))
     }
 
     fn hash(&self, value: &serde_json::Value) -> String {
@@ -95,14 +84,13 @@ impl Inspector<'_> {
     }
 
     /// An agent reads the files of each folder from the checkout's root down to where it works.
-    fn groups(&self, cwd: &Path) -> BTreeMap<String, Group> {
-        let root = checkout_around(cwd).unwrap_or(cwd);
+    fn groups(&self, root: &Path, cwd: &Path) -> BTreeMap<String, Group> {
         let mut groups: BTreeMap<String, Group> = BTreeMap::new();
         for folder in cwd.ancestors().take_while(|folder| folder.starts_with(root)) {
             let others = AGENTS.iter().filter(|other| other.tool != self.agent.tool);
-            let of_others: Vec<Source> =
-                others.flat_map(|other| self.folders.sources(other, Some(folder))).collect();
-            for source in self.folders.sources(self.agent, Some(folder)) {
+            let of_others = others.flat_map(|other| (other.sources.of_project)(folder));
+            let of_others: Vec<_> = of_others.map(|source| source.path).collect();
+            for source in without_aliases(self.folders.sources(self.agent, Some(folder))) {
                 let in_checkout = source.path.strip_prefix(root).ok();
                 let key = match (source.reach, in_checkout) {
                     (Reach::User, _) if folder != root => continue,
@@ -111,7 +99,8 @@ impl Inspector<'_> {
                     (Reach::Project, None) => json!([self.agent.tool, folder.to_string_lossy()]),
                 };
                 let group = groups.entry(self.hash(&key)).or_default();
-                group.is_shared |= source.reach == Reach::Project && of_others.contains(&source);
+                group.is_shared |=
+                    of_others.contains(&source.path) || source.path == folder.join(SHARED_SKILLS);
                 group.sources.push(source);
             }
         }
@@ -127,7 +116,9 @@ impl Inspector<'_> {
                     description.insert_str(0, "the user's ");
                 }
                 self.classifier.privacy.clean_name(&mut description);
-                items.insert(description, self.hash(&json!(item.hash.to_string())));
+                // Files in different subfolders can have one name.
+                let hash = items.entry(description).or_default();
+                *hash = self.hash(&json!([hash, item.hash.to_string()]));
             }
         }
         Ok(items)
@@ -152,15 +143,14 @@ impl Inspector<'_> {
     }
 }
 
-fn differences(before: &Items, after: &Items) -> Vec<String> {
-    let removed = before.keys().filter(|name| !after.contains_key(*name));
-    let mut changes: Vec<String> = removed.map(|name| format!("{name} removed")).collect();
-    for (name, hash) in after {
-        match before.get(name) {
-            None => changes.push(format!("{name} added")),
-            Some(earlier) if earlier != hash => changes.push(format!("{name} changed")),
-            Some(_) => {}
-        }
-    }
-    changes
+/// One file of instructions is often a link to another, and an edit to both is one change.
+fn without_aliases(mut sources: Vec<Source>) -> Vec<Source> {
+    let real_files = sources.iter().filter(|source| !source.path.is_symlink());
+    let real_paths: Vec<_> =
+        real_files.filter_map(|source| source.path.canonicalize().ok()).collect();
+    let is_alias = |path: &Path| {
+        path.is_symlink() && path.canonicalize().is_ok_and(|target| real_paths.contains(&target))
+    };
+    sources.retain(|source| !is_alias(&source.path));
+    sources
 }
