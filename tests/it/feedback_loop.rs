@@ -194,6 +194,8 @@ fn a_finding_names_its_error_and_the_form_that_worked_and_yields_once_it_is_fixe
     };
     assert_eq!(subjects(&user.ask(&["findings"])), json!([["pytest", false], ["make", false]]));
 
+    user.work("b", "uv run pytest -q", 6, None);
+    assert_eq!(table(&[&user.ask(&["findings"])[0]], &["fixed", "forms"]), json!([[false, null]]));
     user.work("a", "uv run pytest -q", 14, None);
     let findings = user.ask(&["findings"]);
     assert_eq!(subjects(&findings), json!([["make", false], ["pytest", true]]));

@@ -57,21 +57,10 @@ pub fn commonest_error(store: &Store, cited: &[&Step]) -> Result<Option<Commones
     Ok(Some(CommonestError { error, count: calls.len() }).filter(|it| !it.error.is_empty()))
 }
 
-/// Only calls of the same program and subcommand are held against each other.
-pub fn working_form(store: &Store, cited: &[&Step], peers: &[&Step]) -> Result<Option<Forms>> {
-    let job_of = |call: &Step| -> Option<(String, String)> {
-        Some((call.text(Field::BashCli)?.to_owned(), call.name(Field::BashSubcommand).to_owned()))
-    };
-    let failed_jobs = group(cited.iter().copied().filter(|call| call.failed()), job_of);
-    let Some((job, _)) = failed_jobs.iter().max_by_key(|(_, calls)| calls.len()) else {
-        return Ok(None);
-    };
-    let is_same_job = |call: &&Step| {
-        call.name(Field::BashCli) == job.0 && call.name(Field::BashSubcommand) == job.1
-    };
-    let calls: Vec<&Step> = peers.iter().copied().filter(is_same_job).collect();
+/// `calls` all have the same project, program and subcommand.
+pub fn working_form(store: &Store, calls: &[&Step]) -> Result<Option<Forms>> {
     let mut forms: BTreeMap<String, Form> = BTreeMap::new();
-    for call in &calls {
+    for call in calls.iter().filter(|call| call.text(Field::BashCli).is_some()) {
         let body = if calls.len() <= MAX_COMMANDS_READ { store.by_id(call.id)? } else { None };
         let command = form_of(call, body.as_ref().and_then(|it| it.record.text(Field::Summary)));
         let form = forms.entry(command.clone()).or_insert(Form { command, ..Form::default() });

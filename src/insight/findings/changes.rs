@@ -45,7 +45,7 @@ pub fn judged(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
         Finding {
             evidence: Evidence::of(1, 1, vec![mark_id]),
             verdict: judgement.text(Field::Verdict).map(str::to_owned),
-            is_urgent: did_harm,
+            is_urgent: did_harm || time::now() - judgement.time < DAY,
             ..Finding::new(CHANGE_JUDGED, judgement.str(Field::Subject), message, suggestion)
         }
     };

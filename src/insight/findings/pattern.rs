@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::{Evidence, Finding, causes};
 use crate::insight::dollars;
-use crate::insight::history::Step;
+use crate::insight::history::{Step, group_by_names};
 use crate::insight::statistics::Rate;
 use crate::record::Field;
 use crate::store::Store;
@@ -70,10 +70,22 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    /// The peers that did the same job in the same project as most of the failures. Passes elsewhere
+    /// say nothing about those.
+    fn calls_of_failing_job(&self) -> Vec<&'a Step> {
+        let job = [Field::Project, Field::ToolName, Field::BashCli, Field::BashSubcommand];
+        let jobs =
+            group_by_names(self.peers.iter().copied(), |names| Some(job.map(|it| names.name(it))));
+        jobs.into_values().max_by_key(|calls| failures(calls).0.len()).unwrap_or_default()
+    }
+
     /// How many calls have passed since the last failure, if that is too many for chance.
     pub fn passes_since_fix(&self) -> Option<usize> {
-        let last_failure = self.peers.iter().rposition(|call| call.failed())?;
-        let (earlier, passes) = self.peers.split_at(last_failure + 1);
+        let last_failure = self.peers.iter().rfind(|call| call.failed())?;
+        let calls = self.calls_of_failing_job();
+        let is_earlier =
+            |call: &&Step| (call.time, call.id) <= (last_failure.time, last_failure.id);
+        let (earlier, passes) = calls.split_at(calls.partition_point(is_earlier));
         let old_rate = failures(earlier).1?.value;
         let chance = (1.0 - old_rate).powf(passes.len() as f64);
         (passes.len() >= LEAST_PASSES_SINCE && chance < CHANCE).then_some(passes.len())
@@ -90,6 +102,7 @@ impl<'a> Pattern<'a> {
             event_ids.extend(record_of(step)?.map(|it| it.str(Field::EventId).to_owned()));
         }
         let passes_since_fix = self.passes_since_fix();
+        let forms = causes::working_form(store, &self.calls_of_failing_job())?;
         let subject = match &self.subject {
             Subject::Named(name) => name,
             Subject::Session => first.str(Field::SessionId),
@@ -109,10 +122,7 @@ impl<'a> Pattern<'a> {
             }
         }
         if !self.peers.is_empty() {
-            finding.explain(
-                causes::commonest_error(store, &self.cited)?,
-                causes::working_form(store, &self.cited, &self.peers)?,
-            );
+            finding.explain(causes::commonest_error(store, &self.cited)?, forms);
         }
         if let Some(passes) = passes_since_fix {
             finding.fixed = true;
