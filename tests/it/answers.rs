@@ -207,6 +207,7 @@ fn prompts_are_counted_and_only_safe_commands_that_were_always_granted_get_a_rul
         prompt("rm -rf build", 20, "PostToolUse");
         prompt(&format!("git status -- part{number}"), 10, "PostToolUse");
         prompt("cargo test", 5, "PostToolUse");
+        prompt(&format!("git diff part{number}"), 0, "PostToolUse");
     }
     prompt("cargo test", 5, "PermissionDenied");
     sandbox.finish();
@@ -218,6 +219,7 @@ fn prompts_are_counted_and_only_safe_commands_that_were_always_granted_get_a_rul
             ["rm", 3, 0, 60_000, []],
             ["git status", 3, 0, 30_000, ["Bash(git status *)"]],
             ["cargo test", 4, 1, 20_000, []],
+            ["git diff", 3, 0, 0, []],
         ])
     );
     assert!(!sandbox.path("claude").exists() && !sandbox.path("project/.claude").exists());
@@ -227,6 +229,24 @@ fn prompts_are_counted_and_only_safe_commands_that_were_always_granted_get_a_rul
     );
     let advice = sandbox.run(&["report", "--where", "event_type=PermissionRequest"]).ok().out();
     assert!(advice.contains("hooktel permissions") && !advice.contains("import"), "{advice}");
+}
+
+#[test]
+fn an_import_counts_the_prompts_that_a_transcript_tells_of_and_gives_them_no_time() {
+    let sandbox = Sandbox::new(PRICED);
+    let mut transcript = Transcript::new(TAX, "2026-11-01T22:00:00Z");
+    transcript.prompt("Test it");
+    for source in ["user_temporary", "user_temporary", "config", "user_permanent"] {
+        transcript.command([0, 100], "make test", "Fine.");
+        let result = transcript.rows.last_mut().unwrap();
+        result["permissionDecision"] = json!({"decision": "accept", "source": source});
+    }
+    transcript.save(&sandbox);
+    sandbox.import();
+    assert_eq!(
+        rows(&ask(&sandbox, &["permissions"])["rows"], &["prompts", "wait_ms", "allow_rules"]),
+        json!([[3, null, ["Bash(make test)"]]])
+    );
 }
 
 #[test]

@@ -17,8 +17,6 @@ use crate::store::{Kind, Store};
 use safety::Refusal;
 
 const LEAST_GRANTS: usize = 3;
-/// With more different commands than this, only those that were often granted get a rule each.
-const FEW_COMMANDS: usize = 3;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Permissions {
@@ -199,8 +197,6 @@ fn rules_for(
         rules.iter().find(|rule| Some(grants[*rule]) == widest).cloned()
     };
     let mut rules: BTreeSet<String> = choices.iter().filter_map(best).collect();
-    if rules.len() > FEW_COMMANDS || choices.len() < LEAST_GRANTS {
-        rules.retain(|rule| grants[rule] >= LEAST_GRANTS);
-    }
+    rules.retain(|rule| grants[rule] >= LEAST_GRANTS);
     if rules.is_empty() { Err(refusal) } else { Ok(Vec::from_iter(rules)) }
 }

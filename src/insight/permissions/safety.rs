@@ -12,7 +12,7 @@ const WITH_ANY_ARGUMENTS: &str = "ls, pwd, wc, which, du, df, stat, git status, 
     gh issue list, gh issue view, gh run list, gh run view, docker ps, docker images";
 /// Commands that read, build or test. Each has options that write anywhere or run any program, so
 /// only an exact command is allowed, with the plain options below and paths inside the project.
-const WITH_PLAIN_ARGUMENTS: &str = "cat, head, tail, grep, rg, git diff, git log, git show, \
+const WITH_PLAIN_ARGUMENTS: &str = "git diff, git log, git show, \
     git blame, cargo build, cargo check, cargo clippy, cargo test, go build, go test, go vet, \
     pytest, mypy, pyright, ruff check, tsc, eslint, jest, vitest run, rspec, rubocop, \
     npm test, pnpm test, yarn test, bun test, dotnet build, dotnet test, swift build, swift test, \
@@ -29,44 +29,16 @@ const SCRIPT_RUNNERS: &str =
 const SCRIPTS: &str = "test, lint, check, typecheck, type-check, build";
 /// They only choose the environment in which the rest of the line runs.
 const ENVIRONMENTS: &str =
-    "uv run, poetry run, pipenv run, bundle exec, pnpm exec, npx, python -m, python3 -m";
+    "uv run, poetry run, pipenv run, bundle exec, pnpm exec, python -m, python3 -m";
+/// `npx` downloads and runs whatever package has a name, so it counts only before these.
+const THROUGH_NPX: &str = "tsc, eslint, jest, vitest";
 const READING_VERBS: &[&str] = &["get", "list", "search", "describe", "view", "find", "read"];
-/// A tool with one of these in its name may do more than read, or may read what should stay unseen.
-const ALARMING_WORDS: &[&str] = &[
-    "and",
-    "or",
-    "then",
-    "replace",
-    "delete",
-    "remove",
-    "drop",
-    "write",
-    "update",
-    "create",
-    "set",
-    "run",
-    "exec",
-    "execute",
-    "eval",
-    "query",
-    "sql",
-    "command",
-    "shell",
-    "script",
-    "file",
-    "files",
-    "url",
-    "secret",
-    "secrets",
-    "token",
-    "tokens",
-    "credential",
-    "credentials",
-    "password",
-    "key",
-    "keys",
-    "env",
-];
+/// A tool with one of these words in its name may do more than read.
+const ALARMING_WORDS: &str = "and, or, then, replace, delete, remove, drop, write, update, create, \
+    set, run, exec, execute, eval, query, sql, command, shell, script, url";
+/// A tool or a server with one of these anywhere in its name may read what should stay unseen.
+const SENSITIVE_PARTS: &str =
+    "secret, token, cred, pass, key, env, config, cookie, cert, auth, vault, file, mail";
 
 /// Why a call can have no rule, as a sentence says it.
 pub type Refusal = &'static str;
@@ -116,14 +88,19 @@ fn of_command(line: &str) -> Result<Vec<Allowance>, Refusal> {
     // Agents judge each part of a line by itself, and ask nothing about a `cd` inside the project.
     let after_cd = line.strip_prefix("cd ").and_then(|rest| rest.split_once(" && "));
     let command = after_cd.filter(|(folder, _)| is_plain(folder)).map_or(line, |(_, rest)| rest);
-    if command.contains([';', '&', '|', '<', '>', '`', '$', '(']) {
+    let words: Vec<&str> = command.split(' ').collect();
+    // A program that is named again has most likely begun a second line.
+    let runs_twice = words[1..].contains(&words[0]);
+    if runs_twice || command.contains([';', '&', '|', '<', '>', '`', '$', '(']) {
         return Err(JOINED);
     }
     let exact = is_plain(command).then(|| Allowance::ExactCommand(command.to_owned()));
     if let Some((start, _)) = split_known(command, WITH_ANY_ARGUMENTS) {
         return Ok(exact.into_iter().chain([Allowance::CommandStart(start.to_owned())]).collect());
     }
-    let inner = split_known(command, ENVIRONMENTS).map_or(command, |(_, inner)| inner);
+    let of_npx = command.strip_prefix("npx ").filter(|it| split_known(it, THROUGH_NPX).is_some());
+    let in_environment = split_known(command, ENVIRONMENTS).map(|(_, inner)| inner);
+    let inner = of_npx.or(in_environment).unwrap_or(command);
     let has_plain_arguments = split_known(inner, WITH_PLAIN_ARGUMENTS)
         .is_some_and(|(_, arguments)| arguments.split_whitespace().all(is_plain_argument));
     let is_known_script = split_known(command, SCRIPT_RUNNERS)
@@ -136,11 +113,13 @@ fn of_command(line: &str) -> Result<Vec<Allowance>, Refusal> {
 fn of_mcp_tool(call: &Record) -> Option<Allowance> {
     let [tool_name, server, tool] = [Field::ToolName, Field::McpServer, Field::McpTool]
         .map(|field| call.text(field).filter(|name| is_plain(name)).map(str::to_owned));
-    let tool = tool?;
+    let (tool_name, server, tool) = (tool_name?, server?, tool?);
     let words = words_in(&tool);
     let only_reads = READING_VERBS.contains(&words.first()?.as_str())
-        && !words.iter().any(|word| ALARMING_WORDS.contains(&word.as_str()));
-    only_reads.then_some(Allowance::McpTool { tool_name: tool_name?, server: server?, tool })
+        && !entries(ALARMING_WORDS).any(|alarming| words.iter().any(|word| word == alarming));
+    let names = format!("{server} {tool}").to_lowercase();
+    let is_sensitive = entries(SENSITIVE_PARTS).any(|part| names.contains(part));
+    (only_reads && !is_sensitive).then_some(Allowance::McpTool { tool_name, server, tool })
 }
 
 /// The words of a name such as `list_issues` or `getJiraIssue`, in lower case.
@@ -177,6 +156,7 @@ mod tests {
                 vec![exact("uv run pytest -q tests/test_cart.py")],
             ),
             ("go test ./...", vec![exact("go test ./...")]),
+            ("npx tsc --noEmit", vec![exact("npx tsc --noEmit")]),
             ("make lint", vec![exact("make lint")]),
             ("git status -s", vec![exact("git status -s"), start("git status")]),
             ("gh pr view 7 --json 'title,body'", vec![start("gh pr view")]),
@@ -214,9 +194,13 @@ mod tests {
             "make test deploy",
             "npm run deploy",
             "yarn publish",
-            "cat .env",
-            "cat ../other/notes.md",
-            "cat /etc/passwd",
+            "cat secrets.yaml",
+            "git show HEAD:.env",
+            "pytest ../other",
+            "pytest /etc",
+            "npx go test",
+            "cargo test cargo publish",
+            "git status git push --force",
             "CI=1 npm test",
             "npm test …",
             "npm test [REDACTED]",
@@ -234,6 +218,8 @@ mod tests {
             ("find_and_replace", false),
             ("read_query", false),
             ("get_secret_value", false),
+            ("get_passwords", false),
+            ("get_kubeconfig", false),
         ] {
             let mut call = Record::default();
             for field in [Field::ToolName, Field::McpServer, Field::McpTool] {
