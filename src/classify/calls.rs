@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use super::{Classifier, Wording, edits, git_output};
-use crate::event::OPENS_PULL_REQUEST;
 use crate::json::{self, Lenient};
 use crate::record::{Field, Record, ToolType};
 use crate::shell;
@@ -73,9 +72,7 @@ impl Classifier {
                 None => self.describe_patch(record, &edits::changes_in_patch(input)),
             }
         }
-        if git_output::opens_pull_request(record, &command) {
-            record.set(Field::Trigger, OPENS_PULL_REQUEST);
-        }
+        git_output::describe_intent(record, &command, input);
     }
 }
 

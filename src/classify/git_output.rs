@@ -3,22 +3,36 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
+use crate::event::{COMMITS, OPENS_PULL_REQUEST};
+use crate::json::Lenient;
 use crate::record::{Field, Record};
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a fixed pattern")
 }
 
-/// Whether a call that is already described asks for a new pull request.
-pub(super) fn opens_pull_request(call: &Record, command: &str) -> bool {
+/// Says whether a call that is already described asks for a commit or a pull request.
+pub(super) fn describe_intent(call: &mut Record, command: &str, input: &Value) {
+    static COMMIT: LazyLock<Regex> = LazyLock::new(|| compile(r"\bgit +(?:-[Cc] +\S+ +)*commit\b"));
     static CREATION: LazyLock<Regex> =
         LazyLock::new(|| compile(r"\b(?:gh +pr|glab +mr) +create\b"));
-    let runs_client = call.str(Field::BashClis).split(',').any(|it| matches!(it, "gh" | "glab"));
+    static HEAD: LazyLock<Regex> =
+        LazyLock::new(|| compile(r#" --(?:head|source-branch)[ =]["']?([\w./:-]+)(?:["'\s]|$)"#));
+    let runs = |program| call.str(Field::BashClis).split(',').any(|it| it == program);
     let tool = call.str(Field::McpTool);
-    runs_client && CREATION.is_match(command)
-        || tool.ends_with("create_pull_request")
-        || tool.ends_with("create_merge_request")
+    let is_by_tool =
+        tool.ends_with("create_pull_request") || tool.ends_with("create_merge_request");
+    if is_by_tool || (runs("gh") || runs("glab")) && CREATION.is_match(command) {
+        let named = HEAD.captures(command).and_then(|found| found.get(1)).map(|it| it.as_str());
+        let head = named.or(input.any_text(&["head", "source_branch"]));
+        // A fork's branch has its owner in front.
+        call.set_some(Field::PullRequestBranch, head.and_then(|head| head.rsplit(':').next()));
+        call.set(Field::Trigger, OPENS_PULL_REQUEST);
+    } else if runs("git") && COMMIT.is_match(command) {
+        call.set(Field::Trigger, COMMITS);
+    }
 }
 
 /// Any output can look like this, so the session keeps these fields only for the right calls.

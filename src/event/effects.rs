@@ -7,6 +7,8 @@ use crate::record::{Field, Outcome, Record};
 
 /// The `trigger` of a call that asks for a new pull request.
 pub const OPENS_PULL_REQUEST: &str = "opens_pull_request";
+/// The `trigger` of any other call that asks for a commit.
+pub const COMMITS: &str = "commits";
 
 /// What an edit changed. A source that tells one of these tells them all.
 pub const EDIT: &[Field] = &[Field::LinesAdded, Field::LinesRemoved, Field::Files];

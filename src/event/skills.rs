@@ -23,6 +23,7 @@ pub fn skill_activated_by(closing: &Record) -> Option<Record> {
         call_key(closing)
     };
     // A call has a trigger of its own where the agent makes it for a skill that the user typed.
-    let trigger = closing.text(Field::Trigger).unwrap_or("model");
+    let trigger =
+        closing.text(Field::Trigger).filter(|_| !closing.has(Field::BashCli)).unwrap_or("model");
     Some(skill_activated(closing, skill, trigger, once_per))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use super::figures::{Combinations, Figures, Role, Tally};
-use super::pull_requests::PullRequests;
+use super::pull_requests::Attribution;
 use crate::record::calendar::{Interval, Unit};
 use crate::record::time::Nanos;
 use crate::record::{Field, Filter, nearest_names};
@@ -102,6 +102,10 @@ struct Timetable {
 }
 
 impl Timetable {
+    fn of(unit: Unit) -> Timetable {
+        Timetable { unit, zone: TimeZone::system(), intervals: Vec::new() }
+    }
+
     /// Entries come in order of time, so only the latest interval can hold the next one.
     fn place(&mut self, moment: Nanos) -> Option<usize> {
         if !self.intervals.last().is_some_and(|latest| latest.range.contains(&moment)) {
@@ -151,28 +155,30 @@ pub fn report(
     sort: Option<Sort>,
 ) -> Result<Report> {
     let by = completed(by);
-    let (mut fields, mut timetables, mut pull_requests) = (Vec::new(), Vec::new(), None);
+    let (mut fields, mut timetables) = (Vec::new(), Vec::new());
     for grouping in &by {
         match *grouping {
             Grouping::Field(field) => fields.push(field),
-            Grouping::PullRequest => pull_requests = Some(PullRequests::read(store)?),
-            Grouping::Time(unit) => {
-                timetables.push(Timetable { unit, zone: TimeZone::system(), intervals: Vec::new() })
-            }
+            Grouping::Time(unit) => timetables.push(Timetable::of(unit)),
+            Grouping::PullRequest => {}
         }
     }
+    let mut filter = filter.clone();
+    let attribution =
+        Attribution::for_question(store, &mut filter, by.contains(&Grouping::PullRequest))?;
     let is_about_skills = fields.contains(&Field::Skill) || filter.pinned(Field::Skill).is_some();
     let mut kinds = vec![Kind::Call, Kind::Request];
     kinds.extend(is_about_skills.then_some(Kind::Milestone));
 
     let mut combinations = Combinations::new(&fields);
     let mut tallies: HashMap<RowKey, Tally> = HashMap::default();
-    store.scan(filter, &kinds, &fields, |entry| {
+    store.scan(&filter, &kinds, &fields, |entry| {
         let (combination, role) = combinations.place(entry);
-        if matches!(role, Role::Other) {
+        let pull_request = attribution.number_for(entry);
+        if matches!(role, Role::Other) || !attribution.admits(pull_request) {
             return;
         }
-        let pull_request = pull_requests.as_ref().and_then(|known| known.number_for(entry));
+        let pull_request = pull_request.filter(|_| by.contains(&Grouping::PullRequest));
         let mut key = RowKey { combination, pull_request, ..RowKey::default() };
         for (interval, timetable) in key.intervals.iter_mut().zip(&mut timetables) {
             *interval = timetable.place(entry.time);

@@ -123,6 +123,7 @@ fields! {
     LinesRemoved "lines_removed" Value,
     Commit "commit" Value,
     PullRequest "pull_request" Word,
+    PullRequestBranch "pull_request_branch" Name,
     Fingerprint "fingerprint" Value,
     ErrorFingerprint "error_fingerprint" Value,
     InputTokens "input_tokens" Value,

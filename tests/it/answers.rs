@@ -69,9 +69,35 @@ fn spend_is_told_by_local_day_branch_and_pull_request() {
         rows(&pulls["rows"], &["project", "pull_request", "cost_usd"]),
         json!([["shop", "12", 5.82]])
     );
+    let of_one = ask(&sandbox, &["report", "--where", "pull_request=12"]);
+    assert_eq!(of_one["total"], pulls["total"]);
     let skills = ask(&sandbox, &["report", "--by", "skill"]);
     assert_eq!(rows(&skills["rows"], &["skill", "skill_activations"])[0], json!(["review", 1]));
     assert_eq!(ask(&sandbox, &["report", "--since", "yesterday"])["total"]["calls"], 0);
+}
+
+#[test]
+fn a_pull_request_from_another_branch_takes_none_of_this_ones_cost() {
+    let sandbox = Sandbox::new(PRICED);
+    let mut transcript = Transcript::new(TAX, "2026-11-01T22:00:00Z");
+    transcript.branch = "fix/tax";
+    transcript
+        .prompt("Mend the library too")
+        .command([0, 100_000], "git commit -q -m Tax", "")
+        .command(
+            [0, 100_000],
+            "gh pr create --repo a/lib --head pat:round",
+            "https://example.com/a/lib/pull/900",
+        )
+        .command([0, 100_000], "gh pr create", "https://example.com/pat/shop/pull/12")
+        .save(&sandbox);
+    sandbox.import();
+    let changes = &ask(&sandbox, &["show", TAX])["changes"];
+    assert_eq!(
+        rows(&changes["by_pull_request"], &["pull_request", "cost_usd"]),
+        json!([["12", 3.0], ["900", null]])
+    );
+    assert_eq!(changes["commits_without_hash"], 1);
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn lines(edits: &Edits) -> String {
     match edits.uncounted_edits {
         0 => counts,
         all if all == edits.edits && edits.lines_added == 0 => "lines unknown".to_owned(),
-        some => format!("{counts} without {}", counted(some, "edit")),
+        some => format!("{counts} and {} of unknown size", counted(some, "edit")),
     }
 }
 
@@ -158,9 +158,12 @@ fn print_changes(changes: &Changes) -> Result<()> {
         let rows = changes.files.iter().map(|file| vec![lines(&file.edits), file.path.clone()]);
         output::table("  ", &[Right, Left], &Vec::from_iter(rows))?;
     }
-    if !changes.commits.is_empty() {
-        let hashes: Vec<&str> = changes.commits.iter().map(|it| it.commit.as_str()).collect();
-        say!("\nCommits: {}", hashes.join(", "))?;
+    let mut commits: Vec<String> = changes.commits.iter().map(|it| it.commit.clone()).collect();
+    if changes.commits_without_hash > 0 {
+        commits.push(format!("{} whose hash was not printed", changes.commits_without_hash));
+    }
+    if !commits.is_empty() {
+        say!("\nCommits: {}", commits.join(", "))?;
     }
     if !changes.pull_requests.is_empty() {
         let numbers = changes.pull_requests.iter().map(|number| format!("#{number}"));

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{own_records, text_of};
 use crate::agents;
+use crate::event::COMMITS;
 use crate::insight::report::{self, Grouping, Row, Sort};
 use crate::record::{Field, Outcome, Record, time};
 use crate::store::{SessionRow, Store};
@@ -20,6 +21,8 @@ pub struct Changes {
     /// The files that were edited, the most changed first. The metadata level keeps no paths.
     pub files: Vec<File>,
     pub commits: Vec<Commit>,
+    /// Successful commands that asked for a commit and printed no hash.
+    pub commits_without_hash: usize,
     /// The numbers of the pull requests that it opened.
     pub pull_requests: Vec<i64>,
     /// The session's work on each branch.
@@ -72,6 +75,9 @@ pub fn of(store: &Store, session: &SessionRow, records: &[Record]) -> Result<Cha
             let (time, git_branch) = (time::to_rfc3339(call.time), text_of(call, Field::GitBranch));
             changes.commits.push(Commit { commit: hash.to_owned(), time, git_branch });
         }
+        let has_committed =
+            call.str(Field::Trigger) == COMMITS && call.outcome() == Some(Outcome::Ok);
+        changes.commits_without_hash += usize::from(has_committed && !call.has(Field::Commit));
         changes.pull_requests.extend(call.int(Field::PullRequest));
         let is_edit =
             call.has(Field::LinesAdded) || editing_tools.contains(&call.str(Field::ToolName));
