@@ -80,7 +80,15 @@ pub fn print_rewrites(rewrites: &[CacheRewrite]) -> Result<()> {
     if rewrites.is_empty() {
         return Ok(());
     }
-    say!("\nThe cache had expired after a pause, so the context was paid for anew:")?;
+    let extra = rewrites.iter().filter_map(|it| it.extra_usd).reduce(|sum, extra| sum + extra);
+    let lack = if rewrites.iter().any(|it| it.extra_usd.is_none()) { "+" } else { "" };
+    say!(
+        "\nThe cache had expired after {}, so the context was paid for anew{}:",
+        counted(rewrites.len(), "pause"),
+        extra.map(|extra| format!(", at {}{lack} extra", money(extra))).unwrap_or_default()
+    )?;
+    let mut largest: Vec<&CacheRewrite> = rewrites.iter().collect();
+    largest.sort_by_key(|rewrite| std::cmp::Reverse(rewrite.tokens));
     let row = |rewrite: &CacheRewrite| {
         vec![
             local(&rewrite.time),
@@ -89,5 +97,7 @@ pub fn print_rewrites(rewrites: &[CacheRewrite]) -> Result<()> {
             rewrite.extra_usd.map(|extra| format!("{} extra", money(extra))).unwrap_or_default(),
         ]
     };
-    output::table("  ", &[Left, Left, Right, Right], &Vec::from_iter(rewrites.iter().map(row)))
+    let rows: Vec<_> = largest.into_iter().take(LISTED).map(row).collect();
+    output::table("  ", &[Left, Left, Right, Right], &rows)?;
+    output::rest("  ", rewrites.len(), LISTED)
 }

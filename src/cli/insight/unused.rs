@@ -56,6 +56,9 @@ fn print_unused(answer: &unused::Unused, since: &str) -> Result<()> {
         output::table("", &[Left, Left, Right, Left], &rows)?;
         say!("")?;
     }
+    if answer.unused.len() + answer.used + answer.not_judged == 0 {
+        return say!("No MCP server, skill or subagent is set up for you or for this project.");
+    }
     say!(
         "Of the MCP servers, skills and subagents set up for you and for the project {}, {} of {} went unused since {}.",
         answer.project.as_deref().unwrap_or_default(),
