@@ -16,6 +16,7 @@ mod requests;
 mod sealed_paths;
 mod sessions;
 mod settings;
+mod setup_memory;
 mod setups;
 mod shared;
 mod writer_loop;

@@ -1,14 +1,13 @@
 //! Notices, as a session starts, that its project's instructions, skills or MCP servers have
 //! changed, and marks that moment. Only names and keyed hashes are kept.
 
-mod memory;
-
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 
+use super::setup_memory::{Items, Memory};
 use crate::agents::{AGENTS, Agent, SHARED_SKILLS, UserFolders};
 use crate::classify::Classifier;
 use crate::classify::branch::{checkout_around, common_git_folder};
@@ -16,7 +15,6 @@ use crate::inventory::{Reach, Source};
 use crate::record::time::{self, MINUTE, Nanos};
 use crate::record::{EventId, Field, Record, Source as RecordSource, event_type};
 use crate::store::Writer;
-use memory::{Items, Memory};
 
 /// The files show the set-up of now, which says nothing of a start that has long waited in the spool.
 const MAX_DELAY: Nanos = 10 * MINUTE;
