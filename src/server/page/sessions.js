@@ -9,6 +9,8 @@ import { linkTo, question } from "./place.js";
 
 /** How many sessions the daemon gives at once. */
 const PAGE = 200;
+/** An id is shown this long, or longer where that is needed to tell it from another. */
+const ID_WIDTH = 13;
 
 /** @type {Record<string, [words: string, tone: string]>} */
 const STATES = { running: ["running", "good"], waiting: ["waiting for you", "warn"], stopped: ["stopped", "quiet"], verified: ["✓ verified", "good"] };
@@ -18,7 +20,7 @@ export const stateBadge = (state) => el("span", { class: `badge ${STATES[state][
 
 /** @param {Session} session */
 const cells = (session) => [
-  el("a", { href: linkTo("session", { session_id: session.session_id }), class: "mono", title: session.session_id }, session.short_id),
+  el("a", { href: linkTo("session", { session_id: session.session_id }), class: "mono", title: session.session_id }, session.session_id.slice(0, Math.max(ID_WIDTH, session.short_id.length))),
   stateBadge(session.state),
   session.project,
   session.agent_tool,
