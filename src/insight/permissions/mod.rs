@@ -61,9 +61,9 @@ impl Prompts {
         for call in calls {
             sum.prompts += 1;
             match call.outcome() {
-                Some(Outcome::Ok | Outcome::Error | Outcome::Unknown) => sum.granted += 1,
+                _ if was_granted(call) => sum.granted += 1,
                 Some(Outcome::Denied) => sum.denied += 1,
-                Some(Outcome::Interrupted | Outcome::Abandoned) | None => sum.unanswered += 1,
+                _ => sum.unanswered += 1,
             }
             let wait = call.int(Field::WaitMs);
             sum.untimed_prompts += usize::from(wait.is_none());
@@ -72,6 +72,11 @@ impl Prompts {
         }
         sum
     }
+}
+
+/// A call that failed has run too.
+fn was_granted(call: &Record) -> bool {
+    matches!(call.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
 }
 
 fn command_of(call: &Record) -> String {
@@ -173,10 +178,9 @@ fn rules_for(
     calls: &[&Record],
     write: fn(&Allowance) -> Option<String>,
 ) -> Result<Vec<String>, Refusal> {
-    let was_granted = |call: &&&Record| Prompts::of([**call].into_iter()).granted == 1;
     let mut refusal = "its commands differ too much for a narrow rule";
     let mut choices: Vec<Vec<String>> = Vec::new();
-    for call in calls.iter().filter(was_granted) {
+    for call in calls.iter().filter(|call| was_granted(call)) {
         let rules =
             safety::allowances(call).map(|all| Vec::from_iter(all.iter().filter_map(write)));
         match rules {
@@ -191,7 +195,7 @@ fn rules_for(
     for rule in choices.iter().flatten() {
         *grants.entry(rule).or_default() += 1;
     }
-    // Each call takes its narrowest rule that is granted as often as its widest.
+    // A wider rule is taken only where it covers more calls than the exact one.
     let best = |rules: &'_ Vec<String>| {
         let widest = rules.last().map(|rule| grants[rule]);
         rules.iter().find(|rule| Some(grants[*rule]) == widest).cloned()
