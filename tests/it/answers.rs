@@ -321,6 +321,31 @@ fn a_day_and_a_session_over_budget_are_findings() {
 }
 
 #[test]
+fn the_daemon_raises_live_spend_over_budget_once_and_a_question_tool_is_a_wait() {
+    let sandbox = Sandbox::new("[budget]\ndaily_usd = 1\nsession_usd = 0.5");
+    let send = |event, more| sandbox.hook_bytes("codex", payload(event, more).to_string());
+    for request in ["first", "second"] {
+        let usage = json!({"input_tokens": 200_000, "output_tokens": 200_000});
+        let model = "gpt-5.1-codex-max";
+        send(
+            "PostModelRequest",
+            json!({"request_id": request, "model": model, "status": "completed", "token_usage": usage}),
+        );
+        sandbox.flush();
+    }
+    let records = sandbox.events();
+    let of_session = of_type(&records, "Finding").into_iter().filter(|it| it["session_id"] == "s1");
+    assert_eq!(table(&Vec::from_iter(of_session), &["finding"]), json!([["over_budget"]]));
+    assert!(
+        of_type(&records, "Finding").iter().any(|it| text(it, "message").contains("daily budget"))
+    );
+
+    let question = json!({"turn_id": "t", "tool_name": "request_user_input", "tool_use_id": "q"});
+    send("PreToolUse", question);
+    assert_eq!(ask(&sandbox, &["sessions"])[0]["waits_for"]["kind"], "question");
+}
+
+#[test]
 fn a_plans_window_is_shown_until_it_starts_anew() {
     let sandbox = Sandbox::new("");
     let seconds = now() / SECOND;
