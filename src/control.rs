@@ -1,6 +1,7 @@
 //! Lets commands talk to the daemon, with one line of JSON each way over a socket in the state
 //! folder.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -76,6 +77,8 @@ pub struct DaemonState {
     pub environment_exporter: Option<Outline>,
     /// The last id that a page drew, and when it said so.
     pub drawn: Option<(i64, Nanos)>,
+    /// Each exporter and stream whose backend is slow to answer the request that is in flight.
+    pub unanswered: BTreeSet<(String, String)>,
 }
 
 impl DaemonState {

@@ -10,6 +10,7 @@ use clap::Args;
 
 use super::output::{self, Left, Right, ago, say};
 use crate::control;
+use crate::health::headline::Headline;
 use crate::health::status::{
     ExporterFacts, GatewayFacts, LastVerdict, Payloads, Status, StoreFacts,
 };
@@ -48,6 +49,7 @@ fn counts(counts: &BTreeMap<String, i64>) -> String {
 }
 
 fn print(status: &Status) -> Result<()> {
+    print_headline(&status.now)?;
     print_daemon(status)?;
     match &status.config_error {
         Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
@@ -63,6 +65,17 @@ fn print(status: &Status) -> Result<()> {
     }
     for (name, exporter) in &status.exporters {
         print_exporter(name, exporter)?;
+    }
+    Ok(())
+}
+
+fn print_headline(now: &Headline) -> Result<()> {
+    say!("Now          {}: {}", <&str>::from(now.state), now.message)?;
+    if let Some(fix) = &now.fix {
+        say!("             next: {fix}")?;
+    }
+    for other in now.problems.iter().filter(|problem| problem.message != now.message) {
+        say!("             also {}", other.message)?;
     }
     Ok(())
 }
@@ -221,5 +234,9 @@ fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {
             it.last_id,
             it.message
         )
-    })
+    })?;
+    match exporter.kept_refusals - exporter.refusals.len() {
+        0 => Ok(()),
+        earlier => say!("  Earlier refusals: {earlier}. `hooktel open` lists them under Pipeline."),
+    }
 }

@@ -155,6 +155,7 @@ async fn keep_exporting(daemon: &Daemon) {
             &daemon.installation.instance_id,
             &daemon.store,
             &daemon.send_now,
+            &daemon.state,
         );
         let _ = config.changed().await;
     }

@@ -17,6 +17,7 @@ mod source;
 mod tagged;
 mod traces;
 mod transport;
+mod unanswered;
 
 use std::sync::Arc;
 
@@ -29,11 +30,13 @@ pub use transport::safe_to_show;
 
 use crate::agents;
 use crate::config::{Config, Exporter, Signal};
+use crate::control::DaemonState;
 use crate::home::Home;
 use crate::otlp::resource::machine_attributes;
 use crate::otlp::{Resource, attribute};
 use crate::store::{Handle, Stream};
 use destination::Destination;
+use unanswered::Unanswered;
 
 fn takes(exporter: &Exporter, stream: Stream) -> bool {
     exporter.signals.contains(&stream.signal) && (exporter.native || !stream.native)
@@ -56,6 +59,7 @@ pub fn start(
     installation_id: &str,
     store: &Handle,
     send_now: &watch::Sender<SendNow>,
+    daemon_state: &watch::Sender<DaemonState>,
 ) -> JoinSet<()> {
     let mut attributes = vec![attribute(SERVICE_NAME, agents::SERVICE_NAME)];
     attributes.extend(machine_attributes(&config.identity, installation_id));
@@ -74,12 +78,17 @@ pub fn start(
             let is_wanted = |stream: &Stream| stream.signal == signal && takes(exporter, *stream);
             for stream in Stream::all().filter(is_wanted) {
                 let (destination, transport) = (destination.clone(), transport.clone());
+                let unanswered = Unanswered {
+                    daemon_state: daemon_state.clone(),
+                    exporter_and_stream: (name.clone(), stream.name()),
+                };
                 let sender = sender::Sender::new(
                     destination,
                     stream,
                     transport,
                     store.clone(),
                     send_now.subscribe(),
+                    unanswered,
                 );
                 tasks.spawn(sender.run());
             }

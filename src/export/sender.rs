@@ -15,6 +15,7 @@ use super::metrics;
 use super::retry_after::SendNow;
 use super::source::{self, Outgoing};
 use super::transport::Transport;
+use super::unanswered::Unanswered;
 use crate::config::Signal;
 use crate::otlp::Batch;
 use crate::record::time;
@@ -30,6 +31,7 @@ pub struct Sender {
     transport: Arc<Transport>,
     store: Handle,
     send_now: watch::Receiver<SendNow>,
+    unanswered: Unanswered,
     size: BatchSize,
     failures: u32,
     /// hooktel's own figures as they were last sent.
@@ -62,6 +64,7 @@ impl Sender {
         transport: Arc<Transport>,
         store: Handle,
         send_now: watch::Receiver<SendNow>,
+        unanswered: Unanswered,
     ) -> Self {
         let size = BatchSize::default();
         Sender {
@@ -70,6 +73,7 @@ impl Sender {
             transport,
             store,
             send_now,
+            unanswered,
             size,
             failures: 0,
             reported: None,
@@ -188,7 +192,7 @@ impl Sender {
         self.transport.retry_after.wait(&mut self.send_now).await;
         let items = batch.items();
         let started = Instant::now();
-        let Answer { fate, message, fix } = self.transport.send(batch).await;
+        let Answer { fate, message, fix } = self.unanswered.watch(self.transport.send(batch)).await;
         let fix = fix.map(str::to_owned);
         let reply =
             Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix, hold: None };

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
-use super::checks::ON_STREAM;
+use super::checks::{ACCEPTED_BY, EXPORTERS, ON_STREAM};
 use super::read_back::{self, Followed};
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt, State};
@@ -65,8 +65,7 @@ pub fn follow(
                         .map(|receipts| receipts.concat())
                 }
                 Err(error) => Ok(vec![
-                    Check(Boundary::Transport, "exporters", "")
-                        .failed(format!("exports are stopped: {error:#}"), "mend the config"),
+                    EXPORTERS.failed(format!("exports are stopped: {error:#}"), "mend the config"),
                 ]),
             }
         };
@@ -118,7 +117,7 @@ async fn on_stream(daemon_state: &DaemonState, token: &str, id: i64, deadline: I
 
 impl Followed<'_> {
     async fn receipts(&self, store: &Store, asked_at: Nanos) -> Result<Vec<Receipt>> {
-        let names = ["accepted by", "read back from"].map(|verb| format!("{verb} {}", self.name));
+        let names = [ACCEPTED_BY, "read back from"].map(|verb| format!("{verb} {}", self.name));
         let accepted = Check(Boundary::Transport, &names[0], "that the backend kept it");
         let kept = Check(
             Boundary::Persistence,

@@ -1,4 +1,4 @@
-//! Stores verdicts.
+//! Stores verdicts, and reads the last one back.
 
 use std::time::{Duration, Instant};
 
@@ -9,9 +9,10 @@ use super::verdict::{Evidence, Judgement, State};
 use crate::control::{self, Request};
 use crate::home::Home;
 use crate::record::{EventId, Field, Record, Source, event_type, time};
+use crate::store::Store;
 
 /// The note that holds the last pipeline verdict with its receipts.
-pub const LAST_RECEIPTS: &str = "last receipts";
+const LAST_RECEIPTS: &str = "last receipts";
 const TIME_TO_KEEP: Duration = Duration::from_secs(1);
 
 /// Stores a verdict as a record, which is exported like any other.
@@ -44,4 +45,10 @@ pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()
         .transpose()?
         .map(|text| (LAST_RECEIPTS.to_owned(), text));
     control::ask(home, &Request::Append { records: vec![record], note }, patience).map(drop)
+}
+
+/// The last pipeline check's receipts, judged by the present time.
+pub fn last_receipts(store: &Store) -> Result<Option<Judgement>> {
+    let evidence = store.note(LAST_RECEIPTS)?.and_then(|text| serde_json::from_slice(&text).ok());
+    Ok(evidence.map(|evidence| Judgement::of(evidence, time::now())))
 }

@@ -10,6 +10,7 @@ mod configuration;
 mod coverage;
 mod delivery;
 pub mod doctor;
+pub mod headline;
 mod keeping;
 pub mod manifest;
 pub mod outcome;
@@ -22,5 +23,5 @@ pub mod understanding;
 pub mod verdict;
 
 pub use agent_version::{installed_version, last_used_version};
-pub use keeping::{keep, keep_by};
+pub use keeping::{keep, keep_by, last_receipts};
 pub use setup::Setup;

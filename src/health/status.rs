@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::keeping::LAST_RECEIPTS;
+use super::headline::{Headline, Surroundings};
 use super::understanding::Understanding;
-use super::verdict::{Judgement, Verdict};
+use super::verdict::{Scope, Verdict};
 use crate::config::Config;
 use crate::control::DaemonState;
 use crate::gateway::Policy;
@@ -23,6 +23,7 @@ const SHOWN_REFUSALS: usize = 5;
 
 #[derive(Serialize)]
 pub struct Status {
+    pub now: Headline,
     pub daemon: Option<DaemonState>,
     /// A daemon runs and does not answer.
     pub daemon_error: Option<String>,
@@ -78,7 +79,9 @@ pub struct ExporterFacts {
     pub endpoint: Option<String>,
     pub content: Option<Content>,
     pub streams: BTreeMap<String, Account>,
+    /// The latest few, of the `kept_refusals` that the store remembers.
     pub refusals: Vec<Refusal>,
+    pub kept_refusals: usize,
 }
 
 #[derive(Serialize)]
@@ -90,7 +93,7 @@ pub struct GatewayFacts {
 
 #[derive(Serialize)]
 pub struct LastVerdict {
-    /// `stale` once it has expired.
+    /// `stale` once it has expired, or once the pipeline has been seen to change.
     pub verdict: String,
     pub was: String,
     pub scope: String,
@@ -99,28 +102,6 @@ pub struct LastVerdict {
 }
 
 impl Status {
-    /// What stops or slows capture or export now.
-    pub fn problems(&self) -> Vec<String> {
-        let daemon = self
-            .daemon
-            .iter()
-            .flat_map(|daemon_state| [&daemon_state.store_error, &daemon_state.port_error])
-            .flatten()
-            .cloned();
-        let config = self.config_error.iter().map(|error| format!("exports are stopped: {error}"));
-        let failing = self.exporters.iter().flat_map(|(name, exporter)| {
-            let stuck = exporter.streams.iter().filter(|(_, account)| account.pending > 0);
-            stuck.filter_map(move |(stream, account)| {
-                Some(format!(
-                    "{name} {stream}: {}",
-                    account.last_reply.as_ref().filter(|reply| !reply.ok)?.message
-                ))
-            })
-        });
-        let spool = self.daemon.as_ref().and_then(DaemonState::spool_problem);
-        daemon.chain(spool).chain(self.daemon_error.clone()).chain(config).chain(failing).collect()
-    }
-
     pub fn read(home: &Home, store: &Store, daemon: Result<Option<DaemonState>>) -> Result<Status> {
         let daemon_error = daemon.as_ref().err().map(|error| format!("{error:#}"));
         let daemon = daemon.unwrap_or_default();
@@ -135,6 +116,12 @@ impl Status {
             (daemon.clone().unwrap_or_default().complete(config), Spool::of(home));
         let set_aside = store::set_aside::list(&home.store_file());
         store.snapshot(|| {
+            let surroundings = Surroundings {
+                daemon: daemon.as_ref(),
+                daemon_error: daemon_error.as_deref(),
+                config_error: config_error.as_deref(),
+            };
+            let now = Headline::read(store, &surroundings)?;
             Ok(Status {
                 daemon,
                 daemon_error,
@@ -157,7 +144,8 @@ impl Status {
                 transcripts: store.counters(CounterGroup::Transcripts)?,
                 understanding: Understanding::read(store)?,
                 late_evidence: store.counter(Counter::LateEvidence)?,
-                last_verdict: LastVerdict::read(store)?,
+                last_verdict: LastVerdict::read(store, &now)?,
+                now,
             })
         })
     }
@@ -202,29 +190,27 @@ impl ExporterFacts {
             if let Some(account) = store.account(&name, stream)? {
                 facts.streams.insert(Stream::name(stream), account);
             }
-            facts.refusals = store.refusals(&name)?.into_iter().take(SHOWN_REFUSALS).collect();
+            facts.refusals = store.refusals(&name)?;
+            facts.kept_refusals = facts.refusals.len();
+            facts.refusals.truncate(SHOWN_REFUSALS);
         }
         Ok(exporters)
     }
 }
 
 impl LastVerdict {
-    fn read(store: &Store) -> Result<Option<LastVerdict>> {
+    fn read(store: &Store, now: &Headline) -> Result<Option<LastVerdict>> {
         let Some(row) = store.latest(Kind::Verdict, 1)?.pop() else { return Ok(None) };
         let record = row.record;
         let was = record.str(Field::Verdict).to_owned();
         let has_expired = time::now() - record.time > record.span_of(Field::ValidForMs);
+        let is_outdated =
+            record.str(Field::Scope) == Scope::Pipeline.name() && !now.last_check_holds;
         Ok(Some(LastVerdict {
-            verdict: if has_expired { Verdict::Stale.name() } else { was.clone() },
+            verdict: if has_expired || is_outdated { Verdict::Stale.name() } else { was.clone() },
             was,
             scope: record.str(Field::Scope).to_owned(),
             at: record.time,
         }))
     }
-}
-
-/// The last pipeline check's receipts, judged by the present time.
-pub fn last_receipts(store: &Store) -> Result<Option<Judgement>> {
-    let evidence = store.note(LAST_RECEIPTS)?.and_then(|text| serde_json::from_slice(&text).ok());
-    Ok(evidence.map(|evidence| Judgement::of(evidence, time::now())))
 }

@@ -17,7 +17,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agents::UserFolders;
-use crate::health::status::{self, Status};
+use crate::health::last_receipts;
+use crate::health::status::Status;
+use crate::health::verdict::Verdict;
 use crate::home::Home;
 use crate::insight::budget::{self, Standing};
 use crate::insight::compare::{self, Comparison};
@@ -42,8 +44,10 @@ const USUAL_SESSIONS: usize = 20;
 #[derive(Serialize, JsonSchema)]
 struct Health {
     daemon_running: bool,
+    /// How the pipeline stands now: `failing`, `degraded`, `unchecked` or `healthy`.
+    state: &'static str,
     /// The verdict of the last check of the pipeline, and never that of one run. It is "stale" once
-    /// it has expired, and absent if there never was one.
+    /// it has expired or the pipeline has changed, and absent if there never was one.
     verdict: Option<String>,
     /// Why the last pipeline check came out as it did.
     reason: Option<String>,
@@ -51,7 +55,7 @@ struct Health {
     /// Payloads that wait to be stored, and those that were turned away.
     spooled: usize,
     turned_away: u64,
-    /// What stops or slows capture or export now.
+    /// What stops or slows capture or export now, and what a backend has lately refused.
     problems: Vec<String>,
 }
 
@@ -276,11 +280,14 @@ impl Server {
         self.answer(move |store| {
             let status =
                 Status::read(&home, store, control::daemon_state(&home, Duration::from_secs(2)))?;
-            let check = status::last_receipts(store)?;
+            let check = last_receipts(store)?;
+            let now = status.now;
+            let holding = |verdict| if now.last_check_holds { verdict } else { Verdict::Stale };
             let health = Health {
                 daemon_running: status.daemon.is_some(),
-                problems: status.problems(),
-                verdict: check.as_ref().map(|check| check.verdict.name()),
+                state: now.state.into(),
+                verdict: check.as_ref().map(|check| holding(check.verdict).name()),
+                problems: now.problems.into_iter().map(|problem| problem.message).collect(),
                 reason: check.map(|check| check.reason),
                 records: status.records.kept,
                 spooled: status.payloads.spooled,

@@ -17,7 +17,7 @@ use super::events::shown;
 use super::{Failure, Server};
 use crate::agents::UserFolders;
 use crate::config::Budget;
-use crate::health::status::{self, Status};
+use crate::health::status::Status;
 use crate::home::Home;
 use crate::insight::{
     self, budget, compare, findings, marks, overview, permissions, replay, report, run, sessions,
@@ -210,7 +210,7 @@ async fn pipeline(State(server): State<Arc<Server>>) -> Result<Json<Value>, Fail
         (server.home.clone(), server.daemon_state.borrow().clone(), server.config.borrow().sample);
     let answer = server.store.read(move |store| {
         let status = Status::read(&home, store, Ok(Some(daemon_state)))?;
-        Ok(json!({"sample": sample, "problems": status.problems(), "status": status, "check": status::last_receipts(store)?}))
+        Ok(json!({"sample": sample, "problems": status.now.problems.iter().map(|it| &it.message).collect::<Vec<_>>(), "status": status, "check": crate::health::last_receipts(store)?}))
     });
     Ok(Json(answer.await?))
 }
