@@ -39,6 +39,10 @@ pub struct Figures {
     /// skills has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skill_activations: Option<u64>,
+    /// Calls whose outcome is `ok`.
+    pub passed_calls: u64,
+    /// Calls that ended without a word on how, and are missing from `failure_rate`.
+    pub unknown_calls: u64,
 }
 
 impl Figures {
@@ -83,7 +87,6 @@ pub struct Tally {
     figures: Figures,
     pub records: u64,
     pub skill_activations: u64,
-    passed: u64,
     durations: Vec<u32>,
 }
 
@@ -95,7 +98,8 @@ impl Tally {
             Role::Call { outcome, timed } => {
                 figures.calls += 1;
                 figures.failures += u64::from(outcome == Outcome::Error);
-                self.passed += u64::from(outcome == Outcome::Ok);
+                figures.passed_calls += u64::from(outcome == Outcome::Ok);
+                figures.unknown_calls += u64::from(outcome == Outcome::Unknown);
                 match measures.duration_ms {
                     _ if !timed => {}
                     Some(millis) => {
@@ -140,9 +144,10 @@ impl Tally {
         own.timed_calls += more.timed_calls;
         own.untimed_calls += more.untimed_calls;
         own.untimed_requests += more.untimed_requests;
+        own.passed_calls += more.passed_calls;
+        own.unknown_calls += more.unknown_calls;
         self.records += other.records;
         self.skill_activations += other.skill_activations;
-        self.passed += other.passed;
         self.durations.extend(&other.durations);
     }
 
@@ -153,7 +158,7 @@ impl Tally {
             Some(i64::from(*self.durations.select_nth_unstable(rank).1))
         };
         let (p50_ms, p95_ms, decided) =
-            (percentile(50), percentile(95), self.passed + self.figures.failures);
+            (percentile(50), percentile(95), self.figures.passed_calls + self.figures.failures);
         let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
         Figures {
             p50_ms,

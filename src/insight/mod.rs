@@ -33,8 +33,13 @@ fn dollars(amount: f64) -> f64 {
     (amount * 1e9).round() / 1e9
 }
 
+/// Only none reads as 0%, and only all as 100%.
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+    match format!("{:.0}%", share * 100.0) {
+        rounded if rounded == "0%" && share > 0.0 => "<1%".to_owned(),
+        rounded if rounded == "100%" && share < 1.0 => ">99%".to_owned(),
+        rounded => rounded,
+    }
 }
 
 /// A filter in the store's terms, in which an agent's flag has become its `agent_tool`.
@@ -46,4 +51,13 @@ pub fn resolve(store: &Store, mut filter: Filter) -> Result<Filter> {
         }
     }
     store.resolve(filter)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_share_is_never_rounded_to_none_or_all() {
+        let shares = [0.0, 1.0 / 300.0, 0.5, 299.0 / 300.0, 1.0, 1.5];
+        assert_eq!(shares.map(super::percent), ["0%", "<1%", "50%", ">99%", "100%", "150%"]);
+    }
 }

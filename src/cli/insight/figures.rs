@@ -27,12 +27,18 @@ pub fn timed_requests(figures: &Figures) -> u64 {
     figures.requests - figures.untimed_requests
 }
 
-/// Says what a total's cost and times lack.
+/// Says what a total's cost, failures and times lack.
 pub fn print_gaps(total: &Figures) -> Result<()> {
     if total.unpriced_requests > 0 {
         say!(
             "\nThe cost lacks {} of unknown price. `hooktel report --by model --by service_tier` shows which; add them under [prices] in the config.",
             counted(total.unpriced_requests, "model request")
+        )?;
+    }
+    if total.unknown_calls > 0 {
+        say!(
+            "\nThe failures and their rate lack {} whose outcome is unknown.",
+            counted(total.unknown_calls, "call")
         )?;
     }
     if total.untimed_calls > 0 {
