@@ -2,6 +2,7 @@
 
 use strum::VariantNames;
 
+use super::search::has_words;
 use super::time::Nanos;
 use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event_type};
 
@@ -56,7 +57,7 @@ pub struct Filter {
     /// Exclusive.
     pub until: Option<Nanos>,
     pub conditions: Vec<Condition>,
-    /// Text that some value must contain, in any case.
+    /// Words that must all be there, in any order and any case.
     pub search: Option<String>,
 }
 
@@ -88,12 +89,8 @@ impl Filter {
     }
 
     pub fn matches(&self, record: &Record) -> bool {
-        let contains = |needle: &String| {
-            let needle = needle.to_lowercase();
-            record.iter().any(|(_, value)| matches!(value, Value::Text(text) if text.to_lowercase().contains(&needle)))
-        };
         self.range().contains(&record.time)
             && self.admits(record, |_| true)
-            && self.search.as_ref().is_none_or(contains)
+            && self.search.as_ref().is_none_or(|search| has_words(record, search))
     }
 }

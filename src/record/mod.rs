@@ -4,6 +4,7 @@ pub mod calendar;
 mod field;
 mod filter;
 mod id;
+mod search;
 mod tags;
 pub mod time;
 mod words;
