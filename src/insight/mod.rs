@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod compare;
+pub mod feed;
 pub mod figures;
 pub mod findings;
 mod history;
