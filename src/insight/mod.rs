@@ -6,6 +6,7 @@ pub mod feed;
 pub mod figures;
 pub mod findings;
 mod history;
+pub mod listing;
 pub mod marks;
 pub mod overview;
 pub mod permissions;

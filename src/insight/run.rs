@@ -57,6 +57,14 @@ pub struct TimeSplit {
 }
 
 impl TimeSplit {
+    /// Over the turns that have ended among a session's records.
+    pub fn of(records: &[Record]) -> TimeSplit {
+        let mut split = TimeSplit::default();
+        let turns = records.iter().filter(|it| it.event_type() == event_type::TURN_SUMMARY);
+        turns.for_each(|turn| split.add(turn));
+        split
+    }
+
     fn add(&mut self, turn: &Record) {
         let of = |field| turn.int(field).unwrap_or(0);
         self.wall_ms += of(Field::TurnWallMs);

@@ -3,6 +3,8 @@
 pub mod changes;
 pub mod context;
 pub mod steps;
+pub mod turns;
+pub mod work;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -40,11 +42,16 @@ pub struct Subagents {
 pub fn replay(store: &Store, wanted: &str) -> Result<Replay> {
     let row = sessions::find(store, wanted)?;
     let records = records_of(store, &row)?;
+    of_records(store, row, &records)
+}
+
+/// `records` are the session's, as [`records_of`] gives them.
+pub fn of_records(store: &Store, row: SessionRow, records: &[Record]) -> Result<Replay> {
     Ok(Replay {
-        steps: steps::of(&records),
-        subagents: subagents_in(&records),
-        context: context::of(&records, store.prices.as_deref()),
-        changes: changes::of(store, &row, &records)?,
+        steps: steps::of(records),
+        subagents: subagents_in(records),
+        context: context::of(records, store.prices.as_deref()),
+        changes: changes::of(store, &row, records)?,
         session: sessions::summary_of(store, row)?,
     })
 }
