@@ -43,6 +43,7 @@ pub fn judged(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
             .into_iter()
             .any(|verdict| has_verdict(&judgement, verdict));
         Finding {
+            identity: mark_id.clone(),
             evidence: Evidence::of(1, 1, vec![mark_id]),
             verdict: judgement.text(Field::Verdict).map(str::to_owned),
             is_urgent: did_harm || time::now() - judgement.time < DAY,

@@ -31,6 +31,9 @@ pub struct Finding {
     pub stake_usd: Option<f64>,
     /// For a finding about one episode.
     pub session_id: Option<String>,
+    /// The ids in the store of all the steps that it cites, oldest first.
+    #[serde(skip)]
+    pub cited: Vec<i64>,
     /// It comes before those that are ranked by their stake.
     #[serde(skip)]
     pub(super) is_urgent: bool,
@@ -81,6 +84,7 @@ impl Finding {
             stake_ms: 0,
             stake_usd: None,
             session_id: None,
+            cited: Vec::new(),
             is_urgent: false,
             identity: subject.to_owned(),
             place: Record::default(),
@@ -116,6 +120,11 @@ impl Finding {
         self.forms = forms;
     }
 
+    /// It is the same whenever the finding is found again.
+    pub fn id(&self) -> EventId {
+        event_id_of(self.finding, &self.identity)
+    }
+
     pub(super) fn weight(&self) -> f64 {
         weight(self.stake_ms, self.stake_usd.unwrap_or(0.0))
     }
@@ -124,7 +133,7 @@ impl Finding {
     pub(super) fn to_record(&self) -> Record {
         let mut record = Record::new(event_type::FINDING, Source::Derived, time::now());
         record.overlay(&self.place);
-        record.set(Field::EventId, event_id_of(self.finding, &self.identity));
+        record.set(Field::EventId, self.id());
         record.set(Field::Finding, self.finding);
         record.set(Field::Subject, self.subject.as_str());
         record.set(Field::Message, format!("{} {}", self.plain_message, self.suggestion));

@@ -109,6 +109,7 @@ impl<'a> Pattern<'a> {
         };
         let mut finding = Finding {
             evidence: Evidence::of(self.cited.len(), self.out_of, event_ids),
+            cited: self.cited.iter().map(|step| step.id).collect(),
             stake_ms: self.stake_ms,
             stake_usd: self.stake_usd,
             ..Finding::new(self.finding, subject, self.message, self.suggestion)
