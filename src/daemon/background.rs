@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::shared::{Daemon, Ending};
-use crate::health::{self, doctor};
+use crate::health::doctor;
 use crate::insight::findings;
 use crate::install::InstallRecord;
 use crate::platform;
@@ -76,10 +76,7 @@ pub async fn repeat_canary(daemon: &Arc<Daemon>) {
         }
         checked = received().await.ok();
         let home = daemon.home.clone();
-        let check = move || {
-            let evidence = doctor::examine(&health::Setup::as_installed(&home)?, CANARY_TIMEOUT)?;
-            health::keep(&home, &evidence)
-        };
+        let check = move || doctor::check_as_installed(&home, CANARY_TIMEOUT);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(check).await {
             tracing::warn!("cannot send the canary: {error:#}");
         }

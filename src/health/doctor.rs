@@ -9,6 +9,7 @@ use serde_json::json;
 use super::agent_version::installed_version;
 use super::checks::{GRACE, ON_STREAM, READ_BACK, STORED};
 use super::configuration::{self, Configured, program_exists};
+use super::keeping::keep;
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Evidence, Fault, Receipt, Scope};
 use super::{delivery, process, sharing, understanding};
@@ -21,6 +22,11 @@ use crate::store::{Store, Stored};
 use crate::{platform, redact};
 
 const OWN_BINARY: &str = "this binary";
+
+/// Checks the agents that `init` has wired, and stores the verdict. It needs no environment.
+pub fn check_as_installed(home: &Home, timeout: Duration) -> Result<()> {
+    keep(home, &examine(&Setup::as_installed(home)?, timeout)?)
+}
 
 pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     let deadline = Instant::now() + timeout;

@@ -23,5 +23,5 @@ pub mod understanding;
 pub mod verdict;
 
 pub use agent_version::{installed_version, last_used_version};
-pub use keeping::{keep, keep_by, last_receipts};
+pub use keeping::{keep_by, last_receipts};
 pub use setup::Setup;

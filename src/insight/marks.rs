@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::classify::privacy::Privacy;
+use crate::config::Config;
 use crate::record::time::{self, DAY, Nanos};
-use crate::record::{Field, Filter, Record};
+use crate::record::{EventId, Field, Filter, Record, Source, event_type};
 use crate::store::{Kind, Store};
 
 pub const MAX_PERIOD: Nanos = 14 * DAY;
@@ -44,7 +46,7 @@ impl Mark {
         }
     }
 
-    fn bears_on(&self, project: Option<&str>) -> bool {
+    pub fn bears_on(&self, project: Option<&str>) -> bool {
         self.project.as_deref().zip(project).is_none_or(|(own, other)| own == other)
     }
 
@@ -75,6 +77,22 @@ impl Mark {
         let end = times().filter(|at| *at > self.at).fold(latest_end, Nanos::min);
         [start..self.at, self.at..end]
     }
+}
+
+/// The record of a mark that a person sets. With no project it is about all.
+pub fn new_record(
+    label: &str,
+    project: Option<&str>,
+    at: Nanos,
+    config: &Config,
+) -> Result<Record> {
+    let mut record = Record::new(event_type::MARK, Source::Derived, at);
+    record.set(Field::EventId, EventId::fresh(time::now()));
+    record.set(Field::Label, label.trim());
+    record.set_some(Field::Project, project.map(str::trim));
+    Privacy::new(config).clean_names(&mut record);
+    ensure!(record.has(Field::Label), "a mark needs a label");
+    Ok(record)
 }
 
 /// The marks, newest first.

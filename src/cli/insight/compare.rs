@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
-use crate::classify::privacy::Privacy;
 use crate::cli::output::{self, Left, counted, local, money, or_dash, say};
 use crate::config::Config;
 use crate::control::{self, PATIENCE, Request};
@@ -14,7 +13,7 @@ use crate::insight::compare::{self, Comparison, Period};
 use crate::insight::{self, Estimate, marks, percent};
 use crate::platform;
 use crate::record::time::{self, Nanos, parse_moment, parse_period, spoken};
-use crate::record::{Condition, EventId, Field, Filter, Record, Source, event_type};
+use crate::record::{Condition, Field, Filter};
 
 #[derive(Args)]
 #[command(
@@ -36,13 +35,9 @@ pub struct Mark {
 
 impl Mark {
     pub fn run(self, home: &Home) -> Result<()> {
-        let mut record =
-            Record::new(event_type::MARK, Source::Derived, self.at.unwrap_or_else(time::now));
-        record.set(Field::EventId, EventId::fresh(time::now()));
-        record.set(Field::Label, self.label.trim());
-        record.set_some(Field::Project, self.project.as_deref().map(str::trim));
-        Privacy::new(&Config::load(home)?).clean_names(&mut record);
-        ensure!(record.has(Field::Label), "a mark needs a label");
+        let at = self.at.unwrap_or_else(time::now);
+        let config = Config::load(home)?;
+        let record = marks::new_record(&self.label, self.project.as_deref(), at, &config)?;
         if let Some(project) = record.text(Field::Project)
             && !control::open_store(home)?.values_of(Field::Project)?.contains(project)
         {
