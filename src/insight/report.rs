@@ -102,8 +102,8 @@ struct Timetable {
 }
 
 impl Timetable {
-    fn of(unit: Unit) -> Timetable {
-        Timetable { unit, zone: TimeZone::system(), intervals: Vec::new() }
+    fn of(unit: Unit, zone: &TimeZone) -> Timetable {
+        Timetable { unit, zone: zone.clone(), intervals: Vec::new() }
     }
 
     /// Entries come in order of time, so only the latest interval can hold the next one.
@@ -154,12 +154,23 @@ pub fn report(
     by: &[Grouping],
     sort: Option<Sort>,
 ) -> Result<Report> {
+    report_in(&TimeZone::system(), store, filter, by, sort)
+}
+
+/// A report whose days are those of another time zone, such as a browser's.
+pub fn report_in(
+    zone: &TimeZone,
+    store: &Store,
+    filter: &Filter,
+    by: &[Grouping],
+    sort: Option<Sort>,
+) -> Result<Report> {
     let by = completed(by);
     let (mut fields, mut timetables) = (Vec::new(), Vec::new());
     for grouping in &by {
         match *grouping {
             Grouping::Field(field) => fields.push(field),
-            Grouping::Time(unit) => timetables.push(Timetable::of(unit)),
+            Grouping::Time(unit) => timetables.push(Timetable::of(unit, zone)),
             Grouping::PullRequest => {}
         }
     }
