@@ -1,0 +1,95 @@
+// What is worth fixing, with all the steps that each finding rests on.
+
+import { chosen, freshLinkTo, link, linkTo, period, question } from "../core/address.js";
+import { answerTo } from "../core/answers.js";
+import { counted, duration, money } from "../core/format.js";
+import { h } from "../core/render.js";
+import { ORDERS, eventRow } from "../parts/events.js";
+import { filterBar, nothingFound, periodInWords } from "../parts/filters.js";
+import { card, cardWith, chooser, empty, note, pager, rowList, withCode } from "../parts/widgets.js";
+import { comparisonCard, marksCard } from "./comparison.js";
+
+/** @import { Finding } from "../core/types.js" */
+
+const SHORT_PERIODS = ["15m", "1h", "6h", "24h"];
+
+/** @param {Finding} finding */
+function evidenceLinks({ id, finding, subject, cited, session_id, evidence }) {
+  const to = (/** @type {string} */ href, /** @type {string} */ words) => h("a", { href }, words);
+  const [eventId] = evidence.event_ids;
+  const isDay = finding === "over_budget" && !session_id;
+  const isJudgement = finding === "change_judged";
+  const dayAfter = () => new Date(Date.parse(subject) + 86400000).toISOString().slice(0, 10);
+  return [
+    cited > 0 && chosen("cited") !== id && to(link({ cited: id }), `See the ${counted(cited, "step")} that it cites`),
+    isJudgement &&
+      h("a", { href: link({ mark: eventId, cited: null }), "data-reveals": "#comparison" }, "Compare before and after"),
+    !isJudgement && cited === 0 && eventId && to(link({ event: eventId }), "See the record"),
+    isDay &&
+      to(freshLinkTo("sessions", { since: subject, until: dayAfter(), sort: "cost" }), "See that day's sessions"),
+    session_id && to(linkTo("session", { session: session_id }), "Open the session"),
+  ];
+}
+
+/** @param {Finding} finding */
+function findingCard(finding) {
+  const stakes = [
+    finding.stake_ms > 0 && duration(finding.stake_ms),
+    finding.stake_usd !== null && money(finding.stake_usd),
+  ];
+  const stake = stakes.filter(Boolean).join(" and ");
+  const badge = finding.fixed
+    ? h("span", { class: "badge good" }, "looks fixed")
+    : stake && h("span", { class: "badge warn" }, `${stake} at stake`);
+  return h(
+    "article",
+    { key: finding.id, class: "card finding" },
+    h("div", { class: "row" }, h("h2", { class: "grow" }, finding.finding.replaceAll("_", " ")), badge),
+    h("p", {}, withCode(finding.message)),
+    h("p", { class: "quiet" }, withCode(finding.suggestion)),
+    h("p", { class: "row" }, evidenceLinks(finding)),
+  );
+}
+
+function citedSteps() {
+  const answer = answerTo("cited", question("cited", "order", "page"));
+  return [
+    h("p", {}, h("a", { href: link({ cited: null, order: null }) }, "← All findings")),
+    answer === null && card("No such finding", nothingFound("This finding does not stand")),
+    answer && [
+      findingCard(answer.finding),
+      cardWith(
+        "The steps that it cites",
+        chooser("Order of the steps", "order", ORDERS),
+        rowList({ class: "rows dated" }, answer.steps.rows.map(eventRow)),
+        pager(answer.steps),
+      ),
+    ],
+  ];
+}
+
+function noFindings() {
+  const { since, until } = period();
+  if (!until && !SHORT_PERIODS.includes(since))
+    return card("No findings", nothingFound("Nothing stands out from chance"));
+  const usual = h("a", { href: link({ since: null, until: null }) }, "Look at the last 7 days");
+  return card("No findings", empty(`Nothing stands out from chance ${periodInWords()}.`, usual));
+}
+
+export function findings() {
+  if (chosen("cited")) return [filterBar("Findings"), citedSteps()];
+  const answer = answerTo("findings", question("mark"));
+  const list =
+    answer &&
+    (answer.findings.length === 0
+      ? noFindings()
+      : [note(`${counted(answer.findings.length, "finding")} ${periodInWords()}.`), answer.findings.map(findingCard)]);
+  const comparison = answer?.comparison;
+  const aside = h(
+    "div",
+    { id: "comparison", class: "stack" },
+    comparison && comparisonCard(comparison),
+    marksCard(comparison?.mark),
+  );
+  return [filterBar("Findings"), h("div", { class: "split" }, h("div", { class: "stack" }, list), aside)];
+}
