@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::figures::{Combinations, Figures, Role, Tally};
+use crate::record::calendar::Unit;
 use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 
-const SHOWN_ROWS: usize = 8;
 const MAX_BUCKETS: i64 = 72;
 const STEPS: [Nanos; 9] =
     [SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, 60 * MINUTE, 180 * MINUTE, DAY / 2, DAY];
@@ -61,6 +62,7 @@ pub struct Overview {
 #[derive(Clone, Default, Serialize)]
 pub struct Bucket {
     pub calls: u64,
+    pub passed: u64,
     pub failures: u64,
     pub tokens: i64,
 }
@@ -73,14 +75,18 @@ pub struct Share {
     pub figures: Figures,
 }
 
-pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
+/// The start of the first bucket and the length of each, so that a day's bucket starts at midnight.
+fn first_bucket(start: Nanos, end: Nanos, zone: &TimeZone) -> (Nanos, Nanos) {
+    let round_step = STEPS.into_iter().find(|step| (end - start) / step < MAX_BUCKETS);
+    let step = round_step.unwrap_or(((end - start) / MAX_BUCKETS / DAY + 1) * DAY);
+    let midnight = Unit::Day.around(start, zone).map_or(start, |day| day.range.start);
+    (start - (start - midnight) % step, step)
+}
+
+pub fn overview(store: &Store, filter: &Filter, zone: &TimeZone) -> Result<Overview> {
     let end = filter.until.unwrap_or_else(time::now).max(0);
-    let start = filter.since.unwrap_or(end - DAY).clamp(0, end);
-    let step = STEPS
-        .into_iter()
-        .find(|step| (end - start) / step < MAX_BUCKETS)
-        .unwrap_or((end - start) / MAX_BUCKETS);
-    let start = start - start % step;
+    let earliest = filter.since.or(store.earliest_time()?).unwrap_or(end - DAY);
+    let (start, step) = first_bucket(earliest.clamp(0, end), end, zone);
     let mut buckets = vec![Bucket::default(); ((end - 1 - start).max(0) / step + 1) as usize];
     let mut combinations = Combinations::new(GROUPED_BY);
     let mut tallies: Vec<Tally> = Vec::new();
@@ -94,6 +100,7 @@ pub fn overview(store: &Store, filter: &Filter) -> Result<Overview> {
             return;
         };
         bucket.calls += u64::from(matches!(role, Role::Call { .. }));
+        bucket.passed += u64::from(matches!(role, Role::Call { outcome: Outcome::Ok, .. }));
         bucket.failures += u64::from(matches!(role, Role::Call { outcome: Outcome::Error, .. }));
         bucket.tokens += entry.measures.tokens.unwrap_or_default().iter().sum::<i64>();
     })?;
@@ -130,6 +137,5 @@ fn shares(groups: &[(Record, Tally)], field: Field, belongs: Belongs) -> Vec<Sha
     };
     let mut shares: Vec<Share> = merged.into_iter().map(share).collect();
     shares.sort_by_key(|share| std::cmp::Reverse((share.figures.work_ms(), share.count)));
-    shares.truncate(SHOWN_ROWS);
     shares
 }

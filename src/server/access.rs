@@ -10,7 +10,7 @@ use cookie::{Cookie, SameSite};
 
 use super::bodies::discard;
 use super::keys::{Key, SESSION_LIFE};
-use super::{Failure, Server, otlp};
+use super::{Failure, Server, otlp, page};
 
 /// The groups of routes, by the keys that open them. The token opens all.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +46,11 @@ pub async fn sign_in(State(server): State<Arc<Server>>, request: Request, next: 
     let has_code = in_query(&request, "code=").any(|code| server.keys.redeem(code));
     let has_token = offered_keys(&server, &request).contains(&Key::Token);
     if !has_code && let Err(failure) = check_keys(&server, Area::Page, &request) {
+        let accepted = header_text(&request, header::ACCEPT).unwrap_or_default();
+        if accepted.contains("text/html") {
+            return (failure.0, [(header::WWW_AUTHENTICATE, "Bearer")], page::signed_out())
+                .into_response();
+        }
         return refuse(request, failure).await;
     }
     let mut response = next.run(request).await;
@@ -53,7 +58,8 @@ pub async fn sign_in(State(server): State<Arc<Server>>, request: Request, next: 
     if has_code || has_token {
         let cookie = Cookie::build((cookie_name(&server), server.keys.new_session()))
             .http_only(true)
-            .same_site(SameSite::Strict)
+            // A link from another site must open the page. Such a site can do no more than that.
+            .same_site(SameSite::Lax)
             .path("/")
             .max_age(cookie::time::Duration::nanoseconds(SESSION_LIFE));
         if let Ok(cookie) = HeaderValue::try_from(cookie.to_string()) {

@@ -21,7 +21,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Mutex, oneshot, watch};
 
 use crate::config::{Config, local_url};
 use crate::control::DaemonState;
@@ -60,6 +60,8 @@ pub struct Server {
     gateway: Gateway,
     bodies: Bodies,
     streams: stream::Allowance,
+    /// Held while a check that the page has asked for runs.
+    checking: Arc<Mutex<()>>,
 }
 
 impl Server {
@@ -83,6 +85,7 @@ impl Server {
             gateway: Gateway::default(),
             bodies: Bodies::new(),
             streams: stream::Allowance::new(),
+            checking: Arc::default(),
         })
     }
 

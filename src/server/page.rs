@@ -8,6 +8,7 @@ use axum::response::Html;
 use axum::routing::get;
 
 use super::Server;
+use crate::record::Field;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };
@@ -17,24 +18,49 @@ const FILES: &[(&str, &str)] = files!(
     "style.css",
     "icon.svg",
     "app.js",
-    "api.js",
-    "charts.js",
-    "detail.js",
-    "dom.js",
-    "feed.js",
-    "findings.js",
-    "format.js",
-    "live.js",
-    "overview.js",
-    "pipeline.js",
-    "place.js",
-    "session.js",
-    "sessions.js",
-    "waterfall.js"
+    "core/address.js",
+    "core/answers.js",
+    "core/drawing.js",
+    "core/format.js",
+    "core/live.js",
+    "core/navigation.js",
+    "core/render.js",
+    "parts/chart.js",
+    "parts/detail.js",
+    "parts/events.js",
+    "parts/figures.js",
+    "parts/filters.js",
+    "parts/header.js",
+    "parts/marking.js",
+    "parts/meters.js",
+    "parts/table.js",
+    "parts/widgets.js",
+    "views/breakdowns.js",
+    "views/changes.js",
+    "views/comparison.js",
+    "views/context.js",
+    "views/feed.js",
+    "views/findings.js",
+    "views/overview.js",
+    "views/permissions.js",
+    "views/pipeline.js",
+    "views/replay.js",
+    "views/session.js",
+    "views/sessions.js",
+    "views/spend.js",
+    "views/steps.js",
+    "views/unused.js",
+    "views/waterfall.js"
 );
 
-pub async fn index() -> Html<&'static str> {
-    Html(include_str!("page/index.html"))
+/// The page is told the fields' names, by which it knows a filter from any other parameter.
+pub async fn index() -> Html<String> {
+    let names: Vec<&str> = Field::ALL.iter().map(|field| field.name()).collect();
+    Html(include_str!("page/index.html").replace("{fields}", &names.join(" ")))
+}
+
+pub fn signed_out() -> Html<&'static str> {
+    Html(include_str!("page/signed-out.html"))
 }
 
 pub fn files() -> Router<Arc<Server>> {

@@ -20,7 +20,7 @@ use super::events::{MAX_RECENT, RECENT, shown_after};
 use super::{Failure, Server};
 use crate::store::Store;
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
 const MAX_STREAMS: usize = 256;
 const MAX_REPLAY_BYTES: usize = 16 << 20;
 /// A replay takes twice its size while it is being sent.
@@ -61,6 +61,17 @@ pub async fn open(
     Query(options): Query<Options>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Failure> {
+    let serve =
+        move |server: Arc<Server>, socket| async move { follow(&server, socket, options).await };
+    accept(server, upgrade, serve)
+}
+
+/// Opens a socket within the limits that all streams share, and lets `serve` write to it.
+pub fn accept<Served: Future<Output = Result<()>> + Send>(
+    server: Arc<Server>,
+    upgrade: WebSocketUpgrade,
+    serve: impl FnOnce(Arc<Server>, WebSocket) -> Served + Send + 'static,
+) -> Result<Response, Failure> {
     let Ok(place) = server.streams.streams.clone().try_acquire_owned() else {
         let cause = format!("{MAX_STREAMS} streams are open, which is the limit");
         return Err(Failure(StatusCode::SERVICE_UNAVAILABLE, cause));
@@ -76,7 +87,7 @@ pub async fn open(
             biased;
             // Whoever opened this with a token that has been replaced must not go on reading.
             _ = rotations.changed() => {}
-            _ = follow(&server, socket, options) => {}
+            _ = serve(server, socket) => {}
         }
         drop(place);
     }))

@@ -272,6 +272,10 @@ impl Store {
         Ok(found.map_or(0..0, |it| it.record.time..it.record.time.saturating_add(1)))
     }
 
+    pub fn earliest_time(&self) -> Result<Option<Nanos>> {
+        self.one("SELECT min(time) FROM timeline", [])
+    }
+
     pub fn session_ids_by_key(&self) -> Result<HashMap<i64, String>> {
         let sql = "SELECT key, CAST(session_id AS TEXT) FROM sessions";
         let pairs = self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;

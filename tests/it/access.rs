@@ -46,6 +46,21 @@ fn the_browser_gets_a_code_that_works_once_and_a_session_for_the_page_alone() {
 }
 
 #[test]
+fn no_other_site_can_set_a_mark_or_start_a_check() {
+    let sandbox = Sandbox::new("");
+    let (url, token) = sandbox.serve();
+    let cookie = sign_in(&format!("{url}/?token={token}"));
+    for action in ["mark?label=x", "check"] {
+        let address = format!("{url}/api/{action}");
+        let from_elsewhere = [("cookie", cookie.as_str()), ("origin", "http://127.0.0.1:1")];
+        assert_eq!(http(&address, &from_elsewhere, Some(Vec::new())).status, 403);
+        assert_eq!(http(&address, &[], Some(Vec::new())).status, 401);
+        assert_eq!(status_with(&cookie, &address), 405, "a link carries the cookie");
+    }
+    assert!(sandbox.events().is_empty());
+}
+
+#[test]
 fn a_released_address_with_the_token_still_opens_the_page() {
     let sandbox = Sandbox::new("");
     let (url, token) = sandbox.serve();

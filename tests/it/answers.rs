@@ -394,7 +394,7 @@ fn a_printed_id_is_unique_and_works_everywhere() {
         assert_eq!(ask(&sandbox, &["show", short])["session_id"], id);
         let of_page =
             http(&format!("{url}/api/sessions?{condition}&token={token}"), &[], None).json();
-        assert_eq!(rows(&of_page, &["session_id"]), json!([[id]]));
+        assert_eq!(rows(&of_page["rows"], &["session_id"]), json!([[id]]));
     }
     let shared = sandbox.run(&["events", "--where", "session_id=019b6a10"]);
     assert!(shared.code() == 1 && shared.all().contains("019b6a10-1111-7a"), "{}", shared.all());
@@ -406,7 +406,7 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
     let (url, token) = sandbox.serve();
     for (command, arguments, query) in [
         (&["sessions", "--sort", "cost"][..], json!({"sort": "cost"}), "sort=cost".to_owned()),
-        (&["show", TAX], json!({"session": TAX}), format!("session_id={TAX}")),
+        (&["show", TAX], json!({"session": TAX}), format!("session={TAX}")),
         (
             &["report", "--by", "day", "--by", "model"],
             json!({"by": ["day", "model"]}),
@@ -420,10 +420,19 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
             ask_mcp(&sandbox, &[(name, arguments)])[0]["structuredContent"]["data"],
             printed
         );
-        assert_eq!(
-            http(&format!("{url}/api/{name}?{query}&token={token}"), &[], None).json(),
-            printed
-        );
+        let of_page =
+            |route| http(&format!("{url}/api/{route}?{query}&token={token}"), &[], None).json();
+        match name {
+            "sessions" => assert_eq!(of_page(name)["rows"], printed),
+            "show" => {
+                let session = of_page("session");
+                assert_eq!(session["replay"]["rows"], printed["steps"]);
+                for part in ["context", "changes", "subagents"] {
+                    assert_eq!(session[part], printed[part]);
+                }
+            }
+            _ => assert_eq!(of_page(name), printed),
+        }
     }
     assert_eq!(http(&format!("{url}/api/report?by=dya&token={token}"), &[], None).status, 400);
 }

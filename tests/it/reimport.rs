@@ -67,7 +67,7 @@ fn importing_again_makes_what_0_1_1_imported_equal_to_a_fresh_import() {
     let [listed, listed_afresh] = [&repaired, &fresh].map(|sandbox| {
         let (url, token) = sandbox.serve();
         let sessions = http(&format!("{url}/api/sessions?token={token}"), &[], None).json();
-        let mut sessions = sessions.as_array().unwrap().clone();
+        let mut sessions = sessions["rows"].as_array().unwrap().clone();
         sessions.sort_by_key(|session| session.to_string());
         sessions
     });

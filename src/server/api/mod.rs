@@ -1,0 +1,93 @@
+//! Routes what the live page asks. These routes serve the page alone, and may change with it.
+
+mod actions;
+mod answers;
+mod news;
+mod question;
+mod session;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Failure, Server};
+use crate::store::Store;
+use question::{Mistake, Parameters, Question};
+
+const ANSWERS_AT_ONCE: usize = 4;
+
+type Answerer = fn(&Store, &Question) -> Result<Value>;
+
+const QUESTIONS: [(&str, Answerer); 14] = [
+    ("/api/budget", answers::budget),
+    ("/api/cited", answers::cited),
+    ("/api/event", answers::event),
+    ("/api/feed", answers::feed),
+    ("/api/findings", answers::findings),
+    ("/api/marks", answers::marks),
+    ("/api/now", answers::now),
+    ("/api/overview", answers::overview),
+    ("/api/permissions", answers::permissions),
+    ("/api/pipeline", answers::pipeline),
+    ("/api/report", answers::report),
+    ("/api/session", session::answer),
+    ("/api/sessions", answers::sessions),
+    ("/api/unused", answers::unused),
+];
+
+/// An answer that keeps its place until the client has taken the last of its bytes.
+struct HeldAnswer {
+    json: Vec<u8>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for HeldAnswer {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+async fn answer(
+    server: Arc<Server>,
+    parameters: Parameters,
+    answerer: Answerer,
+    places: Arc<Semaphore>,
+) -> Result<impl IntoResponse, Failure> {
+    let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
+    let asked = server.clone();
+    let held = server.store.read(move |store| {
+        let question = Question::new(&asked, store, parameters)?;
+        let json = serde_json::to_vec(&answerer(store, &question)?)?;
+        Ok(HeldAnswer { json, _place: place })
+    });
+    let held = held.await.map_err(|error| match error.downcast() {
+        Ok(Mistake(cause)) => Failure::bad_request(cause),
+        Err(fault) => Failure::from(fault),
+    })?;
+    Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(held)))
+}
+
+pub fn routes() -> Router<Arc<Server>> {
+    let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
+    let mut router = Router::new();
+    for (path, answerer) in QUESTIONS {
+        let places = places.clone();
+        let handler = move |State(server), Query(parameters)| {
+            answer(server, Parameters(parameters), answerer, places)
+        };
+        router = router.route(path, get(handler));
+    }
+    router
+        .route("/api/news", get(news::open))
+        .route("/api/check", post(actions::check))
+        .route("/api/mark", post(actions::mark))
+        .route("/api/drawn", post(actions::drawn))
+}
