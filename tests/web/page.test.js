@@ -1,168 +1,134 @@
-// The live page in a real Chromium.
+// The page as a whole: staying live, keeping text as text, and being fit for any screen and reader.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { after, test } from "node:test";
-import { BINARY, call, launchBrowser, sandbox } from "./support.js";
-
-const browser = await launchBrowser();
-after(() => browser.close());
-
-/** Opens the page, and fails the test on a script error, a dialog or a request to any other origin. */
-async function open(t, address, options = {}) {
-  const page = await browser.newPage(options);
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("dialog", (dialog) => faults.push(dialog.message()));
-  page.on("console", (message) => message.text().includes("Content Security Policy") && faults.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(new URL(address).origin) || faults.push(request.url()));
-  t.after(async () => {
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(address);
-  await page.getByRole("status").getByText("Live").waitFor();
-  return page;
-}
-
-async function start(t, config) {
-  const box = await sandbox(config);
-  const page = await open(t, box.address());
-  t.after(box.close);
-  return { box, page, rows: page.locator(".feed li") };
-}
-
-const exactly = async (locator, count) => {
-  await locator.nth(count).waitFor({ state: "detached" });
-  if (count) await locator.nth(count - 1).waitFor();
-  assert.equal(await locator.count(), count);
-};
+import { test } from "node:test";
+import axe from "axe-core";
+import { PHONE, exactly, follow, isLive, open, openTab, settled, start } from "./browser.js";
+import { BINARY, call, sandbox } from "./support.js";
 
 test("events appear live, and the daemon learns what was drawn", async (t) => {
-  const { box, page, rows } = await start(t);
-  await page.getByText("If none is wired yet").waitFor();
-  assert.doesNotMatch(page.url(), /code|token/);
+  const { box, page, feed } = await start(t, "");
+  await page.getByText("Nothing is stored yet").waitFor();
+  assert.match(page.url(), /\?view=sessions$/);
+  await openTab(page, "Overview");
   const reported = page.waitForResponse(/drawn\?id=1$/);
   box.hook(call("a", "git push"));
-  await rows.getByText("git push").waitFor();
+  await feed.getByText("git push").waitFor();
   await page.getByRole("link", { name: /git.*1 call/ }).waitFor();
   await reported;
-  assert.match(spawnSync(BINARY, ["doctor"], { env: box.env, cwd: box.home, encoding: "utf8" }).stdout, /a page drew id 1 /);
-  await page.getByRole("link", { name: "Pipeline" }).click();
-  await page.getByRole("heading", { name: "manifest_drift" }).waitFor();
-});
-
-test("a bar filters the feed, and the address holds the filters", async (t) => {
-  const { box, page, rows } = await start(t);
-  [call("a", "git push", { error: "Exit code 1" }), call("b", "git pull"), call("c", "make")].forEach(box.hook);
-  await page.getByRole("link", { name: /^git.*2 calls.*50% failed/ }).click();
-  await exactly(rows, 2);
-  assert.match(page.url(), /bash_cli=git/);
-  box.hook(call("d", "make all"));
-  box.hook(call("e", "git log"));
-  await rows.getByText("git log").waitFor();
-  await exactly(rows, 3);
-  await page.getByRole("searchbox").fill("PULL");
-  await exactly(rows, 1);
-  await page.reload();
-  await exactly(rows, 1);
-  await page.getByRole("searchbox").fill("");
-  await exactly(rows, 3);
-  await page.getByRole("link", { name: "Remove the filter bash_cli = git" }).click();
-  await exactly(rows, 5);
-  await page.locator(".columns a").last().click();
-  assert.match(page.url(), /since=.*until=/);
-  await rows.getByText("git log").waitFor();
-  await page.goBack();
-  await page.goBack();
-  await exactly(rows, 3);
-});
-
-test("pause holds the feed, and the keyboard reaches a record and its session", async (t) => {
-  const { box, page, rows } = await start(t);
-  await page.getByRole("button", { name: "Pause" }).click();
-  box.hook(call("a", "make"));
-  await page.getByRole("button", { name: "Resume (1 new)" }).waitFor();
-  await exactly(rows, 0);
-  await page.keyboard.press("Enter");
-  await exactly(rows, 1);
-  await page.keyboard.press("Tab");
-  await page.keyboard.press("Enter");
-  await page.getByRole("dialog").getByRole("link", { name: "session-1" }).press("Enter");
-  await page.getByRole("button", { name: /make · 1.2s · ok/ }).waitFor();
+  const doctor = spawnSync(BINARY, ["doctor"], { env: box.env, cwd: box.home, encoding: "utf8" });
+  assert.match(doctor.stdout, /a page drew id 1 /);
 });
 
 test("a killed daemon shows as stale, and the page recovers without a gap", async (t) => {
-  const { box, page, rows } = await start(t);
+  const { box, page, feed } = await start(t, "view=overview");
   box.hook(call("0", "step 0"));
-  await exactly(rows, 1);
+  await exactly(feed, 1);
   process.kill(box.pid(), "SIGKILL");
   await page.getByText(/Stale since/).waitFor();
   for (let number = 1; number < 20; number++) box.spool(call(`${number}`, `step ${number}`));
   box.hook(call("20", "step 20"));
-  await page.getByRole("status").getByText("Live").waitFor();
-  await exactly(rows, 21);
-  assert.deepEqual(await rows.locator(".mono").allTextContents(), Array.from({ length: 21 }, (_, number) => `step ${20 - number}`));
+  await isLive(page);
+  await exactly(feed, 21);
+  const newestFirst = Array.from({ length: 21 }, (_, number) => `step ${20 - number}`);
+  assert.deepEqual(await feed.locator(".words").allTextContents(), newestFirst);
 });
 
 test("a silent daemon shows as stale too", async (t) => {
-  const { box, page } = await start(t);
+  const { box, page } = await start(t, "");
   const pid = box.pid();
   process.kill(pid, "SIGSTOP");
-  await page.getByText(/Stale since/).waitFor().finally(() => process.kill(pid, "SIGCONT"));
-  await page.getByRole("status").getByText("Live").waitFor();
+  await page
+    .getByText(/Stale since/)
+    .waitFor()
+    .finally(() => process.kill(pid, "SIGCONT"));
+  await isLive(page);
 });
 
 test("markup in a payload stays text in every view", async (t) => {
-  const { box, page, rows } = await start(t, '[store]\ncontent = "full"');
+  const { box, page, feed } = await start(t, "view=overview", { config: '[store]\ncontent = "full"' });
   const markup = `"'><img src=x onerror=alert(1)><script>alert(2)<\\script>`;
   const place = { session_id: markup, prompt_id: markup, cwd: markup, model: markup };
   box.hook({ ...place, hook_event_name: "UserPromptSubmit", prompt: markup });
-  for (let number = 0; number < 25; number++) box.spool(call(`${number}`, markup, { ...place, tool_name: `mcp__${markup}__x`, error: markup }));
+  for (let number = 0; number < 25; number++) {
+    box.spool(call(`${number}`, markup, { ...place, tool_name: `mcp__${markup}__x`, error: markup }));
+  }
   box.run(["mark", markup]);
   box.hook({ ...place, hook_event_name: markup });
-  await rows.first().click();
   const showsItAsText = async (scope) => {
     await scope.getByText("<img src=x").first().waitFor();
     assert.equal(await page.locator("main img, dialog img, body script").count(), 0);
   };
+  await feed.first().click();
   await showsItAsText(page.getByRole("dialog"));
   await page.keyboard.press("Escape");
-  await showsItAsText(page.locator(".share"));
-  await page.getByRole("link", { name: "Findings" }).click();
+  await showsItAsText(page.locator(".shares"));
+  await showsItAsText(page.locator(".plot"));
+  await openTab(page, "Findings");
   await showsItAsText(page.locator("article"));
-  await page.getByRole("link", { name: "Sessions" }).click();
+  await openTab(page, "Sessions");
   await showsItAsText(page.locator("tbody"));
   await page.locator("tbody a").click();
   await showsItAsText(page.locator(".turn"));
+  await follow(page, "Replay");
+  await showsItAsText(page.locator(".replay"));
 });
 
-test("the feed keeps a fixed number of rows under a flood", async (t) => {
-  const { box, rows } = await start(t);
-  for (let number = 0; number < 2000; number++) box.spool(call(`${number}`, `step ${number}`));
-  box.hook(call("last", "the end"));
-  await rows.getByText("the end").waitFor();
-  await exactly(rows, 200);
-});
+/** Each of the demo's views, with words that it must show. */
+const DEMO_VIEWS = [
+  ["view=sessions", "kubectl rollout restart"],
+  ["view=session&turn=8", "↳ code-reviewer"],
+  ["view=session&tab=steps", "Calls and model requests"],
+  ["view=session&tab=replay", "It ended."],
+  ["view=session&tab=context", "Subagents"],
+  ["view=session&tab=changes", "src/checkout/cart.rs"],
+  ["view=overview", "Shell commands"],
+  ["view=spend", "By model"],
+  ["view=findings", "The change reduced failures"],
+  ["view=findings&dialog=mark", "What changed"],
+  ["view=permissions", "Rule that would allow it"],
+  ["view=unused", "nothing to judge"],
+  ["view=pipeline", "No check yet"],
+];
 
-test("the demo fills every view, and each fits 400 px", async (t) => {
-  const box = await sandbox();
-  const demo = JSON.parse(box.run(["demo", "--no-open", "--json"]));
-  const page = await open(t, demo.url, { viewport: { width: 400, height: 800 } });
-  t.after(() => {
-    box.run(["stop", "--home", demo.home]);
-    box.close();
+for (const [screen, options] of Object.entries({ desktop: {}, phone: PHONE })) {
+  test(`on a ${screen}, every view of the demo fits, and axe-core finds no fault in either theme`, async (t) => {
+    const box = await sandbox();
+    const demo = JSON.parse(box.run(["demo", "--no-open", "--json"]));
+    const page = await open(t, demo.url, options);
+    t.after(() => {
+      box.run(["stop", "--home", demo.home]);
+      box.close();
+    });
+    const check = async (name) => {
+      await settled(page);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), page.viewportSize().width, name);
+      await page.evaluate(axe.source);
+      for (const colorScheme of ["light", "dark"]) {
+        await page.emulateMedia({ colorScheme });
+        const { violations } = await page.evaluate(() =>
+          window.axe.run({ rules: { "target-size": { enabled: true } } }),
+        );
+        assert.deepEqual(
+          violations.map((it) => `${it.id}: ${it.nodes[0].html}`),
+          [],
+          `${name}, ${colorScheme}`,
+        );
+      }
+    };
+    await page.getByText("Sample data").waitFor();
+    for (const [query, words] of DEMO_VIEWS) {
+      await page.goto(new URL(`/?${query}`, demo.url).href);
+      await page.getByText(words).first().waitFor();
+      await check(query);
+    }
+    await openTab(page, "Findings");
+    await follow(page, /that it cites/);
+    await page.locator(".rows a").first().waitFor();
+    await check("cited steps");
+    await page.locator(".rows a").first().click();
+    await page.getByText("All fields").click();
+    await check("a record");
   });
-  const fits = async (words) => {
-    await page.getByText(words).first().waitFor();
-    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), words);
-  };
-  await fits("Sample data");
-  await fits("Shell commands");
-  for (const [view, words] of [["Findings", "The change reduced failures"], ["Pipeline", "No verdict yet"], ["Sessions", "waiting for you"]]) {
-    await page.getByRole("link", { name: view }).click();
-    await fits(words);
-  }
-  await page.locator("tbody a").first().click();
-  await fits("↳ code-reviewer");
-});
+}

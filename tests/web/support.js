@@ -9,7 +9,9 @@ export const ROOT = join(import.meta.dirname, "../..");
 export const BINARY = process.env.HOOKTEL ?? join(ROOT, "target/debug/hooktel");
 
 export function launchBrowser() {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
+  const onPath = process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, "chromium"))
+    .find(existsSync);
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath });
 }
 
@@ -26,20 +28,33 @@ export async function sandbox(config = "") {
   const home = mkdtempSync(join(tmpdir(), "hooktel-test-"));
   writeFileSync(join(home, "config.toml"), `listen = "127.0.0.1:${await freePort()}"\n${config}`);
   mkdirSync(join(home, "state/spool"), { recursive: true });
-  const env = { HOME: home, TMPDIR: home, HOOKTEL_HOME: home, CLAUDE_CONFIG_DIR: join(home, "claude"), CODEX_HOME: join(home, "codex") };
-  const run = (args, input = "") => execFileSync(BINARY, args, { env, input, cwd: home, encoding: "utf8", stdio: "pipe" });
+  const env = {
+    HOME: home,
+    TMPDIR: home,
+    HOOKTEL_HOME: home,
+    CLAUDE_CONFIG_DIR: join(home, "claude"),
+    CODEX_HOME: join(home, "codex"),
+  };
+  const run = (args, input = "") =>
+    execFileSync(BINARY, args, { env, input, cwd: home, encoding: "utf8", stdio: "pipe" });
   let serial = 0;
   return {
     home,
     env,
     run,
     hook: (payload) => run(["hook"], JSON.stringify(payload)),
-    /** Leaves a payload as a hook does, without starting the daemon. */
-    spool(payload) {
-      const name = join(home, "state/spool", (BigInt(Date.now()) * 1000000n).toString(16).padStart(16, "0") + (serial++).toString(16).padStart(16, "0"));
+    /** Leaves a payload as a hook would have at that time, without starting the daemon. */
+    spool(payload, time = Date.now()) {
+      const name = join(
+        home,
+        "state/spool",
+        (BigInt(time) * 1000000n).toString(16).padStart(16, "0") + (serial++).toString(16).padStart(16, "0"),
+      );
       writeFileSync(`${name}.draft`, `{"format":1,"agent":""}\n${JSON.stringify(payload)}`);
       renameSync(`${name}.draft`, name);
     },
+    /** Stores all that is in the spool. */
+    flush: () => run(["flush"]),
     address: () => run(["open", "--no-open"]).trim(),
     pid: () => JSON.parse(run(["status", "--json"])).daemon.pid,
     close() {
