@@ -197,7 +197,7 @@ class BrokenProgram(Scripted):
 
 class Permissions(Scripted):
     def a_granted_wait_is_no_part_of_the_calls_time(self, agent):
-        with Terminal(self.wire(agent, agent.ASKED)) as terminal:
+        with Terminal.of(self.wire(agent, agent.ASKED)) as terminal:
             terminal.wait_for(agent.PERMISSION_PROMPT)
             time.sleep(3)
             terminal.press("Enter")

@@ -9,28 +9,32 @@ from .driver import PATIENCE_SECONDS
 
 
 class Terminal:
-    """A tmux server of its own, in which the agent is given the first prompt of the run's scenario."""
+    """A tmux server of its own, in which an agent runs against a mock model."""
 
-    def __init__(self, run):
-        self.run = run
+    def __init__(self, command, model, environment, project):
+        self.command, self.model, self.project = command, model, project
+        self.environment = environment | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
+
+    @classmethod
+    def of(cls, run):
+        """The agent is given the first prompt of the run's scenario."""
+        turn = run.scenario.turns[0]
+        run.model.steps["main"] = list(turn.steps)
+        return cls(run.agent.terminal_command(run, turn.prompt), run.model, run.environment, run.project)
 
     def __enter__(self):
-        turn = self.run.scenario.turns[0]
-        self.run.model.steps["main"] = list(turn.steps)
-        threading.Thread(target=self.run.model.serve_forever, daemon=True).start()
-        command = self.run.agent.terminal_command(self.run, turn.prompt)
-        self.tmux("new-session", "-d", "-x", "120", "-y", "50", shlex.join(map(str, command)))
+        threading.Thread(target=self.model.serve_forever, daemon=True).start()
+        self.tmux("new-session", "-d", "-x", "120", "-y", "50", shlex.join(map(str, self.command)))
         return self
 
     def __exit__(self, *_):
         self.tmux("kill-server")
-        self.run.model.shutdown()
-        self.run.model.server_close()
+        self.model.shutdown()
+        self.model.server_close()
 
     def tmux(self, *arguments):
-        command = ["tmux", "-u", "-S", self.run.home / "tmux", *arguments]
-        environment = self.run.environment | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
-        done = subprocess.run(command, env=environment, cwd=self.run.project, capture_output=True, text=True, check=True)
+        command = ["tmux", "-u", "-S", f"{self.environment['HOME']}/tmux", *arguments]
+        done = subprocess.run(command, env=self.environment, cwd=self.project, capture_output=True, text=True, check=True)
         return done.stdout
 
     def wait_for(self, text):
