@@ -105,6 +105,14 @@ pub fn nothing_wired() -> Receipt {
         .failed("no agent has a hooktel hook", "run `hooktel init`")
 }
 
+/// Events come, from a plugin, a script or hooks that the daemon does not know where to look for.
+pub fn wired_otherwise() -> Receipt {
+    Check(Boundary::Configuration, "configured", CHECK_PROVES).unproven(
+        "events arrive, but `init` has wired no agent, so the daemon cannot check their hooks",
+        Some("run `hooktel doctor` in a terminal".to_owned()),
+    )
+}
+
 impl Configured {
     /// The hooks whose command serves every required event that has a hook, so that one canary
     /// speaks for them all.

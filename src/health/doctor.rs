@@ -18,14 +18,21 @@ use crate::home::Home;
 use crate::install::Installed;
 use crate::record::{EventId, event_type, time};
 use crate::spool::Spool;
-use crate::store::{Store, Stored};
+use crate::store::{Counter, Store, Stored};
 use crate::{platform, redact};
 
 const OWN_BINARY: &str = "this binary";
 
 /// Checks the agents that `init` has wired, and stores the verdict. It needs no environment.
 pub fn check_as_installed(home: &Home, timeout: Duration) -> Result<()> {
-    keep(home, &examine(&Setup::as_installed(home)?, timeout)?)
+    let setup = Setup::as_installed(home)?;
+    let mut evidence = examine(&setup, timeout)?;
+    let has_senders = Store::open(&home.store_file())?.counter(Counter::PayloadsReceived)? > 0;
+    if setup.places.is_empty() && has_senders {
+        evidence.receipts.retain(|receipt| !receipt.name.starts_with("configured"));
+        evidence.receipts.insert(0, configuration::wired_otherwise());
+    }
+    keep(home, &evidence)
 }
 
 pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {

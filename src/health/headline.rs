@@ -226,8 +226,10 @@ impl Headline {
         let age = now - check.evidence.checked_at;
         let when = format!("{} ago", time::spoken(age.max(0) / MILLI));
         if check.verdict == Verdict::Stale || age > time::span(check.evidence.ttl) {
+            let check = Judgement::of(check.evidence.clone(), check.evidence.checked_at);
             return unchecked(format!(
-                "nothing fails now, and the last check, {when}, has expired"
+                "the last check has expired; it was {} {when}",
+                check.verdict.name()
             ));
         }
         if check.verdict == Verdict::Healthy {

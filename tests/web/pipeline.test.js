@@ -87,3 +87,13 @@ test("a refusal stays in sight after the backend takes data again", async (t) =>
   await openTab(page, "Sessions");
   await page.getByRole("alert").getByText("Some data was refused").waitFor();
 });
+
+test("the check fails where nothing is wired, and does not blame hooks that `init` did not write", async (t) => {
+  const { box, page } = await start(t, "view=pipeline");
+  await page.getByRole("button", { name: "Run the check" }).click();
+  await page.locator(".headline").getByText("no agent has a hooktel hook").waitFor();
+  await page.getByRole("link", { name: /Pipeline.*failing/ }).waitFor();
+  box.hook(call("a", "make"));
+  await page.getByRole("button", { name: "Run the check" }).click();
+  await page.locator(".headline").getByText("1 left unproven").waitFor();
+});

@@ -26,8 +26,9 @@ function freshness() {
 }
 
 /** @param {Headline} headline */
-function pipelineTrouble({ state, message }) {
-  if (state !== "failing" && state !== "degraded") return null;
+function pipelineTrouble({ state, message, problems }) {
+  // A check that has failed by itself only puts a badge on the tab. It does so wherever no agent is wired.
+  if (problems.length === 0) return null;
   return h(
     "p",
     { role: "alert", class: `banner ${state === "failing" ? "bad" : "warn"}` },
@@ -42,7 +43,11 @@ export function header() {
   const now = answerTo("now");
   const tab = (/** @type {string} */ name) => {
     const waiting = name === "sessions" && now?.waiting;
-    const badge = !!waiting && h("span", { class: "badge warn" }, `${waiting} waiting`);
+    const isFailing = name === "pipeline" && now?.headline.state === "failing";
+    const badge = [
+      !!waiting && h("span", { class: "badge warn" }, `${waiting} waiting`),
+      isFailing && h("span", { class: "badge bad" }, "failing"),
+    ];
     return h("a", { href: linkTo(name), "aria-current": name === currentTab() && "page" }, capitalised(name), badge);
   };
   const { tone, words } = freshness();
