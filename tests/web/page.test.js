@@ -82,7 +82,7 @@ const DEMO_VIEWS = [
   ["view=session&tab=steps", "Calls and model requests"],
   ["view=session&tab=replay", "It ended."],
   ["view=session&tab=context", "Subagents"],
-  ["view=session&tab=changes", "src/checkout/cart.rs"],
+  ["view=session&tab=changes", "cart.rs"],
   ["view=overview", "Shell commands"],
   ["view=spend", "By model"],
   ["view=findings", "The change reduced failures"],

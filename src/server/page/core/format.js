@@ -136,3 +136,12 @@ export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/**
+ * A row that is too narrow loses its end, which in a path is the part that matters.
+ * @param {string | null | undefined} text
+ */
+export function withShortPath(text) {
+  const names = text?.match(/^(\/|[A-Z]:\\)\S+$/) ? text.split(/(?=[/\\])/) : [];
+  return names.length > 4 ? `…${names.slice(-3).join("")}` : text;
+}

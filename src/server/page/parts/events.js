@@ -1,7 +1,7 @@
 // Records as the rows of a list.
 
 import { link } from "../core/address.js";
-import { clock, duration } from "../core/format.js";
+import { clock, duration, withShortPath } from "../core/format.js";
 import { h } from "../core/render.js";
 import { outcomeWord } from "./widgets.js";
 
@@ -36,7 +36,7 @@ export function nameOf(event) {
 /** @param {Event} event */
 export function eventRow(event) {
   const subject = event.event_type === "ModelRequest" ? event.model : subjectOf(event);
-  const words = event.label ?? event.message ?? event.summary ?? subject;
+  const words = event.label ?? event.message ?? withShortPath(event.summary) ?? subject;
   const ms = event.duration_ms ?? event.turn_wall_ms;
   const cells = [
     h("time", { class: "quiet", datetime: event.time }, clock(event.time)),

@@ -18,12 +18,28 @@ function lineColumn(heading, side) {
   return numbers(heading, known, (lines, file) => `${exact(lines)}${file.uncounted_edits > 0 ? "+" : ""}`);
 }
 
+/**
+ * The folder that holds all the paths, with its last slash.
+ * @param {string[]} paths
+ */
+function commonFolder(paths) {
+  const folders = paths[0]?.match(/[^/\\]*[/\\]/g) ?? [];
+  while (!paths.every((path) => path.startsWith(folders.join("")))) folders.pop();
+  return folders.join("");
+}
+
 /** @param {Changes} changes */
 function files({ files, edits, lines_added, lines_removed, uncounted_edits }) {
   if (edits === 0) return empty("No tool edited a file. What a shell command changes is not seen.");
+  const folder = commonFolder(files.map((file) => file.path));
   /** @type {import("../parts/table.js").Column<typeof files[number]>[]} */
   const columns = [
-    { heading: "File", class: "wide mono", cell: (file) => file.path, sortBy: (file) => file.path },
+    {
+      heading: "File",
+      class: "wide mono",
+      cell: (file) => file.path.slice(folder.length),
+      sortBy: (file) => file.path,
+    },
     numbers("Edits", (file) => file.edits, exact),
     lineColumn("Added", "lines_added"),
     lineColumn("Removed", "lines_removed"),
@@ -35,6 +51,7 @@ function files({ files, edits, lines_added, lines_removed, uncounted_edits }) {
   const unknown = uncounted_edits > 0 ? ` The size of ${exact(uncounted_edits)} of them is unknown.` : "";
   return [
     note(`${counted(edits, "edit")}${counts}.${unknown} What a shell command changes is not seen.`),
+    folder && h("p", { class: "note" }, "In ", h("code", {}, folder)),
     files.length > 0 && table("files", columns, files, (file) => file.path),
   ];
 }

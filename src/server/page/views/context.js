@@ -1,7 +1,19 @@
 // A session's context, which is the prompt that every request sends again, and what made it dear.
 
 import { link } from "../core/address.js";
-import { clock, cost, count, duration, exact, joined, moment, money, percent, tokens } from "../core/format.js";
+import {
+  clock,
+  cost,
+  count,
+  duration,
+  exact,
+  joined,
+  moment,
+  money,
+  percent,
+  tokens,
+  withShortPath,
+} from "../core/format.js";
 import { h } from "../core/render.js";
 import { chart } from "../parts/chart.js";
 import { numbers, table } from "../parts/table.js";
@@ -39,7 +51,7 @@ export function contextChart({ sizes, compactions, peak_tokens, context_window }
 /** @param {Jump} jump */
 function causes(jump) {
   const cause = (/** @type {Jump["causes"][number]} */ { event_id, name, summary }) =>
-    h("a", { class: "clip", href: link({ event: event_id }) }, joined(jump.in_subagent, name, summary));
+    h("a", { class: "clip", href: link({ event: event_id }) }, joined(jump.in_subagent, name, withShortPath(summary)));
   return jump.causes.map(cause);
 }
 

@@ -1,7 +1,7 @@
 // A session told in order: what was asked, what was done and what was answered.
 
 import { link } from "../core/address.js";
-import { clock, duration, joined, money } from "../core/format.js";
+import { clock, duration, joined, money, withShortPath } from "../core/format.js";
 import { h } from "../core/render.js";
 import { card, empty, outcomeWord, pager, rowList } from "../parts/widgets.js";
 
@@ -9,7 +9,7 @@ import { card, empty, outcomeWord, pager, rowList } from "../parts/widgets.js";
 
 /**
  * @param {Step} step
- * @returns {[who: string | null, words: string | null]}
+ * @returns {[who: string | null, words?: string | null]}
  */
 function telling({ kind, name, summary }) {
   switch (kind) {
@@ -34,7 +34,7 @@ function telling({ kind, name, summary }) {
     case "turn_ended":
       return ["Turn", "It ended."];
     default:
-      return [name, summary];
+      return [name, withShortPath(summary)];
   }
 }
 

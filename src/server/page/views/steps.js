@@ -1,7 +1,7 @@
 // A session's calls and model requests as the rows of a list.
 
 import { link } from "../core/address.js";
-import { clock, count, duration, elapsed, joined, money } from "../core/format.js";
+import { clock, count, duration, elapsed, joined, money, withShortPath } from "../core/format.js";
 import { h } from "../core/render.js";
 import { outcomeWord, rowList } from "../parts/widgets.js";
 
@@ -23,8 +23,11 @@ export function lengthOf(work) {
  * @param {Work} work
  */
 function wordsOf({ is_request, context_tokens, summary }) {
-  if (!is_request) return summary;
-  return joined(context_tokens !== null && `${count(context_tokens)} tokens`, summary && `after ${summary}`);
+  if (!is_request) return withShortPath(summary);
+  return joined(
+    context_tokens !== null && `${count(context_tokens)} tokens`,
+    summary && `after ${withShortPath(summary)}`,
+  );
 }
 
 /**
