@@ -11,6 +11,5 @@ pub const STORED: Check = Check(Boundary::Transport, "stored", "that it can be r
 pub const READ_BACK: Check = Check(Boundary::Persistence, "read back", "that it left this machine");
 pub const ON_STREAM: Check =
     Check(Boundary::Presentation, "on the stream", "that a browser drew it");
-pub const EXPORTERS: Check = Check(Boundary::Transport, "exporters", "");
 /// With an exporter's name after it, this names the receipt of that backend's answer.
 pub const ACCEPTED_BY: &str = "accepted by";

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
-use super::checks::{ACCEPTED_BY, EXPORTERS, ON_STREAM};
+use super::checks::{ACCEPTED_BY, ON_STREAM};
 use super::read_back::{self, Followed};
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt, State};
@@ -65,7 +65,8 @@ pub fn follow(
                         .map(|receipts| receipts.concat())
                 }
                 Err(error) => Ok(vec![
-                    EXPORTERS.failed(format!("exports are stopped: {error:#}"), "mend the config"),
+                    Check(Boundary::Transport, "exporters", "")
+                        .failed(format!("exports are stopped: {error:#}"), "mend the config"),
                 ]),
             }
         };

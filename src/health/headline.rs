@@ -6,10 +6,11 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::checks::{ACCEPTED_BY, EXPORTERS};
-use super::keeping::last_receipts;
+use super::checks::ACCEPTED_BY;
+use super::keeping::KeptCheck;
 use super::verdict::{self, Judgement, Receipt, Verdict};
 use crate::control::DaemonState;
+use crate::home::Home;
 use crate::record::time::{self, HOUR, MILLI, Nanos};
 use crate::store::{Account, Reply, Store, Stream};
 
@@ -58,6 +59,7 @@ pub struct Headline {
 
 /// What is known of the pipeline outside the store.
 pub struct Surroundings<'a> {
+    pub home: &'a Home,
     pub daemon: Option<&'a DaemonState>,
     pub daemon_error: Option<&'a str>,
     pub config_error: Option<&'a str>,
@@ -154,14 +156,19 @@ impl Exporter {
         let mut refusals = store.refusals(&self.name)?;
         refusals.retain(|refusal| now - refusal.time < RECENT);
         let Some(latest) = refusals.first() else { return Ok(None) };
-        let batches = if refusals.len() == 1 { "batch" } else { "batches" };
-        let message = format!(
-            "{} did not take all of {} {batches} in the last hour. The latest, of {}: {}",
-            self.name,
-            refusals.len(),
-            latest.stream,
-            latest.message
+        let how_often = match refusals.len() {
+            1 => "once".to_owned(),
+            times => format!("{times} times"),
+        };
+        let mut message = format!(
+            "{} lost data {how_often} in the last hour, last of all {}: {}",
+            self.name, latest.stream, latest.message
         );
+        // A check sends only logs, so it cannot show that the other signals pass again.
+        let is_unproven = |account: &Account| account.last_reply.as_ref().is_some_and(|it| !it.ok);
+        for (stream, _) in self.accounts.iter().filter(|(_, account)| is_unproven(account)) {
+            message += &format!("; it has accepted no {} since", stream.name());
+        }
         Ok(Some(Problem::new(message, REFUSAL_FIX)))
     }
 }
@@ -172,9 +179,7 @@ fn failed_receipts(check: &Judgement) -> impl Iterator<Item = &Receipt> {
 
 /// Whether later events show that a failed receipt's cause is gone, given that nothing fails now.
 fn is_mended(receipt: &Receipt, exporters: &[Exporter]) -> bool {
-    let Some(name) = receipt.name.strip_prefix(ACCEPTED_BY) else {
-        return receipt.name == EXPORTERS.1;
-    };
+    let Some(name) = receipt.name.strip_prefix(ACCEPTED_BY) else { return false };
     let exporter = exporters.iter().find(|exporter| exporter.name == name.trim_start());
     exporter.is_none_or(|exporter| exporter.has_delivered_since(receipt.at))
 }
@@ -183,7 +188,6 @@ impl Headline {
     pub fn read(store: &Store, surroundings: &Surroundings) -> Result<Headline> {
         let now = time::now();
         let exporters = Exporter::read_all(store)?;
-        let check = last_receipts(store)?;
         let mut failures = surroundings.problems();
         let mut losses = Vec::new();
         for exporter in &exporters {
@@ -193,7 +197,7 @@ impl Headline {
             }
             failures.extend(own_failures);
         }
-        let by_check = Headline::of_check(check.as_ref(), &exporters, now);
+        let by_check = Headline::of_check(KeptCheck::read(store)?, surroundings.home, &exporters);
         let (state, worst) = match (failures.first(), losses.first()) {
             (Some(failure), _) => (State::Failing, failure.clone()),
             (None, Some(loss)) if by_check.state != State::Failing => {
@@ -211,7 +215,7 @@ impl Headline {
     }
 
     /// The headline if nothing but the last check speaks against the pipeline.
-    fn of_check(check: Option<&Judgement>, exporters: &[Exporter], now: Nanos) -> Headline {
+    fn of_check(kept: Option<KeptCheck>, home: &Home, exporters: &[Exporter]) -> Headline {
         let headline = |state, message: String, fix: Option<&str>| Headline {
             state,
             message,
@@ -220,22 +224,27 @@ impl Headline {
             last_check_holds: state != State::Unchecked,
         };
         let unchecked = |message| headline(State::Unchecked, message, Some("run `hooktel doctor`"));
-        let Some(check) = check else {
+        let Some(kept) = kept else {
             return unchecked("nothing is known to be wrong, and no check has run yet".to_owned());
         };
-        let age = now - check.evidence.checked_at;
-        let when = format!("{} ago", time::spoken(age.max(0) / MILLI));
-        if check.verdict == Verdict::Stale || age > time::span(check.evidence.ttl) {
-            let check = Judgement::of(check.evidence.clone(), check.evidence.checked_at);
+        let has_new_settings = kept.has_other_settings_than(home);
+        let checked_at = kept.evidence.checked_at;
+        let check = Judgement::of(kept.evidence, checked_at);
+        let age = (time::now() - checked_at).max(0);
+        let when = format!("{} ago", time::spoken(age / MILLI));
+        if has_new_settings {
             return unchecked(format!(
-                "the last check has expired; it was {} {when}",
-                check.verdict.name()
+                "the config or the hooks have changed since the check {when}"
             ));
+        }
+        if check.verdict == Verdict::Stale || age > time::span(check.evidence.ttl) {
+            let verdict = check.verdict.name();
+            return unchecked(format!("the last check has expired; it was {verdict} {when}"));
         }
         if check.verdict == Verdict::Healthy {
             return headline(State::Healthy, check.reason.clone(), None);
         }
-        match failed_receipts(check).find(|receipt| !is_mended(receipt, exporters)) {
+        match failed_receipts(&check).find(|receipt| !is_mended(receipt, exporters)) {
             Some(receipt) => {
                 let message = format!("{}: {}", receipt.name, receipt.evidence);
                 headline(State::Failing, message, receipt.fix.as_deref())

@@ -3,15 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::checks::{GRACE, STORED};
+use super::settings_hash::settings_hash;
 use super::verdict::{Evidence, Judgement, State};
 use crate::control::{self, Request};
 use crate::home::Home;
 use crate::record::{EventId, Field, Record, Source, event_type, time};
 use crate::store::Store;
 
-/// The note that holds the last pipeline verdict with its receipts.
+/// The note that holds the last check of the pipeline.
 const LAST_RECEIPTS: &str = "last receipts";
 const TIME_TO_KEEP: Duration = Duration::from_secs(1);
 
@@ -38,17 +40,34 @@ pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()
         record.set_some(Field::SessionId, run.session_id.as_deref());
         record.set_some(Field::AgentTool, run.agent_tool.as_deref());
     }
-    let note = evidence
-        .run
-        .is_none()
-        .then(|| serde_json::to_string(&judgement))
-        .transpose()?
-        .map(|text| (LAST_RECEIPTS.to_owned(), text));
+    let mut note = None;
+    if evidence.run.is_none() {
+        let check =
+            KeptCheck { evidence: evidence.clone(), settings_hash: Some(settings_hash(home)) };
+        note = Some((LAST_RECEIPTS.to_owned(), serde_json::to_string(&check)?));
+    }
     control::ask(home, &Request::Append { records: vec![record], note }, patience).map(drop)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct KeptCheck {
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// A check that 0.1 has kept has none.
+    settings_hash: Option<String>,
+}
+
+impl KeptCheck {
+    pub fn read(store: &Store) -> Result<Option<KeptCheck>> {
+        Ok(store.note(LAST_RECEIPTS)?.and_then(|text| serde_json::from_slice(&text).ok()))
+    }
+
+    pub fn has_other_settings_than(&self, home: &Home) -> bool {
+        self.settings_hash.as_ref().is_some_and(|hash| *hash != settings_hash(home))
+    }
 }
 
 /// The last pipeline check's receipts, judged by the present time.
 pub fn last_receipts(store: &Store) -> Result<Option<Judgement>> {
-    let evidence = store.note(LAST_RECEIPTS)?.and_then(|text| serde_json::from_slice(&text).ok());
-    Ok(evidence.map(|evidence| Judgement::of(evidence, time::now())))
+    Ok(KeptCheck::read(store)?.map(|check| Judgement::of(check.evidence, time::now())))
 }

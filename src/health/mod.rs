@@ -16,6 +16,7 @@ pub mod manifest;
 pub mod outcome;
 mod process;
 mod read_back;
+mod settings_hash;
 mod setup;
 mod sharing;
 pub mod status;

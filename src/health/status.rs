@@ -117,6 +117,7 @@ impl Status {
         let set_aside = store::set_aside::list(&home.store_file());
         store.snapshot(|| {
             let surroundings = Surroundings {
+                home,
                 daemon: daemon.as_ref(),
                 daemon_error: daemon_error.as_deref(),
                 config_error: config_error.as_deref(),

@@ -373,6 +373,24 @@ fn a_recovery_outweighs_a_check_that_failed_and_a_refusal_is_remembered() {
 }
 
 #[test]
+fn a_check_stops_counting_when_the_hooks_or_the_config_change() {
+    let (sandbox, _backend) = wired();
+    expect(&sandbox, DOCTOR, "healthy", "");
+    edit(&sandbox, SETTINGS, "\"hooks\": {", "\"model\": \"opus\", \"hooks\": {");
+    headline(&sandbox, "healthy");
+    let wired_settings = sandbox.read(SETTINGS);
+    sandbox.write(SETTINGS, "{}");
+    assert!(headline(&sandbox, "unchecked").0.contains("have changed"));
+    expect(&sandbox, DOCTOR, "manifest_drift", "");
+    headline(&sandbox, "failing");
+    sandbox.write(SETTINGS, wired_settings);
+    headline(&sandbox, "unchecked");
+    expect(&sandbox, DOCTOR, "healthy", "");
+    edit(&sandbox, "home/config.toml", "/otlp", "/elsewhere");
+    assert_eq!(sandbox.status()["last_verdict"]["verdict"], "stale");
+}
+
+#[test]
 fn stale() {
     let (sandbox, _backend) = wired();
     WHOLE_RUN.iter().for_each(|event| {

@@ -134,6 +134,7 @@ pub fn cited(store: &Store, asked: &Question) -> Result<Value> {
 /// What every view shows.
 pub fn now(store: &Store, asked: &Question) -> Result<Value> {
     let surroundings = Surroundings {
+        home: &asked.home,
         daemon: Some(&asked.daemon_state),
         daemon_error: None,
         config_error: asked.daemon_state.config_error.as_deref(),
