@@ -212,3 +212,14 @@ fn a_finding_names_its_error_and_the_form_that_worked_and_yields_once_it_is_fixe
     assert_eq!(of_type(&exported, "Finding").len(), 2);
     assert!(!json!(exported).to_string().contains("teapot"), "an error's text is content");
 }
+
+#[test]
+fn a_condition_on_calls_picks_among_the_findings_and_makes_none() {
+    let user = User::new(Sandbox::new(""));
+    user.work("shop", "make", 300, Some(25));
+    user.work("shop", "pytest", 30, Some(2));
+    let all = user.ask(&["findings"]);
+    assert!(all.to_string().contains("pytest failed 15 of 30"), "{all}");
+    assert_eq!(user.ask(&["findings", "--where", "outcome=error"]), all);
+    assert_eq!(user.ask(&["findings", "--where", "bash_cli=make"]), json!([]));
+}

@@ -10,6 +10,7 @@ mod rates;
 mod waits;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 pub use finding::{Evidence, Finding};
 
@@ -23,6 +24,21 @@ use pattern::Pattern;
 
 /// The daemon looks back a day, and over no more than this many records.
 const MAX_EXAMINED: i64 = 50_000;
+
+/// The fields that all the steps of a stretch of work have in common.
+const STRETCH_FIELDS: &[Field] = &[
+    Field::AgentTool,
+    Field::AgentVersion,
+    Field::User,
+    Field::Team,
+    Field::ResourceAttributes,
+    Field::Project,
+    Field::GitBranch,
+    Field::SessionId,
+    Field::TurnId,
+    Field::Imported,
+    Field::Sample,
+];
 
 /// A condition as it is typed in a shell. A name can hold anything.
 fn condition(field: Field, value: &str) -> String {
@@ -49,9 +65,23 @@ fn in_history(store: &Store, history: &History) -> Result<Vec<Finding>> {
     patterns_in(history).into_iter().map(|pattern| pattern.into_finding(store)).collect()
 }
 
+/// The rules compare each step with those around it, so they must see whole stretches of work. A
+/// condition on any other field only picks among the findings.
+fn in_filtered_work(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
+    let mut stretches = filter.clone();
+    stretches.conditions.retain(|condition| STRETCH_FIELDS.contains(&condition.field));
+    let mut found = in_history(store, &History::read(store, &stretches)?)?;
+    if stretches.conditions.len() < filter.conditions.len() {
+        let mut matching = HashSet::default();
+        store.scan(filter, &[], &[], |entry| _ = matching.insert(entry.id))?;
+        found.retain(|finding| finding.cited.iter().any(|id| matching.contains(id)));
+    }
+    Ok(found)
+}
+
 /// The findings, with the urgent ones first, then the most at stake, and the fixed ones last.
 pub fn find(store: &Store, filter: &Filter, budget: Budget) -> Result<Vec<Finding>> {
-    let mut found = in_history(store, &History::read(store, filter)?)?;
+    let mut found = in_filtered_work(store, filter)?;
     found.extend(limits::days_over_budget(store, filter, budget)?);
     found.extend(limits::sessions_over_budget(store, filter, budget)?);
     found.extend(limits::near_plan_limits(store, filter)?);

@@ -22,6 +22,8 @@ use crate::store::{Store, Stored};
 
 const EVENT_ROWS: usize = 100;
 const SESSION_ROWS: usize = 50;
+const ENDING_FIELDS: [Field; 4] =
+    [Field::Outcome, Field::ErrorType, Field::ExitCode, Field::EventType];
 
 /// A record in a list. Its longest text is read only when it is opened.
 fn listed(mut stored: Stored) -> Value {
@@ -101,9 +103,12 @@ pub fn findings(store: &Store, asked: &Question) -> Result<Value> {
     let marks = marks::all(store)?;
     let chosen = marks::choose(&marks, asked.parameters.text("mark"), filter).ok();
     let found = findings::find(store, filter, asked.config.budget)?;
+    // Among the calls that ended in one way, every failure rate would be all or none.
+    let mut compared = filter.clone();
+    compared.conditions.retain(|condition| !ENDING_FIELDS.contains(&condition.field));
     Ok(json!({
         "findings": found.iter().map(with_id).collect::<Value>(),
-        "comparison": chosen.map(|mark| compare::around(store, filter, mark, &marks)).transpose()?,
+        "comparison": chosen.map(|mark| compare::around(store, &compared, mark, &marks)).transpose()?,
     }))
 }
 
