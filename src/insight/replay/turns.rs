@@ -24,7 +24,10 @@ pub struct Turn<'a> {
     /// Captured text.
     pub prompt: Option<String>,
     pub start_ms: i64,
+    /// The end of its last work. A command or a subagent can outlast its turn.
     pub end_ms: i64,
+    /// How long the turn took, or has taken so far.
+    pub wall_ms: i64,
     /// Absent until the turn has been summed up.
     pub outcome: Option<String>,
     pub figures: Figures,
@@ -79,17 +82,22 @@ impl Turn<'_> {
             event_type::TURN_SUMMARY => {
                 self.outcome = text_of(record, Field::Outcome);
                 self.end_ms = record.time / MILLI;
+                self.wall_ms += record.int(Field::TurnWallMs).unwrap_or(0);
             }
             _ => {}
         }
     }
 
     fn finish(&mut self) {
+        let placed = || self.work.iter().filter(|work| !work.is_abandoned());
         // A duration is rounded, and by another clock, so it can reach back past the prompt.
-        let first_work = self.work.first().map(|work| work.start_ms);
-        self.start_ms = self.prompted_ms.or(first_work).unwrap_or(self.end_ms);
-        let ends = self.work.iter().map(|work| work.end_ms);
-        self.end_ms = ends.fold(self.end_ms.max(self.start_ms), i64::max);
+        let first_work = placed().next().or(self.work.first()).map(|work| work.start_ms);
+        let start_ms = self.prompted_ms.or(first_work).unwrap_or(self.end_ms);
+        self.end_ms = placed().map(|work| work.end_ms).fold(self.end_ms.max(start_ms), i64::max);
+        self.start_ms = start_ms;
+        if self.outcome.is_none() {
+            self.wall_ms = self.end_ms - start_ms;
+        }
         self.figures = std::mem::take(&mut self.tally).finish();
     }
 
@@ -151,9 +159,48 @@ pub fn of<'a>(records: &'a [Record], work: &'a [Work], order: Order) -> Vec<Turn
     match order {
         Order::First => {}
         Order::Latest => turns.reverse(),
-        Order::Time => turns.sort_by_key(|turn| Reverse(turn.end_ms - turn.start_ms)),
+        Order::Time => turns.sort_by_key(|turn| Reverse(turn.wall_ms)),
         Order::Cost => turns.sort_by(|left, right| cost(right).total_cmp(&cost(left))),
         Order::Failures => turns.sort_by_key(|turn| Reverse(turn.figures.failures)),
     }
     turns
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::insight::replay::work;
+    use crate::record::time::{HOUR, SECOND};
+    use crate::record::{Outcome, Source, ToolType};
+    use crate::store::SessionRow;
+
+    #[test]
+    fn a_call_that_was_abandoned_hours_later_does_not_stretch_its_turn() {
+        let in_turn = |event_type, time| {
+            let mut record = Record::new(event_type, Source::Transcript, time);
+            record.set(Field::TurnId, "turn");
+            record
+        };
+        let mut call = in_turn(event_type::PRE_TOOL, 6 * HOUR);
+        call.set(Field::ToolType, ToolType::Bash);
+        call.close_with(Outcome::Abandoned);
+        let records = [
+            in_turn(event_type::PROMPT, SECOND),
+            in_turn(event_type::TURN_SUMMARY, 3 * SECOND),
+            call,
+        ];
+        let session = SessionRow {
+            key: 1,
+            session_id: "session".to_owned(),
+            agent_tool: "agent".to_owned(),
+            project: None,
+            first_time: SECOND,
+            last_time: 6 * HOUR,
+            state: "stopped".to_owned(),
+            wait: None,
+        };
+        let work = work::of(&session, &records, 7 * HOUR);
+        let [turn] = &of(&records, &work, Order::First)[..] else { panic!("not one turn") };
+        assert_eq!((turn.start_ms, turn.end_ms, turn.work.len()), (1000, 3000, 1));
+    }
 }

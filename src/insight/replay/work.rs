@@ -116,8 +116,7 @@ impl Work {
         if let Some(start) = start.filter(|_| !closing.has(Field::DurationMs)) {
             work.start_ms = work.end_ms.min(start.time / MILLI);
         }
-        // It was closed when hooktel gave up on it, which can be a day later.
-        if outcome == Outcome::Abandoned {
+        if work.is_abandoned() {
             work.end_ms = work.start_ms;
         }
         work
@@ -143,6 +142,11 @@ impl Work {
             work.end_ms = work.start_ms.max(now / MILLI);
         }
         work
+    }
+
+    /// Such a call was closed when hooktel gave up on it, which can be a day after its turn.
+    pub fn is_abandoned(&self) -> bool {
+        self.progress == Progress::Ended(Outcome::Abandoned)
     }
 
     fn has_failed(&self) -> bool {

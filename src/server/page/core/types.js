@@ -38,7 +38,7 @@
  *   & Record<"wait_ms" | "duration_ms" | "cost_usd" | "context_tokens", number | null>} Work
  * @typedef {{name: string, bars: {fill: string, start: number, length: number}[]}} Lane
  * @typedef {{turn_id: string, number: number, prompt: string | null, start_ms: number, end_ms: number,
- *   outcome: string | null, figures: Figures, lanes: Lane[], work?: Listing<Work>}} Turn
+ *   wall_ms: number, outcome: string | null, figures: Figures, lanes: Lane[], work?: Listing<Work>}} Turn
  * @typedef {{kind: string, time: string, event_id: string}
  *   & Record<"name" | "in_subagent" | "summary" | "outcome" | "error_type" | "error", string | null>
  *   & Record<"duration_ms" | "wait_ms" | "cost_usd", number | null>} Step

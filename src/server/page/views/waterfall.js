@@ -1,8 +1,9 @@
 // A session's turns, each on its own time scale. All are sketched, and the open one has a row for
 // each of its steps.
 
-import { link } from "../core/address.js";
+import { chosen, link } from "../core/address.js";
 import { clock, cost, counted, duration, exact, joined } from "../core/format.js";
+import { replace } from "../core/navigation.js";
 import { h } from "../core/render.js";
 import { legend } from "../parts/meters.js";
 import { cardWith, chooser, empty, outcomeWord, pager, rowList } from "../parts/widgets.js";
@@ -88,21 +89,19 @@ function stepsOf(turn, work) {
 }
 
 /**
+ * Until a turn is chosen the latest is open, so a new prompt would close the one that is being read.
  * @param {Turn} turn
- * @param {Session} session
  */
-function endingOf({ outcome, turn_id, end_ms }, session) {
-  if (outcome !== null || !turn_id) return outcomeWord(outcome);
-  const isAtWork = session.state === "running" || session.state === "waiting";
-  return isAtWork && end_ms >= Date.parse(session.last_time) - 60000 ? outcomeWord(session.state) : null;
+function keepOpen(turn) {
+  if (chosen("turn") === null) replace(link({ turn: turn.number, page: chosen("page") }));
 }
 
 /**
  * @param {Turn} turn
- * @param {Session} session
+ * @param {string | null} progress How the turn ended, or that it goes on.
  * @param {number} page
  */
-function turnSection(turn, session, page) {
+function turnSection(turn, progress, page) {
   const { figures, work } = turn;
   const length = turn.end_ms - turn.start_ms;
   const title = turn.turn_id ? `${turn.number}. ${turn.prompt ?? "Turn"}` : "Outside any turn";
@@ -112,7 +111,11 @@ function turnSection(turn, session, page) {
     { href, "aria-expanded": String(work !== undefined), "data-reveals": !work && "section" },
     title,
   );
-  const facts = joined(duration(length), counted(figures.calls, "call"), figures.cost_usd !== null && cost(figures));
+  const facts = joined(
+    duration(turn.wall_ms),
+    counted(figures.calls, "call"),
+    figures.cost_usd !== null && cost(figures),
+  );
   const heading = h(
     "div",
     { class: "row" },
@@ -120,7 +123,7 @@ function turnSection(turn, session, page) {
     h(
       "span",
       { class: "quiet" },
-      endingOf(turn, session),
+      outcomeWord(progress),
       figures.failures > 0 && h("span", { class: "bad" }, `${exact(figures.failures)} failed · `),
       facts,
     ),
@@ -137,7 +140,12 @@ function turnSection(turn, session, page) {
     heading,
     turn.lanes.map(sketch),
     axis,
-    work && stepsOf(turn, work),
+    work &&
+      h(
+        "div",
+        { class: "steps", onpointerdown: () => keepOpen(turn), onkeyup: () => keepOpen(turn) },
+        stepsOf(turn, work),
+      ),
   );
 }
 
@@ -147,6 +155,9 @@ function turnSection(turn, session, page) {
  */
 export function waterfall(turns, session) {
   const page = turns.offset / turns.page_size + 1;
+  const isAtWork = session.state === "running" || session.state === "waiting";
+  const progressOf = (/** @type {Turn} */ turn) =>
+    turn.outcome ?? (isAtWork && turn.number === turns.total ? session.state : null);
   return cardWith(
     "Turns",
     chooser("Order of the turns", "sort", TURN_ORDERS, { turn: null, turns: null }),
@@ -157,7 +168,7 @@ export function waterfall(turns, session) {
       ["failed", "failed"],
       ["other", "unknown or cut short"],
     ]),
-    turns.rows.map((turn) => turnSection(turn, session, page)),
+    turns.rows.map((turn) => turnSection(turn, progressOf(turn), page)),
     pager(turns, "turns", { turn: null }),
   );
 }
