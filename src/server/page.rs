@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = files!(
     "icon.svg",
     "app.js",
     "core/address.js",
+    "core/aiming.js",
     "core/answers.js",
     "core/drawing.js",
     "core/format.js",

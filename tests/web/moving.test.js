@@ -182,3 +182,39 @@ test("addresses from 0.1 lead where they did", async (t) => {
   await page.goto(new URL("/?view=findings&label=first", page.url()).href);
   await page.getByText("Around the mark first,").waitFor();
 });
+
+test("a row stays under the pointer that aims at it", async (t) => {
+  const inSession = (number, id) => call(id, "make", { session_id: `job-${number}` });
+  const fill = (box) => [0, 1, 2].forEach((number) => box.spool(inSession(number, "a"), Date.now() - 9000 + number));
+  const { box, page } = await start(t, "", { fill });
+  const { x, y } = await page.getByRole("link", { name: "Session job-2" }).boundingBox();
+  let hasNews = false;
+  const aiming = (async () => {
+    for (let step = 0; !hasNews; step++) await page.mouse.move(x + 5 + (step % 2), y + 5);
+  })();
+  box.hook(inSession(0, "b"));
+  await page.waitForResponse(async (it) => it.url().includes("api/sessions") && (await it.json()).rows[0].calls === 2);
+  hasNews = true;
+  await aiming;
+  await page.mouse.click(x + 5, y + 5);
+  await page.getByRole("heading", { name: "Session job-2" }).waitFor();
+});
+
+test("a new prompt leaves open the turn that is being read", async (t) => {
+  const { box, page } = await start(t, "view=session", { fill: (box) => box.spool(call("a", "make first")) });
+  await page.locator(".turn li a").press("ArrowDown");
+  box.hook(call("b", "make second", { prompt_id: "turn-2" }));
+  await exactly(page.locator(".turn"), 2);
+  assert.match(await focused(page), /make first/);
+});
+
+test("another order starts at the top of the feed", async (t) => {
+  const fill = (box) => {
+    for (let number = 0; number < 90; number++) box.spool(call(`${number}`, "make"));
+  };
+  const { page, feed } = await start(t, "view=overview", { fill });
+  await exactly(feed, 90);
+  await feed.last().scrollIntoViewIfNeeded();
+  await follow(page, "Slowest");
+  assert.equal(await page.locator("#feed").evaluate((list) => list.scrollTop), 0);
+});

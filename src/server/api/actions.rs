@@ -48,6 +48,9 @@ pub async fn mark(
     Query(NewMark { label, project, at }): Query<NewMark>,
 ) -> Result<Json<Value>, Failure> {
     let at = at.as_deref().map(parse_moment).transpose().map_err(Failure::bad_request)?;
+    if at.is_some_and(|at| at > time::now()) {
+        return Err(Failure::bad_request("a mark cannot lie in the future"));
+    }
     let config = server.config.borrow().clone();
     let record =
         marks::new_record(&label, project.as_deref(), at.unwrap_or_else(time::now), &config)

@@ -1,6 +1,7 @@
 // Draws the view that the address names, between the header and any open dialog.
 
 import { tidyAddress, viewName } from "./core/address.js";
+import { watchPointer } from "./core/aiming.js";
 import { errors, isLoading, withAnswers } from "./core/answers.js";
 import { startDrawing } from "./core/drawing.js";
 import { connection, startListening } from "./core/live.js";
@@ -13,7 +14,7 @@ import { findings } from "./views/findings.js";
 import { overview } from "./views/overview.js";
 import { permissions } from "./views/permissions.js";
 import { pipeline } from "./views/pipeline.js";
-import { session } from "./views/session.js";
+import { session, sessionTitle } from "./views/session.js";
 import { sessions } from "./views/sessions.js";
 import { spend } from "./views/spend.js";
 import { unused } from "./views/unused.js";
@@ -41,7 +42,7 @@ function describePage() {
     ),
     h("dialog", { "aria-labelledby": dialog && "dialog-title", onclose: closeDialog }, dialog),
   );
-  return { page, title: tabTitle(), hasDialog: dialog !== undefined };
+  return { page, title: tabTitle(sessionTitle()), hasDialog: dialog !== undefined };
 }
 
 function draw() {
@@ -55,5 +56,6 @@ function draw() {
 }
 
 startNavigation();
+watchPointer();
 startDrawing(draw);
 startListening();

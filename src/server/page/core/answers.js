@@ -1,6 +1,7 @@
 // Keeps the daemon's answers current. A view names the answers that it needs as it is drawn, and each
 // is asked for again when there is news, for as long as it is on the page.
 
+import { isAiming } from "./aiming.js";
 import { redraw } from "./drawing.js";
 
 /** @import { Answers } from "./types.js" */
@@ -10,6 +11,7 @@ import { redraw } from "./drawing.js";
  * @property {keyof Answers} route
  * @property {URLSearchParams} parameters
  * @property {unknown} [answer]
+ * @property {unknown} [shown] The answer that is drawn, which lags while the pointer aims at a row.
  * @property {string} [error]
  * @property {boolean} isLoading It has not been answered since it came onto the page.
  * @property {boolean} isOutdated There has been news since it was last asked for.
@@ -25,6 +27,8 @@ const USUAL_PACE_MS = 2000;
 const REST_FACTOR = 4;
 /** Answers that have left the page are kept, so that Back can draw at once. */
 const KEPT_SOURCES = 30;
+/** The header has no rows, and the feed holds its own still so that it can count the new ones. */
+const NEVER_HELD = ["now", "feed"];
 const NO_DAEMON = "The daemon does not answer. Run `hooktel open` to start it.";
 
 /** @type {Map<string, Source>} */
@@ -82,6 +86,7 @@ async function refresh(source) {
   try {
     source.answer = await ask(source.route, source.parameters);
     source.error = undefined;
+    if (source.isLoading) source.shown = source.answer;
     if (source.route !== "now" && source.route !== "marks") reportDrawn(upTo);
   } catch (error) {
     source.error = explain(error);
@@ -111,14 +116,15 @@ export function answerTo(route, parameters = new URLSearchParams()) {
     const isSameSubject = ["session", "event_id", "cited"].every(
       (name) => last?.parameters.get(name) === parameters.get(name),
     );
-    const answer = source?.answer ?? (isSameSubject ? last?.answer : undefined);
-    source = { route, parameters, answer, isLoading: true, isOutdated: true, isBusy: false };
+    const answer = source?.answer ?? (isSameSubject ? last?.shown : undefined);
+    source = { route, parameters, answer, shown: answer, isLoading: true, isOutdated: true, isBusy: false };
     sources.delete(key);
     sources.set(key, source);
   }
   onPage.set(route, source);
+  if (!isAiming() || NEVER_HELD.includes(route)) source.shown = source.answer;
   const isUnusable = source.error !== undefined && source.error !== NO_DAEMON;
-  return isUnusable ? undefined : /** @type {Answers[Route] | undefined} */ (source.answer);
+  return isUnusable ? undefined : /** @type {Answers[Route] | undefined} */ (source.shown);
 }
 
 /**

@@ -1,6 +1,7 @@
 // Follows links without loading the page again, and gives Back the place that was left.
 
 import { DIALOGS, chosen, link, viewName } from "./address.js";
+import { stopAiming } from "./aiming.js";
 import { drawNow } from "./drawing.js";
 
 /**
@@ -14,6 +15,7 @@ const SAVING_DELAY_MS = 150;
 /** @type {Scrolls | undefined} */
 let scrollsToRestore = history.state?.scrolls;
 let saving = 0;
+let isGoingBack = false;
 
 const hasDialog = () => DIALOGS.some((name) => chosen(name) !== null);
 
@@ -48,6 +50,7 @@ export function replace(address) {
 export function go(address) {
   const lastView = viewName();
   const opensDialog = DIALOGS.some((name) => new URL(address, location.href).searchParams.has(name));
+  stopAiming();
   scrollsToRestore = undefined;
   saveScrolls();
   // Back from a dialog's link leads to the list behind that dialog.
@@ -59,10 +62,12 @@ export function go(address) {
 }
 
 export function closeDialog() {
-  if (!hasDialog()) return;
+  if (!hasDialog() || isGoingBack) return;
   /** @type {Entry} */
   const entry = history.state;
-  if (entry?.hasOpenedDialog) history.back();
+  // Going back takes a moment, in which a second click must not go back again.
+  isGoingBack = entry?.hasOpenedDialog ?? false;
+  if (isGoingBack) history.back();
   else replace(link({}));
 }
 
@@ -76,10 +81,9 @@ function followLink(click) {
   click.preventDefault();
   const selector = anchor.dataset.reveals;
   const around = selector ? anchor.closest(selector) : null;
-  go(anchor.href);
+  if (anchor.href !== location.href) go(anchor.href);
   const revealed = around ?? (selector ? document.querySelector(selector) : null);
   if (!revealed) return;
-  revealed.querySelector(".scrolls")?.scrollTo(0, 0);
   const { top } = revealed.getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) revealed.scrollIntoView();
 }
@@ -95,6 +99,7 @@ export function startNavigation() {
   addEventListener("scroll", saveSoon, { capture: true });
   addEventListener("popstate", () => {
     clearTimeout(saving);
+    isGoingBack = false;
     scrollsToRestore = history.state?.scrolls;
     drawNow();
   });

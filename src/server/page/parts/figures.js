@@ -63,7 +63,7 @@ export function totals(total, prompts, failuresLink) {
   const hasRequests = total.requests > 0;
   return tiles([
     ["Tool calls", exact(total.calls), prompts > 0 && counted(prompts, "prompt")],
-    ["Failures", total.failures > 0 ? failures : noFailures, failureRate(total)],
+    ["Failed calls", total.failures > 0 ? failures : noFailures, failureRate(total)],
     [
       "Tool time",
       toolTime(total),

@@ -93,5 +93,12 @@ export function nothingFound(what) {
   if (answerTo("now")?.is_empty) {
     return empty("Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel import` adds past ones.");
   }
-  return empty(`${what} ${periodInWords()}${conditions().length > 0 ? " with these filters" : ""}.`, widening());
+  if (conditions().length === 0) return empty(`${what} ${periodInWords()}.`, widening());
+  const unfiltered = link(Object.fromEntries(conditions().map(([name]) => [name, null])));
+  return empty(
+    `${what} ${periodInWords()} with these filters.`,
+    h("a", { href: unfiltered }, "Remove the filters"),
+    " ",
+    widening(),
+  );
 }

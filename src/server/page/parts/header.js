@@ -13,9 +13,10 @@ const TABS = ["sessions", "overview", "spend", "findings", "permissions", "unuse
 
 const currentTab = () => (TABS.includes(viewName()) ? viewName() : "sessions");
 
-export function tabTitle() {
+/** @param {string} subject */
+export function tabTitle(subject = capitalised(currentTab())) {
   const waiting = answerTo("now")?.waiting;
-  return `${waiting ? `(${waiting}) waiting · ` : ""}${capitalised(currentTab())} · hooktel`;
+  return `${waiting ? `(${waiting}) waiting · ` : ""}${subject} · hooktel`;
 }
 
 function freshness() {

@@ -2,6 +2,7 @@
 // store holds. It stands still while it is paused, aimed at, or about to lose a row that is in use.
 
 import { chosen, link, question } from "../core/address.js";
+import { isAiming } from "../core/aiming.js";
 import { answerTo, isLoading } from "../core/answers.js";
 import { redraw } from "../core/drawing.js";
 import { h, isInUse } from "../core/render.js";
@@ -11,13 +12,9 @@ import { chooser, rowList } from "../parts/widgets.js";
 
 /** @typedef {import("../core/types.js").Answers["feed"]} Stretch */
 
-/** A pointer that has moved over the list this lately is about to click. */
-const AIMING_MS = 1500;
-
 /** @type {{asked: string, stretch: Stretch} | null} */
 let shown = null;
 let isPaused = false;
-let aimedAt = -Infinity;
 
 /**
  * @param {Stretch} stretch
@@ -36,7 +33,7 @@ function mustStandStill(old, latest) {
   const list = document.getElementById("feed");
   const isBeingRead = list !== null && (list.scrollTop > 0 || isInUse(list) || chosen("event") !== null);
   const wouldPushOut = latest.next !== null && onlyIn(old, latest).length > 0;
-  return isPaused || performance.now() - aimedAt < AIMING_MS || (isBeingRead && wouldPushOut);
+  return isPaused || isAiming() || (isBeingRead && wouldPushOut);
 }
 
 /**
@@ -69,11 +66,12 @@ function pauseButton(stretch, latest) {
   return h("button", { onclick, class: isHeld && "warn" }, isHeld ? `Resume${news}` : "Pause");
 }
 
-/** @param {Stretch} stretch */
-function list({ records, next }) {
+/**
+ * @param {Stretch} stretch
+ * @param {string} asked Each question has a list of its own, which starts at its top.
+ */
+function list({ records, next }, asked) {
   const search = chosen("q");
-  const onpointermove = () => (aimedAt = performance.now());
-  const onpointerleave = () => (aimedAt = -Infinity);
   const toStart =
     chosen("after") && h("a", { href: link({ after: null }), "data-reveals": "section" }, "Back to the start");
   const onward = next && h("a", { href: link({ after: next }), "data-reveals": "section" }, "Next");
@@ -82,7 +80,7 @@ function list({ records, next }) {
   return [
     search &&
       h("p", { class: "note" }, `Events with all these words ${periodInWords()}. `, widening("Search all time")),
-    rowList({ id: "feed", class: "rows dated scrolls", onpointermove, onpointerleave }, records.map(eventRow)),
+    rowList({ id: "feed", key: asked, class: "rows dated scrolls" }, records.map(eventRow)),
     h("p", { class: "pager" }, h("span", { class: "grow" }, `${ending} ${periodInWords()}.`), toStart, onward),
   ];
 }
@@ -102,6 +100,6 @@ export function feed() {
       pauseButton(stretch, latest),
     ),
     searchBox("Search events"),
-    stretch && list(stretch),
+    stretch && list(stretch, String(asked)),
   );
 }

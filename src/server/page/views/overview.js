@@ -68,6 +68,7 @@ export function overview() {
   const answer = answerTo("overview", question());
   return [
     filterBar("Overview"),
+    h("a", { class: "to-feed", href: link({ after: null }), "data-reveals": ".feed" }, "Go to the feed and its search"),
     h("div", { class: "split" }, h("div", { class: "stack" }, answer && figures(answer)), feed()),
   ];
 }

@@ -1,6 +1,6 @@
 // One session: its totals, the steps that stand out, and a tab for each way of going through it.
 
-import { ALL_TIME, choices, freshLinkTo, link, linkTo } from "../core/address.js";
+import { ALL_TIME, choices, freshLinkTo, link, linkTo, viewName } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
 import { counted, duration, exact, joined, moment, percent } from "../core/format.js";
 import { h } from "../core/render.js";
@@ -106,8 +106,15 @@ function tab(detail) {
   }
 }
 
+const sessionDetail = () => answerTo("session", choices("session", "sort", "turns", "turn", "order", "page"));
+
+export function sessionTitle() {
+  const detail = viewName() === "session" && sessionDetail();
+  return detail ? titleOf(detail.session) : undefined;
+}
+
 export function session() {
-  const detail = answerTo("session", choices("session", "sort", "turns", "turn", "order", "page"));
+  const detail = sessionDetail();
   if (!detail) {
     const others = h("a", { href: linkTo("sessions") }, "See the others.");
     return [h("h1", {}, "Session"), detail === null && card("No such session", empty("It may have expired.", others))];

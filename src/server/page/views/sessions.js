@@ -1,6 +1,6 @@
 // The place to start: the sessions that wait for their user, and then all the others.
 
-import { chosen, conditions, freshLinkTo, link, linkTo, question } from "../core/address.js";
+import { ALL_TIME, chosen, conditions, freshLinkTo, link, linkTo, period, question } from "../core/address.js";
 import { answerTo, isLoading } from "../core/answers.js";
 import { UNKNOWN, ago, cost, counted, exact, joined, wholeTime, workTime } from "../core/format.js";
 import { h } from "../core/render.js";
@@ -81,12 +81,14 @@ function sessionTable(rows) {
 function list(listing) {
   const search = chosen("q");
   if (listing.total === 0) return nothingFound(search ? "No session has these words" : "No session was active");
+  const hasWaiting = listing.rows.some((session) => session.state === "waiting");
   const words = search ? `with these words in a title, prompt, project or branch, ${periodInWords()}` : periodInWords();
   return [
     h(
       "p",
       { class: "note" },
       `${counted(listing.total, "session")} ${words}. Each row's figures cover its whole session.`,
+      hasWaiting && period().since !== ALL_TIME && " One that waits is listed whatever the period.",
     ),
     sessionTable(listing.rows),
     pager(listing),

@@ -167,7 +167,10 @@ export function spend() {
   const budget = answerTo("budget");
   const rows = report?.rows.filter((row) => row.requests > 0 && row.day) ?? [];
   if (!report || rows.length === 0)
-    return [filterBar("Spend"), report && card("No spend", nothingFound("There is no model request"))];
+    return [
+      filterBar("Spend"),
+      report && card("No spend", nothingFound("Only model requests cost money, and there is none")),
+    ];
 
   const groups = grouped(rows, (row) => row[field]).sort(
     (left, right) => (right.cost_usd ?? -1) - (left.cost_usd ?? -1),
