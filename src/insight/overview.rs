@@ -12,6 +12,7 @@ use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 
+const SHORTEST_CHART: Nanos = 15 * MINUTE;
 const MAX_BUCKETS: i64 = 72;
 const STEPS: [Nanos; 9] =
     [SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 30 * MINUTE, 60 * MINUTE, 180 * MINUTE, DAY / 2, DAY];
@@ -85,7 +86,12 @@ fn first_bucket(start: Nanos, end: Nanos, zone: &TimeZone) -> (Nanos, Nanos) {
 
 pub fn overview(store: &Store, filter: &Filter, zone: &TimeZone) -> Result<Overview> {
     let end = filter.until.unwrap_or_else(time::now).max(0);
-    let earliest = filter.since.or(store.earliest_time()?).unwrap_or(end - DAY);
+    let first_record = store.earliest_time()?.unwrap_or(end).min(end - SHORTEST_CHART);
+    // A young store's work would fill only the last columns of a period that runs to the present.
+    let earliest = match (filter.since, filter.until) {
+        (Some(since), Some(_)) => since,
+        (since, _) => since.unwrap_or(first_record).max(first_record),
+    };
     let (start, step) = first_bucket(earliest.clamp(0, end), end, zone);
     let mut buckets = vec![Bucket::default(); ((end - 1 - start).max(0) / step + 1) as usize];
     let mut combinations = Combinations::new(GROUPED_BY);

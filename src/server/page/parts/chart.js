@@ -94,7 +94,7 @@ function tooltip(chart, index, length) {
  * @param {number} length
  * @param {number} index The column that the keys start from.
  */
-function handlers({ title, linkOf }, length, index) {
+function handlers({ title, series, linkOf }, length, index) {
   const pointAt = (/** @type {number | null} */ wanted) => {
     const moved = wanted === null ? null : { title, index: Math.max(0, Math.min(length - 1, wanted)) };
     if (moved?.index !== cursor?.index || moved?.title !== cursor?.title) redraw();
@@ -105,7 +105,8 @@ function handlers({ title, linkOf }, length, index) {
     return Math.floor(((event.clientX - left) / width) * length);
   };
   const open = () => {
-    const address = cursor && linkOf?.(cursor.index);
+    const column = cursor?.index ?? index;
+    const address = series.some(({ values }) => values[column] > 0) && linkOf?.(column);
     pointAt(null);
     if (address) go(address);
   };
