@@ -36,6 +36,7 @@ const sources = new Map();
 /** @type {Map<keyof Answers, Source>} */
 let onPage = new Map();
 let lastOnPage = onPage;
+let waiting = 0;
 let newestId = 0;
 let drawnId = 0;
 let isReporting = false;
@@ -84,7 +85,13 @@ async function refresh(source) {
   source.isOutdated = false;
   source.isBusy = true;
   try {
-    source.answer = await ask(source.route, source.parameters);
+    const answer = await ask(source.route, source.parameters);
+    // A wait can end without a record, and so without news.
+    if (source.route === "now" && answer.waiting !== waiting) {
+      waiting = answer.waiting;
+      askAgain(["sessions", "session"]);
+    }
+    source.answer = answer;
     source.error = undefined;
     if (source.isLoading) source.shown = source.answer;
     if (source.route !== "now" && source.route !== "marks") reportDrawn(upTo);

@@ -46,7 +46,7 @@ function connect() {
 
 export function startListening() {
   connect();
-  setInterval(() => askAgain(["now", "pipeline", "sessions"]), STATE_REFRESH_MS);
+  setInterval(() => askAgain(["now", "pipeline"]), STATE_REFRESH_MS);
   setInterval(() => askAgain(), QUIET_REFRESH_MS);
   document.addEventListener("visibilitychange", () => askAgain());
 }
