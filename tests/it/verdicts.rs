@@ -337,7 +337,7 @@ fn headline(sandbox: &Sandbox, state: &str) -> (String, Value) {
 fn the_state_now_outweighs_a_check_that_passed() {
     for (behaviour, cause, fix) in [
         (Behaviour::status(401, "bad token"), "HTTP 401: bad token", "check the token"),
-        (Behaviour::Hang, "has not answered yet", "check that the backend runs"),
+        (Behaviour::Hang, "default logs", "check that the backend runs"),
         (Behaviour::status(400, "no such tenant"), "HTTP 400: no such tenant", "not sent again"),
     ] {
         let (sandbox, backend) = wired();

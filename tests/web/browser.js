@@ -8,6 +8,8 @@ import { launchBrowser, sandbox } from "./support.js";
 export const browser = await launchBrowser();
 after(() => browser.close());
 
+const PATIENCE_MS = 30000;
+
 export const PHONE = { viewport: { width: 375, height: 700 }, hasTouch: true, isMobile: true };
 
 /** Fails the test on a script error, a dialog or a request to any other origin. */
@@ -43,10 +45,15 @@ export async function start(t, query, { config, fill = () => {}, ...options } = 
   return { box, page, feed: page.locator("#feed li") };
 }
 
+/** Waits until a locator has this many elements. */
 export async function exactly(locator, count) {
-  await locator.nth(count).waitFor({ state: "detached" });
-  if (count) await locator.nth(count - 1).waitFor();
-  assert.equal(await locator.count(), count);
+  const deadline = Date.now() + PATIENCE_MS;
+  let found = await locator.count();
+  while (found !== count && Date.now() < deadline) {
+    await sleep(20);
+    found = await locator.count();
+  }
+  assert.equal(found, count);
 }
 
 export const card = (page, title) =>

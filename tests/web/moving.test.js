@@ -188,6 +188,7 @@ test("a row stays under the pointer that aims at it", async (t) => {
   const fill = (box) => [0, 1, 2].forEach((number) => box.spool(inSession(number, "a"), Date.now() - 9000 + number));
   const { box, page } = await start(t, "", { fill });
   const { x, y } = await page.getByRole("link", { name: "Session job-2" }).boundingBox();
+  await page.mouse.move(x + 4, y + 5);
   let hasNews = false;
   const aiming = (async () => {
     for (let step = 0; !hasNews; step++) await page.mouse.move(x + 5 + (step % 2), y + 5);

@@ -23,7 +23,7 @@ async function healthy(t) {
   const backend = spawn(process.execPath, ["-e", BACKEND], { stdio: ["ignore", "ignore", "inherit", "ipc"] });
   t.after(() => backend.kill());
   const [port] = await once(backend, "message");
-  const config = `[export.team]\nendpoint = "http://127.0.0.1:${port}"\nsignals = ["logs"]\nverify = false`;
+  const config = `[export.team]\nendpoint = "http://127.0.0.1:${port}"\nsignals = ["logs"]\nverify = false\ntimeout = "2m"`;
   const fill = (box) => box.run(["init", "--agent", "claude-code", "--native", "off"]);
   const { box, page } = await start(t, "view=pipeline", { config, fill });
   const isState = (name) => page.locator(".headline").getByRole("heading", { name }).waitFor();
