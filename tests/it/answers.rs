@@ -406,7 +406,7 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
     let (url, token) = sandbox.serve();
     for (command, arguments, query) in [
         (&["sessions", "--sort", "cost"][..], json!({"sort": "cost"}), "sort=cost".to_owned()),
-        (&["show", TAX], json!({"session": TAX}), format!("session={TAX}")),
+        (&["show", TAX], json!({"session": TAX}), format!("session_id={TAX}")),
         (
             &["report", "--by", "day", "--by", "model"],
             json!({"by": ["day", "model"]}),

@@ -97,14 +97,15 @@ fn with_id(finding: &Finding) -> Value {
     shown
 }
 
-/// `mark` picks the mark to compare around, by its label or its event id.
+/// `label` picks the mark to compare around, by its label or its event id.
 pub fn findings(store: &Store, asked: &Question) -> Result<Value> {
-    let filter = &asked.filter;
+    let mut filter = asked.filter.clone();
+    filter.conditions.retain(|condition| condition.field != Field::Label);
     let marks = marks::all(store)?;
-    let chosen = marks::choose(&marks, asked.parameters.text("mark"), filter).ok();
-    let found = findings::find(store, filter, asked.config.budget)?;
+    let chosen = marks::choose(&marks, asked.parameters.text("label"), &filter).ok();
+    let found = findings::find(store, &filter, asked.config.budget)?;
     // Among the calls that ended in one way, every failure rate would be all or none.
-    let mut compared = filter.clone();
+    let mut compared = filter;
     compared.conditions.retain(|condition| !ENDING_FIELDS.contains(&condition.field));
     Ok(json!({
         "findings": found.iter().map(with_id).collect::<Value>(),

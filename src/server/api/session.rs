@@ -16,10 +16,10 @@ const TOP_ROWS: usize = 5;
 const TURN_ROWS: usize = 10;
 const STEP_ROWS: usize = 100;
 
-/// `session` is a session's id, the start of one, or `last`. The page shows one list of steps at
+/// `session_id` is a session's id, the start of one, or `last`. The page shows one list of steps at
 /// a time: the open turn's, the whole session's, or the replay. So `order` and `page` serve all three.
 pub fn answer(store: &Store, Question { parameters, .. }: &Question) -> Result<Value> {
-    let found = store.session(parameters.text("session").unwrap_or("last"));
+    let found = store.session(parameters.text("session_id").unwrap_or("last"));
     let Some(row) = found.map_err(|cause| Mistake(cause.to_string()))? else {
         return Ok(Value::Null);
     };

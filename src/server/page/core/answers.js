@@ -120,7 +120,7 @@ export function answerTo(route, parameters = new URLSearchParams()) {
   const last = lastOnPage.get(route);
   let source = sources.get(key);
   if (!source || (source !== last && source !== onPage.get(route))) {
-    const isSameSubject = ["session", "event_id", "cited"].every(
+    const isSameSubject = ["session_id", "event_id", "cited"].every(
       (name) => last?.parameters.get(name) === parameters.get(name),
     );
     const answer = source?.answer ?? (isSameSubject ? last?.shown : undefined);

@@ -78,7 +78,10 @@ function noFindings() {
 
 export function findings() {
   if (chosen("cited")) return [filterBar("Findings"), citedSteps()];
-  const answer = answerTo("findings", question("mark"));
+  const asked = question();
+  const mark = chosen("mark");
+  if (mark !== null) asked.set("label", mark);
+  const answer = answerTo("findings", asked);
   const list =
     answer &&
     (answer.findings.length === 0

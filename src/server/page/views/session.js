@@ -1,6 +1,6 @@
 // One session: its totals, the steps that stand out, and a tab for each way of going through it.
 
-import { ALL_TIME, choices, freshLinkTo, link, linkTo, viewName } from "../core/address.js";
+import { ALL_TIME, choices, chosen, freshLinkTo, link, linkTo, viewName } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
 import { counted, duration, exact, joined, moment, percent } from "../core/format.js";
 import { h } from "../core/render.js";
@@ -106,7 +106,11 @@ function tab(detail) {
   }
 }
 
-const sessionDetail = () => answerTo("session", choices("session", "sort", "turns", "turn", "order", "page"));
+function sessionDetail() {
+  const asked = choices("sort", "turns", "turn", "order", "page");
+  asked.set("session_id", chosen("session") ?? "last");
+  return answerTo("session", asked);
+}
 
 export function sessionTitle() {
   const detail = viewName() === "session" && sessionDetail();
