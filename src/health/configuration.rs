@@ -105,7 +105,7 @@ pub fn nothing_wired() -> Receipt {
         .failed("no agent has a hooktel hook", "run `hooktel init`")
 }
 
-/// Events come, from a plugin, a script or hooks that the daemon does not know where to look for.
+/// For events that come from a plugin, a script or hooks that `init` did not write.
 pub fn wired_otherwise() -> Receipt {
     Check(Boundary::Configuration, "configured", CHECK_PROVES).unproven(
         "events arrive, but `init` has wired no agent, so the daemon cannot check their hooks",

@@ -25,14 +25,7 @@ const OWN_BINARY: &str = "this binary";
 
 /// Checks the agents that `init` has wired, and stores the verdict. It needs no environment.
 pub fn check_as_installed(home: &Home, timeout: Duration) -> Result<()> {
-    let setup = Setup::as_installed(home)?;
-    let mut evidence = examine(&setup, timeout)?;
-    let has_senders = Store::open(&home.store_file())?.counter(Counter::PayloadsReceived)? > 0;
-    if setup.places.is_empty() && has_senders {
-        evidence.receipts.retain(|receipt| !receipt.name.starts_with("configured"));
-        evidence.receipts.insert(0, configuration::wired_otherwise());
-    }
-    keep(home, &evidence)
+    keep(home, &examine(&Setup::as_installed(home)?, timeout)?)
 }
 
 pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
@@ -53,7 +46,11 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         configured.receipt(version.as_deref(), false)
     };
     let mut receipts: Vec<Receipt> = configured.iter().map(receipt_of).collect();
-    if configured.is_empty() {
+    let payloads = known.as_ref().ok().and_then(|it| it.counter(Counter::PayloadsReceived).ok());
+    if setup.places.is_empty() && payloads.is_some_and(|count| count > 0) {
+        // With nowhere to look, a hook that is not found may still be there.
+        receipts = vec![configuration::wired_otherwise()];
+    } else if configured.is_empty() {
         receipts.push(configuration::nothing_wired());
     }
     receipts.extend(sharing::foreign_file(setup));

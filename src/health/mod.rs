@@ -14,6 +14,7 @@ pub mod headline;
 mod keeping;
 pub mod manifest;
 pub mod outcome;
+pub mod problems;
 mod process;
 mod read_back;
 mod settings_hash;

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::headline::{Headline, Surroundings};
+use super::headline::Headline;
+use super::problems::Surroundings;
 use super::understanding::Understanding;
 use super::verdict::{Scope, Verdict};
 use crate::config::Config;

@@ -17,6 +17,7 @@ mod faults;
 mod feedback_loop;
 mod gateway;
 mod grafana;
+mod headline;
 mod histories;
 mod init;
 mod init_agents;

@@ -6,10 +6,10 @@ use crate::support::backend::{Backend, Behaviour, serve};
 use crate::support::corpus::Scenario;
 use crate::support::*;
 
-const SETTINGS: &str = "claude/settings.json";
+pub const SETTINGS: &str = "claude/settings.json";
 const MANIFEST: &str = "home/manifest.toml";
 
-fn wired() -> (Sandbox, Backend) {
+pub fn wired() -> (Sandbox, Backend) {
     let (sandbox, backend) = (Sandbox::new(""), Backend::start());
     sandbox.run(&["init", "--agent", "claude-code", "--loki", &backend.url]).ok();
     sandbox.free_the_port();
@@ -17,7 +17,7 @@ fn wired() -> (Sandbox, Backend) {
     (sandbox, backend)
 }
 
-fn edit(sandbox: &Sandbox, name: &str, from: &str, to: &str) {
+pub fn edit(sandbox: &Sandbox, name: &str, from: &str, to: &str) {
     assert!(sandbox.read(name).contains(from), "{from}");
     sandbox.write(name, sandbox.read(name).replace(from, to));
 }
@@ -25,7 +25,7 @@ fn edit(sandbox: &Sandbox, name: &str, from: &str, to: &str) {
 /// Runs a check, and holds it to its verdict, its exit code, a phrase in its output, and its own
 /// replay.
 #[track_caller]
-fn expect(sandbox: &Sandbox, arguments: &[&str], verdict: &str, phrase: &str) -> Value {
+pub fn expect(sandbox: &Sandbox, arguments: &[&str], verdict: &str, phrase: &str) -> Value {
     let ran = sandbox.run(&[arguments, &["--json"]].concat());
     assert!(ran.json()["verdict"] == verdict && ran.out().contains(phrase), "{}", ran.all());
     assert_eq!(
@@ -42,11 +42,11 @@ fn expect(sandbox: &Sandbox, arguments: &[&str], verdict: &str, phrase: &str) ->
     ran.json()
 }
 
-const DOCTOR: &[&str] = &["doctor", "--timeout", "30s"];
+pub const DOCTOR: &[&str] = &["doctor", "--timeout", "30s"];
 const HASTY_DOCTOR: &[&str] = &["doctor", "--timeout", "3s"];
 const AUDIT: &[&str] = &["audit", "--timeout", "30s", "--expect-file", "result.md"];
 
-fn play(sandbox: &Sandbox, events: &[&str]) {
+pub fn play(sandbox: &Sandbox, events: &[&str]) {
     events.iter().for_each(|event| {
         sandbox.hook(&if event.contains("Tool") || event.contains("Permission") {
             bash(event, "c1", "make")
@@ -56,7 +56,7 @@ fn play(sandbox: &Sandbox, events: &[&str]) {
     });
 }
 
-const WHOLE_RUN: &[&str] =
+pub const WHOLE_RUN: &[&str] =
     &["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
 
 #[test]
@@ -323,71 +323,6 @@ fn a_repositorys_hook_command_is_never_run() {
         expect(&sandbox, DOCTOR, "manifest_drift", "");
         assert!(!sandbox.path("project/sprung").exists());
     }
-}
-
-/// Waits until `status` gives a state, and returns its headline and its last verdict.
-fn headline(sandbox: &Sandbox, state: &str) -> (String, Value) {
-    eventually(state, || sandbox.status()["now"]["state"] == state);
-    let status = sandbox.status();
-    assert!(sandbox.run(&["status"]).out().starts_with(&format!("Now          {state}: ")));
-    (status["now"].to_string(), status["last_verdict"]["verdict"].clone())
-}
-
-#[test]
-fn the_state_now_outweighs_a_check_that_passed() {
-    for (behaviour, cause, fix) in [
-        (Behaviour::status(401, "bad token"), "HTTP 401: bad token", "check the token"),
-        (Behaviour::Hang, "default logs", "check that the backend runs"),
-        (Behaviour::status(400, "no such tenant"), "HTTP 400: no such tenant", "not sent again"),
-    ] {
-        let (sandbox, backend) = wired();
-        headline(&sandbox, "unchecked");
-        expect(&sandbox, DOCTOR, "healthy", "");
-        assert_eq!(headline(&sandbox, "healthy").1, "healthy");
-        backend.always(behaviour);
-        play(&sandbox, WHOLE_RUN);
-        let (now, last_verdict) = headline(&sandbox, "failing");
-        assert!(now.contains(cause) && now.contains(fix), "{now}");
-        assert_eq!(last_verdict, "stale");
-    }
-}
-
-#[test]
-fn a_recovery_outweighs_a_check_that_failed_and_a_refusal_is_remembered() {
-    let (sandbox, backend) = wired();
-    backend.always(Behaviour::status(401, "bad token"));
-    expect(&sandbox, DOCTOR, "delivery_failed_hidden", "");
-    assert_eq!(headline(&sandbox, "failing").1, "delivery_failed_hidden");
-    backend.always(Behaviour::Accept);
-    sandbox.flush();
-    let (now, last_verdict) = headline(&sandbox, "unchecked");
-    assert!(now.contains("has recovered") && last_verdict == "stale", "{now}");
-
-    backend.always(Behaviour::status(400, "no such tenant"));
-    play(&sandbox, WHOLE_RUN);
-    headline(&sandbox, "failing");
-    backend.always(Behaviour::Accept);
-    expect(&sandbox, DOCTOR, "healthy", "");
-    let (now, _) = headline(&sandbox, "degraded");
-    assert!(now.contains("no such tenant"), "{now}");
-}
-
-#[test]
-fn a_check_stops_counting_when_the_hooks_or_the_config_change() {
-    let (sandbox, _backend) = wired();
-    expect(&sandbox, DOCTOR, "healthy", "");
-    edit(&sandbox, SETTINGS, "\"hooks\": {", "\"model\": \"opus\", \"hooks\": {");
-    headline(&sandbox, "healthy");
-    let wired_settings = sandbox.read(SETTINGS);
-    sandbox.write(SETTINGS, "{}");
-    assert!(headline(&sandbox, "unchecked").0.contains("have changed"));
-    expect(&sandbox, DOCTOR, "manifest_drift", "");
-    headline(&sandbox, "failing");
-    sandbox.write(SETTINGS, wired_settings);
-    headline(&sandbox, "unchecked");
-    expect(&sandbox, DOCTOR, "healthy", "");
-    edit(&sandbox, "home/config.toml", "/otlp", "/elsewhere");
-    assert_eq!(sandbox.status()["last_verdict"]["verdict"], "stale");
 }
 
 #[test]

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::question::{Mistake, Question};
 use crate::agents::UserFolders;
-use crate::health::headline::{Headline, Surroundings};
+use crate::health::headline::Headline;
 use crate::health::last_receipts;
+use crate::health::problems::Surroundings;
 use crate::health::status::Status;
 use crate::insight::feed::{self, Order};
 use crate::insight::findings::{self, Finding};
