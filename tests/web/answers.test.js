@@ -145,3 +145,28 @@ test("permissions come with their rule, and an unused skill with its file", asyn
   await openTab(page, "Unused");
   await page.getByRole("row", { name: /^haiku skill claude-code 1 .*SKILL.md/ }).waitFor();
 });
+
+test("a hidden tab still counts the waiting sessions in its title", async (t) => {
+  const { box, page } = await start(t, "view=spend");
+  await page.evaluate(() => Object.defineProperty(document, "hidden", { value: true }));
+  [prompt("Ship it"), step("PreToolUse", "a", "make"), step("PermissionRequest", "a", "make")].forEach(box.hook);
+  await page.waitForFunction(() => document.title.startsWith("(1) waiting"), null, { polling: 100 });
+});
+
+test("a day over its budget leads to that day's sessions", async (t) => {
+  const fill = (box) => {
+    new Transcript("a", new Date(Date.now() - 2 * DAY_MS).setHours(12))
+      .prompt("Dear work")
+      .say("Done", 1e6, "large")
+      .writeTo(box);
+    new Transcript("b", new Date(Date.now() - 4 * DAY_MS).setHours(12))
+      .prompt("Cheap work")
+      .say("Done", 1e6, "small")
+      .writeTo(box);
+    box.run(["import"]);
+  };
+  const { page } = await start(t, "view=findings", { fill, config: `${PRICES}\n[budget]\ndaily_usd = 5` });
+  await follow(page, "See that day's sessions");
+  await exactly(page.locator("tbody a"), 1);
+  assert.equal(await page.locator("tbody a").textContent(), "Dear work");
+});

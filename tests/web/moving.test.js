@@ -219,3 +219,14 @@ test("another order starts at the top of the feed", async (t) => {
   await follow(page, "Slowest");
   assert.equal(await page.locator("#feed").evaluate((list) => list.scrollTop), 0);
 });
+
+test("on a phone, a first tap on a column shows its figures and a second opens it", async (t) => {
+  const fill = (box) => box.spool(call("a", "make"), Date.parse("2026-09-21T14:00:30Z"));
+  const query = "view=overview&since=2026-09-21T14:00:00Z&until=2026-09-21T15:00:00Z";
+  const { page } = await start(t, query, { fill, config: '[store]\nmax_age = "100y"', ...PHONE });
+  const tap = () => page.getByRole("slider").tap({ position: { x: 2, y: 60 } });
+  await tap();
+  await page.locator(".tooltip").getByText("Passed: 1").waitFor();
+  await tap();
+  await page.waitForURL((address) => address.searchParams.get("until") === "2026-09-21T14:01:00.000Z");
+});
