@@ -27,6 +27,7 @@ impl<T> Listing<T> {
     }
 }
 
+/// How many rows come before the page with this number, or before the last if there is none.
 pub fn offset_of(number: usize, page_size: usize, total: usize) -> usize {
     let last = total.div_ceil(page_size).max(1);
     (number.clamp(1, last) - 1) * page_size

@@ -83,7 +83,7 @@ impl Wait {
     }
 }
 
-pub struct Listing {
+pub struct Matches {
     pub sessions: Vec<Session>,
     /// How many match, on all pages.
     pub total: usize,
@@ -133,7 +133,7 @@ struct Candidate {
 
 /// The sessions that were active in the filter's period, have a record that meets its conditions,
 /// and have all the words of its search. One that waits is listed whatever the period.
-pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> Result<Listing> {
+pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> Result<Matches> {
     let mut rows = store.sessions_active_or_waiting(filter.range())?;
     keep_matching(store, filter, &mut rows)?;
     // The longest wait comes first.
@@ -164,7 +164,7 @@ pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> R
         candidates = on_page(candidates, &page);
     }
     let sessions = candidates.into_iter().map(|it| describe(store, it)).collect::<Result<_>>()?;
-    Ok(Listing { sessions, total })
+    Ok(Matches { sessions, total })
 }
 
 /// The sessions that [`list`] would give and that have cost more than an amount, the dearest first.

@@ -59,12 +59,15 @@ pub fn report(store: &Store, Question { filter, parameters, .. }: &Question) -> 
 
 pub fn sessions(store: &Store, Question { filter, parameters, .. }: &Question) -> Result<Value> {
     let sort = parameters.choice("sort")?.unwrap_or_default();
-    let list_from = |offset| sessions::list(store, filter, sort, offset..offset + SESSION_ROWS);
+    let list_from = |offset: usize| {
+        sessions::list(store, filter, sort, offset..offset.saturating_add(SESSION_ROWS))
+    };
     let number = parameters.page("page")?;
-    let mut offset = offset_of(number, SESSION_ROWS, u32::MAX as usize);
-    let mut found = list_from(offset)?;
-    if found.sessions.is_empty() && offset > 0 {
-        offset = offset_of(number, SESSION_ROWS, found.total);
+    let asked_offset = number.saturating_sub(1).saturating_mul(SESSION_ROWS);
+    let mut found = list_from(asked_offset)?;
+    // Only the answer says how many pages there are, and so whether that one is past the end.
+    let offset = offset_of(number, SESSION_ROWS, found.total);
+    if offset != asked_offset {
         found = list_from(offset)?;
     }
     Ok(json!(Listing { rows: found.sessions, offset, page_size: SESSION_ROWS, total: found.total }))

@@ -3,6 +3,8 @@
 /** @import { Figures } from "./types.js" */
 
 export const UNKNOWN = "–";
+export const MINUTE_MS = 60000;
+export const DAY_MS = 86400000;
 
 /** @param {number} ms */
 export function duration(ms) {
@@ -21,7 +23,7 @@ export function duration(ms) {
  */
 export function elapsed(since) {
   const ms = Math.max(0, Date.now() - new Date(since).getTime());
-  return ms < 60000 ? `${Math.floor(ms / 1000)}s` : duration(ms);
+  return ms < MINUTE_MS ? `${Math.floor(ms / 1000)}s` : duration(ms);
 }
 
 /** @param {string} time */

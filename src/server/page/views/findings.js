@@ -2,7 +2,7 @@
 
 import { chosen, freshLinkTo, link, linkTo, period, question } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
-import { counted, duration, money } from "../core/format.js";
+import { DAY_MS, counted, duration, money } from "../core/format.js";
 import { h } from "../core/render.js";
 import { ORDERS, eventRow } from "../parts/events.js";
 import { filterBar, nothingFound, periodInWords } from "../parts/filters.js";
@@ -19,7 +19,7 @@ function evidenceLinks({ id, finding, subject, cited, session_id, evidence }) {
   const [eventId] = evidence.event_ids;
   const isDay = finding === "over_budget" && !session_id;
   const isJudgement = finding === "change_judged";
-  const dayAfter = () => new Date(Date.parse(subject) + 86400000).toISOString().slice(0, 10);
+  const dayAfter = () => new Date(Date.parse(subject) + DAY_MS).toISOString().slice(0, 10);
   return [
     cited > 0 && chosen("cited") !== id && to(link({ cited: id }), `See the ${counted(cited, "step")} that it cites`),
     isJudgement &&

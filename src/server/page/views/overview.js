@@ -2,7 +2,7 @@
 
 import { link, question } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
-import { clock, count, day, moment } from "../core/format.js";
+import { DAY_MS, MINUTE_MS, clock, count, day, moment } from "../core/format.js";
 import { h } from "../core/render.js";
 import { chart } from "../parts/chart.js";
 import { totals } from "../parts/figures.js";
@@ -13,9 +13,6 @@ import { breakdowns } from "./breakdowns.js";
 import { feed } from "./feed.js";
 
 /** @import { Overview } from "../core/types.js" */
-
-const MINUTE_MS = 60000;
-const DAY_MS = 86400000;
 
 /**
  * A click on a column narrows the period to it.

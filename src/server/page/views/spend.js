@@ -2,7 +2,20 @@
 
 import { ALL_TIME, linkTo, period, question } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
-import { cost, count, counted, day, duration, exact, moment, money, percent, tokens } from "../core/format.js";
+import {
+  DAY_MS,
+  MINUTE_MS,
+  cost,
+  count,
+  counted,
+  day,
+  duration,
+  exact,
+  moment,
+  money,
+  percent,
+  tokens,
+} from "../core/format.js";
 import { h } from "../core/render.js";
 import { chart } from "../parts/chart.js";
 import { filterBar, nothingFound, periodInWords } from "../parts/filters.js";
@@ -21,10 +34,9 @@ const STACKS = { model: "Model", project: "Project", agent_tool: "Agent" };
 /** There are this many colours. The groups past them share one, and the table has them all. */
 const COLOURS = 6;
 const MOST_DAYS = 732;
-const DAY_MS = 86400000;
 
 /** @param {Date} time Gives its local day as `2026-12-01`. */
-const dateOf = (time) => new Date(time.getTime() - time.getTimezoneOffset() * 60000).toISOString().slice(0, 10);
+const dateOf = (time) => new Date(time.getTime() - time.getTimezoneOffset() * MINUTE_MS).toISOString().slice(0, 10);
 
 /**
  * @param {string} date A day as `2026-12-01`.
