@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::sealed_paths::PathSeal;
+use super::seal::Seal;
 use crate::classify::Classifier;
 use crate::history::{Cursor, Format, Limits, SavedCursor, Trouble};
 use crate::platform::Container;
@@ -53,7 +53,7 @@ impl LiveSession {
     }
 
     /// Gives a new session the state that was saved.
-    pub fn restore(self, json: &[u8], seal: &PathSeal) -> Result<LiveSession> {
+    pub fn restore(self, json: &[u8], seal: &Seal) -> Result<LiveSession> {
         let format = self.format;
         let known_format = || format.context("its agent has no history");
         let outline: StateOutline = serde_json::from_slice(json)?;
@@ -70,19 +70,19 @@ impl LiveSession {
         };
         let mut live = LiveSession { session: state.session, ..self };
         for mut saved in state.cursors {
-            seal.unseal(&mut saved);
+            seal.unseal_path(&mut saved);
             live.cursors.push(Cursor::resume(known_format()?, saved)?);
         }
         live.tell_session_of_transcripts();
         Ok(live)
     }
 
-    pub fn save(&self, level: Content, seal: &PathSeal) -> Result<String> {
+    pub fn save(&self, level: Content, seal: &Seal) -> Result<String> {
         let mut cursors = self.cursors.iter().map(Cursor::save).collect::<Result<Vec<_>, _>>()?;
         if level == Content::Metadata {
             let is_open = self.session.due().is_some();
             for cursor in &mut cursors {
-                seal.seal(cursor, is_open)?;
+                seal.seal_path(cursor, is_open)?;
             }
         }
         Ok(serde_json::to_string(&State {

@@ -13,7 +13,7 @@ mod native;
 mod own_files;
 mod pipeline;
 mod requests;
-mod sealed_paths;
+mod seal;
 mod sessions;
 mod settings;
 mod setup_memory;

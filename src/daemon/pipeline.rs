@@ -13,7 +13,7 @@ use anyhow::Result;
 
 use super::live_session::LiveSession;
 use super::messages::{Answer, Message, PostedOutcome};
-use super::sealed_paths::PathSeal;
+use super::seal::Seal;
 use super::sessions::{Sessions, new_session};
 use super::setups::{self, Inspector};
 use crate::agents::{self, Agent, Arrival, Decoded, UserFolders};
@@ -70,7 +70,7 @@ impl Pipeline {
             home: home.clone(),
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
-            sessions: Sessions::new(&writer, config.store.content, PathSeal::new(installation))?,
+            sessions: Sessions::new(&writer, config.store.content, Seal::new(installation))?,
             writer,
             classifier: Arc::new(classifier),
             config: config.clone(),

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::live_session::LiveSession;
-use super::sealed_paths::PathSeal;
+use super::seal::Seal;
 use crate::agents::{self, Agent};
 use crate::record::Content;
 use crate::record::time::Nanos;
@@ -23,7 +23,7 @@ const MAX_LOADED: usize = 256;
 
 pub struct Sessions {
     level: Content,
-    seal: PathSeal,
+    seal: Seal,
     loaded: HashMap<SessionName, Loaded>,
     /// The deadlines of the open sessions that are not loaded.
     waiting: HashMap<SessionName, Deadline>,
@@ -41,7 +41,7 @@ pub fn new_session(name: &SessionName) -> LiveSession {
 }
 
 impl Sessions {
-    pub fn new(writer: &Writer, level: Content, seal: PathSeal) -> Result<Sessions> {
+    pub fn new(writer: &Writer, level: Content, seal: Seal) -> Result<Sessions> {
         let open = writer.open_sessions()?.into_iter();
         let waiting = open.map(|(name, due)| (name, Deadline::from(due))).collect();
         Ok(Sessions { level, seal, loaded: HashMap::new(), waiting })
@@ -128,7 +128,7 @@ impl Loaded {
         name: &SessionName,
         writer: &mut Writer,
         level: Content,
-        seal: &PathSeal,
+        seal: &Seal,
     ) -> Result<()> {
         if let Some(check) = self.live.session.take_changed_check() {
             writer.save_check(name, check)?;
