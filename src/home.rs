@@ -12,38 +12,52 @@ pub struct Home {
     pub given: Option<PathBuf>,
     pub config_dir: PathBuf,
     pub state_dir: PathBuf,
+    /// The user's home folder. A daemon has it from the hook that started it.
+    pub user_home: Option<PathBuf>,
 }
 
 impl Home {
     pub fn locate(flag: Option<PathBuf>) -> io::Result<Home> {
         let variable =
             || std::env::var_os("HOOKTEL_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let user_home = platform::user_home();
         if let Some(folder) = flag.or_else(variable) {
             let folder = std::path::absolute(folder)?;
             return Ok(Home {
                 config_dir: folder.clone(),
                 state_dir: folder.join("state"),
                 given: Some(folder),
+                user_home,
             });
         }
         let (config_dir, state_dir) = platform::default_folders().ok_or_else(|| {
             io::Error::other("cannot tell where your home folder is; pass --home DIR")
         })?;
-        Ok(Home { given: None, config_dir, state_dir })
+        Ok(Home { given: None, config_dir, state_dir, user_home })
     }
 
     /// The home that [`Home::serve_arguments`] describes.
-    pub fn from_folders(config_dir: PathBuf, state_dir: PathBuf) -> Home {
+    pub fn from_folders(
+        config_dir: PathBuf,
+        state_dir: PathBuf,
+        user_home: Option<PathBuf>,
+    ) -> Home {
         Home {
             given: (state_dir == config_dir.join("state")).then(|| config_dir.clone()),
             config_dir,
             state_dir,
+            user_home: user_home.or_else(platform::user_home),
         }
     }
 
     /// The arguments that start a daemon for this home without any environment.
-    pub fn serve_arguments(&self) -> [&OsStr; 4] {
-        ["serve".as_ref(), "--folders".as_ref(), self.config_dir.as_ref(), self.state_dir.as_ref()]
+    pub fn serve_arguments(&self) -> Vec<&OsStr> {
+        let mut arguments: Vec<&OsStr> = vec!["serve".as_ref(), "--folders".as_ref()];
+        arguments.extend([self.config_dir.as_os_str(), self.state_dir.as_os_str()]);
+        if let Some(folder) = self.user_home.as_ref().filter(|folder| folder.is_absolute()) {
+            arguments.extend(["--user-home".as_ref(), folder.as_os_str()]);
+        }
+        arguments
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -20,13 +20,16 @@ pub struct Serve {
     /// The config and state folders of a daemon that a hook starts.
     #[arg(long, num_args = 2, hide = true)]
     folders: Vec<PathBuf>,
+    /// The home folder of that hook's user.
+    #[arg(long, hide = true)]
+    user_home: Option<PathBuf>,
 }
 
 impl Serve {
     pub fn run(self, home: impl FnOnce() -> std::io::Result<Home>) -> Result<()> {
         match <[PathBuf; 2]>::try_from(self.folders) {
             Ok([config_dir, state_dir]) => {
-                daemon::serve(Home::from_folders(config_dir, state_dir), true)
+                daemon::serve(Home::from_folders(config_dir, state_dir, self.user_home), true)
             }
             Err(_) => daemon::serve(home()?, false),
         }
