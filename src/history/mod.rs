@@ -10,7 +10,6 @@ mod json_lines;
 mod starts;
 pub mod timing;
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -90,10 +89,19 @@ pub struct Context {
     pub replaying: bool,
     /// While replaying, what the latest row has in common with its copies in other files.
     pub row_identity: Option<i64>,
-    /// While replaying, the working directories that the rows have named.
-    pub folders: HashSet<String>,
+    /// While replaying, the working directories that the rows have named, in that order.
+    pub folders: Vec<String>,
     /// The file ends in a row that is not whole.
     pub is_cut_short: bool,
+}
+
+impl Context {
+    pub fn note_folder(&mut self, folder: &str) {
+        // The latest is nearly always the one that is named again.
+        if self.replaying && !self.folders.iter().rev().any(|known| known == folder) {
+            self.folders.push(folder.to_owned());
+        }
+    }
 }
 
 /// What a transcript's first rows say about the whole file.

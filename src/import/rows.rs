@@ -3,7 +3,6 @@
 //! What a row says depends only on its own file, so files can be read side by side. Whether it is a
 //! copy depends on all that came before, which is for the one thread that takes the rows to judge.
 
-use std::collections::HashSet;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
@@ -38,8 +37,8 @@ pub struct Row {
 pub struct FileEnd {
     pub had_trouble: bool,
     pub is_cut_short: bool,
-    /// The working directories that the rows have named.
-    pub folders: HashSet<String>,
+    /// The working directories that the rows have named, in that order.
+    pub folders: Vec<String>,
 }
 
 enum Part {

@@ -4,7 +4,7 @@
 //! of its file's last change, no call has a known outcome, and no turn has a summary.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
@@ -67,7 +67,10 @@ impl Position for WholeFile {
         };
         let place = &mut reading.context.place;
         place.set_some(Field::SessionId, conversation_of(&path));
-        place.set_some(Field::Project, project_of(&path));
+        if let Some(folder) = working_folder_of(&path) {
+            place.set_some(Field::Project, folder.file_name().and_then(|name| name.to_str()));
+            reading.context.note_folder(&folder.to_string_lossy());
+        }
         hand_over(steps, changed.map_or(0, time::span), reading);
         Ok(())
     }
@@ -83,9 +86,9 @@ impl Position for WholeFile {
 
 /// A project's folder is named after its path, with a dash for each slash. Only the disk can say
 /// which dashes those are.
-fn project_of(transcript: &Path) -> Option<String> {
+fn working_folder_of(transcript: &Path) -> Option<PathBuf> {
     let folder = transcript.ancestors().find(|folder| folder.ends_with(FOLDER))?.parent()?;
-    let mut path = std::path::PathBuf::from("/");
+    let mut path = PathBuf::from("/");
     let mut words: Vec<&str> = Vec::new();
     for word in folder.file_name()?.to_str()?.split('-') {
         words.push(word);
@@ -94,8 +97,7 @@ fn project_of(transcript: &Path) -> Option<String> {
             (path, words) = (deeper, Vec::new());
         }
     }
-    let name = path.file_name().filter(|_| words.is_empty())?;
-    Some(name.to_string_lossy().into_owned())
+    words.is_empty().then_some(path)
 }
 
 fn hand_over(steps: Vec<Step>, at: Nanos, reading: &mut Reading) {

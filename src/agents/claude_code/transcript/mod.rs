@@ -260,7 +260,7 @@ impl Reader<'_> {
     }
 
     fn locate_for_import(&mut self, line: &Line) {
-        let Context { place, row_identity, folders, .. } = &mut *self.context;
+        let Context { place, row_identity, .. } = &mut *self.context;
         if let Some(uuid) = line.uuid.as_str() {
             *row_identity = Some(EventId::derived(&[uuid, &self.at.to_string()]).head());
             if let Some(session_id) = line.session_id.as_str()
@@ -271,7 +271,6 @@ impl Reader<'_> {
             }
         }
         let Some(cwd) = line.cwd.as_str() else { return };
-        folders.insert(cwd.to_owned());
         let is_in_repository = is_branch(&line.git_branch);
         let launch = self.memory.launch.get_or_insert_with(|| Launch {
             folder: cwd.to_owned(),
@@ -284,6 +283,7 @@ impl Reader<'_> {
         let is_same_project = launch.is_in_repository || !is_in_repository;
         let launched_in = is_same_project.then_some(launch.folder.as_str());
         place.set(Field::Project, self.classifier.projects.of(folder, launched_in));
+        self.context.note_folder(cwd);
     }
 
     fn relay(&mut self, agent_id: &str) {

@@ -202,6 +202,7 @@ impl Reader<'_> {
     }
 
     fn session_meta(&mut self, meta: &Value) {
+        self.note_folder(meta);
         let is_first = !self.memory.has_begun && !self.memory.began_midway;
         if !is_first {
             if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
@@ -226,7 +227,6 @@ impl Reader<'_> {
         place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
         let project = meta.text("cwd").map(|cwd| self.classifier.projects.of(cwd, None));
         place.set_some(Field::Project, project);
-        self.context.folders.extend(meta.text("cwd").map(str::to_owned));
         // A review or a guardian can be a subagent that names no parent.
         let subagent = &meta["source"]["subagent"];
         if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
@@ -244,7 +244,14 @@ impl Reader<'_> {
         }
     }
 
+    fn note_folder(&mut self, payload: &Value) {
+        if let Some(cwd) = payload.text("cwd") {
+            self.context.note_folder(cwd);
+        }
+    }
+
     fn turn_context(&mut self, context: &Value) {
+        self.note_folder(context);
         self.context.place.set_some(Field::Model, context.text("model"));
         self.context.place.set_some(Field::TurnId, context.text("turn_id"));
         if let Some(tier) = context.get("service_tier") {

@@ -164,7 +164,7 @@ impl Reader<'_> {
         self.context.place.set(Field::Project, project);
         self.context.place.remove(Field::GitBranch);
         self.context.place.set_some(Field::GitBranch, context.text("branch"));
-        self.context.folders.insert(cwd.to_owned());
+        self.context.note_folder(cwd);
     }
 
     /// It also speaks in the user's name to deliver a skill, and to go on by itself.

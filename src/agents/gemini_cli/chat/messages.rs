@@ -158,7 +158,7 @@ impl Reader<'_> {
 
     /// In live capture the hooks have said all this.
     fn heading(&mut self, row: &Row) {
-        let Context { place, path, folders, replaying: true, .. } = &mut *self.context else {
+        let Context { place, path, replaying: true, .. } = &mut *self.context else {
             return;
         };
         let Some(own_id) = row.session_id.as_str() else { return };
@@ -167,7 +167,7 @@ impl Reader<'_> {
         place.set_some(Field::AgentId, agent_id);
         if let Some(folder) = paths::working_folder(path) {
             place.set(Field::Project, self.classifier.projects.of(&folder, None));
-            folders.insert(folder);
+            self.context.note_folder(&folder);
         }
     }
 

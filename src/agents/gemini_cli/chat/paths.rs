@@ -54,6 +54,6 @@ pub fn working_folder(chat: &Path) -> Option<String> {
     match file::read(&project.join(".project_root")) {
         Ok(Some(path)) => Some(path.trim().to_owned()),
         _ if name_of(project).len() == HASH_LENGTH => None,
-        _ => Some(format!("/{}", name_of(project))),
+        _ => Some(name_of(project).to_owned()),
     }
 }

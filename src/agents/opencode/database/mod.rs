@@ -126,7 +126,7 @@ fn read_session(reading: &mut Reading) -> rusqlite::Result<()> {
     let context = &mut *reading.context;
     context.place.time = created.saturating_mul(MILLI);
     context.place.set(Field::Project, reading.classifier.projects.of(&folder, None));
-    context.folders.insert(folder);
+    context.note_folder(&folder);
     reading.hand_over(vec![Evidence::Version(version)]);
 
     let (mut messages, mut parts) = (snapshot.prepare(MESSAGES)?, snapshot.prepare(PARTS)?);
