@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), warn(clippy::too_many_lines))]
 
 mod agents;
+mod capture;
 mod classify;
 mod cli;
 mod config;

@@ -134,6 +134,8 @@ pub struct Native {
     pub states_version: bool,
     /// The attribute that names a session or a thread.
     pub thread_attribute: &'static str,
+    /// The attributes that do so in some of its other log records and spans.
+    pub other_thread_attributes: &'static [&'static str],
     /// The log events that `read` has a use for.
     pub events: &'static [&'static str],
     /// Reads a log record's attributes. The record gives its time, agent and thread.

@@ -88,6 +88,10 @@ fn print(summary: &import::Summary) -> Result<()> {
             counted(summary.files_already_captured, "file")
         )?;
     }
+    if summary.sessions_left_out > 0 {
+        let sessions = counted(summary.sessions_left_out, "session");
+        say!("It left out {sessions}, as [capture] in the config asks.")?;
+    }
     if summary.rows_not_understood > 0 || summary.sessions_that_disagree > 0 {
         say!(
             "It did not understand {}, and differs from the agent's own totals in {}. `hooktel status` has the details.",

@@ -12,7 +12,7 @@ use super::output::{self, Left, Right, ago, say};
 use crate::control;
 use crate::health::headline::Headline;
 use crate::health::status::{
-    ExporterFacts, GatewayFacts, LastVerdict, Payloads, Status, StoreFacts,
+    CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Status, StoreFacts,
 };
 use crate::health::understanding::Understanding;
 use crate::home::Home;
@@ -58,6 +58,7 @@ fn print(status: &Status) -> Result<()> {
     print_store(&status.store)?;
     print_verdict(status.last_verdict.as_ref())?;
     print_accounts(status)?;
+    print_capture(&status.capture)?;
     print_understanding(&status.understanding)?;
     print_gateway(&status.gateway)?;
     if status.exporters.is_empty() && status.config_error.is_none() {
@@ -139,6 +140,27 @@ fn print_accounts(status: &Status) -> Result<()> {
     say!("Records      {} = {} kept + {} expired", records.total, records.kept, records.expired)?;
     if !transcripts.is_empty() {
         say!("Transcripts  {}", counts(transcripts))?;
+    }
+    Ok(())
+}
+
+fn print_capture(capture: &CaptureFacts) -> Result<()> {
+    let CaptureFacts { rules, native_left_out, native_unplaced, native_waiting, .. } = capture;
+    if !rules.has_rules() && capture.sessions_left_out == 0 {
+        return Ok(());
+    }
+    let sessions = output::counted(capture.sessions_left_out, "session");
+    say!("Left out     {sessions}, with {native_left_out} native items")?;
+    if native_unplaced + native_waiting > 0 {
+        say!(
+            "             native items of no known folder: {native_unplaced} dropped, {native_waiting} waiting for a hook"
+        )?;
+    }
+    for (key, patterns) in [("exclude", &rules.exclude), ("only", &rules.only)] {
+        let patterns = Vec::from_iter(patterns.iter().map(|pattern| pattern.as_str()));
+        if !patterns.is_empty() {
+            say!("             {key}: {}", patterns.join(", "))?;
+        }
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, ensure};
 use toml_edit::DocumentMut;
 
-use super::{Config, Storage, file};
+use super::{Capture, Config, Storage, file};
 use crate::home::Home;
 use crate::platform;
 use crate::record::Content;
@@ -18,8 +18,10 @@ impl Config {
     pub fn read_text(home: &Home) -> Result<String> {
         let path = home.config_file();
         let Some(text) = file::read_linked(&path)? else { return Ok(String::new()) };
-        let mattered =
-            |last: Config| !last.redact.patterns.is_empty() || last.store != Storage::default();
+        let mattered = |last: Config| {
+            let hides_something = !last.redact.patterns.is_empty() || last.capture.has_rules();
+            hides_something || last.store != Storage::default()
+        };
         ensure!(
             !(text.is_empty() && last_good(home).is_some_and(mattered)),
             "{} has become empty; restore it, or delete it to go back to the defaults",
@@ -39,12 +41,16 @@ impl Config {
     /// The last good settings, which have no exporters. With none, the user's own patterns are
     /// unknown, so no text is kept.
     pub fn for_capture_only(home: &Home) -> Config {
-        last_good(home).unwrap_or_else(|| {
+        let mut config = last_good(home).unwrap_or_else(|| {
             let mut config = Config::default();
             config.store.content = Content::Metadata;
             config.listen = written_address(home).unwrap_or(config.listen);
             config
-        })
+        });
+        if let Some(capture) = written_capture(home) {
+            config.capture = capture;
+        }
+        config
     }
 }
 
@@ -58,4 +64,11 @@ fn written_address(home: &Home) -> Option<SocketAddr> {
     let address =
         |line: &str| line.parse::<DocumentMut>().ok()?.get("listen")?.as_str()?.parse().ok();
     file::without_bom(&text).lines().find_map(address)
+}
+
+/// A fault in another table must not let in a folder that the same edit keeps out.
+fn written_capture(home: &Home) -> Option<Capture> {
+    let text = file::read(&home.config_file()).ok()??;
+    let mut tables: toml::Table = file::without_bom(&text).parse().ok()?;
+    tables.remove("capture")?.try_into().ok().filter(Capture::has_rules)
 }

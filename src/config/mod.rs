@@ -2,6 +2,7 @@
 //! machine.
 
 mod budget;
+mod capture;
 pub mod environment;
 mod exporter;
 pub mod file;
@@ -21,6 +22,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 pub use budget::Budget;
+pub use capture::{Capture, FolderPattern};
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
@@ -39,6 +41,7 @@ pub struct Config {
     /// Marks every record as sample data.
     pub sample: bool,
     pub identity: Identity,
+    pub capture: Capture,
     pub store: Storage,
     pub redact: Redaction,
     pub shell: Vocabulary,
@@ -58,6 +61,7 @@ impl Default for Config {
             idle_timeout: Duration::from_secs(30 * 60),
             sample: false,
             identity: Default::default(),
+            capture: Default::default(),
             store: Default::default(),
             redact: Default::default(),
             shell: Default::default(),
@@ -292,6 +296,14 @@ mod tests {
         for amount in ["0", "-5", "nan", "inf"] {
             let fault = fault(&format!("[budget]\ndaily_usd = {amount}"));
             assert!(fault.contains("line 2: a budget is in US dollars"), "{fault}");
+        }
+    }
+
+    #[test]
+    fn a_folder_pattern_that_could_never_match_is_refused_with_its_line() {
+        for pattern in ["clients/**", "$HOME/clients", "~pat/a", "", "/a/../b", "/a ", "/a/[b"] {
+            let fault = fault(&format!("[capture]\nexclude = ['{pattern}']"));
+            assert!(fault.contains("line 2") && fault.contains("pattern"), "{fault}");
         }
     }
 

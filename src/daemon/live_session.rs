@@ -182,6 +182,11 @@ impl LiveSession {
         }
     }
 
+    pub fn stop_following(&mut self) {
+        self.cursors.clear();
+        self.tell_session_of_transcripts();
+    }
+
     /// Drops the cursors of the subagents whose turns have had their summaries.
     pub fn drop_finished_cursors(&mut self) {
         let session = &self.session;

@@ -21,7 +21,7 @@ pub enum Message {
     /// There may be news in the spool or the config.
     Wake,
     Posted(Posted, Reply<PostedOutcome>),
-    Native(Delivery, Reply<()>),
+    Native(Vec<Delivery>, Reply<()>),
     Change(Change, Reply<()>),
     Revise(Revision, Reply<()>),
     /// Stores finished records, and with them a note. The reply says how many were new.
@@ -93,7 +93,7 @@ impl server::Intake for WriterQueue {
         self.ask(|reply| Message::Posted(posted, reply))
     }
 
-    fn native(&self, delivery: Delivery) -> Receiver<()> {
-        self.ask(|reply| Message::Native(delivery, reply))
+    fn native(&self, deliveries: Vec<Delivery>) -> Receiver<()> {
+        self.ask(|reply| Message::Native(deliveries, reply))
     }
 }

@@ -3,6 +3,7 @@
 //! Every change reaches the store as a message to that thread, and is answered only once it is
 //! committed.
 
+mod admission;
 mod background;
 mod intake;
 mod lifetime;
@@ -19,6 +20,7 @@ mod settings;
 mod setup_memory;
 mod setups;
 mod shared;
+mod unplaced;
 mod writer_loop;
 
 pub use lifetime::serve;

@@ -12,7 +12,7 @@ use crate::store::{Counter, NativeCount, SessionName};
 
 impl Pipeline {
     pub fn take_native(&mut self, delivery: Delivery) -> Result<()> {
-        let Delivery { events, mut batch, received, digest } = delivery;
+        let Delivery { events, mut batch, received, digest, .. } = delivery;
         let is_same_thread = |one: &NativeEvent, next: &NativeEvent| {
             one.thread == next.thread && one.agent.tool == next.agent.tool
         };

@@ -17,6 +17,7 @@ use super::seal::Seal;
 use super::sessions::{Sessions, new_session};
 use super::setups::{self, Inspector};
 use crate::agents::{self, Agent, Arrival, Decoded, UserFolders};
+use crate::capture::{Folders, Rules};
 use crate::classify::Classifier;
 use crate::config::{Config, Installation, Prices};
 use crate::event::{self, MissingIds, closing_id};
@@ -28,7 +29,7 @@ use crate::platform::Container;
 use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, Tags, event_type};
 use crate::server::Posted;
-use crate::session::{Dropped, Output, summary};
+use crate::session::{Deadline, Dropped, Output, summary};
 use crate::store::{Appended, Counter, Kind, SessionName, Writer};
 
 /// Where a payload came from.
@@ -46,6 +47,11 @@ pub struct Pipeline {
     pub classifier: Arc<Classifier>,
     pub config: Arc<Config>,
     pub sessions: Sessions,
+    pub rules: Rules,
+    pub folders: Folders,
+    pub seal: Seal,
+    /// When the oldest native telemetry came that waits for its session's folder.
+    pub unplaced_since: Option<Nanos>,
     /// The tags of the config, redacted.
     tags: Tags,
     prices: Prices,
@@ -71,6 +77,10 @@ impl Pipeline {
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
             sessions: Sessions::new(&writer, config.store.content, Seal::new(installation))?,
+            rules: Rules::new(&config.capture, home),
+            folders: Folders::default(),
+            seal: Seal::new(installation),
+            unplaced_since: writer.unplaced_since()?,
             writer,
             classifier: Arc::new(classifier),
             config: config.clone(),
@@ -86,8 +96,8 @@ impl Pipeline {
             Message::Wake => Answer::None,
             Message::Sync(reply) => Answer::Done(reply),
             Message::Posted(posted, reply) => Answer::Posted(reply, self.take_posted(&posted)?),
-            Message::Native(delivery, reply) => {
-                self.take_native(delivery)?;
+            Message::Native(deliveries, reply) => {
+                deliveries.into_iter().try_for_each(|delivery| self.admit_native(delivery))?;
                 Answer::Done(reply)
             }
             Message::Change(change, reply) => {
@@ -119,23 +129,47 @@ impl Pipeline {
         })
     }
 
-    pub fn take(&mut self, decoded: Decoded, origin: Origin) -> Result<()> {
-        let Decoded { mut event, history, parent_thread, folder } = decoded;
-        let record = &mut event.record;
+    pub fn take(&mut self, mut decoded: Decoded, origin: Origin) -> Result<()> {
+        let record = &mut decoded.event.record;
         if record.event_type() != event_type::CANARY {
             self.writer.count(Counter::PayloadsReceived, 1);
         }
-        let is_own = matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED);
-        let Some(agent) = agents::named(record.str(Field::AgentTool)).filter(|_| !is_own) else {
+        if matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED) {
+            if self.rules.are_set() {
+                // It names no folder, so it may be of a session that is left out.
+                for field in [Field::Summary, Field::Project, Field::ResourceAttributes] {
+                    record.remove(field);
+                }
+            }
             return self.store(record).map(drop);
-        };
+        }
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
         {
             record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
         }
-        if let Some(parent) = parent_thread {
-            record.set_some(Field::SessionId, self.writer.session_of_thread(&parent)?);
+        if let Some(parent) = &decoded.parent_thread {
+            record.set_some(Field::SessionId, self.writer.session_of_thread(parent)?);
         }
+        let is_local = matches!(origin, Origin::Spool(_));
+        let admission = self.admit(record, decoded.folder.as_ref(), is_local)?;
+        match agents::named(record.str(Field::AgentTool)) {
+            _ if !admission.is_kept => {
+                self.writer.count(Counter::PayloadsDropped(Dropped::Excluded), 1)
+            }
+            Some(agent) => self.hand_to_session(agent, decoded, origin)?,
+            None => _ = self.store(record)?,
+        }
+        admission.newly_placed.iter().try_for_each(|thread| self.release_native_of(thread))
+    }
+
+    fn hand_to_session(
+        &mut self,
+        agent: &'static Agent,
+        decoded: Decoded,
+        origin: Origin,
+    ) -> Result<()> {
+        let Decoded { mut event, history, folder, .. } = decoded;
+        let record = &mut event.record;
         if let (Origin::Spool(container), Some(folder)) = (origin, folder)
             && setups::is_worth_inspecting(record)
             && (container.is_none() || container == Container::current())
@@ -223,7 +257,12 @@ impl Pipeline {
         for name in self.sessions.open(|due| due.has_passed(now)) {
             self.with_session(&name, |live, classifier| live.tick(classifier, now))?;
         }
-        Ok(())
+        self.drop_overdue_native(now)
+    }
+
+    pub fn next_deadline(&self) -> Option<Deadline> {
+        let of_native = self.unplaced_deadline().map(Deadline::At);
+        self.sessions.next_deadline().into_iter().chain(of_native).min()
     }
 
     /// Until when a flush should wait, so that it freezes no record whose evidence is about to
@@ -253,6 +292,9 @@ impl Pipeline {
                 live.follow_all(classifier, now, true);
                 if close_open_calls { live.session.finish(now) } else { live.session.flush(now) }
             })?;
+        }
+        if close_open_calls && only.is_none() {
+            self.drop_native_before(Nanos::MAX)?;
         }
         Ok(())
     }

@@ -88,6 +88,10 @@ impl Sessions {
         open.into_iter().map(|(_, name)| name.clone()).collect()
     }
 
+    pub fn is_open(&self, name: &SessionName) -> bool {
+        self.deadlines().any(|(_, open)| open == name)
+    }
+
     pub fn next_deadline(&self) -> Option<Deadline> {
         self.deadlines().map(|(due, _)| due).min()
     }

@@ -166,6 +166,7 @@ impl WriterLoop {
         } else {
             writer.set_note(BROKEN_SINCE, &since.to_be_bytes())?;
         }
+        writer.drop_old_placements()?;
         pipeline.seal_saved_paths()?;
         pipeline.commit()?;
         self.daemon.store.set_prices(Prices::with_overrides(&config.prices));
@@ -196,7 +197,7 @@ impl WriterLoop {
         });
         answers.into_iter().for_each(Answer::send);
         self.retain(&mut pipeline.writer)?;
-        let until_settling = match pipeline.sessions.next_deadline() {
+        let until_settling = match pipeline.next_deadline() {
             Some(Deadline::Now) => Duration::ZERO,
             Some(Deadline::At(due)) => time::duration(due.saturating_sub(time::now())),
             None => time::duration(HOUR),

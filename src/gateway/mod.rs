@@ -2,6 +2,7 @@
 
 mod content;
 mod cumulative;
+mod origins;
 mod owners;
 mod policy;
 pub mod receive;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 pub use content::Content;
 pub use cumulative::Cumulative;
+pub use origins::{Origin, Origins};
 pub use policy::Policy;
 
 use crate::agents::{self, Agent, Native};
@@ -42,8 +44,9 @@ pub struct NativeEvent {
     pub attributes: Value,
 }
 
-/// One request, after the policy.
+/// One request, or one session's part of it, after the policy.
 pub struct Delivery {
+    pub origin: Origin,
     pub events: Vec<NativeEvent>,
     pub batch: Batch,
     pub received: usize,
@@ -54,9 +57,30 @@ pub struct Delivery {
 #[derive(Default)]
 pub struct Gateway {
     ancestry: Mutex<spans::Ancestry>,
+    origins: Mutex<Origins>,
 }
 
 impl Gateway {
+    /// Where some sessions are left out, a request is first split by session, since the policy may
+    /// drop what names one.
+    pub fn take(
+        &self,
+        batch: Batch,
+        digest: [u8; 32],
+        config: &Arc<Config>,
+        installation_id: &str,
+    ) -> Vec<Delivery> {
+        if !config.capture.has_rules() {
+            return vec![self.apply(batch, digest, config, installation_id)];
+        }
+        let parts = self.origins.lock().unwrap_or_else(PoisonError::into_inner).split(batch);
+        let deliver = |(number, (origin, part)): (usize, _)| {
+            let digest = *blake3::keyed_hash(&digest, &number.to_le_bytes()).as_bytes();
+            Delivery { origin, ..self.apply(part, digest, config, installation_id) }
+        };
+        parts.into_iter().enumerate().map(deliver).collect()
+    }
+
     pub fn apply(
         &self,
         mut batch: Batch,
@@ -87,7 +111,7 @@ impl Gateway {
             true
         });
         owners::stamp(&mut batch, &config.identity);
-        Delivery { events, batch, received, digest }
+        Delivery { origin: Origin::Unknown, events, batch, received, digest }
     }
 }
 

@@ -11,7 +11,7 @@ use super::headline::Headline;
 use super::problems::Surroundings;
 use super::understanding::Understanding;
 use super::verdict::{Scope, Verdict};
-use crate::config::Config;
+use crate::config::{Capture, Config};
 use crate::control::DaemonState;
 use crate::gateway::Policy;
 use crate::home::Home;
@@ -33,6 +33,7 @@ pub struct Status {
     pub store: StoreFacts,
     pub payloads: Payloads,
     pub records: Records,
+    pub capture: CaptureFacts,
     pub exporters: BTreeMap<String, ExporterFacts>,
     pub gateway: GatewayFacts,
     /// How many transcripts have had each kind of trouble.
@@ -73,6 +74,20 @@ pub struct Records {
     pub total: i64,
     pub kept: i64,
     pub expired: i64,
+}
+
+/// The capture rules, and what they have left out besides payloads.
+#[derive(Serialize)]
+pub struct CaptureFacts {
+    #[serde(flatten)]
+    pub rules: Capture,
+    pub sessions_left_out: i64,
+    /// This and `native_unplaced` are among the items that the gateway has dropped.
+    pub native_left_out: i64,
+    /// The items that named no session, or one whose folder no hook told.
+    pub native_unplaced: i64,
+    /// The items that still wait for such a hook. The gateway counts them when that is over.
+    pub native_waiting: i64,
 }
 
 #[derive(Default, Serialize)]
@@ -138,6 +153,7 @@ impl Status {
                 },
                 payloads: Payloads::read(store, &spool)?,
                 records: Records::read(store)?,
+                capture: CaptureFacts::read(store, &config)?,
                 exporters: ExporterFacts::read_all(store, &config)?,
                 gateway: GatewayFacts {
                     counts: store.counters(CounterGroup::Native)?,
@@ -175,6 +191,18 @@ impl Records {
         };
         let total = store.counter(Counter::Records)?;
         Ok(Records { total, kept, expired: store.counter(Counter::RecordsExpired)? })
+    }
+}
+
+impl CaptureFacts {
+    fn read(store: &Store, config: &Config) -> Result<CaptureFacts> {
+        Ok(CaptureFacts {
+            rules: config.capture.clone(),
+            sessions_left_out: store.counter(Counter::SessionsLeftOut)?,
+            native_left_out: store.counter(Counter::NativeLeftOut)?,
+            native_unplaced: store.counter(Counter::NativeUnplaced)?,
+            native_waiting: store.unplaced_items()?,
+        })
     }
 }
 

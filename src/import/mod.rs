@@ -13,6 +13,7 @@ mod rows;
 mod stored;
 mod subagents;
 mod thread;
+mod unwanted;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ pub use files::{Transcript, discover, families};
 use serde::Serialize;
 
 use crate::agents;
+use crate::capture::Rules;
 use crate::config::{Config, Installation, Prices};
 use crate::control::{self, PATIENCE, Request};
 use crate::history::Head;
@@ -42,6 +44,8 @@ pub struct Summary {
     pub records_removed: usize,
     /// Files whose session was captured live. Only what capture missed was taken from them.
     pub files_already_captured: usize,
+    /// Sessions that the capture rules leave out.
+    pub sessions_left_out: usize,
     /// Files with rows that could not be read. Their other rows were imported.
     pub files_with_trouble: Vec<PathBuf>,
     /// Rows of a shape that hooktel does not know.
@@ -70,6 +74,7 @@ pub fn import(
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;
     let prices = Prices::with_overrides(&config.prices);
+    let mut unwanted = unwanted::Unwanted::new(&store, Rules::new(&config.capture, home));
     let (sender, requests) = sync_channel(2);
 
     std::thread::scope(|scope| {
@@ -97,7 +102,9 @@ pub fn import(
             }
             let reconciler =
                 reconcile::Reconciler { store: &store, config: &config, prices: &prices };
-            reconciler.reconcile(reading.finish()?, family, &mut outbox, &mut summary)?;
+            let mut read = reading.finish()?;
+            unwanted.remove_from(&mut read, &mut summary)?;
+            reconciler.reconcile(read, family, &mut outbox, &mut summary)?;
             if outbox.is_closed {
                 break;
             }

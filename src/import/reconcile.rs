@@ -89,6 +89,7 @@ impl Reconciler<'_> {
             ends,
             second_hand,
             guessed_projects,
+            ..
         } = read;
         let agent_tool = family[0].agent.tool;
         let name_of = |session_id: &str| SessionName {

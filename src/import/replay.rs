@@ -40,6 +40,8 @@ pub struct ReadFamily {
     pub second_hand: HashSet<EventId>,
     /// The projects that the rows' working directories can be given from their paths alone.
     pub guessed_projects: HashSet<String>,
+    /// The working directories in each session's files, beginning with the first.
+    pub folders: HashMap<String, Vec<String>>,
 }
 
 struct ThreadReading {
@@ -135,6 +137,7 @@ pub struct Reading<'a> {
     carried_rows: HashSet<(Thread, Nanos)>,
     ends: HashMap<String, Nanos>,
     guessed_projects: HashSet<String>,
+    folders: HashMap<String, Vec<String>>,
     failure: Option<anyhow::Error>,
 }
 
@@ -160,6 +163,7 @@ impl<'a> Reading<'a> {
             carried_rows: HashSet::new(),
             ends: HashMap::new(),
             guessed_projects: HashSet::new(),
+            folders: HashMap::new(),
             failure: None,
         }
     }
@@ -179,6 +183,10 @@ impl<'a> Reading<'a> {
             times.push((row.thread.clone(), row.time));
             self.take_row(row, may_be_running);
         })?;
+        let session_ids = HashSet::<_>::from_iter(times.iter().map(|(it, _)| &it.session_id));
+        for session_id in session_ids {
+            self.folders.entry(session_id.clone()).or_default().extend_from_slice(&end.folders);
+        }
         self.note_rows(&transcript.head, times);
         for folder in &end.folders {
             self.guessed_projects.extend(self.classifier.projects.names_by_path(folder));
@@ -362,6 +370,7 @@ impl<'a> Reading<'a> {
             ends: self.ends,
             second_hand,
             guessed_projects: self.guessed_projects,
+            folders: self.folders,
         })
     }
 }

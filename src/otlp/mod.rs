@@ -1,6 +1,7 @@
 //! Handles OTLP requests of any signal, and their attributes.
 
 mod footprint;
+mod items;
 pub mod resource;
 pub mod wire;
 
@@ -15,6 +16,7 @@ pub use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
 pub use footprint::Footprint;
+pub use items::Item;
 
 use crate::config::Signal;
 use crate::record::Value;

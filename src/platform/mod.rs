@@ -24,9 +24,9 @@ pub use system::{
 
 // Private files, and the disk that they are on.
 pub use system::{
-    FileIdentity, FileRevision, administrators_folder, allocate_file, append_to_private_file,
-    create_files_privately, create_private_dir, create_private_file, default_folders, free_space,
-    open_regular, replace_file,
+    FileIdentity, FileRevision, PATHS_IGNORE_CASE, administrators_folder, allocate_file,
+    append_to_private_file, create_files_privately, create_private_dir, create_private_file,
+    default_folders, free_space, open_regular, replace_file,
 };
 
 // Homes that users or containers share.

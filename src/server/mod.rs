@@ -46,7 +46,7 @@ pub struct Posted {
 pub trait Intake: Send + Sync {
     /// Gives the record, none for a payload that makes no record, or why the payload is unfit.
     fn event(&self, posted: Posted) -> oneshot::Receiver<Result<Option<Stored>, String>>;
-    fn native(&self, delivery: Delivery) -> oneshot::Receiver<()>;
+    fn native(&self, deliveries: Vec<Delivery>) -> oneshot::Receiver<()>;
 }
 
 pub struct Server {

@@ -131,10 +131,10 @@ async fn take(
         let batch = receive::decode(signal, &plain, form == Form::Json)?;
         let config = server.config.borrow().clone();
         let digest = *blake3::hash(&plain).as_bytes();
-        let delivery = server.gateway.apply(batch, digest, &config, &server.instance_id);
-        Ok(Decoded { value: delivery, plain_size: plain.len() })
+        let deliveries = server.gateway.take(batch, digest, &config, &server.instance_id);
+        Ok(Decoded { value: deliveries, plain_size: plain.len() })
     };
-    let store = move |delivery| storing_server.intake.native(delivery);
+    let store = move |deliveries| storing_server.intake.native(deliveries);
     let committed = server.bodies.process(received, decode, store).await?;
     committed.map(|()| form).map_err(|_| server.store_failure())
 }

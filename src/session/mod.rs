@@ -73,6 +73,8 @@ pub enum Dropped {
     /// Its call was closed without it.
     Late,
     TitleThread,
+    /// The capture rules leave its session out.
+    Excluded,
     /// It waited in a session whose saved state could not be read.
     UnreadableState,
     /// It waited in a session that hooktel failed on.

@@ -34,6 +34,11 @@ pub enum Counter {
     Unparsed,
     HttpPayloads,
     LateEvidence,
+    /// The sessions that the capture rules have left out.
+    SessionsLeftOut,
+    /// Native items that were dropped, because their session is left out or was never placed.
+    NativeLeftOut,
+    NativeUnplaced,
     #[strum(to_string = "transcripts.{0}")]
     Transcripts(Trouble),
     #[strum(to_string = "native.{0}.{1}")]

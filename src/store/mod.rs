@@ -10,6 +10,7 @@ mod event_ids;
 mod handle;
 mod links;
 mod outbox;
+mod placements;
 mod records;
 mod repricing;
 mod retention;
@@ -20,6 +21,7 @@ mod sessions;
 pub mod set_aside;
 mod space;
 mod timeline;
+mod unplaced;
 mod unreadable;
 mod writer;
 
@@ -39,12 +41,14 @@ pub use counters::{Counter, CounterGroup, NativeCount};
 pub use handle::{Change, Handle};
 pub use links::Links;
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
+pub use placements::{Placement, RuleId};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
 pub use session_states::{SessionState, Snapshot};
 pub use sessions::{SessionName, SessionRow};
 pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, FieldsKey, Measures};
+pub use unplaced::Unplaced;
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 
@@ -56,6 +60,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
 ];
 /// A commit rewrites each page that it touches, and most records take under a third of this.
 const PAGE_SIZE: u64 = 2048;

@@ -22,6 +22,7 @@ mod histories;
 mod init;
 mod init_agents;
 mod insight;
+mod keep_out;
 mod kills;
 mod layout;
 mod memory;

@@ -16,6 +16,7 @@ pub const NATIVE: Native = Native {
     service: "claude-code",
     states_version: true,
     thread_attribute: "session.id",
+    other_thread_attributes: &[],
     events: &["api_request", "api_error", "tool_decision", "tool_result"],
     read,
     policy: NativePolicy {

@@ -18,6 +18,7 @@ pub const NATIVE: Native = Native {
     service: "codex",
     states_version: true,
     thread_attribute: "conversation.id",
+    other_thread_attributes: &["thread_id", "sender_thread_id", "thread.id"],
     events: &[
         "codex.sse_event",
         "codex.websocket_event",

@@ -68,6 +68,7 @@ const NATIVE: Native = Native {
     service: "github-copilot",
     states_version: true,
     thread_attribute: "gen_ai.conversation.id",
+    other_thread_attributes: &[],
     events: &[],
     read: |_, _, _| Vec::new(),
     policy: NativePolicy {

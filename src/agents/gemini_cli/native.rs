@@ -18,6 +18,7 @@ pub const NATIVE: Native = Native {
     service: "gemini-cli",
     states_version: false,
     thread_attribute: "session.id",
+    other_thread_attributes: &["gen_ai.conversation.id"],
     events: &[RESPONSE, ERROR],
     read,
     policy: NativePolicy {

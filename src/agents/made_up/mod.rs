@@ -47,6 +47,7 @@ pub static AGENT: Agent = Agent {
         service: "made-up",
         states_version: true,
         thread_attribute: "chat",
+        other_thread_attributes: &[],
         events: &[],
         read: |_, _, _| Vec::new(),
         policy: NativePolicy { names: &["engine"], ..NativePolicy::CLOSED },

@@ -60,6 +60,7 @@ const NATIVE: Native = Native {
     service: "opencode",
     states_version: true,
     thread_attribute: "session.id",
+    other_thread_attributes: &[],
     events: &[],
     read: |_, _, _| Vec::new(),
     policy: NativePolicy {

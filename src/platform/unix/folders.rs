@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::platform::user_home;
 
+/// The usual file system takes `Clients` and `clients` for one name.
+pub const PATHS_IGNORE_CASE: bool = cfg!(target_os = "macos");
+
 /// The folders for the config and for the state when no home is given.
 pub fn default_folders() -> Option<(PathBuf, PathBuf)> {
     let folder = |variable: &str, fallback: &str| {

@@ -1,0 +1,149 @@
+//! Decides from a session's folders whether the config's `[capture]` table leaves it out.
+//!
+//! `exclude` applies to every folder that a session works in. `only` applies to the folder in which
+//! it begins, so that a step into `/tmp` does not end the capture of a wanted session.
+
+mod folder;
+mod pattern;
+
+use std::path::PathBuf;
+
+pub use folder::{Folder, Folders};
+
+use crate::config::{Capture, FolderPattern};
+use crate::home::Home;
+use crate::platform;
+use crate::record::EventId;
+use crate::store::{Placement, RuleId};
+use pattern::Matcher;
+
+struct Rule {
+    id: RuleId,
+    matcher: Matcher,
+}
+
+pub struct Rules {
+    exclusions: Vec<Rule>,
+    only: Option<Rule>,
+    /// It stands for all of them together.
+    id: RuleId,
+}
+
+fn rule_id(key: &str, patterns: &[FolderPattern]) -> RuleId {
+    let mut parts = vec![key];
+    parts.extend(patterns.iter().map(FolderPattern::as_str));
+    RuleId(EventId::derived(&parts).head())
+}
+
+impl Rules {
+    /// `~` stands for the home folder of whoever started this process, and for the account's own.
+    pub fn new(capture: &Capture, home: &Home) -> Rules {
+        let homes = [home.user_home.clone(), platform::user_home()];
+        Rules::for_homes(capture, &Vec::from_iter(homes.into_iter().flatten()))
+    }
+
+    fn for_homes(capture: &Capture, homes: &[PathBuf]) -> Rules {
+        let rule = |key, patterns: &[FolderPattern]| Rule {
+            id: rule_id(key, patterns),
+            matcher: Matcher::new(patterns, homes),
+        };
+        let all_patterns = [&capture.exclude[..], &capture.only].concat();
+        Rules {
+            exclusions: capture.exclude.chunks(1).map(|one| rule("exclude", one)).collect(),
+            only: (!capture.only.is_empty()).then(|| rule("only", &capture.only)),
+            id: rule_id(&capture.exclude.len().to_string(), &all_patterns),
+        }
+    }
+
+    pub fn are_set(&self) -> bool {
+        !self.exclusions.is_empty() || self.only.is_some()
+    }
+
+    pub fn allows_only_some(&self) -> bool {
+        self.only.is_some()
+    }
+
+    /// A session stays out as long as its rule stays. One that was let in is judged again after any
+    /// change.
+    pub fn upholds(&self, earlier: Placement) -> bool {
+        match earlier {
+            Placement::Kept(rules) => rules == self.id,
+            Placement::LeftOut(id) => {
+                self.exclusions.iter().chain(&self.only).any(|it| it.id == id)
+            }
+        }
+    }
+
+    /// Judges a session by the folders of which it is known that it has just begun there.
+    pub fn place_new(&self, folders: &[Folder]) -> Placement {
+        let is_outside = |only: &&Rule| !only.matcher.covers_any(folders);
+        match (self.place_kept(folders), self.only.as_ref().filter(is_outside)) {
+            (Placement::Kept(_), Some(only)) => Placement::LeftOut(only.id),
+            (placement, _) => placement,
+        }
+    }
+
+    /// Judges a session that was let in by the folders that it has come to.
+    pub fn place_kept(&self, folders: &[Folder]) -> Placement {
+        let excluding = self.exclusions.iter().find(|rule| rule.matcher.covers_any(folders));
+        excluding.map_or(Placement::Kept(self.id), |rule| Placement::LeftOut(rule.id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keeps(config: &str, home: &str, folder: &str) -> bool {
+        let rules = Rules::for_homes(&toml::from_str(config).unwrap(), &[home.into()]);
+        let folder = Folders::default().on_disk(folder).unwrap();
+        rules.place_new(&[folder]).is_kept()
+    }
+
+    #[test]
+    fn a_pattern_covers_its_folders_and_all_below_them() {
+        for pattern in
+            ["~/clients/**", "~/clients", "~/clients/", "**/clients", "/h*/*/cl{i,j}ents"]
+        {
+            let config = format!("exclude = ['{pattern}']");
+            let keeps =
+                |folder: &str| keeps(&config, "/home/[pat]", &format!("/home/[pat]/{folder}"));
+            for inside in ["clients", "clients/", "clients/acme/.src/a", "work/../clients/./acme"] {
+                assert!(!keeps(inside), "{pattern} {inside}");
+            }
+            for outside in ["", "clients-old", "work/my-clients", "clients/../work"] {
+                assert!(keeps(outside), "{pattern} {outside}");
+            }
+        }
+        assert!(!keeps("exclude = ['/']", "/home/pat", "/srv/app"));
+        assert!(!keeps("exclude = ['**']", "/home/pat", "/srv/app"));
+        assert!(!keeps("exclude = ['**/acme']", "/home/pat", r"C:\work\acme\src"));
+    }
+
+    #[test]
+    fn an_exclusion_beats_only() {
+        let config = "only = ['~/work', '/srv/*']\nexclude = ['~/work/acme']";
+        let kept = ["/home/pat/work/shop", "/home/pat/work/acme", "/srv/app/a", "/tmp"]
+            .map(|folder| keeps(config, "/home/pat", folder));
+        assert_eq!(kept, [true, false, true, false]);
+    }
+
+    #[test]
+    fn links_and_worktrees_lead_to_the_same_answer() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        for folder in ["disk/acme/.git/worktrees/1", "home/trees/1/src", "disk/shop"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink(at("disk"), at("home/clients")).unwrap();
+        std::os::unix::fs::symlink(at("disk/acme"), at("home/shortcut")).unwrap();
+        let pointer = format!("gitdir: {}\n", at("disk/acme/.git/worktrees/1").display());
+        std::fs::write(at("home/trees/1/.git"), pointer).unwrap();
+
+        let home = at("home");
+        let config = "exclude = ['~/clients/a*']";
+        let kept = ["disk/acme", "home/shortcut", "home/trees/1/src", "disk/shop"]
+            .map(|folder| keeps(config, home.to_str().unwrap(), at(folder).to_str().unwrap()));
+        assert_eq!(kept, [false, false, false, true]);
+    }
+}

@@ -1,0 +1,86 @@
+//! Lets a payload in or leaves it out, by the capture rules and by where its session has been.
+
+use anyhow::Result;
+
+use super::pipeline::Pipeline;
+use crate::agents::WorkingFolder;
+use crate::capture::Folder;
+use crate::record::{Field, Record};
+use crate::store::{Counter, Placement, SessionName};
+
+pub struct Admission {
+    pub is_kept: bool,
+    /// The sessions and threads that this payload has placed. Native telemetry may wait for them.
+    pub newly_placed: Vec<String>,
+}
+
+impl Pipeline {
+    /// Paths that came over HTTP are not opened, so `is_local` says whether the disk may be asked.
+    pub fn admit(
+        &mut self,
+        record: &Record,
+        folder: Option<&WorkingFolder>,
+        is_local: bool,
+    ) -> Result<Admission> {
+        let mut admission = Admission { is_kept: true, newly_placed: Vec::new() };
+        if !self.rules.are_set() {
+            return Ok(admission);
+        }
+        let thread_ids = [Field::SessionId, Field::AgentId].map(|field| record.text(field));
+        let thread_ids = Vec::from_iter(thread_ids.into_iter().flatten());
+        let earlier = match thread_ids.first() {
+            Some(id) => self.placement_of(id)?,
+            None => None,
+        };
+        let folders = self.folders_of(folder, is_local);
+        let placement = match earlier {
+            Some(Placement::Kept(_)) => self.rules.place_kept(&folders),
+            Some(left_out) => left_out,
+            None if folders.is_empty() => {
+                // It is in no folder that is excluded, and in none that is wanted.
+                admission.is_kept = !self.rules.allows_only_some();
+                return Ok(admission);
+            }
+            None => self.rules.place_new(&folders),
+        };
+        admission.is_kept = placement.is_kept();
+        for id in thread_ids {
+            if self.writer.placement(id)? != Some(placement) {
+                self.writer.set_placement(id, placement)?;
+                admission.newly_placed.push(id.to_owned());
+            }
+        }
+        if !admission.is_kept && earlier != Some(placement) && record.has(Field::SessionId) {
+            self.writer.count(Counter::SessionsLeftOut, 1);
+            self.stop_capturing(&SessionName::of(record), record)?;
+        }
+        Ok(admission)
+    }
+
+    /// A subagent's thread is left out with its session.
+    pub fn placement_of(&self, thread_id: &str) -> Result<Option<Placement>> {
+        let session_id = self.writer.session_of_thread(thread_id)?;
+        let placement = self.writer.placement(session_id.as_deref().unwrap_or(thread_id))?;
+        Ok(placement.filter(|placement| self.rules.upholds(*placement)))
+    }
+
+    fn folders_of(&mut self, folder: Option<&WorkingFolder>, is_local: bool) -> Vec<Folder> {
+        let paths = folder.into_iter().flat_map(|it| it.launched_in.iter().chain([&it.path]));
+        let find = |path: &String| match is_local {
+            true => self.folders.on_disk(path),
+            false => Folder::as_written(path),
+        };
+        paths.filter_map(find).collect()
+    }
+
+    /// A session that was captured until now would go on reading its transcripts.
+    fn stop_capturing(&mut self, name: &SessionName, cause: &Record) -> Result<()> {
+        if self.sessions.is_open(name) {
+            self.with_session(name, |live, _| {
+                live.stop_following();
+                live.session.finish(cause.time);
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! Takes the sessions that must not be stored out of what was read.
+//!
+//! Their files are read all the same, so that a copy of their rows in another session's file is
+//! known for a copy.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::Summary;
+use super::replay::ReadFamily;
+use crate::capture::{Folder, Folders, Rules};
+use crate::store::Store;
+
+pub struct Unwanted<'a> {
+    store: &'a Store,
+    rules: Rules,
+    folders: Folders,
+}
+
+impl Unwanted<'_> {
+    pub fn new(store: &Store, rules: Rules) -> Unwanted<'_> {
+        Unwanted { store, rules, folders: Folders::default() }
+    }
+
+    pub fn remove_from(&mut self, read: &mut ReadFamily, summary: &mut Summary) -> Result<()> {
+        let of_rows = read.row_times.keys().map(|thread| &thread.session_id);
+        let session_ids: BTreeSet<String> = read.sessions.keys().chain(of_rows).cloned().collect();
+        for session_id in session_ids {
+            let paths = read.folders.remove(&session_id).unwrap_or_default();
+            if self.is_left_out(&session_id, &paths)? {
+                summary.sessions_left_out += usize::from(!session_id.is_empty());
+                remove_session(read, &session_id);
+            }
+        }
+        Ok(())
+    }
+
+    /// A history that does not say where its session worked may be of any folder.
+    fn is_left_out(&mut self, session_id: &str, paths: &[String]) -> Result<bool> {
+        if !self.rules.are_set() {
+            return Ok(false);
+        }
+        // The hooks may have seen a worktree or a link that is gone by now.
+        let live = self.store.placement(session_id)?.filter(|it| self.rules.upholds(*it));
+        let folders: Vec<Folder> = paths.iter().filter_map(|it| self.folders.on_disk(it)).collect();
+        let at_start = live.or_else(|| Some(self.rules.place_new(folders.get(..1)?)));
+        let began_inside = at_start.is_some_and(|placement| placement.is_kept());
+        Ok(!began_inside || !self.rules.place_kept(&folders).is_kept())
+    }
+}
+
+/// Without its rows, nothing that is stored of the session is corrected or removed either.
+fn remove_session(read: &mut ReadFamily, session_id: &str) {
+    read.sessions.remove(session_id);
+    read.row_times.retain(|thread, _| thread.session_id != session_id);
+}

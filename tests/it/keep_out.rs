@@ -1,0 +1,217 @@
+//! A session that the capture rules leave out leaves nothing but a count, by every route.
+
+use crate::support::backend::Backend;
+use crate::support::corpus::Scenario;
+use crate::support::recording::{Capture, Recording};
+use crate::support::transcript::Transcript;
+use crate::support::*;
+
+fn exporting_all(backend: &Backend, rules: &str) -> Sandbox {
+    let more = format!(
+        "content = 'full'\n[store]\ncontent = 'full'\nmax_age = '100y'\n[capture]\n{rules}"
+    );
+    Sandbox::exporting(&backend.url, &more)
+}
+
+fn prompt(session: &str, folder: &str, words: &str) -> Value {
+    payload("UserPromptSubmit", json!({"session_id": session, "cwd": folder, "prompt": words}))
+}
+
+fn prompts(sandbox: &Sandbox) -> Value {
+    table(&of_type(&sandbox.events(), "UserPromptSubmit"), &["summary"])
+}
+
+fn session_of(scenario: &Scenario) -> String {
+    text(&scenario.hooks()[0], "session_id").to_owned()
+}
+
+#[track_caller]
+fn assert_no_trace(sandbox: &Sandbox, backend: &Backend, words: &[&str]) {
+    let (kept, sent) = (sandbox.kept_bytes(), backend.all_bytes());
+    for word in words {
+        assert!(!contains(&kept, word), "{word} is stored");
+        assert!(!contains(&sent, word), "{word} was sent");
+    }
+}
+
+#[test]
+fn hooks_and_native_telemetry_leave_only_counts_whichever_comes_first() {
+    for (name, is_native_first) in [
+        ("claude-code/subagent", true),
+        ("claude-code/skills", false),
+        ("codex/default", true),
+        ("codex/default", false),
+    ] {
+        let (backend, scenario) = (Backend::start(), Scenario::named(name));
+        let sandbox = exporting_all(&backend, "exclude = ['/tmp/demo-*/**']");
+        let session = session_of(&scenario);
+        let traces = [&session, "demo-cc", "demo-codex", "claude_code.", "codex.", "README"];
+        if is_native_first {
+            scenario.post_native(&sandbox);
+            sandbox.flush();
+            assert!(sandbox.status()["capture"]["native_waiting"].as_i64() > Some(0));
+            assert_no_trace(&sandbox, &backend, &[&session, "claude_code.", "codex."]);
+        }
+        scenario.play(&sandbox);
+        if !is_native_first {
+            scenario.post_native(&sandbox);
+        }
+        sandbox.finish();
+
+        let status = sandbox.status();
+        assert_eq!(status["records"]["total"], 0, "{name}");
+        assert_eq!(
+            status["payloads"]["dropped"],
+            json!({"excluded": status["payloads"]["received"]})
+        );
+        assert_eq!(status["capture"]["sessions_left_out"], 1, "{name}");
+        assert!(status["capture"]["native_left_out"].as_i64() > Some(0));
+        let counts = &status["gateway"]["counts"];
+        assert_eq!(counts["logs.received"], counts["logs.dropped"]);
+        assert_no_trace(&sandbox, &backend, &traces);
+    }
+}
+
+#[test]
+fn a_wanted_session_keeps_the_native_telemetry_that_came_before_its_hooks_and_a_restart() {
+    let scenario = Scenario::named("claude-code/subagent");
+    let play = |rules: &str| {
+        let backend = Backend::start();
+        let sandbox = exporting_all(&backend, rules);
+        scenario.post_native(&sandbox);
+        sandbox.run(&["stop"]).ok();
+        scenario.play(&sandbox);
+        sandbox.finish();
+        let events = sandbox.events();
+        let mut costs = table(&of_type(&events, "ModelRequest"), &["request_id", "cost_source"]);
+        costs.as_array_mut().unwrap().sort_by_key(Value::to_string);
+        (costs, sandbox.status()["gateway"]["counts"].take())
+    };
+    let without_rules = play("");
+    assert!(without_rules.0.to_string().contains("agent"));
+    assert_eq!(play("only = ['/tmp/demo-cc']"), without_rules);
+}
+
+#[test]
+fn native_telemetry_that_no_hook_places_is_dropped_and_counted() {
+    let (backend, scenario) = (Backend::start(), Scenario::named("claude-code/skills"));
+    let sandbox = exporting_all(&backend, "exclude = ['/elsewhere']");
+    scenario.post_native(&sandbox);
+    let waiting = sandbox.status()["capture"]["native_waiting"].take();
+    sandbox.finish();
+    let capture = &sandbox.status()["capture"];
+    assert_eq!([&capture["native_unplaced"], &capture["native_waiting"]], [&waiting, &json!(0)]);
+    assert_no_trace(&sandbox, &backend, &[&session_of(&scenario), "claude_code."]);
+}
+
+#[test]
+fn one_request_with_several_sessions_is_split() {
+    let backend = Backend::start();
+    let sandbox = exporting_all(&backend, "exclude = ['/clients']");
+    sandbox.hook(&prompt("wanted", "/work/shop", "a"));
+    sandbox.hook(&prompt("unwanted", "/clients/acme", "b"));
+    sandbox.flush();
+    let attribute = |key: &str, value: &str| json!({"key": key, "value": {"stringValue": value}});
+    let point = |session: &str, amount: i64| json!({"attributes": [attribute("session.id", session)], "asInt": amount.to_string()});
+    let points = [point("wanted", 2), point("unwanted", 40), point("wanted", 3)];
+    let metric =
+        json!({"name": "lines", "sum": {"aggregationTemporality": 1, "dataPoints": points}});
+    let resource = json!({"attributes": [attribute("service.name", "claude-code")]});
+    let body = json!({"resourceMetrics": [{"resource": resource, "scopeMetrics": [{"metrics": [metric]}]}]});
+    let (url, token) = sandbox.serve();
+    let json_type = [("content-type", "application/json")];
+    http(&format!("{url}/v1/metrics?token={token}"), &json_type, Some(body.to_string().into()));
+    sandbox.flush();
+    let received = backend.received();
+    let (_, total) = received.metrics.iter().find(|(_, metric)| metric.name == "lines").unwrap();
+    assert!(format!("{total:?}").contains("AsInt(5)"), "{total:?}");
+}
+
+#[test]
+fn the_other_agents_are_left_out_live_and_by_import() {
+    for name in ["gemini-cli/subagent", "copilot-cli/subagent", "opencode/subagent"] {
+        for rules in ["exclude = ['/**']", "only = ['/elsewhere']"] {
+            let sandbox = Sandbox::new(&format!("[capture]\n{rules}"));
+            Recording::named(name).play(&sandbox, Capture::Live);
+            sandbox.finish();
+            assert_eq!(sandbox.import()["sessions_left_out"], 1, "{name}");
+            assert_eq!(sandbox.status()["records"]["total"], 0, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_tilde_is_the_home_of_the_user_whose_hook_starts_the_daemon() {
+    let backend = Backend::start();
+    let sandbox = exporting_all(&backend, "exclude = ['~/clients/**']");
+    let folder = |name: &str| sandbox.path(name).to_str().unwrap().to_owned();
+    sandbox.hook(&prompt("s1", &folder("clients/acme"), "merger"));
+    sandbox.hook(&prompt("s2", &folder("work/shop"), "tax"));
+    let broken = format!("{{\"cwd\": {:?}, \"prompt\": \"merger", folder("clients/acme"));
+    sandbox.hook_bytes("claude-code", broken);
+    sandbox.flush();
+    let (url, token) = sandbox.serve();
+    let posted = json!({
+        "source_app": "acme", "session_id": "s3", "hook_event_type": "UserPromptSubmit",
+        "payload": prompt("s3", &folder("clients/acme"), "merger"),
+    });
+    let reply = http(&format!("{url}/events?token={token}"), &[], Some(posted.to_string().into()));
+    assert!(reply.status == 200 && reply.json()["ignored"].is_string());
+    sandbox.finish();
+    assert_eq!(prompts(&sandbox), json!([["tax"]]));
+    assert_no_trace(&sandbox, &backend, &["merger", "acme"]);
+}
+
+#[test]
+fn a_session_is_left_out_from_its_first_step_into_an_excluded_folder_until_that_rule_goes() {
+    let sandbox = Sandbox::new("[capture]\nonly = ['/work']\nexclude = ['/work/acme']");
+    for (folder, words) in
+        [("/work/shop", "one"), ("/tmp", "two"), ("/work/acme", "three"), ("/work/shop", "four")]
+    {
+        sandbox.hook(&prompt("s1", folder, words));
+    }
+    sandbox.hook(&prompt("s2", "/play", "five"));
+    sandbox.hook(&prompt("s2", "/work/shop", "six"));
+    sandbox.flush();
+    sandbox.configure("[capture]\nexclude = ['/work/acme', '/other']");
+    sandbox.hook(&prompt("s1", "/work/shop", "seven"));
+    sandbox.flush();
+    sandbox.configure("[capture]\nexclude = ['/other']");
+    sandbox.hook(&prompt("s1", "/work/shop", "eight"));
+    sandbox.finish();
+    assert_eq!(prompts(&sandbox), json!([["one"], ["two"], ["eight"]]));
+    assert_eq!(sandbox.status()["payloads"]["dropped"], json!({"excluded": 5}));
+}
+
+#[test]
+fn a_fault_elsewhere_in_the_config_lets_nothing_in() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']\n[store]\nmax_agee = '1d'");
+    sandbox.hook(&prompt("s1", "/clients/acme", "merger"));
+    assert_eq!(sandbox.events(), Vec::<Value>::new());
+}
+
+#[test]
+fn an_import_leaves_a_session_out_and_what_is_stored_alone() {
+    let sandbox = Sandbox::with_long_memory();
+    let save = |session: &str, folders: [&str; 2]| {
+        let mut transcript = Transcript::new(session, "2026-03-01T10:00:00Z");
+        transcript.prompt(&format!("words of {session}")).answer([1, 1]);
+        for (row, folder) in transcript.rows.iter_mut().zip(folders) {
+            row["cwd"] = folder.into();
+        }
+        transcript.save(&sandbox);
+    };
+    save("earlier", ["/clients/acme", "/clients/acme"]);
+    sandbox.import();
+    sandbox.configure(
+        "[store]\nmax_age = '100y'\n[capture]\nexclude = ['/clients']\nonly = ['/work']",
+    );
+    save("wanted", ["/work/shop", "/tmp"]);
+    save("strayed", ["/work/shop", "/clients/acme"]);
+    save("outsider", ["/play", "/work/shop"]);
+    let summary = sandbox.import();
+    assert_eq!([&summary["sessions_left_out"], &summary["records_removed"]], [3, 0]);
+    assert_eq!(prompts(&sandbox), json!([["words of earlier"], ["words of wanted"]]));
+    let kept = sandbox.kept_bytes();
+    assert!(!contains(&kept, "strayed") && !contains(&kept, "outsider"));
+}
