@@ -15,7 +15,7 @@ use crate::home::Home;
 use crate::record::Record;
 use crate::record::time::Nanos;
 use crate::spool::{Spool, wake};
-use crate::store::{Revision, Store, TooNew, UnreadableRow};
+use crate::store::{Extent, Revision, Store, Subject, TooNew, UnreadableRow};
 use crate::{VERSION, platform};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,6 +45,8 @@ pub enum Request {
     },
     /// Correct what an earlier import has stored.
     Revise(Revision),
+    /// Delete something from the store and its files.
+    Forget(Subject),
     /// Put on record the rows that a command had to skip.
     CountUnreadable(Vec<UnreadableRow>),
     /// Say which of these folders the daemon cannot see.
@@ -68,6 +70,8 @@ pub struct DaemonState {
     pub port_error: Option<String>,
     pub store_error: Option<String>,
     pub config_error: Option<String>,
+    /// Why the store's files may still hold bytes of what was forgotten.
+    pub rewrite_error: Option<String>,
     /// How many payloads stay in the spool because the daemon may not read them.
     pub forbidden_payloads: usize,
     /// When it last could not open a transcript that is another user's or in another container.
@@ -108,6 +112,7 @@ pub struct Response {
     /// The folders that were looked for in vain.
     pub unseen: Vec<PathBuf>,
     pub page_code: Option<String>,
+    pub forgotten: Extent,
 }
 
 fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Result<Response> {

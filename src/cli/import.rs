@@ -92,6 +92,10 @@ fn print(summary: &import::Summary) -> Result<()> {
         let sessions = counted(summary.sessions_left_out, "session");
         say!("It left out {sessions}, as [capture] in the config asks.")?;
     }
+    if summary.sessions_forgotten > 0 {
+        let sessions = counted(summary.sessions_forgotten, "session");
+        say!("It skipped {sessions} that `hooktel forget` had deleted.")?;
+    }
     if summary.rows_not_understood > 0 || summary.sessions_that_disagree > 0 {
         say!(
             "It did not understand {}, and differs from the agent's own totals in {}. `hooktel status` has the details.",

@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod events;
 mod flush;
+mod forget;
 mod grafana;
 mod help;
 mod import;
@@ -91,6 +92,8 @@ enum Command {
     Compare(insight::Compare),
     /// Fill the store from the agents' existing transcripts
     Import(import::Import),
+    /// Delete a session, a project or all before a time from this machine
+    Forget(forget::Forget),
     /// Answer an agent's questions over MCP, on standard input and output
     #[command(after_help = "Example:\n  hooktel init --mcp    Register it with the agents")]
     Mcp,
@@ -195,6 +198,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Mark(command) => command.run(&home()?),
         Command::Compare(command) => command.run(&home()?),
         Command::Import(command) => command.run(&home()?),
+        Command::Forget(command) => command.run(&home()?),
         Command::Mcp => crate::mcp::serve(home()?),
         Command::Grafana(command) => command.run(),
         Command::Serve(command) => command.run(home),

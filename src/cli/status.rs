@@ -12,7 +12,7 @@ use super::output::{self, Left, Right, ago, say};
 use crate::control;
 use crate::health::headline::Headline;
 use crate::health::status::{
-    CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Status, StoreFacts,
+    CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Records, Status, StoreFacts,
 };
 use crate::health::understanding::Understanding;
 use crate::home::Home;
@@ -137,7 +137,14 @@ fn print_accounts(status: &Status) -> Result<()> {
             "             {unparsed} stored as Unparsed; {late_evidence} outcomes learnt too late"
         )?;
     }
-    say!("Records      {} = {} kept + {} expired", records.total, records.kept, records.expired)?;
+    let Records { total, kept, expired, forgotten } = records;
+    match forgotten {
+        0 => say!("Records      {total} = {kept} kept + {expired} expired")?,
+        _ => say!(
+            "Records      {total} = {kept} kept + {} expired + {forgotten} forgotten",
+            expired - forgotten
+        )?,
+    }
     if !transcripts.is_empty() {
         say!("Transcripts  {}", counts(transcripts))?;
     }

@@ -88,6 +88,10 @@ impl SpoolIntake {
         self.progress = Progress::default();
     }
 
+    pub fn empty_trash_now(&self) {
+        self.trash.empty_and_wait();
+    }
+
     pub fn list(&mut self) -> Result<()> {
         self.listed_at = time::now();
         self.listing = Listing::of(&self.spool, &self.progress).context("cannot list the spool")?;

@@ -11,7 +11,7 @@ use crate::gateway::Delivery;
 use crate::record::Record;
 use crate::record::time::Nanos;
 use crate::server::{self, Posted};
-use crate::store::{Change, Revision, Stored};
+use crate::store::{Change, Extent, Revision, Stored, Subject};
 
 pub type Reply<T> = oneshot::Sender<T>;
 /// A posted payload's record, none if it makes no record, or why the payload is unfit.
@@ -24,6 +24,7 @@ pub enum Message {
     Native(Vec<Delivery>, Reply<()>),
     Change(Change, Reply<()>),
     Revise(Revision, Reply<()>),
+    Forget(Subject, Reply<Extent>),
     /// Stores finished records, and with them a note. The reply says how many were new.
     Append {
         records: Vec<Record>,
@@ -47,7 +48,13 @@ pub enum Message {
 impl Message {
     /// Whether it must wait until all that is now in the spool is stored.
     pub fn follows_spool(&self) -> bool {
-        matches!(self, Message::Sync(_) | Message::AwaitedEvidence { .. } | Message::Flush { .. })
+        matches!(
+            self,
+            Message::Sync(_)
+                | Message::Forget(..)
+                | Message::AwaitedEvidence { .. }
+                | Message::Flush { .. }
+        )
     }
 }
 
@@ -58,6 +65,7 @@ pub enum Answer {
     Posted(Reply<PostedOutcome>, PostedOutcome),
     Added(Reply<usize>, usize),
     Until(Reply<Option<Nanos>>, Option<Nanos>),
+    Forgotten(Reply<Extent>, Extent),
 }
 
 impl Answer {
@@ -69,6 +77,7 @@ impl Answer {
             Answer::Posted(reply, outcome) => _ = reply.send(outcome),
             Answer::Added(reply, count) => _ = reply.send(count),
             Answer::Until(reply, time) => _ = reply.send(time),
+            Answer::Forgotten(reply, extent) => _ = reply.send(extent),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod background;
+mod forget;
 mod intake;
 mod lifetime;
 mod live_session;

@@ -11,7 +11,8 @@ use crate::record::{Field, Record, time};
 use crate::store::{Counter, NativeCount, SessionName};
 
 impl Pipeline {
-    pub fn take_native(&mut self, delivery: Delivery) -> Result<()> {
+    pub fn take_native(&mut self, mut delivery: Delivery) -> Result<()> {
+        self.drop_forgotten(&mut delivery);
         let Delivery { events, mut batch, received, digest, .. } = delivery;
         let is_same_thread = |one: &NativeEvent, next: &NativeEvent| {
             one.thread == next.thread && one.agent.tool == next.agent.tool

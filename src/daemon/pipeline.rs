@@ -30,7 +30,7 @@ use crate::record::time::{self, Nanos};
 use crate::record::{Content, EventId, Field, Record, Tags, event_type};
 use crate::server::Posted;
 use crate::session::{Deadline, Dropped, Output, summary};
-use crate::store::{Appended, Counter, Kind, SessionName, Writer};
+use crate::store::{Appended, Counter, Forgotten, Kind, SessionName, Writer};
 
 /// Where a payload came from.
 #[derive(Clone, Copy)]
@@ -55,7 +55,8 @@ pub struct Pipeline {
     /// The tags of the config, redacted.
     tags: Tags,
     prices: Prices,
-    totals: Totals,
+    pub totals: Totals,
+    pub forgotten: Forgotten,
     /// The totals of native metrics, once any have come.
     pub cumulative: Option<Cumulative>,
     /// This transaction has stored something that readers should hear of.
@@ -76,6 +77,7 @@ impl Pipeline {
             home: home.clone(),
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
+            forgotten: writer.forgotten()?,
             sessions: Sessions::new(&writer, config.store.content, Seal::new(installation))?,
             rules: Rules::new(&config.capture, home),
             folders: Folders::default(),
@@ -109,6 +111,7 @@ impl Pipeline {
                 self.writer.revise(revision)?;
                 Answer::Done(reply)
             }
+            Message::Forget(subject, reply) => Answer::Forgotten(reply, self.forget(&subject)?),
             Message::Append { records, note, reply } => {
                 if let Some((name, text)) = note {
                     self.writer.set_note(&name, text.as_bytes())?;
@@ -354,6 +357,11 @@ impl Pipeline {
 
     /// Gives a finished record its tags, owners and price, and stores it.
     fn store(&mut self, record: &mut Record) -> Result<Appended> {
+        let is_payload = record.was_sent() && record.event_type() != event_type::CANARY;
+        if self.forgotten.covers(record) {
+            self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), i64::from(is_payload));
+            return Ok(Appended::Duplicate);
+        }
         let is_imported = record.has(Field::Imported);
         if !is_imported {
             self.tags.add_to(record);
@@ -361,7 +369,6 @@ impl Pipeline {
         self.config.label(record);
         self.prices.apply(record);
         let appended = self.writer.append(record)?;
-        let is_payload = record.was_sent() && record.event_type() != event_type::CANARY;
         match appended {
             Appended::New if is_payload => {
                 self.writer.count(Counter::PayloadsStored, 1);

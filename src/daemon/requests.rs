@@ -55,6 +55,9 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
         Request::Revise(revision) => {
             daemon.ask_writer(|reply| Message::Revise(revision, reply)).await?
         }
+        Request::Forget(subject) => {
+            response.forgotten = daemon.ask_writer(|reply| Message::Forget(subject, reply)).await?
+        }
         Request::LookFor(folders) => {
             let unseen = folders.into_iter().filter(|(folder, id)| !can_see(folder, *id));
             response.unseen = unseen.map(|(folder, _)| folder).collect();

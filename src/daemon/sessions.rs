@@ -88,6 +88,12 @@ impl Sessions {
         open.into_iter().map(|(_, name)| name.clone()).collect()
     }
 
+    /// Lets go of a session whose rows are about to be deleted.
+    pub fn discard(&mut self, name: &SessionName) {
+        self.loaded.remove(name);
+        self.waiting.remove(name);
+    }
+
     pub fn is_open(&self, name: &SessionName) -> bool {
         self.deadlines().any(|(_, open)| open == name)
     }

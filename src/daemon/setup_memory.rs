@@ -15,6 +15,9 @@ pub type Groups = BTreeMap<String, Items>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
+    /// It lets `forget` find a project's memory.
+    #[serde(default)]
+    pub project: String,
     /// The set-up as it was first seen, with every change that was marked since.
     marked: Groups,
     /// What each checkout had at its last session, by a hash of its path.

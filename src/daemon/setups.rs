@@ -19,6 +19,7 @@ use crate::store::Writer;
 /// The files show the set-up of now, which says nothing of a start that has long waited in the spool.
 const MAX_DELAY: Nanos = 10 * MINUTE;
 const NAMED_CHANGES: usize = 20;
+const NOTE_PREFIX: &str = "setup ";
 
 /// Sources that are compared as one. A project's file is a group of its own, so that a change to it
 /// is marked once however many agents read it.
@@ -41,6 +42,14 @@ pub fn is_worth_inspecting(start: &Record) -> bool {
         && time::now() - start.time < MAX_DELAY
 }
 
+/// A set-up names the project's skills and servers.
+pub fn forget_projects_without_records(writer: &Writer) -> Result<()> {
+    let projects = writer.values_of(Field::Project)?;
+    writer.retain_notes(NOTE_PREFIX, |bytes| {
+        serde_json::from_slice(bytes).is_ok_and(|it: Memory| projects.contains(&it.project))
+    })
+}
+
 impl Inspector<'_> {
     /// Gives a session's start its `setup`, and returns a mark if that has changed.
     pub fn inspect(
@@ -53,9 +62,10 @@ impl Inspector<'_> {
         // Two repositories can have the same name.
         let repository = common_git_folder(root).unwrap_or(root.to_owned());
         let identity = json!([start.str(Field::Project), repository.to_string_lossy()]);
-        let note = format!("setup {}", self.hash(&identity));
+        let note = format!("{NOTE_PREFIX}{}", self.hash(&identity));
         let saved = writer.note(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut memory: Memory = saved.unwrap_or_default();
+        memory.project = start.str(Field::Project).to_owned();
         let checkout = self.hash(&json!(root.to_string_lossy()));
         let mut own = memory.take(&checkout);
 

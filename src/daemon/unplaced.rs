@@ -92,6 +92,13 @@ impl Pipeline {
         Ok(())
     }
 
+    pub fn drop_native_of(&mut self, thread_id: &str) -> Result<()> {
+        for part in self.writer.take_unplaced_of(thread_id)? {
+            self.drop_unplaced(&part);
+        }
+        Ok(())
+    }
+
     /// When the native telemetry that has waited longest is given up.
     pub fn unplaced_deadline(&self) -> Option<Nanos> {
         self.unplaced_since.map(|since| since.saturating_add(LONGEST_WAIT))

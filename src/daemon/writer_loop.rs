@@ -51,6 +51,8 @@ pub struct WriterLoop {
     started_at: Nanos,
     uptime_at_start: Duration,
     retention_due: Instant,
+    /// The store may hold bytes of what was forgotten, by this daemon or by an earlier one.
+    may_owe_rewrite: bool,
 }
 
 impl WriterLoop {
@@ -69,6 +71,7 @@ impl WriterLoop {
             started_at: time::now(),
             uptime_at_start: platform::uptime(),
             retention_due: Instant::now(),
+            may_owe_rewrite: true,
         };
         match new.prepare() {
             Err(error) if error.is::<TooNew>() => return Err(error),
@@ -187,6 +190,13 @@ impl WriterLoop {
         }
         let answers = self.transact(&mut pipeline, messages)?;
         self.intake.release()?;
+        if answers.iter().any(|answer| matches!(answer, Answer::Forgotten(..))) {
+            // This restarts the exporters, which may have read a batch already.
+            self.daemon.config.send_modify(|_| {});
+            self.intake.empty_trash_now();
+            self.may_owe_rewrite = true;
+        }
+        self.rewrite_store(&mut pipeline.writer);
         self.daemon.state.send_modify(|state| {
             state.store_error = None;
             state.transcript_out_of_reach =
@@ -249,6 +259,14 @@ impl WriterLoop {
             self.retention_due = self.retention_due.min(Instant::now() + delay);
         }
         Ok(answers)
+    }
+
+    /// A failure must not stop capture. The next `forget`, or the next daemon, tries again.
+    fn rewrite_store(&mut self, writer: &mut Writer) {
+        if std::mem::take(&mut self.may_owe_rewrite) {
+            let error = writer.rewrite_if_owed().err().map(|error| format!("{error:#}"));
+            self.daemon.state.send_modify(|state| state.rewrite_error = error);
+        }
     }
 
     fn retain(&mut self, writer: &mut Writer) -> Result<()> {

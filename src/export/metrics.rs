@@ -182,6 +182,18 @@ impl Totals {
         self.series.entry(key).or_insert_with(|| Total { start: time::now(), ..Total::default() })
     }
 
+    /// Deletes the totals that have one of these names in a label. Call it after a save.
+    pub fn forget(&mut self, names: &BTreeSet<String>, writer: &Writer) -> Result<()> {
+        for key in self.series.keys() {
+            let (_, labels) = key;
+            if labels.iter().any(|(_, value)| names.contains(value)) {
+                writer.set_series(FAMILY, &serde_json::to_string(key)?, None)?;
+            }
+        }
+        *self = Totals::load(writer)?;
+        Ok(())
+    }
+
     pub fn save(&mut self, writer: &Writer) -> Result<()> {
         let save = |key: Key| {
             writer.set_series(

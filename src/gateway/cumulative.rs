@@ -128,6 +128,12 @@ impl Cumulative {
         Ok(())
     }
 
+    /// Deletes the totals that have one of these names in a label.
+    pub fn forget(&mut self, names: &BTreeSet<String>, writer: &Writer) -> Result<()> {
+        let mut named = self.totals.extract_if(|_, it| otlp::has_any_text(&it.attributes, names));
+        named.try_for_each(|(key, _)| writer.set_series(FAMILY, &key, None))
+    }
+
     fn convert_data(&mut self, data: &mut Data, metric: &str, policy: &Policy) -> bool {
         let cumulative = AggregationTemporality::Cumulative as i32;
         match data {

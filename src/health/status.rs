@@ -74,6 +74,8 @@ pub struct Records {
     pub total: i64,
     pub kept: i64,
     pub expired: i64,
+    /// Those of `expired` that `forget` has deleted.
+    pub forgotten: i64,
 }
 
 /// The capture rules, and what they have left out besides payloads.
@@ -185,12 +187,17 @@ impl Payloads {
 
 impl Records {
     fn read(store: &Store) -> Result<Records> {
-        let kept = match store.first_id()? {
+        let rows = match store.first_id()? {
             Some(first_id) => store.count_between(first_id - 1, store.last_id()?)?,
             None => 0,
         };
-        let total = store.counter(Counter::Records)?;
-        Ok(Records { total, kept, expired: store.counter(Counter::RecordsExpired)? })
+        let emptied = store.forgotten_rows()?;
+        Ok(Records {
+            total: store.counter(Counter::Records)?,
+            kept: rows - emptied,
+            expired: store.counter(Counter::RecordsExpired)? + emptied,
+            forgotten: store.counter(Counter::RecordsForgotten)?,
+        })
     }
 }
 

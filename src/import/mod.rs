@@ -46,6 +46,8 @@ pub struct Summary {
     pub files_already_captured: usize,
     /// Sessions that the capture rules leave out.
     pub sessions_left_out: usize,
+    /// Sessions that `forget` has deleted.
+    pub sessions_forgotten: usize,
     /// Files with rows that could not be read. Their other rows were imported.
     pub files_with_trouble: Vec<PathBuf>,
     /// Rows of a shape that hooktel does not know.
@@ -74,7 +76,7 @@ pub fn import(
     control::ask(home, &Request::Sync, PATIENCE)?;
     let store = Store::open(&home.store_file())?;
     let prices = Prices::with_overrides(&config.prices);
-    let mut unwanted = unwanted::Unwanted::new(&store, Rules::new(&config.capture, home));
+    let mut unwanted = unwanted::Unwanted::new(&store, Rules::new(&config.capture, home))?;
     let (sender, requests) = sync_channel(2);
 
     std::thread::scope(|scope| {

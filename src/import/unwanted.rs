@@ -10,17 +10,18 @@ use anyhow::Result;
 use super::Summary;
 use super::replay::ReadFamily;
 use crate::capture::{Folder, Folders, Rules};
-use crate::store::Store;
+use crate::store::{Forgotten, Store};
 
 pub struct Unwanted<'a> {
     store: &'a Store,
     rules: Rules,
     folders: Folders,
+    forgotten: Forgotten,
 }
 
 impl Unwanted<'_> {
-    pub fn new(store: &Store, rules: Rules) -> Unwanted<'_> {
-        Unwanted { store, rules, folders: Folders::default() }
+    pub fn new(store: &Store, rules: Rules) -> Result<Unwanted<'_>> {
+        Ok(Unwanted { store, rules, folders: Folders::default(), forgotten: store.forgotten()? })
     }
 
     pub fn remove_from(&mut self, read: &mut ReadFamily, summary: &mut Summary) -> Result<()> {
@@ -31,9 +32,28 @@ impl Unwanted<'_> {
             if self.is_left_out(&session_id, &paths)? {
                 summary.sessions_left_out += usize::from(!session_id.is_empty());
                 remove_session(read, &session_id);
+            } else if self.remove_forgotten(read, &session_id) {
+                summary.sessions_forgotten += 1;
+                remove_session(read, &session_id);
             }
         }
         Ok(())
+    }
+
+    /// Takes a session's forgotten records out, and says whether that is all of it.
+    fn remove_forgotten(&self, read: &mut ReadFamily, session_id: &str) -> bool {
+        if self.forgotten.has_session(session_id) {
+            return true;
+        }
+        let Some(session) = read.sessions.get_mut(session_id) else { return false };
+        let length = session.records.len();
+        session.records.retain(|record| !self.forgotten.covers(record));
+        if session.records.len() == length {
+            return false;
+        }
+        // The agent's own total still has the tokens that were forgotten.
+        session.stated_tokens = None;
+        session.records.is_empty()
     }
 
     /// A history that does not say where its session worked may be of any folder.

@@ -5,6 +5,8 @@ mod items;
 pub mod resource;
 pub mod wire;
 
+use std::collections::BTreeSet;
+
 pub use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest as Logs;
 pub use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest as Metrics;
 pub use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest as Traces;
@@ -202,4 +204,10 @@ pub fn text<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a str> {
 
 pub fn resource_text<'a>(resource: Option<&'a Resource>, key: &str) -> &'a str {
     resource.and_then(|resource| text(&resource.attributes, key)).unwrap_or_default()
+}
+
+/// Whether the value of any attribute is one of some texts.
+pub fn has_any_text(attributes: &[KeyValue], texts: &BTreeSet<String>) -> bool {
+    let mut values = attributes.iter().filter_map(|attribute| as_text(attribute.value.as_ref()));
+    values.any(|value| texts.contains(value))
 }

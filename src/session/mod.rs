@@ -75,6 +75,8 @@ pub enum Dropped {
     TitleThread,
     /// The capture rules leave its session out.
     Excluded,
+    /// It is of something that the user has had forgotten.
+    Forgotten,
     /// It waited in a session whose saved state could not be read.
     UnreadableState,
     /// It waited in a session that hooktel failed on.

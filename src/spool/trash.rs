@@ -44,6 +44,10 @@ impl Trash {
             .or_else(|_| spool.remove(file))
     }
 
+    pub fn empty_and_wait(&self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+
     /// Starts deleting, and does not wait.
     pub fn empty(&mut self) {
         if std::mem::take(&mut self.unswept) {

@@ -24,7 +24,11 @@ pub enum Counter {
     SpoolProgress,
     /// The records ever stored, canaries aside.
     Records,
+    /// The rows that retention has removed, the empty ones of forgotten records included.
     RecordsExpired,
+    RecordsForgotten,
+    /// It is 1 while the store's files may still hold bytes of what was forgotten.
+    OwesRewrite,
     #[strum(to_string = "payloads.received")]
     PayloadsReceived,
     #[strum(to_string = "payloads.stored")]

@@ -2,11 +2,13 @@
 //! readers.
 //!
 //! Records have rising ids without gaps, and no two have the same event id. A record that can be
-//! exported never changes. A row that cannot be read is skipped and counted, and fails no query.
+//! exported never changes, unless the user has it forgotten. A row that cannot be read is skipped and counted, and fails no query.
 
 mod checks;
 mod counters;
 mod event_ids;
+mod forgetting;
+mod forgotten;
 mod handle;
 mod links;
 mod outbox;
@@ -15,6 +17,7 @@ mod records;
 mod repricing;
 mod retention;
 mod revision;
+mod selection;
 mod session_ids;
 mod session_states;
 mod sessions;
@@ -38,12 +41,14 @@ use rusqlite::{
 
 pub use checks::SavedCheck;
 pub use counters::{Counter, CounterGroup, NativeCount};
+pub use forgotten::Forgotten;
 pub use handle::{Change, Handle};
 pub use links::Links;
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use placements::{Placement, RuleId};
 pub use records::{Order, Page, Stored};
 pub use revision::Revision;
+pub use selection::{Extent, Selection, Subject};
 pub use session_states::{SessionState, Snapshot};
 pub use sessions::{SessionName, SessionRow};
 pub use space::{Reserve, WorkingSpace};
@@ -83,6 +88,8 @@ pub enum Kind {
     Withdrawn = 9,
     PlanLimit = 10,
     Title = 11,
+    /// What is left of a record that `forget` has deleted.
+    Forgotten = 12,
 }
 
 impl Kind {
@@ -107,7 +114,7 @@ impl Kind {
     /// A bit for each of `kinds`; none means all.
     fn mask(kinds: &[Kind]) -> i64 {
         if kinds.is_empty() {
-            !(1 << Kind::Withdrawn as i64)
+            !(1 << Kind::Withdrawn as i64 | 1 << Kind::Forgotten as i64)
         } else {
             kinds.iter().map(|kind| 1 << *kind as i64).sum()
         }

@@ -66,7 +66,8 @@ impl Store {
     }
 
     pub fn by_id(&self, id: i64) -> Result<Option<Stored>> {
-        Ok(self.records(&format!("{SELECT} WHERE id = ?"), [id])?.pop())
+        let sql = format!("{SELECT} WHERE id = ? AND kind != ?");
+        Ok(self.records(&sql, [id, Kind::Forgotten as i64])?.pop())
     }
 
     /// A record's `summary` alone, which is far quicker to get than the record.
@@ -126,8 +127,8 @@ impl Store {
     pub fn id_before_last(&self, count: usize) -> Result<i64> {
         Ok(self
             .one(
-                "SELECT id FROM records WHERE kind NOT IN (?, ?) ORDER BY id DESC LIMIT 1 OFFSET ?",
-                params![Kind::Canary as i64, Kind::Withdrawn as i64, count],
+                "SELECT id FROM records WHERE kind NOT IN (?, ?, ?) ORDER BY id DESC LIMIT 1 OFFSET ?",
+                params![Kind::Canary as i64, Kind::Withdrawn as i64, Kind::Forgotten as i64, count],
             )?
             .unwrap_or(0))
     }

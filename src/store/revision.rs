@@ -90,7 +90,7 @@ impl Writer {
     }
 
     /// A session that is left with no records has no times, and so is not listed.
-    fn describe_session_anew(&self, key: i64) -> Result<()> {
+    pub(super) fn describe_session_anew(&self, key: i64) -> Result<()> {
         let sql = "UPDATE sessions SET
             (first_time, last_time, last_id) = (
                 SELECT min(time), max(time), max(coalesce(max(id), 0), sessions.last_id) FROM records

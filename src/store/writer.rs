@@ -22,7 +22,7 @@ const MAX_SKEW: Nanos = 5 * MINUTE;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Appended {
     New,
-    /// A record with this `event_id` is already there.
+    /// The store has, or has forgotten, this record.
     Duplicate,
 }
 

@@ -15,6 +15,7 @@ mod event_ids;
 mod export;
 mod faults;
 mod feedback_loop;
+mod forget;
 mod gateway;
 mod grafana;
 mod headline;

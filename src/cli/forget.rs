@@ -1,0 +1,164 @@
+//! Runs the command `forget`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use serde::Serialize;
+
+use super::output::{self, counted, say};
+use crate::config::Config;
+use crate::control::{self, Request};
+use crate::home::Home;
+use crate::record::Field;
+use crate::record::time::{self, Nanos, parse_moment};
+use crate::redact::printable;
+use crate::store::{Extent, Store, Subject, set_aside};
+
+/// The daemon rewrites the whole store before it answers.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("subject").required(true).args(["session", "project", "before"])),
+    after_help = "\
+It cannot delete from a backend, and it leaves the agents' own transcripts alone. `import` does not bring back what
+was forgotten.
+
+Examples:
+  hooktel forget --session last
+  hooktel forget --project acme
+  hooktel forget --before 2026-10-01 --yes"
+)]
+pub struct Forget {
+    /// One session: its id, a start of its id, or `last`
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    session: Option<String>,
+    /// The sessions of a project, by the name that `hooktel sessions` shows
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// All that happened before this time: an age (30d), a day (monday), a date, or an RFC 3339 time
+    #[arg(long, value_parser = parse_moment, value_name = "TIME")]
+    before: Option<Nanos>,
+    /// Do not ask first
+    #[arg(long)]
+    yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    extent: Extent,
+    /// Corrupt stores that were set aside, which cannot be edited.
+    not_searched: Vec<PathBuf>,
+}
+
+impl Forget {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let store = control::open_store(home)?;
+        let subject = self.subject(&store)?;
+        let config = store.config.clone();
+        if !self.yes {
+            let extent = store.snapshot(|| store.extent_of(&store.select_to_forget(&subject)?))?;
+            confirm(&subject, &extent, &config)?;
+        }
+        drop(store);
+
+        let response = control::ask(home, &Request::Forget(subject), PATIENCE)?;
+        let not_searched = set_aside::list(&home.store_file());
+        let outcome = Outcome { extent: response.forgotten, not_searched };
+        if self.json { output::json(&outcome) } else { print(&outcome, &config) }?;
+        match response.daemon_state.rewrite_error {
+            Some(error) => bail!(
+                "the records are deleted, but their bytes may still be in the store's files: {error}. \
+                 Mend that, and run this command again"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// A name that the store lacks is taken for a slip, unless an earlier `forget` is unfinished.
+    fn subject(&self, store: &Store) -> Result<Subject> {
+        let is_unfinished = store.owes_rewrite()?;
+        match (&self.session, &self.project, self.before) {
+            (Some(wanted), ..) => match store.session(wanted)? {
+                Some(session) => Ok(Subject::Session(session.session_id)),
+                None if is_unfinished => Ok(Subject::Session(wanted.clone())),
+                None => bail!("the store has no session {wanted:?}; `hooktel sessions` lists them"),
+            },
+            (_, Some(name), _) => {
+                ensure!(
+                    is_unfinished || store.values_of(Field::Project)?.contains(name),
+                    "the store has no project {name:?}; `hooktel report --by project` lists them"
+                );
+                Ok(Subject::Project(name.clone()))
+            }
+            (.., Some(time)) => Ok(Subject::Before(time.min(time::now()))),
+            (None, None, None) => bail!("give --session, --project or --before"),
+        }
+    }
+}
+
+/// The question goes to standard error, so that `--json` prints nothing else.
+fn confirm(subject: &Subject, extent: &Extent, config: &Config) -> Result<()> {
+    let what = match subject {
+        Subject::Session(id) => format!("session {id}"),
+        Subject::Project(name) => format!("the project {name}"),
+        Subject::Before(time) => format!("all before {}", time::to_local(*time)),
+    };
+    let mut lines = vec![format!("This deletes {what} from this machine: {}.", amount(extent))];
+    lines.extend(what_backends_have(extent, config));
+    eprint!("{}\nIt cannot be undone. Delete? [y/N] ", printable(&lines.join("\n")));
+    std::io::stderr().flush()?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    if !answer.ends_with('\n') {
+        eprintln!();
+    }
+    let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(agrees, "nothing was deleted; answer y, or give --yes");
+    Ok(())
+}
+
+fn amount(extent: &Extent) -> String {
+    let (records, sessions) =
+        (counted(extent.records, "record"), counted(extent.sessions, "session"));
+    match (extent.sessions, extent.sessions_in_part) {
+        (0, 0) => records,
+        (_, 0) => format!("{records} of {sessions}"),
+        (0, in_part) => format!("{records} from a part of {}", counted(in_part, "session")),
+        (_, in_part) => format!("{records} of {sessions} and of a part of {in_part} more"),
+    }
+}
+
+fn what_backends_have(extent: &Extent, config: &Config) -> Vec<String> {
+    let describe = |(name, sent): (&String, &usize)| {
+        let address = config.export.get(name).map(|exporter| format!(" ({})", exporter.endpoint));
+        let backend = format!("The backend of the exporter {name}{}", address.unwrap_or_default());
+        match sent {
+            0 => format!("{backend} has confirmed none of these records."),
+            _ => format!(
+                "{backend} was already sent {sent} of these records, with any spans and native \
+                 telemetry of theirs. hooktel cannot delete them there."
+            ),
+        }
+    };
+    match extent.already_sent.is_empty() {
+        true => vec!["No backend was sent any of these records.".to_owned()],
+        false => extent.already_sent.iter().map(describe).collect(),
+    }
+}
+
+fn print(outcome: &Outcome, config: &Config) -> Result<()> {
+    say!("Deleted {}.", amount(&outcome.extent))?;
+    what_backends_have(&outcome.extent, config).iter().try_for_each(|line| output::line(line))?;
+    for path in &outcome.not_searched {
+        say!("The corrupt store {} may hold them too; delete it yourself.", path.display())?;
+    }
+    say!("The agents' own transcripts were not touched, and `import` will skip what was deleted.")
+}

@@ -1,0 +1,85 @@
+//! Remembers what was forgotten, by hashes, so that no transcript or late event brings it back.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use rusqlite::params;
+
+use super::{Kind, Store, Subject, Writer};
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field, Record};
+
+#[derive(Default)]
+pub struct Forgotten {
+    /// Each subject with the time up to which it is forgotten.
+    until: HashMap<EventId, Nanos>,
+    latest: Option<Nanos>,
+}
+
+fn session_key(id: &str) -> EventId {
+    EventId::derived(&["forgotten session", id])
+}
+
+fn project_key(name: &str) -> EventId {
+    EventId::derived(&["forgotten project", name])
+}
+
+fn key_of_everything() -> EventId {
+    EventId::derived(&["all forgotten"])
+}
+
+impl Forgotten {
+    pub fn is_empty(&self) -> bool {
+        self.until.is_empty()
+    }
+
+    pub fn has_session(&self, session_id: &str) -> bool {
+        self.until.contains_key(&session_key(session_id))
+    }
+
+    /// What hooktel or the user says of the pipeline is always new.
+    pub fn covers(&self, record: &Record) -> bool {
+        let project = record.text(Field::Project);
+        self.may_cover(record.time)
+            && !matches!(Kind::of(record), Kind::Canary | Kind::Verdict | Kind::Mark)
+            && (self.covers_moment(record.text(Field::SessionId), record.time)
+                || project.is_some_and(|name| self.is_before(project_key(name), record.time)))
+    }
+
+    /// `thread_id` is that of a session or of a subagent's thread.
+    pub fn covers_moment(&self, thread_id: Option<&str>, time: Nanos) -> bool {
+        self.may_cover(time)
+            && (self.is_before(key_of_everything(), time)
+                || thread_id.is_some_and(|id| self.is_before(session_key(id), time)))
+    }
+
+    /// This spares nearly all new events the hashing.
+    pub fn may_cover(&self, time: Nanos) -> bool {
+        self.latest.is_some_and(|latest| time < latest)
+    }
+
+    fn is_before(&self, key: EventId, time: Nanos) -> bool {
+        self.until.get(&key).is_some_and(|until| time < *until)
+    }
+}
+
+impl Store {
+    pub fn forgotten(&self) -> Result<Forgotten> {
+        let sql = "SELECT subject, before FROM forgotten WHERE length(subject) = 16";
+        let rows = self.all(sql, [], |row| Ok((EventId(row.get(0)?), row.get(1)?)))?;
+        let until: HashMap<EventId, Nanos> = rows.into_iter().collect();
+        Ok(Forgotten { latest: until.values().max().copied(), until })
+    }
+}
+
+impl Writer {
+    pub(super) fn note_forgotten(&self, subject: &Subject, now: Nanos) -> Result<()> {
+        let (key, until) = match subject {
+            Subject::Session(id) => (session_key(id), now),
+            Subject::Project(name) => (project_key(name), now),
+            Subject::Before(time) => (key_of_everything(), now.min(*time)),
+        };
+        let sql = "INSERT INTO forgotten VALUES (?1, ?2) ON CONFLICT DO UPDATE SET before = max(before, ?2)";
+        self.run(sql, params![key.0, until]).map(drop)
+    }
+}

@@ -1,0 +1,166 @@
+//! `forget` deletes the bytes, keeps the accounts whole, and is not undone by `import`.
+
+use crate::support::backend::{Backend, Behaviour};
+use crate::support::corpus::Scenario;
+use crate::support::transcript::Transcript;
+use crate::support::*;
+
+const KEEPS_ALL: &str = "[store]\ncontent = 'full'\nmax_age = '100y'";
+
+fn forget(sandbox: &Sandbox, subject: &[&str]) -> Value {
+    sandbox.run(&[&["forget", "--yes", "--json"], subject].concat()).ok().json()
+}
+
+fn hook_in(sandbox: &Sandbox, session: &str, project: &str, mut payload: Value) {
+    payload["session_id"] = session.into();
+    payload["cwd"] = format!("/nowhere/{project}").into();
+    sandbox.hook(&payload);
+}
+
+#[track_caller]
+fn assert_gone(sandbox: &Sandbox, words: &[&str]) {
+    let kept = sandbox.kept_bytes();
+    for word in words {
+        assert!(!contains(&kept, word), "{word} is still there");
+    }
+}
+
+#[test]
+fn a_session_goes_from_the_store_its_log_and_the_queues_and_is_never_sent() {
+    for (name, project) in [("claude-code/skills", "demo-cc"), ("codex/default", "demo-codex")] {
+        let backend = Backend::start();
+        backend.always(Behaviour::status(503, "down"));
+        let sandbox = Sandbox::exporting(&backend.url, &format!("content = 'full'\n{KEEPS_ALL}"));
+        let (unwanted, other) = (Scenario::named(name), Scenario::named("codex/minimal"));
+        unwanted.play(&sandbox);
+        unwanted.post_native(&sandbox);
+        hook_in(&sandbox, "kept", "shop", bash("PostToolUse", "c1", "cargo test"));
+        let hooks = unwanted.hooks();
+        let session = text(&hooks[0], "session_id");
+        let call = hooks.iter().find_map(|hook| hook["tool_use_id"].as_str()).unwrap();
+        assert!(contains(&sandbox.kept_bytes(), session));
+
+        let outcome = forget(&sandbox, &["--session", &session[..14]]);
+        assert_eq!(json!([outcome["sessions"], outcome["already_sent"]]), json!([1, {"main": 0}]));
+        assert_gone(&sandbox, &[session, call, project]);
+        let status = sandbox.status();
+        assert_eq!(status["records"]["forgotten"], outcome["records"]);
+
+        backend.received().requests.clear();
+        backend.always(Behaviour::Accept);
+        other.post_native(&sandbox);
+        sandbox.finish();
+        let sent = backend.all_bytes();
+        assert!(
+            !contains(&sent, session) && !contains(&sent, call) && contains(&sent, "cargo test")
+        );
+        let status = sandbox.status();
+        let queue = &status["exporters"]["main"]["streams"]["native_logs"];
+        let accounted = queue["delivered"].as_i64().unwrap() + queue["filtered"].as_i64().unwrap();
+        assert_eq!(status["gateway"]["counts"]["logs.queued"], accounted);
+
+        let transcripts = unwanted.transcripts();
+        let import = ["import", "--json", "--agent", unwanted.agent, transcripts.to_str().unwrap()];
+        let summary = sandbox.run(&import).ok().json();
+        assert_eq!([&summary["records_added"], &summary["sessions_forgotten"]], [0, 1]);
+        unwanted.post_native(&sandbox);
+        sandbox.finish();
+        assert_gone(&sandbox, &[session, call]);
+    }
+}
+
+#[test]
+fn a_project_takes_its_open_calls_totals_findings_and_set_up_with_it() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, KEEPS_ALL);
+    sandbox.write("acme/.claude/skills/takeover/SKILL.md", "Bid.");
+    let in_acme = |mut payload: Value| {
+        payload["cwd"] = sandbox.path("acme").to_str().unwrap().into();
+        sandbox.hook(&payload);
+    };
+    in_acme(payload("SessionStart", json!({"source": "startup"})));
+    for number in 0..12 {
+        let mut call = bash("PostToolUseFailure", &format!("c{number}"), "mergerctl bid");
+        call["error"] = "Exit code 1\nthe bid is too low".into();
+        in_acme(call);
+    }
+    in_acme(bash("PreToolUse", "open", "mergerctl wait"));
+    hook_in(&sandbox, "s2", "shop", bash("PostToolUse", "c1", "cargo test"));
+    hook_in(&sandbox, "s2", "acme", bash("PostToolUse", "c2", "mergerctl peek"));
+    sandbox.flush();
+    assert!(!of_type(&sandbox.events(), "Finding").is_empty());
+    let traces = ["acme", "mergerctl", "takeover", "too low"];
+    assert!(traces.iter().all(|word| contains(&sandbox.kept_bytes(), word)));
+
+    hook_in(&sandbox, "s2", "shop", payload("SessionEnd", json!({})));
+    sandbox.flush();
+    let outcome = forget(&sandbox, &["--project", "acme"]);
+    assert_eq!([&outcome["sessions"], &outcome["sessions_in_part"]], [1, 1]);
+    assert_eq!(outcome["already_sent"]["main"], outcome["records"]);
+    assert_gone(&sandbox, &traces);
+    assert_eq!(table(&closings(&sandbox.events()), &["summary"]), json!([["cargo test"]]));
+
+    in_acme(bash("PostToolUse", "later", "git status"));
+    sandbox.finish();
+    assert_eq!(closings(&sandbox.events()).len(), 2);
+    assert_eq!(sandbox.logs_account()["pending"], 0);
+}
+
+#[test]
+fn all_before_a_time_goes_and_a_session_that_spans_it_keeps_the_rest() {
+    let sandbox = Sandbox::new(KEEPS_ALL);
+    let mut spanning = Transcript::new("spanning", "2026-03-01T10:00:00Z");
+    spanning.prompt("early words").command([5, 5], "earlytool", "ok").answer([1, 1]);
+    spanning.pause(7200).prompt("late words").command([7, 7], "git log", "ok").answer([2, 2]);
+    spanning.save(&sandbox);
+    Transcript::new("ancient", "2026-01-01T10:00:00Z").prompt("old").answer([1, 1]).save(&sandbox);
+    sandbox.import();
+    let is_late = |record: &&Value| text(record, "time") > "2026-03-01T11";
+    let late: Vec<Value> = sandbox.events().iter().filter(is_late).cloned().collect();
+
+    let outcome = forget(&sandbox, &["--before", "2026-03-01T11:00:00Z"]);
+    assert_eq!([&outcome["sessions"], &outcome["sessions_in_part"]], [1, 1]);
+    let summary = sandbox.import();
+    assert_eq!([&summary["records_added"], &summary["records_removed"]], [0, 0]);
+    assert_eq!(sandbox.events(), late);
+    assert_gone(&sandbox, &["early words", "earlytool", "ancient"]);
+
+    // Retention takes the empty rows, which must count once.
+    sandbox.configure("[store]\nmax_age = '1ms'");
+    eventually("all expires", || sandbox.status()["records"]["kept"] == 0);
+    sandbox.configure(KEEPS_ALL);
+    sandbox.import();
+    assert_eq!(sandbox.events().len(), late.len());
+}
+
+#[test]
+fn it_asks_first_and_says_what_a_backend_has() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "");
+    sandbox.hook(&payload("SessionStart", json!({"prompt_id": null})));
+    sandbox.finish();
+    for answer in ["", "n\n", "\n", "yes please\n"] {
+        let asked = sandbox.pipe(&["forget", "--project", "shop"], answer);
+        assert_eq!((asked.code(), sandbox.events().len()), (1, 1), "{answer}");
+        let warning = format!("({}/otlp) was already sent 1 of these records", backend.url);
+        assert!(asked.all().contains(&warning), "{}", asked.all());
+    }
+    for slip in [["--project", "shp"], ["--session", "s2"]] {
+        let refused = sandbox.run(&[&["forget", "--yes"], &slip[..]].concat());
+        assert!(refused.code() == 1 && refused.all().contains("the store has no"));
+    }
+    assert_eq!(sandbox.run(&["forget", "--yes"]).code(), 2);
+    let done = sandbox.pipe(&["forget", "--session", "last"], "Y\n").ok();
+    assert!(done.out().starts_with("Deleted 1 record of 1 session."), "{}", done.out());
+    assert_eq!(sandbox.events().len(), 0);
+}
+
+#[test]
+fn a_store_of_the_released_format_can_be_forgotten_whole() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", include_bytes!("../data/format-1/store.db"));
+    forget(&sandbox, &["--before", "now"]);
+    sandbox.finish();
+    assert_eq!(sandbox.status()["records"]["kept"], 0);
+    assert_gone(&sandbox, &["claude-1", "cargo"]);
+}
