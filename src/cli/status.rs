@@ -139,8 +139,8 @@ fn print_accounts(status: &Status) -> Result<()> {
     }
     let Records { total, kept, expired, forgotten } = records;
     match forgotten {
-        0 => say!("Records      {total} = {kept} kept + {expired} expired")?,
-        _ => say!(
+        None => say!("Records      {total} = {kept} kept + {expired} expired")?,
+        Some(forgotten) => say!(
             "Records      {total} = {kept} kept + {} expired + {forgotten} forgotten",
             expired - forgotten
         )?,

@@ -74,8 +74,9 @@ pub struct Records {
     pub total: i64,
     pub kept: i64,
     pub expired: i64,
-    /// Those of `expired` that `forget` has deleted.
-    pub forgotten: i64,
+    /// Those of `expired` that `forget` has deleted, once it has deleted any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forgotten: Option<i64>,
 }
 
 /// The capture rules, and what they have left out besides payloads.
@@ -196,7 +197,7 @@ impl Records {
             total: store.counter(Counter::Records)?,
             kept: rows - emptied,
             expired: store.counter(Counter::RecordsExpired)? + emptied,
-            forgotten: store.counter(Counter::RecordsForgotten)?,
+            forgotten: Some(store.counter(Counter::RecordsForgotten)?).filter(|count| *count > 0),
         })
     }
 }
