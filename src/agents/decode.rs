@@ -11,11 +11,11 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use regex::bytes::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, unsupported};
+use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, routes, unsupported};
 use crate::classify::Classifier;
-use crate::event::{Delivery, Event, Evidence, closing_id};
+use crate::event::{Event, Evidence, closing_id};
 use crate::json::{self, Lenient};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field, Record, Source, event_type};
@@ -37,15 +37,6 @@ const RESERVED: &[&str] = &[
     event_type::CANARY,
     event_type::UNPARSED,
 ];
-
-/// The delivery of an event that `identity` tells from others, by the hook that wrote `header`.
-pub fn delivery(classifier: &Classifier, identity: &Value, header: &Header) -> Delivery {
-    let route = json!([header.agent, header.environment]);
-    Delivery {
-        event: classifier.fingerprint("event", identity),
-        route: Some(classifier.fingerprint("route", &route)),
-    }
-}
 
 /// How a payload came.
 pub struct Arrival<'a> {
@@ -162,7 +153,7 @@ pub fn decode_value(
     record.set(Field::AgentTool, sender.tool);
     let mut decoded = (sender.read)(classifier, payload, header, record)?;
 
-    let Event { record, evidence, .. } = &mut decoded.event;
+    let Event { record, evidence, delivery, .. } = &mut decoded.event;
     if let Some(folder) = &decoded.folder
         && !record.has(Field::Project)
     {
@@ -177,6 +168,10 @@ pub fn decode_value(
     check_event_type(&sent_type, record.event_type())?;
     if record.closes_call() && record.has(Field::ToolUseId) {
         record.set(Field::EventId, closing_id(record));
+    }
+    // A notify payload is paired with its turn's hook by their event id.
+    if !header.notify {
+        delivery.get_or_insert_with(|| routes::usual_delivery(classifier, record, arrival));
     }
     evidence.extend(trace_of_turn(record, header));
     classifier.clean(evidence);

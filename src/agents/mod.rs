@@ -13,6 +13,7 @@ mod gemini_cli;
 #[cfg(test)]
 mod made_up;
 mod opencode;
+mod routes;
 mod unsupported;
 mod user_folders;
 
@@ -20,7 +21,8 @@ pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
 pub use user_folders::{SHARED_SKILLS, UserFolders};
 
-use decode::{delivery, trace_of};
+use decode::trace_of;
+use routes::delivery;
 
 use crate::classify::Classifier;
 use crate::classify::project::Projects;

@@ -118,6 +118,9 @@ enum Command {
         /// The project's name, instead of its repository's
         #[arg(long, value_name = "NAME")]
         source_app: Option<String>,
+        /// Which settings hold this hook. An event that comes through several scopes counts once
+        #[arg(long, value_name = "NAME")]
+        scope: Option<String>,
     },
     #[command(about = help::NOTIFY, after_help = help::NOTIFY_EXAMPLE)]
     Notify {

@@ -30,7 +30,7 @@ pub struct Event {
     pub record: Record,
     pub evidence: Vec<Evidence>,
     pub missing_ids: MissingIds,
-    /// Set by an agent that can send one event through several hooks.
+    /// One event can come through several hooks. An event that is rebuilt from a history has none.
     pub delivery: Option<Delivery>,
 }
 

@@ -1,6 +1,6 @@
 //! Recognises an event that has already come through another hook.
 //!
-//! Some agents run the hooks in another agent's settings as well as their own.
+//! An agent runs the hooks of all its settings files, and some run another agent's as well.
 
 use std::collections::VecDeque;
 

@@ -17,6 +17,9 @@ pub struct Header {
     pub notify: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_app: Option<String>,
+    /// The value of `--scope`, which tells the hooks in two of an agent's settings files apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Tags::is_empty")]

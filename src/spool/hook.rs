@@ -56,6 +56,7 @@ impl Invocation {
                 ("--home", _) => call.home = value().map(PathBuf::from),
                 ("--agent", _) => call.header.agent = value().map(short).unwrap_or_default(),
                 ("--source-app", _) => call.header.source_app = value().map(short),
+                ("--scope", _) => call.header.scope = value().map(short),
                 ("-h" | "--help", _) => return None,
                 ("--chain", Some("notify")) => {
                     call.chained = rest.by_ref().cloned().collect();

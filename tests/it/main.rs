@@ -34,6 +34,7 @@ mod privacy;
 mod recordings;
 mod reimport;
 mod reused_ids;
+mod routes;
 mod spool;
 mod stock_exporter;
 mod stored_format;
