@@ -13,7 +13,8 @@ use unix as system;
 
 // Waking the daemon, and talking to it.
 pub use system::{
-    ControlListener, connect_to_daemon, is_timeout, limit_unsent_bytes, listen_for_wakes, send_wake,
+    ControlListener, connect_to_daemon, is_timeout, limit_unsent_bytes, listen_alone,
+    listen_for_wakes, send_wake,
 };
 
 // Being the only daemon, detaching and ending.

@@ -1,7 +1,7 @@
 //! Works out what `init` writes into config.toml. It edits the file in place, so the user's other
 //! keys and comments stay.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::config::{Config, Endpoint, file, local_url};
 use crate::control;
 use crate::home::Home;
 use crate::install::Plan;
+use crate::platform;
 use crate::record::Content;
 use crate::record::Tags;
 
@@ -266,7 +267,8 @@ fn free_address(home: &Home, wanted: SocketAddr) -> Result<SocketAddr> {
         return Ok(wanted);
     }
     let ports = (0..10).filter_map(|step| wanted.port().checked_add(step)).chain([0]);
-    let listener = ports.filter_map(|port| TcpListener::bind((wanted.ip(), port)).ok()).next();
+    let mut addresses = ports.map(|port| SocketAddr::new(wanted.ip(), port));
+    let listener = addresses.find_map(|address| platform::listen_alone(address).ok());
     Ok(listener
         .with_context(|| format!("cannot listen on any port of {}", wanted.ip()))?
         .local_addr()?)

@@ -1,11 +1,13 @@
 //! Gives the two ways to reach the daemon: a FIFO that wakes it, and a socket to talk over.
 
-use std::fs::{self, File, OpenOptions};
+use std::ffi::CString;
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -15,10 +17,11 @@ use super::sharing::give_to_folder_owner;
 /// The daemon's end of the wake channel. Reads wait for the next message, and never see an end.
 pub fn listen_for_wakes(path: &Path) -> io::Result<impl Read + Send + use<>> {
     let _ = fs::remove_file(path);
-    #[cfg(not(target_os = "macos"))]
-    rustix::fs::mkfifoat(rustix::fs::CWD, path, rustix::fs::Mode::from_raw_mode(0o600))?;
-    #[cfg(target_os = "macos")]
-    std::process::Command::new("/usr/bin/mkfifo").args(["-m", "600"]).arg(path).status()?;
+    let name = CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: the name ends in a NUL and outlives the call. macOS before 13 has no `mkfifoat`.
+    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
     give_to_folder_owner(path);
     OpenOptions::new().read(true).write(true).open(path)
 }
@@ -67,19 +70,56 @@ pub fn is_timeout(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::WouldBlock
 }
 
+/// Listens on a port that no other program has. macOS lets a listener on one address share its port
+/// with a listener on all of them, and take that one's traffic.
+pub fn listen_alone(address: SocketAddr) -> io::Result<TcpListener> {
+    if cfg!(target_os = "macos") && address.port() != 0 {
+        let others = [Ipv4Addr::UNSPECIFIED, Ipv4Addr::LOCALHOST];
+        others.into_iter().try_for_each(|ip| TcpListener::bind((ip, address.port())).map(drop))?;
+    }
+    TcpListener::bind(address)
+}
+
 /// Bounds what the system holds for a client that does not read.
 pub fn limit_unsent_bytes(connection: &tokio::net::TcpStream, bytes: usize) -> io::Result<()> {
     Ok(rustix::net::sockopt::set_socket_send_buffer_size(connection, bytes)?)
 }
 
-/// Socket paths hold about 100 bytes; on Linux a longer one is reached through its folder's
-/// descriptor.
+/// A socket's path holds 108 bytes on Linux and 104 on macOS. A longer one is reached through its
+/// folder's descriptor where there is a `/proc`, and else through a link.
 fn with_socket_path<T>(path: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > 100 => {
-            let folder = File::open(folder)?;
-            action(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
-        }
-        _ => action(path),
+    let parts = path.parent().zip(path.file_name());
+    let Some((folder, name)) = parts.filter(|_| path.as_os_str().len() > 100) else {
+        return action(path);
+    };
+    let open_folder = File::open(folder)?;
+    let by_descriptor = PathBuf::from(format!("/proc/self/fd/{}", open_folder.as_raw_fd()));
+    if by_descriptor.exists() {
+        return action(&by_descriptor.join(name));
+    }
+    through_link(folder, |link| action(&link.join(name)))
+}
+
+fn through_link<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    // The usual folder for temporary files has a long path itself on macOS.
+    let private = Permissions::from_mode(0o700);
+    let short_folder = tempfile::Builder::new().permissions(private).tempdir_in("/tmp")?;
+    let link = short_folder.path().join("state");
+    symlink(folder, &link)?;
+    action(&link)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_reaches_a_socket_whose_path_is_too_long_and_leaves_its_folder_whole() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("x".repeat(120));
+        fs::create_dir(&folder).unwrap();
+        let _listener = through_link(&folder, |link| UnixListener::bind(link.join("s"))).unwrap();
+        assert!(UnixStream::connect(folder.join("s")).is_err());
+        assert!(through_link(&folder, |link| UnixStream::connect(link.join("s"))).is_ok());
     }
 }
