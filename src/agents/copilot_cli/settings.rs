@@ -137,5 +137,7 @@ fn inspect(places: &Places) -> Inspection {
 
 fn trusts(settings: &Value, project: &Path) -> bool {
     let folders = settings.items("trustedFolders").iter().chain(settings.items("trusted_folders"));
-    folders.filter_map(Value::as_str).any(|folder| project.starts_with(folder))
+    // On macOS even `/tmp` is a link, and a working directory is known by its real path.
+    let real_path = |folder: &str| Path::new(folder).canonicalize().unwrap_or(folder.into());
+    folders.filter_map(Value::as_str).any(|folder| project.starts_with(real_path(folder)))
 }
