@@ -1,7 +1,5 @@
 //! What months of use do to an installation's files and its daemon.
 
-use std::os::unix::fs::MetadataExt;
-
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::backend::Backend;
@@ -24,9 +22,11 @@ fn a_daemon_whose_files_are_deleted_loses_nothing_that_comes_later() {
                 .success()
         );
         if !deleted.contains("store.db") {
-            // A process that has ended has no program, even before it is reaped.
+            // A process that has ended is a zombie until it is reaped.
             eventually("the old daemon leaves", || {
-                std::fs::read_link(format!("/proc/{old}/exe")).is_err()
+                let ps =
+                    sandbox.as_user("ps").args(["-o", "stat=", "-p", &old.to_string()]).output();
+                matches!(ps.unwrap().stdout.trim_ascii(), [] | [b'Z', ..])
             });
         }
         sandbox.hook(&bash("Note", "after", "ls"));
@@ -164,7 +164,10 @@ fn a_frozen_daemon_is_named_and_not_called_absent() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn counting_a_refusal_takes_no_room_on_the_disk() {
+    use std::os::unix::fs::MetadataExt;
+
     let sandbox = Sandbox::new("");
     sandbox.flush();
     sandbox.run(&["stop"]).ok();

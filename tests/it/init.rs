@@ -29,12 +29,7 @@ fn command_of(settings: &Value, event: &str) -> String {
 fn hooks_work_from_a_path_with_a_space_and_chain_the_users_notify() {
     let mut sandbox = Sandbox::new("");
     sandbox.program = sandbox.write("my tools/it's/hooktel", "");
-    sandbox
-        .as_user("cp")
-        .args(["--remove-destination", BINARY])
-        .arg(&sandbox.program)
-        .status()
-        .unwrap();
+    sandbox.as_user("install").arg(BINARY).arg(&sandbox.program).status().unwrap();
     sandbox
         .write(CODEX, "notify = ['sh', '-c', 'echo \"$1\" > ../notified', 'sh']\n[tui]\nx = 1\n");
     assert!(sandbox.run(&["init"]).ok().out().contains("Hooks need review"));

@@ -13,6 +13,8 @@ mod environment;
 mod errors;
 mod event_ids;
 mod export;
+// Its faults need `prlimit` and `/proc`, and a program that runs with a broken signature.
+#[cfg(target_os = "linux")]
 mod faults;
 mod feedback_loop;
 mod forget;
