@@ -36,6 +36,12 @@ impl Home {
         Ok(Home { given: None, config_dir, state_dir, user_home })
     }
 
+    /// The administrator's home. Its config lies under every user's, and it stores no events.
+    pub fn of_system() -> Home {
+        let folder = platform::administrators_folder("hooktel", "hooktel");
+        Home { given: None, state_dir: folder.join("state"), config_dir: folder, user_home: None }
+    }
+
     /// The home that [`Home::serve_arguments`] describes.
     pub fn from_folders(
         config_dir: PathBuf,
@@ -62,6 +68,12 @@ impl Home {
 
     pub fn config_file(&self) -> PathBuf {
         self.config_dir.join("config.toml")
+    }
+
+    /// A copy of hooktel, or a link to it, at a path that no package manager takes away.
+    pub fn own_program(&self) -> Option<PathBuf> {
+        let in_home = || Some(self.user_home.as_ref()?.join(platform::OWN_FOLDER_IN_HOME));
+        Some(self.given.clone().or_else(in_home)?.join("bin/hooktel"))
     }
 
     pub fn state(&self, name: impl AsRef<Path>) -> PathBuf {

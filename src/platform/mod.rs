@@ -30,6 +30,14 @@ pub use system::{
     default_folders, free_space, open_regular, replace_file,
 };
 
+// What an administrator sets up for all users.
+pub use system::{
+    PROGRAM_FOR_ALL_USERS, create_public_dir, is_system_program, replace_public_file,
+};
+
+// The program that hooks run.
+pub use system::{OWN_FOLDER_FIRST, OWN_FOLDER_IN_HOME, copy_program, link_program};
+
 // Homes that users or containers share.
 pub use system::{Container, is_root_in_anothers_folder, owner_who_keeps_us_out};
 

@@ -1,8 +1,8 @@
 //! Creates private files, and tells one file from another.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,24 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
         Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// Makes folders that every user can enter, whatever the umask. Those that exist keep their modes.
+pub fn create_public_dir(path: &Path) -> io::Result<()> {
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_public_dir)?;
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+/// As [`replace_file`], but every user can read a file that is new.
+pub fn replace_public_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), create_public_dir)?;
+    let is_new = !path.exists();
+    replace_file(path, bytes)?;
+    if is_new { fs::set_permissions(path, Permissions::from_mode(0o644)) } else { Ok(()) }
 }
 
 /// Makes a file that only its owner can read. Fails if it exists.

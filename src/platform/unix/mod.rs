@@ -5,6 +5,7 @@ mod files;
 mod folders;
 mod memory;
 mod process;
+mod programs;
 mod sharing;
 mod shell;
 
@@ -13,5 +14,6 @@ pub use files::*;
 pub use folders::*;
 pub use memory::*;
 pub use process::*;
+pub use programs::*;
 pub use sharing::*;
 pub use shell::*;
