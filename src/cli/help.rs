@@ -15,9 +15,18 @@ Examples:
   hooktel init
   hooktel init --loki http://localhost:3100
   hooktel init --endpoint https://otlp-gateway-ZONE.grafana.net/otlp --grafana-user 123456 --token-file token.txt
-  hooktel init --agent codex --mcp --dry-run";
+  hooktel init --agent codex --mcp --dry-run
+  sudo hooktel init --scope managed --endpoint https://otlp.example.com --content metadata --lock store.content";
 
-pub const UNINSTALL: &str = "Your config and stored events stay.\n\nExamples:\n  hooktel uninstall --dry-run\n  hooktel uninstall --agent codex";
+pub const UNINSTALL: &str = "\
+Without --scope it leaves the hooks that a repository has checked in, and those of an administrator.
+Without --purge your config and stored events stay.
+
+Examples:
+  hooktel uninstall --dry-run
+  hooktel uninstall --agent codex
+  hooktel uninstall --scope project
+  hooktel uninstall --purge";
 
 pub const IMPORT: &str = "\
 Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.

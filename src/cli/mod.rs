@@ -25,6 +25,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::agents::{self, AGENTS, Agent};
 use crate::home::Home;
+use crate::install::program;
 use crate::record::time::{Nanos, parse_moment};
 use crate::record::{Condition, Filter};
 
@@ -181,6 +182,13 @@ pub fn run() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let home = || Home::locate(cli.home.clone());
+    // A daemon that a hook starts has no environment, from which it could tell its home.
+    if !matches!(cli.command, Command::Serve(_))
+        && let Ok(home) = home()
+        && let Err(error) = program::renew_copy(&home)
+    {
+        eprintln!("hooktel: the hooks still run an older version: {error:#}");
+    }
     match cli.command {
         Command::Doctor(command) => return command.run(&home()?),
         Command::Audit(command) => return command.run(&home()?),

@@ -13,6 +13,7 @@ use crate::control;
 use crate::health::headline::Headline;
 use crate::health::status::{
     CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Records, Status, StoreFacts,
+    SystemFacts,
 };
 use crate::health::understanding::Understanding;
 use crate::home::Home;
@@ -55,6 +56,7 @@ fn print(status: &Status) -> Result<()> {
         Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
         None => say!("Config       {}", status.config_file.display())?,
     }
+    status.system_config.iter().try_for_each(print_system_config)?;
     print_store(&status.store)?;
     print_verdict(status.last_verdict.as_ref())?;
     print_accounts(status)?;
@@ -93,6 +95,21 @@ fn print_daemon(status: &Status) -> Result<()> {
     }
     if let Some(problem) = daemon.spool_problem() {
         say!("             {problem}")?;
+    }
+    Ok(())
+}
+
+fn print_system_config(system: &SystemFacts) -> Result<()> {
+    let file = system.file.display();
+    match system.locked.is_empty() {
+        true => say!("             over the system-wide {file}")?,
+        false => say!(
+            "             over the system-wide {file}, which locks {}",
+            system.locked.join(", ")
+        )?,
+    }
+    if !system.overruled.is_empty() {
+        say!("             your own {} has no effect", system.overruled.join(" and "))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, ensure};
 use toml_edit::DocumentMut;
 
-use super::{Capture, Config, Storage, file};
+use super::{Capture, Config, Storage, SystemConfig, file};
 use crate::home::Home;
 use crate::platform;
 use crate::record::Content;
@@ -50,7 +50,7 @@ impl Config {
         if let Some(capture) = written_capture(home) {
             config.capture = capture;
         }
-        config
+        over_system(&config).unwrap_or(config)
     }
 }
 
@@ -71,4 +71,16 @@ fn written_capture(home: &Home) -> Option<Capture> {
     let text = file::read(&home.config_file()).ok()??;
     let mut tables: toml::Table = file::without_bom(&text).parse().ok()?;
     tables.remove("capture")?.try_into().ok().filter(Capture::has_rules)
+}
+
+/// Breaking one's own config lifts no lock.
+fn over_system(own: &Config) -> Option<Config> {
+    let mut table = toml::Table::try_from(own).ok()?;
+    // With no rules of its own, it must not replace the administrator's `only` by an empty list.
+    if !own.capture.has_rules() {
+        table.remove("capture");
+    }
+    let mut config = SystemConfig::load().ok()??.lay_under(table, own.clone()).ok()?;
+    config.export.clear();
+    Some(config)
 }

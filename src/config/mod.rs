@@ -11,6 +11,7 @@ mod installation;
 mod last_good;
 mod prices;
 mod proxy;
+mod system;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -27,6 +28,7 @@ pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Veri
 pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
+pub use system::SystemConfig;
 
 use crate::home::Home;
 use crate::record::{Content, Field, Record, Tags};
@@ -34,6 +36,9 @@ use crate::record::{Content, Field, Record, Tags};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The keys that a user cannot change. Only the system-wide config has any.
+    #[serde(skip_serializing)]
+    pub locked: Vec<String>,
     pub listen: SocketAddr,
     /// How long a daemon that a hook started stays with nothing to do. Zero means for ever.
     #[serde(with = "humantime_serde")]
@@ -57,6 +62,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Config {
+            locked: Vec::new(),
             listen: SocketAddr::from(([127, 0, 0, 1], 4319)),
             idle_timeout: Duration::from_secs(30 * 60),
             sample: false,
@@ -184,17 +190,38 @@ impl Default for Health {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Config> {
-        Config::parse(&Config::read_text(home)?, &home.config_file())
+        Config::in_force(&Config::read_text(home)?, &home.config_file())
     }
 
+    /// What holds when a user's file has this text, given the system-wide config.
+    pub fn in_force(text: &str, path: &Path) -> Result<Config> {
+        Config::parse_over(SystemConfig::load()?.as_ref(), text, path)
+    }
+
+    #[cfg(test)]
     pub fn parse(text: &str, path: &Path) -> Result<Config> {
+        Config::parse_over(None, text, path)
+    }
+
+    fn parse_over(system: Option<&SystemConfig>, text: &str, path: &Path) -> Result<Config> {
+        let mut config = Config::parse_layer(text, path)?;
+        let place = path.display();
+        ensure!(config.locked.is_empty(), "{place}: only the system-wide config can lock keys");
+        if let Some(system) = system {
+            config = system.lay_under(file::parse_toml(text, path)?, config)?;
+        }
+        config.check().map_err(|error| anyhow::anyhow!("{place}: {error}"))?;
+        Ok(config)
+    }
+
+    /// One file's settings, which need not make sense on their own.
+    pub fn parse_layer(text: &str, path: &Path) -> Result<Config> {
         let mut config: Config = file::parse_toml(text, path)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let files = config.export.values_mut().flat_map(Exporter::files_mut);
         for file in files.chain(&mut config.health.manifest) {
             *file = folder.join(&*file);
         }
-        config.check().map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))?;
         Ok(config)
     }
 

@@ -19,8 +19,8 @@ pub struct Settings {
     home: Home,
     /// Only a daemon in the foreground was started by someone whose environment is meant for it.
     use_environment: bool,
-    /// The file as last read, and whether a link leads to it.
-    revision: Option<(Option<FileRevision>, bool)>,
+    /// The user's file and the system's as last read, and whether a link leads to each.
+    revision: Option<[(Option<FileRevision>, bool); 2]>,
     pub config: Arc<Config>,
     pub error: Option<String>,
     pub environment_exporter: Option<Outline>,
@@ -40,8 +40,8 @@ impl Settings {
 
     /// Reads the file if it has changed, and says whether it had.
     pub fn refresh(&mut self) -> bool {
-        let path = self.home.config_file();
-        let look = || (FileRevision::at(&path), path.is_symlink());
+        let paths = [self.home.config_file(), Home::of_system().config_file()];
+        let look = || paths.each_ref().map(|path| (FileRevision::at(path), path.is_symlink()));
         let mut revision = look();
         if self.revision == Some(revision) {
             return false;
@@ -62,7 +62,7 @@ impl Settings {
     fn load(&mut self) -> Result<Config> {
         self.environment_exporter = None;
         let text = Config::read_text(&self.home)?;
-        let mut config = Config::parse(&text, &self.home.config_file())?;
+        let mut config = Config::in_force(&text, &self.home.config_file())?;
         if self.use_environment {
             let has_exporters = !config.export.is_empty();
             let mut document: DocumentMut = file::without_bom(&text).parse()?;
@@ -77,7 +77,7 @@ impl Settings {
                 environment::section(document.as_item_mut(), "export")["default"] =
                     Item::Table(exporter);
             }
-            config = Config::parse(
+            config = Config::in_force(
                 &document.to_string(),
                 "the config, with the settings from the environment".as_ref(),
             )?;
@@ -101,5 +101,6 @@ pub fn watch(home: &Home, writer: WriterQueue) -> Option<impl Watcher> {
     platform::create_private_dir(&home.config_dir).ok()?;
     watcher.watch(&home.config_dir, RecursiveMode::NonRecursive).ok()?;
     let _ = watcher.watch(&home.lock_file(), RecursiveMode::NonRecursive);
+    let _ = watcher.watch(&Home::of_system().config_dir, RecursiveMode::NonRecursive);
     Some(watcher)
 }

@@ -27,7 +27,8 @@ impl Setup {
             .filter(|(known, _)| known.flag == agent.flag)
             .map(|(_, places)| (agent.recipe.inspect)(places))
         {
-            inspection.hooks.extend(found.hooks);
+            inspection.hooks.extend(found.hooks.into_iter().map(|hook| self.resolved(hook)));
+            inspection.policy = inspection.policy.or(found.policy);
             inspection.obstacles.extend(found.obstacles);
             inspection.advice = inspection.advice.or(found.advice);
             if found.native.is_some_and(|it| self.gateway_would_refuse(&it.url, &it.headers)) {
@@ -49,6 +50,17 @@ impl Setup {
         }
     }
 
+    /// The hook with the program that it would find in hooktel's own folder.
+    fn resolved(&self, mut hook: Installed) -> Installed {
+        let program = self.home.own_program().filter(|path| platform::is_executable(path));
+        if let Some(program) = program.filter(|_| hook.searches_own_folder) {
+            let mut words = hook.words();
+            words.splice(..1, [program.to_string_lossy().into_owned()]);
+            hook.command = platform::quote(&words).unwrap_or(hook.command);
+        }
+        hook
+    }
+
     /// As after the state folder, and with it the tokens, was deleted.
     fn gateway_would_refuse(&self, url: &str, headers: &str) -> bool {
         let is_gateway = |config: &Config| {
@@ -61,12 +73,14 @@ impl Setup {
             && !Installation::load(&self.home).is_some_and(is_known)
     }
 
-    /// The agents that the manifest names, or, if it names none, those that have a hook of ours.
+    /// The agents that the manifest names, or, if it names none, those that have a hook of ours or
+    /// a policy against it.
     pub(super) fn agents_in_use(&self) -> Vec<Configured> {
         let named = &self.manifest.agents;
         let in_use = |configured: &Configured| {
+            let Inspection { hooks, policy, .. } = &configured.inspection;
             named.contains_key(configured.agent.flag)
-                || named.is_empty() && !configured.inspection.hooks.is_empty()
+                || named.is_empty() && (!hooks.is_empty() || policy.is_some())
         };
         AGENTS.iter().map(|agent| self.configured(agent)).filter(in_use).collect()
     }
@@ -136,6 +150,9 @@ impl Configured {
     pub fn receipt(&self, version: Option<&str>, hooks_ran: bool) -> Receipt {
         let name = format!("configured: {}", self.agent.flag);
         let check = Check(Boundary::Configuration, &name, CHECK_PROVES);
+        if let Some(Fault { cause, fix }) = self.inspection.policy.clone().filter(|_| !hooks_ran) {
+            return check.failed(cause, fix);
+        }
         let mut faults = self.inspection.obstacles.clone();
         if !hooks_ran && let Some(cause) = self.refused_event(version) {
             faults.push(Fault::new(cause, self.run_init()));

@@ -55,7 +55,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
     }
     receipts.extend(sharing::foreign_file(setup));
     let (mut canaries, mut hook_exit_code) = (Vec::new(), None);
-    for (name, command) in hook_commands(&configured)? {
+    for (name, command) in hook_commands(&setup.home, &configured)? {
         let id = EventId::fresh(time::now());
         let (receipt, exit_code) = hand_over(&setup.home, &name, &command, id, deadline);
         if exit_code == Some(0) {
@@ -107,16 +107,18 @@ fn read_back(home: &Home, canary: &Stored) -> Receipt {
 }
 
 /// Each agent's hook command, or our own binary's if none can be run.
-fn hook_commands(configured: &[Configured]) -> Result<Vec<(String, String)>> {
+fn hook_commands(home: &Home, configured: &[Configured]) -> Result<Vec<(String, String)>> {
     let own = std::env::current_exe()?;
-    // A repository's settings can name any program. Run only this very binary from there, and with
-    // no shell syntax.
+    let own_programs = [Some(own.clone()), home.own_program()].into_iter().flatten();
+    let own_programs = Vec::from_iter(own_programs.filter_map(|path| path.canonicalize().ok()));
+    // A repository's settings can name any program. Run only this very binary or its copy from
+    // there, and with no shell syntax.
     let runnable = |hook: &Installed| {
         let words = hook.words();
         let is_own = platform::find_program(words.first()?)
             .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| path == own);
-        match hook.from_project {
+            .is_some_and(|path| own_programs.contains(&path));
+        match hook.scope.is_in_project() {
             true => (is_own && words.get(1)? == "hook").then(|| platform::quote(&words).ok())?,
             false => program_exists(hook).then(|| hook.command.clone()),
         }

@@ -9,13 +9,15 @@ use crate::install::InstallRecord;
 /// rest of their settings as they run, which changes nothing here.
 pub fn settings_hash(home: &Home) -> String {
     let mut hasher = blake3::Hasher::new();
-    for file in [home.config_file(), manifest::in_home(home)] {
+    for file in [home.config_file(), Home::of_system().config_file(), manifest::in_home(home)] {
         hasher.update(&std::fs::read(file).unwrap_or_default());
     }
     for (flag, places) in InstallRecord::load(home).agents {
         let Some(agent) = agents::named(&flag) else { continue };
         let found = (agent.recipe.inspect)(&places);
-        hasher.update(format!("{flag} {:?} {:?}", found.hooks, found.obstacles).as_bytes());
+        let described =
+            format!("{flag} {:?} {:?} {:?}", found.hooks, found.obstacles, found.policy);
+        hasher.update(described.as_bytes());
     }
     hasher.finalize().to_string()
 }

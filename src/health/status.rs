@@ -11,7 +11,7 @@ use super::headline::Headline;
 use super::problems::Surroundings;
 use super::understanding::Understanding;
 use super::verdict::{Scope, Verdict};
-use crate::config::{Capture, Config};
+use crate::config::{Capture, Config, SystemConfig};
 use crate::control::DaemonState;
 use crate::gateway::Policy;
 use crate::home::Home;
@@ -30,6 +30,7 @@ pub struct Status {
     pub daemon_error: Option<String>,
     pub config_file: PathBuf,
     pub config_error: Option<String>,
+    pub system_config: Option<SystemFacts>,
     pub store: StoreFacts,
     pub payloads: Payloads,
     pub records: Records,
@@ -42,6 +43,15 @@ pub struct Status {
     pub understanding: Vec<Understanding>,
     pub late_evidence: i64,
     pub last_verdict: Option<LastVerdict>,
+}
+
+/// The administrator's config, which lies under the user's.
+#[derive(Serialize)]
+pub struct SystemFacts {
+    pub file: PathBuf,
+    pub locked: Vec<String>,
+    /// The locked keys for which the user's config has another value.
+    pub overruled: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -147,6 +157,7 @@ impl Status {
                 daemon_error,
                 config_file: home.config_file(),
                 config_error,
+                system_config: SystemFacts::read(home),
                 store: StoreFacts {
                     file: home.store_file(),
                     bytes: store.size()?,
@@ -169,6 +180,15 @@ impl Status {
                 now,
             })
         })
+    }
+}
+
+impl SystemFacts {
+    /// A file that is broken shows as the config's error.
+    fn read(home: &Home) -> Option<SystemFacts> {
+        let system = SystemConfig::load().ok()??;
+        let overruled = system.overruled_in(&Config::read_text(home).unwrap_or_default());
+        Some(SystemFacts { locked: system.locked().to_vec(), overruled, file: system.path })
     }
 }
 

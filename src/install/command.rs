@@ -20,7 +20,7 @@ pub fn extra_arguments(words: &[String], command: &str) -> Option<Vec<String>> {
     let (mut extra, mut named) = (Vec::new(), false);
     while let Some(word) = rest.next() {
         match word.as_str() {
-            "--home" | "--agent" => _ = rest.next(),
+            "--home" | "--agent" | "--scope" => _ = rest.next(),
             "--source-app" => extra.extend([word].into_iter().chain(rest.next()).cloned()),
             _ if word.starts_with("--home=") || word.starts_with("--agent=") => {}
             _ if named || word.starts_with('-') => extra.push(word.clone()),

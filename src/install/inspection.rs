@@ -1,9 +1,10 @@
 //! Defines what an agent's settings can say about hooktel, in terms that all agents share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::Scope;
 use crate::platform;
 
 #[derive(Debug, Default)]
@@ -11,6 +12,8 @@ pub struct Inspection {
     pub hooks: Vec<Installed>,
     /// Settings that keep every hook from running.
     pub obstacles: Vec<Fault>,
+    /// An administrator's setting that keeps hooks from running, which `init` cannot mend.
+    pub policy: Option<Fault>,
     pub native: Option<NativeSetting>,
     /// What the user should change although everything works on this machine.
     pub advice: Option<String>,
@@ -46,8 +49,9 @@ pub struct Installed {
     pub is_guarded: bool,
     /// Why it does not see every event of its type, if so.
     pub narrowing: Option<String>,
-    /// It is in a repository's file, not the user's own.
-    pub from_project: bool,
+    pub scope: Scope,
+    /// It looks for its program in hooktel's own folder before the `PATH`.
+    pub searches_own_folder: bool,
     /// What the user must do, if the agent skips it until they have reviewed it.
     pub how_to_trust: Option<&'static str>,
 }
@@ -59,6 +63,29 @@ impl Installed {
 }
 
 impl Inspection {
+    pub fn has_managed_hooks(&self) -> bool {
+        self.hooks.iter().any(|hook| hook.scope == Scope::Managed)
+    }
+
+    /// Takes note of an administrator's `setting`, which lets only managed hooks run.
+    pub fn allow_managed_hooks_only(&mut self, file: &Path, setting: &str) {
+        self.hooks.retain(|hook| hook.scope == Scope::Managed);
+        if self.hooks.is_empty() {
+            self.policy.get_or_insert(Fault::new(
+                format!("the policy in {} sets {setting}, so only managed hooks run", file.display()),
+                "ask your administrator to run `sudo hooktel init --scope managed`; until then, `hooktel import` reads the transcripts",
+            ));
+        }
+    }
+
+    /// Takes note of an administrator's `setting`, which lets no hook run.
+    pub fn forbid_all_hooks(&mut self, file: &Path, setting: &str) {
+        self.policy = Some(Fault::new(
+            format!("the policy in {} sets {setting}, so no hook runs", file.display()),
+            "ask your administrator to lift that; until then, `hooktel import` reads the transcripts",
+        ));
+    }
+
     /// Gives what was read from a file. One that could not be read is noted as an obstacle.
     pub fn unless_broken<T: Default>(&mut self, read: Result<T>) -> T {
         read.unwrap_or_else(|error| {

@@ -12,8 +12,11 @@ mod inspection;
 pub mod mcp_server;
 mod places;
 mod plan;
+pub mod program;
 mod record;
 mod versions;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -31,8 +34,12 @@ pub struct Recipe {
     /// `init` points its native telemetry at the gateway unless it is told otherwise.
     pub is_native_by_default: bool,
     pub events: Events,
-    pub install: fn(&Places, &Options, &mut Plan) -> Result<()>,
-    pub uninstall: fn(&Places, &mut Plan) -> Result<()>,
+    pub hooks_file: fn(&Places, Scope) -> PathBuf,
+    pub add_hooks: fn(&Places, &Options, &mut Plan) -> Result<()>,
+    pub remove_hooks: fn(&Places, Scope, &mut Plan) -> Result<()>,
+    /// Adds all but the hooks, such as native telemetry. That always goes in the user's own files.
+    pub add_extras: fn(&Places, &Options, &mut Plan) -> Result<()>,
+    pub remove_extras: fn(&Places, &mut Plan) -> Result<()>,
     pub inspect: fn(&Places) -> Inspection,
 }
 
@@ -41,9 +48,30 @@ impl Recipe {
     pub fn places(&self) -> Result<Places> {
         self.folder.places()
     }
+
+    /// Whether a scope's hooks are in the file that a project checks in. In the home folder, that
+    /// file can be the user's own.
+    pub fn is_checked_in(&self, places: &Places, scope: Scope) -> bool {
+        let file = |scope| (self.hooks_file)(places, scope);
+        file(scope) == file(Scope::Project) && file(scope) != file(Scope::User)
+    }
+
+    /// The words of a hook. Those that others share hold nobody's own path, and name their scope so
+    /// that an event which also comes through the user's hook counts once.
+    pub fn hook_words(&self, flag: &str, places: &Places, options: &Options) -> Vec<String> {
+        let shared = |program: &str, scope: &str| {
+            [program, "hook", "--agent", flag, "--scope", scope].map(str::to_owned).to_vec()
+        };
+        match options.scope {
+            Scope::Managed => shared(&options.program, "managed"),
+            scope if self.is_checked_in(places, scope) => shared("hooktel", "project"),
+            _ => options.command(&["hook", "--agent", flag]),
+        }
+    }
 }
 
 /// What `init` was asked for.
+#[derive(Clone)]
 pub struct Options {
     pub program: String,
     /// `--home DIR`, if one was given.
@@ -55,6 +83,7 @@ pub struct Options {
     pub agent_version: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct NativeTarget {
     pub url: String,
     pub token: Option<String>,

@@ -16,10 +16,16 @@ pub enum Scope {
     /// This project, in a file that you keep out of Git. An agent with no such file takes the
     /// project's
     Local,
+    /// Every user of this machine, in the agents' managed settings. It takes an administrator
+    Managed,
 }
 
 impl Scope {
-    pub const ALL: [Scope; 3] = [Scope::User, Scope::Project, Scope::Local];
+    pub const ALL: [Scope; 4] = [Scope::User, Scope::Project, Scope::Local, Scope::Managed];
+
+    pub fn is_in_project(self) -> bool {
+        matches!(self, Scope::Project | Scope::Local)
+    }
 }
 
 /// Where one agent's settings are.

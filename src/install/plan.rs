@@ -25,12 +25,23 @@ pub struct Change {
 pub struct Plan {
     record: InstallRecord,
     changes: Vec<Change>,
+    /// Its files are an administrator's, which every user must be able to read.
+    is_for_all_users: bool,
     pub notes: Vec<String>,
 }
 
 impl Plan {
     pub fn new(record: InstallRecord) -> Plan {
-        Plan { record, changes: Vec::new(), notes: Vec::new() }
+        Plan { record, changes: Vec::new(), is_for_all_users: false, notes: Vec::new() }
+    }
+
+    pub fn for_all_users(record: InstallRecord) -> Plan {
+        Plan { is_for_all_users: true, ..Plan::new(record) }
+    }
+
+    /// Whether `init` has edited a file from this home.
+    pub fn has_edited(&self, path: &Path) -> bool {
+        self.record.files.contains_key(path)
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
@@ -209,6 +220,12 @@ impl Plan {
                 change.path.display()
             );
         }
+        if self.is_for_all_users && self.changes().next().is_some() {
+            let folder = home.config_dir.display();
+            let made = platform::create_public_dir(&home.config_dir);
+            made.and_then(|()| platform::create_private_dir(&home.state_dir))
+                .with_context(|| format!("cannot write to {folder}; run this with sudo"))?;
+        }
         let mut written = Vec::new();
         let outcome = self.write_files(home, &mut written);
         // Whatever was written must be on record, even if a later file failed.
@@ -224,7 +241,7 @@ impl Plan {
         for change in &self.changes {
             let Change { path, before, after, undoing } = change;
             if before != after {
-                let backup = change.write(home, written.len());
+                let backup = change.write(home, written.len(), self.is_for_all_users);
                 let backup = backup.with_context(|| format!("cannot write {}", path.display()))?;
                 let entry = self.record.files.entry(path.clone()).or_default();
                 entry.note_write(before.as_deref(), after.as_deref(), backup.clone());
@@ -240,13 +257,19 @@ impl Plan {
 
 impl Change {
     /// Gives the backup, if the file existed. `number` keeps the backups of one moment apart.
-    fn write(&self, home: &Home, number: usize) -> std::io::Result<Option<PathBuf>> {
+    fn write(
+        &self,
+        home: &Home,
+        number: usize,
+        is_public: bool,
+    ) -> std::io::Result<Option<PathBuf>> {
         let name = self.path.file_name().unwrap_or_default().display();
         let backup = home.state(format!("backups/{}-{number}-{name}", time::now()));
         if let Some(text) = &self.before {
             platform::replace_file(&backup, text.as_bytes())?;
         }
         match &self.after {
+            Some(text) if is_public => platform::replace_public_file(&self.path, text.as_bytes())?,
             Some(text) => platform::replace_file(&self.path, text.as_bytes())?,
             None => std::fs::remove_file(std::fs::canonicalize(&self.path)?)?,
         }

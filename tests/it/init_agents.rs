@@ -41,7 +41,10 @@ fn init_finds_them_and_uninstall_leaves_every_file_as_it_was() {
         sandbox.run(&init).ok();
         for (agent, of_user, of_project) in AGENTS {
             let hooks = sandbox.read(if scope == "user" { of_user } else { of_project });
-            assert!(hooks.contains(BINARY) && hooks.contains(agent), "{hooks}");
+            assert!(
+                hooks.contains(BINARY) == (scope == "user") && hooks.contains(agent),
+                "{hooks}"
+            );
         }
         let wired = agents_files(&sandbox);
         sandbox.run(&init).ok();

@@ -37,6 +37,7 @@ mod recordings;
 mod reimport;
 mod reused_ids;
 mod routes;
+mod scopes;
 mod spool;
 mod stock_exporter;
 mod stored_format;

@@ -21,9 +21,11 @@ fn strip_guards(sandbox: &Sandbox, file: &str) -> String {
 fn an_installed_command_is_silent_and_exits_zero_whatever_became_of_the_program() {
     let sandbox = Sandbox::new("");
     sandbox.run(&["init", "--scope", "project"]).ok();
+    std::fs::remove_file(sandbox.path("home/bin/hooktel")).unwrap();
+    sandbox.run(&["init"]).ok();
     let plugin = include_str!("../../config/claude-plugin/hooks/hooks.json");
     sandbox.write("plugin.json", plugin);
-    let files = ["project/.claude/settings.json", "project/.codex/hooks.json", "plugin.json"];
+    let files = ["claude/settings.json", "project/.codex/hooks.json", "plugin.json"];
     let stand_in = sandbox.path("bin/hooktel");
     for script in [None, Some("#!/bin/sh\necho usage; echo blocked >&2; exit 2"), Some("( torn")] {
         if let Some(script) = script {
@@ -44,6 +46,9 @@ fn init_guards_every_copy_of_a_released_command_and_leaves_codex_alone() {
     sandbox.run(&["init"]).ok();
     sandbox.run(&["init", "--agent", "claude-code", "--scope", "project"]).ok();
     let claude_files = ["claude/settings.json", "project/.claude/settings.json"];
+    // The released version gave a project the same command as the user.
+    let own: Value = serde_json::from_str(&sandbox.read(claude_files[0])).unwrap();
+    sandbox.write(claude_files[1], json!({"hooks": own["hooks"]}).to_string());
     let guarded = claude_files.map(|file| sandbox.read(file));
     for file in claude_files {
         strip_guards(&sandbox, file);

@@ -60,7 +60,7 @@ fn logs_and_files_are_stored_in_order_of_time_exactly_once_however_often_the_dae
 fn a_log_that_a_power_cut_has_torn_loses_only_its_torn_entries() {
     let sandbox = Sandbox::new("");
     let [first, second, third] =
-        [1, 2, 3].map(|number| log_entry("claude-code", now() + number as i64, &note(number)));
+        [1, 2, 3].map(|number| log_entry("claude-code", now() + number, &note(number)));
     sandbox
         .write("home/state/spool/open", [&first[..], &second[..100], &third, &[0; 5000]].concat());
     sandbox.hook(&note(4));

@@ -3,6 +3,7 @@
 mod hooks;
 mod native;
 mod paths;
+mod policy;
 mod settings;
 mod sources;
 mod tools;

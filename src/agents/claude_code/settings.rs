@@ -7,15 +7,14 @@ use jsonc_parser::cst::CstObject;
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::AGENT;
+use super::{AGENT, policy};
 use crate::config::environment::variable;
 use crate::install::hook_groups::{self, HookGroups, Layout, Style};
 use crate::install::{
-    Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
-    Options, Places, Plan, Recipe, Scope, StrictVersions, Withheld, mcp_server,
+    Added, Dialect, Events, Folder, Inspection, MovedBy, NativeSetting, NativeTarget, Options,
+    Places, Plan, Recipe, Scope, StrictVersions, Withheld, mcp_server,
 };
 use crate::json::Lenient;
-use crate::platform;
 
 const PLUGIN_HOOKS: &str = include_str!("../../../config/claude-plugin/hooks/hooks.json");
 
@@ -98,8 +97,11 @@ pub const RECIPE: Recipe = Recipe {
             known_from: &KNOWN_FROM,
         }),
     },
-    install,
-    uninstall,
+    hooks_file,
+    add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
+    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    add_extras,
+    remove_extras,
     inspect,
 };
 
@@ -108,7 +110,6 @@ static HOOKS: HookGroups = HookGroups {
     title: AGENT.title,
     program: AGENT.program,
     recipe: &AGENT.recipe,
-    file: hooks_file,
     own_names: &[],
     style: Style { layout: Layout::Groups, timeout: 5, needs_guard: true },
     dialect: Dialect::WithByteOrderMark,
@@ -119,6 +120,7 @@ fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
         Scope::User => places.user.join("settings.json"),
         Scope::Project => places.project.join(".claude/settings.json"),
         Scope::Local => places.project.join(".claude/settings.local.json"),
+        Scope::Managed => policy::managed_folder().join("managed-settings.json"),
     }
 }
 
@@ -209,8 +211,7 @@ fn point_native(
     Ok(true)
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
-    HOOKS.install(places, options, plan)?;
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let mut pointed = true;
     plan.edit_json(&hooks_file(places, Scope::User), |settings, added| {
         pointed = point_native(settings, added, options.native.as_ref())?;
@@ -227,8 +228,7 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    HOOKS.uninstall(places, plan)?;
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     plan.undo_json(&hooks_file(places, Scope::User), |settings, added| {
         point_native(settings, added, None).map(drop)
     })?;
@@ -237,35 +237,26 @@ fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
 
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
-    let managed =
-        platform::administrators_folder("claude-code", "ClaudeCode").join("managed-settings.json");
-    let mut files =
-        Scope::ALL.map(|scope| (hooks_file(places, scope), scope != Scope::User)).to_vec();
+    let mut files = Scope::ALL.map(|scope| (hooks_file(places, scope), scope)).to_vec();
     files.dedup_by(|later, earlier| later.0 == earlier.0);
-    files.push((managed.clone(), false));
-    let mut disabled_by = None;
-    // Later files override earlier ones.
-    for (file, from_project) in files {
+    files.extend(policy::more_files(places).into_iter().map(|file| (file, Scope::Managed)));
+    let mut read = Vec::new();
+    for (file, scope) in files {
         let settings = HOOKS.read(&file, &mut inspection);
         inspection.native = native_setting(&settings["env"]).or(inspection.native);
-        if file == managed && settings.is_true("allowManagedHooksOnly") {
-            inspection.hooks.clear();
-        }
-        let mut found = HOOKS.find(&settings, &file, from_project);
+        let mut found = HOOKS.find(&settings, &file, scope);
         if enables_our_plugin(&settings) {
             let plugin = serde_json::from_str(PLUGIN_HOOKS).unwrap_or_default();
-            found.extend(HOOKS.find(&plugin, &file, false));
+            // A project can switch the plugin on, but has no say in its command.
+            let scope = if scope == Scope::Managed { scope } else { Scope::User };
+            found.extend(HOOKS.find(&plugin, &file, scope));
         }
         inspection.hooks.extend(found.into_iter().map(|found| found.hook));
-        if let Some(disables) = settings["disableAllHooks"].as_bool() {
-            disabled_by = disables.then_some(file);
-        }
+        read.push(policy::SettingsFile { file, scope, settings });
     }
-    if let Some(file) = disabled_by {
-        let cause = format!("{} sets disableAllHooks", file.display());
-        inspection.obstacles.push(Fault::new(cause, "remove that setting"));
-    }
-    let unguarded = inspection.hooks.iter().find(|hook| hook.from_project && !hook.is_guarded);
+    policy::apply(&read, &mut inspection);
+    let unguarded =
+        inspection.hooks.iter().find(|hook| hook.scope.is_in_project() && !hook.is_guarded);
     inspection.advice = unguarded.map(|hook| {
         format!(
             "where hooktel is missing, the hooks in {} make other agents that run them deny every \
@@ -273,6 +264,14 @@ fn inspect(places: &Places) -> Inspection {
             hook.file.display()
         )
     });
+    let script = read.iter().find(|it| it.settings["hooks"].to_string().contains("send_event.py"));
+    inspection.advice = inspection.advice.or(script.map(|script| {
+        format!(
+            "{} still runs send_event.py. What it posts to hooktel counts once, but it slows every \
+             tool call, and you can remove it",
+            script.file.display()
+        )
+    }));
     inspection
 }
 

@@ -1,6 +1,6 @@
 //! Puts hooktel into Codex's settings files, takes it out, and inspects them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -11,8 +11,8 @@ use crate::config::environment::section;
 use crate::config::file;
 use crate::install::hook_groups::{HookGroups, Layout, Style};
 use crate::install::{
-    Added, Dialect, Events, Fault, Folder, Inspection, MovedBy, NativeSetting, NativeTarget,
-    Options, Places, Plan, Recipe, Scope, extra_arguments, is_hooktel,
+    Added, Dialect, Events, Fault, Folder, Inspection, Installed, MovedBy, NativeSetting,
+    NativeTarget, Options, Places, Plan, Recipe, Scope, extra_arguments, is_hooktel,
 };
 
 pub const EVENTS: &[&str] = &[
@@ -36,8 +36,11 @@ pub const RECIPE: Recipe = Recipe {
     folder: Folder { usual: ".codex", moved_by: MovedBy::OwnPath("CODEX_HOME") },
     is_native_by_default: true,
     events: Events { all: EVENTS, withheld: &[], strict_versions: None },
-    install,
-    uninstall,
+    hooks_file,
+    add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
+    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    add_extras,
+    remove_extras,
     inspect,
 };
 
@@ -46,7 +49,6 @@ static HOOKS: HookGroups = HookGroups {
     title: AGENT.title,
     program: AGENT.program,
     recipe: &AGENT.recipe,
-    file: hooks_file,
     own_names: &[],
     style: Style {
         layout: Layout::Groups,
@@ -60,13 +62,15 @@ static HOOKS: HookGroups = HookGroups {
 
 const EXPORTERS: [(&str, &str); 3] =
     [("exporter", "logs"), ("trace_exporter", "traces"), ("metrics_exporter", "metrics")];
+/// It is the same on macOS.
+const SYSTEM_FOLDER: &str = "/etc/codex";
 const CHAIN: &str = "--chain";
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
-    if scope == Scope::User {
-        places.user.join("hooks.json")
-    } else {
-        places.project.join(".codex/hooks.json")
+    match scope {
+        Scope::User => places.user.join("hooks.json"),
+        Scope::Project | Scope::Local => places.project.join(".codex/hooks.json"),
+        Scope::Managed => Path::new(SYSTEM_FOLDER).join("hooks.json"),
     }
 }
 
@@ -74,8 +78,7 @@ fn config_file(places: &Places) -> PathBuf {
     places.user.join("config.toml")
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
-    HOOKS.install(places, options, plan)?;
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let (mut pointed, mut chained, mut has_own_hooks) = (true, false, false);
     plan.edit_toml(&config_file(places), |config, added| {
         chained = put_notify(config, &options.command(&["notify"]))?;
@@ -92,11 +95,12 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
         }
         Ok(())
     })?;
-    if inspect(places)
-        .hooks
-        .iter()
-        .all(|hook| hook.how_to_trust.is_some() || !hook.command.contains(&options.program))
-    {
+    let words = RECIPE.hook_words(AGENT.flag, places, options);
+    let runs = |hook: &Installed| {
+        hook.scope == Scope::Managed
+            || hook.how_to_trust.is_none() && hook.words().starts_with(&words)
+    };
+    if !inspect(places).hooks.iter().any(runs) {
         plan.note("Codex runs new hooks only once you have reviewed them: start `codex` and trust them at \"Hooks need review\", or with /hooks.");
     }
     if chained {
@@ -238,8 +242,7 @@ fn remove_key(config: &mut DocumentMut, parent: &str, key: &str) {
     }
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    HOOKS.uninstall(places, plan)?;
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     plan.undo_toml(&config_file(places), |config, added| {
         if config.get("notify").and_then(Item::as_array).and_then(our_words).is_some()
             && !put_notify(config, &[])?
@@ -259,18 +262,16 @@ fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
     let path = config_file(places);
-    let config =
-        file::read(&path).and_then(|text| file::parse_toml(&text.unwrap_or_default(), &path));
-    let config: Value = inspection.unless_broken(config);
+    let config = inspection.unless_broken(read_toml(&path));
     let logs = &config["otel"]["exporter"]["otlp-http"];
     inspection.native = logs["endpoint"]
         .as_str()
         .map(|url| NativeSetting { url: url.to_owned(), headers: logs["headers"].to_string() });
-    let mut all = HOOKS.find(&config, &path, false);
+    let mut all = HOOKS.find(&config, &path, Scope::User);
     let [own, project] = [Scope::User, Scope::Project].map(|scope| hooks_file(places, scope));
-    all.extend(HOOKS.find(&HOOKS.read(&own, &mut inspection), &own, false));
+    all.extend(HOOKS.find(&HOOKS.read(&own, &mut inspection), &own, Scope::User));
     if project != own {
-        all.extend(HOOKS.find(&HOOKS.read(&project, &mut inspection), &project, true));
+        all.extend(HOOKS.find(&HOOKS.read(&project, &mut inspection), &project, Scope::Project));
     }
     for mut found in all {
         let state = trust::state(&config, &found);
@@ -285,5 +286,26 @@ fn inspect(places: &Places) -> Inspection {
         let cause = format!("{} sets features.hooks = false", path.display());
         inspection.obstacles.push(Fault::new(cause, "remove that setting"));
     }
+    inspect_system(places, &mut inspection);
     inspection
+}
+
+/// An administrator's hooks need no review, and the user cannot switch them off one by one.
+fn inspect_system(places: &Places, inspection: &mut Inspection) {
+    let hooks_file = hooks_file(places, Scope::Managed);
+    let mut found = HOOKS.find(&HOOKS.read(&hooks_file, inspection), &hooks_file, Scope::Managed);
+    let requirements_file = Path::new(SYSTEM_FOLDER).join("requirements.toml");
+    let requirements = inspection.unless_broken(read_toml(&requirements_file));
+    found.extend(HOOKS.find(&requirements, &requirements_file, Scope::Managed));
+    inspection.hooks.extend(found.into_iter().map(|found| found.hook));
+    if requirements["allow_managed_hooks_only"] == true {
+        inspection.allow_managed_hooks_only(&requirements_file, "allow_managed_hooks_only");
+    }
+    if requirements["features"]["hooks"] == false {
+        inspection.forbid_all_hooks(&requirements_file, "features.hooks = false");
+    }
+}
+
+fn read_toml(path: &Path) -> Result<Value> {
+    file::parse_toml(&file::read(path)?.unwrap_or_default(), path)
 }

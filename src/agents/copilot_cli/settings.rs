@@ -14,6 +14,7 @@ use crate::install::{
     mcp_server, read_json,
 };
 use crate::json::Lenient;
+use crate::platform;
 use crate::record::event_type::{
     PERMISSION_REQUEST, POST_TOOL, POST_TOOL_FAILURE, PRE_TOOL, PROMPT, SESSION_END, SESSION_START,
     STOP, SUBAGENT_START, SUBAGENT_STOP,
@@ -57,8 +58,11 @@ pub const RECIPE: Recipe = Recipe {
         withheld: &[],
         strict_versions: None,
     },
-    install,
-    uninstall,
+    hooks_file,
+    add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
+    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    add_extras,
+    remove_extras,
     inspect,
 };
 
@@ -67,7 +71,6 @@ static HOOKS: HookGroups = HookGroups {
     title: AGENT.title,
     program: AGENT.program,
     recipe: &AGENT.recipe,
-    file: hooks_file,
     // It denies a call whose `preToolUse` hook fails.
     style: Style { layout: Layout::Flat, timeout: 5, needs_guard: true },
     own_names: OWN_NAMES,
@@ -81,6 +84,8 @@ fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
     match scope {
         Scope::User => places.user.join("hooks/hooktel.json"),
         Scope::Project | Scope::Local => places.project.join(".github/hooks/hooktel.json"),
+        // Unlike the managed settings, this is in the same place on macOS.
+        Scope::Managed => "/etc/github-copilot/policy.d/hooktel.json".into(),
     }
 }
 
@@ -88,8 +93,7 @@ fn mcp_file(places: &Places) -> PathBuf {
     places.user.join("mcp-config.json")
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
-    HOOKS.install(places, options, plan)?;
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     if options.native.is_some() {
         plan.note(
             "Copilot CLI sends native telemetry only where OTEL_EXPORTER_OTLP_ENDPOINT says, so \
@@ -105,8 +109,7 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    HOOKS.uninstall(places, plan)?;
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     mcp_server::unregister(plan, &mcp_file(places), "mcpServers")
 }
 
@@ -122,14 +125,22 @@ fn inspect(places: &Places) -> Inspection {
         let settings = inspection.unless_broken(read_json(&file));
         files.push((file, settings));
     }
-    for (file, _) in files.iter().filter(|(_, settings)| settings.is_true("disableAllHooks")) {
+    let policy_file = platform::administrators_folder("github-copilot", "GitHubCopilot")
+        .join("managed-settings.json");
+    if inspection.unless_broken(read_json(&policy_file)).is_true("allowManagedHooksOnly") {
+        inspection.allow_managed_hooks_only(&policy_file, "allowManagedHooksOnly");
+    }
+    let can_be_disabled = !inspection.has_managed_hooks();
+    for (file, _) in files.iter().filter(|(_, it)| can_be_disabled && it.is_true("disableAllHooks"))
+    {
         let cause = format!("{} sets disableAllHooks", file.display());
         inspection.obstacles.push(Fault::new(cause, "remove that setting"));
     }
     let mut own_files = files.iter().filter(|(file, _)| file.starts_with(&places.user));
     let is_trusted = variable("COPILOT_ALLOW_ALL").is_some_and(|value| value == "true")
         || own_files.any(|(_, settings)| trusts(settings, &places.project));
-    for hook in inspection.hooks.iter_mut().filter(|hook| hook.from_project && !is_trusted) {
+    for hook in inspection.hooks.iter_mut().filter(|hook| hook.scope.is_in_project() && !is_trusted)
+    {
         hook.how_to_trust = Some(HOW_TO_TRUST);
     }
     inspection

@@ -11,6 +11,7 @@ use crate::install::hook_groups::{HookGroups, Layout, Style};
 use crate::install::{
     Dialect, Events, Folder, Inspection, MovedBy, Options, Places, Plan, Recipe, Scope, mcp_server,
 };
+use crate::platform;
 use crate::record::event_type::{
     POST_TOOL, POST_TOOL_FAILURE, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP,
 };
@@ -60,8 +61,11 @@ pub const RECIPE: Recipe = Recipe {
         withheld: &[],
         strict_versions: None,
     },
-    install,
-    uninstall,
+    hooks_file,
+    add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
+    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    add_extras,
+    remove_extras,
     inspect,
 };
 
@@ -70,7 +74,6 @@ static HOOKS: HookGroups = HookGroups {
     title: AGENT.title,
     program: AGENT.program,
     recipe: &AGENT.recipe,
-    file: hooks_file,
     style: Style { layout: Layout::Flat, timeout: 5, needs_guard: true },
     own_names: OWN_NAMES,
     dialect: Dialect::Plain,
@@ -80,6 +83,7 @@ fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
     match scope {
         Scope::User => places.user.join("hooks.json"),
         Scope::Project | Scope::Local => places.project.join(".cursor/hooks.json"),
+        Scope::Managed => platform::administrators_folder("cursor", "Cursor").join("hooks.json"),
     }
 }
 
@@ -87,8 +91,7 @@ fn mcp_file(places: &Places) -> PathBuf {
     places.user.join("mcp.json")
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
-    HOOKS.install(places, options, plan)?;
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     if options.mcp {
         let entry = json!({"command": options.program, "args": options.arguments(&["mcp"])});
         mcp_server::register(plan, &mcp_file(places), "mcpServers", &entry)?;
@@ -96,8 +99,7 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    HOOKS.uninstall(places, plan)?;
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     mcp_server::unregister(plan, &mcp_file(places), "mcpServers")
 }
 
@@ -116,7 +118,7 @@ fn inspect(places: &Places) -> Inspection {
             ));
         }
     }
-    if inspection.hooks.iter().all(|hook| hook.from_project) {
+    if inspection.hooks.iter().all(|hook| hook.scope.is_in_project()) {
         let advice = "Cursor runs a project's hooks only in a workspace that you have trusted";
         inspection.advice.get_or_insert(advice.to_owned());
     }

@@ -14,6 +14,7 @@ use crate::install::{
     Options, Places, Plan, Recipe, Scope, Withheld, mcp_server,
 };
 use crate::json::Lenient;
+use crate::platform;
 use crate::record::event_type::{
     PERMISSION_REQUEST, POST_TOOL, PRE_TOOL, PROMPT, SESSION_END, SESSION_START, STOP,
 };
@@ -41,8 +42,11 @@ pub const RECIPE: Recipe = Recipe {
         }],
         strict_versions: None,
     },
-    install,
-    uninstall,
+    hooks_file: settings_file,
+    add_hooks,
+    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    add_extras,
+    remove_extras,
     inspect,
 };
 
@@ -51,7 +55,6 @@ static HOOKS: HookGroups = HookGroups {
     title: AGENT.title,
     program: AGENT.program,
     recipe: &AGENT.recipe,
-    file: settings_file,
     // It takes the text of a hook that fails for a denial. Its time-outs are in milliseconds.
     style: Style { layout: Layout::Groups, timeout: 5000, needs_guard: true },
     own_names: OWN_NAMES,
@@ -67,6 +70,9 @@ fn settings_file(places: &Places, scope: Scope) -> PathBuf {
     match scope {
         Scope::User => places.user.join("settings.json"),
         Scope::Project | Scope::Local => places.project.join(".gemini/settings.json"),
+        Scope::Managed => {
+            platform::administrators_folder("gemini-cli", "GeminiCli").join("settings.json")
+        }
     }
 }
 
@@ -107,12 +113,15 @@ fn point_native(settings: &CstObject, added: &mut Added, target: Option<&NativeT
     true
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+fn add_hooks(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     ensure!(
         options.command(&[]).iter().all(|word| !word.contains('$')),
         "Gemini CLI would take the $ in hooktel's path or home for a variable; use one without it"
     );
-    HOOKS.install(places, options, plan)?;
+    HOOKS.install(places, options, plan)
+}
+
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let own_file = settings_file(places, Scope::User);
     let mut is_pointed = true;
     plan.edit_json(&own_file, |settings, added| {
@@ -131,8 +140,7 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    HOOKS.uninstall(places, plan)?;
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     let own_file = settings_file(places, Scope::User);
     plan.undo_json(&own_file, |settings, added| {
         point_native(settings, added, None);
@@ -144,11 +152,15 @@ fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
     let files = HOOKS.inspect(places, &mut inspection);
-    // The project's settings override the user's.
+    // The administrator's settings override the project's, and those the user's.
     let mut switches = files.iter().rev().map(|(file, it)| (file, &it["hooksConfig"]["enabled"]));
     if let Some((file, Value::Bool(false))) = switches.find(|(_, switch)| switch.is_boolean()) {
-        let cause = format!("{} sets hooksConfig.enabled to false", file.display());
-        inspection.obstacles.push(Fault::new(cause, "remove that setting"));
+        if *file == settings_file(places, Scope::Managed) {
+            inspection.forbid_all_hooks(file, "hooksConfig.enabled to false");
+        } else {
+            let cause = format!("{} sets hooksConfig.enabled to false", file.display());
+            inspection.obstacles.push(Fault::new(cause, "remove that setting"));
+        }
     }
     for (file, settings) in &files {
         let disabled = settings["hooksConfig"].items("disabled").iter().filter_map(Value::as_str);

@@ -56,11 +56,14 @@ pub static AGENT: Agent = Agent {
         folder: Folder { usual: ".made-up", moved_by: MovedBy::OwnPath("MADE_UP_HOME") },
         is_native_by_default: true,
         events: Events { all: &[event_type::PRE_TOOL], withheld: &[], strict_versions: None },
-        install: |places, options, plan| {
+        hooks_file: |places, _| hooks_file(places),
+        add_extras: |_, _, _| Ok(()),
+        remove_extras: |_, _| Ok(()),
+        add_hooks: |places, options, plan| {
             let command = platform::quote(&options.command(&["hook", "--agent", AGENT.flag]))?;
             plan.edit_text(&hooks_file(places), false, |_, _| Ok(format!("always: {command}\n")))
         },
-        uninstall: |places, plan| {
+        remove_hooks: |places, _, plan| {
             plan.edit_text(&hooks_file(places), true, |_, _| Ok(String::new()))
         },
         inspect: |_| Inspection::default(),

@@ -120,13 +120,13 @@ fn a_file_that_it_owns_is_written_and_removed() {
         agent_version: None,
     };
     let mut plan = Plan::new(InstallRecord::load(&home));
-    (AGENT.recipe.install)(&places, &options, &mut plan).unwrap();
+    (AGENT.recipe.add_hooks)(&places, &options, &mut plan).unwrap();
     plan.carry_out(&home).unwrap();
     let written = std::fs::read_to_string(hooks_file(&places)).unwrap();
     assert_eq!(written, "always: '/opt/my tools/hooktel' hook --agent made-up\n");
 
     let mut plan = Plan::new(InstallRecord::load(&home));
-    (AGENT.recipe.uninstall)(&places, &mut plan).unwrap();
+    (AGENT.recipe.remove_hooks)(&places, Scope::User, &mut plan).unwrap();
     plan.carry_out(&home).unwrap();
     assert!(!hooks_file(&places).exists());
 }

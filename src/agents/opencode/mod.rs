@@ -6,6 +6,7 @@
 mod calls;
 mod database;
 mod hooks;
+mod managed;
 mod replies;
 mod servers;
 mod settings;

@@ -50,7 +50,10 @@ function pause(milliseconds) {
  */
 function runHook(payload) {
   return new Promise((resolve) => {
-    const hook = spawn(COMMAND[0], COMMAND.slice(1), { detached: true, stdio: ["pipe", "ignore", "ignore"] });
+    // A project's plugin names no path, so the program is looked for in hooktel's own folder first.
+    const ownFolder = process.env.HOOKTEL_HOME || `${process.env.HOME}/.local/share/hooktel`;
+    const env = { ...process.env, PATH: `${ownFolder}/bin:${process.env.PATH}` };
+    const hook = spawn(COMMAND[0], COMMAND.slice(1), { env, detached: true, stdio: ["pipe", "ignore", "ignore"] });
     hook.on("error", resolve).on("exit", resolve).unref();
     hook.stdin.on("error", resolve).end(payload);
   }).catch(() => {});

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::AGENT;
 use super::hooks::{PERMISSION_REPLY, REQUEST_END};
 use super::servers::CONFIG_FILES;
+use super::{AGENT, managed};
 use crate::config::environment::variable;
 use crate::config::file;
 use crate::install::{
@@ -45,13 +45,20 @@ pub const RECIPE: Recipe = Recipe {
     folder: Folder { usual: ".config/opencode", moved_by: MovedBy::ParentPath("XDG_CONFIG_HOME") },
     is_native_by_default: false,
     events: Events { all: EVENTS, withheld: &[], strict_versions: None },
-    install,
-    uninstall,
+    hooks_file: |places, scope| plugin_in(&settings_folder(places, scope)),
+    add_hooks,
+    remove_hooks,
+    add_extras,
+    remove_extras,
     inspect,
 };
 
 fn settings_folder(places: &Places, scope: Scope) -> PathBuf {
-    if scope == Scope::User { places.user.clone() } else { places.project.join(".opencode") }
+    match scope {
+        Scope::User => places.user.clone(),
+        Scope::Project | Scope::Local => places.project.join(".opencode"),
+        Scope::Managed => platform::administrators_folder("opencode", "opencode"),
+    }
 }
 
 fn plugin_in(folder: &Path) -> PathBuf {
@@ -84,13 +91,28 @@ fn cost_in(folder: &Path) -> Option<String> {
     })
 }
 
-fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
+fn add_hooks(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     let folder = settings_folder(places, options.scope);
-    let text = plugin_text(&options.command(&["hook", "--agent", AGENT.flag]));
+    let text = plugin_text(&RECIPE.hook_words(AGENT.flag, places, options));
     plan.edit_text(&plugin_in(&folder), false, |_, _| Ok(text))?;
-    if let Some(cost) = cost_in(&folder) {
+    if options.scope == Scope::Managed {
+        managed::list_plugin(plan, &folder, &plugin_in(&folder))?;
+        plan.note("OpenCode is wired by a plugin. With any plugin, its start waits over a minute on a machine that cannot reach the npm registry.");
+    } else if let Some(cost) = cost_in(&folder) {
         plan.note(format!("OpenCode is wired by a plugin. Note that {cost}."));
     }
+    Ok(())
+}
+
+fn remove_hooks(places: &Places, scope: Scope, plan: &mut Plan) -> Result<()> {
+    let folder = settings_folder(places, scope);
+    if scope == Scope::Managed {
+        managed::unlist_plugin(plan, &folder, &plugin_in(&folder))?;
+    }
+    plan.remove_own_file(&plugin_in(&folder), |text| command_in(text).is_some())
+}
+
+fn add_extras(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     if options.native.is_some() {
         plan.note("OpenCode's native telemetry adds nothing to its plugin, so it was not wired.");
     }
@@ -103,11 +125,7 @@ fn install(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
-    for scope in [Scope::User, Scope::Project] {
-        let file = plugin_in(&settings_folder(places, scope));
-        plan.remove_own_file(&file, |text| command_in(text).is_some())?;
-    }
+fn remove_extras(places: &Places, plan: &mut Plan) -> Result<()> {
     for name in CONFIG_FILES {
         mcp_server::unregister(plan, &places.user.join(name), "mcp")?;
     }
@@ -116,7 +134,7 @@ fn uninstall(places: &Places, plan: &mut Plan) -> Result<()> {
 
 fn inspect(places: &Places) -> Inspection {
     let mut inspection = Inspection::default();
-    for scope in [Scope::User, Scope::Project] {
+    for scope in [Scope::User, Scope::Project, Scope::Managed] {
         let folder = settings_folder(places, scope);
         let file = plugin_in(&folder);
         let text = inspection.unless_broken(file::read(&file)).unwrap_or_default();
@@ -128,7 +146,8 @@ fn inspect(places: &Places) -> Inspection {
             command: command.clone(),
             is_guarded: true,
             narrowing: None,
-            from_project: scope == Scope::Project,
+            scope,
+            searches_own_folder: words.first().is_some_and(|program| program == "hooktel"),
             how_to_trust: None,
         }));
         // OpenCode says nothing of a plugin that does not load.
@@ -138,7 +157,11 @@ fn inspect(places: &Places) -> Inspection {
                 "run `hooktel init --agent opencode`",
             ));
         }
-        inspection.advice = inspection.advice.or(cost_in(&folder));
+        inspection.advice = inspection.advice.or(cost_in(if scope == Scope::Managed {
+            &places.user
+        } else {
+            &folder
+        }));
     }
     if variable("OPENCODE_PURE").is_some_and(|value| matches!(&*value, "1" | "true")) {
         let fault = Fault::new("OPENCODE_PURE makes OpenCode skip every plugin", "unset it");

@@ -13,7 +13,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, value};
 
 use crate::classify::privacy::Privacy;
 use crate::config::environment::{self, section, set_header, variable};
-use crate::config::{Config, Endpoint, file, local_url};
+use crate::config::{Config, Endpoint, SystemConfig, file, local_url};
 use crate::control;
 use crate::home::Home;
 use crate::install::Plan;
@@ -84,11 +84,12 @@ fn note_about(tags: &Tags) -> Option<String> {
 impl Backend {
     pub fn write_config(&self, home: &Home, plan: &mut Plan) -> Result<Config> {
         let (path, mut notes) = (home.config_file(), Vec::new());
-        let existing = Config::load(home)?;
+        let in_force = Config::load(home)?;
+        let existing = Config::parse_layer(&Config::read_text(home)?, &path)?;
         plan.edit_toml(&path, |config, _| {
             environment::apply_settings(config, &variable);
             if let Some(tags) = Tags::from_environment() {
-                let tags = Privacy::new(&existing).clean_tags(&tags);
+                let tags = Privacy::new(&in_force).clean_tags(&tags);
                 notes.extend(note_about(&tags));
                 environment::apply_tags(config, tags);
             }
@@ -96,7 +97,7 @@ impl Backend {
                 .get("listen")
                 .and_then(Item::as_str)
                 .and_then(|text| text.parse().ok())
-                .unwrap_or(existing.listen);
+                .unwrap_or(in_force.listen);
             let listen = free_address(home, wanted)?;
             if config.get("listen").is_none() || listen != wanted {
                 config["listen"] = value(listen.to_string());
@@ -107,18 +108,48 @@ impl Backend {
             if let Some(content) = self.content {
                 section(config.as_item_mut(), "store")["content"] = value(content.name());
             }
-            self.write_exporter(config, &existing, &mut notes)
+            self.write_exporter(config, &existing, "default", &mut notes)
         })?;
-        for note in notes {
-            plan.note(note);
+        if let Some(system) = SystemConfig::load()? {
+            let file = system.path.display();
+            for key in system.overruled_in(plan.text_of(&path)) {
+                notes.push(format!("{file} locks {key}, so your own setting has no effect."));
+            }
         }
-        Config::parse(plan.text_of(&path), &path)
+        plan.notes.extend(notes);
+        Config::in_force(plan.text_of(&path), &path)
+    }
+
+    /// Each user has a port and a name of their own, so neither goes in here.
+    pub fn write_system_config(&self, locks: &[String], plan: &mut Plan) -> Result<Config> {
+        let (path, mut notes) = (Home::of_system().config_file(), Vec::new());
+        let existing = Config::parse_layer(&file::read(&path)?.unwrap_or_default(), &path)?;
+        plan.edit_toml(&path, |config, _| {
+            for key in locks.iter().filter(|key| !existing.locked.contains(key)) {
+                let locked = config["locked"].or_insert(value(Array::new())).as_array_mut();
+                locked.context("locked is not a list")?.push(key);
+            }
+            if let Some(content) = self.content {
+                section(config.as_item_mut(), "store")["content"] = value(content.name());
+            }
+            self.write_exporter(config, &existing, "team", &mut notes)
+        })?;
+        let config = SystemConfig::parse(plan.text_of(&path), &path)?.into_config();
+        if config.export.values().any(|exporter| !exporter.credentials().is_empty()) {
+            notes.push(format!(
+                "Every user can read the credentials in {}, so use ones that can only write.",
+                path.display()
+            ));
+        }
+        plan.notes.extend(notes);
+        Ok(config)
     }
 
     fn write_exporter(
         &self,
         config: &mut DocumentMut,
         existing: &Config,
+        usual_name: &str,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         let endpoint = parse_address(self.endpoint.as_deref(), &["/v1/logs"])?;
@@ -128,7 +159,7 @@ impl Backend {
         let from_shell = exporter_from_shell(existing)?;
 
         let kept_name = exporter_to_keep(existing, address.as_ref());
-        let name = kept_name.unwrap_or("default");
+        let name = kept_name.unwrap_or(usual_name);
         let saved = config.get("export").and_then(|all| all.get(name));
         let saved = saved.and_then(|item| item.clone().into_table().ok());
         let mut table = match (saved, &address, from_shell) {

@@ -1,28 +1,28 @@
-//! Runs the commands `init` and `uninstall`. Both plan every edit before they write the first.
+//! Runs the command `init`, which plans every edit before it writes the first.
 
 mod config;
+mod uninstall;
+mod writing;
 
 pub use config::read_token;
+pub use uninstall::Uninstall;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::json;
-use toml_edit::Item;
 
 use super::help;
-use super::output::{self, say};
 use crate::agents::{self, AGENTS, Agent};
-use crate::classify::privacy::Privacy;
 use crate::config::{Config, Endpoint, Installation, local_url};
 use crate::health::manifest::{self, Preset};
 use crate::home::Home;
-use crate::install::{self, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
-use crate::redact::Redactor;
-use crate::{control, health, platform};
+use crate::install::program::Program;
+use crate::install::{self, Fault, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
+use crate::{health, platform};
+use writing::Writing;
 
 /// How long an agent may take to say its version.
 const VERSION_PATIENCE: Duration = Duration::from_secs(20);
@@ -51,18 +51,11 @@ pub struct Init {
     /// Also register `hooktel mcp` with the agents
     #[arg(long)]
     mcp: bool,
+    /// With --scope managed, keep users from changing this key, such as store.content; repeatable
+    #[arg(long, value_name = "KEY")]
+    lock: Vec<String>,
     #[command(flatten)]
     writing: Writing,
-}
-
-#[derive(Args)]
-struct Writing {
-    /// Show the changes as a diff, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 enum Native {
@@ -94,15 +87,6 @@ fn utf8(path: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).with_context(|| {
         format!("{} is not UTF-8, so it cannot go in a settings file", path.display())
     })
-}
-
-/// This program's path: the one on the `PATH` if that leads here, since a package manager keeps it
-/// across upgrades.
-fn own_path() -> Result<PathBuf> {
-    let own = std::env::current_exe()?;
-    Ok(platform::find_program("hooktel")
-        .filter(|path| path.is_absolute() && path.canonicalize().is_ok_and(|target| target == own))
-        .unwrap_or(own))
 }
 
 impl Native {
@@ -141,13 +125,18 @@ fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
 
 impl Init {
     pub fn run(self, home: &Home) -> Result<()> {
+        if self.scope == Scope::Managed {
+            return self.run_for_all_users();
+        }
+        ensure!(self.lock.is_empty(), "--lock needs --scope managed");
         let mut plan = Plan::new(InstallRecord::load(home));
         let config = self.backend.write_config(home, &mut plan)?;
         let installation = match self.writing.dry_run {
             true => Installation::load(home).map_or_else(Installation::generate, Ok)?,
             false => Installation::load_or_create(home)?,
         };
-        let mut options = self.options(home)?;
+        let program = Program::for_user(home, self.scope.is_in_project())?;
+        let mut options = self.options(home, &program)?;
         let default_manifest = match self.scope {
             Scope::Project => manifest::in_project(&install::project_root()?),
             _ => manifest::in_home(home),
@@ -166,7 +155,55 @@ impl Init {
             options.native = choice.target(&config, &installation);
             self.wire(agent, places, &mut options, &manifest_file, &mut plan)?;
         }
-        self.writing.finish(home, plan, &config, &next_steps(&config, &collectors))
+        if self.scope == Scope::Project && home.given.is_some() {
+            plan.note(
+                "A project's hooks name no home, so set HOOKTEL_HOME wherever the agents start.",
+            );
+        }
+        self.finish(home, plan, &program, &config, &next_steps(&config, &collectors))
+    }
+
+    /// An administrator cannot tell which agents the users have, so all are wired unless some are
+    /// named.
+    fn run_for_all_users(self) -> Result<()> {
+        ensure!(
+            self.native.is_none() && !self.mcp && !self.pin && self.preset.is_none(),
+            "--native, --mcp, --pin and --preset belong to one user; each can run `hooktel init` with them"
+        );
+        let home = Home::of_system();
+        let mut plan = Plan::for_all_users(InstallRecord::load(&home));
+        let config = self.backend.write_system_config(&self.lock, &mut plan)?;
+        let program = Program::for_all_users()?;
+        let options = self.options(&home, &program)?;
+        for agent in chosen(&self.agent) {
+            let agent_version = self.version_on_path(agent);
+            let options = Options { agent_version, ..options.clone() };
+            (agent.recipe.add_hooks)(&agent.recipe.places()?, &options, &mut plan)?;
+        }
+        let next = "Every user's new agent sessions are now captured. Each user can check that with `hooktel doctor`.";
+        self.finish(&home, plan, &program, &config, next)
+    }
+
+    fn finish(
+        &self,
+        home: &Home,
+        mut plan: Plan,
+        program: &Program,
+        config: &Config,
+        next: &str,
+    ) -> Result<()> {
+        plan.notes.extend(program.note());
+        if !self.writing.dry_run {
+            program.put_in_place()?;
+        }
+        let written = self.writing.carry_out(home, &mut plan)?;
+        self.writing.report(&plan, &written, config, next)
+    }
+
+    fn version_on_path(&self, agent: &Agent) -> Option<String> {
+        let version_matters = self.pin || agent.recipe.events.strict_versions.is_some();
+        let deadline = Instant::now() + VERSION_PATIENCE;
+        version_matters.then(|| health::installed_version(agent, deadline)).flatten()
     }
 
     /// Those that were named, else those that are installed, else all.
@@ -190,13 +227,13 @@ impl Init {
     }
 
     /// The options that are the same for every agent.
-    fn options(&self, home: &Home) -> Result<Options> {
+    fn options(&self, home: &Home, program: &Program) -> Result<Options> {
         let home_arguments = match &home.given {
             Some(folder) => vec!["--home".to_owned(), utf8(folder)?],
             None => Vec::new(),
         };
         Ok(Options {
-            program: utf8(&own_path()?)?,
+            program: utf8(&program.path)?,
             home_arguments,
             scope: self.scope,
             native: None,
@@ -214,14 +251,22 @@ impl Init {
         manifest_file: &Path,
         plan: &mut Plan,
     ) -> Result<()> {
-        let version_matters = self.pin || agent.recipe.events.strict_versions.is_some();
-        let on_path = match version_matters {
-            true => health::installed_version(agent, Instant::now() + VERSION_PATIENCE),
-            false => None,
-        };
+        let on_path = self.version_on_path(agent);
         options.agent_version =
             on_path.clone().or_else(|| health::last_used_version(agent, places));
-        (agent.recipe.install)(places, options, plan)?;
+        let found = (agent.recipe.inspect)(places);
+        if let Some(Fault { cause, fix }) = &found.policy {
+            plan.note(format!(
+                "{} will not run these hooks: {cause}. To mend that, {fix}.",
+                agent.title
+            ));
+        }
+        if self.scope == Scope::User && found.has_managed_hooks() {
+            plan.note(format!("An administrator has given {} its hooks already.", agent.title));
+        } else {
+            (agent.recipe.add_hooks)(places, options, plan)?;
+        }
+        (agent.recipe.add_extras)(places, options, plan)?;
         plan.remember(agent.flag, places);
 
         let pinned = on_path.filter(|_| self.pin);
@@ -235,110 +280,4 @@ impl Init {
             manifest::add_agent(manifest, agent, self.preset, pinned.as_deref())
         })
     }
-}
-
-#[derive(Args)]
-#[command(
-    after_help = help::UNINSTALL
-)]
-pub struct Uninstall {
-    /// Only this agent; repeatable [default: all]
-    #[arg(long, value_parser = super::agent_parser())]
-    agent: Vec<&'static Agent>,
-    #[command(flatten)]
-    writing: Writing,
-}
-
-impl Uninstall {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let record = InstallRecord::load(home);
-        let mut plan = Plan::new(record.clone());
-        for agent in chosen(&self.agent) {
-            for places in record.places_of(agent.flag).iter().chain([&agent.recipe.places()?]) {
-                (agent.recipe.uninstall)(places, &mut plan)?;
-                plan.forget(agent.flag, places);
-            }
-            let path = manifest::in_home(home);
-            if path.exists() && !self.agent.is_empty() {
-                plan.edit_toml(&path, |manifest, _| {
-                    if let Some(agents) =
-                        manifest.get_mut("agents").and_then(Item::as_table_like_mut)
-                    {
-                        agents.remove(agent.flag);
-                    }
-                    Ok(())
-                })?;
-            }
-        }
-        let next = format!(
-            "The config is still in {}, and the stored events in {}.",
-            home.config_dir.display(),
-            home.state_dir.display()
-        );
-        self.writing.finish(
-            home,
-            plan,
-            &Config::load(home).unwrap_or_else(|_| Config::for_capture_only(home)),
-            &next,
-        )?;
-        if self.agent.is_empty() && !self.writing.dry_run {
-            control::stop(home)?;
-        }
-        Ok(())
-    }
-}
-
-impl Writing {
-    fn finish(&self, home: &Home, mut plan: Plan, config: &Config, next: &str) -> Result<()> {
-        let diff = diff(&plan, config);
-        let written = if self.dry_run { Vec::new() } else { plan.carry_out(home)? };
-        if self.json {
-            let files: Vec<_> = written
-                .iter()
-                .map(|(file, backup)| json!({"file": file, "backup": backup}))
-                .collect();
-            return output::json(&json!({"written": files, "diff": diff, "notes": plan.notes}));
-        }
-        if diff.is_empty() {
-            say!("Nothing to change.")?;
-        } else if self.dry_run {
-            say!("{diff}\nNothing was written.")?;
-        }
-        for (file, backup) in &written {
-            let verb = if file.exists() { "Wrote" } else { "Removed" };
-            say!(
-                "{verb} {}{}",
-                file.display(),
-                backup
-                    .as_ref()
-                    .map(|backup| format!(" (backup: {})", backup.display()))
-                    .unwrap_or_default()
-            )?;
-        }
-        plan.notes.iter().try_for_each(|note| say!("\n{note}"))?;
-        if self.dry_run { Ok(()) } else { say!("\n{next}") }
-    }
-}
-
-/// The changes, with every credential masked, ours and the user's.
-fn diff(plan: &Plan, config: &Config) -> String {
-    let redactor: Redactor = Privacy::new(config).redactor;
-    let credentials: Vec<String> =
-        config.export.values().flat_map(|exporter| exporter.credentials()).collect();
-    let of_file = |change: &install::Change| {
-        let [before, after] =
-            [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
-        let name = change.path.display().to_string();
-        similar::TextDiff::from_lines(before, after)
-            .unified_diff()
-            .context_radius(1)
-            .header(&name, &name)
-            .to_string()
-    };
-    let whole = credentials
-        .iter()
-        .fold(plan.changes().map(of_file).collect(), |diff: String, credential| {
-            diff.replace(credential, crate::redact::MASK)
-        });
-    whole.lines().map(|line| redactor.redact(line) + "\n").collect()
 }

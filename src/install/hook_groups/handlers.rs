@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::guard::{is_guarded, with_guard, without_guard};
 use crate::install::command::{extra_arguments, is_hooktel};
 use crate::install::inspection::Installed;
+use crate::install::places::Scope;
 use crate::json::Lenient;
-use crate::platform;
+use crate::platform::{self, OWN_FOLDER_FIRST};
 
 /// How an agent wants its handlers written.
 #[derive(Clone, Copy)]
@@ -84,6 +85,11 @@ fn narrowing(matcher: Option<&str>, handler: &Value) -> Option<String> {
     }
 }
 
+/// The program and its arguments, without what a project's hook has before them.
+fn without_search(command: &str) -> &str {
+    command.strip_prefix(OWN_FOLDER_FIRST).unwrap_or(command)
+}
+
 /// A handler's whole command line, if it is a hooktel hook.
 fn our_command(handler: &Value) -> Option<String> {
     let mut command = handler.text("command")?.to_owned();
@@ -93,7 +99,7 @@ fn our_command(handler: &Value) -> Option<String> {
         command = platform::quote(&words).ok()?;
     }
     let unguarded = without_guard(&command);
-    extra_arguments(&platform::unquote(&unguarded)?, "hook")?;
+    extra_arguments(&platform::unquote(without_search(&unguarded))?, "hook")?;
     // A user's own pipeline around hooktel is theirs to keep.
     (!platform::has_shell_syntax(unguarded.trim())).then_some(command)
 }
@@ -103,7 +109,7 @@ fn our_command(handler: &Value) -> Option<String> {
 fn renewed(handler: &Value, command: &str, needs_guard: bool) -> Option<String> {
     let old_line = our_command(handler)?;
     let old_command = without_guard(&old_line);
-    let extra = extra_arguments(&platform::unquote(&old_command)?, "hook")?;
+    let extra = extra_arguments(&platform::unquote(without_search(&old_command))?, "hook")?;
     // Quoting these again would keep the shell from expanding them.
     let needs_expansion = extra.iter().any(|word| platform::is_expanded(word));
     let new_command = if needs_expansion {
@@ -143,7 +149,7 @@ pub fn add_guards(settings: &CstObject, layout: Layout, command: &str) {
     }
 }
 
-pub fn find(settings: &Value, layout: Layout, file: &Path, from_project: bool) -> Vec<Found> {
+pub fn find(settings: &Value, layout: Layout, file: &Path, scope: Scope) -> Vec<Found> {
     let mut found = Vec::new();
     for event in settings["hooks"].as_object().into_iter().flat_map(|events| events.keys()) {
         for (group_number, group) in settings["hooks"].items(event).iter().enumerate() {
@@ -153,10 +159,11 @@ pub fn find(settings: &Value, layout: Layout, file: &Path, from_project: bool) -
                 let hook = Installed {
                     file: file.to_owned(),
                     event: event.clone(),
-                    command: without_guard(&line),
+                    command: without_search(&without_guard(&line)).to_owned(),
                     is_guarded: is_guarded(&line),
                     narrowing: narrowing(matcher, handler),
-                    from_project,
+                    scope,
+                    searches_own_folder: line.starts_with(OWN_FOLDER_FIRST),
                     how_to_trust: None,
                 };
                 let position = (group_number, number);

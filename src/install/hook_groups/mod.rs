@@ -13,7 +13,8 @@ use serde_json::Value;
 pub use handlers::{Found, Layout, Style, input_value, remove_member};
 
 use super::{
-    Dialect, Fault, Inspection, Options, Places, Plan, Recipe, Scope, StrictVersions, dialect,
+    Dialect, Fault, Inspection, Installed, Options, Places, Plan, Recipe, Scope, StrictVersions,
+    dialect,
 };
 use crate::config::file;
 use crate::platform;
@@ -25,7 +26,6 @@ pub struct HookGroups {
     pub title: &'static str,
     pub program: &'static str,
     pub recipe: &'static Recipe,
-    pub file: fn(&Places, Scope) -> PathBuf,
     pub style: Style,
     /// The types of record whose events the agent has another name for, each with that name.
     pub own_names: &'static [(&'static str, &'static str)],
@@ -34,8 +34,12 @@ pub struct HookGroups {
 
 impl HookGroups {
     pub fn install(&self, places: &Places, options: &Options, plan: &mut Plan) -> Result<()> {
-        let command = platform::quote(&options.command(&["hook", "--agent", self.flag]))?;
-        let file = (self.file)(places, options.scope);
+        let words = self.recipe.hook_words(self.flag, places, options);
+        let mut command = platform::quote(&words)?;
+        if self.recipe.is_checked_in(places, options.scope) {
+            command.insert_str(0, platform::OWN_FOLDER_FIRST);
+        }
+        let file = (self.recipe.hooks_file)(places, options.scope);
         let version = options.agent_version.as_deref();
         let events = &self.recipe.events;
         let wanted = events.of_version(version).into_iter().map(|event| self.own_name(event));
@@ -61,10 +65,10 @@ impl HookGroups {
         if self.style.needs_guard {
             self.guard_other_copies(places, &command, plan)?;
         }
+        let has_same_route = |other: &Installed| scope_flag(&other.words()) == scope_flag(&words);
         let installed = (self.recipe.inspect)(places).hooks;
-        if let Some(other) =
-            installed.iter().find(|hook| hook.file != file && hook.command != command)
-        {
+        let mut others = installed.iter().filter(|hook| hook.file != file && hook.words() != words);
+        if let Some(other) = others.find(|other| has_same_route(other)) {
             plan.note(format!(
                 "{} also runs a hooktel hook, so events would be captured twice. Remove one.",
                 other.file.display()
@@ -73,14 +77,11 @@ impl HookGroups {
         Ok(())
     }
 
-    pub fn uninstall(&self, places: &Places, plan: &mut Plan) -> Result<()> {
-        for scope in Scope::ALL {
-            plan.undo_json(&(self.file)(places, scope), |settings, _| {
-                handlers::remove_from(settings, self.style.layout, |_| true);
-                Ok(())
-            })?;
-        }
-        Ok(())
+    pub fn uninstall(&self, places: &Places, scope: Scope, plan: &mut Plan) -> Result<()> {
+        plan.undo_json(&(self.recipe.hooks_file)(places, scope), |settings, _| {
+            handlers::remove_from(settings, self.style.layout, |_| true);
+            Ok(())
+        })
     }
 
     /// A file's settings, or null if there are none to read. What keeps our hooks in it from
@@ -90,7 +91,7 @@ impl HookGroups {
         let parsed =
             dialect::parse(file::without_bom(&text), path).map(|root| root.to_serde_value());
         let settings = inspection.unless_broken(parsed).unwrap_or_default();
-        if !self.find(&settings, path, false).is_empty()
+        if !self.find(&settings, path, Scope::User).is_empty()
             && let Some(cause) = self.dialect.why_unusable(&text, path)
         {
             inspection.obstacles.push(Fault::new(cause, "save the file as plain JSON, without it"));
@@ -99,8 +100,8 @@ impl HookGroups {
     }
 
     /// Our handlers in a file's settings, each under the type of the records that it gives.
-    pub fn find(&self, settings: &Value, file: &Path, from_project: bool) -> Vec<Found> {
-        let mut found = handlers::find(settings, self.style.layout, file, from_project);
+    pub fn find(&self, settings: &Value, file: &Path, scope: Scope) -> Vec<Found> {
+        let mut found = handlers::find(settings, self.style.layout, file, scope);
         for Found { hook, .. } in &mut found {
             if let Some((event_type, _)) = self.own_names.iter().find(|(_, own)| *own == hook.event)
             {
@@ -110,15 +111,15 @@ impl HookGroups {
         found
     }
 
-    /// Notes our hooks in the user's file and the project's. Gives each file with its settings, the
-    /// user's first.
+    /// Notes our hooks in the files of all scopes. Gives each file with its settings, the user's
+    /// first and the administrator's last.
     pub fn inspect(&self, places: &Places, inspection: &mut Inspection) -> Vec<(PathBuf, Value)> {
         let mut files: Vec<(PathBuf, Value)> = Vec::new();
         for scope in Scope::ALL {
-            let file = (self.file)(places, scope);
+            let file = (self.recipe.hooks_file)(places, scope);
             if files.iter().all(|(known, _)| *known != file) {
                 let settings = self.read(&file, inspection);
-                let found = self.find(&settings, &file, scope != Scope::User);
+                let found = self.find(&settings, &file, scope);
                 inspection.hooks.extend(found.into_iter().map(|found| found.hook));
                 files.push((file, settings));
             }
@@ -136,7 +137,8 @@ impl HookGroups {
     fn guard_other_copies(&self, here: &Places, command: &str, plan: &mut Plan) -> Result<()> {
         let mut files = BTreeSet::new();
         for places in plan.places_of(self.flag).iter().chain([here]) {
-            let own_files = Scope::ALL.map(|scope| (self.file)(places, scope));
+            let own_scopes = [Scope::User, Scope::Project, Scope::Local];
+            let own_files = own_scopes.map(|scope| (self.recipe.hooks_file)(places, scope));
             for hook in (self.recipe.inspect)(places).hooks {
                 if !hook.is_guarded && hook.command == command && own_files.contains(&hook.file) {
                     files.insert(hook.file);
@@ -164,7 +166,7 @@ impl HookGroups {
             Some(version) if left_out > 0 => Some(format!(
                 "{title} {version} {harm}, so {left_out} newer events were left out. Run `hooktel init` again after you upgrade it."
             )),
-            _ if options.scope == Scope::Project => Some(format!(
+            _ if matches!(options.scope, Scope::Project | Scope::Managed) => Some(format!(
                 "Everyone who uses these settings needs {title} {tolerant_from} or later. An older one {harm}."
             )),
             None => Some(format!(
@@ -173,4 +175,8 @@ impl HookGroups {
             Some(_) => None,
         }
     }
+}
+
+fn scope_flag(words: &[String]) -> Option<String> {
+    words.iter().skip_while(|word| *word != "--scope").nth(1).cloned()
 }

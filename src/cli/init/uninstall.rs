@@ -1,0 +1,179 @@
+//! Runs the command `uninstall`, which plans every edit before it writes the first.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use toml_edit::Item;
+
+use super::chosen;
+use super::writing::{Writing, Written};
+use crate::agents::Agent;
+use crate::cli::{agent_parser, help};
+use crate::config::Config;
+use crate::control;
+use crate::health::manifest;
+use crate::home::Home;
+use crate::install::{InstallRecord, Places, Plan, Scope, program};
+
+#[derive(Args)]
+#[command(after_help = help::UNINSTALL)]
+pub struct Uninstall {
+    /// Only this agent; repeatable [default: all]
+    #[arg(long, value_parser = agent_parser())]
+    agent: Vec<&'static Agent>,
+    /// Only the hooks of this scope [default: all that are yours alone]
+    #[arg(long)]
+    scope: Option<Scope>,
+    /// Also delete the config, the stored events and the backups
+    #[arg(long, conflicts_with = "agent")]
+    purge: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Uninstall {
+    pub fn run(self, users_home: &Home) -> Result<()> {
+        let is_managed = self.scope == Some(Scope::Managed);
+        let home = &if is_managed { Home::of_system() } else { users_home.clone() };
+        let record = InstallRecord::load(home);
+        let mut plan = if is_managed { Plan::for_all_users(record) } else { Plan::new(record) };
+        let mut left = BTreeSet::new();
+        for agent in chosen(&self.agent) {
+            match self.scope {
+                None | Some(Scope::User) => left.extend(self.undo_own(agent, home, &mut plan)?),
+                Some(scope) => undo_scope(agent, &agent.recipe.places()?, scope, &mut plan)?,
+            }
+        }
+        for file in left {
+            plan.note(format!(
+                "{} keeps its hooks, since others may share them. To remove them, run `hooktel uninstall --scope project` in that project.",
+                file.display()
+            ));
+        }
+        let folders = (home.config_dir.display(), home.state_dir.display());
+        let mut next = match is_managed {
+            true => format!("The system-wide config is still in {}.", folders.0),
+            false => format!(
+                "The config is still in {}, and the stored events in {}.",
+                folders.0, folders.1
+            ),
+        };
+        if self.purge {
+            let data = Vec::from_iter(data_of(home).iter().map(|path| path.display().to_string()));
+            if self.writing.dry_run && !data.is_empty() {
+                plan.note(format!("--purge would delete {}.", data.join(", ")));
+            }
+            next = "The config and all that was stored with it are gone. A backend keeps what it was sent.".into();
+        }
+        let config =
+            Config::load(users_home).unwrap_or_else(|_| Config::for_capture_only(users_home));
+        let mut written = self.writing.carry_out(home, &mut plan)?;
+        if !self.writing.dry_run {
+            self.clean_up(home, &mut written)?;
+        }
+        self.writing.report(&plan, &written, &config, &next)
+    }
+
+    /// Undoes what is the user's alone, wherever `init` has run. Gives the projects' files that
+    /// keep their hooks.
+    fn undo_own(&self, agent: &Agent, home: &Home, plan: &mut Plan) -> Result<Vec<PathBuf>> {
+        let recipe = &agent.recipe;
+        let here = recipe.places()?;
+        let mut left = Vec::new();
+        for places in plan.places_of(agent.flag).iter().chain([&here]) {
+            (recipe.remove_hooks)(places, Scope::User, plan)?;
+            (recipe.remove_extras)(places, plan)?;
+            plan.forget(agent.flag, places);
+            if self.scope.is_some() {
+                continue;
+            }
+            if !recipe.is_checked_in(places, Scope::Local) {
+                (recipe.remove_hooks)(places, Scope::Local, plan)?;
+            }
+            let file = (recipe.hooks_file)(places, Scope::Project);
+            let has_hooks = (recipe.inspect)(places).hooks.iter().any(|hook| hook.file == file);
+            if !has_hooks || !recipe.is_checked_in(places, Scope::Project) {
+                continue;
+            }
+            if places.project == here.project && plan.has_edited(&file) && !is_tracked(&file) {
+                (recipe.remove_hooks)(places, Scope::Project, plan)?;
+            } else {
+                left.push(file);
+            }
+        }
+        let path = manifest::in_home(home);
+        if path.exists() && !self.agent.is_empty() {
+            plan.edit_toml(&path, |manifest, _| {
+                if let Some(agents) = manifest.get_mut("agents").and_then(Item::as_table_like_mut) {
+                    agents.remove(agent.flag);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(left)
+    }
+
+    fn clean_up(&self, home: &Home, written: &mut Written) -> Result<()> {
+        let mut removed = Vec::new();
+        let is_for_all_agents = self.agent.is_empty();
+        if self.scope == Some(Scope::Managed) {
+            if is_for_all_agents {
+                removed.extend(program::remove_program_for_all_users()?);
+            }
+        } else if self.purge || self.scope.is_none() && is_for_all_agents {
+            control::stop(home)?;
+            removed.extend(program::remove_own_program(home)?);
+        }
+        if self.purge {
+            written.iter_mut().for_each(|(_, backup)| *backup = None);
+            removed.extend(purge(home)?);
+        }
+        written.extend(removed.into_iter().map(|path| (path, None)));
+        Ok(())
+    }
+}
+
+/// In the home folder, a project's file can be the user's own, which belongs to another scope.
+fn undo_scope(agent: &Agent, places: &Places, scope: Scope, plan: &mut Plan) -> Result<()> {
+    let file = |scope| (agent.recipe.hooks_file)(places, scope);
+    match file(scope) == file(Scope::User) {
+        true => Ok(()),
+        false => (agent.recipe.remove_hooks)(places, scope, plan),
+    }
+}
+
+fn is_tracked(file: &Path) -> bool {
+    let mut git = Command::new("git");
+    git.args(["ls-files", "--error-unmatch"]).arg(file).current_dir(file.parent().unwrap_or(file));
+    git.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+}
+
+/// `--home` may name a folder that holds other things too, so only hooktel's own are listed.
+fn data_of(home: &Home) -> Vec<PathBuf> {
+    let mut paths = vec![home.config_file(), manifest::in_home(home)];
+    let is_ours = ["installation.json", "installed.json", "daemon.lock", "spool", "store.db"]
+        .iter()
+        .any(|name| home.state(name).exists());
+    paths.extend(is_ours.then(|| home.state_dir.clone()));
+    paths.retain(|path| path.symlink_metadata().is_ok());
+    paths
+}
+
+fn purge(home: &Home) -> Result<Vec<PathBuf>> {
+    let paths = data_of(home);
+    for path in &paths {
+        let removed = match path.is_dir() {
+            // The folder may be a link to another disk, where the data would stay.
+            true => path.canonicalize().and_then(std::fs::remove_dir_all),
+            false => std::fs::remove_file(path),
+        };
+        removed.with_context(|| format!("cannot remove {}", path.display()))?;
+    }
+    // These fail for anything but a link and an empty folder.
+    let _ = std::fs::remove_file(&home.state_dir);
+    let _ = std::fs::remove_dir(&home.config_dir);
+    Ok(paths)
+}
