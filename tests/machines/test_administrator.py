@@ -1,0 +1,120 @@
+"""An administrator sets a machine up for its users."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from machine import USER, Machine, call
+from system_folders import cover_system_folders, write
+
+CLAUDE_SETTINGS = Path("/etc/claude-code/managed-settings.json")
+SYSTEM_CONFIG = Path("/etc/hooktel/config.toml")
+PROGRAM = Path("/usr/local/libexec/hooktel/hooktel")
+HOOK_FILES = [
+    CLAUDE_SETTINGS,
+    Path("/etc/codex/hooks.json"),
+    Path("/etc/gemini-cli/settings.json"),
+    Path("/etc/github-copilot/policy.d/hooktel.json"),
+    Path("/etc/opencode/plugins/hooktel.js"),
+    Path("/etc/cursor/hooks.json"),
+]
+
+
+class Administrator(Machine):
+    def setUp(self):
+        super().setUp()
+        cover_system_folders(self)
+        self.mount_disk("200m", owner=USER)
+        self.addCleanup(os.umask, os.umask(0o077))
+
+    def install(self, *more):
+        return self.succeed("init", "--scope", "managed", *more)
+
+    def write_public(self, path, text):
+        strict = os.umask(0o022)
+        write(path, text)
+        os.umask(strict)
+
+    def configure_as_user(self, text):
+        self.configure(text)
+        subprocess.run(["chown", "-R", str(USER), self.home], check=True)
+
+    def test_a_user_who_has_done_nothing_is_captured_and_can_check_that(self):
+        self.install()
+        self.assertEqual(list(self.home.iterdir()), [])
+        for file in HOOK_FILES:
+            shown = subprocess.run(["cat", file], user=USER, capture_output=True, text=True, check=True).stdout
+            self.assertIn(str(PROGRAM), shown)
+        line = json.loads(CLAUDE_SETTINGS.read_text())["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
+        environment = {"HOOKTEL_HOME": f"{self.home}/hooktel"}
+        subprocess.run(["/bin/sh", "-c", line], input=json.dumps(call(1)).encode(), env=environment, user=USER, check=True)
+        self.assertEqual([event["bash_cli"] for event in self.events(user=USER)], ["git"])
+        self.assertIn("healthy", self.succeed("doctor", user=USER))
+
+        self.assertIn("Nothing to change", self.install())
+        self.assertIn("has given Claude Code its hooks", self.succeed("init", "--agent", "claude-code", user=USER))
+        self.assertNotIn("hooks", json.loads((self.home / ".claude/settings.json").read_text()))
+        self.succeed("uninstall", user=USER)
+        self.assertTrue(all(file.exists() for file in HOOK_FILES))
+
+    def test_uninstall_restores_the_administrators_own_settings(self):
+        own = '{\n  "permissions": {"deny": ["WebFetch"]}\n}\n'
+        self.write_public(CLAUDE_SETTINGS, own)
+        self.install("--content", "metadata")
+        self.assertIn("WebFetch", CLAUDE_SETTINGS.read_text())
+        self.succeed("uninstall", "--scope", "managed", "--purge")
+        self.assertEqual(CLAUDE_SETTINGS.read_text(), own)
+        ours = [*HOOK_FILES[1:], PROGRAM, SYSTEM_CONFIG.parent, Path("/etc/opencode/opencode.json")]
+        self.assertEqual([path for path in ours if path.exists()], [])
+
+    def test_a_user_is_told_to_use_sudo(self):
+        refused = self.hooktel("init", "--scope", "managed", user=USER)
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("sudo", refused.stdout)
+
+    def test_a_locked_level_holds_against_a_users_config_even_a_broken_one(self):
+        self.configure_as_user("listen = '127.0.0.1:0'\n[store]\ncontent = 'full'\n")
+        self.hook(call(1), user=USER)
+        self.succeed("flush", user=USER)
+        self.install("--content", "metadata", "--lock", "store.content")
+        self.hook(call(2), user=USER)
+        self.succeed("flush", user=USER)
+        self.assertEqual(self.status(user=USER)["system_config"]["overruled"], ["store.content"])
+        self.configure_as_user("[store]\ncontent = 'full'\nbroken")
+        self.hook(call(3), user=USER)
+        self.assertEqual([event.get("summary") for event in self.events(user=USER)], ["git log -1", None, None])
+
+    def test_the_teams_exporter_and_exclusions_reach_every_user(self):
+        self.write_public(SYSTEM_CONFIG, "[capture]\nexclude = ['~/clients']\n")
+        self.install("--agent", "codex", "--endpoint", "http://127.0.0.1:9")
+        self.hook(call(1, cwd=f"{self.home}/clients/acme"), user=USER)
+        self.assertEqual(self.events(user=USER), [])
+        self.assertEqual(list(self.status(user=USER)["exporters"]), ["team"])
+
+    def test_doctor_names_each_policy_and_does_not_advise_a_plain_init(self):
+        only_managed, managed_init = '{"allowManagedHooksOnly": true}', "init --scope managed"
+        for agent, path, text, advice in [
+            ("claude-code", CLAUDE_SETTINGS, only_managed, managed_init),
+            ("claude-code", "/etc/claude-code/managed-settings.d/10-hooks.json", only_managed, managed_init),
+            ("claude-code", CLAUDE_SETTINGS, '{"strictPluginOnlyCustomization": ["hooks"]}', managed_init),
+            ("claude-code", CLAUDE_SETTINGS, '{"disableAllHooks": true}', "lift that"),
+            ("codex", "/etc/codex/requirements.toml", "allow_managed_hooks_only = true", managed_init),
+            ("codex", "/etc/codex/requirements.toml", "features.hooks = false", "lift that"),
+            ("gemini-cli", "/etc/gemini-cli/settings.json", '{"hooksConfig": {"enabled": false}}', "lift that"),
+            ("copilot-cli", "/etc/github-copilot/managed-settings.json", only_managed, managed_init),
+        ]:
+            with self.subTest(path=path, text=text):
+                self.write_public(path, text)
+                self.assertIn(f"the policy in {path}", self.succeed("init", "--agent", agent, user=USER))
+                doctor = self.hooktel("doctor", user=USER)
+                self.assertEqual(doctor.returncode, 1)
+                self.assertIn(f"the policy in {path}", doctor.stdout)
+                self.assertIn(advice, doctor.stdout)
+                self.assertNotIn("hooktel init --agent", doctor.stdout)
+                if advice == managed_init:
+                    self.install("--agent", agent)
+                    self.succeed("doctor", user=USER)
+                    self.succeed("uninstall", "--scope", "managed")
+                self.succeed("uninstall", "--purge", user=USER)
+                Path(path).unlink()
