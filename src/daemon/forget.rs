@@ -7,6 +7,7 @@ use anyhow::Result;
 use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
 use super::pipeline::Pipeline;
+use super::sessions::new_session;
 use super::setups;
 use crate::agents;
 use crate::config::Signal;
@@ -14,7 +15,8 @@ use crate::gateway::{Cumulative, Delivery, Origin, Origins};
 use crate::otlp::{self, Batch, Item};
 use crate::record::Field;
 use crate::record::time::{self, MINUTE, Nanos};
-use crate::store::{Extent, Forgotten, Selection, Store, Subject};
+use crate::session::Dropped;
+use crate::store::{Counter, Extent, Forgotten, Selection, SessionName, Store, Subject};
 
 /// The fields whose values outlive their records, in the labels of metrics or in notes.
 const NAMES: [Field; 8] = [
@@ -82,7 +84,7 @@ impl Pipeline {
         self.forgotten = self.writer.forgotten()?;
         for name in selection.sessions_in_part.values() {
             if self.sessions.is_open(name) {
-                self.sessions.save_anew(name, &mut self.writer)?;
+                self.start_anew(name)?;
             }
         }
 
@@ -94,6 +96,16 @@ impl Pipeline {
         setups::forget_projects_without_records(&self.writer)?;
         self.clean_queues(&selection, &names)?;
         Ok(extent)
+    }
+
+    /// A running session's state has the text of its open turns and calls, whenever they began. So
+    /// it stores what it can, and goes on from its next event as after a resume.
+    fn start_anew(&mut self, name: &SessionName) -> Result<()> {
+        self.with_session(name, |live, _| live.session.flush(time::now()))?;
+        let live = self.sessions.touch(name, &mut self.writer)?;
+        let held = std::mem::replace(live, new_session(name)).session.held();
+        self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), held as i64);
+        self.sessions.save_anew(name, &mut self.writer)
     }
 
     fn clean_queues(&self, selection: &Selection, names: &BTreeSet<String>) -> Result<()> {

@@ -71,7 +71,7 @@ impl Writer {
         self.save_check(name, SessionCheck::default())
     }
 
-    /// A session that still runs keeps its state, which holds what is not stored yet.
+    /// The state of a session that still runs is for the daemon to replace.
     fn trim_session(&self, key: i64, name: &SessionName) -> Result<()> {
         self.describe_session_anew(key)?;
         let sql = "DELETE FROM session_states WHERE key IN (SELECT key FROM sessions WHERE key = ? AND due IS NULL)";

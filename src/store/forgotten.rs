@@ -37,13 +37,15 @@ impl Forgotten {
         self.until.contains_key(&session_key(session_id))
     }
 
-    /// What hooktel or the user says of the pipeline is always new.
+    /// What hooktel or the user says of the pipeline is always new. A turn's summary repeats its
+    /// prompt, so it goes by the turn's start.
     pub fn covers(&self, record: &Record) -> bool {
+        let start = record.time.saturating_sub(record.span_of(Field::TurnWallMs));
         let project = record.text(Field::Project);
-        self.may_cover(record.time)
+        self.may_cover(start)
             && !matches!(Kind::of(record), Kind::Canary | Kind::Verdict | Kind::Mark)
-            && (self.covers_moment(record.text(Field::SessionId), record.time)
-                || project.is_some_and(|name| self.is_before(project_key(name), record.time)))
+            && (self.covers_moment(record.text(Field::SessionId), start)
+                || project.is_some_and(|name| self.is_before(project_key(name), start)))
     }
 
     /// `thread_id` is that of a session or of a subagent's thread.

@@ -71,7 +71,9 @@ impl Subject {
             ),
             Subject::Before(time) => (
                 "last_time < ?1 OR last_time IS NULL AND due IS NULL",
-                "time < ?1 OR session IN (SELECT key FROM sessions WHERE last_time < ?1)",
+                // A turn's summary repeats its prompt, so it goes by the turn's start.
+                "time < ?1 OR session IN (SELECT key FROM sessions WHERE last_time < ?1)
+                 OR iif(kind = 3 AND json_valid(body), time - (body ->> 'turn_wall_ms') * 1000000 < ?1, 0)",
                 (*time).into(),
             ),
         }

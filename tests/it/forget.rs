@@ -164,3 +164,38 @@ fn a_store_of_the_released_format_can_be_forgotten_whole() {
     assert_eq!(sandbox.status()["records"]["kept"], 0);
     assert_gone(&sandbox, &["claude-1", "cargo"]);
 }
+
+#[test]
+fn a_running_session_that_is_forgotten_in_part_keeps_no_text_of_that_part() {
+    for subject in [["--project", "acme"], ["--before", "cut"]] {
+        let sandbox = Sandbox::new("");
+        hook_in(&sandbox, "s1", "shop", payload("SessionStart", json!({"prompt_id": null})));
+        hook_in(&sandbox, "s1", "acme", payload("UserPromptSubmit", json!({"prompt": "merger"})));
+        hook_in(&sandbox, "s1", "acme", bash("PreToolUse", "c1", "bidctl raise"));
+        let cut = jiff::Timestamp::now().to_string();
+        hook_in(&sandbox, "s1", "shop", bash("PreToolUse", "c2", "cargo test"));
+        forget(&sandbox, &subject.map(|word| if word == "cut" { &cut } else { word }));
+        assert_gone(&sandbox, &["merger", "bidctl", "acme"]);
+
+        hook_in(&sandbox, "s1", "shop", bash("PostToolUse", "c2", "cargo test"));
+        hook_in(&sandbox, "s1", "shop", payload("Stop", json!({})));
+        sandbox.finish();
+        assert_gone(&sandbox, &["merger", "bidctl", "acme"]);
+        let calls = table(&closings(&sandbox.events()), &["summary", "outcome"]);
+        assert_eq!(calls, json!([["cargo test", "ok"]]));
+        sandbox.status();
+    }
+}
+
+#[test]
+fn the_summary_of_a_turn_that_spans_the_time_goes_with_its_prompt() {
+    let sandbox = Sandbox::new(KEEPS_ALL);
+    let mut transcript = Transcript::new("s1", "2026-03-01T10:59:00Z");
+    transcript.prompt("merger").pause(120).command([7, 7], "git log", "ok").answer([2, 2]);
+    transcript.save(&sandbox);
+    sandbox.import();
+    forget(&sandbox, &["--before", "2026-03-01T11:00:00Z"]);
+    assert_eq!(sandbox.import()["records_added"], 0);
+    assert_gone(&sandbox, &["merger"]);
+    assert_eq!(closings(&sandbox.events()).len(), 1);
+}
