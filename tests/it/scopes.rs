@@ -133,6 +133,8 @@ fn uninstall_leaves_a_repositorys_hooks_unless_it_is_asked_for_them() {
     let git = |arguments: &[&str]| sandbox.as_user("git").args(arguments).output().unwrap().status;
     assert!(git(&["init"]).success() && git(&["add", "."]).success());
     sandbox.run(&["uninstall"]).ok();
+    sandbox.run(&["uninstall", "--scope", "local"]).ok();
+    Ran(sandbox.command(&["uninstall"]).env("PATH", "/nowhere").output().unwrap()).ok();
     assert_eq!(PROJECT_FILES.map(|file| sandbox.read(file)), before);
 
     init_all(&sandbox, "user");
@@ -147,13 +149,26 @@ fn purge_deletes_hooktels_own_files_and_nothing_beside_them() {
     init_all(&sandbox, "user");
     sandbox.hook(&payload("Stop", json!({})));
     sandbox.flush();
-    sandbox.write("home/notes.txt", "mine");
     let planned = sandbox.run(&["uninstall", "--purge", "--dry-run"]).ok().out();
-    assert!(planned.contains("would delete") && sandbox.path("home/state/store.db").exists());
+    assert!(planned.contains("would delete"), "{planned}");
+    assert_eq!(sandbox.run(&["uninstall", "--purge", "--scope", "project"]).code(), 1);
+    assert!(sandbox.path("home/state/store.db").exists());
     sandbox.run(&["uninstall", "--purge"]).ok();
-    let left = std::fs::read_dir(sandbox.path("home")).unwrap().map(|it| it.unwrap().file_name());
-    assert_eq!(Vec::from_iter(left), ["notes.txt"]);
-    assert!(!has_hooks(&sandbox, OWN_FILE));
+    assert!(!sandbox.path("home").exists() && !has_hooks(&sandbox, OWN_FILE));
+
+    let others = ["home/notes.txt", "home/state/backups/photos.tar", "home/state/store.json"];
+    others.iter().for_each(|name| _ = sandbox.write(name, "mine"));
+    sandbox.configure("");
+    sandbox.flush();
+    sandbox.run(&["uninstall", "--purge"]).ok();
+    let left =
+        walkdir::WalkDir::new(sandbox.path("home")).sort_by_file_name().into_iter().flatten();
+    let left = left.map(|entry| entry.into_path()).filter(|path| !path.is_dir());
+    assert_eq!(Vec::from_iter(left), others.map(|name| sandbox.path(name)));
+
+    let foreign = sandbox.write("other/config.toml", "model = 'mine'");
+    sandbox.run(&["--home", sandbox.path("other").to_str().unwrap(), "uninstall", "--purge"]).ok();
+    assert!(foreign.exists());
 }
 
 #[test]

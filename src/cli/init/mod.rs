@@ -1,6 +1,7 @@
 //! Runs the command `init`, which plans every edit before it writes the first.
 
 mod config;
+mod purge;
 mod uninstall;
 mod writing;
 
@@ -144,7 +145,8 @@ impl Init {
         let manifest_file = config.health.manifest.clone().unwrap_or(default_manifest);
 
         let mut collectors = BTreeSet::new();
-        for (agent, places) in &self.agents_to_wire(&mut plan)? {
+        let agents = self.agents_to_wire(&mut plan)?;
+        for (agent, places) in &agents {
             let usual = if agent.recipe.is_native_by_default { "gateway" } else { "off" };
             let choice = plan.native_choice(agent.flag, self.native.as_deref()).unwrap_or(usual);
             let choice =
@@ -155,10 +157,11 @@ impl Init {
             options.native = choice.target(&config, &installation);
             self.wire(agent, places, &mut options, &manifest_file, &mut plan)?;
         }
-        if self.scope == Scope::Project && home.given.is_some() {
-            plan.note(
-                "A project's hooks name no home, so set HOOKTEL_HOME wherever the agents start.",
-            );
+        let has_managed_hooks =
+            |(agent, places): &(&Agent, Places)| (agent.recipe.inspect)(places).has_managed_hooks();
+        let has_shared_hooks = self.scope == Scope::Project || agents.iter().any(has_managed_hooks);
+        if has_shared_hooks && home.given.is_some() {
+            plan.note("Shared hooks name no home, so set HOOKTEL_HOME wherever the agents start.");
         }
         self.finish(home, plan, &program, &config, &next_steps(&config, &collectors))
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Args;
 use toml_edit::Item;
 
-use super::chosen;
 use super::writing::{Writing, Written};
+use super::{chosen, purge};
 use crate::agents::Agent;
 use crate::cli::{agent_parser, help};
 use crate::config::Config;
@@ -36,6 +36,10 @@ pub struct Uninstall {
 
 impl Uninstall {
     pub fn run(self, users_home: &Home) -> Result<()> {
+        ensure!(
+            !(self.purge && self.scope.is_some_and(Scope::is_in_project)),
+            "the config and the stored events belong to no project; run `hooktel uninstall --purge` afterwards"
+        );
         let is_managed = self.scope == Some(Scope::Managed);
         let home = &if is_managed { Home::of_system() } else { users_home.clone() };
         let record = InstallRecord::load(home);
@@ -44,7 +48,7 @@ impl Uninstall {
         for agent in chosen(&self.agent) {
             match self.scope {
                 None | Some(Scope::User) => left.extend(self.undo_own(agent, home, &mut plan)?),
-                Some(scope) => undo_scope(agent, &agent.recipe.places()?, scope, &mut plan)?,
+                Some(scope) => left.extend(undo_scope(agent, scope, &mut plan)?),
             }
         }
         for file in left {
@@ -62,7 +66,8 @@ impl Uninstall {
             ),
         };
         if self.purge {
-            let data = Vec::from_iter(data_of(home).iter().map(|path| path.display().to_string()));
+            let data =
+                Vec::from_iter(purge::contents(home).iter().map(|path| path.display().to_string()));
             if self.writing.dry_run && !data.is_empty() {
                 plan.note(format!("--purge would delete {}.", data.join(", ")));
             }
@@ -98,7 +103,10 @@ impl Uninstall {
             if !has_hooks || !recipe.is_checked_in(places, Scope::Project) {
                 continue;
             }
-            if places.project == here.project && plan.has_edited(&file) && !is_tracked(&file) {
+            if places.project == here.project
+                && plan.has_edited(&file)
+                && !may_be_tracked(places, &file)
+            {
                 (recipe.remove_hooks)(places, Scope::Project, plan)?;
             } else {
                 left.push(file);
@@ -129,51 +137,36 @@ impl Uninstall {
         }
         if self.purge {
             written.iter_mut().for_each(|(_, backup)| *backup = None);
-            removed.extend(purge(home)?);
+            removed.extend(purge::purge(home)?);
         }
         written.extend(removed.into_iter().map(|path| (path, None)));
         Ok(())
     }
 }
 
-/// In the home folder, a project's file can be the user's own, which belongs to another scope.
-fn undo_scope(agent: &Agent, places: &Places, scope: Scope, plan: &mut Plan) -> Result<()> {
-    let file = |scope| (agent.recipe.hooks_file)(places, scope);
-    match file(scope) == file(Scope::User) {
-        true => Ok(()),
-        false => (agent.recipe.remove_hooks)(places, scope, plan),
+/// Undoes a scope that others share. Gives a project's file that keeps its hooks.
+fn undo_scope(agent: &Agent, scope: Scope, plan: &mut Plan) -> Result<Option<PathBuf>> {
+    let (recipe, places) = (&agent.recipe, agent.recipe.places()?);
+    let file = (recipe.hooks_file)(&places, scope);
+    // In the home folder, a project's file can be the user's own, which belongs to another scope.
+    if file == (recipe.hooks_file)(&places, Scope::User) {
+        return Ok(None);
     }
+    if scope == Scope::Local
+        && recipe.is_checked_in(&places, scope)
+        && may_be_tracked(&places, &file)
+    {
+        return Ok(Some(file));
+    }
+    (recipe.remove_hooks)(&places, scope, plan).map(|()| None)
 }
 
-fn is_tracked(file: &Path) -> bool {
+/// Git may be missing, or refuse to work in the checkout. Only its exit code 1 says "untracked".
+fn may_be_tracked(places: &Places, file: &Path) -> bool {
+    let git_folder = places.project.join(".git");
+    let has_index = git_folder.is_file() || git_folder.join("index").exists();
     let mut git = Command::new("git");
-    git.args(["ls-files", "--error-unmatch"]).arg(file).current_dir(file.parent().unwrap_or(file));
-    git.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
-}
-
-/// `--home` may name a folder that holds other things too, so only hooktel's own are listed.
-fn data_of(home: &Home) -> Vec<PathBuf> {
-    let mut paths = vec![home.config_file(), manifest::in_home(home)];
-    let is_ours = ["installation.json", "installed.json", "daemon.lock", "spool", "store.db"]
-        .iter()
-        .any(|name| home.state(name).exists());
-    paths.extend(is_ours.then(|| home.state_dir.clone()));
-    paths.retain(|path| path.symlink_metadata().is_ok());
-    paths
-}
-
-fn purge(home: &Home) -> Result<Vec<PathBuf>> {
-    let paths = data_of(home);
-    for path in &paths {
-        let removed = match path.is_dir() {
-            // The folder may be a link to another disk, where the data would stay.
-            true => path.canonicalize().and_then(std::fs::remove_dir_all),
-            false => std::fs::remove_file(path),
-        };
-        removed.with_context(|| format!("cannot remove {}", path.display()))?;
-    }
-    // These fail for anything but a link and an empty folder.
-    let _ = std::fs::remove_file(&home.state_dir);
-    let _ = std::fs::remove_dir(&home.config_dir);
-    Ok(paths)
+    git.args(["ls-files", "--error-unmatch"]).arg(file).current_dir(&places.project);
+    git.stdout(Stdio::null()).stderr(Stdio::null());
+    file.exists() && has_index && !git.status().is_ok_and(|status| status.code() == Some(1))
 }
