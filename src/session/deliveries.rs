@@ -10,7 +10,8 @@ use crate::event::Delivery;
 use crate::queue::push_bounded;
 use crate::record::time::{MINUTE, Nanos};
 
-const REMEMBERED_EVENTS: usize = 32;
+/// A slow script can be this far behind while subagents work side by side.
+const REMEMBERED_EVENTS: usize = 256;
 /// The hooks of one event run one after another, and a user's own may come between two of ours.
 const LONGEST_GAP: Nanos = MINUTE;
 
@@ -28,9 +29,10 @@ impl Deliveries {
     /// Takes note of a delivery, and says whether it is the first of its event.
     pub fn note(&mut self, delivery: Delivery, at: Nanos) -> bool {
         let Delivery { event, route } = delivery;
+        self.0.retain(|earlier| at - earlier.at <= LONGEST_GAP);
         let is_same_event = |earlier: &&mut Delivered| {
             let is_other_route = route.as_ref().is_none_or(|it| !earlier.routes.contains(it));
-            earlier.event == event && at - earlier.at <= LONGEST_GAP && is_other_route
+            earlier.event == event && is_other_route
         };
         if let Some(earlier) = self.0.iter_mut().find(is_same_event) {
             earlier.routes.extend(route);

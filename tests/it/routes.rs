@@ -69,11 +69,11 @@ fn equal_events_that_each_come_by_both_routes_are_not_merged() {
     let sandbox = Sandbox::new("");
     let address = sandbox.serve();
     let notice = payload("Notification", json!({"message": "Waiting"}));
-    for _ in 0..3 {
+    for _ in 0..40 {
         sandbox.hook(&notice);
     }
-    for _ in 0..3 {
+    for _ in 0..40 {
         post(&address, &notice);
     }
-    assert_eq!(of_type(&sandbox.events(), "Notification").len(), 3);
+    assert_eq!(of_type(&sandbox.events(), "Notification").len(), 40);
 }
