@@ -258,6 +258,13 @@ impl Config {
         Ok(())
     }
 
+    /// Whether the administrator has locked a key, or a table that it is in.
+    pub fn locks(&self, key: &str) -> bool {
+        let is_below =
+            |locked: &str| key.strip_prefix(locked).is_some_and(|it| it.starts_with('.'));
+        self.locked.iter().any(|locked| key == locked || is_below(locked))
+    }
+
     /// Adds the fields that come from the config.
     pub fn label(&self, record: &mut Record) {
         for (field, name) in self.identity.owners() {

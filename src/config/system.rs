@@ -68,21 +68,17 @@ impl SystemConfig {
         }
         table.remove(EXPORT);
         let mut config: Config = table.try_into().context("the two configs do not fit together")?;
-        if own.health.manifest.is_some() && !self.locks("health.manifest") {
+        if own.health.manifest.is_some() && !self.config.locks("health.manifest") {
             config.health.manifest = own.health.manifest;
         }
         config.export = self.config.export.clone();
-        let is_allowed = |(name, _): &(String, _)| !self.locks(&format!("{EXPORT}.{name}"));
+        let is_allowed = |(name, _): &(String, _)| !self.config.locks(&format!("{EXPORT}.{name}"));
         config.export.extend(own.export.into_iter().filter(is_allowed));
         // One file's level must not make the other's exporter an error, which would stop them all.
         for exporter in config.export.values_mut() {
             exporter.content = exporter.content.min(config.store.content);
         }
         Ok(config)
-    }
-
-    fn locks(&self, key: &str) -> bool {
-        self.locked().iter().any(|locked| key == locked || key.starts_with(&format!("{locked}.")))
     }
 }
 

@@ -363,6 +363,10 @@ impl Pipeline {
             return Ok(Appended::Duplicate);
         }
         let is_imported = record.has(Field::Imported);
+        if self.config.locks("identity.resource_attributes") {
+            // A run's own tags would beat the administrator's.
+            record.remove(Field::ResourceAttributes);
+        }
         if !is_imported {
             self.tags.add_to(record);
         }

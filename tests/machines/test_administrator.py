@@ -85,6 +85,11 @@ class Administrator(Machine):
         self.hook(call(3), user=USER)
         self.assertEqual([event.get("summary") for event in self.events(user=USER)], ["git log -1", None, None])
 
+    def test_a_runs_own_tags_do_not_beat_locked_ones(self):
+        self.write_public(SYSTEM_CONFIG, "locked = ['identity']\nidentity.resource_attributes.team = 'payments'\n")
+        self.hook(call(1), user=USER, wrapper=["env", "OTEL_RESOURCE_ATTRIBUTES=team=mine,user=boss"])
+        self.assertEqual([(event["team"], event.get("user")) for event in self.events(user=USER)], [("payments", None)])
+
     def test_the_teams_exporter_and_exclusions_reach_every_user(self):
         self.write_public(SYSTEM_CONFIG, "[capture]\nexclude = ['~/clients']\n")
         self.install("--agent", "codex", "--endpoint", "http://127.0.0.1:9")
