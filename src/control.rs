@@ -70,6 +70,8 @@ pub struct DaemonState {
     pub port_error: Option<String>,
     pub store_error: Option<String>,
     pub config_error: Option<String>,
+    /// The config is broken in such a way that it is not known which sessions to leave out.
+    pub lacks_capture_rules: bool,
     /// Why the store's files may still hold bytes of what was forgotten.
     pub rewrite_error: Option<String>,
     /// How many payloads stay in the spool because the daemon may not read them.
@@ -87,6 +89,10 @@ pub struct DaemonState {
 
 impl DaemonState {
     pub fn spool_problem(&self) -> Option<String> {
+        if self.lacks_capture_rules {
+            let cause = "the config's [capture] rules cannot be read, so events wait in the spool";
+            return Some(cause.to_owned());
+        }
         let count = self.forbidden_payloads;
         (count > 0).then(|| {
             format!(
@@ -217,8 +223,12 @@ pub fn open_store(home: &Home) -> Result<Reading<'_>> {
     // The daemon also sets a corrupt store aside.
     let behind = Spool::of(home).has_payloads().unwrap_or(false)
         || open().is_err_and(|error| !error.is::<TooNew>());
-    if behind && let Err(error) = ask(home, &Request::Sync, PATIENCE) {
-        eprintln!("hooktel: the newest events are not stored yet: {error:#}");
+    let sync = || match ask(home, &Request::Sync, PATIENCE) {
+        Ok(response) => response.daemon_state.spool_problem(),
+        Err(error) => Some(format!("{error:#}")),
+    };
+    if behind && let Some(problem) = sync() {
+        eprintln!("hooktel: the newest events are not stored yet: {problem}");
     }
     let config = Config::load(home).unwrap_or_else(|_| Config::for_capture_only(home));
     let mut store = open()?;

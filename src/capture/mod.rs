@@ -25,7 +25,7 @@ struct Rule {
 pub struct Rules {
     exclusions: Vec<Rule>,
     only: Option<Rule>,
-    /// It stands for all of them together.
+    /// What a session is kept by. It stands for the list `only`, even an empty one.
     id: RuleId,
 }
 
@@ -47,11 +47,10 @@ impl Rules {
             id: rule_id(key, patterns),
             matcher: Matcher::new(patterns, homes),
         };
-        let all_patterns = [&capture.exclude[..], &capture.only].concat();
         Rules {
             exclusions: capture.exclude.chunks(1).map(|one| rule("exclude", one)).collect(),
             only: (!capture.only.is_empty()).then(|| rule("only", &capture.only)),
-            id: rule_id(&capture.exclude.len().to_string(), &all_patterns),
+            id: rule_id("only", &capture.only),
         }
     }
 
@@ -63,8 +62,8 @@ impl Rules {
         self.only.is_some()
     }
 
-    /// A session stays out as long as its rule stays. One that was let in is judged again after any
-    /// change.
+    /// A session stays out as long as its rule stays. One that was let in counts as new once
+    /// `only` changes.
     pub fn upholds(&self, earlier: Placement) -> bool {
         match earlier {
             Placement::Kept(rules) => rules == self.id,

@@ -30,6 +30,20 @@ impl Config {
         Ok(text)
     }
 
+    /// Whether a broken config may have capture rules that are not known. Storing events would then
+    /// let in a folder that the very edit which broke it keeps out.
+    pub fn hides_capture_rules(home: &Home) -> bool {
+        let names_capture = |home: &Home| {
+            let bytes = std::fs::read(home.config_file()).unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
+            let is_setting =
+                |line: &str| line.trim_start_matches(['\u{feff}', ' ', '[']).starts_with("capture");
+            text.lines().any(is_setting)
+        };
+        names_capture(home) && written_capture(home).is_none()
+            || SystemConfig::load().is_err() && names_capture(&Home::of_system())
+    }
+
     pub fn keep_as_last_good(&self, home: &Home) -> Result<()> {
         let saved = serde_json::to_vec(self)?;
         if std::fs::read(home.state(FILE)).ok().as_ref() != Some(&saved) {
@@ -47,7 +61,7 @@ impl Config {
             config.listen = written_address(home).unwrap_or(config.listen);
             config
         });
-        if let Some(capture) = written_capture(home) {
+        if let Some(capture) = written_capture(home).filter(Capture::has_rules) {
             config.capture = capture;
         }
         over_system(&config).unwrap_or(config)
@@ -70,15 +84,15 @@ fn written_address(home: &Home) -> Option<SocketAddr> {
 fn written_capture(home: &Home) -> Option<Capture> {
     let text = file::read(&home.config_file()).ok()??;
     let mut tables: toml::Table = file::without_bom(&text).parse().ok()?;
-    tables.remove("capture")?.try_into().ok().filter(Capture::has_rules)
+    tables.remove("capture")?.try_into().ok()
 }
 
 /// Breaking one's own config lifts no lock.
 fn over_system(own: &Config) -> Option<Config> {
     let mut table = toml::Table::try_from(own).ok()?;
-    // With no rules of its own, it must not replace the administrator's `only` by an empty list.
-    if !own.capture.has_rules() {
-        table.remove("capture");
+    // A list that was never written must not replace the administrator's.
+    if own.capture.only.is_empty() {
+        table.get_mut("capture")?.as_table_mut()?.remove("only");
     }
     let mut config = SystemConfig::load().ok()??.lay_under(table, own.clone()).ok()?;
     config.export.clear();

@@ -88,6 +88,11 @@ impl SpoolIntake {
         self.progress = Progress::default();
     }
 
+    /// Leaves what has not been taken to a later listing.
+    pub fn set_listing_aside(&mut self) {
+        self.listing = Listing::default();
+    }
+
     pub fn empty_trash_now(&self) {
         self.trash.empty_and_wait();
     }

@@ -45,10 +45,11 @@ impl Origins {
         let thread = thread_in(item.attributes)
             .or_else(|| self.thread_of_trace.get(item.trace_id).cloned())
             .or_else(|| thread_in(&item.resource?.attributes));
-        let service = otlp::resource_text(item.resource, SERVICE_NAME);
+        // An agent's desktop app may spell the name with a capital.
+        let service = || otlp::resource_text(item.resource, SERVICE_NAME).to_lowercase();
         match thread {
             Some(thread) => Origin::Thread(thread),
-            None if agents::of_service(service).is_some() => Origin::Unknown,
+            None if agents::of_service(&service()).is_some() => Origin::Unknown,
             None => Origin::NoAgent,
         }
     }

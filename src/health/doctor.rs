@@ -236,6 +236,11 @@ fn why_still_spooled(home: &Home, deadline: Instant, is_overdue: bool) -> Option
             format!("the canary waits in the spool: {error}"),
             "free some disk space, or mend the store's permissions",
         )),
+        Some(DaemonState { lacks_capture_rules: true, config_error: Some(error), .. }) => {
+            let evidence =
+                format!("the canary waits in the spool until [capture] can be read: {error}");
+            Some(Fault::new(evidence, "mend the config's line"))
+        }
         _ if !is_overdue => None,
         Some(_) => Some(Fault::new(
             "the canary waits behind a backlog in the spool",

@@ -191,6 +191,41 @@ fn a_fault_elsewhere_in_the_config_lets_nothing_in() {
 }
 
 #[test]
+fn while_the_rules_cannot_be_read_events_wait_and_none_is_lost() {
+    for broken in
+        ["exclude = ['/clients', 'other']", "exclued = ['/clients']", "exclude = ['/clients'"]
+    {
+        let sandbox = Sandbox::new("");
+        let (url, token) = sandbox.serve();
+        sandbox.configure(&format!("[capture]\n{broken}"));
+        sandbox.hook(&prompt("s1", "/clients/acme", "merger"));
+        sandbox.hook(&prompt("s2", "/work/shop", "tax"));
+        let listed = sandbox.run(&["events", "--json"]).ok();
+        assert!(listed.out().is_empty() && listed.all().contains("[capture] rules cannot be read"));
+        let posted = prompt("s3", "/clients/acme", "merger").to_string();
+        assert_eq!(
+            http(&format!("{url}/events?token={token}"), &[], Some(posted.into())).status,
+            503
+        );
+        assert_eq!(sandbox.run(&["flush"]).code(), 1);
+
+        sandbox.configure("[capture]\nexclude = ['/clients']");
+        sandbox.finish();
+        assert_eq!(prompts(&sandbox), json!([["tax"]]));
+    }
+}
+
+#[test]
+fn a_new_exclusion_does_not_make_a_wanted_session_begin_again() {
+    let sandbox = Sandbox::new("[capture]\nonly = ['/work']");
+    sandbox.hook(&prompt("s1", "/work/shop", "one"));
+    sandbox.flush();
+    sandbox.configure("[capture]\nonly = ['/work']\nexclude = ['/clients']");
+    sandbox.hook(&prompt("s1", "/tmp", "two"));
+    assert_eq!(prompts(&sandbox), json!([["one"], ["two"]]));
+}
+
+#[test]
 fn an_import_leaves_a_session_out_and_what_is_stored_alone() {
     let sandbox = Sandbox::with_long_memory();
     let save = |session: &str, folders: [&str; 2]| {

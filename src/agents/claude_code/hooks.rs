@@ -33,7 +33,9 @@ pub fn read(
     let history = transcript_of(&hook, &event);
     let folder = hook.cwd.map(|cwd| {
         let launched_in = hook.transcript_path.and_then(|path| launch_folder(cwd, path.as_ref()));
-        WorkingFolder { launched_in: launched_in.map(str::to_owned), ..WorkingFolder::at(cwd) }
+        // `CwdChanged` quotes the folder that the session enters, which may be an excluded one.
+        let path = payload.text("new_cwd").unwrap_or(cwd);
+        WorkingFolder { launched_in: launched_in.map(str::to_owned), ..WorkingFolder::at(path) }
     });
     Ok(Decoded { history, folder, ..Decoded::of(event) })
 }
