@@ -170,3 +170,23 @@ fn format_3_keeps_its_records_links_and_wait() {
     }
     assert_eq!(closings(&records).len(), 6);
 }
+
+/// One session was kept, one forgotten and one left out, and native metrics waited for a hook.
+#[test]
+fn format_4_keeps_its_records_its_counts_and_what_was_forgotten() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", gunzip(include_bytes!("../data/format-4/store.db.gz")));
+    assert_eq!(sandbox.status()["capture"]["native_waiting"], 5);
+    let mut forgotten = transcript::Transcript::new("gone", "2026-03-01T10:00:00Z");
+    forgotten.prompt("words").answer([1, 1]).save(&sandbox);
+    assert_eq!(sandbox.import()["sessions_forgotten"], 1);
+    sandbox.finish();
+
+    let stored = include_str!("../data/format-4/records.jsonl").lines();
+    let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(sandbox.events(), stored);
+    let status = sandbox.status();
+    assert_eq!(status["records"]["forgotten"], 3);
+    let capture = &status["capture"];
+    assert_eq!([&capture["sessions_left_out"], &capture["native_unplaced"]], [1, 5]);
+}
