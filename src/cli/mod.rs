@@ -15,6 +15,8 @@ mod init;
 mod insight;
 mod output;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
