@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
-use super::{Config, file};
+use super::{Config, Exporter, file};
 use crate::home::Home;
 
 const EXPORT: &str = "export";
@@ -72,13 +72,25 @@ impl SystemConfig {
             config.health.manifest = own.health.manifest;
         }
         config.export = self.config.export.clone();
-        let is_allowed = |(name, _): &(String, _)| !self.config.locks(&format!("{EXPORT}.{name}"));
+        let is_allowed = |(name, exporter): &(String, Exporter)| {
+            !self.config.locks(&format!("{EXPORT}.{name}")) && !self.is_repeated_by(name, exporter)
+        };
         config.export.extend(own.export.into_iter().filter(is_allowed));
         // One file's level must not make the other's exporter an error, which would stop them all.
         for exporter in config.export.values_mut() {
             exporter.content = exporter.content.min(config.store.content);
         }
         Ok(config)
+    }
+
+    /// A second exporter for the same backend would make every record count twice there. Other
+    /// headers may stand for another tenant.
+    fn is_repeated_by(&self, name: &str, own: &Exporter) -> bool {
+        let mut others = self.config.export.iter().filter(|(other_name, _)| *other_name != name);
+        others.any(|(_, other)| {
+            other.endpoint.0 == own.endpoint.0
+                && (own.headers.0.is_empty() || own.headers == other.headers)
+        })
     }
 }
 
@@ -180,6 +192,17 @@ mod tests {
         assert_eq!(one_locked["team"].ca_file, Some("/etc/h/ca.pem".into()));
         assert_eq!(one_locked.len(), 2);
         assert_eq!(layered(&format!("locked = ['export']\n{system}"), own).export.len(), 1);
+    }
+
+    #[test]
+    fn a_backend_that_both_configs_name_gets_each_record_once() {
+        let exporter =
+            |name: &str, more: &str| format!("[export.{name}]\nendpoint = 'http://a.test'\n{more}");
+        let system = exporter("team", "headers.Authorization = 'Bearer teams-token'");
+        let count = |more| layered(&system, &exporter("default", more)).export.len();
+        assert_eq!(count(""), 1);
+        assert_eq!(count("headers.Authorization = 'Bearer teams-token'"), 1);
+        assert_eq!(count("headers.X-Scope-OrgID = 'another'"), 2);
     }
 
     #[test]

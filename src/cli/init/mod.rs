@@ -118,6 +118,9 @@ fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
         true => "Events stay on this machine.".to_owned(),
         false => format!("Events go to {}.", endpoints.join(" and ")),
     };
+    if BTreeSet::from_iter(&endpoints).len() < endpoints.len() {
+        text += " Two exporters have the same address, so it gets every record twice.";
+    }
     for url in collectors {
         text += &format!(" The agents' own telemetry goes straight to {url}, unredacted.");
     }
