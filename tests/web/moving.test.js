@@ -132,6 +132,8 @@ test("the keyboard moves within a list, and reaches a record and its session", a
   await page.keyboard.press("Escape");
   await page.waitForURL((address) => !address.searchParams.has("event"));
   await page.keyboard.press("Enter");
+  // The news that the first dialog has closed can come this late.
+  await page.getByRole("dialog").dispatchEvent("close");
   await page.getByRole("dialog").getByRole("link", { name: "session-1" }).press("Enter");
   await exactly(page.locator(".turn li"), 3);
   await exactly(page.locator(".turn li a[tabindex='0']"), 1);

@@ -24,6 +24,11 @@ const VIEWS = new Map(Object.entries({ sessions, session, overview, spend, findi
 const ignored = tidyAddress();
 const firstAddress = location.search;
 
+/** The browser tells of a closing a moment late, when the next dialog may already be open. */
+function followClosing() {
+  if (!document.querySelector("dialog")?.open) closeDialog();
+}
+
 function describePage() {
   const view = (VIEWS.get(viewName()) ?? sessions)();
   const dialog = eventDialog() ?? markDialog();
@@ -40,7 +45,7 @@ function describePage() {
         h("p", { class: "quiet ignored" }, `Ignored, because no field has this name: ${ignored.join(", ")}`),
       h("div", { key: viewName(), class: "stack" }, view),
     ),
-    h("dialog", { "aria-labelledby": dialog && "dialog-title", onclose: closeDialog }, dialog),
+    h("dialog", { "aria-labelledby": dialog && "dialog-title", oncancel: closeDialog, onclose: followClosing }, dialog),
   );
   return { page, title: tabTitle(sessionTitle()), hasDialog: dialog !== undefined };
 }
