@@ -32,7 +32,7 @@ impl Config {
 
     /// Whether a broken config may have capture rules that are not known. Storing events would then
     /// let in a folder that the very edit which broke it keeps out.
-    pub fn hides_capture_rules(home: &Home) -> bool {
+    pub fn lacks_capture_rules(home: &Home) -> bool {
         let names_capture = |home: &Home| {
             let bytes = std::fs::read(home.config_file()).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);

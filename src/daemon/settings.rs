@@ -24,7 +24,7 @@ pub struct Settings {
     pub config: Arc<Config>,
     pub error: Option<String>,
     /// Nothing may be stored until the config is mended.
-    pub hides_capture_rules: bool,
+    pub lacks_capture_rules: bool,
     pub environment_exporter: Option<Outline>,
 }
 
@@ -36,7 +36,7 @@ impl Settings {
             revision: None,
             config: Arc::default(),
             error: None,
-            hides_capture_rules: false,
+            lacks_capture_rules: false,
             environment_exporter: None,
         }
     }
@@ -58,7 +58,7 @@ impl Settings {
         self.revision = Some(revision);
         let loaded = self.load();
         self.error = loaded.as_ref().err().map(|error| format!("{error:#}"));
-        self.hides_capture_rules = loaded.is_err() && Config::hides_capture_rules(&self.home);
+        self.lacks_capture_rules = loaded.is_err() && Config::lacks_capture_rules(&self.home);
         self.config = Arc::new(loaded.unwrap_or_else(|_| Config::for_capture_only(&self.home)));
         true
     }

@@ -151,7 +151,7 @@ impl WriterLoop {
         }
         self.daemon.state.send_modify(|state| {
             state.config_error = self.settings.error.clone();
-            state.lacks_capture_rules = self.settings.hides_capture_rules;
+            state.lacks_capture_rules = self.settings.lacks_capture_rules;
             state.environment_exporter = self.settings.environment_exporter.clone();
         });
     }
@@ -185,7 +185,7 @@ impl WriterLoop {
     /// Does one transaction and what follows it. Gives how long to sleep if no message comes.
     fn step(&mut self, mut messages: Vec<Message>) -> Result<Duration> {
         let mut pipeline = self.prepare()?;
-        if self.settings.hides_capture_rules {
+        if self.settings.lacks_capture_rules {
             // Payloads stay in the spool, and senders that get no answer are told to try again.
             self.intake.set_listing_aside();
             self.listed.append(&mut self.unlisted);
@@ -213,7 +213,7 @@ impl WriterLoop {
         });
         answers.into_iter().for_each(Answer::send);
         self.retain(&mut pipeline.writer)?;
-        let deadline = pipeline.next_deadline().filter(|_| !self.settings.hides_capture_rules);
+        let deadline = pipeline.next_deadline().filter(|_| !self.settings.lacks_capture_rules);
         let until_settling = match deadline {
             Some(Deadline::Now) => Duration::ZERO,
             Some(Deadline::At(due)) => time::duration(due.saturating_sub(time::now())),
