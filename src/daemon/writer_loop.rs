@@ -170,7 +170,6 @@ impl WriterLoop {
         } else {
             writer.set_note(BROKEN_SINCE, &since.to_be_bytes())?;
         }
-        writer.drop_old_placements()?;
         pipeline.seal_saved_paths()?;
         pipeline.commit()?;
         self.daemon.store.set_prices(Prices::with_overrides(&config.prices));
@@ -284,6 +283,7 @@ impl WriterLoop {
         // A clock that is set far ahead must not make everything look old.
         let running_for = time::span(platform::uptime() - self.uptime_at_start);
         let now = time::now().min(self.started_at + running_for);
+        writer.drop_old_placements(now)?;
         // The limits in a broken config are unknown, and what is removed does not come back.
         let has_more = self.settings.error.is_none()
             && writer.retain(now.saturating_sub(max_age), self.max_size())?;

@@ -52,7 +52,7 @@ impl Writer {
         self.run("INSERT OR REPLACE INTO placements VALUES (?, ?, ?, ?)", row).map(drop)
     }
 
-    pub fn drop_old_placements(&self) -> Result<()> {
-        self.run("DELETE FROM placements WHERE time < ?", [time::now() - REMEMBERED_FOR]).map(drop)
+    pub fn drop_old_placements(&self, now: Nanos) -> Result<()> {
+        self.run("DELETE FROM placements WHERE time < ?", [now - REMEMBERED_FOR]).map(drop)
     }
 }

@@ -184,6 +184,24 @@ fn a_session_is_left_out_from_its_first_step_into_an_excluded_folder_until_that_
 }
 
 #[test]
+fn a_running_daemon_drops_the_hash_of_a_session_after_90_days() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/work/acme']");
+    sandbox.hook(&prompt("old", "/work/acme", "one"));
+    sandbox.flush();
+    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
+    let age_by_91_days = "UPDATE placements SET time = time - 91 * 86400 * 1000000000";
+    assert_eq!(store.execute(age_by_91_days, []).unwrap(), 1);
+
+    sandbox.hook(&prompt("new", "/work/shop", "two"));
+    sandbox.flush();
+    let count = |sql| store.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    eventually("the old hash goes", || {
+        count("SELECT count(*) FROM placements WHERE NOT is_kept") == 0
+    });
+    assert_eq!(count("SELECT count(*) FROM placements WHERE is_kept"), 1);
+}
+
+#[test]
 fn a_fault_elsewhere_in_the_config_lets_nothing_in() {
     let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']\n[store]\nmax_agee = '1d'");
     sandbox.hook(&prompt("s1", "/clients/acme", "merger"));
