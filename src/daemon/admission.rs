@@ -57,6 +57,16 @@ impl Pipeline {
         Ok(admission)
     }
 
+    /// The rules cannot judge a record that names no folder. It may be of a session that is left
+    /// out, so it loses the fields that could show that session's work.
+    pub fn strip_unjudged(&self, record: &mut Record) {
+        if self.rules.are_set() {
+            for field in [Field::Summary, Field::Project, Field::ResourceAttributes] {
+                record.remove(field);
+            }
+        }
+    }
+
     /// A subagent's thread is left out with its session.
     pub fn placement_of(&self, thread_id: &str) -> Result<Option<Placement>> {
         let session_id = self.writer.session_of_thread(thread_id)?;

@@ -138,12 +138,7 @@ impl Pipeline {
             self.writer.count(Counter::PayloadsReceived, 1);
         }
         if matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED) {
-            if self.rules.are_set() {
-                // It names no folder, so it may be of a session that is left out.
-                for field in [Field::Summary, Field::Project, Field::ResourceAttributes] {
-                    record.remove(field);
-                }
-            }
+            self.strip_unjudged(record);
             return self.store(record).map(drop);
         }
         if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
