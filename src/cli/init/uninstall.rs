@@ -57,21 +57,8 @@ impl Uninstall {
                 file.display()
             ));
         }
-        let folders = (home.config_dir.display(), home.state_dir.display());
-        let mut next = match is_managed {
-            true => format!("The system-wide config is still in {}.", folders.0),
-            false => format!(
-                "The config is still in {}, and the stored events in {}.",
-                folders.0, folders.1
-            ),
-        };
-        if self.purge {
-            let data =
-                Vec::from_iter(purge::contents(home).iter().map(|path| path.display().to_string()));
-            if self.writing.dry_run && !data.is_empty() {
-                plan.note(format!("--purge would delete {}.", data.join(", ")));
-            }
-            next = "The config and all that was stored with it are gone. A backend keeps what it was sent.".into();
+        if self.purge && self.writing.dry_run {
+            note_what_purge_deletes(home, &mut plan);
         }
         let config =
             Config::load(users_home).unwrap_or_else(|_| Config::for_capture_only(users_home));
@@ -79,7 +66,22 @@ impl Uninstall {
         if !self.writing.dry_run {
             self.clean_up(home, &mut written)?;
         }
-        self.writing.report(&plan, &written, &config, &next)
+        self.writing.report(&plan, &written, &config, &self.closing_words(home))
+    }
+
+    fn closing_words(&self, home: &Home) -> String {
+        let config_folder = home.config_dir.display();
+        let state_folder = home.state_dir.display();
+        if self.purge {
+            "The config and all that was stored with it are gone. A backend keeps what it was sent."
+                .into()
+        } else if self.scope == Some(Scope::Managed) {
+            format!("The system-wide config is still in {config_folder}.")
+        } else {
+            format!(
+                "The config is still in {config_folder}, and the stored events in {state_folder}."
+            )
+        }
     }
 
     /// Undoes what is the user's alone, wherever `init` has run. Gives the projects' files that
@@ -141,6 +143,13 @@ impl Uninstall {
         }
         written.extend(removed.into_iter().map(|path| (path, None)));
         Ok(())
+    }
+}
+
+fn note_what_purge_deletes(home: &Home, plan: &mut Plan) {
+    let paths = Vec::from_iter(purge::contents(home).iter().map(|path| path.display().to_string()));
+    if !paths.is_empty() {
+        plan.note(format!("--purge would delete {}.", paths.join(", ")));
     }
 }
 
