@@ -1,6 +1,7 @@
 """The real agents under an administrator's settings, a project's hooks, and rules that keep them out."""
 
 import json
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -84,6 +85,39 @@ class Managed(Rollout):
         self.run_claude()
         self.assertEqual([self.hooked(name) for name in ("UserPromptSubmit", "PreToolUse", "Stop")], [1, 1, 1])
         self.assertGreater(self.status()["payloads"]["dropped"]["duplicate"], 4)
+
+
+class InProject(Rollout):
+    def wired_at_launch(self, agent, program):
+        """A rig makes its project afresh, so the hooks can only be added as the agent starts there."""
+        (self.home / "bin").mkdir()
+        (self.home / "bin/hooktel").symlink_to(self.program)
+        init = shlex.join([self.program, "init", "--scope", "project", "--agent", agent])
+        launcher = self.home / "launch"
+        launcher.write_text(
+            f'#!/bin/sh -e\nPATH={self.home}/bin:$PATH\n{init} </dev/null >&2\nexec {shlex.quote(str(program))} "$@"\n'
+        )
+        launcher.chmod(0o755)
+        self.init("off", "--agent", agent)
+        self.hooktel("uninstall", "--agent", agent)
+        for own_hooks in (self.home / ".claude/settings.json", self.home / ".codex/hooks.json"):
+            self.assertFalse(own_hooks.exists())
+        return launcher
+
+    def check_captured(self):
+        self.assertEqual([self.hooked(name) for name in ("UserPromptSubmit", "PreToolUse", "Stop")], [1, 1, 1])
+
+    def test_claude_runs_a_projects_hooks(self):
+        launcher = self.wired_at_launch("claude-code", CLAUDE)
+        self.play("claude_code.py", "minimal", "--claude", launcher, "--no-telemetry")
+        self.check_captured()
+
+    def test_codex_runs_a_trusted_projects_hooks(self):
+        launcher = self.wired_at_launch("codex", MODULES / ".bin/codex")
+        project = self.home / f"{self.home.name}-project"
+        write(self.home / ".codex/config.toml", f'[projects."{project}"]\ntrust_level = "trusted"\n')
+        self.run_codex("--codex", launcher)
+        self.check_captured()
 
 
 class KeptOut(Rollout):
