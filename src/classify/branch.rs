@@ -55,7 +55,14 @@ impl Branches {
 
 /// The root of the repository or the worktree that a folder is in.
 pub fn checkout_around(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|it| it.is_absolute() && it.join(".git").exists())
+    folder.ancestors().find(|it| it.is_absolute() && is_checkout(it))
+}
+
+/// An agent's sandbox may leave an empty `.git` in any folder that it can write to, such as `/tmp`.
+fn is_checkout(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    let is_empty_folder = git.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    git.exists() && !is_empty_folder
 }
 
 /// A worktree's or a submodule's `.git` is a file that names its real folder.
@@ -108,6 +115,15 @@ pub fn switched_to(output: &str) -> Option<&str> {
 mod tests {
     use super::*;
     use crate::record::time::{HOUR, now};
+
+    #[test]
+    fn an_empty_git_folder_is_no_checkout() {
+        let root = tempfile::tempdir().unwrap();
+        let shop = root.path().join("shop");
+        std::fs::create_dir_all(shop.join(".git/objects")).unwrap();
+        std::fs::create_dir_all(shop.join("web/.git")).unwrap();
+        assert_eq!(checkout_around(&shop.join("web")), Some(shop.as_path()));
+    }
 
     #[test]
     fn a_worktree_has_its_own_branch_and_a_later_switch_leaves_it_unknown() {

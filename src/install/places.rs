@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::classify::branch::checkout_around;
 use crate::platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -80,5 +81,5 @@ impl Folder {
 pub fn project_root() -> Result<PathBuf> {
     let here = std::env::current_dir()
         .context("cannot tell the working directory; it may have been deleted")?;
-    Ok(here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned())
+    Ok(checkout_around(&here).unwrap_or(&here).to_owned())
 }

@@ -61,7 +61,7 @@ pub fn feed(command: &mut Command, input: &[u8]) -> Ran {
 impl Sandbox {
     pub fn new(config: &str) -> Sandbox {
         let sandbox = Sandbox { root: tempfile::tempdir().unwrap(), program: BINARY.into() };
-        std::fs::create_dir_all(sandbox.path("project/.git")).unwrap();
+        std::fs::create_dir_all(sandbox.path("project/.git/objects")).unwrap();
         sandbox.configure(config);
         sandbox
     }
