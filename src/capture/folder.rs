@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
+use super::links::real_path;
 use crate::classify::branch::{checkout_around, common_git_folder};
 
 const MAX_REMEMBERED: usize = 1024;
@@ -54,16 +55,6 @@ impl Folders {
         self.0.insert(path.to_owned(), folder.clone());
         Some(folder)
     }
-}
-
-/// Resolves the links in as much of a path as exists.
-pub(super) fn real_path(path: &Path) -> PathBuf {
-    let resolve = |start: &Path| {
-        let mut real = start.canonicalize().ok()?;
-        real.extend(path.strip_prefix(start).ok()?);
-        Some(real)
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
 fn place_in_repository(folder: &Path) -> Option<PathBuf> {

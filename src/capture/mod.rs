@@ -4,6 +4,7 @@
 //! it begins, so that a step into `/tmp` does not end the capture of a wanted session.
 
 mod folder;
+mod links;
 mod pattern;
 
 use std::path::PathBuf;
@@ -47,10 +48,22 @@ impl Rules {
             id: rule_id(key, patterns),
             matcher: Matcher::new(patterns, homes),
         };
-        Rules {
+        let mut rules = Rules {
             exclusions: capture.exclude.chunks(1).map(|one| rule("exclude", one)).collect(),
             only: (!capture.only.is_empty()).then(|| rule("only", &capture.only)),
             id: rule_id("only", &capture.only),
+        };
+        rules.follow_links();
+        rules
+    }
+
+    /// Looks the links up anew. A link inside a folder can keep more out, but lets no more in.
+    pub fn follow_links(&mut self) {
+        for exclusion in &mut self.exclusions {
+            exclusion.matcher.follow_links_to_and_in_starts();
+        }
+        if let Some(only) = &mut self.only {
+            only.matcher.follow_links_to_starts();
         }
     }
 

@@ -41,7 +41,11 @@ impl Pipeline {
                 admission.is_kept = !self.rules.allows_only_some();
                 return Ok(admission);
             }
-            None => self.rules.place_new(&folders),
+            None => {
+                // The daemon may have run since before a link was made.
+                self.rules.follow_links();
+                self.rules.place_new(&folders)
+            }
         };
         admission.is_kept = placement.is_kept();
         for id in thread_ids {

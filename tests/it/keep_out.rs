@@ -184,6 +184,65 @@ fn a_session_is_left_out_from_its_first_step_into_an_excluded_folder_until_that_
 }
 
 #[test]
+fn a_folder_with_brackets_or_braces_in_its_name_is_excluded_by_that_name() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/work/[NDA] Acme/**', '/*/{old}']");
+    sandbox.hook(&prompt("s1", "/work/[NDA] Acme/api", "merger"));
+    sandbox.hook(&prompt("s2", "/work/{old}", "lawsuit"));
+    sandbox.hook(&prompt("s3", "/work/shop", "tax"));
+    assert_eq!(prompts(&sandbox), json!([["tax"]]));
+}
+
+/// Makes a link, and gives the real path that an agent reports when it is started there.
+fn link(sandbox: &Sandbox, name: &str, target: &str) -> String {
+    let link_path = sandbox.path(name);
+    std::fs::create_dir_all(link_path.parent().unwrap()).unwrap();
+    let target_path = sandbox.path("").canonicalize().unwrap().join(target);
+    std::os::unix::fs::symlink(&target_path, link_path).unwrap();
+    target_path.to_str().unwrap().to_owned()
+}
+
+#[test]
+fn links_that_are_made_while_the_daemon_runs_are_followed() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['~/clients/**', '~/vault']");
+    sandbox.hook(&prompt("s1", "/work/shop", "tax"));
+    sandbox.flush();
+    sandbox.write("disk/acme/README", "");
+    sandbox.write("volume/README", "");
+    let inside_the_folder = link(&sandbox, "clients/acme", "disk/acme");
+    let the_folder_itself = link(&sandbox, "vault", "volume");
+    let above_the_folder = link(&sandbox, "clients/up", "");
+    sandbox.hook(&prompt("s2", &inside_the_folder, "merger"));
+    sandbox.hook(&prompt("s3", &the_folder_itself, "lawsuit"));
+    sandbox.hook(&prompt("s4", &above_the_folder, "dotfiles"));
+    assert_eq!(prompts(&sandbox), json!([["tax"], ["dotfiles"]]));
+}
+
+#[test]
+fn a_link_inside_a_wanted_folder_lets_nothing_more_in() {
+    let sandbox = Sandbox::new("[capture]\nonly = ['~/work']");
+    sandbox.write("diary/README", "");
+    sandbox.write("work/shop/README", "");
+    let linked_folder = link(&sandbox, "work/diary", "diary");
+    sandbox.hook(&prompt("s1", &linked_folder, "private"));
+    sandbox.hook(&prompt("s2", sandbox.path("work/shop").to_str().unwrap(), "tax"));
+    assert_eq!(prompts(&sandbox), json!([["tax"]]));
+}
+
+#[test]
+fn an_import_follows_a_link_to_a_volume_that_is_not_mounted() {
+    let sandbox = Sandbox::new("[store]\nmax_age = '100y'\n[capture]\nexclude = ['~/clients']");
+    let missing_volume = link(&sandbox, "clients", "volume");
+    let mut transcript = Transcript::new("s1", "2026-03-01T10:00:00Z");
+    transcript.prompt("merger").answer([1, 1]);
+    for row in &mut transcript.rows {
+        row["cwd"] = format!("{missing_volume}/acme").into();
+    }
+    transcript.save(&sandbox);
+    assert_eq!(sandbox.import()["sessions_left_out"], 1);
+    assert!(!contains(&sandbox.kept_bytes(), "merger"));
+}
+
+#[test]
 fn a_running_daemon_drops_the_hash_of_a_session_after_90_days() {
     let sandbox = Sandbox::new("[capture]\nexclude = ['/work/acme']");
     sandbox.hook(&prompt("old", "/work/acme", "one"));
