@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,19 @@ HOOK_FILES = [
     Path("/etc/opencode/plugins/hooktel.js"),
     Path("/etc/cursor/hooks.json"),
 ]
+
+
+def access_list_that_lets_read(user):
+    """The attribute that `setfacl -m u:USER:r` writes for a file of mode 600."""
+    owner, named_user, group, mask, others = 0x01, 0x02, 0x04, 0x10, 0x20
+    no_id, version = 0xFFFFFFFF, 2
+    entries = [(owner, 6, no_id), (named_user, 4, user), (group, 0, no_id), (mask, 4, no_id), (others, 0, no_id)]
+    return struct.pack("<I", version) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+
+
+def read_as_user(path):
+    identity = {"user": USER, "group": USER, "extra_groups": []}
+    return subprocess.run(["cat", path], capture_output=True, text=True, check=True, **identity).stdout
 
 
 class Administrator(Machine):
@@ -44,8 +58,7 @@ class Administrator(Machine):
         self.install()
         self.assertEqual(list(self.home.iterdir()), [])
         for file in HOOK_FILES:
-            shown = subprocess.run(["cat", file], user=USER, capture_output=True, text=True, check=True).stdout
-            self.assertIn(str(PROGRAM), shown)
+            self.assertIn(str(PROGRAM), read_as_user(file))
         line = json.loads(CLAUDE_SETTINGS.read_text())["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
         environment = {"HOOKTEL_HOME": f"{self.home}/hooktel"}
         subprocess.run(["/bin/sh", "-c", line], input=json.dumps(call(1)).encode(), env=environment, user=USER, check=True)
@@ -67,6 +80,19 @@ class Administrator(Machine):
         self.assertEqual(CLAUDE_SETTINGS.read_text(), own)
         ours = [*HOOK_FILES[1:], PROGRAM, SYSTEM_CONFIG.parent, Path("/etc/opencode/opencode.json")]
         self.assertEqual([path for path in ours if path.exists()], [])
+
+    def test_those_who_could_read_a_policy_by_its_group_or_access_list_still_can(self):
+        by_group, by_list = CLAUDE_SETTINGS, Path("/etc/gemini-cli/settings.json")
+        for file in (by_group, by_list):
+            self.write_public(file, '{"own": true}')
+        os.chown(by_group, 0, USER)
+        by_group.chmod(0o640)
+        os.setxattr(by_list, "system.posix_acl_access", access_list_that_lets_read(USER))
+        for command in ("init", "uninstall"):
+            self.succeed(command, "--scope", "managed")
+            for file in (by_group, by_list):
+                self.assertTrue(json.loads(read_as_user(file))["own"])
+                self.assertEqual(file.stat().st_mode & 0o777, 0o640)
 
     def test_a_user_is_told_to_use_sudo(self):
         refused = self.hooktel("init", "--scope", "managed", user=USER)

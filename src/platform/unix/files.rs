@@ -64,7 +64,8 @@ pub fn append_to_private_file(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Replaces a file in one step. A symlink is written through, and an existing file keeps its mode.
+/// Replaces a file in one step. A symlink is written through, and an existing file keeps its
+/// owner, group and permissions.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut target = path.to_owned();
     for _ in 0..40 {
@@ -75,12 +76,9 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     create_private_dir(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;
-    match fs::metadata(&target) {
-        Ok(existing) => {
-            draft.as_file().set_permissions(existing.permissions())?;
-            sharing::give_to_owner_of(draft.path(), &existing);
-        }
-        Err(_) => give_to_folder_owner(draft.path()),
+    match sharing::copy_access(&target, draft.as_file()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => give_to_folder_owner(draft.path()),
+        copied => copied?,
     }
     draft.as_file().sync_all()?;
     draft.persist(&target)?;

@@ -4,11 +4,17 @@
 //! there would be closed to that user, so root gives each new file to the owner of the folder that
 //! holds it.
 
-use std::fs;
-use std::os::unix::fs::{MetadataExt, lchown};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, fchown, lchown};
 use std::path::Path;
 
+use rustix::fs::{XattrFlags, fsetxattr, getxattr};
 use serde::{Deserialize, Serialize};
+
+/// The extended attribute that holds what `setfacl` has granted.
+const LINUX_ACCESS_LIST: &str = "system.posix_acl_access";
+const MAX_ATTRIBUTE_SIZE: usize = 64 << 10;
 
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -23,11 +29,25 @@ pub(super) fn give_to_folder_owner(path: &Path) {
     }
 }
 
-pub(super) fn give_to_owner_of(path: &Path, model: &fs::Metadata) {
-    if is_root() && model.uid() != 0 {
+fn give_to_owner_of(path: &Path, model: &fs::Metadata) {
+    if model.uid() != 0 {
         // A file system that refuses this has no owners to keep apart.
         let _ = lchown(path, Some(model.uid()), Some(model.gid()));
     }
+}
+
+/// Lets the same people use `draft` as can use the file that it is to replace.
+pub(super) fn copy_access(original: &Path, draft: &File) -> io::Result<()> {
+    let metadata = fs::metadata(original)?;
+    // Only root can give a file away, and others can choose only among their own groups.
+    let _ = fchown(draft, is_root().then(|| metadata.uid()), Some(metadata.gid()));
+    draft.set_permissions(metadata.permissions())?;
+    let mut access_list = vec![0; MAX_ATTRIBUTE_SIZE];
+    // Most files have no such list.
+    if let Ok(length) = getxattr(original, LINUX_ACCESS_LIST, &mut access_list[..]) {
+        fsetxattr(draft, LINUX_ACCESS_LIST, &access_list[..length], XattrFlags::empty())?;
+    }
+    Ok(())
 }
 
 /// Whether this process has root's rights in a folder that another user can write to.
