@@ -207,6 +207,11 @@ impl Plan {
             .unwrap_or_default()
     }
 
+    /// Every file that the plan has looked at, whether or not it changes.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.changes.iter().map(|change| change.path.as_path())
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.before != change.after)
     }

@@ -32,7 +32,8 @@ pub use system::{
 
 // What an administrator sets up for all users.
 pub use system::{
-    PROGRAM_FOR_ALL_USERS, create_public_dir, is_system_program, replace_public_file,
+    PROGRAM_FOR_ALL_USERS, create_public_dir, is_system_program, part_closed_to_others,
+    replace_public_file,
 };
 
 // The program that hooks run.

@@ -94,6 +94,24 @@ class Administrator(Machine):
                 self.assertTrue(json.loads(read_as_user(file))["own"])
                 self.assertEqual(file.stat().st_mode & 0o777, 0o640)
 
+    def test_the_administrator_is_told_what_still_keeps_users_from_being_captured(self):
+        self.write_public(CLAUDE_SETTINGS, '{"allowManagedHooksOnly": true}')
+        self.assertIn("are now captured", self.install("--content", "metadata"))
+        for closed in (CLAUDE_SETTINGS, CLAUDE_SETTINGS.parent, SYSTEM_CONFIG, PROGRAM.parent):
+            with self.subTest(closed=closed):
+                mode = closed.stat().st_mode
+                closed.chmod(0o700)
+                said = self.install()
+                closed.chmod(mode)
+                self.assertIn(f"the mode of {closed} ", said)
+                self.assertNotIn("are now captured", said)
+        for text, cause in [('{"disableAllHooks": true}', "disableAllHooks"), ("// ours\n{}", "comment")]:
+            with self.subTest(text=text):
+                self.write_public(CLAUDE_SETTINGS, text)
+                said = self.install()
+                self.assertRegex(said, f"Warning: .*{cause}")
+                self.assertNotIn("are now captured", said)
+
     def test_a_user_is_told_to_use_sudo(self):
         refused = self.hooktel("init", "--scope", "managed", user=USER)
         self.assertEqual(refused.returncode, 1)

@@ -1,6 +1,7 @@
 //! Runs the command `init`, which plans every edit before it writes the first.
 
 mod config;
+mod managed;
 mod purge;
 mod uninstall;
 mod writing;
@@ -23,7 +24,7 @@ use crate::home::Home;
 use crate::install::program::Program;
 use crate::install::{self, Fault, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
 use crate::{health, platform};
-use writing::Writing;
+use writing::{Writing, Written};
 
 /// How long an agent may take to say its version.
 const VERSION_PATIENCE: Duration = Duration::from_secs(20);
@@ -166,7 +167,8 @@ impl Init {
         if has_shared_hooks && home.given.is_some() {
             plan.note("Shared hooks name no home, so set HOOKTEL_HOME wherever the agents start.");
         }
-        self.finish(home, plan, &program, &config, &next_steps(&config, &collectors))
+        let written = self.carry_out(home, &mut plan, &program)?;
+        self.writing.report(&plan, &written, &config, &next_steps(&config, &collectors))
     }
 
     /// An administrator cannot tell which agents the users have, so all are wired unless some are
@@ -181,29 +183,32 @@ impl Init {
         let config = self.backend.write_system_config(&self.lock, &mut plan)?;
         let program = Program::for_all_users()?;
         let options = self.options(&home, &program)?;
-        for agent in chosen(&self.agent) {
+        let agents: Vec<&Agent> = chosen(&self.agent).collect();
+        for &agent in &agents {
             let agent_version = self.version_on_path(agent);
             let options = Options { agent_version, ..options.clone() };
             (agent.recipe.add_hooks)(&agent.recipe.places()?, &options, &mut plan)?;
         }
-        let next = "Every user's new agent sessions are now captured. Each user can check that with `hooktel doctor`.";
-        self.finish(&home, plan, &program, &config, next)
+        let written = self.carry_out(&home, &mut plan, &program)?;
+        let hindrances = match self.writing.dry_run {
+            true => Vec::new(),
+            false => managed::hindrances(&agents, &plan, &program.path)?,
+        };
+        let outcome = match hindrances.is_empty() {
+            true => "Every user's new agent sessions are now captured.",
+            false => "Some sessions will not be captured or sent until you mend that.",
+        };
+        plan.notes.extend(hindrances.iter().map(|cause| format!("Warning: {cause}.")));
+        let next = format!("{outcome} Each user can check that with `hooktel doctor`.");
+        self.writing.report(&plan, &written, &config, &next)
     }
 
-    fn finish(
-        &self,
-        home: &Home,
-        mut plan: Plan,
-        program: &Program,
-        config: &Config,
-        next: &str,
-    ) -> Result<()> {
+    fn carry_out(&self, home: &Home, plan: &mut Plan, program: &Program) -> Result<Written> {
         plan.notes.extend(program.note());
         if !self.writing.dry_run {
             program.put_in_place()?;
         }
-        let written = self.writing.carry_out(home, &mut plan)?;
-        self.writing.report(&plan, &written, config, next)
+        self.writing.carry_out(home, plan)
     }
 
     fn version_on_path(&self, agent: &Agent) -> Option<String> {

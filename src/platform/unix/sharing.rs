@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, fchown, lchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{XattrFlags, fsetxattr, getxattr};
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,20 @@ pub fn owner_who_keeps_us_out(path: &Path) -> Option<u32> {
     let needed = rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK;
     let is_closed = rustix::fs::access(path, needed) == Err(rustix::io::Errno::ACCESS);
     (is_closed && owner != rustix::process::geteuid().as_raw()).then_some(owner)
+}
+
+/// The file itself, or a folder above it, whose mode does not let every user reach the file.
+pub fn part_closed_to_others(file: &Path) -> Option<PathBuf> {
+    const OTHERS_READ: u32 = 0o004;
+    const OTHERS_ENTER: u32 = 0o001;
+    let is_closed = |part: &&Path| {
+        fs::metadata(part).is_ok_and(|found| {
+            let needed = if found.is_dir() { OTHERS_ENTER } else { OTHERS_READ };
+            found.mode() & needed == 0
+        })
+    };
+    let real_file = file.canonicalize().ok()?;
+    file.ancestors().chain(real_file.ancestors()).find(is_closed).map(Path::to_owned)
 }
 
 /// Differs between processes that may see different files under one path.
