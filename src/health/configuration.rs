@@ -7,7 +7,7 @@ use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
 use crate::agents::{AGENTS, Agent};
 use crate::config::{Config, Endpoint, Installation};
-use crate::install::{Fault, Inspection, Installed, Withheld};
+use crate::install::{Fault, Inspection, Installed, Scope, Withheld};
 use crate::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
@@ -216,8 +216,10 @@ impl Configured {
         hooked.join(", ") + &stand_ins
     }
 
+    /// A user's `init` leaves the hooks to the administrator who has given them.
     fn run_init(&self) -> String {
-        format!("run `hooktel init --agent {}`", self.agent.flag)
+        let scope = if self.inspection.has_managed_hooks() { Scope::Managed } else { Scope::User };
+        scope.how_to_run("init", self.agent.flag)
     }
 
     /// What keeps the required events from having a hook that works.

@@ -27,6 +27,19 @@ impl Scope {
     pub fn is_in_project(self) -> bool {
         matches!(self, Scope::Project | Scope::Local)
     }
+
+    /// Tells a user how to have `init` or `uninstall` act on an agent's hooks in this scope.
+    pub fn how_to_run(self, command: &str, agent_flag: &str) -> String {
+        let line = format!("hooktel {command} --agent {agent_flag}");
+        match self {
+            Scope::User => format!("run `{line}`"),
+            Scope::Project => format!("run `{line} --scope project`"),
+            Scope::Local => format!("run `{line} --scope local`"),
+            Scope::Managed => {
+                format!("ask your administrator to run `sudo {line} --scope managed`")
+            }
+        }
+    }
 }
 
 /// Where one agent's settings are.

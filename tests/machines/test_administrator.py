@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import struct
 import subprocess
 from pathlib import Path
@@ -111,6 +112,21 @@ class Administrator(Machine):
                 said = self.install()
                 self.assertRegex(said, f"Warning: .*{cause}")
                 self.assertNotIn("are now captured", said)
+
+    def test_doctor_sends_a_user_to_the_administrator_for_broken_managed_hooks(self):
+        self.install("--agent", "claude-code", "--agent", "opencode")
+        PROGRAM.unlink()
+        said = self.hooktel("doctor", user=USER).stdout
+        for agent in ("claude-code", "opencode"):
+            self.assertIn(f"sudo hooktel init --agent {agent} --scope managed", said)
+        self.assertNotIn("run `hooktel init --agent", said)
+        self.install("--agent", "claude-code")
+        self.assertIn("sudo hooktel uninstall --agent opencode --scope managed", self.succeed("doctor", user=USER))
+
+    def test_init_does_not_claim_to_move_a_locked_port(self):
+        self.write_public(SYSTEM_CONFIG, "locked = ['listen']\n")
+        with socket.create_server(("127.0.0.1", 4319)):
+            self.assertNotIn("listens on", self.succeed("init", "--agent", "claude-code", user=USER))
 
     def test_a_user_is_told_to_use_sudo(self):
         refused = self.hooktel("init", "--scope", "managed", user=USER)

@@ -79,14 +79,14 @@ fn command_in(plugin: &str) -> Option<Vec<String>> {
 }
 
 /// What the plugin costs, while that is more than a moment.
-fn cost_in(folder: &Path) -> Option<String> {
+fn cost_in(folder: &Path, scope: Scope) -> Option<String> {
     (!folder.join(AWAITED_PACKAGE).exists()).then(|| {
         format!(
             "with any plugin, OpenCode's start waits until it has installed @opencode-ai/plugin \
              into {}. That happens once, but while the npm registry cannot be reached every start \
-             waits over a minute; on such a machine, run `hooktel uninstall --agent opencode` and \
-             use `hooktel import`",
-            folder.display()
+             waits over a minute; on such a machine, {} and use `hooktel import`",
+            folder.display(),
+            scope.how_to_run("uninstall", AGENT.flag)
         )
     })
 }
@@ -98,7 +98,7 @@ fn add_hooks(places: &Places, options: &Options, plan: &mut Plan) -> Result<()> 
     if options.scope == Scope::Managed {
         managed::list_plugin(plan, &folder, &plugin_in(&folder))?;
         plan.note("OpenCode is wired by a plugin. With any plugin, its start waits over a minute on a machine that cannot reach the npm registry.");
-    } else if let Some(cost) = cost_in(&folder) {
+    } else if let Some(cost) = cost_in(&folder, options.scope) {
         plan.note(format!("OpenCode is wired by a plugin. Note that {cost}."));
     }
     Ok(())
@@ -154,14 +154,11 @@ fn inspect(places: &Places) -> Inspection {
         if !text.lines().eq(plugin_text(&words).lines()) {
             inspection.obstacles.push(Fault::new(
                 format!("{} is not this version's plugin", file.display()),
-                "run `hooktel init --agent opencode`",
+                scope.how_to_run("init", AGENT.flag),
             ));
         }
-        inspection.advice = inspection.advice.or(cost_in(if scope == Scope::Managed {
-            &places.user
-        } else {
-            &folder
-        }));
+        let package_folder = if scope == Scope::Managed { &places.user } else { &folder };
+        inspection.advice = inspection.advice.or(cost_in(package_folder, scope));
     }
     if variable("OPENCODE_PURE").is_some_and(|value| matches!(&*value, "1" | "true")) {
         let fault = Fault::new("OPENCODE_PURE makes OpenCode skip every plugin", "unset it");

@@ -98,7 +98,10 @@ impl Backend {
                 .and_then(Item::as_str)
                 .and_then(|text| text.parse().ok())
                 .unwrap_or(in_force.listen);
-            let listen = free_address(home, wanted)?;
+            let listen = match in_force.locks("listen") {
+                true => wanted,
+                false => free_address(home, wanted)?,
+            };
             if config.get("listen").is_none() || listen != wanted {
                 config["listen"] = value(listen.to_string());
             }
