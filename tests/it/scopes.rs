@@ -144,6 +144,29 @@ fn uninstall_leaves_a_repositorys_hooks_unless_it_is_asked_for_them() {
 }
 
 #[test]
+fn uninstall_finds_local_hooks_after_the_users_own_are_gone_and_spares_those_in_git() {
+    const LOCAL_FILE: &str = "project/.claude/settings.local.json";
+    let sandbox = Sandbox::new("");
+    let init_local = || sandbox.run(&["init", "--scope", "local", "--agent", "claude-code"]).ok();
+    let from_home = |arguments: &[&str]| {
+        Ran(sandbox.command(arguments).current_dir(sandbox.root.path()).output().unwrap()).ok()
+    };
+    init_local();
+    from_home(&["uninstall", "--scope", "user"]);
+    assert!(has_hooks(&sandbox, LOCAL_FILE));
+    from_home(&["uninstall"]);
+    assert!(!has_hooks(&sandbox, LOCAL_FILE));
+
+    init_local();
+    let git = |arguments: &[&str]| sandbox.as_user("git").args(arguments).output().unwrap().status;
+    assert!(git(&["init"]).success() && git(&["add", "."]).success());
+    assert!(from_home(&["uninstall"]).out().contains("uninstall --scope local"));
+    assert!(has_hooks(&sandbox, LOCAL_FILE));
+    sandbox.run(&["uninstall", "--scope", "local"]).ok();
+    assert!(!has_hooks(&sandbox, LOCAL_FILE));
+}
+
+#[test]
 fn purge_deletes_hooktels_own_files_and_nothing_beside_them() {
     let sandbox = Sandbox::new("");
     init_all(&sandbox, "user");

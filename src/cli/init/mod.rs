@@ -2,6 +2,7 @@
 
 mod config;
 mod managed;
+mod project_hooks;
 mod purge;
 mod uninstall;
 mod writing;

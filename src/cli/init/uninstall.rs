@@ -1,13 +1,14 @@
 //! Runs the command `uninstall`, which plans every edit before it writes the first.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use toml_edit::Item;
 
+use super::project_hooks::{
+    KeptHooks, has_edited_project, undo_local_hooks, undo_scope, undo_unshared_project_hooks,
+};
 use super::writing::{Writing, Written};
 use super::{chosen, purge};
 use crate::agents::Agent;
@@ -16,7 +17,7 @@ use crate::config::Config;
 use crate::control;
 use crate::health::manifest;
 use crate::home::Home;
-use crate::install::{InstallRecord, Places, Plan, Scope, program};
+use crate::install::{InstallRecord, Plan, Scope, program};
 
 #[derive(Args)]
 #[command(after_help = help::UNINSTALL)]
@@ -48,14 +49,11 @@ impl Uninstall {
         for agent in chosen(&self.agent) {
             match self.scope {
                 None | Some(Scope::User) => left.extend(self.undo_own(agent, home, &mut plan)?),
-                Some(scope) => left.extend(undo_scope(agent, scope, &mut plan)?),
+                Some(scope) => left.extend(undo_scope(&agent.recipe, scope, &mut plan)?),
             }
         }
-        for file in left {
-            plan.note(format!(
-                "{} keeps its hooks, since others may share them. To remove them, run `hooktel uninstall --scope project` in that project.",
-                file.display()
-            ));
+        for kept in left {
+            plan.note(kept.note());
         }
         if self.purge && self.writing.dry_run {
             note_what_purge_deletes(home, &mut plan);
@@ -84,9 +82,8 @@ impl Uninstall {
         }
     }
 
-    /// Undoes what is the user's alone, wherever `init` has run. Gives the projects' files that
-    /// keep their hooks.
-    fn undo_own(&self, agent: &Agent, home: &Home, plan: &mut Plan) -> Result<Vec<PathBuf>> {
+    /// Undoes what is the user's alone, wherever `init` has run.
+    fn undo_own(&self, agent: &Agent, home: &Home, plan: &mut Plan) -> Result<Vec<KeptHooks>> {
         let recipe = &agent.recipe;
         let here = recipe.places()?;
         let mut left = Vec::new();
@@ -94,24 +91,12 @@ impl Uninstall {
             (recipe.remove_hooks)(places, Scope::User, plan)?;
             (recipe.remove_extras)(places, plan)?;
             plan.forget(agent.flag, places);
-            if self.scope.is_some() {
-                continue;
-            }
-            if !recipe.is_checked_in(places, Scope::Local) {
-                (recipe.remove_hooks)(places, Scope::Local, plan)?;
-            }
-            let file = (recipe.hooks_file)(places, Scope::Project);
-            let has_hooks = (recipe.inspect)(places).hooks.iter().any(|hook| hook.file == file);
-            if !has_hooks || !recipe.is_checked_in(places, Scope::Project) {
-                continue;
-            }
-            if places.project == here.project
-                && plan.has_edited(&file)
-                && !may_be_tracked(places, &file)
-            {
-                (recipe.remove_hooks)(places, Scope::Project, plan)?;
-            } else {
-                left.push(file);
+            if self.scope.is_none() {
+                left.extend(undo_local_hooks(recipe, places, plan)?);
+                left.extend(undo_unshared_project_hooks(recipe, places, &here, plan)?);
+            } else if has_edited_project(recipe, places, plan) {
+                // A later `uninstall` must still find this project.
+                plan.remember(agent.flag, places);
             }
         }
         let path = manifest::in_home(home);
@@ -151,31 +136,4 @@ fn note_what_purge_deletes(home: &Home, plan: &mut Plan) {
     if !paths.is_empty() {
         plan.note(format!("--purge would delete {}.", paths.join(", ")));
     }
-}
-
-/// Undoes a scope that others share. Gives a project's file that keeps its hooks.
-fn undo_scope(agent: &Agent, scope: Scope, plan: &mut Plan) -> Result<Option<PathBuf>> {
-    let (recipe, places) = (&agent.recipe, agent.recipe.places()?);
-    let file = (recipe.hooks_file)(&places, scope);
-    // In the home folder, a project's file can be the user's own, which belongs to another scope.
-    if file == (recipe.hooks_file)(&places, Scope::User) {
-        return Ok(None);
-    }
-    if scope == Scope::Local
-        && recipe.is_checked_in(&places, scope)
-        && may_be_tracked(&places, &file)
-    {
-        return Ok(Some(file));
-    }
-    (recipe.remove_hooks)(&places, scope, plan).map(|()| None)
-}
-
-/// Git may be missing, or refuse to work in the checkout. Only its exit code 1 says "untracked".
-fn may_be_tracked(places: &Places, file: &Path) -> bool {
-    let git_folder = places.project.join(".git");
-    let has_index = git_folder.is_file() || git_folder.join("index").exists();
-    let mut git = Command::new("git");
-    git.args(["ls-files", "--error-unmatch"]).arg(file).current_dir(&places.project);
-    git.stdout(Stdio::null()).stderr(Stdio::null());
-    file.exists() && has_index && !git.status().is_ok_and(|status| status.code() == Some(1))
 }
