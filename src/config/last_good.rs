@@ -18,10 +18,8 @@ impl Config {
     pub fn read_text(home: &Home) -> Result<String> {
         let path = home.config_file();
         let Some(text) = file::read_linked(&path)? else { return Ok(String::new()) };
-        let mattered = |last: Config| {
-            let hides_something = !last.redact.patterns.is_empty() || last.capture.has_rules();
-            hides_something || last.store != Storage::default()
-        };
+        let mattered =
+            |last: Config| last.keeps_something_out() || last.store != Storage::default();
         ensure!(
             !(text.is_empty() && last_good(home).is_some_and(mattered)),
             "{} has become empty; restore it, or delete it to go back to the defaults",

@@ -225,6 +225,17 @@ impl Config {
         Ok(config)
     }
 
+    /// Whether the user's own file has capture rules or patterns to redact, or cannot be read.
+    pub fn may_keep_something_out(home: &Home) -> bool {
+        let own = Config::read_text(home)
+            .and_then(|text| Config::parse_layer(&text, &home.config_file()));
+        own.map_or(true, |own| own.keeps_something_out())
+    }
+
+    fn keeps_something_out(&self) -> bool {
+        self.capture.has_rules() || !self.redact.patterns.is_empty()
+    }
+
     pub fn check(&self) -> Result<()> {
         ensure!(
             self.store.max_size >= ByteSize::kib(256),

@@ -69,8 +69,21 @@ class Administrator(Machine):
         self.assertIn("Nothing to change", self.install())
         self.assertIn("has given Claude Code its hooks", self.succeed("init", "--agent", "claude-code", user=USER))
         self.assertNotIn("hooks", json.loads((self.home / ".claude/settings.json").read_text()))
-        self.succeed("uninstall", user=USER)
+        self.assertIn("still captured", self.succeed("uninstall", user=USER))
         self.assertTrue(all(file.exists() for file in HOOK_FILES))
+
+    def test_purge_does_not_lift_a_users_exclusions_while_managed_hooks_stay(self):
+        self.install("--agent", "claude-code")
+        self.configure_as_user("[capture]\nexclude = ['~/private']\n")
+        refused = self.hooktel("uninstall", "--purge", user=USER)
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("hooktel forget", refused.stdout)
+        self.hook(call(1, cwd=f"{self.home}/private"), user=USER)
+        self.assertEqual(self.events(user=USER), [])
+
+        self.configure_as_user("[store]\nmax_age = '9d'\n")
+        self.assertIn("still captured", self.succeed("uninstall", "--purge", user=USER))
+        self.assertFalse(self.state.exists())
 
     def test_uninstall_restores_the_administrators_own_settings(self):
         own = '{\n  "permissions": {"deny": ["WebFetch"]}\n}\n'

@@ -11,7 +11,7 @@ use super::project_hooks::{
 };
 use super::writing::{Writing, Written};
 use super::{chosen, purge};
-use crate::agents::Agent;
+use crate::agents::{self, Agent};
 use crate::cli::{agent_parser, help};
 use crate::config::Config;
 use crate::control;
@@ -60,11 +60,37 @@ impl Uninstall {
         }
         let config =
             Config::load(users_home).unwrap_or_else(|_| Config::for_capture_only(users_home));
+        if !is_managed {
+            self.mind_managed_hooks(home, &mut plan)?;
+        }
         let mut written = self.writing.carry_out(home, &mut plan)?;
         if !self.writing.dry_run {
             self.clean_up(home, &mut written)?;
         }
         self.writing.report(&plan, &written, &config, &self.closing_words(home))
+    }
+
+    /// An administrator's hooks outlast this command, so the user's rules must outlast it too.
+    fn mind_managed_hooks(&self, home: &Home, plan: &mut Plan) -> Result<()> {
+        let mut titles = Vec::new();
+        for agent in chosen(&self.agent) {
+            if (agent.recipe.inspect)(&agent.recipe.places()?).has_managed_hooks() {
+                titles.push(agent.title);
+            }
+        }
+        if titles.is_empty() {
+            return Ok(());
+        }
+        let stay = format!("An administrator's hooks for {} stay", agents::listed(&titles, "and"));
+        ensure!(
+            !(self.purge && Config::may_keep_something_out(home)),
+            "nothing was removed. {stay}, and would send what {} now keeps out. To delete only \
+             your records, run `hooktel forget --before now`. To delete everything, take \
+             [capture] and [redact] out of that file first",
+            home.config_file().display()
+        );
+        plan.note(format!("{stay}, so your sessions are still captured."));
+        Ok(())
     }
 
     fn closing_words(&self, home: &Home) -> String {
