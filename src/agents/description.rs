@@ -10,6 +10,7 @@ use crate::event::{Event, Evidence};
 use crate::history::Format;
 use crate::install::{Places, Recipe};
 use crate::inventory::Source;
+use crate::platform;
 use crate::record::{Content, Record};
 use crate::spool::Header;
 
@@ -37,6 +38,10 @@ pub struct Agent {
 }
 
 impl Agent {
+    pub fn is_installed(&self, places: &Places) -> bool {
+        places.moved || places.user.exists() || platform::find_program(self.program).is_some()
+    }
+
     pub fn history_folders(&self, places: &Places) -> Vec<PathBuf> {
         self.history.iter().flat_map(|history| (history.folders)(places)).collect()
     }

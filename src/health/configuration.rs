@@ -82,7 +82,20 @@ impl Setup {
             named.contains_key(configured.agent.flag)
                 || named.is_empty() && (!hooks.is_empty() || policy.is_some())
         };
-        AGENTS.iter().map(|agent| self.configured(agent)).filter(in_use).collect()
+        let mut agents: Vec<Configured> =
+            AGENTS.iter().map(|agent| self.configured(agent)).filter(in_use).collect();
+        // With no agent at all, as in a job that has yet to install one, all are checked.
+        if agents.iter().any(|configured| self.has(configured.agent)) {
+            agents.retain(|configured| {
+                self.has(configured.agent) || !configured.is_set_up_by_others()
+            });
+        }
+        agents
+    }
+
+    fn has(&self, agent: &Agent) -> bool {
+        let mut places = self.places.iter().filter(|(known, _)| known.flag == agent.flag);
+        places.any(|(_, places)| agent.is_installed(places))
     }
 }
 
@@ -128,6 +141,13 @@ pub fn wired_otherwise() -> Receipt {
 }
 
 impl Configured {
+    /// A repository or an administrator can wire an agent that this user does not have.
+    fn is_set_up_by_others(&self) -> bool {
+        let Inspection { hooks, policy, .. } = &self.inspection;
+        let is_shared = |hook: &Installed| matches!(hook.scope, Scope::Project | Scope::Managed);
+        hooks.iter().all(is_shared) && (!hooks.is_empty() || policy.is_some())
+    }
+
     /// The hooks whose command serves every required event that has a hook, so that one canary
     /// speaks for them all.
     pub fn common_hooks(&self) -> impl Iterator<Item = &Installed> {

@@ -73,6 +73,25 @@ fn a_projects_hooks_hold_nobodys_path_and_work_for_a_teammate() {
 }
 
 #[test]
+fn doctor_does_not_fail_a_teammate_for_an_agent_that_they_lack() {
+    let author = Sandbox::new("");
+    author
+        .run(&["init", "--scope", "project", "--agent", "claude-code", "--agent", "copilot-cli"])
+        .ok();
+    let teammate = Sandbox::new("");
+    copy_program(&teammate, "bin/hooktel");
+    for file in [PROJECT_FILES[0], PROJECT_FILES[3], "project/.hooktel/manifest.toml"] {
+        teammate.write(file, author.read(file));
+    }
+    assert!(!teammate.run(&["doctor"]).ok().out().contains("copilot-cli"));
+
+    teammate.write(".copilot/config.json", "{}");
+    let with_copilot = teammate.run(&["doctor"]);
+    assert_eq!(with_copilot.code(), 1);
+    assert!(with_copilot.out().contains("reviewed them, so trust this folder"));
+}
+
+#[test]
 fn a_projects_hook_of_the_released_version_loses_its_path_and_keeps_its_flags() {
     let sandbox = Sandbox::new("");
     let old = "/home/pat/.cargo/bin/hooktel hook --agent claude-code --source-app tea";

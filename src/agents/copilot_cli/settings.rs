@@ -77,8 +77,7 @@ static HOOKS: HookGroups = HookGroups {
     dialect: Dialect::Plain,
 };
 
-const HOW_TO_TRUST: &str = "Copilot CLI skips a project's hooks in an untrusted folder, so trust \
-    this one when it asks, or give it --trust-folder";
+const HOW_TO_TRUST: &str = "trust this folder when Copilot CLI asks, or give it --trust-folder";
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
     match scope {

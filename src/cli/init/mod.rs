@@ -20,11 +20,11 @@ use clap::Args;
 use super::help;
 use crate::agents::{self, AGENTS, Agent};
 use crate::config::{Config, Endpoint, Installation, local_url};
+use crate::health;
 use crate::health::manifest::{self, Preset};
 use crate::home::Home;
 use crate::install::program::Program;
 use crate::install::{self, Fault, InstallRecord, NativeTarget, Options, Places, Plan, Scope};
-use crate::{health, platform};
 use writing::{Writing, Written};
 
 /// How long an agent may take to say its version.
@@ -106,10 +106,6 @@ impl Native {
             }),
         }
     }
-}
-
-fn is_installed(agent: &Agent, places: &Places) -> bool {
-    places.moved || places.user.exists() || platform::find_program(agent.program).is_some()
 }
 
 /// `collectors` are the addresses that agents send their own telemetry to, past the gateway.
@@ -222,7 +218,7 @@ impl Init {
     fn agents_to_wire(&self, plan: &mut Plan) -> Result<Vec<(&'static Agent, Places)>> {
         let with_places = |agent: &'static Agent| Ok((agent, agent.recipe.places()?));
         let all = chosen(&self.agent).map(with_places).collect::<Result<Vec<_>>>()?;
-        let is_there = |(agent, places): &(&Agent, Places)| is_installed(agent, places);
+        let is_there = |(agent, places): &(&Agent, Places)| agent.is_installed(places);
         if !self.agent.is_empty() || !all.iter().any(is_there) {
             return Ok(all);
         }
