@@ -277,7 +277,14 @@ impl Configured {
         }
         if !missing.is_empty() {
             let cause = format!("no hook for {}", missing.join(", "));
-            faults.push(Fault::new(cause, format!("{init}, or narrow the manifest")));
+            // `init` leaves events out if the only sign of the version is an old transcript.
+            let when = match known.strict_versions.is_some() && version.is_none() {
+                true => {
+                    format!(" with `{}` on the PATH or after a new session", self.agent.program)
+                }
+                false => String::new(),
+            };
+            faults.push(Fault::new(cause, format!("{init}{when}, or narrow the manifest")));
         }
         for program in gone {
             let cause = format!("the hooks run {program}, which is not there");

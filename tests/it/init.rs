@@ -468,4 +468,5 @@ fn an_old_claude_code_is_given_no_event_that_would_make_it_ignore_its_settings()
     let (registered, said) = init();
     assert_eq!(registered, [true, false, false]);
     assert!(said.contains("Claude Code 2.1.72 ignores a settings file"), "{said}");
+    assert!(said.contains("its version is taken from its latest session"), "{said}");
 }

@@ -262,6 +262,15 @@ impl Init {
         let on_path = self.version_on_path(agent);
         options.agent_version =
             on_path.clone().or_else(|| health::last_used_version(agent, places));
+        let events = &agent.recipe.events;
+        let lacks_events =
+            events.of_version(options.agent_version.as_deref()).len() < events.all.len();
+        if lacks_events && on_path.is_none() {
+            plan.note(format!(
+                "`{}` is not on the PATH, so its version is taken from its latest session. If you have a newer one, run `hooktel init` again once you have used it.",
+                agent.program
+            ));
+        }
         let found = (agent.recipe.inspect)(places);
         if let Some(Fault { cause, fix }) = &found.policy {
             plan.note(format!(
