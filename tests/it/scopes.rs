@@ -186,6 +186,16 @@ fn uninstall_finds_local_hooks_after_the_users_own_are_gone_and_spares_those_in_
 }
 
 #[test]
+fn the_project_scope_in_the_home_folder_is_said_to_reach_all_sessions() {
+    let sandbox = Sandbox::new("");
+    let arguments = ["init", "--scope", "project", "--agent", "cursor"];
+    let in_home =
+        Ran(sandbox.command(&arguments).current_dir(sandbox.root.path()).output().unwrap());
+    assert!(in_home.ok().out().contains("apply to all your sessions"));
+    assert!(!sandbox.run(&arguments).ok().out().contains("apply to all your sessions"));
+}
+
+#[test]
 fn purge_deletes_hooktels_own_files_and_nothing_beside_them() {
     let sandbox = Sandbox::new("");
     init_all(&sandbox, "user");

@@ -283,6 +283,13 @@ impl Init {
         } else {
             (agent.recipe.add_hooks)(places, options, plan)?;
         }
+        let file_of = |scope| (agent.recipe.hooks_file)(places, scope);
+        if self.scope.is_in_project() && file_of(self.scope) == file_of(Scope::User) {
+            plan.note(format!(
+                "In this folder a project's settings for {} are your own, so its hooks apply to all your sessions. A plain `hooktel uninstall` removes them.",
+                agent.title
+            ));
+        }
         (agent.recipe.add_extras)(places, options, plan)?;
         plan.remember(agent.flag, places);
 
