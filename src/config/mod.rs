@@ -276,6 +276,17 @@ impl Config {
         self.locked.iter().any(|locked| key == locked || is_below(locked))
     }
 
+    /// The name of another exporter that sends some signal to the same address as this one.
+    pub fn exporter_with_same_address(&self, name: &str) -> Option<&str> {
+        let own = self.export.get(name)?;
+        let overlaps = |other: &Exporter| {
+            let shares_signal = other.signals.iter().any(|signal| own.signals.contains(signal));
+            shares_signal && other.endpoint.to_string() == own.endpoint.to_string()
+        };
+        let mut others = self.export.iter().filter(|(other_name, _)| *other_name != name);
+        others.find(|(_, other)| overlaps(other)).map(|(other_name, _)| other_name.as_str())
+    }
+
     /// Adds the fields that come from the config.
     pub fn label(&self, record: &mut Record) {
         for (field, name) in self.identity.owners() {

@@ -133,7 +133,13 @@ impl Followed<'_> {
                 self.stuck_signal(store, asked_at, &accepted).await?.unwrap_or_else(unproven),
             ]);
         }
-        let logs = self.acceptance(store, asked_at, &accepted).await?;
+        let mut logs = self.acceptance(store, asked_at, &accepted).await?;
+        if let Some(other) = self.config.exporter_with_same_address(self.name) {
+            logs.fix.get_or_insert(format!(
+                "the exporter {other} has the same address. Unless their headers name different \
+                 tenants, remove one, or every record counts twice there"
+            ));
+        }
         let how = format!(
             "to prove it, give [export.{}.verify] a loki_url, with headers that may read",
             self.name

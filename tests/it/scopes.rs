@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::support::backend::Backend;
 use crate::support::*;
 
 const PROJECT_FILES: [&str; 6] = [
@@ -221,6 +222,17 @@ fn purge_deletes_hooktels_own_files_and_nothing_beside_them() {
     let foreign = sandbox.write("other/config.toml", "model = 'mine'");
     sandbox.run(&["--home", sandbox.path("other").to_str().unwrap(), "uninstall", "--purge"]).ok();
     assert!(foreign.exists());
+}
+
+#[test]
+fn doctor_points_out_two_exporters_for_one_address() {
+    let backend = Backend::start();
+    let second = format!("[export.second]\nendpoint = '{}/otlp'\nverify = false", backend.url);
+    let sandbox = Sandbox::exporting(&backend.url, &format!("verify = false\n{second}"));
+    sandbox.run(&["init", "--agent", "claude-code"]).ok();
+    sandbox.free_the_port();
+    let said = sandbox.run(&["doctor"]).ok().out();
+    assert!(said.contains("the exporter second has the same address"), "{said}");
 }
 
 #[test]

@@ -141,6 +141,11 @@ class Administrator(Machine):
         with socket.create_server(("127.0.0.1", 4319)):
             self.assertNotIn("listens on", self.succeed("init", "--agent", "claude-code", user=USER))
 
+    def test_a_user_is_told_that_their_exporter_for_the_teams_address_is_not_used(self):
+        backend = ("--agent", "claude-code", "--endpoint", "http://127.0.0.1:9")
+        self.install(*backend)
+        self.assertIn("Your exporter default is not used", self.succeed("init", *backend, user=USER))
+
     def test_a_user_is_told_to_use_sudo(self):
         refused = self.hooktel("init", "--scope", "managed", user=USER)
         self.assertEqual(refused.returncode, 1)

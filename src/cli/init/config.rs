@@ -119,8 +119,15 @@ impl Backend {
                 notes.push(format!("{file} locks {key}, so your own setting has no effect."));
             }
         }
+        let config = Config::in_force(plan.text_of(&path), &path)?;
+        let own_exporters = Config::parse_layer(plan.text_of(&path), &path)?.export;
+        for name in own_exporters.keys().filter(|name| !config.export.contains_key(*name)) {
+            notes.push(format!(
+                "Your exporter {name} is not used, because the system-wide config has its address or allows no other."
+            ));
+        }
         plan.notes.extend(notes);
-        Config::in_force(plan.text_of(&path), &path)
+        Ok(config)
     }
 
     /// Each user has a port and a name of their own, so neither goes in here.

@@ -116,7 +116,7 @@ fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
         true => "Events stay on this machine.".to_owned(),
         false => format!("Events go to {}.", endpoints.join(" and ")),
     };
-    if BTreeSet::from_iter(&endpoints).len() < endpoints.len() {
+    if config.export.keys().any(|name| config.exporter_with_same_address(name).is_some()) {
         text += " Two exporters have the same address, so it gets every record twice.";
     }
     for url in collectors {
