@@ -106,11 +106,13 @@ pub struct WorkingFolder {
     pub path: String,
     /// The folder in which the session began, if that is known.
     pub launched_in: Option<String>,
+    /// Further folders that the session has open. Any of them can get it excluded.
+    pub others: Vec<String>,
 }
 
 impl WorkingFolder {
     pub fn at(path: &str) -> WorkingFolder {
-        WorkingFolder { path: path.to_owned(), launched_in: None }
+        WorkingFolder { path: path.to_owned(), launched_in: None, others: Vec::new() }
     }
 }
 

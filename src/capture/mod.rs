@@ -88,17 +88,22 @@ impl Rules {
 
     /// Judges a session by the folders of which it is known that it has just begun there.
     pub fn place_new(&self, folders: &[Folder]) -> Placement {
-        let is_outside = |only: &&Rule| !only.matcher.covers_any(folders);
-        match (self.place_kept(folders), self.only.as_ref().filter(is_outside)) {
-            (Placement::Kept(_), Some(only)) => Placement::LeftOut(only.id),
-            (placement, _) => placement,
+        let outside = self.only.as_ref().filter(|only| !only.matcher.covers_any(folders));
+        let by_only = outside.map_or(Placement::Kept(self.id), |only| Placement::LeftOut(only.id));
+        self.exclusion_of(folders).unwrap_or(by_only)
+    }
+
+    /// Judges a session by the folders that it has come to since it was placed.
+    pub fn place_again(&self, earlier: Placement, folders: &[Folder]) -> Placement {
+        match earlier {
+            Placement::Kept(_) => self.exclusion_of(folders).unwrap_or(earlier),
+            Placement::LeftOut(_) => earlier,
         }
     }
 
-    /// Judges a session that was let in by the folders that it has come to.
-    pub fn place_kept(&self, folders: &[Folder]) -> Placement {
-        let excluding = self.exclusions.iter().find(|rule| rule.matcher.covers_any(folders));
-        excluding.map_or(Placement::Kept(self.id), |rule| Placement::LeftOut(rule.id))
+    fn exclusion_of(&self, folders: &[Folder]) -> Option<Placement> {
+        let excluding = self.exclusions.iter().find(|rule| rule.matcher.covers_any(folders))?;
+        Some(Placement::LeftOut(excluding.id))
     }
 }
 

@@ -32,10 +32,10 @@ impl Pipeline {
             Some(id) => self.placement_of(id)?,
             None => None,
         };
-        let folders = self.folders_of(folder, is_local);
-        let placement = match earlier {
-            Some(Placement::Kept(_)) => self.rules.place_kept(&folders),
-            Some(left_out) => left_out,
+        let main_paths = folder.into_iter().flat_map(|it| it.launched_in.iter().chain([&it.path]));
+        let mut folders = self.folders_at(main_paths, is_local);
+        let at_start = match earlier {
+            Some(placement) => placement,
             None if folders.is_empty() => {
                 // It is in no folder that is excluded, and in none that is wanted.
                 admission.is_kept = !self.rules.allows_only_some();
@@ -47,6 +47,8 @@ impl Pipeline {
                 self.rules.place_new(&folders)
             }
         };
+        folders.extend(self.folders_at(folder.into_iter().flat_map(|it| &it.others), is_local));
+        let placement = self.rules.place_again(at_start, &folders);
         admission.is_kept = placement.is_kept();
         for id in thread_ids {
             if self.writer.placement(id)? != Some(placement) {
@@ -78,8 +80,11 @@ impl Pipeline {
         Ok(placement.filter(|placement| self.rules.upholds(*placement)))
     }
 
-    fn folders_of(&mut self, folder: Option<&WorkingFolder>, is_local: bool) -> Vec<Folder> {
-        let paths = folder.into_iter().flat_map(|it| it.launched_in.iter().chain([&it.path]));
+    fn folders_at<'a>(
+        &mut self,
+        paths: impl Iterator<Item = &'a String>,
+        is_local: bool,
+    ) -> Vec<Folder> {
         let find = |path: &String| match is_local {
             true => self.folders.on_disk(path),
             false => Folder::as_written(path),

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::Summary;
 use super::replay::ReadFamily;
 use crate::capture::{Folder, Folders, Rules};
-use crate::store::{Forgotten, Store};
+use crate::store::{Forgotten, Placement, Store};
 
 pub struct Unwanted<'a> {
     store: &'a Store,
@@ -65,8 +65,8 @@ impl Unwanted<'_> {
         let live = self.store.placement(session_id)?.filter(|it| self.rules.upholds(*it));
         let folders: Vec<Folder> = paths.iter().filter_map(|it| self.folders.on_disk(it)).collect();
         let at_start = live.or_else(|| Some(self.rules.place_new(folders.get(..1)?)));
-        let began_inside = at_start.is_some_and(|placement| placement.is_kept());
-        Ok(!began_inside || !self.rules.place_kept(&folders).is_kept())
+        let at_end = at_start.map(|placement| self.rules.place_again(placement, &folders));
+        Ok(!at_end.is_some_and(Placement::is_kept))
     }
 }
 

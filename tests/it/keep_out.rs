@@ -192,6 +192,25 @@ fn a_folder_with_brackets_or_braces_in_its_name_is_excluded_by_that_name() {
     assert_eq!(prompts(&sandbox), json!([["tax"]]));
 }
 
+#[test]
+fn any_root_of_a_cursor_workspace_gets_its_session_excluded_and_so_does_its_shell() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']");
+    for (words, roots, cwd) in [
+        ("merger", json!(["/work/shop", "/clients/acme"]), ""),
+        ("lawsuit", json!(["/work/shop"]), "/clients/acme"),
+        ("tax", json!(["/work/shop", "/work/docs"]), "/tmp"),
+    ] {
+        let hook = json!({
+            "hook_event_name": "postToolUse", "conversation_id": words, "cursor_version": "3.20.1",
+            "workspace_roots": roots, "cwd": cwd, "tool_use_id": "c1", "tool_name": "Shell",
+            "tool_input": {"command": format!("cat {words}")},
+        });
+        sandbox.hook_bytes("cursor", hook.to_string());
+    }
+    sandbox.finish();
+    assert_eq!(table(&closings(&sandbox.events()), &["summary"]), json!([["cat tax"]]));
+}
+
 /// Makes a link, and gives the real path that an agent reports when it is started there.
 fn link(sandbox: &Sandbox, name: &str, target: &str) -> String {
     let link_path = sandbox.path(name);

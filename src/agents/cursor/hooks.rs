@@ -100,7 +100,16 @@ pub fn read(
         Kind::SubagentEnded if !event.record.has(Field::AgentId) => event.kind = Kind::Other,
         _ => {}
     }
-    Ok(Decoded { folder: hook.workspace.map(WorkingFolder::at), ..Decoded::of(event) })
+    let folder = hook
+        .workspace
+        .map(|path| WorkingFolder { others: other_folders(payload), ..WorkingFolder::at(path) });
+    Ok(Decoded { folder, ..Decoded::of(event) })
+}
+
+/// A workspace can have several roots, and its shell can stand outside them all.
+fn other_folders(payload: &Value) -> Vec<String> {
+    let further_roots = payload.items("workspace_roots").iter().skip(1).filter_map(Value::as_str);
+    further_roots.chain(payload.text("cwd")).map(str::to_owned).collect()
 }
 
 fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, record: &mut Record) {
