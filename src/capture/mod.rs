@@ -25,15 +25,16 @@ struct Rule {
 
 pub struct Rules {
     exclusions: Vec<Rule>,
-    only: Option<Rule>,
-    /// What a session is kept by. It stands for the list `only`, even an empty one.
-    id: RuleId,
+    only: Vec<Rule>,
 }
 
-fn rule_id(key: &str, patterns: &[FolderPattern]) -> RuleId {
-    let mut parts = vec![key];
-    parts.extend(patterns.iter().map(FolderPattern::as_str));
-    RuleId(EventId::derived(&parts).head())
+fn rule_id(parts: &[&str]) -> RuleId {
+    RuleId(EventId::derived(parts).head())
+}
+
+/// Stands for the list `only` as a whole: it is empty, or none of its patterns fits.
+fn whole_list_id() -> RuleId {
+    rule_id(&["only"])
 }
 
 impl Rules {
@@ -44,14 +45,13 @@ impl Rules {
     }
 
     fn for_homes(capture: &Capture, homes: &[PathBuf]) -> Rules {
-        let rule = |key, patterns: &[FolderPattern]| Rule {
-            id: rule_id(key, patterns),
-            matcher: Matcher::new(patterns, homes),
+        let rule = |key, pattern: &FolderPattern| Rule {
+            id: rule_id(&[key, pattern.as_str()]),
+            matcher: Matcher::new(pattern, homes),
         };
         let mut rules = Rules {
-            exclusions: capture.exclude.chunks(1).map(|one| rule("exclude", one)).collect(),
-            only: (!capture.only.is_empty()).then(|| rule("only", &capture.only)),
-            id: rule_id("only", &capture.only),
+            exclusions: capture.exclude.iter().map(|pattern| rule("exclude", pattern)).collect(),
+            only: capture.only.iter().map(|pattern| rule("only", pattern)).collect(),
         };
         rules.follow_links();
         rules
@@ -62,34 +62,41 @@ impl Rules {
         for exclusion in &mut self.exclusions {
             exclusion.matcher.follow_links_to_and_in_starts();
         }
-        if let Some(only) = &mut self.only {
-            only.matcher.follow_links_to_starts();
+        for wanted in &mut self.only {
+            wanted.matcher.follow_links_to_starts();
         }
     }
 
     pub fn are_set(&self) -> bool {
-        !self.exclusions.is_empty() || self.only.is_some()
+        !self.exclusions.is_empty() || self.allows_only_some()
     }
 
     pub fn allows_only_some(&self) -> bool {
-        self.only.is_some()
+        !self.only.is_empty()
     }
 
-    /// A session stays out as long as its rule stays. One that was let in counts as new once
-    /// `only` changes.
+    /// A placement holds as long as its pattern stays. A later hook cannot say where its session
+    /// began, so one that began outside `only` stays out even if that list grows.
     pub fn upholds(&self, earlier: Placement) -> bool {
+        let has = |rules: &[Rule], id| rules.iter().any(|rule| rule.id == id);
         match earlier {
-            Placement::Kept(rules) => rules == self.id,
-            Placement::LeftOut(id) => {
-                self.exclusions.iter().chain(&self.only).any(|it| it.id == id)
-            }
+            Placement::Kept(id) => self.only.is_empty() || has(&self.only, id),
+            _ if Rules::began_outside_only(earlier) => self.allows_only_some(),
+            Placement::LeftOut(id) => has(&self.exclusions, id),
         }
+    }
+
+    pub fn began_outside_only(placement: Placement) -> bool {
+        placement == Placement::LeftOut(whole_list_id())
     }
 
     /// Judges a session by the folders of which it is known that it has just begun there.
     pub fn place_new(&self, folders: &[Folder]) -> Placement {
-        let outside = self.only.as_ref().filter(|only| !only.matcher.covers_any(folders));
-        let by_only = outside.map_or(Placement::Kept(self.id), |only| Placement::LeftOut(only.id));
+        let by_only = match self.only.iter().find(|rule| rule.matcher.covers_any(folders)) {
+            Some(rule) => Placement::Kept(rule.id),
+            None if self.allows_only_some() => Placement::LeftOut(whole_list_id()),
+            None => Placement::Kept(whole_list_id()),
+        };
         self.exclusion_of(folders).unwrap_or(by_only)
     }
 

@@ -1,4 +1,4 @@
-//! Matches folders against the patterns of the config.
+//! Matches folders against a pattern of the config.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -26,9 +26,8 @@ struct Reading {
 }
 
 impl Matcher {
-    pub fn new(patterns: &[FolderPattern], homes: &[PathBuf]) -> Matcher {
-        let readings: BTreeSet<Reading> =
-            patterns.iter().flat_map(|pattern| readings_of(pattern, homes)).collect();
+    pub fn new(pattern: &FolderPattern, homes: &[PathBuf]) -> Matcher {
+        let readings = readings_of(pattern, homes);
         Matcher {
             globs: readings.iter().filter_map(Reading::compile).collect(),
             starts: readings.into_iter().map(|reading| reading.start).collect(),
@@ -36,7 +35,7 @@ impl Matcher {
         }
     }
 
-    /// Looks up where the folders that the patterns name really are.
+    /// Looks up where the folders that the pattern names really are.
     pub fn follow_links_to_starts(&mut self) {
         self.links = self.starts.iter().filter_map(|start| Link::at(start)).collect();
     }
@@ -94,7 +93,7 @@ impl Reading {
     }
 }
 
-fn readings_of(pattern: &FolderPattern, homes: &[PathBuf]) -> Vec<Reading> {
+fn readings_of(pattern: &FolderPattern, homes: &[PathBuf]) -> BTreeSet<Reading> {
     let mut names: Vec<&str> = pattern.as_str().split('/').filter(|it| !it.is_empty()).collect();
     while names.len() > 1 && names.last() == Some(&"**") {
         names.pop();

@@ -63,6 +63,8 @@ impl Unwanted<'_> {
         }
         // The hooks may have seen a worktree or a link that is gone by now.
         let live = self.store.placement(session_id)?.filter(|it| self.rules.upholds(*it));
+        // Unlike a hook, a history says where its session began.
+        let live = live.filter(|placement| !Rules::began_outside_only(*placement));
         let folders: Vec<Folder> = paths.iter().filter_map(|it| self.folders.on_disk(it)).collect();
         let at_start = live.or_else(|| Some(self.rules.place_new(folders.get(..1)?)));
         let at_end = at_start.map(|placement| self.rules.place_again(placement, &folders));

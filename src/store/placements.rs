@@ -12,7 +12,7 @@ use crate::record::time::{self, DAY, Nanos};
 /// A session that is resumed after this long is judged anew.
 const REMEMBERED_FOR: Nanos = 90 * DAY;
 
-/// A hash of one or more of the config's patterns.
+/// A hash of one of the config's patterns, or of a key of the config.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RuleId(pub i64);
 

@@ -322,6 +322,28 @@ fn a_new_exclusion_does_not_make_a_wanted_session_begin_again() {
 }
 
 #[test]
+fn a_longer_only_list_judges_no_running_session_by_where_it_happens_to_be() {
+    let sandbox = Sandbox::new("[store]\nmax_age = '100y'\n[capture]\nonly = ['/work']");
+    sandbox.hook(&prompt("wanted", "/work/shop", "one"));
+    sandbox.hook(&prompt("unwanted", "/clients/acme", "merger"));
+    sandbox.hook(&prompt("now-wanted", "/oss/tool", "two"));
+    sandbox.flush();
+    sandbox.configure("[store]\nmax_age = '100y'\n[capture]\nonly = ['/work', '/oss']");
+    sandbox.hook(&prompt("wanted", "/tmp", "three"));
+    sandbox.hook(&prompt("unwanted", "/work/shop", "lawsuit"));
+    assert_eq!(prompts(&sandbox), json!([["one"], ["three"]]));
+
+    let mut transcript = Transcript::new("now-wanted", "2026-03-01T10:00:00Z");
+    transcript.prompt("two").answer([1, 1]);
+    for row in &mut transcript.rows {
+        row["cwd"] = "/oss/tool".into();
+    }
+    transcript.save(&sandbox);
+    sandbox.import();
+    assert_eq!(prompts(&sandbox), json!([["two"], ["one"], ["three"]]));
+}
+
+#[test]
 fn an_import_leaves_a_session_out_and_what_is_stored_alone() {
     let sandbox = Sandbox::with_long_memory();
     let save = |session: &str, folders: [&str; 2]| {
