@@ -97,7 +97,7 @@ impl Pipeline {
         if self.sessions.is_open(name) {
             self.with_session(name, |live, _| {
                 live.stop_following();
-                live.session.finish(cause.time);
+                live.session.stop_watching(cause.time);
             })?;
         }
         Ok(())

@@ -285,10 +285,10 @@ impl Session {
         self.end_thread(interrupt.text(Field::AgentId), interrupt.time);
     }
 
-    pub(super) fn abandon_calls(&mut self, at: Nanos) {
+    pub(super) fn give_up_calls(&mut self, outcome: Outcome, at: Nanos) {
         for call in &mut self.calls.open {
             if call.is_undecided() {
-                call.weigh(ending(Outcome::Abandoned, Certainty::Inferred, at));
+                call.weigh(ending(outcome, Certainty::Inferred, at));
             }
             call.close_by(at + GRACE);
         }

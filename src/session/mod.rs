@@ -34,7 +34,7 @@ pub use requests::{add_row, prompt_size};
 use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, drop_unproven_effects};
 use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
-use crate::record::{EventId, Field, Record, Source};
+use crate::record::{EventId, Field, Outcome, Record, Source};
 
 /// How much earlier than a session's first hook its transcript's rows can be, and still be of the
 /// same run.
@@ -237,7 +237,7 @@ impl Session {
         let now = record.time;
         match kind {
             Kind::SessionStarted { is_new } => self.fresh |= is_new,
-            Kind::SessionEnded => self.abandon_all(now),
+            Kind::SessionEnded => self.give_up_all(Outcome::Abandoned, now),
             Kind::CallStarted(start) => self.open_call(record, start),
             Kind::WaitStarted => self.ask_permission(record),
             Kind::ServerAsked => self.calls.note_server_at_work(record),
@@ -443,10 +443,19 @@ impl Session {
 
     /// Settles everything: no more will come.
     pub fn finish(&mut self, now: Nanos) {
+        self.finish_as(Outcome::Abandoned, now);
+    }
+
+    /// Settles everything although the session goes on, so that how its open work ends is unknown.
+    pub fn stop_watching(&mut self, now: Nanos) {
+        self.finish_as(Outcome::Unknown, now);
+    }
+
+    fn finish_as(&mut self, outcome: Outcome, now: Nanos) {
         self.release_all_notices();
         self.release_hooks(|_| true);
         self.end_all_unnamed_commands();
-        self.abandon_all(now.min(self.last_seen));
+        self.give_up_all(outcome, now.min(self.last_seen));
         self.stop_waiting(now);
     }
 
@@ -462,10 +471,10 @@ impl Session {
         }
     }
 
-    fn abandon_all(&mut self, at: Nanos) {
-        self.abandon_calls(at);
+    fn give_up_all(&mut self, outcome: Outcome, at: Nanos) {
+        self.give_up_calls(outcome, at);
         self.requests.complete(|_| true, at + self.patience());
-        self.abandon_turns(at);
+        self.give_up_turns(outcome, at);
     }
 
     pub fn take_output(&mut self) -> Vec<Output> {

@@ -327,9 +327,9 @@ impl Session {
         self.requests.complete(is_its_own, now + self.patience());
     }
 
-    pub(super) fn abandon_turns(&mut self, at: Nanos) {
-        self.force_subagents(|_, _| true, Outcome::Abandoned, at);
-        self.turns.give_up_all(Outcome::Abandoned, at);
+    pub(super) fn give_up_turns(&mut self, outcome: Outcome, at: Nanos) {
+        self.force_subagents(|_, _| true, outcome, at);
+        self.turns.give_up_all(outcome, at);
     }
 
     /// Whether a Stop hook may yet continue a turn, and its transcript will tell.

@@ -184,6 +184,20 @@ fn a_session_is_left_out_from_its_first_step_into_an_excluded_folder_until_that_
 }
 
 #[test]
+fn the_call_and_the_turn_that_step_into_an_excluded_folder_have_unknown_outcomes() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']");
+    sandbox.hook(&payload("UserPromptSubmit", json!({"prompt": "go"})));
+    sandbox.hook(&bash("PreToolUse", "c1", "cd /clients/acme"));
+    let mut end = bash("PostToolUse", "c1", "cd /clients/acme");
+    end["cwd"] = "/clients/acme".into();
+    sandbox.hook(&end);
+    sandbox.finish();
+    let events = sandbox.events();
+    assert_eq!(table(&closings(&events), &["outcome"]), json!([["unknown"]]));
+    assert_eq!(table(&of_type(&events, "TurnSummary"), &["outcome"]), json!([["unknown"]]));
+}
+
+#[test]
 fn a_folder_with_brackets_or_braces_in_its_name_is_excluded_by_that_name() {
     let sandbox = Sandbox::new("[capture]\nexclude = ['/work/[NDA] Acme/**', '/*/{old}']");
     sandbox.hook(&prompt("s1", "/work/[NDA] Acme/api", "merger"));
