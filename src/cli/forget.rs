@@ -60,6 +60,10 @@ struct Outcome {
 
 impl Forget {
     pub fn run(self, home: &Home) -> Result<()> {
+        let daemon_state = control::ask(home, &Request::Sync, control::PATIENCE)?.daemon_state;
+        if let Some(problem) = daemon_state.spool_problem() {
+            bail!("nothing was deleted, because it would not be all: {problem}. Mend that first");
+        }
         let store = control::open_store(home)?;
         let subject = self.subject(&store)?;
         let config = store.config.clone();

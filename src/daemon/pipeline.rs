@@ -154,6 +154,10 @@ impl Pipeline {
             _ if !admission.is_kept => {
                 self.writer.count(Counter::PayloadsDropped(Dropped::Excluded), 1)
             }
+            // A hook that ran during `forget` must not leave its text in a session's state.
+            _ if self.forgotten.covers(record) => {
+                self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), 1)
+            }
             Some(agent) => self.hand_to_session(agent, decoded, origin)?,
             None => _ = self.store(record)?,
         }

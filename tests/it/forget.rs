@@ -156,6 +156,26 @@ fn it_asks_first_and_says_what_a_backend_has() {
 }
 
 #[test]
+fn it_refuses_while_events_wait_in_the_spool_and_drops_those_that_come_late() {
+    let sandbox = Sandbox::new("");
+    sandbox.hook(&payload("SessionStart", json!({"prompt_id": null})));
+    sandbox.flush();
+    let before_forgetting = jiff::Timestamp::now().as_nanosecond() as i64;
+    sandbox.configure("[capture]\nexclude = ['/clients'");
+    sandbox.hook(&payload("UserPromptSubmit", json!({"prompt": "merger"})));
+    let refused = sandbox.run(&["forget", "--yes", "--project", "shop"]);
+    assert!(refused.code() == 1 && refused.all().contains("nothing was deleted"));
+
+    sandbox.configure("");
+    forget(&sandbox, &["--project", "shop"]);
+    sandbox.spool("claude-code", before_forgetting, &bash("PreToolUse", "c1", "bidctl raise"));
+    sandbox.hook(&payload("SessionEnd", json!({})));
+    sandbox.finish();
+    assert_gone(&sandbox, &["merger", "bidctl"]);
+    assert_eq!(sandbox.status()["payloads"]["dropped"], json!({"forgotten": 1}));
+}
+
+#[test]
 fn a_store_of_the_released_format_can_be_forgotten_whole() {
     let sandbox = Sandbox::with_long_memory();
     sandbox.write("home/state/store.db", include_bytes!("../data/format-1/store.db"));
