@@ -7,7 +7,6 @@ use anyhow::Result;
 use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
 use super::pipeline::Pipeline;
-use super::sessions::new_session;
 use super::setups;
 use crate::agents;
 use crate::config::Signal;
@@ -84,7 +83,7 @@ impl Pipeline {
         self.forgotten = self.writer.forgotten()?;
         for name in selection.sessions_in_part.values() {
             if self.sessions.is_open(name) {
-                self.start_anew(name)?;
+                self.trim_state(name)?;
             }
         }
 
@@ -98,13 +97,16 @@ impl Pipeline {
         Ok(extent)
     }
 
-    /// A running session's state has the text of its open turns and calls, whenever they began. So
-    /// it stores what it can, and goes on from its next event as after a resume.
-    fn start_anew(&mut self, name: &SessionName) -> Result<()> {
-        self.with_session(name, |live, _| live.session.flush(time::now()))?;
+    /// A running session's state has the text of its open turns and calls, whenever they began.
+    fn trim_state(&mut self, name: &SessionName) -> Result<()> {
+        self.with_session(name, |live, classifier| {
+            live.follow_all(classifier, time::now(), false)
+        })?;
         let live = self.sessions.touch(name, &mut self.writer)?;
-        let held = std::mem::replace(live, new_session(name)).session.held();
-        self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), held as i64);
+        let held_before = live.session.held();
+        live.forget(&|record| self.forgotten.covers(record));
+        let dropped = held_before - live.session.held();
+        self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), dropped as i64);
         self.sessions.save_anew(name, &mut self.writer)
     }
 

@@ -12,7 +12,7 @@ use crate::history::{Cursor, Format, Limits, SavedCursor, Trouble};
 use crate::platform::Container;
 use crate::record::time::{self, Nanos, SECOND};
 use crate::record::{Content, Field, Record};
-use crate::session::{Session, Transcripts};
+use crate::session::{IsForgotten, Session, Transcripts};
 
 /// The version of the saved state. It rises with each change that an older state cannot be read
 /// as, and [`LiveSession::restore`] then gains a step. The first had no version.
@@ -179,6 +179,18 @@ impl LiveSession {
             let is_last_look = self.session.next_deadline().is_some_and(|it| it.has_passed(now));
             self.follow_all(classifier, now, is_last_look);
             self.session.tick(now);
+        }
+    }
+
+    /// The cursors stay, so that nothing is read again. They hold no text.
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.session.forget(is_forgotten);
+        for cursor in &mut self.cursors {
+            let place = &mut cursor.context.place;
+            if is_forgotten(place) {
+                place.remove(Field::Project);
+                place.remove(Field::GitBranch);
+            }
         }
     }
 

@@ -309,6 +309,7 @@ impl Pipeline {
         work: impl FnOnce(&mut LiveSession, &Classifier),
     ) -> Result<bool> {
         let live = self.sessions.touch(name, &mut self.writer)?;
+        live.session.forgotten_until = self.forgotten.until_for(&name.session_id);
         let held = live.session.held();
         let survived = catch_unwind(AssertUnwindSafe(|| work(live, &self.classifier))).is_ok();
         if !survived {

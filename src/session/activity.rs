@@ -35,6 +35,11 @@ pub struct Attention {
 }
 
 impl Attention {
+    /// A question names no project, so it cannot be told whether it is one of those forgotten.
+    pub fn forget_questions(&mut self) {
+        self.questions.clear();
+    }
+
     pub fn follow(&mut self, kind: Kind, record: &Record) {
         let is_of_its_server =
             |question: &Record| question.get(Field::McpServer) == record.get(Field::McpServer);

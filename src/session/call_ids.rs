@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::forgetting::IsForgotten;
 use crate::event::{Clues, Kind, closing_id};
 use crate::queue::remember;
 use crate::record::time::{Nanos, SECOND};
@@ -78,6 +79,10 @@ impl KnownCall {
 }
 
 impl CallIds {
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.unfinished.retain(|call| !is_forgotten(&call.record));
+    }
+
     /// Takes the history's word that a call has begun.
     pub fn announce(&mut self, record: Record, input: String) {
         let history_id = record.text(Field::ToolUseId).map(str::to_owned);

@@ -85,9 +85,16 @@ pub struct Checker {
     counted: i64,
     /// A request has begun since the agent last wrote a total.
     pub is_ahead_of_agent: bool,
+    /// Some of its requests were forgotten, which the agent's total still has.
+    lacks_requests: bool,
 }
 
 impl Checker {
+    pub fn give_up_totals(&mut self) {
+        self.lacks_requests = true;
+        self.check.totals = None;
+    }
+
     pub fn note_statement(&mut self, thread: &str, tokens: i64, is_history: bool) {
         if self.statements.len() > MAX_THREADS {
             return;
@@ -117,7 +124,8 @@ impl Checker {
         let covers_session =
             self.statements.contains_key("") && self.statements.len() <= MAX_THREADS;
         let stated = self.statements.values().map(|it| it.latest - it.before).sum();
-        if covers_session && !self.is_ahead_of_agent && stated > 0 {
+        let is_fair = !self.is_ahead_of_agent && !self.lacks_requests;
+        if covers_session && is_fair && stated > 0 {
             self.check.totals = Some(Totals { stated, counted: self.counted });
         }
     }

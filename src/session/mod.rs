@@ -15,6 +15,7 @@ pub mod check;
 mod closing;
 mod deadline;
 mod deliveries;
+mod forgetting;
 mod naming;
 mod open_calls;
 mod requests;
@@ -29,6 +30,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 pub use deadline::Deadline;
+pub use forgetting::IsForgotten;
 pub use requests::{add_row, prompt_size};
 
 use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, drop_unproven_effects};
@@ -126,6 +128,9 @@ pub struct Session {
     last_tick: Nanos,
     #[serde(skip)]
     pub transcripts: Transcripts,
+    /// All that it did before this time was forgotten, and its transcripts must not bring it back.
+    #[serde(skip)]
+    pub forgotten_until: Option<Nanos>,
     #[serde(skip)]
     output: Vec<Output>,
 }
@@ -296,6 +301,10 @@ impl Session {
     /// Takes evidence from a transcript. What a resumed session did before capture began is left to
     /// `import`.
     pub fn learn_from_transcript(&mut self, mut item: Evidence, now: Nanos) {
+        let time = item.record_mut().map(|record| record.time);
+        if time.zip(self.forgotten_until).is_some_and(|(time, until)| time < until) {
+            return self.checker.give_up_totals();
+        }
         let is_history = item.record_mut().is_some_and(|record| self.is_before_capture(record));
         match item {
             Evidence::TokensStated { place, tokens } => {

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::call_ids::{CallIds, SLACK};
+use super::forgetting::IsForgotten;
 use super::{Output, Session, Transcripts};
 use crate::event::{Announcement, Clues, Event, Kind, MissingIds};
 use crate::queue::{remember, take_first};
@@ -83,6 +84,11 @@ impl AnnouncedIds {
 }
 
 impl Naming {
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.held.retain(|hook| !is_forgotten(&hook.record));
+        self.calls.forget(is_forgotten);
+    }
+
     pub fn held(&self) -> usize {
         self.held.len()
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, GRACE, RESULT, ending};
 use super::deadline::Deadline;
+use super::forgetting::IsForgotten;
 use super::reuse::{ClosedCalls, IdUse, input_of};
 use crate::event::{Certainty, Ending};
 use crate::queue::{remember, take_first};
@@ -119,6 +120,21 @@ impl Calls {
         }
         self.open.push(call);
         self.open.len() - 1
+    }
+
+    /// An ending that waits for its call need not name its project, so all of those go.
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.open.retain(|call| {
+            !is_forgotten(&call.record) && !call.post.as_ref().is_some_and(is_forgotten)
+        });
+        self.early.clear();
+        self.of_unnamed_commands.clear();
+        self.unstarted.clear();
+        self.closed.forget_endings();
+        let open = &self.open;
+        let is_in_use =
+            |tool: &str| open.iter().any(|call| call.record.str(Field::ToolName) == tool);
+        self.servers.retain(|(tool, _)| is_in_use(tool));
     }
 
     pub fn due(&self) -> Option<Deadline> {

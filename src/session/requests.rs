@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::deadline::Deadline;
+use super::forgetting::IsForgotten;
 use crate::event::{RequestReport, id_in_session};
 use crate::queue::{push_bounded, remember};
 use crate::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
@@ -109,6 +110,10 @@ impl Pending {
 }
 
 impl Requests {
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.pending.retain(|pending| !is_forgotten(&pending.record));
+    }
+
     pub fn due(&self) -> Option<Deadline> {
         self.pending.iter().map(|pending| pending.deadline).min()
     }

@@ -62,6 +62,10 @@ impl ClosedCall {
 }
 
 impl ClosedCalls {
+    pub fn forget_endings(&mut self) {
+        self.endings.clear();
+    }
+
     /// `input` is that of the call's first record, since another hook can change a call's input.
     pub fn note(&mut self, closing: &Record, input: i64, had_start: bool) {
         let call = ClosedCall {

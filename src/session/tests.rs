@@ -391,3 +391,17 @@ fn times_of_a_granted_call(is_history_ahead: bool) -> [Option<i64>; 2] {
 fn a_wait_is_timed_whether_its_answer_is_read_before_or_after_the_hooks() {
     assert_eq!([true, false].map(times_of_a_granted_call), [[Some(500), Some(400)]; 2]);
 }
+
+#[test]
+fn a_session_that_lacks_forgotten_requests_is_not_held_to_the_agents_total() {
+    let totals_with = |forgotten_until: Option<Nanos>| {
+        let mut session = Session { forgotten_until, ..Session::default() };
+        for (time, tokens) in [(START, 100), (START + 2 * SECOND, 300)] {
+            let place = Record { time, ..Record::default() };
+            session.learn_from_transcript(Evidence::TokensStated { place, tokens }, time);
+        }
+        session.take_changed_check().and_then(|check| check.totals)
+    };
+    assert_eq!(totals_with(None).map(|totals| totals.stated), Some(300));
+    assert_eq!(totals_with(Some(START + SECOND)), None);
+}

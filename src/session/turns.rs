@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call_ids::SLACK;
 use super::deadline::Deadline;
+use super::forgetting::IsForgotten;
 use super::{Output, Session, Transcripts, summary};
 use crate::event::{Kind, TurnEnd, beside, closing_id, id_in_session};
 use crate::queue::{push_bounded, remember, take_first};
@@ -129,6 +130,11 @@ impl Turns {
 
     pub fn subagent(&self, agent_id: &str) -> Option<&Subagent> {
         self.subagents.iter().find(|subagent| subagent.id() == agent_id)
+    }
+
+    pub fn forget(&mut self, is_forgotten: IsForgotten) {
+        self.open.retain(|turn| !is_forgotten(&turn.summary));
+        self.subagents.retain(|subagent| !is_forgotten(&subagent.start));
     }
 
     pub fn has(&self, turn_id: &str) -> bool {

@@ -37,6 +37,15 @@ impl Forgotten {
         self.until.contains_key(&session_key(session_id))
     }
 
+    /// The time before which all of a session is forgotten, if there is one.
+    pub fn until_for(&self, session_id: &str) -> Option<Nanos> {
+        if self.is_empty() {
+            return None;
+        }
+        let keys = [key_of_everything(), session_key(session_id)];
+        keys.iter().filter_map(|key| self.until.get(key)).max().copied()
+    }
+
     /// What hooktel or the user says of the pipeline is always new. A turn's summary repeats its
     /// prompt, so it goes by the turn's start.
     pub fn covers(&self, record: &Record) -> bool {

@@ -208,6 +208,31 @@ fn a_running_session_that_is_forgotten_in_part_keeps_no_text_of_that_part() {
 }
 
 #[test]
+fn a_running_turn_that_began_after_the_time_stays_whole() {
+    let sandbox = Sandbox::new("");
+    let in_turn = |turn: &str, mut hook: Value| {
+        hook["prompt_id"] = turn.into();
+        sandbox.hook(&hook);
+    };
+    in_turn("first", payload("UserPromptSubmit", json!({"prompt": "merger"})));
+    in_turn("first", payload("Stop", json!({})));
+    let cut = jiff::Timestamp::now().to_string();
+    in_turn("second", payload("UserPromptSubmit", json!({"prompt": "tax"})));
+    in_turn("second", bash("PreToolUse", "c1", "cargo test"));
+    in_turn("second", bash("PreToolUse", "c2", "cargo build"));
+    forget(&sandbox, &["--before", &cut]);
+    assert_gone(&sandbox, &["merger"]);
+
+    in_turn("second", bash("PostToolUse", "c1", "cargo test"));
+    sandbox.finish();
+    let events = sandbox.events();
+    let calls = table(&closings(&events), &["summary", "outcome"]);
+    assert_eq!(calls, json!([["cargo test", "ok"], ["cargo build", "abandoned"]]));
+    let turns = table(&of_type(&events, "TurnSummary"), &["summary", "turn_calls"]);
+    assert_eq!(turns, json!([["tax", 2]]));
+}
+
+#[test]
 fn the_summary_of_a_turn_that_spans_the_time_goes_with_its_prompt() {
     let sandbox = Sandbox::new(KEEPS_ALL);
     let mut transcript = Transcript::new("s1", "2026-03-01T10:59:00Z");
