@@ -15,7 +15,7 @@ use crate::agents::{self, Agent};
 use crate::control::{self, Request};
 use crate::record::time::{self, MILLI, Nanos};
 use crate::record::{Content, Field, Filter, Record, Source, event_type};
-use crate::store::{Order, SessionName, Store, Stored};
+use crate::store::{Counter, Order, SessionName, Store, Stored};
 
 pub fn examine(
     setup: &Setup,
@@ -35,7 +35,7 @@ pub fn examine(
     match flushed {
         Ok(()) => {
             receipts.extend(sharing::transcripts_out_of_reach(setup));
-            receipts.push(stored_receipt(&records));
+            receipts.push(stored_receipt(&records, &store)?);
         }
         Err(error) => receipts.push(STORED.failed(format!("{error:#}"), "run `hooktel doctor`")),
     }
@@ -84,6 +84,11 @@ impl Captured {
         let Some(found) = found else { return Ok(Captured { store, rows: Vec::new(), flushed }) };
         if found.session_id != session && flushed.is_ok() {
             flushed = flush(&found.session_id);
+        }
+        if store.forgotten()?.has_any_part_of(&found.session_id) {
+            bail!(
+                "a part of that session was forgotten, so what it lacks proves nothing; name another with --session"
+            );
         }
         let rows = records_of(&store, &found.session_id)?;
         if rows.is_empty() && flushed.is_ok() {
@@ -148,15 +153,21 @@ impl Coverage {
     }
 }
 
-fn stored_receipt(records: &[&Record]) -> Receipt {
+fn stored_receipt(records: &[&Record], store: &Store) -> Result<Receipt> {
     let sent_times: Vec<Nanos> =
         records.iter().filter(|record| record.was_sent()).map(|record| record.time).collect();
     let Some(&last_sent) = sent_times.iter().max() else {
-        return STORED.unproven("the agent sent no event", None);
+        return Ok(match store.counter(Counter::SessionsLeftOut)? {
+            0 => STORED.unproven("the agent sent no event", None),
+            _ => STORED.unproven(
+                "the agent sent no event, or the config's [capture] rules left its session out",
+                Some("see the rules in `hooktel status`".to_owned()),
+            ),
+        });
     };
     let passed = STORED.passed(format!("{} events from the agent are committed", sent_times.len()));
     // The run is as old as its last event, however fresh the other receipts are.
-    Receipt { at: last_sent, ..passed }
+    Ok(Receipt { at: last_sent, ..passed })
 }
 
 fn onward_receipts(

@@ -46,8 +46,10 @@ impl Writer {
         }
         self.run("DELETE FROM shapes WHERE id NOT IN (SELECT shape FROM timeline)", [])?;
         for (key, name) in &selection.whole_sessions {
-            // What was forgotten by its time needs no note of its own.
-            if !matches!(subject, Subject::Before(_)) {
+            // What was forgotten by its time is kept out by that time.
+            if matches!(subject, Subject::Before(_)) {
+                self.note_gap_in(&name.session_id)?;
+            } else {
                 for thread_id in self.thread_ids_of(&name.session_id)? {
                     self.note_forgotten(&Subject::Session(thread_id), now)?;
                 }
@@ -73,6 +75,7 @@ impl Writer {
 
     /// The state of a session that still runs is for the daemon to replace.
     fn trim_session(&self, key: i64, name: &SessionName) -> Result<()> {
+        self.note_gap_in(&name.session_id)?;
         self.describe_session_anew(key)?;
         let sql = "DELETE FROM session_states WHERE key IN (SELECT key FROM sessions WHERE key = ? AND due IS NULL)";
         self.run(sql, [key])?;

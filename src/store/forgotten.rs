@@ -24,6 +24,11 @@ fn project_key(name: &str) -> EventId {
     EventId::derived(&["forgotten project", name])
 }
 
+/// It marks a session that has lost records, and covers none by itself.
+fn gap_key(session_id: &str) -> EventId {
+    EventId::derived(&["session with a gap", session_id])
+}
+
 fn key_of_everything() -> EventId {
     EventId::derived(&["all forgotten"])
 }
@@ -35,6 +40,10 @@ impl Forgotten {
 
     pub fn has_session(&self, session_id: &str) -> bool {
         self.until.contains_key(&session_key(session_id))
+    }
+
+    pub fn has_any_part_of(&self, session_id: &str) -> bool {
+        self.has_session(session_id) || self.until.contains_key(&gap_key(session_id))
     }
 
     /// The time before which all of a session is forgotten, if there is one.
@@ -84,6 +93,10 @@ impl Store {
 }
 
 impl Writer {
+    pub(super) fn note_gap_in(&self, session_id: &str) -> Result<()> {
+        self.run("INSERT OR IGNORE INTO forgotten VALUES (?, 0)", [gap_key(session_id).0]).map(drop)
+    }
+
     pub(super) fn note_forgotten(&self, subject: &Subject, now: Nanos) -> Result<()> {
         let (key, until) = match subject {
             Subject::Session(id) => (session_key(id), now),

@@ -230,6 +230,8 @@ fn a_running_turn_that_began_after_the_time_stays_whole() {
     assert_eq!(calls, json!([["cargo test", "ok"], ["cargo build", "abandoned"]]));
     let turns = table(&of_type(&events, "TurnSummary"), &["summary", "turn_calls"]);
     assert_eq!(turns, json!([["tax", 2]]));
+    let audit = sandbox.run(&["audit", "--expect-command", "true"]);
+    assert!(audit.code() == 1 && audit.all().contains("a part of that session was forgotten"));
 }
 
 #[test]

@@ -294,6 +294,14 @@ fn a_running_daemon_drops_the_hash_of_a_session_after_90_days() {
 }
 
 #[test]
+fn the_audit_of_a_run_that_was_left_out_names_the_rules() {
+    let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']");
+    sandbox.hook(&prompt("s1", "/clients/acme", "merger"));
+    let audit = sandbox.run(&["audit", "--expect-command", "true"]);
+    assert!(audit.code() == 1 && audit.out().contains("[capture] rules"), "{}", audit.all());
+}
+
+#[test]
 fn a_fault_elsewhere_in_the_config_lets_nothing_in() {
     let sandbox = Sandbox::new("[capture]\nexclude = ['/clients']\n[store]\nmax_agee = '1d'");
     sandbox.hook(&prompt("s1", "/clients/acme", "merger"));
