@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use serde::Serialize;
 
 use super::output::{self, counted, say};
-use crate::config::Config;
+use crate::config::{Config, Signal};
 use crate::control::{self, Request};
 use crate::home::Home;
 use crate::record::Field;
@@ -140,22 +140,35 @@ fn amount(extent: &Extent) -> String {
     }
 }
 
+/// The store knows an exporter by its name alone, and its address may have changed since.
 fn what_backends_have(extent: &Extent, config: &Config) -> Vec<String> {
-    let describe = |(name, sent): (&String, &usize)| {
-        let address = config.export.get(name).map(|exporter| format!(" ({})", exporter.endpoint));
-        let backend = format!("The backend of the exporter {name}{}", address.unwrap_or_default());
-        match sent {
-            0 => format!("{backend} has confirmed none of these records."),
-            _ => format!(
-                "{backend} was already sent {sent} of these records, with any spans and native \
-                 telemetry of theirs. hooktel cannot delete them there."
-            ),
-        }
+    let title = |name: &str| match config.export.get(name) {
+        Some(exporter) => format!("The backend of the exporter {name} (now {})", exporter.endpoint),
+        None => format!("The backend of the exporter {name}"),
     };
-    match extent.already_sent.is_empty() {
-        true => vec!["No backend was sent any of these records.".to_owned()],
-        false => extent.already_sent.iter().map(describe).collect(),
+    let mut lines = Vec::new();
+    for (name, sent) in &extent.already_sent {
+        lines.push(match sent {
+            0 => format!("{} has confirmed none of these records.", title(name)),
+            _ => format!(
+                "{} was already sent {sent} of these records, with any spans, metrics and native \
+                 telemetry of theirs. hooktel cannot delete them there.",
+                title(name)
+            ),
+        });
     }
+    for (name, exporter) in &config.export {
+        if exporter.signals.contains(&Signal::Metrics) && !extent.already_sent.contains_key(name) {
+            lines.push(format!(
+                "{} takes only metrics, whose labels may have names from these records.",
+                title(name)
+            ));
+        }
+    }
+    if lines.is_empty() {
+        lines.push("No backend was sent any of these records.".to_owned());
+    }
+    lines
 }
 
 fn print(outcome: &Outcome, config: &Config) -> Result<()> {

@@ -142,7 +142,7 @@ fn it_asks_first_and_says_what_a_backend_has() {
     for answer in ["", "n\n", "\n", "yes please\n"] {
         let asked = sandbox.pipe(&["forget", "--project", "shop"], answer);
         assert_eq!((asked.code(), sandbox.events().len()), (1, 1), "{answer}");
-        let warning = format!("({}/otlp) was already sent 1 of these records", backend.url);
+        let warning = format!("(now {}/otlp) was already sent 1 of these records", backend.url);
         assert!(asked.all().contains(&warning), "{}", asked.all());
     }
     for slip in [["--project", "shp"], ["--session", "s2"]] {
@@ -153,6 +153,17 @@ fn it_asks_first_and_says_what_a_backend_has() {
     let done = sandbox.pipe(&["forget", "--session", "last"], "Y\n").ok();
     assert!(done.out().starts_with("Deleted 1 record of 1 session."), "{}", done.out());
     assert_eq!(sandbox.events().len(), 0);
+}
+
+#[test]
+fn it_names_a_backend_that_takes_only_metrics() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, "signals = ['metrics']");
+    sandbox.hook(&bash("PostToolUse", "c1", "bidctl raise"));
+    sandbox.finish();
+    assert!(contains(&backend.all_bytes(), "bidctl"));
+    let said = sandbox.run(&["forget", "--yes", "--project", "shop"]).ok().out();
+    assert!(said.contains("takes only metrics") && !said.contains("No backend"), "{said}");
 }
 
 #[test]
