@@ -125,6 +125,31 @@ fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
     text + " Start a new agent session, then run `hooktel doctor` or `hooktel open`."
 }
 
+/// The newest transcript can be older than the agent that is installed.
+fn note_on_guessed_version(agent: &Agent, version: Option<&str>) -> Option<String> {
+    let events = &agent.recipe.events;
+    let lacks_events = events.of_version(version).len() < events.all.len();
+    lacks_events.then(|| {
+        format!(
+            "`{}` is not on the PATH, so its version is taken from its latest session. If you \
+             have a newer one, run `hooktel init` again once you have used it.",
+            agent.program
+        )
+    })
+}
+
+fn note_on_home_as_project(agent: &Agent, places: &Places, scope: Scope) -> Option<String> {
+    let file_of = |scope| (agent.recipe.hooks_file)(places, scope);
+    let is_users_file = scope.is_in_project() && file_of(scope) == file_of(Scope::User);
+    is_users_file.then(|| {
+        format!(
+            "In this folder a project's settings for {} are your own, so its hooks apply to all \
+             your sessions. A plain `hooktel uninstall` removes them.",
+            agent.title
+        )
+    })
+}
+
 impl Init {
     pub fn run(self, home: &Home) -> Result<()> {
         if self.scope == Scope::Managed {
@@ -262,14 +287,8 @@ impl Init {
         let on_path = self.version_on_path(agent);
         options.agent_version =
             on_path.clone().or_else(|| health::last_used_version(agent, places));
-        let events = &agent.recipe.events;
-        let lacks_events =
-            events.of_version(options.agent_version.as_deref()).len() < events.all.len();
-        if lacks_events && on_path.is_none() {
-            plan.note(format!(
-                "`{}` is not on the PATH, so its version is taken from its latest session. If you have a newer one, run `hooktel init` again once you have used it.",
-                agent.program
-            ));
+        if on_path.is_none() {
+            plan.notes.extend(note_on_guessed_version(agent, options.agent_version.as_deref()));
         }
         let found = (agent.recipe.inspect)(places);
         if let Some(Fault { cause, fix }) = &found.policy {
@@ -283,13 +302,7 @@ impl Init {
         } else {
             (agent.recipe.add_hooks)(places, options, plan)?;
         }
-        let file_of = |scope| (agent.recipe.hooks_file)(places, scope);
-        if self.scope.is_in_project() && file_of(self.scope) == file_of(Scope::User) {
-            plan.note(format!(
-                "In this folder a project's settings for {} are your own, so its hooks apply to all your sessions. A plain `hooktel uninstall` removes them.",
-                agent.title
-            ));
-        }
+        plan.notes.extend(note_on_home_as_project(agent, places, self.scope));
         (agent.recipe.add_extras)(places, options, plan)?;
         plan.remember(agent.flag, places);
 
