@@ -77,7 +77,8 @@ static HOOKS: HookGroups = HookGroups {
     dialect: Dialect::Plain,
 };
 
-const HOW_TO_TRUST: &str = "trust this folder when Copilot CLI asks, or give it --trust-folder";
+const HOW_TO_TRUST: &str = "trust this folder when Copilot CLI asks, or give it --trust-folder, \
+    because it skips a project's hooks in an untrusted folder";
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {
     match scope {
