@@ -29,6 +29,7 @@ impl Setup {
         {
             inspection.hooks.extend(found.hooks.into_iter().map(|hook| self.resolved(hook)));
             inspection.policy = inspection.policy.or(found.policy);
+            inspection.has_closed_file |= found.has_closed_file;
             inspection.obstacles.extend(found.obstacles);
             inspection.advice = inspection.advice.or(found.advice);
             if found.native.is_some_and(|it| self.gateway_would_refuse(&it.url, &it.headers)) {
@@ -73,14 +74,13 @@ impl Setup {
             && !Installation::load(&self.home).is_some_and(is_known)
     }
 
-    /// The agents that the manifest names, or, if it names none, those that have a hook of ours or
-    /// a policy against it.
+    /// The agents that the manifest names, or, if it names none, those that have a hook of ours,
+    /// a policy against it or a file that the user may not read.
     pub(super) fn agents_in_use(&self) -> Vec<Configured> {
         let named = &self.manifest.agents;
         let in_use = |configured: &Configured| {
-            let Inspection { hooks, policy, .. } = &configured.inspection;
             named.contains_key(configured.agent.flag)
-                || named.is_empty() && (!hooks.is_empty() || policy.is_some())
+                || named.is_empty() && configured.is_wired_or_blocked()
         };
         let mut agents: Vec<Configured> =
             AGENTS.iter().map(|agent| self.configured(agent)).filter(in_use).collect();
@@ -141,11 +141,14 @@ pub fn wired_otherwise() -> Receipt {
 }
 
 impl Configured {
+    fn is_wired_or_blocked(&self) -> bool {
+        !self.inspection.hooks.is_empty() || self.inspection.may_be_blocked()
+    }
+
     /// A repository or an administrator can wire an agent that this user does not have.
     fn is_set_up_by_others(&self) -> bool {
-        let Inspection { hooks, policy, .. } = &self.inspection;
         let is_shared = |hook: &Installed| matches!(hook.scope, Scope::Project | Scope::Managed);
-        hooks.iter().all(is_shared) && (!hooks.is_empty() || policy.is_some())
+        self.inspection.hooks.iter().all(is_shared) && self.is_wired_or_blocked()
     }
 
     /// The hooks whose command serves every required event that has a hook, so that one canary
@@ -177,7 +180,10 @@ impl Configured {
         if !hooks_ran && let Some(cause) = self.refused_event(version) {
             faults.push(Fault::new(cause, self.run_init()));
         }
-        faults.extend(self.faults_of_hooks(version, hooks_ran));
+        // The hooks that seem to be missing may be in the file that could not be read.
+        if !self.inspection.has_closed_file {
+            faults.extend(self.faults_of_hooks(version, hooks_ran));
+        }
         faults.extend(self.differing_commands());
         if let (Some(pinned), Some(found)) = (self.needs.version.as_deref(), version)
             && pinned != found

@@ -1,5 +1,6 @@
 //! Defines what an agent's settings can say about hooktel, in terms that all agents share.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -14,6 +15,8 @@ pub struct Inspection {
     pub obstacles: Vec<Fault>,
     /// An administrator's setting that keeps hooks from running, which `init` cannot mend.
     pub policy: Option<Fault>,
+    /// The user may not read one of the settings files, so it could hold hooks of ours unseen.
+    pub has_closed_file: bool,
     pub native: Option<NativeSetting>,
     /// What the user should change although everything works on this machine.
     pub advice: Option<String>,
@@ -67,6 +70,11 @@ impl Inspection {
         self.hooks.iter().any(|hook| hook.scope == Scope::Managed)
     }
 
+    /// Whether something that `init` cannot mend may be why no hook was found.
+    pub fn may_be_blocked(&self) -> bool {
+        self.policy.is_some() || self.has_closed_file
+    }
+
     /// Takes note of an administrator's `setting`, which lets only managed hooks run.
     pub fn allow_managed_hooks_only(&mut self, file: &Path, setting: &str) {
         self.hooks.retain(|hook| hook.scope == Scope::Managed);
@@ -89,7 +97,14 @@ impl Inspection {
     /// Gives what was read from a file. One that could not be read is noted as an obstacle.
     pub fn unless_broken<T: Default>(&mut self, read: Result<T>) -> T {
         read.unwrap_or_else(|error| {
-            let fix = "mend the file; the agent cannot use settings that it cannot parse";
+            let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+            let is_closed = kind == Some(io::ErrorKind::PermissionDenied);
+            self.has_closed_file |= is_closed;
+            let fix = if is_closed {
+                "ask the file's owner to let you read it, because the agent runs with your rights"
+            } else {
+                "mend the file; the agent cannot use settings that it cannot parse"
+            };
             self.obstacles.push(Fault::new(format!("{error:#}"), fix));
             T::default()
         })

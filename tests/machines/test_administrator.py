@@ -136,6 +136,19 @@ class Administrator(Machine):
         self.install("--agent", "claude-code")
         self.assertIn("sudo hooktel uninstall --agent opencode --scope managed", self.succeed("doctor", user=USER))
 
+    def test_doctor_names_a_managed_file_that_the_user_may_not_read(self):
+        self.install()
+        for file in HOOK_FILES:
+            with self.subTest(file=file):
+                file.chmod(0o600)
+                doctor = self.hooktel("doctor", user=USER)
+                file.chmod(0o644)
+                self.assertEqual(doctor.returncode, 1, doctor.stdout)
+                self.assertIn(f"cannot read {file}", doctor.stdout)
+                self.assertIn("ask the file's owner", doctor.stdout)
+                self.assertNotIn("run `hooktel init", doctor.stdout)
+        self.assertIn("healthy", self.succeed("doctor", user=USER))
+
     def test_init_does_not_claim_to_move_a_locked_port(self):
         self.write_public(SYSTEM_CONFIG, "locked = ['listen']\n")
         with socket.create_server(("127.0.0.1", 4319)):
