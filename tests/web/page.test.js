@@ -29,6 +29,8 @@ test("a killed daemon shows as stale, and the page recovers without a gap", asyn
   await page.getByText(/Stale since/).waitFor();
   for (let number = 1; number < 20; number++) box.spool(call(`${number}`, `step ${number}`));
   box.hook(call("20", "step 20"));
+  // The hook starts no daemon if the killed one still holds its lock, which can outlive its sockets.
+  box.flush();
   await isLive(page);
   await exactly(feed, 21);
   const newestFirst = Array.from({ length: 21 }, (_, number) => `step ${20 - number}`);
