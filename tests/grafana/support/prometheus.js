@@ -33,6 +33,7 @@ function samplesOf(metric) {
 
 export class Prometheus {
   #lines = [];
+  #latest = new Map();
   #folder;
   #server;
   #url;
@@ -44,8 +45,14 @@ export class Prometheus {
       for (const { name, labels, value } of scopeMetrics.flatMap((scope) => scope.metrics).flatMap(samplesOf)) {
         const pairs = Object.entries({ ...labels, job, instance }).map(([label, text]) => `${label}=${JSON.stringify(String(text))}`);
         this.#lines.push(`${name}{${pairs.join(",")}} ${value} ${time / 1000}\n`);
+        this.#latest.set(`${instance} ${name}`, value);
       }
     }
+  }
+
+  /** The value that a machine pushed last, for a metric of which it has one series. */
+  latest(instance, name) {
+    return this.#latest.get(`${instance} ${name}`);
   }
 
   async start() {

@@ -125,7 +125,11 @@ export class Team {
     await laptop.run("mark", "faster tests");
     assert.equal(await laptop.run("flush", "--final"), 0);
     assert.equal(await laptop.run("doctor", "--timeout", "60s"), 0);
-    assert.equal(await laptop.run("flush"), 0);
+    // A flush can send the backlog's size before the last record is answered. A later one mends it.
+    for (let flushes = 0; flushes === 0 || this.prometheus.latest("laptop", "hooktel_export_backlog") !== 0; flushes++) {
+      assert.ok(flushes < 100, "the laptop never reported an empty backlog");
+      assert.equal(await laptop.run("flush"), 0);
+    }
 
     spoolFruitlessSession(desktop, start);
     desktop.spool({ agent: "claude-code" }, start, "not an object");
