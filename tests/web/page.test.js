@@ -1,7 +1,7 @@
 // The page as a whole: staying live, keeping text as text, and being fit for any screen and reader.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { test } from "node:test";
 import axe from "axe-core";
 import { PHONE, exactly, follow, isLive, open, openTab, settled, start } from "./browser.js";
@@ -27,10 +27,10 @@ test("a killed daemon shows as stale, and the page recovers without a gap", asyn
   await exactly(feed, 1);
   process.kill(box.pid(), "SIGKILL");
   await page.getByText(/Stale since/).waitFor();
+  // A hook starts no daemon while the killed one holds its lock, which can outlive its sockets.
+  execFileSync("flock", ["--timeout", "30", `${box.home}/state/daemon.lock`, "true"]);
   for (let number = 1; number < 20; number++) box.spool(call(`${number}`, `step ${number}`));
   box.hook(call("20", "step 20"));
-  // The hook starts no daemon if the killed one still holds its lock, which can outlive its sockets.
-  box.flush();
   await isLive(page);
   await exactly(feed, 21);
   const newestFirst = Array.from({ length: 21 }, (_, number) => `step ${20 - number}`);
