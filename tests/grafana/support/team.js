@@ -125,11 +125,7 @@ export class Team {
     await laptop.run("mark", "faster tests");
     assert.equal(await laptop.run("flush", "--final"), 0);
     assert.equal(await laptop.run("doctor", "--timeout", "60s"), 0);
-    // A flush can send the backlog's size before the last record is answered. A later one mends it.
-    for (let flushes = 0; flushes === 0 || this.prometheus.latest("laptop", "hooktel_export_backlog") !== 0; flushes++) {
-      assert.ok(flushes < 100, "the laptop never reported an empty backlog");
-      assert.equal(await laptop.run("flush"), 0);
-    }
+    await this.#flushUntilNoBacklog("laptop");
 
     spoolFruitlessSession(desktop, start);
     desktop.spool({ agent: "claude-code" }, start, "not an object");
@@ -146,6 +142,17 @@ export class Team {
       await desktop.run("flush", "--timeout", "2s");
     }
     await Promise.all([laptop.run("stop"), desktop.run("stop")]);
+  }
+
+  /** A flush can send the backlog's size before the last record is answered, so one may not be enough. */
+  async #flushUntilNoBacklog(id) {
+    for (let attempt = 0; attempt < 100; attempt++) {
+      assert.equal(await this.machines[id].run("flush"), 0);
+      if (this.prometheus.latest(id, "hooktel_export_backlog") === 0) {
+        return;
+      }
+    }
+    assert.fail(`${id} never reported an empty backlog`);
   }
 
   async close() {
