@@ -62,7 +62,6 @@ impl Classifier {
         record.set(Field::ToolName, name);
         record.set(Field::ToolType, family);
         record.set(Field::InputBytes, json::text_size(input));
-        record.set(Field::Fingerprint, self.fingerprint(name, input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
         self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
         let mut command = String::new();
@@ -78,7 +77,12 @@ impl Classifier {
             record.set_some(Field::BashSubcommand, found.subcommand);
             record.set_some(Field::BashRunner, found.runner);
             record.set(Field::BashClis, found.clis.join(","));
+            record.set(Field::BashSubcommands, found.subcommands.join(","));
             record.set_some(Field::Cut, found.cut.then_some(true));
+        }
+        // Calls whose input could not be read must not look like repeats of one.
+        if !input.is_null() && (family != ToolType::Bash || !command.is_empty()) {
+            record.set(Field::Fingerprint, self.fingerprint(name, input));
         }
         if family == ToolType::Builtin {
             match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {

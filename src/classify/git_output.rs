@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::branch::DETACHED;
 use crate::event::{COMMITS, OPENS_PULL_REQUEST};
 use crate::json::Lenient;
 use crate::record::{Field, Record};
@@ -38,11 +39,13 @@ pub(super) fn describe_intent(call: &mut Record, command: &str, input: &Value) {
 /// Any output can look like this, so the session keeps these fields only for the right calls.
 pub fn note_git_output(call: &mut Record, output: &str) {
     static COMMIT: LazyLock<Regex> = LazyLock::new(|| {
-        compile(r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
+        compile(r"(?m)^\[(?:detached HEAD|(\S+))(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
     });
     const MAX_COMMITS: usize = 50;
-    let hashes = COMMIT.captures_iter(output).filter_map(|found| found.get(1));
-    let hashes: Vec<&str> = hashes.map(|hash| hash.as_str()).take(MAX_COMMITS + 1).collect();
+    let commits: Vec<_> = COMMIT.captures_iter(output).take(MAX_COMMITS + 1).collect();
+    let branch = commits.last().map(|found| found.get(1).map_or(DETACHED, |it| it.as_str()));
+    call.set_some(Field::CommitBranch, branch);
+    let hashes: Vec<&str> = commits.iter().map(|found| &found[2]).collect();
     call.set_some(Field::Cut, (hashes.len() > MAX_COMMITS).then_some(true));
     call.set(Field::Commit, hashes[..hashes.len().min(MAX_COMMITS)].join(","));
     call.set_some(Field::PullRequest, new_pull_request(output));

@@ -148,7 +148,7 @@ fn describe(record: &Record, session: &str) -> String {
         Field::Verdict,
         Field::Label,
     ]);
-    let subject = if record.has(Field::InputTokens) { record.str(Field::Model) } else { subject };
+    let subject = if record.has_tokens() { record.str(Field::Model) } else { subject };
     let duration = record
         .int(Field::DurationMs)
         .or(record.int(Field::TurnWallMs))

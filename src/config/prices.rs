@@ -1,6 +1,7 @@
 //! Works out what a model request costs, where the agent does not say.
 //!
-//! A cost is whole or absent: if any part of a request has no rate, the request has no cost.
+//! A request whose model or tier has no price has no cost. Where only one of its parts has no rate,
+//! as a search may not, it has the cost of the others and is marked as partial.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
@@ -77,6 +78,11 @@ pub struct Price {
     aliases: Vec<String>,
 }
 
+struct Cost {
+    dollars: f64,
+    is_partial: bool,
+}
+
 impl Price {
     fn at(&self, time: Nanos) -> Option<&Price> {
         match self.since {
@@ -99,7 +105,7 @@ impl Price {
         }
     }
 
-    fn cost(&self, request: &Record) -> Option<f64> {
+    fn cost(&self, request: &Record) -> Option<Cost> {
         let count = |field| request.int(field).unwrap_or(0);
         let [input, output, cache_read, cache_write] = Field::TOKENS.map(count);
         let cache_write_1h = count(Field::CacheWrite1hTokens);
@@ -121,13 +127,14 @@ impl Price {
             (cache_write_1h, rates.cache_write_1h),
             (count(Field::WebSearches) * 1000, rates.web_search.or(standard.web_search)),
         ];
-        let mut microdollars = 0.0;
-        for (units, rate) in parts {
-            if units > 0 {
-                microdollars += units as f64 * rate?.0;
-            }
-        }
-        Some((microdollars * 1e3).round() / 1e9)
+        let used = || parts.iter().filter(|(units, _)| *units > 0);
+        let microdollars: f64 =
+            used().filter_map(|(units, rate)| Some(*units as f64 * (*rate)?.0)).sum();
+        let lacks_count = request.has(Field::Cut);
+        Some(Cost {
+            dollars: (microdollars.abs() * 1e3).round() / 1e9,
+            is_partial: lacks_count || used().any(|(_, rate)| rate.is_none()),
+        })
     }
 }
 
@@ -231,15 +238,14 @@ impl Prices {
     /// Gives a request that has tokens its cost, unless the agent has stated one.
     pub fn apply(&self, request: &mut Record) {
         let is_stated = request.text(Field::CostSource).is_some_and(|from| from != PRICE_TABLE);
-        if is_stated || !request.has(Field::InputTokens) {
+        if is_stated || !request.has_tokens() {
             return;
         }
-        match self.price(request.str(Field::Model)).and_then(|price| price.cost(request)) {
-            Some(cost) => {
-                request.set(Field::CostUsd, cost);
-                request.set(Field::CostSource, PRICE_TABLE);
-            }
-            None => request.retain(|field| !matches!(field, Field::CostUsd | Field::CostSource)),
+        request.retain(|field| !Field::COST.contains(&field));
+        if let Some(cost) = self.price(request.str(Field::Model)).and_then(|it| it.cost(request)) {
+            request.set(Field::CostUsd, cost.dollars);
+            request.set(Field::CostSource, PRICE_TABLE);
+            request.set_some(Field::CostPartial, cost.is_partial.then_some(true));
         }
     }
 
@@ -261,12 +267,16 @@ mod tests {
 
     use super::*;
 
-    fn cost_on(day: &str, own: &str, model: &str, mut usage: Value) -> Option<f64> {
+    fn cost_on(day: &str, own: &str, model: &str, usage: Value) -> Option<f64> {
+        priced(day, own, model, usage).float(Field::CostUsd)
+    }
+
+    fn priced(day: &str, own: &str, model: &str, mut usage: Value) -> Record {
         usage["model"] = model.into();
         let time = time::from_rfc3339(&format!("{day}T12:00:00Z")).unwrap();
         let mut request = Record::from_body(time, &usage.to_string()).unwrap();
         Prices::with_overrides(&toml::from_str(own).unwrap()).apply(&mut request);
-        request.float(Field::CostUsd)
+        request
     }
 
     fn cost(model: &str, usage: Value) -> Option<f64> {
@@ -274,7 +284,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cost_is_exact_or_absent() {
+    fn a_cost_is_exact_or_marked_as_partial_or_absent() {
         let cached = json!({"input_tokens": 6, "output_tokens": 45, "cache_read_tokens": 14_510, "cache_write_tokens": 310});
         assert_eq!(cost("claude-opus-5-6-20261001", cached.clone()), Some(0.005376));
         assert_eq!(cost("claude-opus-5-6-mini", cached.clone()), None);
@@ -282,9 +292,13 @@ mod tests {
         let own = "mine = { input = 1, output = 2, max_prompt_tokens = 2000 }";
         let mine = |usage| cost_on("2026-12-25", own, "mine", usage);
         assert_eq!(mine(json!({"input_tokens": 1000, "output_tokens": 500})), Some(0.002));
-        assert_eq!(mine(json!({"input_tokens": 1, "cache_read_tokens": 1})), None);
         assert_eq!(mine(json!({"input_tokens": 2001})), None);
-        assert_eq!(mine(json!({"input_tokens": 1, "web_searches": 1})), None);
+        for (part, count) in [("cache_read_tokens", 1), ("web_searches", 1), ("web_searches", 0)] {
+            let request =
+                priced("2026-12-25", own, "mine", json!({"input_tokens": 1000, part: count}));
+            assert_eq!(request.float(Field::CostUsd), Some(0.001));
+            assert_eq!(request.has(Field::CostPartial), count > 0);
+        }
         assert_eq!(mine(json!({"input_tokens": 1, "service_tier": "priority"})), None);
     }
 

@@ -18,18 +18,21 @@ pub fn fill_effects(record: &mut Record, other: &Record) {
     if !record.has(Field::LinesAdded) {
         record.fill_from(other, EDIT);
     }
-    record.fill_from(other, &[Field::Commit, Field::PullRequest, Field::OutputBytes]);
+    record.fill_from(other, &[Field::Commit, Field::CommitBranch]);
+    record.fill_from(other, &[Field::PullRequest, Field::OutputBytes]);
 }
 
-pub fn drop_unproven_effects(record: &mut Record) {
+pub fn keep_proven_effects(record: &mut Record) {
     let has_ended = record.closes_call();
     let has_passed = has_ended && record.outcome() == Some(Outcome::Ok);
     // A commit stands even if a later part of its command, such as a push, has failed.
     let has_run_git = has_ended && record.str(Field::BashClis).split(',').any(|it| it == "git");
     let has_opened = has_ended && record.str(Field::Trigger) == OPENS_PULL_REQUEST;
     record.retain(|field| match field {
-        Field::Commit => has_run_git,
+        Field::Commit | Field::CommitBranch => has_run_git,
         Field::PullRequest => has_opened,
         _ => has_passed || !EDIT.contains(&field),
     });
+    // A command can switch branches, or commit in another checkout than the session's.
+    record.set_some(Field::GitBranch, record.text(Field::CommitBranch).map(str::to_owned));
 }

@@ -11,7 +11,7 @@ mod notices;
 mod skills;
 mod usage;
 
-pub use effects::{COMMITS, EDIT, OPENS_PULL_REQUEST, drop_unproven_effects, fill_effects};
+pub use effects::{COMMITS, EDIT, OPENS_PULL_REQUEST, fill_effects, keep_proven_effects};
 pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
 pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
 pub use notices::{PlanWindow, compaction, notice};

@@ -25,7 +25,7 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
     let captured_ids: HashSet<_> = captured.iter().map(|record| record.event_id()).collect();
     // A source that has no ids gives a request another one. Its prompt's size still tells it.
     let mut unmatched = HashMap::new();
-    for request in captured.iter().filter(|it| it.has(Field::InputTokens)) {
+    for request in captured.iter().filter(|it| it.has_tokens()) {
         if !read_ids.contains(&request.event_id()) {
             *unmatched.entry(prompt_size(request)).or_insert(0) += 1;
         }
@@ -38,7 +38,7 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
         if is_left_to_daemon(record) || captured_ids.contains(&record.event_id()) {
             continue;
         }
-        let is_missed = if record.has(Field::InputTokens) {
+        let is_missed = if record.has_tokens() {
             let twins = unmatched.entry(prompt_size(record)).or_insert(0);
             *twins -= 1;
             *twins < 0

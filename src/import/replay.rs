@@ -291,7 +291,7 @@ impl<'a> Reading<'a> {
                 }
                 Evidence::Request(RequestReport { record, reply, .. }) => {
                     let Some(id) = record.event_id() else { continue };
-                    reading.has_request_since_total |= record.has(Field::InputTokens);
+                    reading.has_request_since_total |= record.has_tokens();
                     record.set_some(Field::AgentVersion, reading.version.as_deref());
                     if let Some((_, place)) = self.requests.get(&id) {
                         add_row(&mut reading.requests[*place], record);

@@ -48,7 +48,7 @@ impl<'a> StoredRequests<'a> {
         }
         if !self.of_main_threads.contains_key(session_id) {
             let mut stored = self.store.of_session(&SessionName::of(request), &[Kind::Request])?;
-            stored.retain(|it| !it.has(Field::AgentId) && it.has(Field::InputTokens));
+            stored.retain(|it| !it.has(Field::AgentId) && it.has_tokens());
             self.of_main_threads.insert(session_id.clone(), stored);
         }
         Ok(self.of_main_threads[session_id].iter().any(|stored| {

@@ -38,6 +38,8 @@ pub struct Day {
     pub cost_usd: Option<f64>,
     /// Requests that are missing from `cost_usd`.
     pub unpriced_requests: u64,
+    /// Requests of which `cost_usd` lacks a part that has no rate.
+    pub partly_priced_requests: u64,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -103,6 +105,7 @@ pub fn days(store: &Store, filter: &Filter) -> Result<Vec<Day>> {
         requests: row.figures.requests,
         cost_usd: row.figures.cost_usd,
         unpriced_requests: row.figures.unpriced_requests,
+        partly_priced_requests: row.figures.partly_priced_requests,
     };
     Ok(report::report(store, &whole_days, &[by], None)?.rows.into_iter().map(day).collect())
 }

@@ -29,6 +29,8 @@ pub struct Figures {
     pub cost_usd: Option<f64>,
     /// Requests that used tokens at an unknown price, and are missing from `cost_usd`.
     pub unpriced_requests: u64,
+    /// Requests of which `cost_usd` lacks a part that has no rate, such as a search's fee.
+    pub partly_priced_requests: u64,
     /// The calls that `total_ms` and the percentiles cover.
     pub timed_calls: u64,
     /// Calls that ran for an unknown time, and are missing from `total_ms` and the percentiles.
@@ -50,6 +52,11 @@ impl Figures {
         self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
     }
 
+    /// Whether more was spent than `cost_usd` says.
+    pub fn is_cost_partial(&self) -> bool {
+        self.unpriced_requests + self.partly_priced_requests > 0
+    }
+
     /// The time of the calls and of the model together.
     pub fn work_ms(&self) -> i64 {
         self.total_ms + self.model_ms
@@ -60,7 +67,7 @@ impl Figures {
 #[derive(Clone, Copy)]
 pub enum Role {
     Call { outcome: Outcome, timed: bool },
-    Request,
+    Request { is_partly_priced: bool },
     SkillActivation,
     Other,
 }
@@ -75,7 +82,9 @@ impl Role {
                     && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
                 Role::Call { outcome, timed }
             }
-            None if fields.event_type() == event_type::MODEL_REQUEST => Role::Request,
+            None if fields.event_type() == event_type::MODEL_REQUEST => {
+                Role::Request { is_partly_priced: fields.has(Field::CostPartial) }
+            }
             None if fields.event_type() == event_type::SKILL_ACTIVATED => Role::SkillActivation,
             None => Role::Other,
         }
@@ -110,7 +119,7 @@ impl Tally {
                     None => figures.untimed_calls += 1,
                 }
             }
-            Role::Request => {
+            Role::Request { is_partly_priced } => {
                 let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
                 figures.requests += 1;
                 figures.model_ms += measures.duration_ms.unwrap_or(0);
@@ -120,6 +129,7 @@ impl Tally {
                 figures.cache_read_tokens += cache_read;
                 figures.cache_write_tokens += cache_write;
                 figures.cost_usd = sum(figures.cost_usd, measures.cost_usd);
+                figures.partly_priced_requests += u64::from(is_partly_priced);
                 figures.unpriced_requests +=
                     u64::from(measures.tokens.is_some() && measures.cost_usd.is_none());
             }
@@ -141,6 +151,7 @@ impl Tally {
         own.cache_write_tokens += more.cache_write_tokens;
         own.cost_usd = sum(own.cost_usd, more.cost_usd);
         own.unpriced_requests += more.unpriced_requests;
+        own.partly_priced_requests += more.partly_priced_requests;
         own.timed_calls += more.timed_calls;
         own.untimed_calls += more.untimed_calls;
         own.untimed_requests += more.untimed_requests;

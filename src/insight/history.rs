@@ -106,7 +106,7 @@ impl Step {
     }
 
     pub fn is_request(&self) -> bool {
-        matches!(self.names.role, Role::Request)
+        matches!(self.names.role, Role::Request { .. })
     }
 
     pub fn is_turn(&self) -> bool {

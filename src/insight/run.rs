@@ -185,7 +185,7 @@ impl Explanation {
             let role = Role::of(record);
             match role {
                 Role::Call { outcome, timed } => self.add_call(record, outcome, timed),
-                Role::Request => self.add_request(record),
+                Role::Request { .. } => self.add_request(record),
                 _ if record.event_type() == event_type::TURN_SUMMARY => {
                     self.add_turn(record, &mut turns)
                 }

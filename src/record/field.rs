@@ -106,6 +106,7 @@ fields! {
     BashSubcommand "bash_subcommand" Name,
     BashRunner "bash_runner" Name,
     BashClis "bash_clis" Name,
+    BashSubcommands "bash_subcommands" Name,
     SubagentType "subagent_type" Name,
     InSubagentType "in_subagent_type" Name,
     Skill "skill" Name,
@@ -122,6 +123,7 @@ fields! {
     LinesAdded "lines_added" Value,
     LinesRemoved "lines_removed" Value,
     Commit "commit" Value,
+    CommitBranch "commit_branch" Name,
     PullRequest "pull_request" Word,
     PullRequestBranch "pull_request_branch" Name,
     Fingerprint "fingerprint" Value,
@@ -137,6 +139,7 @@ fields! {
     ServiceTier "service_tier" Name,
     CostUsd "cost_usd" Value,
     CostSource "cost_source" Word,
+    CostPartial "cost_partial" Word,
     Attempts "attempts" Word,
     TtftMs "ttft_ms" Value,
     TurnCalls "turn_calls" Value,
@@ -187,6 +190,8 @@ impl Field {
     pub const TOKENS: [Field; 4] =
         [Field::InputTokens, Field::OutputTokens, Field::CacheReadTokens, Field::CacheWriteTokens];
 
+    pub const COST: [Field; 3] = [Field::CostUsd, Field::CostSource, Field::CostPartial];
+
     pub fn level(self) -> Content {
         match self.class() {
             Class::Text(level) => level,
@@ -197,7 +202,12 @@ impl Field {
     /// Whether many records share each value, so that the store can index records by their
     /// combination.
     pub fn is_dimension(self) -> bool {
-        matches!(self.class(), Class::Word | Class::Name) && self != Field::BashClis
+        matches!(self.class(), Class::Word | Class::Name) && !self.is_list()
+    }
+
+    /// Whether it can hold several values, joined by commas.
+    pub fn is_list(self) -> bool {
+        matches!(self, Field::BashClis | Field::BashSubcommands | Field::Commit)
     }
 }
 

@@ -6,7 +6,8 @@ use super::search::has_words;
 use super::time::Nanos;
 use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event_type};
 
-/// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL.
+/// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL. A list
+/// equals each of its values.
 #[derive(Clone, Debug)]
 pub struct Condition {
     pub field: Field,
@@ -21,7 +22,10 @@ impl Condition {
 
     pub fn holds(&self, record: &Record) -> bool {
         let equal = match record.get(self.field) {
-            Some(Value::Text(text)) => *text == self.value,
+            Some(Value::Text(text)) => {
+                let is_among = self.field.is_list() && text.split(',').any(|it| it == self.value);
+                is_among || *text == self.value
+            }
             Some(other) => other.to_string() == self.value,
             None => self.value.is_empty(),
         };

@@ -239,6 +239,10 @@ impl Record {
         matches!(self.source(), Some(Source::Hook | Source::Notify | Source::Http))
     }
 
+    pub fn has_tokens(&self) -> bool {
+        Field::TOKENS.iter().any(|field| self.has(*field))
+    }
+
     /// Whether this is the one record that says how a tool call ended.
     pub fn closes_call(&self) -> bool {
         self.has(Field::ToolType) && self.has(Field::Outcome)

@@ -11,6 +11,7 @@ const READABLE: &[Field] = &[
     Field::ToolName,
     Field::BashClis,
     Field::BashCli,
+    Field::BashSubcommands,
     Field::McpServer,
     Field::McpTool,
     Field::SubagentType,

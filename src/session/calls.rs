@@ -21,6 +21,7 @@ const DESCRIPTION: &[Field] = &[
     Field::BashSubcommand,
     Field::BashRunner,
     Field::BashClis,
+    Field::BashSubcommands,
     Field::SubagentType,
     Field::Skill,
     Field::Summary,

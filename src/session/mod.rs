@@ -33,7 +33,7 @@ pub use deadline::Deadline;
 pub use forgetting::IsForgotten;
 pub use requests::{add_row, prompt_size};
 
-use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, drop_unproven_effects};
+use crate::event::{CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, keep_proven_effects};
 use crate::queue::remember;
 use crate::record::time::{MILLI, MINUTE, Nanos, SECOND};
 use crate::record::{EventId, Field, Outcome, Record, Source};
@@ -528,7 +528,7 @@ impl Session {
     }
 
     fn emit(&mut self, mut record: Record) {
-        drop_unproven_effects(&mut record);
+        keep_proven_effects(&mut record);
         self.enrich(&mut record);
         self.output.push(Output::Record(record));
     }

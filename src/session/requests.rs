@@ -262,7 +262,7 @@ impl Session {
         };
         let seen_natively = authority(&record) == Authority::Native;
         // Native telemetry comes in batches, which can be later than the agent's total.
-        self.checker.is_ahead_of_agent |= !seen_natively && record.has(Field::InputTokens);
+        self.checker.is_ahead_of_agent |= !seen_natively && record.has_tokens();
         let deadline = Deadline::At(now + wait);
         self.requests.pending.push(Pending {
             record,
@@ -319,9 +319,9 @@ impl Session {
         {
             let Pending { mut record, has_parts, .. } = self.requests.pending.remove(at);
             if has_parts {
-                record.retain(|field| !matches!(field, Field::CostUsd | Field::CostSource));
+                record.retain(|field| !Field::COST.contains(&field));
             }
-            if !self.requests.identified && record.has(Field::InputTokens) {
+            if !self.requests.identified && record.has_tokens() {
                 remember(&mut self.requests.stored_without_id, prompt_size(&record));
             }
             let in_flight = record.time - record.span_of(Field::DurationMs)..=record.time;

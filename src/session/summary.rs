@@ -83,12 +83,14 @@ pub fn sum_requests(summary: &mut Record, requests: &[&Record]) {
     // A sum with a part missing would be a wrong number.
     let costs: Option<Vec<f64>> = requests
         .iter()
-        .filter(|request| request.has(Field::InputTokens))
+        .filter(|request| request.has_tokens())
         .map(|request| request.float(Field::CostUsd))
         .collect();
-    summary.remove(Field::TurnCostUsd);
+    summary.retain(|field| !matches!(field, Field::TurnCostUsd | Field::CostPartial));
     if let Some(costs) = costs.filter(|costs| !costs.is_empty()) {
         summary.set(Field::TurnCostUsd, (costs.iter().sum::<f64>() * 1e9).round() / 1e9);
+        let is_partial = requests.iter().any(|request| request.has(Field::CostPartial));
+        summary.set_some(Field::CostPartial, is_partial.then_some(true));
     }
 }
 

@@ -7,6 +7,7 @@ mod language;
 mod powershell;
 mod programs;
 mod secrets;
+mod subcommands;
 mod words;
 
 use crate::config::Vocabulary;
@@ -19,7 +20,7 @@ use secrets::SafeNames;
 /// The longest command that is read whole.
 pub const MAX_COMMAND: usize = 1 << 20;
 const MAX_LISTED: usize = 16;
-const UNKNOWN: &str = "unknown";
+pub const UNKNOWN: &str = "unknown";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Analysis {
@@ -28,6 +29,8 @@ pub struct Analysis {
     pub runner: Option<String>,
     /// The distinct programs, glue aside, `cli` first.
     pub clis: Vec<String>,
+    /// The distinct subcommands of those programs, `subcommand` first.
+    pub subcommands: Vec<String>,
     /// The command went past a limit of size or nesting, and only part of it was read.
     pub cut: bool,
 }
@@ -54,20 +57,27 @@ pub fn analyse(
         .find(|program| !program.substituted)
         .or_else(|| working().next())
         .or_else(|| found.iter().find(|program| !matches!(&*program.family, "cd" | "Set-Location")))
-        .or(found.first());
-    let mut clis: Vec<String> = Vec::new();
-    for program in main.filter(|program| !program.is_glue).into_iter().chain(working()) {
-        if clis.len() < MAX_LISTED && !clis.contains(&program.family) {
-            clis.push(program.family.clone());
-        }
-    }
+        .or(found.first())
+        .map(|first| subcommands::most_telling(first, &found));
+    let listed = || main.filter(|program| !program.is_glue).into_iter().chain(working());
+    let mut clis = distinct(listed().map(|program| &program.family));
+    let mut subcommands = distinct(listed().filter_map(|program| program.subcommand.as_ref()));
+    let has_too_many = clis.len().max(subcommands.len()) > MAX_LISTED;
+    clis.truncate(MAX_LISTED);
+    subcommands.truncate(MAX_LISTED);
     Analysis {
         cli: main.map_or(UNKNOWN, |program| &program.family).to_owned(),
         subcommand: main.and_then(|program| program.subcommand.clone()),
         runner: main.and_then(|program| program.runner.clone()),
         clis,
-        cut: walker.cut || kept.len() < command.len(),
+        subcommands,
+        cut: walker.cut || kept.len() < command.len() || has_too_many,
     }
+}
+
+fn distinct<'a>(words: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = foldhash::HashSet::default();
+    words.filter(|word| seen.insert(*word)).cloned().collect()
 }
 
 /// The programs of a command in source order, glue included and substitutions aside. They are not

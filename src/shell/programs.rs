@@ -34,7 +34,7 @@ pub enum Resolved {
     },
 }
 
-fn listed(list: &str, word: &str) -> bool {
+pub fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)
 }
 
@@ -114,6 +114,12 @@ const LAUNCHERS: &[Launcher] = &[
     wrapper("strace", "-o -e -p -s -u -a -b -E -I -O -P -S -X --output", 0),
     wrapper("valgrind", "", 0),
     wrapper("direnv exec", "", 1),
+    wrapper("rtk proxy", "", 0),
+    wrapper("rtk run", "", 0),
+    wrapper("rtk err", "", 0),
+    wrapper("rtk test", "", 0),
+    wrapper("rtk summary", "", 0),
+    wrapper("rtk", "", 0),
     Launcher { switches: "-o --override", ..wrapper("dotenv run", "-f --file", 0) },
     Launcher { operands: 1, ..runner("rustup run", "", "--install") },
     runner("npx", NODE_VALUED, NODE_SWITCHES),
@@ -141,6 +147,10 @@ const LAUNCHERS: &[Launcher] = &[
     runner("bundle exec", "--gemfile", ""),
     runner("composer exec", "", ""),
 ];
+
+/// What `rtk` does itself. After any other word it runs that program, and shortens its output.
+const RTKS_OWN: &str = "read smart json deps env log init gain cc-economics config discover learn \
+    lint format session rewrite hook hook-audit verify trust untrust telemetry help";
 
 /// Runners whose own arguments can be anything, each with the words that end them.
 const MARKED_RUNNERS: &[(&str, &str)] = &[
@@ -176,7 +186,7 @@ const SUBCOMMANDS: &[(&str, &str)] = &[
     ("aws gcloud az", "--profile --region --project --output --endpoint-url --account"),
     ("apt apt-get apk dnf yum brew snap systemctl", "-o -t -c -H"),
     (
-        "go dotnet swift zig flutter dart mix bundle gem composer rails terraform tofu pulumi nix mise bazel hooktel",
+        "go dotnet swift zig flutter dart mix bundle gem composer rails terraform tofu pulumi nix mise bazel hooktel rtk",
         "-C",
     ),
 ];
@@ -301,6 +311,8 @@ fn inline_script(family: &str, arguments: &[String]) -> Option<String> {
         "su" | "runuser" => after(flag("-c --command")?),
         "env" if flag("-S") == Some(0) => Some(arguments[1..].join(" ")),
         "flock" if flag("-c") == Some(1) => after(1),
+        "rtk" if flag("proxy run err test summary") == Some(0) && arguments.len() == 2 => after(0),
+        "rtk" if flag("run") == Some(0) => after(flag("-c")?),
         "npx" if flag("-c") == Some(0) => after(0),
         _ if listed(SHELLS, family) => {
             let mut at = 0;
@@ -396,7 +408,9 @@ fn inner_command<'w>(
 ) -> Option<Inner<'w>> {
     let only_looks_up =
         family == "command" && arguments.first().is_some_and(|option| listed("-v -V", option));
-    if only_looks_up {
+    let is_rtks_own =
+        family == "rtk" && subcommand(family, arguments).is_some_and(|it| listed(RTKS_OWN, &it));
+    if only_looks_up || is_rtks_own {
         return None;
     }
     let launch = built_in_launch(family, arguments)

@@ -30,6 +30,12 @@ fn programs_are_listed_once_with_the_main_one_first() {
 }
 
 #[test]
+fn every_subcommand_is_listed_once_with_the_main_one_first() {
+    let found = plain("git add a && git add b && git commit -m x && git push && gh pr create");
+    assert_eq!(found.subcommands, ["commit", "add", "push", "pr"]);
+}
+
+#[test]
 fn users_extend_the_tables() {
     let own: Vocabulary = toml::from_str(
         "wrappers = ['with-env']\nrunners = ['devbox run']\naliases = { k = 'kubectl' }",

@@ -12,7 +12,7 @@ pub struct Links {
     pub turn: Option<u32>,
     pub fingerprint: Option<u32>,
     pub error_fingerprint: Option<u32>,
-    /// The call ran several programs.
+    /// The call ran several programs or subcommands.
     pub is_compound: bool,
 }
 
@@ -25,7 +25,9 @@ impl Links {
             turn: hash(record.root_turn()),
             fingerprint: hash(record.text(Field::Fingerprint)),
             error_fingerprint: hash(record.text(Field::ErrorFingerprint)),
-            is_compound: record.str(Field::BashClis).contains(','),
+            is_compound: [Field::BashClis, Field::BashSubcommands]
+                .iter()
+                .any(|list| record.str(*list).contains(',')),
         }
     }
 

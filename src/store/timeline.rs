@@ -31,7 +31,7 @@ impl Measures {
             duration_ms: record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)),
             wait_ms: record.int(Field::WaitMs),
             tokens: record
-                .has(Field::InputTokens)
+                .has_tokens()
                 .then(|| Field::TOKENS.map(|field| record.int(field).unwrap_or(0))),
             cost_usd: record.float(Field::CostUsd).or(record.float(Field::TurnCostUsd)),
         }

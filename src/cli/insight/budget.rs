@@ -62,6 +62,10 @@ fn print_day(standing: &Standing) -> Result<()> {
         None => "nothing".to_owned(),
     };
     say!("Today's spend is {amount}{against}")?;
+    if today.partly_priced_requests > 0 {
+        let requests = counted(today.partly_priced_requests, "model request");
+        say!("It lacks a part of {requests} that has no known rate.")?;
+    }
     if today.unpriced_requests > 0 {
         say!("It lacks {} of unknown price.", counted(today.unpriced_requests, "model request"))?;
     }

@@ -8,9 +8,7 @@ use crate::record::time::spoken;
 
 pub fn cost(figures: &Figures) -> String {
     or_dash(
-        figures
-            .cost_usd
-            .map(|cost| money(cost) + if figures.unpriced_requests > 0 { "+" } else { "" }),
+        figures.cost_usd.map(|cost| money(cost) + if figures.is_cost_partial() { "+" } else { "" }),
     )
 }
 
@@ -33,6 +31,12 @@ pub fn print_gaps(total: &Figures) -> Result<()> {
         say!(
             "\nThe cost lacks {} of unknown price. `hooktel report --by model --by service_tier` shows which; add them under [prices] in the config.",
             counted(total.unpriced_requests, "model request")
+        )?;
+    }
+    if total.partly_priced_requests > 0 {
+        say!(
+            "\nThe cost of {} lacks a part with no known rate, such as a search's fee. `hooktel report --by model --where cost_partial=true` shows which.",
+            counted(total.partly_priced_requests, "model request")
         )?;
     }
     if total.unknown_calls > 0 {

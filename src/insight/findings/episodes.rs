@@ -8,6 +8,7 @@ use crate::agents;
 use crate::insight::history::{History, Step};
 use crate::record::time::{MINUTE, Nanos};
 use crate::record::{Field, Outcome, ToolType};
+use crate::shell;
 
 const MIN_REPEATS: usize = 5;
 /// Nobody would act on repeats that succeed and are known to cost less, a minute counting as a dollar.
@@ -52,7 +53,8 @@ pub fn loops(history: &History) -> Vec<Pattern<'_>> {
         let mut tried = HashSet::default();
         let mut stretch = Vec::new();
         for call in calls {
-            if changes_things(call) && tried.insert(call.fingerprint) {
+            // A call that could not be read equals no other.
+            if changes_things(call) && call.fingerprint.is_none_or(|it| tried.insert(it)) {
                 found.extend(loop_in(&stretch, history));
                 stretch.clear();
             }
@@ -70,7 +72,8 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
     let tool_of = |call: &'a Step| (call.name(Field::ToolName), call.name(Field::BashCli));
     let steps = || stretch.iter().copied().filter(|call| !is_polling(call));
     let same_call = group(steps(), |call| call.fingerprint).into_values();
-    let same_failure = group(steps(), |call| Some((tool_of(call), call.error_fingerprint?)));
+    let named = steps().filter(|call| call.name(Field::BashCli) != shell::UNKNOWN);
+    let same_failure = group(named, |call| Some((tool_of(call), call.error_fingerprint?)));
     let repeats = same_call
         .map(|calls| (calls, "made the same call to"))
         .chain(same_failure.into_values().map(|calls| (calls, "got the same failure from")));

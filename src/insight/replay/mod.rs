@@ -19,7 +19,7 @@ use crate::record::{Field, Filter, Record};
 use crate::store::{Measures, Order, SessionRow, Store};
 
 /// These would take half of the memory that a long session needs.
-const UNTOLD: [Field; 10] = [
+const UNTOLD: [Field; 11] = [
     Field::Detail,
     Field::SchemaVersion,
     Field::Source,
@@ -28,6 +28,7 @@ const UNTOLD: [Field; 10] = [
     Field::Fingerprint,
     Field::ErrorFingerprint,
     Field::BashClis,
+    Field::BashSubcommands,
     Field::PermissionMode,
     Field::ResourceAttributes,
 ];
@@ -91,7 +92,7 @@ fn subagents_in(records: &[Record]) -> Vec<Subagents> {
     let mut by_type: BTreeMap<Option<&str>, Tally> = BTreeMap::new();
     for record in records.iter().filter(|record| record.has(Field::AgentId)) {
         let role = Role::of(record);
-        if matches!(role, Role::Call { .. } | Role::Request) {
+        if matches!(role, Role::Call { .. } | Role::Request { .. }) {
             let tally = by_type.entry(record.text(Field::InSubagentType)).or_default();
             tally.add(role, &Measures::of(record));
         }

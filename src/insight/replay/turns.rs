@@ -138,7 +138,7 @@ impl Turn<'_> {
 pub fn of<'a>(records: &'a [Record], work: &'a [Work], order: Order) -> Vec<Turn<'a>> {
     let mut by_id: HashMap<&str, Turn> = HashMap::default();
     for record in records {
-        let is_counted = matches!(Role::of(record), Role::Call { .. } | Role::Request);
+        let is_counted = matches!(Role::of(record), Role::Call { .. } | Role::Request { .. });
         if is_counted
             || [event_type::PROMPT, event_type::TURN_SUMMARY].contains(&record.event_type())
         {

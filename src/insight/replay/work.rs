@@ -184,7 +184,7 @@ pub fn of(session: &SessionRow, records: &[Record], now: Nanos) -> Vec<Work> {
                 ));
                 last_told.insert(thread, record.str(Field::Summary));
             }
-            Role::Request => {
+            Role::Request { .. } => {
                 let progress = Progress::Ended(record.outcome().unwrap_or(Outcome::Ok));
                 let told = last_told.remove(&thread).filter(|told| !told.is_empty());
                 all.push(Work { summary: told.map(str::to_owned), ..Work::of(record, progress) });

@@ -112,9 +112,7 @@ impl Reader<'_> {
                 // The call's input is content, so it was not kept.
                 let named = Call { tool_name: Some(&call.tool_name), ..Call::default() };
                 describe_tool(self.classifier, &named, &mut ending.record);
-                ending
-                    .record
-                    .retain(|field| !matches!(field, Field::Fingerprint | Field::InputBytes));
+                ending.record.remove(Field::InputBytes);
                 self.evidence.push(Evidence::CallNeverStarted(ending));
             }
             None => self.evidence.push(Evidence::CallEnded(ending)),

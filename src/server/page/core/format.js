@@ -97,10 +97,11 @@ export function money(dollars) {
 export const tokens = (it) => it.input_tokens + it.output_tokens + it.cache_read_tokens + it.cache_write_tokens;
 
 /**
- * A cost that lacks some requests says so with a plus, and an unknown one is never zero.
- * @param {Pick<Figures, "cost_usd" | "unpriced_requests">} it
+ * A cost that lacks a part says so with a plus, and an unknown one is never zero.
+ * @param {{cost_usd: number | null, unpriced_requests: number, partly_priced_requests: number}} it
  */
-export const cost = (it) => (it.cost_usd === null ? UNKNOWN : money(it.cost_usd) + (it.unpriced_requests ? "+" : ""));
+export const cost = (it) =>
+  it.cost_usd === null ? UNKNOWN : money(it.cost_usd) + (it.unpriced_requests || it.partly_priced_requests ? "+" : "");
 
 /**
  * The same holds for a sum of times.

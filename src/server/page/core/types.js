@@ -17,7 +17,7 @@
 /**
  * @typedef {Record<"calls" | "failures" | "passed_calls" | "unknown_calls" | "total_ms" | "requests" | "model_ms"
  *   | "input_tokens" | "output_tokens" | "cache_read_tokens" | "cache_write_tokens" | "unpriced_requests"
- *   | "timed_calls" | "untimed_calls" | "untimed_requests", number>
+ *   | "partly_priced_requests" | "timed_calls" | "untimed_calls" | "untimed_requests", number>
  *   & Record<"failure_rate" | "p95_ms" | "cost_usd", number | null>} Figures
  * @typedef {Figures & Partial<Record<"day" | "model" | "project" | "agent_tool" | "git_branch" | "pull_request",
  *   string | null>>} ReportRow
@@ -76,7 +76,7 @@
  *   why_no_rule: string | null}} PromptRow
  * @typedef {{kind: string, name: string, agent_tools: string[], path: string, sessions: number}} Unneeded
  * @typedef {{agent_tool: string, window_ms: number, used_percent: number, resets_at: string}} PlanWindow
- * @typedef {{daily_usd: number | null, today: {cost_usd: number | null, unpriced_requests: number},
+ * @typedef {{daily_usd: number | null, today: Pick<Figures, "cost_usd" | "unpriced_requests" | "partly_priced_requests">,
  *   plan_windows: PlanWindow[]}} Budget
  */
 

@@ -27,7 +27,7 @@ import { card, cardWith, chooser, note, pick, tiles } from "../parts/widgets.js"
  * @import { Child } from "../core/render.js"
  * @import { Budget, Figures, ReportRow } from "../core/types.js"
  * @typedef {{name: string, rows: ReportRow[], requests: number, tokens: number, cost_usd: number | null,
- *   unpriced_requests: number}} Group
+ *   unpriced_requests: number, partly_priced_requests: number}} Group
  */
 
 const STACKS = { model: "Model", project: "Project", agent_tool: "Agent" };
@@ -63,6 +63,7 @@ function grouped(rows, nameOf) {
       tokens: sum(tokens),
       cost_usd: own.some((row) => row.cost_usd !== null) ? sum((row) => row.cost_usd ?? 0) : null,
       unpriced_requests: sum((row) => row.unpriced_requests),
+      partly_priced_requests: sum((row) => row.partly_priced_requests),
     };
   });
 }
@@ -189,6 +190,7 @@ export function spend() {
   );
   const days = grouped(rows, (row) => row.day).sort((left, right) => right.name.localeCompare(left.name));
   const unpriced = report.total.unpriced_requests;
+  const partlyPriced = report.total.partly_priced_requests;
   const groupLink = (/** @type {Group} */ { name }) =>
     h("a", { href: linkTo("spend", { by: field, [field]: name }) }, name || "none");
   const dayLink = (/** @type {Group} */ { name }) =>
@@ -207,6 +209,8 @@ export function spend() {
         note(
           `The costs lack ${counted(unpriced, "request")} of unknown price. Add their models under \`[prices]\` in the config.`,
         ),
+      partlyPriced > 0 &&
+        note(`The cost of ${counted(partlyPriced, "request")} lacks a part with no known rate, such as a search's fee.`),
     ),
     h("div", { class: "cards wide" }, groupTable(STACKS[field], groups, groupLink), groupTable("Day", days, dayLink)),
   ];
