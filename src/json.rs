@@ -3,13 +3,16 @@
 
 use std::ops::Range;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 pub const MAX_DEPTH: usize = 64;
 /// A parsed value costs about 70 bytes however short it was written, so their number is what bounds
 /// memory.
 pub const MAX_VALUES: usize = 200_000;
+
+/// Stands for a count that cannot be right. It is small enough to be added to.
+pub const ABSURD: i64 = 1_000_000_000_000;
 
 const MAX_PATH: usize = 4096;
 
@@ -19,13 +22,42 @@ pub struct Parsed<T> {
     pub cut: bool,
 }
 
-/// Parses one value. `truncated` says that the bytes are known to be only its start.
-pub fn parse<T: DeserializeOwned>(bytes: &[u8], truncated: bool) -> Result<Parsed<T>, String> {
-    let mut bytes = bytes;
-    // Some agents on Windows send two byte-order marks.
+fn without_byte_order_marks(mut bytes: &[u8]) -> &[u8] {
+    // Some agents on Windows send two.
     while let Some(rest) = bytes.strip_prefix(b"\xef\xbb\xbf") {
         bytes = rest;
     }
+    bytes
+}
+
+/// Parses a history's row, which must be one value and no more.
+pub fn row<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let bytes = without_byte_order_marks(bytes);
+    if !within_limits(bytes) {
+        let is_one_value = length_of_value(bytes) == Some(bytes.trim_ascii_end().len());
+        return Some(parse(bytes, false).ok().filter(|_| is_one_value)?.value);
+    }
+    let mut deserializer = sonic_rs::Deserializer::from_slice(bytes).utf8_lossy();
+    let value = deserializer.deserialize().ok()?;
+    deserializer.end().ok().map(|()| value)
+}
+
+/// The length of the value with which some bytes start, if it is whole.
+pub fn length_of_value(bytes: &[u8]) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
+    values.next()?.ok().map(|_| values.byte_offset())
+}
+
+/// An object of the members that are whole in one that was cut.
+pub fn whole_members(start: &[u8]) -> Option<Vec<u8>> {
+    let start = without_byte_order_marks(start);
+    let (_, last_comma) = marks(start).filter(|(mark, _)| *mark == b',').last()?;
+    start.starts_with(b"{").then(|| prune(&start[..last_comma.end], true))
+}
+
+/// Parses one value. `truncated` says that the bytes are known to be only its start.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], truncated: bool) -> Result<Parsed<T>, String> {
+    let bytes = without_byte_order_marks(bytes);
     let pruned = (truncated || !within_limits(bytes)).then(|| prune(bytes, truncated));
     let value = sonic_rs::Deserializer::from_slice(pruned.as_deref().unwrap_or(bytes))
         .utf8_lossy()
@@ -198,6 +230,8 @@ pub trait Lenient {
     fn text(&self, key: &str) -> Option<&str>;
     /// A whole number, however it is written. It is bounded so that sums cannot overflow.
     fn int(&self, key: &str) -> Option<i64>;
+    /// A count of tokens, which is 0 if it is not stated and [`ABSURD`] if it is no count.
+    fn count(&self, key: &str) -> i64;
     /// The first of several keys that has text.
     fn any_text(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.text(key))
@@ -219,6 +253,14 @@ impl Lenient for Value {
         let value = self.get(key)?;
         let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
         (number.abs() < 1e12).then(|| number.round() as i64)
+    }
+
+    fn count(&self, key: &str) -> i64 {
+        match self.int(key) {
+            Some(count) if count >= 0 => count,
+            _ if self[key].is_null() => 0,
+            _ => ABSURD,
+        }
     }
 
     fn is_true(&self, key: &str) -> bool {

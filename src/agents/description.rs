@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::classify::Classifier;
 use crate::event::{Event, Evidence};
-use crate::history::Format;
+use crate::history::{Followed, Format};
 use crate::install::{Places, Recipe};
 use crate::inventory::{Layout, Source};
 use crate::platform;
@@ -46,8 +46,13 @@ impl Agent {
         self.history.iter().flat_map(|history| (history.folders)(places)).collect()
     }
 
-    pub fn history_format(&self) -> Option<&'static dyn Format> {
-        self.history.as_ref().map(|history| history.format)
+    /// The format of a file in its history folders, if that holds any history.
+    pub fn format_of(&self, path: &Path) -> Option<&'static dyn Format> {
+        self.history.as_ref()?.formats.iter().copied().find(|format| format.holds_history(path))
+    }
+
+    pub fn followed_format(&self) -> Option<&'static dyn Followed> {
+        self.history.as_ref()?.followed
     }
 }
 
@@ -134,10 +139,12 @@ pub struct Route {
 }
 
 pub struct History {
+    /// The folders and files in which it keeps, or has kept, sessions.
     pub folders: fn(&Places) -> Vec<PathBuf>,
-    pub format: &'static dyn Format,
-    /// Live capture reads it too, and not only `import`.
-    pub is_followed: bool,
+    /// A file has the first that fits.
+    pub formats: &'static [&'static dyn Format],
+    /// The format that live capture reads too.
+    pub followed: Option<&'static dyn Followed>,
     /// The requests that it leaves out and native telemetry has, as a message names them.
     pub lacks: Option<&'static str>,
 }

@@ -49,6 +49,8 @@ pub struct Wording {
     pub error_tags: Option<[&'static str; 2]>,
     /// How the prompts start that no person wrote, each with its `trigger`.
     pub senders: &'static [(&'static str, &'static str)],
+    /// Gives what was typed, without what the agent or an editor has put around it.
+    pub typed: fn(&str) -> &str,
 }
 
 pub struct Classifier {

@@ -18,6 +18,8 @@ const HOME: &str = r"(?:[A-Za-z]:|/mnt/[a-z])?(?:/(?:home|Users)/[^/]+|/root)";
 
 /// The usual names of a folder that holds all of a person's repositories.
 const COLLECTIONS: &str = "code|dev|developer|git|github|projects|repos|src|work|workspace";
+/// Folders of the system's or the desktop's, which are no repositories either.
+const PLACES: &str = "data|desktop|documents|opt|srv|tmp|workspaces";
 
 #[derive(Default)]
 pub struct Projects {
@@ -40,10 +42,16 @@ impl Projects {
     pub fn name_by_path(&self, path: &str) -> String {
         let path = with_slashes(path);
         let layouts = self.layouts.get_or_init(|| worktree_layouts(&self.agents_layouts));
-        match layouts.iter().find_map(|layout| layout.captures(&path)) {
-            Some(found) => found[1].to_owned(),
-            None => folder_name(&path).to_owned(),
-        }
+        // A session can also begin in the folder that holds the worktrees.
+        let inside = format!("{path}/");
+        let named =
+            layouts.iter().filter_map(|layout| Some(layout.captures(&inside)?.get(1)?.as_str()));
+        let own_and_above = path.rsplit('/').filter(|name| !name.is_empty());
+        named
+            .chain(own_and_above)
+            .find(|name| !holds_worktrees(name))
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// The names that a folder's project can have been given from its path alone.
@@ -51,8 +59,8 @@ impl Projects {
         [folder_name(path).to_owned(), self.name_by_path(path)]
     }
 
-    /// Takes note that a folder was in a repository, whose remote may have had this URL.
-    pub fn learn(&mut self, folder: &str, remote: Option<&str>) {
+    /// Takes note that a folder was in a repository, which may have had this remote and branch.
+    pub fn learn(&mut self, folder: &str, remote: Option<&str>, branch: Option<&str>) {
         let folder = with_slashes(folder);
         if is_home_or_above(&folder) {
             return;
@@ -67,10 +75,16 @@ impl Projects {
                 let name = own_spelling.unwrap_or(name).to_owned();
                 self.repositories.insert(folder, name);
             }
-            _ => {
-                let name = self.name_by_path(&folder);
-                self.repositories.entry(folder).or_insert(name);
-            }
+            _ => match branch.and_then(|branch| without_branch(&folder, branch)) {
+                Some(repository) if self.name_by_path(&folder) == folder_name(&folder) => {
+                    let name = self.name_by_path(repository);
+                    self.repositories.insert(folder, name);
+                }
+                _ => {
+                    let name = self.name_by_path(&folder);
+                    self.repositories.entry(folder).or_insert(name);
+                }
+            },
         }
     }
 
@@ -105,11 +119,31 @@ impl Projects {
 
 /// Programs on Windows differ in their slashes, and in the case of the drive's letter.
 fn with_slashes(path: &str) -> String {
-    let mut path = path.replace('\\', "/").trim_end_matches('/').to_owned();
+    let mut path =
+        path.trim_start_matches(r"\\?\").replace('\\', "/").trim_end_matches('/').to_owned();
     if path.get(1..2) == Some(":") {
         path[..1].make_ascii_uppercase();
     }
     path
+}
+
+fn holds_worktrees(name: &str) -> bool {
+    matches!(name.trim_start_matches('.'), "worktrees" | "worktree" | "wt")
+}
+
+/// People put a worktree beside its repository or inside it, and name it after its branch. A branch
+/// of one word could share a repository's name by chance.
+fn without_branch<'a>(folder: &'a str, branch: &str) -> Option<&'a str> {
+    let last_part = branch.rsplit('/').next()?;
+    let spellings = [branch.to_owned(), branch.replace('/', "-"), last_part.to_owned()];
+    let telling = spellings.iter().filter(|it| it.contains(['-', '_', '/']));
+    let rest = telling
+        .filter_map(|it| folder.strip_suffix(it)?.strip_suffix(['-', '_', '.', '/']))
+        .next()?;
+    let rest = rest.trim_end_matches(['-', '_']);
+    let name = folder_name(rest).to_lowercase();
+    let is_collection = COLLECTIONS.split('|').chain(PLACES.split('|')).any(|it| it == name);
+    (!is_collection && !is_home_or_above(rest)).then_some(rest)
 }
 
 fn is_within(path: &str, folder: &str) -> bool {
@@ -131,10 +165,13 @@ fn folder_name(path: &str) -> &str {
 fn worktree_layouts(agents_layouts: &[&str]) -> Vec<Regex> {
     let others = [
         r"vibe-kanban[^/]*/worktrees/[0-9a-f]{4}[^/]*/([^/]+)".to_owned(),
+        format!(r"^(?:{HOME}|[A-Z]:)/\.?(?:[^/]+-)?(?:worktrees|wt)/[0-9a-f]{{4}}/([^/]+)"),
         // Most tools keep them by repository, in the home folder or among all repositories.
         format!(r"^{HOME}/(?:\.[^/]+/(?:[^./][^/]*/){{0,2}}|\.[^/]+-|\.)?worktrees?/([^/]+)"),
-        format!(r"^(?:{HOME}/(?i:{COLLECTIONS})|(?:/private|/var)?/tmp)/\.?worktrees/([^/]+)"),
-        format!(r"^{HOME}/conductor/workspaces/([^/]+)"),
+        format!(
+            r"^(?:{HOME}|[A-Z]:|/private|/var)?(?:/(?i:{COLLECTIONS}|{PLACES}))*/\.?(?:worktrees?|wt)/([^/]+)"
+        ),
+        format!(r"^{HOME}/(?:conductor|orca)/workspaces/([^/]+)"),
         // They can be inside the repository, or beside it.
         r"([^/]+)/\.(?:[^/]+/worktrees|[^/]*worktrees?|conductor|trees|wt)/".to_owned(),
         r"([^/]+?)[._-]+(?:worktrees?|wt)/".to_owned(),
@@ -193,6 +230,15 @@ mod tests {
             "/home/pat/.local/share/opencode/worktree/teashop/5",
             "/var/tmp/vibe-kanban/worktrees/ab12-fix/teashop",
             "/data/codex-home/worktrees/9f3a/teashop",
+            "/home/pat/teashop/.claude/worktrees",
+            "/home/pat/teashop/worktrees",
+            "/home/pat/teashop/worktrees/.claude/worktrees/6",
+            "/Users/pat/Documents/GitHub/worktrees/teashop/7",
+            "/Users/pat/.copilot/copilot-worktrees/teashop/8",
+            "/Users/pat/.codex-worktrees/9f3a/teashop",
+            "/Users/pat/orca/workspaces/teashop/9",
+            r"D:\worktrees\teashop\10",
+            r"\\?\C:\wt\9f3a\teashop",
         ] {
             assert_eq!(crate::agents::projects().of(folder, None), "teashop", "{folder}");
         }
@@ -205,16 +251,31 @@ mod tests {
         assert_eq!(projects.of("/home/pat/teashop", Some("/home/pat")), "teashop");
         assert_eq!(projects.of("/gone/teashop2", Some("/gone/teashop")), "teashop2");
 
-        projects.learn("/home/pat", None);
-        projects.learn("/home/pat/teashop", None);
-        projects.learn("/home/pat/teashop/api", None);
-        projects.learn("/gone/scratch/4", Some("git@example.com:pat/teashop.git"));
-        projects.learn("/gone/5", Some("https://example.com/pat/teashop.git?key=a/b"));
-        projects.learn(r"c:\gone\teashop", None);
+        projects.learn("/home/pat", None, None);
+        projects.learn("/home/pat/teashop", None, None);
+        projects.learn("/home/pat/teashop/api", None, None);
+        projects.learn("/gone/scratch/4", Some("git@example.com:pat/teashop.git"), None);
+        projects.learn("/gone/5", Some("https://example.com/pat/teashop.git?key=a/b"), None);
+        projects.learn(r"c:\gone\teashop", None, None);
         for folder in
             ["/home/pat/teashop/api/v1", "/gone/scratch/4", "/gone/5", r"C:\gone\teashop\api"]
         {
             assert_eq!(projects.of(folder, None), "teashop", "{folder}");
+        }
+    }
+
+    #[test]
+    fn a_folder_that_is_named_after_its_branch_belongs_to_the_repository_in_its_path() {
+        for (folder, branch, project) in [
+            ("/gone/teashop-fix-tax", "fix/tax", "teashop"),
+            ("/gone/teashop.green-tea", "pat/green-tea", "teashop"),
+            ("/gone/teashop/fix/tax", "fix/tax", "teashop"),
+            ("/gone/teashop-api", "api", "teashop-api"),
+            ("/home/pat/code/green-tea", "green-tea", "green-tea"),
+        ] {
+            let mut projects = Projects::default();
+            projects.learn(folder, None, Some(branch));
+            assert_eq!(projects.of(folder, None), project, "{folder}");
         }
     }
 

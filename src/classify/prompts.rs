@@ -8,24 +8,47 @@ use crate::record::{Field, Record, event_type};
 pub const PERSON: &str = "user";
 /// The `trigger` of a title that the agent chose.
 pub const AGENT: &str = "agent";
+pub const PARENT_AGENT: &str = "parent_agent";
+/// The `trigger` of a prompt with which the agent or its editor sets itself to work.
+pub const SYSTEM: &str = "system";
 
-/// Sets a prompt's sender and size. The record must already say which thread it is in.
-pub fn describe(wording: &Wording, record: &mut Record, prompt: &str) {
-    let known = wording.senders.iter().find(|(start, _)| prompt.trim_start().starts_with(start));
-    let sender = match known {
-        _ if record.has(Field::AgentId) => "parent_agent",
-        Some((_, sender)) => sender,
-        None => PERSON,
-    };
-    record.set(Field::Trigger, sender);
-    record.set(Field::InputBytes, prompt.len());
+/// What is left of a text after the elements with these tags that stand at its start.
+pub fn after_elements<'a>(text: &'a str, tags: &[&str]) -> &'a str {
+    let mut rest = text.trim_start();
+    while let Some(name) = rest.strip_prefix('<').and_then(|it| it.split([' ', '>']).next())
+        && tags.contains(&name)
+        && let Some((_, after)) = rest.split_once(&format!("</{name}>"))
+    {
+        rest = after.trim_start();
+    }
+    rest
+}
+
+/// The text of the first element with this tag. It need not be closed.
+pub fn inside<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(&format!("<{tag}>"))?;
+    Some(rest.split(&format!("</{tag}>")).next()?.trim())
+}
+
+impl Wording {
+    /// The `trigger` of a prompt, as far as its text tells.
+    pub fn sender_of(&self, prompt: &str) -> &'static str {
+        let texts = [prompt, (self.typed)(prompt)].map(str::trim_start);
+        let fits = |(start, _): &&(&str, &str)| texts.iter().any(|text| text.starts_with(start));
+        self.senders.iter().find(fits).map_or(PERSON, |(_, sender)| sender)
+    }
 }
 
 impl Classifier {
-    /// Sets all that follows from a prompt's text.
+    /// Sets all that follows from a prompt's text. The record must already say which thread it is in.
     pub fn describe_prompt(&self, wording: &Wording, record: &mut Record, prompt: &str) {
-        describe(wording, record, prompt);
-        self.privacy.set_line(record, Field::Summary, prompt);
+        let is_to_subagent = record.has(Field::AgentId);
+        record.set(
+            Field::Trigger,
+            if is_to_subagent { PARENT_AGENT } else { wording.sender_of(prompt) },
+        );
+        record.set(Field::InputBytes, prompt.len());
+        self.privacy.set_line(record, Field::Summary, (wording.typed)(prompt));
         self.privacy.add_detail(record, "prompt", &prompt.into());
     }
 

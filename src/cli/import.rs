@@ -36,19 +36,16 @@ impl Import {
         for path in &self.paths {
             ensure!(path.exists(), "there is no {}", path.display());
         }
-        let (mut transcripts, mut unreadable) = (Vec::new(), Vec::new());
+        let (mut found, mut own_places) = (import::Found::default(), Vec::new());
         for agent in self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]) {
-            let folders = if self.paths.is_empty() {
-                agent.history_folders(&agent.recipe.places()?)
-            } else {
-                self.paths.clone()
-            };
-            for folder in &folders {
-                let (found, failed) = import::discover(agent, folder);
-                transcripts.extend(found);
-                unreadable.extend(failed);
+            if self.paths.is_empty() {
+                let places = agent.history_folders(&agent.recipe.places()?);
+                places.iter().for_each(|place| found.look_in(agent, place));
+                own_places.push((agent, places));
             }
+            self.paths.iter().for_each(|path| found.look_in(agent, path));
         }
+        let import::Found { transcripts, unread, .. } = found;
         let heads: Vec<_> = transcripts.iter().map(|it| it.head.clone()).collect();
         let families = import::families(transcripts, self.since);
         let style = ProgressStyle::with_template(
@@ -59,14 +56,16 @@ impl Import {
         let summary = import::import(home, &families, &heads, &|bytes| bar.set_position(bytes));
         bar.finish_and_clear();
         let mut summary = summary?;
-        summary.files_with_trouble.append(&mut unreadable);
+        unread.into_iter().for_each(|unread| summary.note(unread));
+        import::keep_unread(home, &own_places, &summary.troubles)?;
         if self.json { output::json(&summary) } else { print(&summary) }
     }
 }
 
 fn print(summary: &import::Summary) -> Result<()> {
-    for path in &summary.files_with_trouble {
-        eprintln!("hooktel: some of {path:?} could not be read");
+    for import::Unread { path, trouble, .. } in &summary.troubles {
+        let how_much = if trouble.is_of_a_row() { "some of " } else { "" };
+        eprintln!("hooktel: {how_much}{path:?} could not be read: {}", trouble.cause());
     }
     say!(
         "Read {} ({}) and added {}.",
@@ -106,7 +105,9 @@ fn print(summary: &import::Summary) -> Result<()> {
             counted(summary.sessions_that_disagree, "session")
         )?;
     }
-    if summary.files == 0 {
+    if summary.files == 0 && !summary.troubles.is_empty() {
+        Ok(())
+    } else if summary.files == 0 {
         let variables = AGENTS.iter().filter_map(|agent| agent.recipe.folder.variable());
         let variables = Vec::from_iter(variables).join(", ");
         say!("If an agent keeps them elsewhere, name the folder, or set one of {variables}.")

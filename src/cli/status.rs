@@ -62,6 +62,9 @@ fn print(status: &Status) -> Result<()> {
     print_accounts(status)?;
     print_capture(&status.capture)?;
     print_understanding(&status.understanding)?;
+    for (number, unread) in status.unread_histories.iter().enumerate() {
+        say!("{:13}{unread}", if number == 0 { "History" } else { "" })?;
+    }
     print_gateway(&status.gateway)?;
     if status.exporters.is_empty() && status.config_error.is_none() {
         return say!("Exporters    none, so nothing leaves this machine");

@@ -130,7 +130,7 @@ impl Price {
         let used = || parts.iter().filter(|(units, _)| *units > 0);
         let microdollars: f64 =
             used().filter_map(|(units, rate)| Some(*units as f64 * (*rate)?.0)).sum();
-        let lacks_count = request.has(Field::Cut);
+        let lacks_count = request.has(Field::Cut) || !request.has(Field::InputTokens);
         Some(Cost {
             dollars: (microdollars.abs() * 1e3).round() / 1e9,
             is_partial: lacks_count || used().any(|(_, rate)| rate.is_none()),

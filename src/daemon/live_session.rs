@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::seal::Seal;
 use crate::classify::Classifier;
-use crate::history::{Cursor, Format, Limits, SavedCursor, Trouble};
+use crate::history::{Cursor, Followed, Limits, SavedCursor, Trouble};
 use crate::platform::Container;
 use crate::record::time::{self, Nanos, SECOND};
 use crate::record::{Content, Field, Record};
@@ -36,14 +36,14 @@ struct StateOutline {
 
 pub struct LiveSession {
     pub session: Session,
-    format: Option<&'static dyn Format>,
+    format: Option<&'static dyn Followed>,
     cursors: Vec<Cursor>,
     /// What has gone wrong with its transcripts since this was last emptied.
     pub troubles: Vec<Trouble>,
 }
 
 impl LiveSession {
-    pub fn new(format: Option<&'static dyn Format>) -> LiveSession {
+    pub fn new(format: Option<&'static dyn Followed>) -> LiveSession {
         LiveSession {
             session: Session::default(),
             format,

@@ -37,7 +37,7 @@ struct Loaded {
 }
 
 pub fn new_session(name: &SessionName) -> LiveSession {
-    LiveSession::new(agents::named(&name.agent_tool).and_then(Agent::history_format))
+    LiveSession::new(agents::named(&name.agent_tool).and_then(Agent::followed_format))
 }
 
 impl Sessions {

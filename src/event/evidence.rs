@@ -71,6 +71,8 @@ pub enum Evidence {
     /// A row or a payload has a shape that hooktel does not know. This is a name for the shape.
     NotUnderstood(String),
     Version(String),
+    /// The thread's rows have no times of their own, so nothing can be said of a turn's length.
+    Untimed,
     /// The largest prompt that a model takes in this session.
     ContextWindow {
         model: String,

@@ -16,7 +16,7 @@ pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
 pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
 pub use notices::{PlanWindow, compaction, notice};
 pub use skills::{skill_activated, skill_activated_by};
-pub use usage::Usage;
+pub use usage::{Usage, lacks_a_count, set_stated_cost};
 
 use serde::{Deserialize, Serialize};
 

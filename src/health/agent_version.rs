@@ -19,11 +19,11 @@ pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {
 
 /// The version that began the newest session. An editor's copy of the agent is on no `PATH`.
 pub fn last_used_version(agent: &Agent, places: &Places) -> Option<String> {
-    let format = agent.history_format()?;
     let folders = agent.history_folders(places).into_iter();
     let files = folders.flat_map(|folder| walkdir::WalkDir::new(folder).max_depth(2)).flatten();
-    let newest = files
-        .filter(|file| format.holds_history(file.path()))
-        .max_by_key(|file| file.metadata().ok().and_then(|metadata| metadata.modified().ok()))?;
-    format.head(newest.path()).agent_version
+    let (newest, format) = files
+        .filter_map(|file| agent.format_of(file.path()).map(|format| (file, format)))
+        .max_by_key(|(file, _)| file.metadata().ok().and_then(|it| it.modified().ok()))?;
+    let heads = format.heads(newest.path()).ok()?;
+    heads.into_iter().max_by_key(|head| head.started)?.agent_version
 }

@@ -81,7 +81,6 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
             receipts.push(read_back(&setup.home, last));
             receipts.extend(sharing::transcripts_out_of_reach(setup));
             receipts.extend(delivery::follow(setup, &store, std::slice::from_ref(last), deadline)?);
-            receipts.extend(understanding::recent_receipts(&store)?);
         }
         Err(Fault { evidence, fix }) => {
             receipts.push(STORED.failed(evidence, fix));
@@ -90,6 +89,10 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
                     .map(|check| check.unproven("not tried, since nothing was stored", None)),
             );
         }
+    }
+    if let Ok(store) = &known {
+        receipts.extend(understanding::recent_receipts(store).unwrap_or_default());
+        receipts.extend(understanding::unread_receipts(store).unwrap_or_default());
     }
     Ok(Evidence {
         scope: Scope::Pipeline,

@@ -42,7 +42,7 @@ pub fn foreign_file(setup: &Setup) -> Option<Receipt> {
 pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
     let mut folders = Vec::new();
     for (agent, places) in &setup.places {
-        if !agent.history.as_ref().is_some_and(|history| history.is_followed) {
+        if agent.followed_format().is_none() {
             continue;
         }
         for folder in agent.history_folders(places) {

@@ -42,6 +42,8 @@ pub struct Status {
     pub transcripts: BTreeMap<String, i64>,
     /// How well each version of each agent is understood.
     pub understanding: Vec<Understanding>,
+    /// What the latest import could not read.
+    pub unread_histories: Vec<String>,
     pub late_evidence: i64,
     pub last_verdict: Option<LastVerdict>,
 }
@@ -185,6 +187,7 @@ impl Status {
                 },
                 transcripts: store.counters(CounterGroup::Transcripts)?,
                 understanding: Understanding::read(store)?,
+                unread_histories: store.unread_places()?.iter().map(ToString::to_string).collect(),
                 late_evidence: store.counter(Counter::LateEvidence)?,
                 last_verdict: LastVerdict::read(store, &now)?,
                 now,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::verdict::{Boundary, Check, Receipt};
 use crate::agents;
 use crate::record::time::{self, DAY, Nanos};
-use crate::store::{SavedCheck, SessionName, Store};
+use crate::store::{SavedCheck, SessionName, Store, UnreadPlace};
 
 /// `doctor` speaks of the present, so it leaves out the sessions that were checked before this.
 const RECENT: Nanos = 7 * DAY;
@@ -131,6 +131,17 @@ pub fn recent_receipts(store: &Store) -> Result<Vec<Receipt>> {
     let since = time::now() - RECENT;
     let recent = store.checks()?.into_iter().filter(|saved| saved.saved_at >= since);
     Ok(Understanding::of(recent).iter().filter_map(Understanding::receipt).collect())
+}
+
+/// A receipt for each history that the latest import had to pass over.
+pub fn unread_receipts(store: &Store) -> Result<Vec<Receipt>> {
+    let receipt_of = |unread: &UnreadPlace| {
+        let name = format!("history: {}", unread.agent_tool);
+        let fix = unread.trouble.fix().to_owned();
+        Check(Boundary::Coverage, &name, "").unproven(unread.to_string(), Some(fix))
+    };
+    let unread = store.unread_places()?;
+    Ok(unread.iter().filter(|it| !it.trouble.is_of_a_row()).map(receipt_of).collect())
 }
 
 /// A receipt for one session, if it gives cause for doubt.

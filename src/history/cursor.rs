@@ -1,12 +1,11 @@
 //! Follows one thread's history from where the last read ended.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Context, Format, Position, Reading, Trouble};
+use super::{Context, Followed, Position, Reading, Trouble};
 use crate::classify::Classifier;
 use crate::event::Evidence;
 use crate::platform::Container;
@@ -30,10 +29,6 @@ pub struct Limits {
     pub must_exist: bool,
 }
 
-impl Limits {
-    pub const WHOLE_FILE: Limits = Limits { until: None, must_exist: true };
-}
-
 /// A cursor as it stands in a session's saved state.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,32 +46,25 @@ pub struct SavedCursor {
 
 impl SavedCursor {
     /// Reads a cursor from a session's state that has no version.
-    pub fn upgrade(format: &dyn Format, unversioned: &Value) -> serde_json::Result<SavedCursor> {
+    pub fn upgrade(format: &dyn Followed, unversioned: &Value) -> serde_json::Result<SavedCursor> {
         let position = format.resume_unversioned(unversioned)?.save()?;
         Ok(SavedCursor { position, ..SavedCursor::deserialize(unversioned)? })
     }
 }
 
 impl Cursor {
-    fn new(format: &dyn Format, context: Context) -> Cursor {
+    fn new(format: &dyn Followed, context: Context) -> Cursor {
         Cursor { context, container: None, position: format.start(), reported: Vec::new() }
     }
 
     /// A cursor for the thread that `place` belongs to.
-    pub fn live(format: &dyn Format, path: PathBuf, place: &Record) -> Cursor {
+    pub fn live(format: &dyn Followed, path: PathBuf, place: &Record) -> Cursor {
         let mut context = Context { path, ..Context::default() };
         context.place.fill_from(place, &[Field::AgentTool, Field::SessionId, Field::AgentId]);
         Cursor::new(format, context)
     }
 
-    /// A cursor for a file that no hook has reported.
-    pub fn for_import(format: &dyn Format, path: PathBuf, agent_tool: &str) -> Cursor {
-        let mut context = Context { path, replaying: true, ..Context::default() };
-        context.place.set(Field::AgentTool, agent_tool);
-        Cursor::new(format, context)
-    }
-
-    pub fn resume(format: &dyn Format, saved: SavedCursor) -> serde_json::Result<Cursor> {
+    pub fn resume(format: &dyn Followed, saved: SavedCursor) -> serde_json::Result<Cursor> {
         Ok(Cursor {
             position: format.resume(&saved.position)?,
             context: Context { path: saved.path, place: saved.place, ..Context::default() },
@@ -124,11 +112,10 @@ impl Cursor {
             Reading { classifier, context, until: limits.until, take, troubles: Vec::new() };
         let outcome = self.position.read_on(&mut reading);
         let mut troubles = reading.troubles;
-        match outcome.map_err(|error| error.kind()) {
-            Err(ErrorKind::NotFound) if limits.must_exist => troubles.push(self.why_missing()),
-            Ok(()) | Err(ErrorKind::NotFound) => {}
-            Err(ErrorKind::PermissionDenied) => troubles.push(Trouble::Forbidden),
-            Err(_) => troubles.push(Trouble::NotReadable),
+        match outcome.map_err(Trouble::from) {
+            Err(Trouble::Missing) if limits.must_exist => troubles.push(self.why_missing()),
+            Ok(()) | Err(Trouble::Missing) => {}
+            Err(trouble) => troubles.push(trouble),
         }
         troubles.retain(|trouble| !self.reported.contains(trouble));
         self.reported.extend(&troubles);

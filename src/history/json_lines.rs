@@ -4,7 +4,7 @@
 //! The saved offset is always the end of a whole row, and each row before it has been read once.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Context, Format, Head, Position, Reading, Trouble};
+use super::lines::{Lines, is_compressed};
+use super::{Context, Followed, Format, Head, Position, Reading, Trouble};
 use crate::classify::Classifier;
 use crate::event::Evidence;
 use crate::json;
@@ -21,10 +22,8 @@ use crate::platform::{self, FileIdentity};
 use crate::record::time::Nanos;
 
 const EXTENSIONS: [&str; 2] = [".jsonl", ".jsonl.zst"];
-const MAX_ROW: usize = 16 << 20;
 /// How many rows are read in search of a file's head.
 const MAX_HEAD_ROWS: usize = 1000;
-const BUFFER: usize = 64 << 10;
 /// In a backlog, every event asks for a little more of its history. Rows are parsed this far ahead,
 /// so that most events need not open the file.
 const READ_AHEAD: usize = 48 << 10;
@@ -45,6 +44,24 @@ pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
     /// Reads one of a file's first rows, and says whether that completes its head.
     fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool;
 
+    /// Gives what only the end of a file shows. Live capture never comes to one.
+    fn finish(&mut self, _classifier: &Classifier, _context: &mut Context) -> Vec<Evidence> {
+        Vec::new()
+    }
+
+    /// Completes a head by what the file's path says, which is all there is if its first row is lost.
+    fn complete_head(_path: &Path, _head: &mut Head) {}
+
+    /// See [`Format::holds_history`].
+    fn holds_history(path: &Path) -> bool {
+        has_json_lines(path)
+    }
+
+    /// See [`Followed::subagents_beside`].
+    fn subagents_beside(_main: &Path, _session_id: &str) -> Vec<(String, PathBuf)> {
+        Vec::new()
+    }
+
     /// Looks for a file that is not at the path where it was expected.
     fn find_elsewhere(_expected: &Path) -> Option<PathBuf> {
         None
@@ -54,6 +71,29 @@ pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
     fn from_unversioned(_cursor: &Value) -> serde_json::Result<Self> {
         Ok(Self::default())
     }
+
+    /// Hands over what a row says.
+    fn take(&mut self, row: &Self::Row, time: Option<Nanos>, reading: &mut Reading) {
+        reading.context.row_identity = None;
+        let read = || self.read(reading.classifier, row, time, reading.context);
+        match catch_unwind(AssertUnwindSafe(read)) {
+            Ok(evidence) => reading.hand_over(evidence),
+            Err(_) => reading.note(Trouble::UnreadableRow),
+        }
+    }
+
+    /// Hands over what a row says that is not a line of its file.
+    fn take_bytes(&mut self, bytes: &[u8], reading: &mut Reading) {
+        match Self::parse(bytes) {
+            Some((row, time)) => self.take(&row, time, reading),
+            None => reading.note(Trouble::UnreadableRow),
+        }
+    }
+}
+
+pub fn has_json_lines(path: &Path) -> bool {
+    let name = path.as_os_str().as_encoded_bytes();
+    EXTENSIONS.iter().any(|extension| name.ends_with(extension.as_bytes()))
 }
 
 pub struct JsonLines<R>(PhantomData<fn() -> R>);
@@ -64,27 +104,38 @@ impl<R> JsonLines<R> {
 
 impl<R: RowReader> Format for JsonLines<R> {
     fn holds_history(&self, path: &Path) -> bool {
-        let name = path.as_os_str().as_encoded_bytes();
-        EXTENSIONS.iter().any(|extension| name.ends_with(extension.as_bytes()))
+        R::holds_history(path)
     }
 
-    fn head(&self, path: &Path) -> Head {
+    fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let mut head = Head::default();
-        let Ok(mut lines) = platform::open_regular(path).and_then(|file| lines_of(file, path))
-        else {
-            return head;
-        };
-        for _ in 0..MAX_HEAD_ROWS {
-            let mut line = Vec::new();
-            let Ok(1..) = (&mut lines).take(MAX_ROW as u64).read_until(b'\n', &mut line) else {
-                break;
-            };
-            let Ok(row) = json::parse(&line, false) else { continue };
-            if R::read_head(&row.value, path, &mut head) {
+        let mut lines = Lines::open(path)?;
+        for number in 0..MAX_HEAD_ROWS {
+            let Some(line) = lines.next_line()? else { break };
+            let (rows, _) = line.rows(number == 0, json::row);
+            if rows.iter().any(|row| R::read_head(row, path, &mut head)) {
                 break;
             }
         }
-        head
+        R::complete_head(path, &mut head);
+        Ok(vec![head])
+    }
+
+    fn read(&self, reading: &mut Reading) -> Result<(), Trouble> {
+        let mut place = Place::new(0, None, R::default());
+        place.read_on(reading)?;
+        reading.context.row_identity = None;
+        let evidence = place.memory.finish(reading.classifier, reading.context);
+        if !evidence.is_empty() {
+            reading.hand_over(evidence);
+        }
+        Ok(())
+    }
+}
+
+impl<R: RowReader> Followed for JsonLines<R> {
+    fn subagents_beside(&self, main: &Path, session_id: &str) -> Vec<(String, PathBuf)> {
+        R::subagents_beside(main, session_id)
     }
 
     fn start(&self) -> Box<dyn Position> {
@@ -115,18 +166,14 @@ struct Place<R: RowReader> {
 
 struct Line<Row> {
     length: usize,
-    content: Content<Row>,
-}
-
-enum Content<Row> {
-    Row(Row, Option<Nanos>),
-    Blank,
-    Unusable(Trouble),
+    /// Only a damaged line has more than one.
+    rows: Vec<(Row, Option<Nanos>)>,
+    trouble: Option<Trouble>,
 }
 
 impl<Row> Line<Row> {
     fn is_after(&self, until: Option<Nanos>) -> bool {
-        matches!((&self.content, until), (Content::Row(_, Some(time)), Some(until)) if *time > until)
+        until.is_some() && self.rows.iter().any(|(_, time)| *time > until)
     }
 }
 
@@ -139,13 +186,22 @@ impl<R: RowReader> Position for Place<R> {
             return Ok(());
         }
         let Some(mut lines) = self.open_rest(reading)? else { return Ok(()) };
-        let mut bytes = Vec::new();
         let mut bytes_ahead = 0;
-        while bytes_ahead < READ_AHEAD {
-            let Some(line) = next_line::<R>(&mut lines, &mut bytes)? else {
-                reading.context.is_cut_short = !bytes.trim_ascii().is_empty();
+        while bytes_ahead < READ_AHEAD
+            && let Some(line) = lines.next_line()?
+        {
+            let is_unfinished = line.bytes.is_ok_and(may_be_unfinished);
+            // The agent may still be writing it. An import does not come back for the rest.
+            if is_unfinished && !reading.context.replaying {
                 break;
-            };
+            }
+            let is_first = self.offset == 0 && bytes_ahead == 0;
+            let parse = |bytes: &[u8]| catch_unwind(|| R::parse(bytes)).ok().flatten();
+            let (rows, trouble) = line.rows(is_first && !is_unfinished, parse);
+            let mut line = Line { length: line.length, rows, trouble };
+            if is_unfinished {
+                reading.context.is_cut_short = line.trouble.take().is_some();
+            }
             if self.ahead.is_empty() && !line.is_after(reading.until) {
                 self.take(&line, reading);
             } else {
@@ -171,7 +227,7 @@ impl<R: RowReader> Place<R> {
     }
 
     /// Opens what follows the offset, unless nothing does.
-    fn open_rest(&mut self, reading: &mut Reading) -> io::Result<Option<Box<dyn BufRead>>> {
+    fn open_rest(&mut self, reading: &mut Reading) -> io::Result<Option<Lines>> {
         let path = &mut reading.context.path;
         if self.offset == 0
             && !path.exists()
@@ -199,66 +255,22 @@ impl<R: RowReader> Place<R> {
         self.file = identity;
         let mut file = platform::open_regular(path)?;
         file.seek(SeekFrom::Start(self.offset))?;
-        lines_of(file.take(metadata.len() - self.offset), path).map(Some)
+        Lines::of(file.take(metadata.len() - self.offset), path).map(Some)
     }
 
     fn take(&mut self, line: &Line<R::Row>, reading: &mut Reading) {
         reading.context.offset = self.offset;
-        reading.context.row_identity = None;
         self.offset += line.length as u64;
-        let evidence = match &line.content {
-            Content::Blank => return,
-            Content::Unusable(trouble) => Err(*trouble),
-            Content::Row(row, time) => {
-                let read = || self.memory.read(reading.classifier, row, *time, reading.context);
-                catch_unwind(AssertUnwindSafe(read)).map_err(|_| Trouble::UnreadableRow)
-            }
-        };
-        match evidence {
-            Ok(evidence) => reading.hand_over(evidence),
-            Err(trouble) if reading.troubles.contains(&trouble) => {}
-            Err(trouble) => reading.troubles.push(trouble),
+        if let Some(trouble) = line.trouble {
+            reading.note(trouble);
+        }
+        for (row, time) in &line.rows {
+            self.memory.take(row, *time, reading);
         }
     }
-}
-
-/// Gives `None` at the file's end. `bytes` then holds what the agent may still be writing.
-fn next_line<R: RowReader>(
-    lines: &mut impl BufRead,
-    bytes: &mut Vec<u8>,
-) -> io::Result<Option<Line<R::Row>>> {
-    bytes.clear();
-    let length = lines.by_ref().take(MAX_ROW as u64).read_until(b'\n', bytes)?;
-    if !bytes.ends_with(b"\n") {
-        if length == MAX_ROW {
-            let length = length + lines.skip_until(b'\n')?;
-            return Ok(Some(Line { length, content: Content::Unusable(Trouble::OversizeRow) }));
-        }
-        if !is_whole_object(bytes) {
-            return Ok(None);
-        }
-    }
-    let content = match catch_unwind(|| R::parse(bytes)) {
-        Ok(Some((row, time))) => Content::Row(row, time),
-        _ if bytes.trim_ascii().is_empty() => Content::Blank,
-        _ => Content::Unusable(Trouble::UnreadableRow),
-    };
-    Ok(Some(Line { length, content }))
 }
 
 /// A file's last row need not end in a newline.
-fn is_whole_object(line: &[u8]) -> bool {
-    line.trim_ascii_end().ends_with(b"}") && json::parse::<IgnoredAny>(line, false).is_ok()
-}
-
-fn is_compressed(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "zst")
-}
-
-fn lines_of(file: impl Read + 'static, path: &Path) -> io::Result<Box<dyn BufRead>> {
-    Ok(if is_compressed(path) {
-        Box::new(BufReader::with_capacity(BUFFER, zstd::Decoder::new(file)?))
-    } else {
-        Box::new(BufReader::with_capacity(BUFFER, file))
-    })
+fn may_be_unfinished(line: &[u8]) -> bool {
+    !line.ends_with(b"\n") && json::row::<IgnoredAny>(line).is_none()
 }

@@ -1,39 +1,61 @@
 //! Defines an agent's history as a source of evidence with a position that can be saved and
 //! resumed.
 //!
-//! Live capture and `import` read a history through the same [`Cursor`], and so give the same
+//! Live capture and `import` read a history through the same reader, and so give the same
 //! records for what both can see. Reading a part twice is safe, because whatever is derived from it
 //! has the same id each time.
 
 mod cursor;
+pub mod database;
+mod document;
 mod json_lines;
+mod lines;
+pub mod places;
 mod starts;
 pub mod timing;
+mod trouble;
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use cursor::{Cursor, Limits, SavedCursor};
-pub use json_lines::{JsonLines, RowReader};
+pub use document::{Document, small_json_file};
+pub use json_lines::{JsonLines, RowReader, has_json_lines};
+pub use lines::{Lines, MAX_ROW};
+pub use trouble::Trouble;
 
 use crate::classify::Classifier;
-use crate::event::Evidence;
-use crate::record::Record;
+use crate::event::{Evidence, lacks_a_count};
 use crate::record::time::Nanos;
+use crate::record::{Field, Record};
 
-/// How one agent keeps its history.
+/// One way in which an agent keeps, or has kept, its history.
 pub trait Format: Sync {
-    /// Whether a file in the agent's history folders is worth reading.
+    /// Whether a file in the agent's history folders has this format.
     fn holds_history(&self, path: &Path) -> bool;
-    /// A file that cannot be read has an empty head. Its trouble shows when it is followed.
-    fn head(&self, path: &Path) -> Head;
-    /// The heads of all the threads in a file, for a format that keeps many in one.
-    fn heads(&self, path: &Path) -> Vec<Head> {
-        vec![self.head(path)]
+    /// The heads of the threads in a file.
+    fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble>;
+    /// Reads the whole of the thread that the context names.
+    fn read(&self, reading: &mut Reading) -> Result<(), Trouble>;
+    /// Of the formats that have one thread, only those with the lowest rank are read.
+    fn rank(&self) -> Rank {
+        Rank::Original
     }
+}
+
+/// How good a source a format is, where its rows cannot be matched with another's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Original,
+    Copy,
+    PoorCopy,
+}
+
+/// A format that live capture can read while the agent writes it.
+pub trait Followed: Sync {
     /// The histories of a session's subagents with their ids, for an agent whose hooks name only
     /// the main thread's.
     fn subagents_beside(&self, _main: &Path, _session_id: &str) -> Vec<(String, PathBuf)> {
@@ -46,6 +68,21 @@ pub trait Format: Sync {
     fn resume_unversioned(&self, _cursor: &Value) -> serde_json::Result<Box<dyn Position>> {
         Ok(self.start())
     }
+}
+
+/// Reads a thread that no hook has reported, and gives each kind of trouble that it had.
+pub fn read_whole(
+    format: &dyn Format,
+    classifier: &Classifier,
+    context: &mut Context,
+    take: &mut dyn FnMut(Vec<Evidence>, &Context),
+) -> Vec<Trouble> {
+    let mut reading = Reading { classifier, context, until: None, take, troubles: Vec::new() };
+    let outcome = catch_unwind(AssertUnwindSafe(|| format.read(&mut reading)));
+    if let Err(trouble) = outcome.unwrap_or(Err(Trouble::NotReadable)) {
+        reading.note(trouble);
+    }
+    reading.troubles
 }
 
 /// How far a history has been read, with what its earlier parts said that later ones rely on.
@@ -63,14 +100,31 @@ pub struct Reading<'a> {
     /// What was written after this time is left for later.
     pub until: Option<Nanos>,
     take: &'a mut dyn FnMut(Vec<Evidence>, &Context),
-    pub troubles: Vec<Trouble>,
+    troubles: Vec<Trouble>,
 }
 
 impl Reading<'_> {
     /// Passes on what one row says, with its names and ids redacted.
     pub fn hand_over(&mut self, mut evidence: Vec<Evidence>) {
+        if evidence
+            .iter()
+            .any(|it| matches!(it, Evidence::Request(it) if lacks_a_count(&it.record)))
+        {
+            evidence.push(Evidence::NotUnderstood("usage with an absurd count".to_owned()));
+        }
         self.classifier.clean(&mut evidence);
         (self.take)(evidence, self.context);
+    }
+
+    /// Gives a row that could be read, and notes one that could not.
+    pub fn unless_lost<Row>(&mut self, row: Result<Row, Trouble>) -> Option<Row> {
+        row.map_err(|trouble| self.note(trouble)).ok()
+    }
+
+    pub fn note(&mut self, trouble: Trouble) {
+        if !self.troubles.contains(&trouble) {
+            self.troubles.push(trouble);
+        }
     }
 }
 
@@ -79,6 +133,8 @@ impl Reading<'_> {
 pub struct Context {
     /// The [`Part`] to read, in a file that holds many threads.
     pub part: Option<String>,
+    /// The working directory in the thread's [`Head`].
+    pub first_folder: Option<String>,
     /// Empty while it is not known.
     pub path: PathBuf,
     /// The session, turn, subagent and model of the rows being read. Its time is the latest row's.
@@ -96,6 +152,37 @@ pub struct Context {
 }
 
 impl Context {
+    /// The start of the thread that an import has found this head of.
+    pub fn for_import(path: &Path, agent_tool: &str, head: &Head) -> Context {
+        let mut place = Record::default();
+        place.set(Field::AgentTool, agent_tool);
+        place.set_some(Field::AgentId, head.agent_id.as_deref());
+        let part = head.part.as_ref().map(|part| part.key.clone());
+        place.set_some(Field::SessionId, head.session_id.as_deref().filter(|_| part.is_some()));
+        let first_folder = head.folder.clone();
+        Context {
+            part,
+            first_folder,
+            path: path.to_owned(),
+            place,
+            replaying: true,
+            ..Context::default()
+        }
+    }
+
+    /// Gives the rows that follow the project of a working directory.
+    pub fn enter_folder(&mut self, classifier: &Classifier, folder: &str, root: Option<&str>) {
+        self.place.set(Field::Project, classifier.projects.of(folder, root));
+        self.note_folder(folder);
+    }
+
+    /// Enters the folder that the thread's head names, if it names one.
+    pub fn enter_first_folder(&mut self, classifier: &Classifier) {
+        if let Some(folder) = self.first_folder.take() {
+            self.enter_folder(classifier, &folder, None);
+        }
+    }
+
     pub fn note_folder(&mut self, folder: &str) {
         // The latest is nearly always the one that is named again.
         if self.replaying && !self.folders.iter().rev().any(|known| known == folder) {
@@ -122,8 +209,17 @@ pub struct Head {
     pub is_in_repository: bool,
     /// The URL of that repository's remote.
     pub remote: Option<String>,
+    pub branch: Option<String>,
     /// Set where the thread is only a part of its file.
     pub part: Option<Part>,
+}
+
+impl Head {
+    /// The head of a session in a file that holds many, which finds it by its id.
+    pub fn of_part(id: String, started: Nanos, modified: Nanos) -> Head {
+        let part = Some(Part { key: id.clone(), modified });
+        Head { session_id: Some(id), started, part, ..Head::default() }
+    }
 }
 
 /// One thread of a file that holds many.
@@ -132,25 +228,4 @@ pub struct Part {
     /// What the format finds it by.
     pub key: String,
     pub modified: Nanos,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Trouble {
-    Missing,
-    /// It is not there for the daemon, but may be for the hook, which ran in another container.
-    #[strum(serialize = "out_of_reach")]
-    InAnotherContainer,
-    #[strum(serialize = "out_of_reach")]
-    Forbidden,
-    NotReadable,
-    Rewritten,
-    OversizeRow,
-    UnreadableRow,
-}
-
-impl Trouble {
-    pub fn is_out_of_reach(self) -> bool {
-        matches!(self, Trouble::InAnotherContainer | Trouble::Forbidden)
-    }
 }

@@ -3,11 +3,15 @@
 //! A family is a session's files with its subagents' and with those that repeat its rows. Within a
 //! family an original comes before its copies, and a thread before the subagents that it started.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use serde::{Serialize, Serializer};
 
 use crate::agents::Agent;
-use crate::history::{Format, Head};
+use crate::history::{Format, Head, Trouble};
 use crate::record::time::{self, Nanos};
 
 pub struct Transcript {
@@ -31,41 +35,76 @@ impl Transcript {
     }
 }
 
-/// The transcripts under a folder, and the paths in it that could not be looked into.
-pub fn discover(agent: &'static Agent, folder: &Path) -> (Vec<Transcript>, Vec<PathBuf>) {
-    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
-    let Some(format) = agent.history_format().filter(|_| folder.exists()) else {
-        return (found, unreadable);
-    };
-    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
-        let entry = match entry {
-            Ok(entry) => entry,
-            Err(error) => {
-                unreadable.extend(error.path().map(Path::to_owned));
-                continue;
-            }
+/// A file or folder that could not be read, or not all of it.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Unread {
+    pub agent_tool: &'static str,
+    pub path: PathBuf,
+    #[serde(rename = "cause", serialize_with = "in_words")]
+    pub trouble: Trouble,
+}
+
+fn in_words<S: Serializer>(trouble: &Trouble, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(trouble.cause())
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub transcripts: Vec<Transcript>,
+    pub unread: Vec<Unread>,
+    /// Links and variables can lead to one place in several ways.
+    seen: HashSet<(&'static str, PathBuf)>,
+}
+
+impl Found {
+    /// Adds the transcripts in a folder or a file.
+    pub fn look_in(&mut self, agent: &'static Agent, place: &Path) {
+        let is_new = match place.canonicalize() {
+            Ok(real) => self.seen.insert((agent.tool, real)),
+            Err(error) => error.kind() == ErrorKind::PermissionDenied,
         };
-        let is_transcript = format.holds_history(entry.path());
-        if let Some(metadata) = entry.metadata().ok().filter(|it| is_transcript && it.is_file()) {
-            let age = metadata
-                .modified()
-                .ok()
-                .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-            let heads = format.heads(entry.path());
-            let bytes = metadata.len() / heads.len().max(1) as u64;
-            for head in heads {
-                let of_part = head.part.as_ref().map(|part| part.modified);
-                let modified = of_part.unwrap_or(age.map_or(0, time::span));
-                let path = entry.path().to_owned();
-                found.push(Transcript { agent, format, path, bytes, modified, head });
+        if !is_new {
+            return;
+        }
+        for entry in walkdir::WalkDir::new(place).follow_links(true).sort_by_file_name() {
+            let (path, outcome) = match entry {
+                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) => (entry.path().to_owned(), self.add_file(agent, entry.path())),
+                Err(error) => {
+                    let path = error.path().unwrap_or(place).to_owned();
+                    (path, Err(std::io::Error::from(error).into()))
+                }
+            };
+            // A link that leads nowhere matters only if it has a history's name.
+            let matters =
+                |it: &Trouble| *it != Trouble::Missing || agent.format_of(&path).is_some();
+            if let Some(trouble) = outcome.err().filter(matters) {
+                self.unread.push(Unread { agent_tool: agent.tool, path, trouble });
             }
         }
     }
-    (found, unreadable)
+
+    fn add_file(&mut self, agent: &'static Agent, path: &Path) -> Result<(), Trouble> {
+        let Some(format) = agent.format_of(path) else { return Ok(()) };
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let changed = metadata.modified()?.duration_since(UNIX_EPOCH).map_or(0, time::span);
+        let heads = format.heads(path)?;
+        let bytes = metadata.len() / heads.len().max(1) as u64;
+        for head in heads {
+            let modified = head.part.as_ref().map_or(changed, |part| part.modified);
+            let path = path.to_owned();
+            self.transcripts.push(Transcript { agent, format, path, bytes, modified, head });
+        }
+        Ok(())
+    }
 }
 
 /// The families of which any file was written to since a time, the oldest first.
-pub fn families(transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<Vec<Transcript>> {
+pub fn families(mut transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<Vec<Transcript>> {
+    keep_best_sources(&mut transcripts);
     let leaders = leaders_of(&transcripts);
     let mut families: Vec<Vec<Transcript>> = transcripts.iter().map(|_| Vec::new()).collect();
     for (transcript, leader) in transcripts.into_iter().zip(leaders) {
@@ -73,12 +112,31 @@ pub fn families(transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<Vec<T
     }
     families.retain(|family| family.iter().any(|transcript| Some(transcript.modified) >= since));
     for family in &mut families {
-        // A copy starts when its original does. Unless one says that it is a fork, the longer
-        // file is taken for the copy.
-        family.sort_by_key(|it| (it.is_subagents(), it.head.started, it.head.is_fork, it.bytes));
+        // A copy starts when its original does. Unless one says that it is a fork, or only one has
+        // a folder, the longer file is taken for the copy.
+        family.sort_by_key(|it| {
+            let Head { started, is_fork, folder, .. } = &it.head;
+            (it.is_subagents(), *started, *is_fork, folder.is_none(), it.bytes)
+        });
     }
     families.sort_by_key(|family| family[0].head.started);
     families
+}
+
+/// An agent can keep one thread in several formats.
+fn keep_best_sources(transcripts: &mut Vec<Transcript>) {
+    let thread_of = |it: &Transcript| {
+        let own_id = it.head.agent_id.as_ref().or(it.head.session_id.as_ref());
+        Some((it.agent.tool, own_id?.clone()))
+    };
+    let mut best = HashMap::new();
+    for transcript in transcripts.iter() {
+        let rank = transcript.format.rank();
+        let known = best.entry(thread_of(transcript)).or_insert(rank);
+        *known = rank.min(*known);
+    }
+    best.remove(&None);
+    transcripts.retain(|it| best.get(&thread_of(it)).is_none_or(|rank| it.format.rank() == *rank));
 }
 
 /// For each transcript, the place of one that stands for its family.

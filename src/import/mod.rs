@@ -6,6 +6,7 @@
 
 mod captured;
 mod files;
+mod overlap;
 mod projects;
 mod reconcile;
 mod replay;
@@ -15,22 +16,22 @@ mod subagents;
 mod thread;
 mod unwanted;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Result, anyhow};
-pub use files::{Transcript, discover, families};
+pub use files::{Found, Transcript, Unread, families};
 use serde::Serialize;
 
-use crate::agents;
+use crate::agents::{self, Agent};
 use crate::capture::Rules;
 use crate::config::{Config, Installation, Prices};
 use crate::control::{self, PATIENCE, Request};
 use crate::history::Head;
 use crate::home::Home;
 use crate::record::Record;
-use crate::store::{Counter, Revision, Store};
+use crate::store::{Counter, Revision, Store, UnreadPlace};
 
 const RECORDS_PER_REQUEST: usize = 2000;
 
@@ -48,14 +49,53 @@ pub struct Summary {
     pub sessions_left_out: usize,
     /// Sessions that `forget` has deleted.
     pub sessions_forgotten: usize,
-    /// Files with rows that could not be read. Their other rows were imported.
+    /// Files that could not be read, or not all of whose rows could.
     pub files_with_trouble: Vec<PathBuf>,
+    /// What was wrong with each of those.
+    pub troubles: Vec<Unread>,
     /// Rows of a shape that hooktel does not know.
     pub rows_not_understood: i64,
     /// Sessions whose tokens differ from the agent's own total.
     pub sessions_that_disagree: usize,
     /// The store has reached `max_size`, so that its oldest records go.
     pub store_is_full: bool,
+}
+
+impl Summary {
+    pub fn note(&mut self, unread: Unread) {
+        if !self.files_with_trouble.contains(&unread.path) {
+            self.files_with_trouble.push(unread.path.clone());
+        }
+        if !self.troubles.contains(&unread) {
+            self.troubles.push(unread);
+        }
+    }
+}
+
+/// Has `status` and `doctor` tell what could not be read in an agent's own places. A transcript's
+/// path names a project and a session, so only the place is kept.
+pub fn keep_unread(
+    home: &Home,
+    places: &[(&'static Agent, Vec<PathBuf>)],
+    troubles: &[Unread],
+) -> Result<()> {
+    let mut revision = Revision::default();
+    for (agent, places) in places {
+        let mut counts = BTreeMap::new();
+        for unread in troubles.iter().filter(|it| it.agent_tool == agent.tool) {
+            let place = places.iter().find(|place| unread.path.starts_with(place));
+            *counts.entry((place.unwrap_or(&unread.path), unread.trouble)).or_default() += 1;
+        }
+        let unread =
+            counts.into_iter().map(|((place, trouble), files): ((&PathBuf, _), _)| UnreadPlace {
+                agent_tool: agent.tool.to_owned(),
+                place: place.display().to_string(),
+                trouble,
+                files,
+            });
+        revision.unread.push((agent.tool.to_owned(), unread.collect()));
+    }
+    control::ask(home, &Request::Revise(revision), PATIENCE).map(drop)
 }
 
 /// Reads while the daemon stores. `heads` are those of all transcripts that were
@@ -72,7 +112,7 @@ pub fn import(
     for head in heads {
         // The folder may no longer be there.
         if let Some(folder) = head.folder.as_deref().filter(|_| head.is_in_repository) {
-            classifier.projects.learn(folder, head.remote.as_deref());
+            classifier.projects.learn(folder, head.remote.as_deref(), head.branch.as_deref());
         }
     }
     control::ask(home, &Request::Sync, PATIENCE)?;
@@ -98,11 +138,12 @@ pub fn import(
                 let read_before = summary.bytes;
                 let progress = |bytes| progress(read_before + bytes);
                 // Each request is looked up in the store, which is far quicker within one snapshot.
-                let is_whole = store.snapshot(|| reading.read(transcript, &mut rows, &progress))?;
+                let troubles = store.snapshot(|| reading.read(transcript, &mut rows, &progress))?;
                 files.insert(&transcript.path);
                 summary.bytes += transcript.bytes;
-                if !is_whole && !summary.files_with_trouble.contains(&transcript.path) {
-                    summary.files_with_trouble.push(transcript.path.clone());
+                for trouble in troubles {
+                    let (agent_tool, path) = (transcript.agent.tool, transcript.path.clone());
+                    summary.note(Unread { agent_tool, path, trouble });
                 }
             }
             let reconciler =

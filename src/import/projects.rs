@@ -1,12 +1,18 @@
-//! Keeps the projects that were stored while their folders still existed.
-//!
-//! Once a folder is gone, its project is a guess from its path. A stored name that no such guess
-//! can have given came from the disk, and is the better one.
+//! Gives a session's records the best project that is known for them.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::record::{EventId, Field, Record};
 
+/// A history may name its folder only after its first rows, or only for its main thread.
+pub fn fill_in(records: &mut [Record]) {
+    let first = records.iter().find_map(|record| record.text(Field::Project)).map(str::to_owned);
+    records.iter_mut().for_each(|record| record.fill(Field::Project, first.as_deref()));
+}
+
+/// Once a folder is gone, its project is a guess from its path. A stored name that no such guess
+/// can have given came from the disk, and is the better one.
+///
 /// `records` are one session's, and `guesses` are the names that its folders' paths give.
 pub fn keep_stored(
     records: &mut [Record],

@@ -10,10 +10,10 @@ use anyhow::Result;
 use super::files::Transcript;
 use super::replay::{ReadFamily, ReadSession};
 use super::thread::Thread;
-use super::{Outbox, Summary, captured, projects};
+use super::{Outbox, Summary, captured, overlap, projects};
 use crate::config::{Config, Prices};
 use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Record, event_type};
+use crate::record::{EventId, Field, Outcome, Record, event_type};
 use crate::session::check::{SessionCheck, Totals, tokens_of, was_cut_off};
 use crate::session::summary;
 use crate::store::{Kind, SessionName, Store};
@@ -28,6 +28,7 @@ pub struct Reconciler<'a> {
 struct Known {
     stored: HashMap<EventId, Record>,
     row_times: HashMap<Thread, HashSet<Nanos>>,
+    untimed: HashSet<Thread>,
     carried_rows: HashSet<(Thread, Nanos)>,
     /// The time of the last row that was read of each session.
     ends: HashMap<String, Nanos>,
@@ -41,8 +42,11 @@ impl Known {
     }
 
     fn was_read_again(&self, stored: &Record) -> bool {
-        let times = self.row_times.get(&Thread::of(stored));
-        stored.has(Field::Imported) && times.is_some_and(|times| times.contains(&stored.time))
+        let thread = Thread::of(stored);
+        let has_row = self.row_times.get(&thread).is_some_and(|times| times.contains(&stored.time));
+        // The source at hand may be one without tokens.
+        let is_in_whole_thread = !stored.has_tokens() && self.untimed.contains(&thread);
+        stored.has(Field::Imported) && (has_row || is_in_whole_thread)
     }
 
     /// A prompt comes from one row alone, so even a row carried into another file can disprove it.
@@ -62,6 +66,26 @@ impl Known {
             has_row && !given.contains(id)
         };
         self.stored.iter().filter(is_wrong).map(|(id, _)| *id).collect()
+    }
+
+    /// An agent's database can tell a call's outcome, and be gone when only its transcript is left.
+    fn says_less(&self, read: &Record, stored: &Record) -> bool {
+        let is_unknown = |call: &Record| call.outcome() == Some(Outcome::Unknown);
+        is_unknown(read)
+            && !is_unknown(stored)
+            && stored.closes_call()
+            && self.untimed.contains(&Thread::of(read))
+    }
+
+    fn counted_before(&self, session_id: &str, read: &[Record]) -> HashSet<EventId> {
+        let requests = || read.iter().filter(|it| it.has_tokens());
+        let given: HashSet<EventId> = requests().filter_map(Record::event_id).collect();
+        let is_from_elsewhere = |(id, stored): &(&EventId, &Record)| {
+            stored.has_tokens() && stored.str(Field::SessionId) == session_id && !given.contains(id)
+        };
+        let stored = Vec::from_iter(self.stored.iter().filter(is_from_elsewhere).map(|(_, it)| it));
+        let is_new = |it: &&Record| it.event_id().is_some_and(|id| !self.stored.contains_key(&id));
+        overlap::counted_before(&Vec::from_iter(requests().filter(is_new)), &stored)
     }
 
     /// A record that is later than all the rows came from a fuller file than those at hand.
@@ -85,6 +109,7 @@ impl Reconciler<'_> {
         let ReadFamily {
             mut sessions,
             row_times,
+            untimed,
             carried_rows,
             ends,
             second_hand,
@@ -99,6 +124,7 @@ impl Reconciler<'_> {
         let mut known = Known {
             stored: HashMap::new(),
             row_times,
+            untimed,
             carried_rows,
             ends,
             second_hand,
@@ -107,7 +133,10 @@ impl Reconciler<'_> {
         for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
-        for session_id in sessions.keys() {
+        // A subagent can have been taken for a session before its parent was known.
+        let subagents = Vec::from_iter(known.untimed.iter().filter_map(|it| it.agent_id.clone()));
+        known.untimed.extend(subagents.iter().map(|id| Thread::main_of(id)));
+        for session_id in sessions.keys().chain(&subagents) {
             for record in self.store.of_session(&name_of(session_id), &[])? {
                 known.stored.extend(record.event_id().map(|id| (id, record)));
             }
@@ -214,6 +243,7 @@ impl Reconciler<'_> {
             false => Some(captured::missed(&read, &live, self.store.is_settling(name)?)),
         };
         projects::keep_stored(&mut read, &known.stored, &known.guessed_projects);
+        let counted_before = known.counted_before(&name.session_id, &read);
 
         let mut taken = HashSet::new();
         let mut records = Vec::new();
@@ -221,7 +251,9 @@ impl Reconciler<'_> {
             let Some(id) = record.event_id() else { continue };
             let stored = known.stored.get(&id);
             let is_wanted = match stored {
+                Some(stored) if known.says_less(&record, stored) => false,
                 Some(stored) => known.can_replace(id, stored),
+                None if counted_before.contains(&id) => false,
                 None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),
             };
             if !is_wanted || taken.contains(&id) {

@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::files::Transcript;
 use super::rows::{Row, Rows};
 use super::stored::StoredRequests;
-use super::subagents;
 use super::thread::Thread;
+use super::{projects, subagents};
 use crate::classify::Classifier;
 use crate::event::{Evidence, Kind, RequestReport, closing_id};
-use crate::history::Head;
+use crate::history::{Head, Trouble};
 use crate::record::time::{self, DAY, Nanos};
 use crate::record::{EventId, Field, Record, event_type};
 use crate::session::check::SessionCheck;
@@ -32,6 +32,8 @@ pub struct ReadFamily {
     pub sessions: BTreeMap<String, ReadSession>,
     /// The times of the rows that were read, under each thread that an import can have filed them.
     pub row_times: HashMap<Thread, HashSet<Nanos>>,
+    /// The threads whose rows have no times by which to tell which of them were read.
+    pub untimed: HashSet<Thread>,
     /// The rows that a file carries over from the session before it.
     pub carried_rows: HashSet<(Thread, Nanos)>,
     /// The time of the last row that names each session.
@@ -52,6 +54,7 @@ struct ThreadReading {
     /// The turns with a request that belongs to another session.
     copied_turns: HashSet<String>,
     has_copies: bool,
+    is_untimed: bool,
     version: Option<String>,
     stated_tokens: Option<i64>,
     has_request_since_total: bool,
@@ -69,6 +72,7 @@ impl ThreadReading {
             closed_calls: HashSet::new(),
             copied_turns: HashSet::new(),
             has_copies: false,
+            is_untimed: false,
             version: None,
             stated_tokens: None,
             has_request_since_total: false,
@@ -106,6 +110,8 @@ impl ThreadReading {
         }
         let mut records = std::mem::take(&mut self.records);
         records.retain(|record| !self.copied_turns.contains(record.str(Field::TurnId)));
+        records
+            .retain(|record| !(self.is_untimed && record.event_type() == event_type::TURN_SUMMARY));
         records.append(&mut self.requests);
         records
     }
@@ -168,17 +174,17 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Takes the rows of the next file, and says whether all of them could be read. `progress` gets
+    /// Takes the rows of the next file, and gives what kept any from being read. `progress` gets
     /// the file's bytes read so far.
     pub fn read(
         &mut self,
         transcript: &Transcript,
         rows: &mut Rows,
         progress: &dyn Fn(u64),
-    ) -> Result<bool> {
+    ) -> Result<Vec<Trouble>> {
         let may_be_running = time::now() - transcript.modified <= DAY;
         let mut times = Vec::new();
-        let end = rows.next_file(|row| {
+        let mut end = rows.next_file(|row| {
             progress(row.offset.min(transcript.bytes));
             times.push((row.thread.clone(), row.time));
             self.take_row(row, may_be_running);
@@ -191,7 +197,9 @@ impl<'a> Reading<'a> {
         for folder in &end.folders {
             self.guessed_projects.extend(self.classifier.projects.names_by_path(folder));
         }
-        Ok(!end.had_trouble && (may_be_running || !end.is_cut_short))
+        end.troubles
+            .extend((end.is_cut_short && !may_be_running).then_some(Trouble::UnreadableRow));
+        Ok(end.troubles)
     }
 
     /// A file can open with rows that it carries over from the session before it. They are kept
@@ -233,6 +241,7 @@ impl<'a> Reading<'a> {
                 Evidence::Spawned { agent_id, tool_use_id } => {
                     self.dispatches.entry(agent_id).or_insert(tool_use_id);
                 }
+                Evidence::Untimed => self.thread(thread).is_untimed = true,
                 _ if is_repeat => self.thread(thread).has_copies = true,
                 Evidence::NotUnderstood(shape) => {
                     self.checks.entry(thread.session_id.clone()).or_default().add_unknown(shape)
@@ -297,6 +306,8 @@ impl<'a> Reading<'a> {
                         add_row(&mut reading.requests[*place], record);
                     } else {
                         self.requests.insert(id, (thread.clone(), reading.requests.len()));
+                        // Subagents that start alike can get replies that look alike.
+                        let reply = reply.filter(|_| thread.agent_id.is_none());
                         self.replies.extend(reply.map(|reply| (reply, thread.clone())));
                         reading.requests.push(record.clone());
                     }
@@ -345,6 +356,8 @@ impl<'a> Reading<'a> {
         }
         self.claimed.extend(self.requests.into_keys());
         let mut sessions: BTreeMap<String, ReadSession> = BTreeMap::new();
+        let untimed = self.threads.iter().filter(|(_, it)| it.is_untimed).map(|(it, _)| it.clone());
+        let untimed = untimed.collect();
         // A session's main thread sorts before its subagents.
         for (thread, mut reading) in self.threads {
             let session = sessions.entry(thread.session_id).or_default();
@@ -361,10 +374,12 @@ impl<'a> Reading<'a> {
         }
         for session in sessions.values_mut() {
             session.records.sort_by_key(|record| record.time);
+            projects::fill_in(&mut session.records);
             subagents::attribute(&mut session.records, &self.dispatches);
         }
         Ok(ReadFamily {
             sessions,
+            untimed,
             row_times: self.row_times,
             carried_rows: self.carried_rows,
             ends: self.ends,

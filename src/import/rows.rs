@@ -12,7 +12,7 @@ use super::files::{Transcript, root_session};
 use super::thread::Thread;
 use crate::classify::Classifier;
 use crate::event::Evidence;
-use crate::history::{Context, Cursor, Limits};
+use crate::history::{self, Context, Trouble};
 use crate::record::time::Nanos;
 use crate::record::{Field, Record};
 
@@ -35,7 +35,7 @@ pub struct Row {
 }
 
 pub struct FileEnd {
-    pub had_trouble: bool,
+    pub troubles: Vec<Trouble>,
     pub is_cut_short: bool,
     /// The working directories that the rows have named, in that order.
     pub folders: Vec<String>,
@@ -98,32 +98,28 @@ fn read_file(
     sender: &SyncSender<Part>,
 ) -> FileEnd {
     let Transcript { format, path, agent, head, .. } = transcript;
-    let mut cursor = Cursor::for_import(*format, path.clone(), agent.tool);
-    cursor.context.place.set_some(Field::SessionId, root_session(family, head));
-    cursor.context.place.set_some(Field::AgentId, head.agent_id.as_deref());
-    if let Some(part) = &head.part {
-        cursor.context.part = Some(part.key.clone());
-        cursor.context.place.set_some(Field::SessionId, head.session_id.as_deref());
-    }
+    let mut context = Context::for_import(path, agent.tool, head);
+    context.place.set_some(Field::SessionId, root_session(family, head));
     let mut rows = Vec::new();
     // If nobody takes the rows any more, sending the file's end shows that.
-    let troubles = cursor.follow(classifier, Limits::WHOLE_FILE, &mut |evidence, context| {
-        let Context { place, row_identity, offset, .. } = context;
-        let thread = thread_at(classifier, place);
-        rows.push(Row {
-            thread,
-            time: place.time,
-            identity: *row_identity,
-            offset: *offset,
-            evidence,
+    let troubles =
+        history::read_whole(*format, classifier, &mut context, &mut |evidence, context| {
+            let Context { place, row_identity, offset, .. } = context;
+            let thread = thread_at(classifier, place);
+            rows.push(Row {
+                thread,
+                time: place.time,
+                identity: *row_identity,
+                offset: *offset,
+                evidence,
+            });
+            if rows.len() == ROWS_IN_PART {
+                let _ = sender.send(Part::Rows(std::mem::take(&mut rows)));
+            }
         });
-        if rows.len() == ROWS_IN_PART {
-            let _ = sender.send(Part::Rows(std::mem::take(&mut rows)));
-        }
-    });
     let _ = sender.send(Part::Rows(rows));
-    let Context { is_cut_short, folders, .. } = cursor.context;
-    FileEnd { had_trouble: !troubles.is_empty(), is_cut_short, folders }
+    let Context { is_cut_short, folders, .. } = context;
+    FileEnd { troubles, is_cut_short, folders }
 }
 
 fn thread_at(classifier: &Classifier, place: &Record) -> Thread {

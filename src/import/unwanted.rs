@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::Summary;
 use super::replay::ReadFamily;
 use crate::capture::{Folder, Folders, Rules};
+use crate::record::Field;
 use crate::store::{Forgotten, Placement, Store};
 
 pub struct Unwanted<'a> {
@@ -47,7 +48,12 @@ impl Unwanted<'_> {
         }
         let Some(session) = read.sessions.get_mut(session_id) else { return false };
         let length = session.records.len();
-        session.records.retain(|record| !self.forgotten.covers(record));
+        // A subagent's file can have been taken for a session before its parent was known.
+        let is_of_forgotten_thread = |id: &str| self.forgotten.has_session(id);
+        session.records.retain(|record| {
+            !self.forgotten.covers(record)
+                && !record.text(Field::AgentId).is_some_and(is_of_forgotten_thread)
+        });
         if session.records.len() == length {
             return false;
         }
@@ -75,5 +81,6 @@ impl Unwanted<'_> {
 /// Without its rows, nothing that is stored of the session is corrected or removed either.
 fn remove_session(read: &mut ReadFamily, session_id: &str) {
     read.sessions.remove(session_id);
+    read.untimed.retain(|thread| thread.session_id != session_id);
     read.row_times.retain(|thread, _| thread.session_id != session_id);
 }

@@ -34,6 +34,22 @@ pub fn from_rfc3339(text: &str) -> Option<Nanos> {
     text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok()
 }
 
+/// Keeps a time that an agent can have written, between 1970 and 2200. Spans between such times
+/// cannot overflow.
+pub fn plausible(time: Nanos) -> Option<Nanos> {
+    (1..230 * 365 * DAY).contains(&time).then_some(time)
+}
+
+/// Reads a time that a history gives in milliseconds.
+pub fn of_millis(millis: &serde_json::Value) -> Option<Nanos> {
+    plausible((millis.as_f64()? as i64).checked_mul(MILLI)?)
+}
+
+/// Reads a time in a history.
+pub fn written(text: &str) -> Option<Nanos> {
+    plausible(from_rfc3339(text)?)
+}
+
 pub fn to_local(time: Nanos) -> String {
     let local = jiff::Timestamp::from_nanosecond(time.into())
         .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));

@@ -357,6 +357,7 @@ impl Session {
                     self.end_reported_turn(&turn_id, at, outcome, now)
                 }
             }
+            Evidence::Untimed => {}
             Evidence::Version(version) => self.context.set(Field::AgentVersion, version),
             Evidence::ContextWindow { model, tokens } => self.requests.note_window(model, tokens),
             Evidence::Derived(record) => self.emit(record),

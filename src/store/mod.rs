@@ -31,6 +31,7 @@ pub mod sharing;
 mod space;
 mod timeline;
 mod unplaced;
+mod unread;
 mod unreadable;
 mod unsendable;
 mod writer;
@@ -63,6 +64,7 @@ pub use sessions::{SessionName, SessionRow};
 pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, FieldsKey, Measures};
 pub use unplaced::Unplaced;
+pub use unread::UnreadPlace;
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, SessionName, Stored, Writer};
+use super::{Kind, SessionName, Stored, UnreadPlace, Writer};
 use crate::record::{EventId, Field, Record};
 use crate::session::check::SessionCheck;
 
@@ -20,6 +20,9 @@ pub struct Revision {
     /// The event ids of imported records that should not exist.
     pub withdrawn: Vec<String>,
     pub checks: Vec<(SessionName, SessionCheck)>,
+    /// Each takes the place of what is kept for its agent.
+    #[serde(default)]
+    pub unread: Vec<(String, Vec<UnreadPlace>)>,
 }
 
 impl Revision {
@@ -46,6 +49,9 @@ impl Writer {
         }
         for (session, check) in revision.checks {
             self.save_check(&session, check)?;
+        }
+        for (agent_tool, unread) in revision.unread {
+            self.save_unread(&agent_tool, &unread)?;
         }
         Ok(())
     }

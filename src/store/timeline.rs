@@ -155,7 +155,7 @@ impl NarrowRow {
             let tokens = |column| number(column).map(Option::unwrap_or_default);
             measures.tokens = Some([input, tokens(6)?, tokens(7)?, tokens(8)?]);
         }
-        if measures.tokens.is_some() || needs_links {
+        if measures.tokens.is_some() || needs_links || fields.has(Field::CostSource) {
             measures.cost_usd = row.get::<_, Option<f64>>(9).ok()?.filter(|it| is_plausible(*it));
         }
         if needs_links {

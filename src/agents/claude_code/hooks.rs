@@ -101,12 +101,15 @@ fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
         record.set_some(field, value);
     }
     record.set_subagent_type(hook.agent_type);
+    let summary = hook.summary.unwrap_or_default();
     if hook.name == event_type::PROMPT {
-        prompts::describe(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+        classifier.describe_prompt(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+        classifier.privacy.set_line(record, Field::Summary, (WORDING.typed)(summary));
+    } else {
+        classifier.privacy.set_line(record, Field::Summary, summary);
+        classifier.privacy.add_detail(record, "prompt", hook.prompt);
     }
-    classifier.privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
     for (title, part) in [
-        ("prompt", hook.prompt),
         ("input", hook.call.input),
         ("output", hook.call.response),
         ("error", hook.error),

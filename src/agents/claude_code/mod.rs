@@ -1,5 +1,6 @@
 //! Describes Claude Code. Nothing outside this folder knows its keys, files or wording.
 
+mod database;
 mod hooks;
 mod native;
 mod paths;
@@ -14,6 +15,8 @@ use super::{Agent, History, OwedEvent, Payloads, Route, StandIn, Tools};
 use crate::history::JsonLines;
 use crate::record::{EventId, Field};
 use tools::EDITING_TOOLS;
+
+const TRANSCRIPTS: JsonLines<transcript::Memory> = JsonLines::FORMAT;
 
 pub static AGENT: Agent = Agent {
     flag: "claude-code",
@@ -42,9 +45,9 @@ pub static AGENT: Agent = Agent {
         }],
     },
     history: Some(History {
-        folders: |places| vec![places.user.join("projects")],
-        format: &JsonLines::<transcript::Memory>::FORMAT,
-        is_followed: true,
+        folders: paths::history_folders,
+        formats: &[&TRANSCRIPTS, &database::OldDatabase],
+        followed: Some(&TRANSCRIPTS),
         lacks: Some("Claude Code's compactions"),
     }),
     native: Some(native::NATIVE),

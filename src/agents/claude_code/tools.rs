@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::wire::Call;
 use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
+use crate::classify::prompts::{SYSTEM, after_elements};
 use crate::classify::{
     Classifier, Wording, note_git_output, number_after, opening, split_mcp_name,
 };
@@ -50,12 +51,38 @@ pub const WORDING: Wording = Wording {
         ("<agent-notification", "task_notification"),
         ("<teammate-message", "teammate"),
         ("<cross-session-message", "teammate"),
+        ("<agent-message", "teammate"),
+        ("Another Claude session sent a message", "teammate"),
+        ("The coordinator sent a message", "teammate"),
+        ("[Cross-session idle notice]", "teammate"),
         ("<channel ", "channel"),
+        ("<ci-monitor-event", "channel"),
+        ("<side-sessions-event", "channel"),
+        ("<mcp-resource-update", "channel"),
+        ("<mcp-polling-update", "channel"),
+        ("[SYSTEM NOTIFICATION", SYSTEM),
+        ("<fork-boilerplate>", SYSTEM),
+        ("Goal check-in:", SYSTEM),
+        ("A session-scoped Stop hook is now active", SYSTEM),
         ("<scheduled-task", "schedule"),
         ("<heartbeat", "schedule"),
         ("<tick>", "schedule"),
     ],
+    typed: |prompt| after_elements(prompt, LEADING_NOTES),
 };
+
+/// The tags of what Claude Code, an editor or a desktop app puts before a prompt.
+const LEADING_NOTES: &[&str] = &[
+    "system-reminder",
+    "ide_opened_file",
+    "ide_selection",
+    "terminal",
+    "browser",
+    "browser_instruction",
+    "uploaded_files",
+    "system_instruction",
+    "system-instruction",
+];
 
 pub const ALLOW_RULES: AllowRules = AllowRules {
     place: "under `permissions.allow` in .claude/settings.local.json",

@@ -9,7 +9,7 @@ use super::tools::{WORDING, describe_tool};
 use super::wire::Hook;
 use super::{USAGE_KEYS, id_in_thread, usage};
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
+use crate::classify::{Classifier, api_error_type, is_trigger};
 use crate::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
@@ -84,12 +84,13 @@ fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
     record.set_some(Field::PermissionMode, hook.permission_mode);
     record.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
     record.set_subagent_type(hook.agent_type);
-    if hook.name == event_type::PROMPT {
-        prompts::describe(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
-    }
     let privacy = &classifier.privacy;
-    privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
-    privacy.add_detail(record, "prompt", hook.prompt);
+    if hook.name == event_type::PROMPT {
+        classifier.describe_prompt(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+    } else {
+        privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
+        privacy.add_detail(record, "prompt", hook.prompt);
+    }
     privacy.add_detail(record, "input", hook.call.input);
     privacy.add_detail(record, "output", hook.call.response);
     privacy.add_detail(record, "error", hook.error);

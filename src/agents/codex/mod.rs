@@ -4,6 +4,7 @@ mod hooks;
 mod native;
 mod notify;
 mod outcomes;
+mod prompts;
 mod rollout;
 mod settings;
 mod sources;
@@ -11,13 +12,18 @@ mod tools;
 mod trust;
 mod wire;
 
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use super::{Agent, History, Notify, Payloads, Route, StandIn, Tools};
 use crate::event::Usage;
-use crate::history::JsonLines;
+use crate::history::{JsonLines, places};
+use crate::install::Places;
 use crate::json::Lenient;
 use crate::record::{EventId, Field, Record};
+
+const ROLLOUTS: JsonLines<rollout::Memory> = JsonLines::FORMAT;
 
 pub static AGENT: Agent = Agent {
     flag: "codex",
@@ -41,9 +47,9 @@ pub static AGENT: Agent = Agent {
         routes: &[Route { path: "/codex/notify", takes_notify: true, needs_empty_answer: false }],
     },
     history: Some(History {
-        folders: |places| vec![places.user.join("sessions"), places.user.join("archived_sessions")],
-        format: &JsonLines::<rollout::Memory>::FORMAT,
-        is_followed: true,
+        folders: history_folders,
+        formats: &[&ROLLOUTS, &rollout::Documents],
+        followed: Some(&ROLLOUTS),
         lacks: None,
     }),
     native: Some(native::NATIVE),
@@ -66,8 +72,22 @@ pub static AGENT: Agent = Agent {
     worktree_layouts: &[
         r"/\.codex/worktrees/[^/]+/([^/]+)",
         r"codex[^/]*/worktrees/[0-9a-f]{4}[^/]*/([^/]+)",
+        // The desktop app makes a folder for each chat that has no project.
+        r"/Documents/(Codex)/20[0-9]{2}-",
     ],
 };
+
+/// Editors and packages that bring their own Codex give it a folder of its own.
+fn history_folders(places: &Places) -> Vec<PathBuf> {
+    let mut homes = places::listed_in(&places.user);
+    homes.extend(places::in_home(&[
+        "Library/Developer/Xcode/CodingAssistant/codex",
+        "snap/codex/current",
+    ]));
+    let caches = [".cache", ".local/share", "Library/Caches", "AppData/Local"];
+    homes.extend(places::in_base_folders("XDG_CACHE_HOME", &caches, "JetBrains/*/aia/codex"));
+    homes.iter().flat_map(|home| [home.join("sessions"), home.join("archived_sessions")]).collect()
+}
 
 /// The id of a record that exists once for `key` in its thread. A subagent is a thread of its own.
 fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
@@ -80,7 +100,7 @@ fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
 }
 
 fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
-    usage_of(keys.map(|key| counts.int(key).unwrap_or(0)))
+    usage_of(keys.map(|key| counts.count(key)))
 }
 
 /// Codex counts cached tokens as input too.

@@ -16,6 +16,7 @@ const REFUSALS: &[&str] = &[
     "user cancelled mcp tool call",
     "user rejected",
     "reject command",
+    "rejected due to unacceptable risk",
 ];
 const FAILURES: &[&str] = &[
     "failed",
@@ -35,7 +36,7 @@ pub fn exit_one_of_arguments(classifier: &Classifier, arguments: &Value) -> Exit
 }
 
 /// What Codex tells the model of a command or a patch. Each version has one of three forms.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     pub exit_code: Option<i64>,
     /// The id under which it goes on running.
@@ -44,6 +45,8 @@ pub struct Report {
     /// Codex's own words, without the output, which may say anything.
     pub header: String,
     pub output: String,
+    /// Only the exit code is known.
+    pub lacks_output: bool,
 }
 
 fn millis(seconds: f64) -> Option<i64> {
@@ -68,6 +71,7 @@ impl Report {
                 .and_then(|rest| millis(rest.split_whitespace().next()?.parse().ok()?)),
             header: header.to_owned(),
             output: output.to_owned(),
+            lacks_output: false,
         }
     }
 
@@ -83,7 +87,12 @@ impl Report {
             wall_ms: seconds.and_then(millis),
             header: String::new(),
             output: output.to_owned(),
+            lacks_output: false,
         }
+    }
+
+    pub fn of_exit_code(code: i64) -> Report {
+        Report { exit_code: Some(code), lacks_output: true, ..Report::default() }
     }
 
     pub fn is_refusal(&self) -> bool {
@@ -94,7 +103,12 @@ impl Report {
     pub fn close(&self, classifier: &Classifier, record: &mut Record, exit_one: ExitOne) -> bool {
         let notice = self.header.lines().next().unwrap_or_default();
         match self.exit_code {
-            Some(code) => close_by_exit_code(classifier, record, code, &self.output, exit_one),
+            Some(code) => {
+                close_by_exit_code(classifier, record, code, &self.output, exit_one);
+                if self.lacks_output {
+                    record.remove(Field::OutputBytes);
+                }
+            }
             None if self.is_refusal() => {
                 record.close_with(Outcome::Denied);
                 classifier.privacy.set_line(record, Field::Error, &self.header);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::prompts;
 use crate::classify::{Classifier, Wording, split_mcp_name};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -35,12 +36,33 @@ pub const WORDING: Wording = Wording {
     invalid_inputs: &["unsupported call"],
     exit_code_line: None,
     error_tags: None,
-    senders: &[
-        ("<subagent_notification", "task_notification"),
-        ("<heartbeat", "schedule"),
-        ("<hook_prompt", "hook"),
-    ],
+    senders: prompts::SENDERS,
+    typed: prompts::typed,
 };
+
+/// The hooks join a tool's namespace to its name with nothing between. These namespaces only say
+/// which version of the tools for subagents is in use.
+const VERSIONS: &[&str] = &["multi_agent_v1", "multi_agent_v2", "collaboration"];
+const NAMESPACES: &[&str] = &["codex_app", "codex_settings", "image_gen", "memories"];
+/// Their namespaces are words with which any tool's name may start.
+const WHOLE_NAMES: &[&str] =
+    &["web.run", "clock.sleep", "clock.curr_time", "skills.list", "skills.read"];
+
+/// A built-in tool's name, with a dot after its namespace, however a hook or a script spells it.
+pub fn plain_name(name: &str) -> String {
+    let after = |namespace: &str| {
+        Some(name.strip_prefix(namespace)?.trim_start_matches(['_', '.']))
+            .filter(|it| !it.is_empty())
+    };
+    if let Some(own) = VERSIONS.iter().find_map(|namespace| after(namespace)) {
+        return own.to_owned();
+    }
+    let is_meant =
+        |whole: &&&str| whole.split_once('.').is_some_and(|(it, own)| after(it) == Some(own));
+    let whole = WHOLE_NAMES.iter().find(is_meant).map(|whole| whole.to_string());
+    let by_namespace = || NAMESPACES.iter().find_map(|it| Some(format!("{it}.{}", after(it)?)));
+    whole.or_else(by_namespace).unwrap_or_else(|| name.replacen("__", ".", 1))
+}
 
 /// Programs with which the model reads a skill's file.
 const READERS: &[&str] = &["cat", "sed", "head", "tail", "nl", "less", "bat"];
@@ -50,6 +72,7 @@ static SKILL_FILE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record: &mut Record) {
+    let name = &if name.starts_with("mcp__") { name.to_owned() } else { plain_name(name) };
     let family = match split_mcp_name(name, None) {
         Some((server, tool)) => {
             record.set(Field::McpServer, server);
@@ -57,7 +80,6 @@ pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record:
             ToolType::Mcp
         }
         None if name == SHELL => ToolType::Bash,
-        // The namespace is joined to the name with nothing between.
         None if name.ends_with("spawn_agent") => {
             record.set(Field::SubagentType, input.text("agent_type").unwrap_or("default"));
             record.set(Field::Background, true);

@@ -10,8 +10,11 @@ mod tools;
 mod transcript;
 mod wire;
 
+use std::path::PathBuf;
+
 use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
-use crate::history::JsonLines;
+use crate::history::{JsonLines, places};
+use crate::install::Places;
 
 const METADATA: &str = "\
     github.copilot.cost github.copilot.current_tokens github.copilot.error_status_code \
@@ -36,9 +39,9 @@ pub static AGENT: Agent = Agent {
         routes: &[],
     },
     history: Some(History {
-        folders: |places| vec![places.user.join(SESSIONS_FOLDER)],
-        format: &JsonLines::<transcript::Memory>::FORMAT,
-        is_followed: true,
+        folders: history_folders,
+        formats: &[&TRANSCRIPTS, &transcript::EarlySessions, &transcript::SessionStore],
+        followed: Some(&TRANSCRIPTS),
         lacks: None,
     }),
     native: Some(NATIVE),
@@ -61,13 +64,24 @@ pub static AGENT: Agent = Agent {
     why_no_requests: Some(
         "an old Copilot CLI gives only a sum for each run, which belongs to no turn; upgrade it",
     ),
-    worktree_layouts: &[],
+    worktree_layouts: &[r"/copilot-worktrees/([^/]+)/"],
 };
+
+/// Old versions went by the variables for a user's state and config, if those were set.
+fn history_folders(places: &Places) -> Vec<PathBuf> {
+    let mut homes = vec![places.user.clone()];
+    homes.extend(places::in_base_folders("XDG_STATE_HOME", &[".local/state"], USUAL_FOLDER));
+    homes.extend(places::in_base_folders("XDG_CONFIG_HOME", &[".config"], USUAL_FOLDER));
+    let names = [SESSIONS_FOLDER, "history-session-state", SESSION_STORE];
+    homes.iter().flat_map(|home| names.map(|name| home.join(name))).collect()
+}
 
 const FOLDER_VARIABLE: &str = "COPILOT_HOME";
 const USUAL_FOLDER: &str = ".copilot";
 const SESSIONS_FOLDER: &str = "session-state";
+const SESSION_STORE: &str = "session-store.db";
 const TRANSCRIPT: &str = "events.jsonl";
+const TRANSCRIPTS: JsonLines<transcript::Memory> = JsonLines::FORMAT;
 
 /// It sends traces and metrics, which say nothing that its transcript lacks.
 const NATIVE: Native = Native {

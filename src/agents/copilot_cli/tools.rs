@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
+use crate::classify::prompts::{SYSTEM, after_elements};
 use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
 use crate::record::{Field, Outcome, Record, ToolType};
@@ -24,7 +25,16 @@ pub const WORDING: Wording = Wording {
     invalid_inputs: &[": required", "json input", "invalid inputs", "' does not exist."],
     exit_code_line: None,
     error_tags: None,
-    senders: &[(NOTIFICATION, "task_notification")],
+    senders: &[
+        (NOTIFICATION, "task_notification"),
+        ("<system_reminder>", SYSTEM),
+        ("<skill-context ", SYSTEM),
+        ("You have not yet marked the task as complete using the task_complete tool.", SYSTEM),
+    ],
+    typed: |prompt| {
+        let words = after_elements(prompt, &["current_datetime"]);
+        words.split("\n\n<current_datetime>").next().unwrap_or(words)
+    },
 };
 
 pub const ALLOW_RULES: AllowRules = AllowRules {

@@ -209,7 +209,7 @@ fn evidence_in(hook: &Hook, payload: &Value, event: &Event) -> Vec<Evidence> {
 /// Only the editor counts tokens, and only for a whole turn.
 fn sum_of_requests(payload: &Value, stop: &Record) -> Option<Evidence> {
     let prompt = payload.int("input_tokens").filter(|tokens| *tokens > 0)?;
-    let count = |key| payload.int(key).unwrap_or(0);
+    let count = |key| payload.count(key);
     let (cache_read, cache_write) = (count("cache_read_tokens"), count("cache_write_tokens"));
     let mut record = beside(stop, event_type::MODEL_REQUEST, Source::Derived);
     let key = format!("{} {} {prompt}", stop.str(Field::TurnId), count("loop_count"));

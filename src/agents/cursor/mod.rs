@@ -4,11 +4,11 @@
 //! It is built from Cursor's documentation and from payloads that people have published. It has not
 //! been run with Cursor itself.
 
+mod history;
 mod hooks;
 mod settings;
 mod sources;
 mod tools;
-mod transcript;
 
 use super::{Agent, History, Payloads, StandIn, Tools};
 
@@ -28,16 +28,28 @@ pub static AGENT: Agent = Agent {
         routes: &[],
     },
     history: Some(History {
-        folders: |places| vec![places.user.join("projects")],
-        format: &transcript::Transcripts,
-        is_followed: false,
+        folders: history::folders,
+        formats: history::FORMATS,
+        followed: None,
         lacks: None,
     }),
     native: None,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &["Write", "StrReplace", "Delete", "ApplyPatch", "search_replace", "write"],
+        editing: &[
+            "Write",
+            "StrReplace",
+            "Delete",
+            "ApplyPatch",
+            "EditNotebook",
+            "search_replace",
+            "write",
+            "edit_file",
+            "edit_file_v2",
+            "apply_patch",
+            "delete_file",
+        ],
         questions: &["AskQuestion"],
         hosted: &[],
         stand_ins: &[

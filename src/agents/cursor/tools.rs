@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::classify::edits::Replacement;
+use crate::classify::prompts::{SYSTEM, after_elements, inside};
 use crate::classify::{Classifier, Wording};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -18,10 +19,14 @@ pub const WORDING: Wording = Wording {
         "command",
         "file_path",
         "target_file",
+        "targetFile",
+        "relativeWorkspacePath",
         "pattern",
+        "glob_pattern",
         "path",
         "url",
         "query",
+        "search_term",
         "description",
     ],
     replacement: Some(Replacement {
@@ -32,10 +37,24 @@ pub const WORDING: Wording = Wording {
     invalid_inputs: &["invalid arguments"],
     exit_code_line: None,
     error_tags: None,
-    senders: &[],
+    senders: &[
+        ("<system_notification>", "task_notification"),
+        ("Briefly inform the user about the task result", "task_notification"),
+        ("Perform any necessary follow-up actions", "task_notification"),
+        ("The above subagent result is already visible to the user", "task_notification"),
+        ("You are the forked subagent", SYSTEM),
+        ("If the available MCP tools do not fully support", SYSTEM),
+    ],
+    typed: |message| {
+        let text = after_elements(message, &["timestamp"]);
+        inside(text, "user_query")
+            .filter(|_| !text.starts_with("<system_notification>"))
+            .unwrap_or(text)
+    },
 };
 
 pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record: &mut Record) {
+    let name = name.trim_start_matches("functions.");
     let family = match (name, name.strip_prefix(MCP_PREFIX)) {
         (_, Some(tool)) => {
             record.set(Field::McpTool, tool);
@@ -47,9 +66,17 @@ pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record:
             record.set_some(Field::McpTool, input.text("toolName"));
             ToolType::Mcp
         }
-        ("Shell" | "run_terminal_cmd", _) => ToolType::Bash,
-        ("Task", _) => {
-            record.set_some(Field::SubagentType, input.text("subagent_type"));
+        ("CallDynamicTool", _) if input["namespace"] != "cursor" => {
+            record.set_some(Field::McpServer, input.text("namespace"));
+            record.set_some(Field::McpTool, input.text("toolName"));
+            ToolType::Mcp
+        }
+        // The editor joins a server's name to its tool's, and nothing says where that ends.
+        _ if name.starts_with("mcp_") || name.starts_with("mcp-") => ToolType::Mcp,
+        ("Shell" | "Bash" | "run_terminal_cmd" | "run_terminal_command_v2", _) => ToolType::Bash,
+        ("Task" | "Subagent" | "task_v2", _) => {
+            record
+                .set_some(Field::SubagentType, input.any_text(&["subagent_type", "subagentType"]));
             ToolType::Agent
         }
         ("Read" | "ReadFile", _) => {

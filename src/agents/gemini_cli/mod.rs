@@ -31,9 +31,9 @@ pub static AGENT: Agent = Agent {
         routes: &[],
     },
     history: Some(History {
-        folders: |places| vec![places.user.join("tmp")],
-        format: &chat::Chats,
-        is_followed: true,
+        folders: chat::history_folders,
+        formats: &[&chat::LINES, &chat::Documents],
+        followed: Some(&chat::LINES),
         lacks: Some("Gemini CLI's routing and compression"),
     }),
     native: Some(native::NATIVE),

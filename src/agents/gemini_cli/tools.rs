@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::Replacement;
+use crate::classify::prompts::after_elements;
 use crate::classify::{Classifier, Wording};
 use crate::json::Lenient;
 use crate::record::{Field, Record, ToolType};
@@ -27,6 +28,10 @@ pub const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[],
+    typed: |prompt| {
+        let words = after_elements(prompt, &["hook_context"]);
+        words.split("--- Content from referenced ").next().unwrap_or(words).trim_end()
+    },
 };
 
 /// An entry under `tools.allowed` in its settings would deny every other shell command.

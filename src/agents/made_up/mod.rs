@@ -8,14 +8,14 @@
 mod tests;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Sources, Tools};
 use crate::classify::{Classifier, Wording};
 use crate::event::{Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside};
-use crate::history::{Format, Head, Position, Reading};
+use crate::history::{Followed, Position, Reading};
 use crate::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
 use crate::json::Lenient;
 use crate::platform;
@@ -40,8 +40,8 @@ pub static AGENT: Agent = Agent {
     },
     history: Some(History {
         folders: |places| vec![places.user.join("chats")],
-        format: &Document { results_read: 0 },
-        is_followed: true,
+        formats: &[],
+        followed: Some(&Document { results_read: 0 }),
         lacks: None,
     }),
     native: Some(Native {
@@ -96,6 +96,7 @@ const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[],
+    typed: str::trim,
 };
 
 fn hooks_file(places: &Places) -> PathBuf {
@@ -132,15 +133,7 @@ struct Document {
     results_read: usize,
 }
 
-impl Format for Document {
-    fn holds_history(&self, path: &Path) -> bool {
-        path.ends_with("chat.json")
-    }
-
-    fn head(&self, _path: &Path) -> Head {
-        Head::default()
-    }
-
+impl Followed for Document {
     fn start(&self) -> Box<dyn Position> {
         Box::new(Document { results_read: 0 })
     }

@@ -43,7 +43,7 @@ fn calls_without_ids_are_paired_and_get_their_outcomes_from_a_history_that_is_re
     }
 
     let file = tempfile::NamedTempFile::new().unwrap();
-    let format = AGENT.history_format().unwrap();
+    let format = AGENT.followed_format().unwrap();
     let mut place = Record::default();
     place.set(Field::AgentTool, AGENT.tool);
     place.set(Field::SessionId, "c");
@@ -53,7 +53,7 @@ fn calls_without_ids_are_paired_and_get_their_outcomes_from_a_history_that_is_re
         results.push(json!({"id": format!("own-{}", results.len()), "run": {"line": line}, "status": status}));
         std::fs::write(file.path(), json!(results).to_string()).unwrap();
         cursor = Cursor::resume(format, cursor.save().unwrap()).unwrap();
-        cursor.follow(&classifier, Limits::WHOLE_FILE, &mut |evidence, _| {
+        cursor.follow(&classifier, Limits { until: None, must_exist: true }, &mut |evidence, _| {
             session.learn_native(evidence, START + 400 * MILLI);
         });
     }

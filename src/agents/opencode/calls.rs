@@ -8,11 +8,15 @@ use serde_json::Value;
 use super::servers::split_mcp_name;
 use crate::agents::{AllowRules, Allowance};
 use crate::classify::edits::{Lines, Replacement};
+use crate::classify::prompts::SYSTEM;
 use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::json::Lenient;
-use crate::record::time::{MILLI, Nanos};
+use crate::record::time::{self, Nanos};
 use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
 use crate::shell::Language;
+
+/// A popular plugin ends the messages that it sends in the user's name with this.
+const PLUGINS_MARK: &str = "<!-- OMO_INTERNAL_INITIATOR";
 
 pub const WORDING: Wording = Wording {
     command_key: "command",
@@ -20,6 +24,7 @@ pub const WORDING: Wording = Wording {
     subject_keys: &[
         "command",
         "filePath",
+        "file_path",
         "pattern",
         "path",
         "url",
@@ -35,7 +40,14 @@ pub const WORDING: Wording = Wording {
     invalid_inputs: &["invalid arguments"],
     exit_code_line: None,
     error_tags: None,
-    senders: &[("<task ", "task_notification")],
+    senders: &[
+        ("<task ", "task_notification"),
+        ("<subagent ", "task_notification"),
+        ("<system-reminder>", SYSTEM),
+        ("[SYSTEM DIRECTIVE:", SYSTEM),
+        (PLUGINS_MARK, SYSTEM),
+    ],
+    typed: |prompt| prompt.rfind(PLUGINS_MARK).map_or(prompt, |start| &prompt[start..]),
 };
 
 pub const ALLOW_RULES: AllowRules = AllowRules {
@@ -51,14 +63,13 @@ const INVALID: &str = "invalid";
 /// The built-in tools that have an underscore, as every MCP tool does.
 const JOINED_NAMES: &[&str] = &["apply_patch", "plan_enter", "plan_exit", "task_status"];
 const REJECTION: &str = "The user rejected permission";
-const DENIALS: &[&str] = &[REJECTION, "The user has specified a rule", "The user dismissed"];
+const DENIALS: &[&str] =
+    &[REJECTION, "The user has specified a rule", "The user dismissed", "The user declined"];
+/// These tools have had several names.
+const SHELLS: [&str; 2] = ["bash", "shell"];
+const DELEGATIONS: [&str; 3] = ["task", "subagent", "agent"];
 const NOTE_TAG: &str = "<shell_metadata>";
 const OLD_NOTE_TAG: &str = "<bash_metadata>";
-
-/// A time in OpenCode's milliseconds.
-pub fn time_of(millis: &Value) -> Option<Nanos> {
-    millis.as_i64()?.checked_mul(MILLI).filter(|time| *time > 0)
-}
 
 pub struct ToolPart<'a> {
     pub id: &'a str,
@@ -67,6 +78,8 @@ pub struct ToolPart<'a> {
     input: &'a Value,
     output: &'a str,
     error: &'a str,
+    /// Only version 2 says what kind of error it is.
+    error_kind: &'a str,
     metadata: &'a Value,
     pub started: Option<Nanos>,
     pub ended: Option<Nanos>,
@@ -83,9 +96,10 @@ impl<'a> ToolPart<'a> {
             input: &state["input"],
             output: state.text("output").unwrap_or_default(),
             error: error.strip_prefix("Error: ").unwrap_or(error),
+            error_kind: state.text("errorKind").unwrap_or_default(),
             metadata: &state["metadata"],
-            started: time_of(&state["time"]["start"]),
-            ended: time_of(&state["time"]["end"]),
+            started: time::of_millis(&state["time"]["start"]),
+            ended: time::of_millis(&state["time"]["end"]),
         })
     }
 
@@ -100,7 +114,9 @@ impl<'a> ToolPart<'a> {
 
     /// The session of the subagent that it has started.
     pub fn subagent(&self) -> Option<&'a str> {
-        self.metadata.text("sessionId").filter(|_| self.tool == "task")
+        self.metadata
+            .any_text(&["sessionId", "sessionID"])
+            .filter(|_| DELEGATIONS.contains(&self.tool))
     }
 
     /// `servers` are the names of the configured MCP servers.
@@ -110,14 +126,14 @@ impl<'a> ToolPart<'a> {
             Some(meant) => (meant, &Value::Null),
             None => (self.tool, self.input),
         };
-        let family = match (name, split_mcp_name(name, servers)) {
-            ("bash", _) => ToolType::Bash,
+        let family = match (name, name.split_once('.').or(split_mcp_name(name, servers))) {
+            _ if SHELLS.contains(&name) => ToolType::Bash,
             ("skill", _) => {
-                record.set_some(Field::Skill, input.text("name"));
+                record.set_some(Field::Skill, input.any_text(&["name", "id"]));
                 ToolType::Skill
             }
-            ("task", _) => {
-                record.set_some(Field::SubagentType, input.text("subagent_type"));
+            _ if DELEGATIONS.contains(&name) => {
+                record.set_some(Field::SubagentType, input.any_text(&["subagent_type", "agent"]));
                 ToolType::Agent
             }
             _ if JOINED_NAMES.contains(&name) => ToolType::Builtin,
@@ -140,28 +156,33 @@ impl<'a> ToolPart<'a> {
         }
         record.set(Field::OutputBytes, self.output.len());
         classifier.privacy.add_detail(record, "output", &self.output.into());
-        if self.metadata.is_true("background") {
+        if self.metadata.is_true("background") || self.metadata["status"] == "running" {
             record.close_with(Outcome::Ok);
             record.set(Field::Background, true);
         } else if self.tool == INVALID {
             let cause = self.input.text("error").unwrap_or(self.output);
             classifier.fail_call(&WORDING, record, cause, None);
             record.set(Field::ErrorType, ErrorType::InvalidInput);
-        } else if self.tool == "bash" {
+        } else if SHELLS.contains(&self.tool) {
             self.close_command(classifier, record);
         } else {
             record.close_with(Outcome::Ok);
             note_git_output(record, self.output);
-            if self.tool == "write" && self.metadata["exists"] == false {
+            let is_new =
+                self.metadata["exists"] == false || self.output.starts_with("Created file");
+            if self.tool == "write" && is_new {
                 Lines::of_new_file(self.input.text("content").unwrap_or_default()).write_to(record);
             }
         }
     }
 
     fn close_failed(&self, classifier: &Classifier, record: &mut Record) {
-        if DENIALS.iter().any(|start| self.error.starts_with(start)) {
+        if self.error_kind == "permission.rejected"
+            || DENIALS.iter().any(|start| self.error.starts_with(start))
+        {
             classifier.deny_call(record, self.error);
         } else if self.metadata.is_true("interrupted")
+            || matches!(self.error_kind, "aborted" | "tool.interrupted")
             || matches!(self.error, "Tool execution aborted" | "Cancelled")
         {
             record.close_with(Outcome::Interrupted);
@@ -181,14 +202,15 @@ impl<'a> ToolPart<'a> {
             return classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
         }
         let noted = [NOTE_TAG, OLD_NOTE_TAG].iter().find_map(|tag| self.output.rsplit_once(tag));
-        match noted.and_then(|(_, note)| note.trim_start().lines().next()) {
-            Some(note) if note.contains("exceeding timeout") => {
+        let stated = self.metadata.is_true("timeout").then_some("Timed out before completion");
+        match stated.or(noted.and_then(|(_, note)| note.trim_start().lines().next())) {
+            Some(note) if stated.is_some() || note.contains("exceeding timeout") => {
                 classifier.fail_call(&WORDING, record, note, None);
                 record.set(Field::ErrorType, ErrorType::Timeout);
             }
             Some(note) if note.contains("aborted") => record.close_with(Outcome::Interrupted),
             // A signal has killed it.
-            _ if self.metadata.get("exit").is_some() => {
+            _ if self.metadata.get("exit").or(self.metadata.get("signal")).is_some() => {
                 classifier.fail_call(&WORDING, record, self.output, Some(1));
                 record.remove(Field::ExitCode);
             }

@@ -4,13 +4,13 @@
 
 use serde_json::Value;
 
-use super::calls::{ToolPart, WORDING, time_of};
+use super::calls::{ToolPart, WORDING};
 use super::replies::{ABORTED, Reply};
 use crate::agents::{Decoded, WorkingFolder};
 use crate::classify::{Classifier, is_trigger};
 use crate::event::{Event, Evidence, Kind};
 use crate::json::Lenient;
-use crate::record::time::MILLI;
+use crate::record::time::{self, MILLI};
 use crate::record::{Field, Outcome, Record, event_type};
 use crate::spool::Header;
 
@@ -92,7 +92,7 @@ pub fn read(
     record.set_some(Field::Model, payload.text("model"));
     record.set_some(Field::AgentVersion, session.text("version"));
 
-    let mut evidence = Vec::from_iter(describe(classifier, &hook, payload, &mut record));
+    let mut evidence = describe(classifier, &hook, payload, &mut record).unwrap_or_default();
     evidence.extend(session.text("version").map(|version| Evidence::Version(version.to_owned())));
     if let Some((agent_id, call)) = hook.subagent.zip(hook.dispatch) {
         let (agent_id, tool_use_id) = (agent_id.to_owned(), call.to_owned());
@@ -111,7 +111,7 @@ fn describe(
     hook: &Hook,
     payload: &Value,
     record: &mut Record,
-) -> Option<Evidence> {
+) -> Option<Vec<Evidence>> {
     match (hook.event_type(), &hook.call) {
         (event_type::PROMPT, _) => {
             classifier.describe_prompt(&WORDING, record, payload.text("text").unwrap_or_default())
@@ -131,21 +131,22 @@ fn describe(
         (PERMISSION_REPLY, _) => {
             record.set_some(Field::Trigger, payload.text("reply").filter(|it| is_trigger(it)));
             let tool_use_id = payload.text("callID")?.to_owned();
-            return Some(Evidence::PermissionAnswered { tool_use_id, at: record.time });
+            return Some(vec![Evidence::PermissionAnswered { tool_use_id, at: record.time }]);
         }
         (REQUEST_END, _) => {
             let message = &payload["message"];
             let reply = Reply {
                 id: message.text("id")?,
                 message,
-                last_call_at: time_of(&payload["lastCallAt"]),
+                steps: payload.items("steps").iter().collect(),
+                last_call_at: time::of_millis(&payload["lastCallAt"]),
                 attempts: payload.int("attempts"),
             };
-            return reply.request(classifier, record);
+            return Some(reply.requests(classifier, record));
         }
         (event_type::SUBAGENT_STOP, _) => record.set(Field::Outcome, hook.turn_outcome()),
         (name, _) if name == hook.name => {
-            return Some(Evidence::NotUnderstood(format!("hook {name}")));
+            return Some(vec![Evidence::NotUnderstood(format!("hook {name}"))]);
         }
         _ => {}
     }

@@ -1,10 +1,10 @@
 //! Describes OpenCode. Nothing outside this folder knows its keys, files or wording.
 //!
 //! It has no command hooks, so `plugin.js` runs one for each event that matters. The plugin and the
-//! database give the same messages and parts, which the same code reads.
+//! histories give the same messages and parts, which the same code reads.
 
 mod calls;
-mod database;
+mod history;
 mod hooks;
 mod managed;
 mod replies;
@@ -34,9 +34,9 @@ pub static AGENT: Agent = Agent {
         routes: &[],
     },
     history: Some(History {
-        folders: |_| database::locations(),
-        format: &database::Database,
-        is_followed: false,
+        folders: history::folders,
+        formats: history::FORMATS,
+        followed: None,
         lacks: None,
     }),
     native: Some(NATIVE),

@@ -19,6 +19,7 @@ const REJECTED = "The user rejected permission";
  *
  * @typedef {object} Reply A model's reply that is not complete yet.
  * @property {number} attempts
+ * @property {Json[]} steps
  * @property {number} [lastCallAt]
  *
  * @typedef {object} Call
@@ -146,7 +147,7 @@ class Listener {
     if (role === "user") {
       if (!message.summary) session.prompt = { id, agent: message.agent };
     } else if (!time.completed && !session.replies.has(id)) {
-      session.replies.set(id, { attempts: 1 });
+      session.replies.set(id, { attempts: 1, steps: [] });
       session.turnID ??= message.parentID;
       session.model = message.modelID;
     } else if (time.completed && session.replies.has(id)) {
@@ -168,7 +169,7 @@ class Listener {
    */
   onPart(session, part) {
     const { prompt } = session;
-    if (part.type === "text" && !part.synthetic && prompt && prompt.id === part.messageID) {
+    if (part.type === "text" && !part.synthetic && !part.ignored && prompt && prompt.id === part.messageID) {
       session.turnID ??= prompt.id;
       session.about.agent ??= prompt.agent;
       session.prompt = undefined;
@@ -176,6 +177,8 @@ class Listener {
       this.send(session, "prompt", { text: part.text });
     } else if (part.type === "tool") {
       this.onCall(session, part);
+    } else if (part.type === "step-finish") {
+      session.replies.get(part.messageID)?.steps.push({ tokens: part.tokens, cost: part.cost });
     }
   }
 

@@ -1,13 +1,12 @@
-//! Reads an assistant's message, which is one model request with its retries.
+//! Reads an assistant's message, which is one model request with its retries, or several steps.
 
 use serde_json::Value;
 
-use super::calls::time_of;
 use crate::classify::Classifier;
-use crate::event::{Evidence, RequestReport, Usage, beside, id_in_session};
+use crate::event::{Evidence, RequestReport, Usage, beside, id_in_session, set_stated_cost};
 use crate::history::timing::request_duration;
 use crate::json::Lenient;
-use crate::record::time::Nanos;
+use crate::record::time::{self, Nanos};
 use crate::record::{Field, Outcome, Record, Source, event_type};
 
 pub const ABORTED: &str = "MessageAbortedError";
@@ -15,6 +14,8 @@ pub const ABORTED: &str = "MessageAbortedError";
 pub struct Reply<'a> {
     pub id: &'a str,
     pub message: &'a Value,
+    /// Its `step-finish` parts. The message itself has only the last one's tokens.
+    pub steps: Vec<&'a Value>,
     /// The message is complete only when its calls are, but the model is done once the last starts.
     pub last_call_at: Option<Nanos>,
     /// Only the plugin sees retries.
@@ -23,27 +24,62 @@ pub struct Reply<'a> {
 
 impl Reply<'_> {
     /// Gives nothing for a message that no model wrote, as for a command that the user typed.
-    pub fn request(&self, classifier: &Classifier, place: &Record) -> Option<Evidence> {
+    pub fn requests(&self, classifier: &Classifier, place: &Record) -> Vec<Evidence> {
+        let has_tokens = usage_in(&self.message["tokens"]) != Usage::default();
+        let (last, earlier) = match self.steps.split_last() {
+            Some((last, earlier)) if !earlier.is_empty() || !has_tokens => (*last, earlier),
+            _ => (self.message, &[][..]),
+        };
+        let mut requests = Vec::new();
+        for (number, step) in earlier.iter().enumerate() {
+            requests.extend(self.request(
+                classifier,
+                place,
+                &format!("{} step {number}", self.id),
+                step,
+            ));
+        }
+        let mut request = self.request(classifier, place, self.id, last);
+        if let Some(request) = request.as_mut().filter(|_| earlier.is_empty()) {
+            let span = time::of_millis(&self.message["time"]["created"]).zip(self.ended());
+            request.set_some(
+                Field::DurationMs,
+                span.and_then(|(start, end)| request_duration(end - start)),
+            );
+            request.set_some(Field::Attempts, self.attempts.filter(|count| *count > 1));
+        }
+        requests.extend(request);
+        requests.into_iter().map(|it| Evidence::Request(RequestReport::new(it, true))).collect()
+    }
+
+    fn ended(&self) -> Option<Nanos> {
+        let stated = |key| time::of_millis(&self.message["time"][key]);
+        stated("streamed").or(self.last_call_at).or(stated("completed"))
+    }
+
+    fn request(
+        &self,
+        classifier: &Classifier,
+        place: &Record,
+        key: &str,
+        step: &Value,
+    ) -> Option<Record> {
         let message = self.message;
         let mut record = beside(place, event_type::MODEL_REQUEST, Source::Transcript);
-        record.set(Field::EventId, id_in_session(place, "request", self.id));
+        record.set(Field::EventId, id_in_session(place, "request", key));
         record.set(Field::RequestId, self.id);
         record.set_some(Field::Model, message.text("modelID"));
         record.set_some(Field::Trigger, message.is_true("summary").then_some("compaction"));
-        record.set_some(Field::Attempts, self.attempts.filter(|count| *count > 1));
-        record.time = self.last_call_at.or(time_of(&message["time"]["completed"]))?;
-        let elapsed = time_of(&message["time"]["created"]).map(|created| record.time - created);
-        record.set_some(Field::DurationMs, elapsed.and_then(request_duration));
+        record.time = self.ended().unwrap_or(place.time);
 
-        let usage = usage_in(&message["tokens"]);
+        let usage = usage_in(&step["tokens"]);
         let error = &message["error"];
         if usage != Usage::default() {
             record.set(Field::Outcome, Outcome::Ok);
             usage.write_to(&mut record);
             // It gives 0 for a model that has no price in its own list, or that a plan covers.
-            if let Some(cost) = message["cost"].as_f64().filter(|cost| *cost > 0.0 && *cost < 1e6) {
-                record.set(Field::CostUsd, (cost * 1e9).round() / 1e9);
-                record.set(Field::CostSource, "agent");
+            if let Some(cost) = step["cost"].as_f64().filter(|cost| *cost > 0.0) {
+                set_stated_cost(&mut record, cost);
             }
         } else if error.text("name")? == ABORTED {
             record.set(Field::Outcome, Outcome::Interrupted);
@@ -51,17 +87,15 @@ impl Reply<'_> {
             let text = error["data"].text("message").unwrap_or_default();
             classifier.fail_request(&mut record, error["data"].int("statusCode"), text);
         }
-        Some(Evidence::Request(RequestReport::new(record, true)))
+        Some(record)
     }
 }
 
-fn usage_in(tokens: &Value) -> Usage {
-    let count = |of: &Value, key| of.int(key).unwrap_or(0);
-    let (input, output) = (count(tokens, "input"), count(tokens, "output"));
-    let cache = &tokens["cache"];
-    let (cache_read, cache_write) = (count(cache, "read"), count(cache, "write"));
+pub fn usage_in(tokens: &Value) -> Usage {
+    let (input, output) = (tokens.count("input"), tokens.count("output"));
+    let (cache_read, cache_write) = (tokens["cache"].count("read"), tokens["cache"].count("write"));
     // Old versions count reasoning as output too, which their total shows.
     let has_reasoning = tokens.int("total") == Some(input + output + cache_read + cache_write);
-    let reasoning = if has_reasoning { 0 } else { count(tokens, "reasoning") };
+    let reasoning = if has_reasoning { 0 } else { tokens.count("reasoning") };
     Usage { input, output: output + reasoning, cache_read, cache_write, ..Usage::default() }
 }

@@ -26,6 +26,7 @@ const WORDING: Wording = Wording {
     exit_code_line: None,
     error_tags: None,
     senders: &[],
+    typed: str::trim,
 };
 
 /// Each field, and the keys under which one of these agents sends it.

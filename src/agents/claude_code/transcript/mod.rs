@@ -1,9 +1,10 @@
-//! Reads the rows of Claude Code's transcripts, from version 1.0 on.
+//! Reads the rows of Claude Code's transcripts, from version 0.2 on.
 //!
 //! The format is internal to Claude Code, so every read is tolerant. A row of a kind that is not
 //! listed here is reported, because it may hold something that should have been counted.
 
 mod calls;
+mod keys;
 mod prompts;
 mod replies;
 
@@ -13,28 +14,35 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::paths;
 use crate::classify::branch::DETACHED;
 use crate::classify::prompts::{AGENT, PERSON};
 use crate::classify::{Classifier, is_trigger};
-use crate::config::file;
 use crate::event::{Evidence, compaction};
-use crate::history::{Context, Head, RowReader};
+use crate::history::{Context, Head, RowReader, small_json_file};
 use crate::json::{self, Lenient};
 use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Record};
 
 /// Types of row that hold nothing to count.
 const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting api-request-blob \
-    api-request-route api-request-shape atis-latch attribution-snapshot bridge-session call-started \
-    content-replacement file-history-delta file-history-snapshot last-prompt mode \
-    pr-link queue-operation relocated result speculation-accept started summary tag task-summary \
-    tools-used";
+    api-request-resumed api-request-route api-request-shape artifact-autoreact-ledger \
+    artifact-comment-monitor atis-latch attribution-snapshot bridge-session call-started \
+    content-replacement continued-in data-flow-incomplete data-flow-records derived-from dev-mods \
+    ended-by-model file-history-delta file-history-snapshot fork-context-ref fork-request \
+    frame-link history-suppression host-row hybrid-organization isolation-latch last-prompt \
+    marble-origami-commit marble-origami-reset marble-origami-snapshot memory-mode mode \
+    observer-ref pr-link queue-operation relocated repl-mode result resume-head-vouch \
+    session-model session-owner speculation-accept started summary tag task-summary tools-used";
 /// Likewise, the subtypes of `system` rows.
 const PASSIVE_NOTICES: &str = "agents_killed api_metrics away_summary bridge_status \
-    informational local_command memory_saved microcompact_boundary \
-    permission_retry scheduled_task_fire";
+    file_snapshot informational local_command memory_recall memory_saved microcompact_boundary \
+    model_consent_fallback model_fallback model_refusal_fallback model_refusal_no_fallback \
+    permission_retry post_turn_summary scheduled_task_fire thinking";
 /// The thread of subagents that version 1 wrote into the session's own file, with no id.
 const UNNAMED_SUBAGENT: &str = "sidechain";
+/// The project of a task of the desktop app's that was given no folder.
+const TASKS_PROJECT: &str = "cowork";
 
 /// The keys that matter. The rest, whole system prompts among them, are passed over without being
 /// built.
@@ -57,6 +65,7 @@ pub struct Line {
     git_branch: Value,
     version: Value,
     origin: Value,
+    prompt_source: Value,
     is_meta: Value,
     is_compact_summary: Value,
     is_api_error_message: Value,
@@ -110,11 +119,15 @@ pub struct Memory {
     request_id: String,
     /// Version 0.1.1 read the file's start, and kept none of this.
     began_midway: bool,
+    latest_reply: Option<keys::LatestReply>,
     open_calls: VecDeque<calls::OpenCall>,
     #[serde(skip)]
     bypasses_permissions: bool,
     #[serde(skip)]
     launch: Option<Launch>,
+    /// The folders that a person gave a task of the desktop app's. Its rows name only its sandbox.
+    #[serde(skip)]
+    task_folders: Option<Vec<String>>,
 }
 
 /// Where a session began.
@@ -141,8 +154,8 @@ impl RowReader for Memory {
     type Row = Line;
 
     fn parse(bytes: &[u8]) -> Option<(Line, Option<Nanos>)> {
-        let line = json::parse::<Line>(bytes, false).ok()?.value;
-        let time = line.timestamp.as_str().and_then(time::from_rfc3339);
+        let line = json::row::<Line>(bytes)?;
+        let time = line.timestamp.as_str().and_then(time::written);
         Some((line, time))
     }
 
@@ -167,7 +180,7 @@ impl RowReader for Memory {
     }
 
     fn read_head(row: &Value, path: &Path, head: &mut Head) -> bool {
-        let Some(at) = row.text("timestamp").and_then(time::from_rfc3339) else { return false };
+        let Some(at) = row.text("timestamp").and_then(time::written) else { return false };
         if head.session_id.is_none() {
             head.session_id = row.text("sessionId").map(str::to_owned);
         }
@@ -178,6 +191,7 @@ impl RowReader for Memory {
         head.agent_id = row.text("agentId").map(str::to_owned);
         head.folder = row.text("cwd").map(str::to_owned);
         head.is_in_repository = is_branch(&row["gitBranch"]);
+        head.branch = row.text("gitBranch").map(str::to_owned);
         // A file can open with rows of the session before it, and is named after its own.
         let own_session = path.file_stem().and_then(|name| name.to_str());
         head.shared_ids.extend(own_session.filter(|_| head.agent_id.is_none()).map(str::to_owned));
@@ -186,8 +200,12 @@ impl RowReader for Memory {
         true
     }
 
+    fn holds_history(path: &Path) -> bool {
+        paths::is_transcript(path)
+    }
+
     fn find_elsewhere(expected: &Path) -> Option<PathBuf> {
-        super::paths::find_subagents_transcript(expected)
+        paths::find_subagents_transcript(expected)
     }
 
     fn from_unversioned(cursor: &Value) -> serde_json::Result<Memory> {
@@ -271,6 +289,14 @@ impl Reader<'_> {
             }
         }
         let Some(cwd) = line.cwd.as_str() else { return };
+        if self.memory.launch.is_none() && self.memory.task_folders.is_none() {
+            self.memory.task_folders = paths::folders_of_task(&self.context.path);
+        }
+        if let Some(folders) = &self.memory.task_folders {
+            let project = folders.first().map(|first| self.classifier.projects.of(first, None));
+            self.context.place.set(Field::Project, project.as_deref().unwrap_or(TASKS_PROJECT));
+            return folders.iter().for_each(|folder| self.context.note_folder(folder));
+        }
         let is_in_repository = is_branch(&line.git_branch);
         let launch = self.memory.launch.get_or_insert_with(|| Launch {
             folder: cwd.to_owned(),
@@ -282,7 +308,7 @@ impl Reader<'_> {
         // A session can begin in a plain folder that holds several repositories.
         let is_same_project = launch.is_in_repository || !is_in_repository;
         let launched_in = is_same_project.then_some(launch.folder.as_str());
-        place.set(Field::Project, self.classifier.projects.of(folder, launched_in));
+        self.context.place.set(Field::Project, self.classifier.projects.of(folder, launched_in));
         self.context.note_folder(cwd);
     }
 
@@ -391,8 +417,7 @@ impl Reader<'_> {
 /// The file beside a subagent's transcript names the call that started it.
 fn dispatching_call(context: &mut Context) -> Option<Evidence> {
     let agent_id = context.place.text(Field::AgentId)?.to_owned();
-    let text = file::read(&context.path.with_extension("meta.json")).ok()??;
-    let meta = json::parse::<Value>(text.as_bytes(), false).ok()?.value;
+    let meta = small_json_file(&context.path.with_extension("meta.json")).ok()?;
     context.place.set_some(Field::InSubagentType, meta.text("agentType"));
     Some(Evidence::Spawned { agent_id, tool_use_id: meta.text("toolUseId")?.to_owned() })
 }

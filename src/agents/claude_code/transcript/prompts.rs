@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
+use super::keys::Input;
 use super::{Line, Reader};
 use crate::agents::claude_code::hooks;
-use crate::agents::claude_code::tools::INTERRUPTION;
+use crate::agents::claude_code::tools::{INTERRUPTION, WORDING};
 use crate::agents::claude_code::wire::Hook;
-use crate::classify::prompts::PERSON;
+use crate::classify::prompts::{PERSON, SYSTEM};
 use crate::event::{Evidence, skill_activated};
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, event_type};
@@ -17,6 +18,7 @@ const NOTES: &[&str] = &[
     "<bash-input>",
     "<bash-stdout>",
     "<bash-stderr>",
+    "<bash-exit-code>",
     // A built-in command such as /compact starts with its name, and a skill with its message.
     "<command-name>",
     "<ide_",
@@ -26,31 +28,21 @@ const NOTES: &[&str] = &[
     "<user-prompt-submit-hook>",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
+    "Base directory for this skill:",
+    "Operation stopped by hook",
+    "Unknown command: ",
     "Unknown skill: ",
     "Unknown slash command: ",
     INTERRUPTION,
     SENT_BACK,
 ];
-/// The tags of the notes that a prompt can follow.
-const LEADING_NOTES: &[&str] = &["system-reminder", "ide_opened_file", "ide_selection"];
-
-/// What is left of a text after the notes that were put before it in the same block.
-fn after_notes(text: &str) -> &str {
-    let mut rest = text.trim_start();
-    while let Some(tag) = LEADING_NOTES.iter().find(|tag| rest.starts_with(&format!("<{tag}>")))
-        && let Some((_, after)) = rest.split_once(&format!("</{tag}>"))
-    {
-        rest = after.trim_start();
-    }
-    rest
-}
 
 /// The prompt in a message's content, which can have notes around it.
 fn prompt_in(content: &Value) -> Option<&str> {
     let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
     let is_note = |text: &&str| NOTES.iter().any(|start| text.starts_with(start));
     let mut texts =
-        blocks.iter().map(json::first_text).map(after_notes).filter(|text| !text.is_empty());
+        blocks.iter().map(json::first_text).map(WORDING.typed).filter(|text| !text.is_empty());
     let has_picture = blocks.iter().any(|block| block["type"] == "image");
     texts.find(|text| !is_note(text)).or(has_picture.then_some(""))
 }
@@ -74,6 +66,7 @@ impl Reader<'_> {
         if self.relayed.is_none() {
             self.enter_turn(line, prompt.is_some());
             self.memory.request_started = Some(self.at);
+            self.note_input(if prompt.is_some() { Input::Prompt } else { Input::Other });
         }
         for result in &results {
             self.call_result(line, result);
@@ -97,7 +90,9 @@ impl Reader<'_> {
             && line.prompt_id.is_string()
             && line.turn_prompt_id != line.prompt_id;
         if let Some(prompt) = prompt.filter(|_| self.context.replaying && !is_copy) {
-            self.replay_prompt(prompt, &line.origin, &self.turn_id());
+            let is_own = line.prompt_source == SYSTEM;
+            let sender = line.origin.text("kind").or(is_own.then_some(SYSTEM));
+            self.replay_prompt(prompt, sender, &self.turn_id());
             self.replay_skill(prompt);
         }
     }
@@ -121,11 +116,11 @@ impl Reader<'_> {
             && let Some(prompt) = prompt_in(&attachment.prompt)
         {
             let key = format!("{} {}", self.turn_id(), self.at);
-            self.replay_prompt(prompt, &attachment.origin, &key);
+            self.replay_prompt(prompt, attachment.origin.text("kind"), &key);
         }
     }
 
-    fn replay_prompt(&mut self, prompt: &str, origin: &Value, key: &str) {
+    fn replay_prompt(&mut self, prompt: &str, sender: Option<&str>, key: &str) {
         let text = Value::from(prompt);
         // The hook gets a skill as it was typed.
         let as_typed = typed_skill(prompt).map(|(name, arguments)| format!("/{name} {arguments}"));
@@ -136,7 +131,7 @@ impl Reader<'_> {
             ..Hook::default()
         };
         let mut replayed = hooks::replay(self.classifier, &hook, key, self.place());
-        if let Some(sender) = origin.text("kind").filter(|kind| *kind != "human")
+        if let Some(sender) = sender.filter(|kind| *kind != "human")
             && replayed.record.str(Field::Trigger) == PERSON
         {
             replayed.record.set(Field::Trigger, sender.replace('-', "_"));

@@ -18,8 +18,6 @@ const TOTAL_KEYS: [&str; 4] =
     ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
 /// The model of a reply that Claude Code made up itself.
 const NO_MODEL: &str = "<synthetic>";
-/// Some gateways repeat short message ids, so only an id of this length is taken to be unique.
-const SHORTEST_UNIQUE_ID: usize = 16;
 /// The blocks of a reply that hold nothing to count. So do the results of the provider's own tools.
 const PASSIVE_BLOCKS: &[&str] = &[
     "text",
@@ -32,29 +30,15 @@ const PASSIVE_BLOCKS: &[&str] = &[
 ];
 
 fn usage_of(counts: &Value) -> Usage {
-    let [input, output, cache_read, cache_write] =
-        TOKEN_KEYS.map(|key| counts.int(key).unwrap_or(0));
+    let [input, output, cache_read, cache_write] = TOKEN_KEYS.map(|key| counts.count(key));
     Usage {
         input,
         output,
         cache_read,
         cache_write,
-        cache_write_1h: counts["cache_creation"].int("ephemeral_1h_input_tokens").unwrap_or(0),
-        web_searches: counts["server_tool_use"].int("web_search_requests").unwrap_or(0),
+        cache_write_1h: counts["cache_creation"].count("ephemeral_1h_input_tokens"),
+        web_searches: counts["server_tool_use"].count("web_search_requests"),
     }
-}
-
-/// What all the rows of one request have in common.
-fn request_key(line: &Line) -> Option<String> {
-    if let Some(request_id) = line.request_id.as_str() {
-        return Some(request_id.to_owned());
-    }
-    let message_id = line.message.text("id")?;
-    if message_id.len() >= SHORTEST_UNIQUE_ID {
-        return Some(message_id.to_owned());
-    }
-    let usage = usage_of(&line.message["usage"]);
-    Some(format!("{message_id} {} {} {}", usage.input, usage.cache_read, usage.cache_write))
 }
 
 impl Reader<'_> {
@@ -84,7 +68,7 @@ impl Reader<'_> {
         if message.text("model") == Some(NO_MODEL) && !has_failed {
             return;
         }
-        let Some(id) = &request_key(line) else {
+        let Some(id) = &self.request_key(line, usage_of(&message["usage"])) else {
             return self.report("row assistant without id".to_owned());
         };
         let place = self.relayed.as_mut().unwrap_or(&mut self.context.place);
@@ -158,7 +142,7 @@ impl Reader<'_> {
 
     fn describe_usage(&mut self, message: &Value, report: &mut RequestReport) {
         let counts = &message["usage"];
-        if counts.int("input_tokens").is_none() || counts.int("output_tokens").is_none() {
+        if counts["input_tokens"].is_null() || counts["output_tokens"].is_null() {
             self.report("row assistant without usage".to_owned());
         }
         for (key, count) in counts.as_object().into_iter().flatten() {

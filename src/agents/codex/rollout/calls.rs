@@ -102,6 +102,7 @@ pub fn script_of(command: &Value) -> Option<String> {
 }
 
 /// A call as the hooks would have named it.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Named {
     pub tool_name: String,
     pub input: Value,
@@ -140,8 +141,8 @@ impl Reader<'_> {
             Some(server) if server.starts_with("mcp__") => {
                 format!("{}__{name}", server.trim_end_matches("__"))
             }
-            // The hooks join any other namespace to the name with nothing between.
-            namespace => format!("{}{name}", namespace.unwrap_or_default()),
+            Some(namespace) => format!("{namespace}.{name}"),
+            None => name.to_owned(),
         };
         let (kind, named) = match (name.as_str(), item.text("input")) {
             ("exec", Some(source)) => (Kind::Script(self.script(id, source)), None),
@@ -225,7 +226,9 @@ impl Reader<'_> {
             (Kind::Command(exit_one), None) => {
                 let mut record = self.ending_of(&call.id);
                 let duration = report.wall_ms.filter(|millis| *millis > 0);
-                record.set_some(Field::DurationMs, duration.or_else(|| self.elapsed(&call)));
+                // The rows around a script's command are the whole script's.
+                let by_rows = self.elapsed(&call).filter(|_| !report.lacks_output);
+                record.set_some(Field::DurationMs, duration.or(by_rows));
                 let is_stated = report.close(self.classifier, &mut record, *exit_one);
                 self.end_command(record, is_stated);
             }
@@ -326,10 +329,10 @@ impl Reader<'_> {
     }
 
     /// A command has left a row of its own, so no open script has to report it.
-    pub(super) fn note_command_row(&mut self) {
+    pub(super) fn note_command_row(&mut self, has_run: bool) {
         for call in &mut self.memory.calls.open {
             if let Kind::Script(script) = &mut call.kind {
-                script.untold_command = None;
+                script.note_command_row(has_run);
             }
         }
     }
@@ -342,7 +345,7 @@ impl Reader<'_> {
     /// A call's duration by the times of its rows, unless that could hold a wait.
     /// Live, the hooks have better times.
     pub(super) fn elapsed(&self, call: &OpenCall) -> Option<i64> {
-        if !self.context.replaying {
+        if !self.context.replaying || self.memory.early.is_some() {
             return None;
         }
         let is_unattended = self.memory.never_asks && call.kind != Kind::Question;

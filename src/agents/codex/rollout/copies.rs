@@ -1,4 +1,5 @@
-//! Tells a thread's own rows from the copy of its parent's history that a fork starts with.
+//! Tells a thread's own rows from the copy of its parent's history that a fork starts with, and from
+//! the turns that it has imported from another agent.
 //!
 //! The copy is written in one burst, with new times, and nothing marks its end. A turn's id says
 //! when it was made, so the first turn that is younger than the thread is the thread's own. Where
@@ -13,6 +14,8 @@ use crate::record::time::{MILLI, Nanos};
 
 /// Rows that are further apart were not written in one burst.
 const MAX_GAP: Nanos = 500 * MILLI;
+/// How the id of a turn starts that another agent's history has, with its true times and tokens.
+const IMPORTED_TURN: &str = "external-import-turn";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +23,7 @@ pub struct Copying {
     state: State,
     /// The time of the latest copied row, or of the file's start.
     latest_row: Nanos,
+    is_in_imported_turn: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,9 +57,17 @@ impl Reader<'_> {
         copying.latest_row = copying.latest_row.max(at);
     }
 
+    pub(super) fn is_of_another_agent(&mut self, kind: &str, payload: &Value) -> bool {
+        let is_inside = &mut self.memory.copying.is_in_imported_turn;
+        if let Some(turn_id) = payload.text("turn_id") {
+            *is_inside = turn_id.starts_with(IMPORTED_TURN);
+        }
+        if kind == "task_complete" { std::mem::take(is_inside) } else { *is_inside }
+    }
+
     pub(super) fn is_copy(&mut self, kind: &str, payload: &Value) -> bool {
         let is_own_thread = payload.text("thread_id").map(|thread| thread == self.own_thread());
-        let Copying { state, latest_row } = self.memory.copying;
+        let Copying { state, latest_row, .. } = self.memory.copying;
         if state == State::Over {
             return is_own_thread == Some(false);
         }
@@ -73,7 +85,8 @@ impl Reader<'_> {
             None if has_paused && (state == State::Likely || kind == "task_started") => State::Over,
             _ => state,
         };
-        self.memory.copying = Copying { state, latest_row: latest_row.max(self.at) };
+        self.memory.copying.state = state;
+        self.memory.copying.latest_row = latest_row.max(self.at);
         state != State::Over
     }
 }

@@ -30,6 +30,7 @@ const PASSIVE_ITEMS: &[&str] = &[
     "EnteredReviewMode",
     "ExitedReviewMode",
     "Extension",
+    "FunctionCallOutput",
     "HookPrompt",
     "ImageGeneration",
     "ImageView",
@@ -66,7 +67,11 @@ impl Reader<'_> {
             item["receiver_thread_ids"][0].as_str().filter(|_| item["tool"] == "spawn_agent");
         self.note_spawn(started.or(spawned), id);
         match item.text("type").unwrap_or_default() {
-            "UserMessage" => self.prompt(&item["content"]),
+            "UserMessage" => {
+                // The row that says so may be lost.
+                self.memory.is_paginated = true;
+                self.prompt(&item["content"]);
+            }
             "CommandExecution" => self.command_ended(id, item),
             "FileChange" => {
                 let span =
@@ -75,6 +80,9 @@ impl Reader<'_> {
             }
             "McpToolCall" => self.mcp_call_ended(id, item, item),
             "WebSearch" => self.search_ended(id, item),
+            "Extension" if item["kind"] == "web.search" && id.starts_with(IN_SCRIPT) => {
+                self.search_ended(id, item)
+            }
             other if PASSIVE_ITEMS.contains(&other) => {}
             other => self.report(format!("item {other}")),
         }
@@ -116,7 +124,9 @@ impl Reader<'_> {
         if command.text("source") == Some("user_shell") {
             return;
         }
-        self.note_command_row();
+        self.note_command_row(
+            command.int("exit_code").is_some() && command["status"] != "declined",
+        );
         let mut record = self.ending_of(id);
         // Codex starts its own stopwatch only once the shell is up.
         record.set_some(Field::DurationMs, stated_duration(command).max(self.elapsed_in_open(id)));

@@ -6,21 +6,25 @@
 
 mod calls;
 mod copies;
+mod early;
 mod items;
 mod limits;
 mod requests;
 mod scripts;
+mod thread;
 
 use std::path::Path;
 
+pub use early::Documents;
 pub use items::{IMAGE_GENERATION, WEB_SEARCH};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hooks;
+use super::prompts::sender_of_turn;
 use super::wire::Hook;
 use crate::classify::Classifier;
-use crate::classify::prompts::PERSON;
+use crate::classify::prompts::{PERSON, SYSTEM};
 use crate::event::{Evidence, compaction, skill_activated};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
@@ -28,8 +32,15 @@ use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Outcome, Record, event_type};
 
 /// The kinds of row that hold nothing to count.
-const PASSIVE_ROWS: &[&str] =
-    &["inter_agent_communication", "inter_agent_communication_metadata", "world_state"];
+const PASSIVE_ROWS: &[&str] = &[
+    "dynamic_tools_updated",
+    "inter_agent_communication",
+    "inter_agent_communication_metadata",
+    "realtime_item",
+    "retained_context",
+    "security_risk_score",
+    "world_state",
+];
 const PASSIVE_EVENTS: &[&str] = &[
     "agent_message",
     "agent_reasoning",
@@ -49,8 +60,14 @@ const PASSIVE_EVENTS: &[&str] = &[
     "undo_completed",
     "view_image_tool_call",
 ];
-const PASSIVE_RESPONSE_ITEMS: &[&str] =
-    &["additional_tools", "compaction", "context_compaction", "ghost_snapshot"];
+const PASSIVE_RESPONSE_ITEMS: &[&str] = &[
+    "additional_tools",
+    "compaction",
+    "compaction_summary",
+    "configuration_update",
+    "context_compaction",
+    "ghost_snapshot",
+];
 
 /// What earlier rows said that later ones rely on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,6 +83,12 @@ pub struct Memory {
     /// The turn has had an `error` event, which old versions leave out of its last row.
     has_failed: bool,
     never_asks: bool,
+    /// Who started the turn, if that was no person.
+    #[serde(skip)]
+    turn_sender: Option<&'static str>,
+    /// The file is in one of the early forms, which only an import meets.
+    #[serde(skip)]
+    early: Option<early::Early>,
     rows: u64,
     /// When the request now in flight was sent.
     request_started: Option<Nanos>,
@@ -91,9 +114,9 @@ impl RowReader for Memory {
     type Row = Value;
 
     fn parse(line: &[u8]) -> Option<(Value, Option<Nanos>)> {
-        let row = json::parse::<Value>(line, false).ok()?.value;
-        let time = time::from_rfc3339(row.text("timestamp")?)?;
-        Some((row, Some(time)))
+        let row = json::row::<Value>(line)?;
+        let time = row.text("timestamp").and_then(time::written);
+        (time.is_some() || early::is_bare(&row)).then_some((row, time))
     }
 
     fn read(
@@ -106,7 +129,11 @@ impl RowReader for Memory {
         let at = time.unwrap_or(context.place.time);
         context.place.time = at;
         let mut reader = Reader { classifier, context, memory: self, at, evidence: Vec::new() };
-        reader.read_row(row.text("type").unwrap_or_default(), &row["payload"]);
+        if early::is_bare(row) {
+            reader.bare_row(row);
+        } else {
+            reader.read_row(row.text("type").unwrap_or_default(), &row["payload"]);
+        }
         if reader.context.replaying {
             reader.identify_row();
         }
@@ -114,22 +141,27 @@ impl RowReader for Memory {
     }
 
     fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
-        if row["type"] != "session_meta" {
+        if row["type"] != "session_meta" && !early::is_heading(row) {
             return false;
         }
-        let meta = &row["payload"];
+        let meta = row.get("payload").unwrap_or(row);
         let thread = meta.text("id");
         let session = meta.text("session_id").or(thread);
         head.session_id = session.map(str::to_owned);
         head.agent_id = thread.filter(|_| thread != session).map(str::to_owned);
         head.parent_thread = parent_thread(meta).filter(|_| thread == session).map(str::to_owned);
         head.shared_ids.extend(thread.map(str::to_owned));
-        head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
+        head.started = row.text("timestamp").and_then(time::written).unwrap_or_default();
         head.agent_version = meta.text("cli_version").map(str::to_owned);
         head.folder = meta.text("cwd").map(str::to_owned);
         head.is_in_repository = meta["git"].is_object();
         head.remote = meta["git"].text("repository_url").map(str::to_owned);
+        head.branch = meta["git"].text("branch").map(str::to_owned);
         true
+    }
+
+    fn complete_head(path: &Path, head: &mut Head) {
+        head.session_id.get_or_insert_with(|| thread::named_by(path));
     }
 
     fn from_unversioned(cursor: &Value) -> serde_json::Result<Memory> {
@@ -167,22 +199,28 @@ impl Reader<'_> {
     /// One rollout can be there twice, as when it was archived or compressed.
     fn identify_row(&mut self) {
         self.memory.rows += 1;
-        let position = format!("{} {}", self.memory.rows, self.at);
-        self.context.row_identity = Some(EventId::derived(&[self.own_thread(), &position]).head());
+        let first_reply = self.memory.early.as_ref().and_then(|early| early.first_reply.clone());
+        let thread = first_reply.unwrap_or_else(|| format!("{} {}", self.own_thread(), self.at));
+        let identity = EventId::derived(&[&thread, &self.memory.rows.to_string()]);
+        self.context.row_identity = Some(identity.head());
     }
 
     fn read_row(&mut self, row_type: &str, payload: &Value) {
+        self.begin_by_name(row_type, payload);
         if row_type == "session_meta" {
             return self.session_meta(payload);
         }
         let kind = payload.text("type").unwrap_or_default();
-        if self.is_copy(kind, payload) {
+        if self.is_of_another_agent(kind, payload) || self.is_copy(kind, payload) {
             return self.copied_row(row_type, kind, payload);
         }
         match row_type {
             "turn_context" => self.turn_context(payload),
             "token_usage_record" => self.usage_record(payload),
-            "compacted" => self.evidence.push(Evidence::Derived(compaction(self.place(), None))),
+            "compacted" => {
+                self.note_compaction(payload);
+                self.evidence.push(Evidence::Derived(compaction(self.place(), None)));
+            }
             "event_msg" => self.event(kind, payload),
             "response_item" => self.response_item(kind, payload),
             other if PASSIVE_ROWS.contains(&other) => {}
@@ -199,74 +237,6 @@ impl Reader<'_> {
             ("event_msg", "token_count") => self.inherit_totals(&payload["info"]),
             _ => {}
         }
-    }
-
-    fn session_meta(&mut self, meta: &Value) {
-        self.note_folder(meta);
-        let is_first = !self.memory.has_begun && !self.memory.began_midway;
-        if !is_first {
-            if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
-                self.begin_copy();
-            } else {
-                self.enter_branch(meta["git"].text("branch"));
-            }
-            return;
-        }
-        let memory = &mut *self.memory;
-        memory.has_begun = true;
-        memory.is_paginated = meta.text("history_mode") == Some("paginated");
-        self.note_creation(meta);
-        self.enter_branch(meta["git"].text("branch"));
-        self.evidence
-            .extend(meta.text("cli_version").map(|version| Evidence::Version(version.to_owned())));
-
-        let place = &mut self.context.place;
-        if !self.context.replaying {
-            return;
-        }
-        place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
-        let project = meta.text("cwd").map(|cwd| self.classifier.projects.of(cwd, None));
-        place.set_some(Field::Project, project);
-        // A review or a guardian can be a subagent that names no parent.
-        let subagent = &meta["source"]["subagent"];
-        if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
-            let role = meta.text("agent_role").or(subagent["thread_spawn"].text("agent_role"));
-            let kind = subagent.as_str().or(subagent.text("other"));
-            place.set_some(Field::AgentId, meta.text("id"));
-            place.set(Field::InSubagentType, role.or(kind).unwrap_or("default"));
-        }
-    }
-
-    /// Live, the disk says which branch it is.
-    fn enter_branch(&mut self, branch: Option<&str>) {
-        if self.context.replaying {
-            self.context.place.set_some(Field::GitBranch, branch);
-        }
-    }
-
-    fn note_folder(&mut self, payload: &Value) {
-        if let Some(cwd) = payload.text("cwd") {
-            self.context.note_folder(cwd);
-        }
-    }
-
-    fn turn_context(&mut self, context: &Value) {
-        self.note_folder(context);
-        self.context.place.set_some(Field::Model, context.text("model"));
-        self.context.place.set_some(Field::TurnId, context.text("turn_id"));
-        if let Some(tier) = context.get("service_tier") {
-            self.context.place.remove(Field::ServiceTier);
-            self.context.place.set_some(Field::ServiceTier, tier.as_str());
-        }
-        self.memory.never_asks = context.text("approval_policy") == Some("never");
-    }
-
-    fn thread_settings(&mut self, payload: &Value) {
-        let settings = &payload["thread_settings"];
-        let place = &mut self.context.place;
-        place.set_some(Field::Model, settings.text("model"));
-        place.remove(Field::ServiceTier);
-        place.set_some(Field::ServiceTier, settings.text("service_tier"));
     }
 
     fn event(&mut self, kind: &str, payload: &Value) {
@@ -319,6 +289,12 @@ impl Reader<'_> {
                 self.note_model_output();
                 self.call(item);
             }
+            // The apps deliver a schedule's or another thread's message as the answer to no call.
+            "function_call_output" if item["call_id"].is_null() && item["name"].is_string() => {
+                self.note_model_input();
+                self.memory.turn_sender.get_or_insert(SYSTEM);
+                self.prompt(&item["output"]);
+            }
             "function_call_output" | "custom_tool_call_output" => {
                 self.note_model_input();
                 self.call_output(item);
@@ -338,6 +314,8 @@ impl Reader<'_> {
         memory.is_between_turns = false;
         memory.prompts_in_turn = 0;
         memory.has_failed = false;
+        memory.turn_sender =
+            payload["turn_attribution"].text("turn_trigger").and_then(sender_of_turn);
         self.begin_request();
         self.note_window(payload);
         let place = &mut self.context.place;
@@ -363,7 +341,11 @@ impl Reader<'_> {
             return;
         }
         if !self.memory.marks_turns {
-            self.context.place.set(Field::TurnId, time::to_rfc3339(self.at));
+            let turn_id = match self.memory.early {
+                Some(_) => format!("row-{}", self.memory.rows),
+                None => time::to_rfc3339(self.at),
+            };
+            self.context.place.set(Field::TurnId, turn_id);
             self.memory.prompts_in_turn = 0;
             self.begin_request();
         }
@@ -374,13 +356,13 @@ impl Reader<'_> {
         };
         self.memory.prompts_in_turn += 1;
         let text = Value::from(json::first_text(content));
-        let hook = Hook {
-            name: event_type::PROMPT,
-            prompt: &text,
-            summary: text.as_str(),
-            ..Hook::default()
-        };
-        let prompt = hooks::replay(self.classifier, &hook, &key, self.place());
+        let hook = Hook { name: event_type::PROMPT, prompt: &text, ..Hook::default() };
+        let mut prompt = hooks::replay(self.classifier, &hook, &key, self.place());
+        let is_taken_for_person = prompt.record.str(Field::Trigger) == PERSON;
+        prompt.record.set_some(
+            Field::Trigger,
+            self.memory.turn_sender.take().filter(|_| is_taken_for_person),
+        );
         self.evidence.push(Evidence::Replayed(Box::new(prompt)));
     }
 

@@ -12,7 +12,7 @@ use crate::agents::codex::{USAGE_KEYS, id_in_thread, usage, usage_of};
 use crate::event::Usage;
 use crate::event::{Evidence, RequestReport, beside};
 use crate::history::timing::request_duration;
-use crate::json::Lenient;
+use crate::json::{ABSURD, Lenient};
 use crate::record::time::Nanos;
 use crate::record::{Field, Outcome, Record, Source, event_type};
 
@@ -28,6 +28,8 @@ pub struct Requests {
     total: Option<[i64; 4]>,
     /// The tokens by which the total has grown in the thread's own rows.
     stated: i64,
+    /// The tokens of the latest request that has a row of its own.
+    latest_tokens: i64,
     reply: Option<Reply>,
     pub(super) web_searches: i64,
 }
@@ -42,7 +44,7 @@ struct Reply {
 }
 
 fn counts_of(usage: &Value) -> [i64; 4] {
-    USAGE_KEYS.map(|key| usage.int(key).unwrap_or(0))
+    USAGE_KEYS.map(|key| usage.count(key))
 }
 
 /// Input includes the cached tokens.
@@ -73,14 +75,22 @@ impl Reader<'_> {
     pub(super) fn usage_record(&mut self, payload: &Value) {
         self.memory.requests.has_usage_rows = true;
         self.context.place.set_some(Field::Model, payload.text("model"));
-        if payload["usage"].int("input_tokens").is_none() {
+        if payload["usage"]["input_tokens"].is_null() {
             return self.report("row token_usage_record without usage".to_owned());
         }
         self.report_unknown_counts(&payload["usage"]);
         let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
         let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
         request.set_some(Field::ServiceTier, payload.text("service_tier"));
+        self.memory.requests.latest_tokens = tokens_in(counts_of(&payload["usage"]));
         self.evidence.push(Evidence::Request(RequestReport::new(request, true)));
+    }
+
+    /// The running total leaves out the request that a compaction makes.
+    pub(super) fn note_compaction(&mut self, compaction: &Value) {
+        if compaction.text("compaction_response_id").is_some() {
+            self.memory.requests.stated += std::mem::take(&mut self.memory.requests.latest_tokens);
+        }
     }
 
     fn report_unknown_counts(&mut self, usage: &Value) {
@@ -111,16 +121,21 @@ impl Reader<'_> {
         }
         self.note_window(info);
         let totals = &info["total_token_usage"];
-        if totals.int("input_tokens").is_none() {
+        if totals["input_tokens"].is_null() {
             return self.report("row token_count without totals".to_owned());
         }
-        let total = counts_of(totals);
+        let last = info.get("last_token_usage").filter(|last| last.is_object()).map(counts_of);
+        let mut total = counts_of(totals);
+        if total.contains(&ABSURD) {
+            let [before, added] = [self.memory.requests.total, last].map(Option::unwrap_or_default);
+            total = std::array::from_fn(|kind| before[kind] + added[kind] % ABSURD);
+            self.report("total with an absurd count".to_owned());
+        }
         let previous = self.memory.requests.total.replace(total);
         if previous == Some(total) {
             return;
         }
         self.report_unknown_counts(totals);
-        let last = info.get("last_token_usage").filter(|last| last.is_object()).map(counts_of);
         let growth = match previous.filter(|previous| tokens_in(*previous) < tokens_in(total)) {
             Some(previous) => std::array::from_fn(|kind| total[kind] - previous[kind]),
             // The total starts anew in some resumed threads, and a fork's starts at its parent's.

@@ -90,7 +90,9 @@ impl Reader<'_> {
         if self.context.replaying {
             let is_unattended = self.memory.shows_waits && !call.is_question;
             let asking = if is_unattended { Asking::RuledOut } else { Asking::Possible };
-            record.set_some(Field::DurationMs, call_duration(record.time - call.started, asking));
+            // The earliest versions write one time for a call.
+            let elapsed = Some(record.time - call.started).filter(|elapsed| *elapsed != 0);
+            record.set_some(Field::DurationMs, elapsed.and_then(|it| call_duration(it, asking)));
         }
         let post_follows = record.outcome() != Some(Outcome::Denied);
         let ending = Ending { record, certainty: Certainty::Stated, post_follows };

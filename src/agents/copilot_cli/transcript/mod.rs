@@ -4,7 +4,11 @@
 //! reported, because it may hold something that should have been counted.
 
 mod calls;
+mod counts;
+mod early;
 mod requests;
+mod session_store;
+mod sums;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -12,9 +16,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::tools::{NOTIFICATION, WORDING};
+pub use early::EarlySessions;
+pub use session_store::SessionStore;
+
+use super::tools::WORDING;
+use super::{SESSIONS_FOLDER, TRANSCRIPT};
 use crate::classify::Classifier;
-use crate::classify::prompts::PERSON;
+use crate::classify::prompts::{PARENT_AGENT, PERSON};
+use crate::config::file;
 use crate::event::{Evidence, compaction, rebuilt, skill_activated};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
@@ -22,8 +31,23 @@ use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Outcome, Record, event_type};
 
 /// The words before the dot in a row's type. Most of their rows hold nothing to count.
-const FAMILIES: &[&str] =
-    &["assistant", "hook", "permission", "session", "skill", "subagent", "system", "tool", "user"];
+const FAMILIES: &[&str] = &[
+    "assistant",
+    "external_tool",
+    "hook",
+    "human_response",
+    "instruction",
+    "mcp",
+    "model",
+    "permission",
+    "session",
+    "skill",
+    "subagent",
+    "system",
+    "tool",
+    "tool_search",
+    "user",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,6 +56,8 @@ pub struct Row {
     id: Value,
     timestamp: Value,
     agent_id: Value,
+    /// It repeats a row of the file that this one has taken over from.
+    checkpoint: Value,
     data: Value,
 }
 
@@ -42,6 +68,9 @@ pub struct Memory {
     /// The version that began the session writes a row whenever it asks for permission.
     shows_waits: bool,
     requests: requests::Requests,
+    stored: session_store::Stored,
+    /// The rows before this time are a fork's copies.
+    started: Nanos,
 }
 
 struct Reader<'a> {
@@ -59,8 +88,8 @@ impl RowReader for Memory {
     type Row = Row;
 
     fn parse(line: &[u8]) -> Option<(Row, Option<Nanos>)> {
-        let row = json::parse::<Row>(line, false).ok()?.value;
-        let time = row.timestamp.as_str().and_then(time::from_rfc3339);
+        let row = json::row::<Row>(line)?;
+        let time = row.timestamp.as_str().and_then(time::written);
         Some((row, time))
     }
 
@@ -72,8 +101,14 @@ impl RowReader for Memory {
         context: &mut Context,
     ) -> Vec<Evidence> {
         let row_type = row.r#type.as_str().unwrap_or_default();
+        if row_type == "session.journal_link" {
+            self.stored.do_without();
+            return Vec::new();
+        }
+        context.place.fill(Field::SessionId, session_named_by(&context.path));
         // The folder of a session has other files of JSON lines too.
-        if row_type != "session.start" && !context.place.has(Field::SessionId) {
+        let is_of_no_use = row.checkpoint == true || !context.place.has(Field::SessionId);
+        if row_type != "session.start" && is_of_no_use {
             return Vec::new();
         }
         let Some((id, at)) = row.id.as_str().zip(time) else {
@@ -94,18 +129,49 @@ impl RowReader for Memory {
         reader.evidence
     }
 
+    fn finish(&mut self, classifier: &Classifier, context: &mut Context) -> Vec<Evidence> {
+        context.place.remove(Field::AgentId);
+        let (place, data, evidence) = (context.place.clone(), &Value::Null, Vec::new());
+        let mut reader =
+            Reader { classifier, context, memory: self, place, id: "", data, evidence };
+        reader.take_stored_requests(Nanos::MAX);
+        reader.end_run_without_sums();
+        reader.evidence
+    }
+
     fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
         if row["type"] == "session.start" {
             let (data, context) = (&row["data"], &row["data"]["context"]);
             head.session_id = data.text("sessionId").map(str::to_owned);
             head.agent_version = version_in(data).map(str::to_owned);
-            head.started = row.text("timestamp").and_then(time::from_rfc3339).unwrap_or_default();
+            head.started = row.text("timestamp").and_then(time::written).unwrap_or_default();
             head.folder = context.any_text(&["gitRoot", "cwd"]).map(str::to_owned);
             head.is_in_repository = context.text("gitRoot").is_some();
             head.remote = context.text("repository").map(str::to_owned);
+            head.branch = context.text("branch").map(str::to_owned);
         }
-        true
+        row["type"] != "session.journal_link"
     }
+
+    fn complete_head(path: &Path, head: &mut Head) {
+        head.session_id = head.session_id.take().or(session_named_by(path).map(str::to_owned));
+    }
+}
+
+/// A transcript is in a folder of its session's name. In old versions it has that name itself.
+fn session_named_by(path: &Path) -> Option<&str> {
+    let folder = path.parent()?;
+    match path.ends_with(TRANSCRIPT) {
+        true => folder.file_name()?.to_str(),
+        false => path.file_stem()?.to_str().filter(|_| folder.ends_with(SESSIONS_FOLDER)),
+    }
+}
+
+/// `workspace.yaml` has a line for each key.
+fn folder_beside(transcript: &Path) -> Option<String> {
+    let text = file::read(&transcript.with_file_name("workspace.yaml")).ok()??;
+    let folder = text.lines().find_map(|line| line.strip_prefix("cwd: "))?;
+    Some(folder.trim().trim_matches(['"', '\'']).to_owned())
 }
 
 fn version_in(start: &Value) -> Option<&str> {
@@ -114,14 +180,25 @@ fn version_in(start: &Value) -> Option<&str> {
 
 impl Reader<'_> {
     fn read_row(&mut self, row_type: &str) {
+        if matches!(
+            row_type,
+            "user.message" | "assistant.turn_end" | "session.resume" | "session.shutdown"
+        ) {
+            self.find_folder();
+            self.take_stored_requests(self.place.time);
+        }
         match row_type {
             "session.start" => self.start_session(),
-            "session.resume" => self.enter_folder(&self.data["context"]),
+            "session.resume" => {
+                self.end_run_without_sums();
+                self.enter_folder(&self.data["context"]);
+            }
             "session.context_changed" => self.enter_folder(self.data),
             "user.message" => self.user_message(),
             "assistant.turn_start" => self.start_request(),
             "hook.start" if self.data["hookType"] == "errorOccurred" => self.note_failed_attempt(),
             "session.usage_record" => self.usage_record(),
+            "session.usage_checkpoint" => self.checkpoint(),
             "assistant.message" => self.reply(),
             "session.compaction_complete" => {
                 self.compaction();
@@ -138,7 +215,9 @@ impl Reader<'_> {
             "permission.completed" => self.end_wait(),
             "tool.execution_complete" => self.end_call(),
             "subagent.started" => self.link_subagent(),
-            "skill.invoked" if self.data["trigger"] == "user-invoked" => self.typed_skill(),
+            "skill.invoked" | "skill.invoked_ref" if self.data["trigger"] == "user-invoked" => {
+                self.typed_skill()
+            }
             _ if row_type.split_once('.').is_some_and(|(it, _)| FAMILIES.contains(&it)) => {}
             other => self.evidence.push(Evidence::NotUnderstood(format!("row {other}"))),
         }
@@ -148,7 +227,8 @@ impl Reader<'_> {
         let version = version_in(self.data);
         let parsed = version.and_then(|text| semver::Version::parse(text).ok());
         let shows_waits = parsed.is_some_and(|version| version >= calls::SHOWS_WAITS_FROM);
-        *self.memory = Memory { shows_waits, ..Memory::default() };
+        let (started, stored) = (self.place.time, std::mem::take(&mut self.memory.stored));
+        *self.memory = Memory { shows_waits, started, stored, ..Memory::default() };
         if self.context.replaying {
             self.context.place.set_some(Field::SessionId, self.data.text("sessionId"));
         }
@@ -160,11 +240,19 @@ impl Reader<'_> {
     /// In live capture every hook names the folder.
     fn enter_folder(&mut self, context: &Value) {
         let Some(cwd) = context.text("cwd").filter(|_| self.context.replaying) else { return };
-        let project = self.classifier.projects.of(cwd, context.text("gitRoot"));
-        self.context.place.set(Field::Project, project);
+        self.context.enter_folder(self.classifier, cwd, context.text("gitRoot"));
         self.context.place.remove(Field::GitBranch);
         self.context.place.set_some(Field::GitBranch, context.text("branch"));
-        self.context.note_folder(cwd);
+    }
+
+    /// Old versions name no folder in their first row, and that row can be lost.
+    fn find_folder(&mut self) {
+        if self.context.replaying
+            && !self.context.place.has(Field::Project)
+            && let Some(folder) = folder_beside(&self.context.path)
+        {
+            self.context.enter_folder(self.classifier, &folder, None);
+        }
     }
 
     /// It also speaks in the user's name to deliver a skill, and to go on by itself.
@@ -172,8 +260,16 @@ impl Reader<'_> {
         let text = self.data.text("content").unwrap_or_default();
         let source = self.data.text("source").unwrap_or_default();
         let is_empty = text.is_empty() && self.data.items("attachments").is_empty();
-        let is_its_own = is_empty || source.starts_with("skill-") || text.starts_with(NOTIFICATION);
-        if is_its_own || self.place.has(Field::AgentId) {
+        let sender = match source.split('-').next().unwrap_or_default() {
+            _ if is_empty || self.data.is_true("isAutopilotContinuation") => None,
+            "agent" => Some(PARENT_AGENT),
+            "schedule" => Some("schedule"),
+            "skill" | "system" | "autopilot" | "instruction" | "jit" | "thinking" | "snippy" => {
+                None
+            }
+            _ => Some(PERSON).filter(|_| WORDING.sender_of(text) == PERSON),
+        };
+        if sender.is_none() || self.place.has(Field::AgentId) {
             return;
         }
         let place = &mut self.context.place;
@@ -183,6 +279,7 @@ impl Reader<'_> {
         }
         let mut prompt = rebuilt(place, event_type::PROMPT, self.id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
+        prompt.set_some(Field::Trigger, sender);
         self.evidence.push(self.context.turn_start(prompt));
     }
 

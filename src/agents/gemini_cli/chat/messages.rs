@@ -3,12 +3,13 @@
 //! A reply is written again whenever one of its calls changes, each time with its tokens. Rows that
 //! remove or replace messages are not obeyed, because those messages' tokens were spent.
 
-use std::path::Path;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::paths;
+use super::{paths, projects};
 use crate::agents::gemini_cli::Tokens;
 use crate::agents::gemini_cli::outcomes::Report;
 use crate::agents::gemini_cli::tools::{Call, McpTool, SKILL, WORDING};
@@ -18,23 +19,42 @@ use crate::event::{Certainty, Ending, Evidence, RequestReport, beside, id_in_ses
 use crate::history::timing::{Asking, call_duration, request_duration};
 use crate::history::{Context, Head, RowReader};
 use crate::json::{self, Lenient};
-use crate::record::time::{self, Nanos};
+use crate::queue::push_bounded;
+use crate::record::time::{self, MILLI, Nanos};
 use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
 
 /// How the texts start that Gemini CLI itself sends in the user's name.
-const NOTES: &[&str] =
-    &["<session_context>", "<state_snapshot>", "System: ", "Please continue.", "[System Note"];
+const NOTES: &[&str] = &[
+    "<session_context>",
+    "<state_snapshot>",
+    "System: ",
+    "[System: ",
+    "[System Note",
+    "### [System Note",
+    "Please continue.",
+    "Background execution update:",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+    "I ran the following shell command:",
+    "This is the Gemini CLI. We are setting up the context",
+];
+/// Rows that are closer than this were written in one go.
+const BURST: Nanos = 100 * MILLI;
+const MAX_PROMPTS: usize = 256;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Row {
-    /// These two are in the first row alone.
+    /// These three are in the first row alone.
     session_id: Value,
+    project_hash: Value,
     kind: Value,
     id: Value,
     r#type: Value,
     timestamp: Value,
     content: Value,
+    /// A prompt as it was typed, where the model got more.
+    display_content: Value,
     model: Value,
     tokens: Value,
     tool_calls: Vec<ToolCall>,
@@ -61,7 +81,7 @@ impl ToolCall {
     }
 
     fn time(&self) -> Option<Nanos> {
-        time::from_rfc3339(self.timestamp.as_str()?)
+        time::written(self.timestamp.as_str()?)
     }
 
     fn report(&self) -> Report<'_> {
@@ -83,6 +103,14 @@ pub struct Memory {
     /// A typed skill has begun the turn, whose prompt is yet to be written.
     awaits_prompt: bool,
     reply: Reply,
+    /// Hashes of the latest prompts. When it shortens its context, it writes what it keeps again,
+    /// under new ids.
+    prompts: VecDeque<i32>,
+    /// The messages before this time are copies from a session that it was told to import.
+    imported_at: Option<Nanos>,
+    /// The hash of its folder's path, while an import has yet to find that folder.
+    #[serde(skip)]
+    folder_hash: Option<String>,
 }
 
 /// What has been told of the latest reply. Its calls are known by their places in it.
@@ -99,8 +127,8 @@ impl RowReader for Memory {
     type Row = Row;
 
     fn parse(line: &[u8]) -> Option<(Row, Option<Nanos>)> {
-        let row = json::parse::<Row>(line, false).ok()?.value;
-        let of_message = row.timestamp.as_str().and_then(time::from_rfc3339);
+        let row = json::row::<Row>(line)?;
+        let of_message = row.timestamp.as_str().and_then(time::written);
         let written_at = row.tool_calls.iter().filter_map(ToolCall::time).chain(of_message).max();
         Some((row, written_at))
     }
@@ -126,8 +154,20 @@ impl RowReader for Memory {
         let (session_id, agent_id) = thread_of(own_id, &row["kind"], path);
         head.session_id = Some(session_id.to_owned());
         head.agent_id = agent_id.map(str::to_owned);
-        head.started = row.text("startTime").and_then(time::from_rfc3339).unwrap_or_default();
+        head.started = row.text("startTime").and_then(time::written).unwrap_or_default();
         true
+    }
+
+    fn complete_head(path: &Path, head: &mut Head) {
+        head.folder = projects::working_folder(path);
+    }
+
+    fn holds_history(path: &Path) -> bool {
+        paths::is_chat(path, ".jsonl")
+    }
+
+    fn subagents_beside(main: &Path, session_id: &str) -> Vec<(String, PathBuf)> {
+        paths::subagents_beside(main, session_id)
     }
 }
 
@@ -158,39 +198,87 @@ impl Reader<'_> {
 
     /// In live capture the hooks have said all this.
     fn heading(&mut self, row: &Row) {
-        let Context { place, path, replaying: true, .. } = &mut *self.context else {
-            return;
-        };
-        let Some(own_id) = row.session_id.as_str() else { return };
-        let (session_id, agent_id) = thread_of(own_id, &row.kind, path);
+        if let Some(own_id) = row.session_id.as_str().filter(|_| self.context.replaying) {
+            self.enter_thread(own_id, &row.kind);
+            let lacks_folder = !self.context.place.has(Field::Project);
+            self.memory.folder_hash =
+                row.project_hash.as_str().filter(|_| lacks_folder).map(str::to_owned);
+        }
+    }
+
+    fn enter_thread(&mut self, own_id: &str, kind: &Value) {
+        let Context { place, path, .. } = &mut *self.context;
+        let (session_id, agent_id) = thread_of(own_id, kind, path);
         place.set(Field::SessionId, session_id);
         place.set_some(Field::AgentId, agent_id);
-        if let Some(folder) = paths::working_folder(path) {
-            place.set(Field::Project, self.classifier.projects.of(&folder, None));
-            self.context.note_folder(&folder);
+        if let Some(folder) = projects::working_folder(path) {
+            self.context.enter_folder(self.classifier, &folder, None);
+        }
+    }
+
+    /// A chat whose first row is lost is known by its file's name.
+    fn enter_thread_by_name(&mut self) {
+        let path = self.context.path.clone();
+        let kind = paths::session_above(&path).map(|_| "subagent");
+        self.enter_thread(paths::stem_of(&path), &kind.into());
+    }
+
+    fn look_for_folder(&mut self, row: &Row) {
+        let Some(hash) = &self.memory.folder_hash else { return };
+        if let Some(folder) =
+            row.tool_calls.iter().find_map(|it| projects::folder_in(&it.args, hash))
+        {
+            self.context.enter_folder(self.classifier, folder, None);
+            self.memory.folder_hash = None;
         }
     }
 
     fn message(&mut self, row: &Row, row_type: &str, id: &str, at: Nanos) {
-        self.context.place.time = at;
+        if !self.context.place.has(Field::SessionId) {
+            self.enter_thread_by_name();
+        }
+        if row_type == "info" && id.starts_with("import-") {
+            self.memory.imported_at = Some(at);
+        }
+        if Some(at) < self.memory.imported_at {
+            return;
+        }
+        self.look_for_folder(row);
+        let pause = at - std::mem::replace(&mut self.context.place.time, at);
         let ended_calls = row.tool_calls.iter().filter(|call| call.has_ended()).count();
         let state = format!("{at} {} {ended_calls} {}", row.tool_calls.len(), row.tokens);
         self.context.row_identity = Some(EventId::derived(&[id, &state]).head());
         let text = json::first_text(&row.content);
         match row_type {
-            "user" => self.user_message(id, text),
+            "user" if self.is_written_again(text, pause) => {}
+            "user" => self.user_message(id, text, json::first_text(&row.display_content)),
             "gemini" => self.reply(row, id),
-            "info" if text == "Request cancelled." => self.end_turn(Outcome::Interrupted),
+            "info" if matches!(text, "Request cancelled." | "User cancelled the request.") => {
+                self.end_turn(Outcome::Interrupted)
+            }
             "error" if text.starts_with("[API Error") => self.end_turn(Outcome::Error),
             "info" | "error" | "warning" => {}
             other => self.report(format!("row {other}")),
         }
     }
 
+    fn is_written_again(&mut self, text: &str, pause: Nanos) -> bool {
+        if text.is_empty() {
+            return false;
+        }
+        let hash = EventId::derived(&[&self.classifier.input_hash(&text.into())]).head() as i32;
+        let is_known = self.memory.prompts.contains(&hash);
+        if !is_known {
+            push_bounded(&mut self.memory.prompts, MAX_PROMPTS, hash);
+        }
+        is_known && (0..BURST).contains(&pause)
+    }
+
     /// A message without text holds the results of calls.
-    fn user_message(&mut self, id: &str, text: &str) {
+    fn user_message(&mut self, id: &str, text: &str, as_typed: &str) {
         let at = self.context.place.time;
-        if text.is_empty() || NOTES.iter().any(|start| text.starts_with(start)) {
+        let words = (WORDING.typed)(text);
+        if words.is_empty() || NOTES.iter().any(|start| words.starts_with(start)) {
             self.memory.request_started = self.memory.request_started.map(|_| at);
             return;
         }
@@ -203,6 +291,9 @@ impl Reader<'_> {
         }
         let mut prompt = rebuilt(&self.context.place, event_type::PROMPT, id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
+        if !as_typed.is_empty() {
+            self.classifier.privacy.set_line(&mut prompt, Field::Summary, as_typed);
+        }
         self.evidence.push(self.context.turn_start(prompt));
     }
 
@@ -230,7 +321,7 @@ impl Reader<'_> {
             self.context.place.set(Field::TurnId, id);
             self.memory.awaits_prompt = true;
         }
-        let replied_at = row.timestamp.as_str().and_then(time::from_rfc3339);
+        let replied_at = row.timestamp.as_str().and_then(time::written);
         let replied_at = replied_at.unwrap_or(self.context.place.time);
         if row.tokens.is_object() && !self.memory.reply.is_counted {
             self.count_request(row, id, replied_at);
@@ -265,7 +356,7 @@ impl Reader<'_> {
         record.set(Field::Outcome, Outcome::Ok);
         let elapsed = self.memory.request_started.take().map(|started| replied_at - started);
         record.set_some(Field::DurationMs, elapsed.and_then(request_duration));
-        let count = |key| row.tokens.int(key).unwrap_or(0);
+        let count = |key| row.tokens.count(key);
         let tokens = Tokens {
             prompt: count("input"),
             cached: count("cached"),

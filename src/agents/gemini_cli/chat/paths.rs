@@ -5,13 +5,21 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::file;
+use crate::history::places;
+use crate::install::Places;
 
 const ID_LENGTH: usize = 36;
-/// Old versions name a project's folder by a hash of this length.
-const HASH_LENGTH: usize = 64;
 
-fn name_of(path: &Path) -> &str {
+/// In the sandbox of macOS it has a second folder.
+pub fn history_folders(places: &Places) -> Vec<PathBuf> {
+    let mut folders = vec![places.user.join("tmp")];
+    folders.extend(
+        places.user.parent().iter().flat_map(|it| places::matching(it, ".cache/.gemini/tmp")),
+    );
+    folders
+}
+
+pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
@@ -23,12 +31,11 @@ fn is_id(text: &str) -> bool {
     text.len() == ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
-pub fn is_chat(path: &Path) -> bool {
+pub fn is_chat(path: &Path, ending: &str) -> bool {
     let name = name_of(path);
     let is_below_chats = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("chats"));
     let is_subagents = session_above(path).is_some() && (is_below_chats || is_id(stem_of(path)));
-    (name.ends_with(".jsonl") || name.ends_with(".json"))
-        && (name.starts_with("session-") || is_subagents)
+    name.ends_with(ending) && (name.starts_with("session-") || is_subagents)
 }
 
 /// The session in whose folder a subagent's chat is.
@@ -45,15 +52,4 @@ pub fn subagents_beside(main: &Path, session_id: &str) -> Vec<(String, PathBuf)>
     let paths = entries.flatten().map(|entry| entry.path());
     let chats = paths.filter(|path| name_of(path).ends_with(".jsonl"));
     chats.map(|path| (stem_of(&path).to_owned(), path)).collect()
-}
-
-/// The folder that a chat's session worked in. Failing that, the name of its project.
-pub fn working_folder(chat: &Path) -> Option<String> {
-    let chats = chat.ancestors().take(3).find(|folder| folder.ends_with("chats"))?;
-    let project = chats.parent()?;
-    match file::read(&project.join(".project_root")) {
-        Ok(Some(path)) => Some(path.trim().to_owned()),
-        _ if name_of(project).len() == HASH_LENGTH => None,
-        _ => Some(name_of(project).to_owned()),
-    }
 }

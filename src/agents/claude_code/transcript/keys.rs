@@ -1,0 +1,111 @@
+//! Says which rows belong to one request.
+//!
+//! Anthropic gives each request and each reply an id of its own. A relay may give no id for the
+//! request, and the same one to every reply.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Line, Reader};
+use crate::event::Usage;
+use crate::json::Lenient;
+use crate::record::time::Nanos;
+use crate::record::{EventId, Field};
+
+/// How the ids of replies start at Anthropic, on Bedrock and on Vertex.
+const UNIQUE_IDS: [&str; 3] = ["msg_01", "msg_bdrk_", "msg_vrtx_"];
+/// A shorter id is taken to be used again and again.
+const SHORTEST_UNIQUE_ID: usize = 16;
+
+/// What the model has been sent since the latest row of a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Input {
+    Nothing,
+    /// A call's result can also come between two rows of one reply.
+    Other,
+    Prompt,
+}
+
+/// The latest reply of a file's own thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LatestReply {
+    /// Hashes of the id that it is known by, and of its message's.
+    id: i64,
+    message_id: i64,
+    prompt_size: [i64; 3],
+    is_complete: bool,
+    written: Nanos,
+    input_since: Input,
+    /// What tells it from other replies with its id, if that is needed.
+    mark: Option<i64>,
+}
+
+fn hash_of(text: &str) -> i64 {
+    EventId::derived(&[text]).head()
+}
+
+impl LatestReply {
+    /// Whether a later row with this reply's id is of another request.
+    fn is_over_at(&self, row: &LatestReply, has_short_id: bool) -> bool {
+        let has_other_prompt = self.prompt_size != row.prompt_size && self.prompt_size != [0; 3];
+        let was_asked_anew = match self.input_since {
+            Input::Nothing => false,
+            Input::Other => has_other_prompt,
+            Input::Prompt => true,
+        };
+        let may_be_over = has_short_id || self.is_complete;
+        self.message_id != row.message_id
+            || was_asked_anew && may_be_over && row.written > self.written
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn note_input(&mut self, input: Input) {
+        if let Some(reply) = &mut self.memory.latest_reply {
+            reply.input_since = reply.input_since.max(input);
+        }
+    }
+
+    /// What all the rows of one request have in common, also with their copies in a fork.
+    pub(super) fn request_key(&mut self, line: &Line, usage: Usage) -> Option<String> {
+        let request_id = line.request_id.as_str().filter(|id| !id.trim().is_empty());
+        let message_id = line.message.text("id").unwrap_or_default();
+        let id = request_id.or(line.message.text("id"))?;
+        let has_short_id = request_id.is_none() && id.len() < SHORTEST_UNIQUE_ID;
+        let is_unique = request_id.is_some()
+            || !has_short_id && UNIQUE_IDS.iter().any(|start| id.starts_with(start));
+        let prompt_size = [usage.input, usage.cache_read, usage.cache_write];
+        // Some of a subagent's rows are repeated in its parent's file, and must have the same key.
+        let subagent = self.place().text(Field::AgentId).filter(|_| !is_unique);
+        let needs_mark = !is_unique && subagent.is_none();
+        let key = match subagent {
+            Some(agent_id) if has_short_id => {
+                return Some(format!("{id} {agent_id} {prompt_size:?}"));
+            }
+            Some(agent_id) => format!("{id} {agent_id}"),
+            None => id.to_owned(),
+        };
+        if self.relayed.is_some() {
+            return Some(key);
+        }
+
+        let mut row = LatestReply {
+            id: hash_of(id),
+            message_id: hash_of(message_id),
+            prompt_size,
+            is_complete: line.message.text("stop_reason").is_some(),
+            written: self.at,
+            input_since: Input::Nothing,
+            mark: None,
+        };
+        // A copy keeps its time, but not always its uuid.
+        let uuid = line.uuid.as_str().filter(|_| has_short_id).unwrap_or_default();
+        let own_mark = Some(hash_of(&format!("{} {uuid}", self.at)));
+        row.mark = match self.memory.latest_reply.take().filter(|latest| latest.id == row.id) {
+            Some(latest) if latest.is_over_at(&row, has_short_id) => own_mark,
+            Some(latest) => latest.mark,
+            None => own_mark.filter(|_| needs_mark),
+        };
+        let mark = self.memory.latest_reply.insert(row).mark;
+        Some(mark.map_or_else(|| key.clone(), |mark| format!("{key} {mark}")))
+    }
+}

@@ -1,0 +1,172 @@
+//! Finds the calls in a script's source, without running it.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const MAX_CALLS: usize = 64;
+const STRING: &str = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`"#;
+const COMMAND_KEYS: [&str; 2] = ["cmd", "command"];
+const SHELL_TOOLS: [&str; 2] = ["shell_command", "exec_command"];
+
+/// One place in the source that calls a tool.
+#[derive(Clone, Debug, Default)]
+pub struct Site<'a> {
+    pub tool: &'a str,
+    /// Those that are written out.
+    pub arguments: Map<String, Value>,
+    /// A part of its command is worked out as the script runs.
+    pub is_computed: bool,
+}
+
+/// How a script runs its calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flow {
+    pub has_loop: bool,
+    pub is_parallel: bool,
+    /// It goes on after a call has thrown an error.
+    pub catches: bool,
+}
+
+#[derive(Default)]
+pub struct Source<'a> {
+    pub sites: Vec<Site<'a>>,
+    pub flow: Flow,
+}
+
+impl Site<'_> {
+    fn has_command(&self) -> bool {
+        COMMAND_KEYS.iter().any(|key| self.arguments.contains_key(*key))
+    }
+
+    fn add(&mut self, key: &str, token: &Captures) {
+        let value = &token["value"];
+        let is_template = value.starts_with('`') && value.contains("${");
+        self.is_computed |=
+            COMMAND_KEYS.contains(&key) && (is_template || token.name("more").is_some());
+        self.arguments.entry(key).or_insert_with(|| literal(value));
+    }
+}
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let call = r"\btools(?:\.(?P<tool>\w+)|(?P<any_tool>\[)[^\]]*\])\s*\(";
+    let key = r#"["']?\b(?P<key>cmd|command|session_id|chars|path)["']?\s*[:=]\s*"#;
+    let flow = r"(?P<loop>\b(?:for|while)\b|\.(?:map|flatMap|forEach|from)\()|(?P<catch>\bcatch\b)|Promise\.(?P<all>\w+)";
+    let pattern = format!(
+        r"(?s){call}|{key}(?P<value>{STRING}|[0-9]+)(?P<more>\s*[+.])?|{flow}|{STRING}|//[^\n]*"
+    );
+    Regex::new(&pattern).expect("a fixed pattern")
+});
+
+impl<'a> Source<'a> {
+    pub fn read(text: &'a str) -> Source<'a> {
+        let mut source = Source::default();
+        // Arguments can be written before their call, alone or as a list that a loop goes through.
+        let mut loose: Vec<Site> = Vec::new();
+        let mut before_each: Vec<Vec<Site>> = Vec::new();
+        for token in TOKEN.captures_iter(text) {
+            let by_name = || SHELL_TOOLS.into_iter().find(|tool| text.contains(tool));
+            let tool = token
+                .name("tool")
+                .map(|it| it.as_str())
+                .or_else(|| token.name("any_tool").and_then(|_| by_name()));
+            if let Some(tool) = tool.filter(|_| source.sites.len() < MAX_CALLS) {
+                source.sites.push(Site { tool, ..Site::default() });
+                before_each.push(std::mem::take(&mut loose));
+            } else if let Some(key) = token.name("key").map(|key| key.as_str()) {
+                let is_free = |site: &&mut Site| !site.arguments.contains_key(key);
+                match loose.last_mut().or(source.sites.last_mut()).filter(is_free) {
+                    Some(site) => site.add(key, &token),
+                    None => loose.push_mut(Site::default()).add(key, &token),
+                }
+            }
+            source.flow.has_loop |= token.name("loop").is_some();
+            source.flow.is_parallel |= token.name("all").is_some();
+            source.flow.catches |= token.name("catch").is_some()
+                || token.name("all").is_some_and(|it| it.as_str() != "all");
+        }
+        let sites = std::mem::take(&mut source.sites).into_iter().zip(before_each);
+        let calls = sites.flat_map(|(site, before)| with_arguments(site, before, source.flow));
+        source.sites = calls.take(MAX_CALLS).collect();
+        source
+    }
+}
+
+/// A call that has no command of its own takes what was written before it.
+fn with_arguments<'a>(site: Site<'a>, mut before: Vec<Site>, flow: Flow) -> Vec<Site<'a>> {
+    if SHELL_TOOLS.contains(&site.tool) {
+        before.retain(Site::has_command);
+    }
+    if !flow.has_loop || !SHELL_TOOLS.contains(&site.tool) {
+        before.drain(..before.len().saturating_sub(1));
+    }
+    if site.has_command() || before.is_empty() {
+        return vec![site];
+    }
+    let completed = |Site { mut arguments, is_computed, .. }: Site| {
+        arguments.extend(site.arguments.clone());
+        Site { tool: site.tool, arguments, is_computed }
+    };
+    before.into_iter().map(completed).collect()
+}
+
+fn literal(text: &str) -> Value {
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\(.)").expect("a fixed pattern"));
+    let unescaped = |found: &Captures| match &found[1] {
+        "n" => "\n".to_owned(),
+        "t" => "\t".to_owned(),
+        other => other.to_owned(),
+    };
+    serde_json::from_str(text).unwrap_or_else(|_| {
+        ESCAPE.replace_all(text.get(1..text.len() - 1).unwrap_or_default(), unescaped).into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn calls_in(text: &str) -> Value {
+        Source::read(text)
+            .sites
+            .iter()
+            .map(|it| json!([it.tool, it.arguments, it.is_computed]))
+            .collect()
+    }
+
+    #[test]
+    fn calls_are_found_outside_strings_and_comments_only() {
+        let source = r#"
+            const patch = "+ await tools.fake({cmd: \"no\"})"; // tools.gone()
+            const [a, b] = await Promise.all([
+                tools.exec_command({"cmd": "rg \"tea\" src", workdir: '/x'}),
+                tools.write_stdin({ session_id: 7, chars: '' }),
+            ]);
+            text(await tools.exec_command({cmd: `git show ${a}`}));"#;
+        assert_eq!(
+            calls_in(source),
+            json!([
+                ["exec_command", {"cmd": "rg \"tea\" src"}, false],
+                ["write_stdin", {"session_id": 7, "chars": ""}, false],
+                ["exec_command", {"cmd": "git show ${a}"}, true],
+            ])
+        );
+    }
+
+    #[test]
+    fn a_loop_over_a_list_of_commands_makes_a_call_for_each() {
+        let source = r#"
+            const jobs = [["shell_command", {command: 'type a\\b'}], ["shell_command", {command: "ls " + x}]];
+            for (const [name, job] of jobs) text(await tools[name](job));"#;
+        assert_eq!(
+            calls_in(source),
+            json!([["shell_command", {"command": r"type a\b"}, false], ["shell_command", {"command": "ls "}, true]])
+        );
+    }
+}

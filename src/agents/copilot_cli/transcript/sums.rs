@@ -1,0 +1,184 @@
+//! Counts what a run used that no row of a single request has told.
+//!
+//! At its exit a run writes a sum for each model, which a compaction may have reset. A run that is
+//! killed writes none. What is left then is the output of each reply, and the credits so far.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Reader;
+use super::counts::{Counts, credit_units, set_credits};
+use super::requests::{Requests, hash_of};
+use crate::event::{Evidence, Usage};
+use crate::json::Lenient;
+use crate::record::{Field, Record, SUM_OF_REQUESTS};
+
+/// The run that has not exited yet.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// What the database has told of it, by a hash of each model's name.
+    stored: BTreeMap<i64, Counts>,
+    /// The session's credits when they were last stated.
+    credit_units: i64,
+    /// Requests that are known by their output alone. Only an import keeps them.
+    #[serde(skip)]
+    replies: Vec<Record>,
+    #[serde(skip)]
+    replies_before_checkpoint: usize,
+    #[serde(skip)]
+    replies_before_compaction: usize,
+}
+
+impl Run {
+    pub fn note_compaction(&mut self) {
+        self.replies_before_compaction = self.replies.len();
+    }
+
+    fn stored_output(&self) -> i64 {
+        self.stored.values().map(|counts| counts.output).sum()
+    }
+}
+
+fn add_to(totals: &mut BTreeMap<i64, Counts>, model: &str, counts: Counts) {
+    let so_far = totals.entry(hash_of(model)).or_default();
+    *so_far = so_far.plus(counts);
+}
+
+fn output_of(request: &Record) -> i64 {
+    request.int(Field::OutputTokens).unwrap_or(0)
+}
+
+impl Requests {
+    pub(super) fn count(&mut self, model: &str, counts: Counts) {
+        add_to(&mut self.counted, model, counts);
+    }
+
+    pub(super) fn count_stored(&mut self, model: &str, counts: Counts) {
+        add_to(&mut self.run.stored, model, counts);
+        self.count(model, counts);
+    }
+
+    /// Some versions' sums run on across a resume, and others' start anew. The output of this run's
+    /// replies shows which these do.
+    fn do_sums_run_on(&self, sums: &[(&String, Counts)]) -> bool {
+        let stated: i64 = sums.iter().map(|(_, counts)| counts.output).sum();
+        let so_far: i64 = self.counted.values().map(|counts| counts.output).sum();
+        let earlier = so_far - self.run.stored_output();
+        let own = self.output_of_replies.max(self.run.stored_output());
+        (stated - earlier - own).abs() < (stated - own).abs()
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn note_reply(&mut self) {
+        let output = self.data.count("outputTokens");
+        self.memory.requests.output_of_replies += output;
+        if self.context.replaying && output > 0 && self.place.time >= self.memory.started {
+            let mut reply = self.new_request(self.data.text("model"));
+            Counts { output, ..Counts::default() }.write_to(&mut reply);
+            reply.retain(|field| !Usage::PROMPT.contains(&field));
+            self.memory.requests.run.replies.push(reply);
+        }
+    }
+
+    /// The credits since the checkpoint before are those of the replies between them together.
+    pub(super) fn checkpoint(&mut self) {
+        let run = &mut self.memory.requests.run;
+        let total = credit_units(&self.data["totalNanoAiu"]);
+        let earlier = std::mem::replace(&mut run.credit_units, total);
+        let since = run.replies.split_off(run.replies_before_checkpoint);
+        let added = if total >= earlier { total - earlier } else { total };
+        match since.last().filter(|_| added > 0) {
+            Some(last) => {
+                let mut sum = last.clone();
+                sum.set(Field::OutputTokens, since.iter().map(output_of).sum::<i64>());
+                if since.len() > 1 {
+                    sum.set(Field::Trigger, SUM_OF_REQUESTS);
+                }
+                set_credits(&mut sum, added);
+                run.replies.push(sum);
+            }
+            None => run.replies.extend(since),
+        }
+        run.replies_before_checkpoint = run.replies.len();
+        run.replies_before_compaction = run.replies_before_compaction.min(run.replies.len());
+    }
+
+    pub(super) fn totals(&mut self) {
+        let models = self.data["modelMetrics"].as_object().into_iter().flatten();
+        let mut sums = Vec::from_iter(models.map(|(model, metrics)| {
+            let credit_units = credit_units(&metrics["totalNanoAiu"]);
+            (model, Counts { credit_units, ..Counts::read(&metrics["usage"]) })
+        }));
+        let of_session = credit_units(&self.data["totalNanoAiu"]);
+        if let [(_, only @ Counts { credit_units: 0, .. })] = &mut sums[..] {
+            only.credit_units = of_session;
+        }
+        let requests = &mut self.memory.requests;
+        requests.run.credit_units = of_session;
+        if requests.has_usage_records || self.data.get("accountingSnapshot").is_some() {
+            let stated: i64 = sums.iter().map(|(_, counts)| counts.total()).sum();
+            let tokens = stated + requests.of_compactions;
+            requests.has_usage_records = true;
+            self.evidence.push(Evidence::TokensStated { place: self.place.clone(), tokens });
+            return self.end_run(0, 0);
+        }
+        let summed_output = self.report_sums(&sums);
+        let run = &self.memory.requests.run;
+        let may_lack =
+            if sums.is_empty() { run.replies.len() } else { run.replies_before_compaction };
+        self.end_run(summed_output, may_lack);
+    }
+
+    /// Reports what the sums have beyond the requests that are counted, and gives its output.
+    fn report_sums(&mut self, sums: &[(&String, Counts)]) -> i64 {
+        let requests = &self.memory.requests;
+        let known =
+            if requests.do_sums_run_on(sums) { &requests.counted } else { &requests.run.stored };
+        let known = known.clone();
+        // The database can spell a model in another way.
+        let stated: i64 = sums.iter().map(|(_, counts)| counts.total()).sum();
+        if stated <= requests.run.stored.values().map(|counts| counts.total()).sum() {
+            return 0;
+        }
+        let mut output = 0;
+        for (model, stated) in sums {
+            let counts = stated.beyond(known.get(&hash_of(model)).copied().unwrap_or_default());
+            if counts.total() == 0 {
+                continue;
+            }
+            let mut record = self.new_request(Some(model));
+            record.set(Field::Trigger, SUM_OF_REQUESTS);
+            counts.write_to(&mut record);
+            // It can span many turns.
+            record.remove(Field::TurnId);
+            self.memory.requests.count(model, counts);
+            self.report_request(record);
+            output += counts.output;
+        }
+        output
+    }
+
+    pub(super) fn end_run_without_sums(&mut self) {
+        self.end_run(0, self.memory.requests.run.replies.len());
+    }
+
+    /// Reports those of the first `may_lack` replies whose output nothing else accounts for.
+    fn end_run(&mut self, summed_output: i64, may_lack: usize) {
+        let requests = &mut self.memory.requests;
+        let next = Run { credit_units: requests.run.credit_units, ..Run::default() };
+        let run = std::mem::replace(&mut requests.run, next);
+        let mut accounted_for = summed_output + run.stored_output();
+        let mut replies = run.replies;
+        while accounted_for > 0
+            && let Some(latest) = replies.pop()
+        {
+            accounted_for -= output_of(&latest);
+        }
+        replies.truncate(if requests.has_usage_records { 0 } else { may_lack });
+        (requests.has_usage_records, requests.output_of_replies) = (false, 0);
+        replies.into_iter().for_each(|reply| self.report_request(reply));
+    }
+}

@@ -1,0 +1,169 @@
+//! Makes the records of one conversation, from whichever source.
+//!
+//! Few of its steps have a time. The others get that of the latest one before them, so no call has
+//! a duration and no turn a summary.
+
+use jiff::civil::DateTime;
+use serde_json::Value;
+
+use crate::agents::cursor::tools::{WORDING, describe_tool};
+use crate::classify::prompts::inside;
+use crate::classify::{Classifier, Exit, ExitOne};
+use crate::event::{Evidence, RequestReport, Usage, closing_id, rebuilt};
+use crate::history::Reading;
+use crate::record::time::{self, Nanos};
+use crate::record::{Field, Outcome, Record, ToolType, event_type};
+
+/// How the messages start with which Cursor gives the model its context.
+const CONTEXT: &[&str] = &[
+    "<user_info>",
+    "<rules>",
+    "<agent_",
+    "<dynamic_tools",
+    "<system_reminder>",
+    "<project_layout>",
+    "<git_status>",
+    "<mcp_",
+    "[Previous conversation summary]",
+];
+
+/// How a call ended.
+pub enum End<'a> {
+    NotStated,
+    Passed,
+    Exited(Exit<'a>),
+    Failed(&'a str),
+    Denied,
+    Interrupted,
+}
+
+pub struct Conversation<'a> {
+    classifier: &'a Classifier,
+    /// Its time is 0 until a step has one.
+    place: Record,
+    steps: usize,
+    records: Vec<Record>,
+    spawned: Vec<Evidence>,
+}
+
+/// Reads a time such as `Wednesday, Sep 16, 2026, 3:37 PM (UTC-4)`.
+pub fn time_in(message: &str) -> Option<Nanos> {
+    let before_query = message.split("<user_query>").next()?;
+    let text = inside(before_query, "timestamp")?.replace('\u{202f}', " ");
+    let (local, zone) = text.split_once(", ")?.1.strip_suffix(')')?.split_once(" (UTC")?;
+    let forms = ["%b %d, %Y, %I:%M %p", "%B %d, %Y, %I:%M %p", "%b %d, %Y, %H:%M"];
+    let local = forms.iter().find_map(|form| DateTime::strptime(form, local).ok())?;
+    let (sign, offset) = zone.split_at_checked(1).unwrap_or(("+", "0"));
+    let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "00"));
+    time::written(&format!("{local}{sign}{hours:0>2}:{minutes}"))
+}
+
+impl<'a> Conversation<'a> {
+    /// The context must already name the thread.
+    pub fn begin(reading: &mut Reading<'a>) -> Conversation<'a> {
+        let classifier = reading.classifier;
+        reading.context.enter_first_folder(classifier);
+        let place = reading.context.place.clone();
+        Conversation { classifier, place, steps: 0, records: Vec::new(), spawned: Vec::new() }
+    }
+
+    pub fn move_to(&mut self, time: Option<Nanos>) {
+        self.place.time = time.unwrap_or(self.place.time);
+    }
+
+    pub fn use_model(&mut self, model: Option<&str>) {
+        self.place.set_some(Field::Model, model);
+    }
+
+    fn next_key(&mut self) -> String {
+        let key = format!("step-{}", self.steps);
+        self.steps += 1;
+        self.place.text(Field::AgentId).map_or(key.clone(), |agent_id| format!("{agent_id}-{key}"))
+    }
+
+    /// Takes a message in the user's name. A subagent's are its parent's.
+    pub fn message(&mut self, text: &str) {
+        self.move_to(time_in(text));
+        let words = (WORDING.typed)(text);
+        let is_context =
+            !text.contains("<user_query>") && CONTEXT.iter().any(|it| words.starts_with(it));
+        if words.is_empty() || is_context || self.place.has(Field::AgentId) {
+            return;
+        }
+        let key = self.next_key();
+        self.place.set(Field::TurnId, key.as_str());
+        let mut prompt = rebuilt(&self.place, event_type::PROMPT, &key);
+        self.classifier.describe_prompt(&WORDING, &mut prompt, text);
+        self.records.push(prompt);
+    }
+
+    /// Gives the call's record, for a source to add to.
+    pub fn call(&mut self, name: &str, input: &Value, end: End) -> &mut Record {
+        let (classifier, key) = (self.classifier, self.next_key());
+        let mut call = rebuilt(&self.place, event_type::POST_TOOL, &key);
+        call.set(Field::ToolUseId, key);
+        call.set(Field::EventId, closing_id(&call));
+        describe_tool(classifier, name, input, &mut call);
+        let is_command = call.tool_type() == Some(ToolType::Bash);
+        match end {
+            End::Exited(exit) if is_command => {
+                let exit_one = ExitOne::of(classifier, &input["command"]);
+                classifier.close_command(&WORDING, &mut call, exit, exit_one)
+            }
+            End::NotStated | End::Exited(_) => call.close_with(Outcome::Unknown),
+            End::Passed => call.close_with(Outcome::Ok),
+            End::Failed(cause) => classifier.fail_call(&WORDING, &mut call, cause, None),
+            End::Denied => call.close_with(Outcome::Denied),
+            End::Interrupted => call.close_with(Outcome::Interrupted),
+        }
+        self.records.push_mut(call)
+    }
+
+    /// The latest call has started this subagent.
+    pub fn spawned(&mut self, agent_id: &str) {
+        let Some(call) = self.records.last() else { return };
+        let tool_use_id = call.str(Field::ToolUseId).to_owned();
+        self.spawned.push(Evidence::Spawned { agent_id: agent_id.to_owned(), tool_use_id });
+    }
+
+    pub fn request(&mut self, id: &str, usage: Usage) {
+        let mut request = rebuilt(&self.place, event_type::MODEL_REQUEST, id);
+        request.set(Field::Outcome, Outcome::Ok);
+        usage.write_to(&mut request);
+        self.records.push(request);
+    }
+
+    /// The steps before the first time get that one, or `otherwise` if there is none.
+    pub fn hand_over(self, otherwise: Nanos, reading: &mut Reading) {
+        let first = self.records.iter().map(|record| record.time).find(|time| *time > 0);
+        reading.context.place.time = first.unwrap_or(otherwise);
+        reading.hand_over(self.spawned.into_iter().chain([Evidence::Untimed]).collect());
+        for mut record in self.records {
+            if record.time == 0 {
+                record.time = first.unwrap_or(otherwise);
+            }
+            reading.context.place.time = record.time;
+            reading.hand_over(vec![match record.event_type() {
+                event_type::MODEL_REQUEST => Evidence::Request(RequestReport::new(record, true)),
+                _ => Evidence::Derived(record),
+            }]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_messages_time_is_read_in_its_own_zone() {
+        for (stated, utc) in [
+            ("Wednesday, Sep 16, 2026, 3:37 PM (UTC-4)", "2026-09-16T19:37:00Z"),
+            ("Friday, May 1, 2026, 12:05\u{202f}AM (UTC+5:30)", "2026-04-30T18:35:00Z"),
+            ("Tuesday, September 1, 2026, 10:00 AM (UTC)", "2026-09-01T10:00:00Z"),
+        ] {
+            let message = format!("<timestamp>{stated}</timestamp>\n<user_query>Hi</user_query>");
+            assert_eq!(time_in(&message), time::from_rfc3339(utc), "{stated}");
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Replays a session's stored messages as the events that the plugin would have sent.
+
+use serde_json::Value;
+
+use crate::agents::opencode::calls::{ToolPart, WORDING};
+use crate::agents::opencode::replies::{ABORTED, Reply};
+use crate::agents::opencode::{AGENT, servers};
+use crate::event::{Certainty, Ending, Evidence, rebuilt};
+use crate::history::Reading;
+use crate::history::timing::{Asking, call_duration};
+use crate::json::Lenient;
+use crate::record::time::{self, Nanos};
+use crate::record::{EventId, Field, Outcome, event_type};
+
+/// A message in the shape that version 1 gives it. Those of other versions are brought into it.
+pub struct Message {
+    pub id: String,
+    pub info: Value,
+    pub parts: Vec<Value>,
+}
+
+impl Message {
+    /// A message that is lost but for its parts.
+    pub fn of_parts(id: String, parts: Vec<Value>, created: Value) -> Message {
+        let is_reply = parts
+            .iter()
+            .any(|it| matches!(it.text("type"), Some("tool" | "step-start" | "step-finish")));
+        let role = if is_reply { "assistant" } else { "user" };
+        Message { id, parts, info: serde_json::json!({"role": role, "time": {"created": created}}) }
+    }
+
+    fn of_type(&self, part_type: &str) -> impl Iterator<Item = &Value> {
+        self.parts.iter().filter(move |part| part["type"] == part_type)
+    }
+
+    /// A plugin's notice is `ignored`, and a typed command can have no text but its task.
+    fn prompt(&self) -> Option<&str> {
+        let mut typed =
+            self.of_type("text").filter(|it| !it.is_true("synthetic") && !it.is_true("ignored"));
+        let task =
+            || self.of_type("subtask").find_map(|it| it.any_text(&["command", "description"]));
+        typed.find_map(|part| part.text("text")).or_else(task)
+    }
+
+    /// How this reply ends its turn, if it does. Old versions do not say why a reply ended.
+    fn turn_outcome(&self, calls: &[ToolPart]) -> Option<Outcome> {
+        let mut last_step = self.parts.iter().rev().take_while(|part| part["type"] != "step-start");
+        let by_parts = last_step.any(|part| part["type"] == "tool").then_some("tool-calls");
+        let is_of_model = self.of_type("step-start").next().is_some();
+        match (
+            self.info["error"].text("name"),
+            self.info.text("finish").or(by_parts.filter(|_| is_of_model)),
+        ) {
+            (Some(ABORTED), _) => Some(Outcome::Interrupted),
+            (Some(_), _) => Some(Outcome::Error),
+            _ if calls.iter().any(ToolPart::ends_turn) => Some(Outcome::Interrupted),
+            (None, Some("tool-calls")) => None,
+            (None, _) => Some(Outcome::Ok),
+        }
+    }
+}
+
+pub struct Reader {
+    servers: Vec<String>,
+    is_turn_running: bool,
+    last_reply_at: Option<Nanos>,
+}
+
+/// One session can be in several databases.
+fn hand_over(reading: &mut Reading, row: &[&str], evidence: Vec<Evidence>) {
+    let thread = reading.context.place.str(Field::AgentId);
+    reading.context.row_identity = Some(EventId::derived(&[&[thread], row].concat()).head());
+    reading.hand_over(evidence);
+}
+
+impl Reader {
+    /// Begins the session that the context names.
+    pub fn begin(version: Option<&str>, reading: &mut Reading) -> Reader {
+        let user_folder = AGENT.recipe.places().ok().map(|places| places.user);
+        let folder = reading.context.first_folder.as_deref().unwrap_or_default();
+        let servers = servers::configured(user_folder.as_deref(), folder.as_ref());
+        reading.context.enter_first_folder(reading.classifier);
+        reading.hand_over(Vec::from_iter(version.map(|it| Evidence::Version(it.to_owned()))));
+        Reader { servers, is_turn_running: false, last_reply_at: None }
+    }
+
+    pub fn read(&mut self, message: &Message, reading: &mut Reading) {
+        let (info, context) = (&message.info, &mut *reading.context);
+        context.place.time =
+            time::of_millis(&info["time"]["created"]).unwrap_or(context.place.time);
+        // The oldest sessions name their folder only here.
+        if let Some(cwd) = info["path"].path("cwd").filter(|_| !context.place.has(Field::Project)) {
+            context.enter_folder(reading.classifier, cwd, info["path"].path("root"));
+        }
+        match info.text("role").unwrap_or_default() {
+            "user" => self.read_users(message, reading),
+            "assistant" => self.read_reply(message, reading),
+            other => hand_over(
+                reading,
+                &[&message.id],
+                vec![Evidence::NotUnderstood(format!("message {other}"))],
+            ),
+        }
+    }
+
+    /// Ends the turn, unless its last reply has.
+    pub fn end_turn(&mut self, outcome: Outcome, reading: &Reading) -> Option<Evidence> {
+        let place = &reading.context.place;
+        let turn_id = place.str(Field::TurnId).to_owned();
+        std::mem::take(&mut self.is_turn_running).then_some(Evidence::TurnEnded {
+            turn_id,
+            at: place.time,
+            outcome,
+        })
+    }
+
+    /// A prompt that is typed during a reply joins its turn. So does what OpenCode itself says in
+    /// the user's name, such as after a compaction.
+    fn read_users(&mut self, message: &Message, reading: &mut Reading) {
+        let place = &mut reading.context.place;
+        let is_during_reply = self.last_reply_at.is_some_and(|end| place.time <= end);
+        let prompt = message.prompt();
+        if !message.parts.is_empty() && message.parts.iter().all(|part| part.is_true("ignored")) {
+            return;
+        }
+        if !(is_during_reply || prompt.is_none() && self.is_turn_running) {
+            place.set(Field::TurnId, message.id.as_str());
+        }
+        self.is_turn_running = true;
+        if let Some(text) = prompt.filter(|_| !place.has(Field::AgentId)) {
+            let mut record = rebuilt(place, event_type::PROMPT, &message.id);
+            reading.classifier.describe_prompt(&WORDING, &mut record, text);
+            record.set_some(Field::Trigger, message.info.text("sender"));
+            hand_over(reading, &[&message.id], vec![reading.context.turn_start(record)]);
+        }
+    }
+
+    fn read_reply(&mut self, message: &Message, reading: &mut Reading) {
+        let info = &message.info;
+        let place = &mut reading.context.place;
+        place.set_some(Field::Model, info.text("modelID"));
+        place.set_subagent_type(info.any_text(&["agent", "mode"]));
+        let calls: Vec<ToolPart> = message.parts.iter().filter_map(ToolPart::read).collect();
+        let last_call_at = calls.iter().filter_map(|call| call.started).max();
+        let steps = message.of_type("step-finish").collect();
+        let reply = Reply { id: &message.id, message: info, steps, last_call_at, attempts: None };
+        let mut evidence = reply.requests(reading.classifier, place);
+        for call in &calls {
+            self.read_call(&message.id, call, reading);
+        }
+        let completed = time::of_millis(&info["time"]["completed"]);
+        let place = &mut reading.context.place;
+        place.time = completed.unwrap_or(place.time);
+        self.last_reply_at = completed;
+        if completed.is_some()
+            && !info.is_true("summary")
+            && let Some(outcome) = message.turn_outcome(&calls)
+        {
+            self.is_turn_running = true;
+            evidence.extend(self.end_turn(outcome, reading));
+        }
+        hand_over(reading, &[&message.id], evidence);
+    }
+
+    fn read_call(&self, message_id: &str, call: &ToolPart, reading: &mut Reading) {
+        let classifier = reading.classifier;
+        let place = &mut reading.context.place;
+        place.time = call.started.unwrap_or(place.time);
+        let mut record = rebuilt(place, event_type::PRE_TOOL, call.id);
+        call.describe(classifier, &self.servers, &mut record);
+        let mut evidence = vec![reading.context.call_start(record.clone(), String::new())];
+        if let Some(agent_id) = call.subagent() {
+            let (agent_id, tool_use_id) = (agent_id.to_owned(), call.id.to_owned());
+            evidence.push(Evidence::Spawned { agent_id, tool_use_id });
+        }
+        hand_over(reading, &[message_id, call.id, "start"], evidence);
+        if !call.has_ended() {
+            return;
+        }
+        call.close(classifier, &mut record);
+        // The database does not show whether the user was asked.
+        let elapsed = call.ended.map(|ended| ended - record.time);
+        record.set_some(
+            Field::DurationMs,
+            elapsed.and_then(|it| call_duration(it, Asking::Possible)),
+        );
+        record.time = call.ended.unwrap_or(record.time);
+        reading.context.place.time = record.time;
+        let ending = Ending { record, certainty: Certainty::Stated, post_follows: false };
+        hand_over(reading, &[message_id, call.id, "end"], vec![Evidence::CallEnded(ending)]);
+    }
+}
