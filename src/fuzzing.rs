@@ -1,17 +1,18 @@
 //! Offers the parsers that hooktel has written itself to the targets in `fuzz/`. Only `cargo fuzz`
 //! builds this.
 
-use std::io::Write;
+use std::path::Path;
 
 use crate::agents::{self, AGENTS, Arrival};
 use crate::classify::Classifier;
 use crate::config::{Config, Signal};
 use crate::gateway::{Gateway, receive};
-use crate::history::{Cursor, Limits};
+use crate::history::{self, Context};
 use crate::json;
 use crate::record::{Content, EventId};
 use crate::redact::Redactor;
 use crate::session::Session;
+use crate::shell::{self, Language};
 use crate::spool::Header;
 
 thread_local! {
@@ -23,13 +24,11 @@ thread_local! {
 }
 
 pub fn shell(bytes: &[u8]) {
-    let found = crate::shell::analyse(
-        &String::from_utf8_lossy(bytes),
-        crate::shell::Language::Unknown,
-        &Default::default(),
-        &Default::default(),
-    );
-    assert!(!found.cli.is_empty() && !found.cli.contains(char::is_whitespace));
+    let command = String::from_utf8_lossy(bytes);
+    for language in [Language::Unknown, Language::PowerShell, Language::Cmd] {
+        let found = shell::analyse(&command, language, &Default::default(), &Default::default());
+        assert!(!found.cli.is_empty() && !found.cli.contains(char::is_whitespace));
+    }
 }
 
 pub fn redaction(bytes: &[u8]) {
@@ -55,19 +54,64 @@ pub fn payloads(bytes: &[u8]) {
     }
 }
 
+/// Reads the input as a file under each name that some agent's history has.
 pub fn transcripts(bytes: &[u8]) {
-    let mut file = tempfile::NamedTempFile::new().expect("a scratch file");
-    file.write_all(bytes).expect("a scratch file");
+    const NAMES: [&str; 7] = [
+        "session-state/session-1.jsonl",
+        "session-1.json",
+        "session_1.json",
+        "rollout-1.json",
+        "agent-transcripts/1.jsonl",
+        "agent-transcripts/1.txt",
+        "storage/session/1/2.json",
+    ];
+    let folder = tempfile::tempdir().expect("a scratch folder");
+    let write = |name: &str, bytes: &[u8]| {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.with_file_name("")).expect("a scratch folder");
+        std::fs::write(&path, bytes).expect("a scratch file");
+        path
+    };
+    // One format has a file for each message and each part.
+    for (number, line) in bytes.split(|byte| *byte == b'\n').take(4).enumerate() {
+        write(&format!("storage/message/2/{number}.json"), line);
+        write(&format!("storage/part/0/{number}.json"), line);
+    }
+    NAMES.into_iter().for_each(|name| read_history(&write(name, bytes)));
+}
+
+/// The input is a file's name on a line of its own, and then the SQL that fills that database.
+pub fn databases(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Some((name, sql)) = text.split_once('\n') else { return };
+    // These would write other files, or never end.
+    let is_harmful =
+        ["attach", "vacuum", "recursive"].iter().any(|it| sql.to_lowercase().contains(it));
+    if is_harmful || !name.bytes().all(|it| it.is_ascii_lowercase() || b"._-".contains(&it)) {
+        return;
+    }
+    let folder = tempfile::tempdir().expect("a scratch folder");
+    let path = folder.path().join(name);
+    let Ok(database) = rusqlite::Connection::open(&path) else { return };
+    for statement in ["PRAGMA synchronous = OFF"].into_iter().chain(sql.lines()) {
+        let _ = database.execute_batch(statement);
+    }
+    read_history(&path);
+}
+
+fn read_history(path: &Path) {
     for agent in AGENTS {
-        let Some(format) = agent.history_format() else { continue };
-        let mut cursor = Cursor::for_import(format, file.path().to_owned(), agent.tool);
-        let mut session = Session::imported();
-        CLASSIFIER.with(|classifier| {
-            cursor.follow(classifier, Limits::WHOLE_FILE, &mut |facts, at| {
-                facts.into_iter().for_each(|fact| session.replay(fact, at.place.time))
-            })
-        });
-        session.finish(cursor.context.place.time);
+        let Some(format) = agent.format_of(path) else { continue };
+        for head in format.heads(path).unwrap_or_default() {
+            let mut context = Context::for_import(path, agent.tool, &head);
+            let mut session = Session::imported();
+            CLASSIFIER.with(|classifier| {
+                history::read_whole(format, classifier, &mut context, &mut |facts, at| {
+                    facts.into_iter().for_each(|fact| session.replay(fact, at.place.time))
+                })
+            });
+            session.finish(context.place.time);
+        }
     }
 }
 

@@ -12,8 +12,9 @@ static PARSER: LazyLock<fn(&[u8])> =
         Ok("redaction") => fuzzing::redaction,
         Ok("payloads") => fuzzing::payloads,
         Ok("transcripts") => fuzzing::transcripts,
+        Ok("databases") => fuzzing::databases,
         Ok("otlp") => fuzzing::otlp,
-        _ => panic!("set HOOKTEL_FUZZ to shell, redaction, payloads, transcripts or otlp"),
+        _ => panic!("set HOOKTEL_FUZZ to shell, redaction, payloads, transcripts, databases or otlp"),
     });
 
 /// The shell tokenizer panics on some broken input, which hooktel catches. Any other panic is a finding.

@@ -302,13 +302,14 @@ impl<'a> Reading<'a> {
                     let Some(id) = record.event_id() else { continue };
                     reading.has_request_since_total |= record.has_tokens();
                     record.set_some(Field::AgentVersion, reading.version.as_deref());
+                    // Subagents that start alike can get replies that look alike.
+                    if let Some(reply) = reply.filter(|_| thread.agent_id.is_none()) {
+                        self.replies.entry(reply).or_insert_with(|| thread.clone());
+                    }
                     if let Some((_, place)) = self.requests.get(&id) {
                         add_row(&mut reading.requests[*place], record);
                     } else {
                         self.requests.insert(id, (thread.clone(), reading.requests.len()));
-                        // Subagents that start alike can get replies that look alike.
-                        let reply = reply.filter(|_| thread.agent_id.is_none());
-                        self.replies.extend(reply.map(|reply| (reply, thread.clone())));
                         reading.requests.push(record.clone());
                     }
                 }

@@ -8,7 +8,7 @@ use crate::support::history::*;
 use crate::support::*;
 
 /// The figures that a case can expect, from the stored records.
-fn figures(records: &[Value]) -> Value {
+pub fn figures(records: &[Value]) -> Value {
     let values = |rows: &[&Value], field: &str| -> Vec<Value> {
         rows.iter().map(|row| row[field].clone()).filter(|value| !value.is_null()).collect()
     };
@@ -35,7 +35,14 @@ fn figures(records: &[Value]) -> Value {
     let mut tool_names = words(&calls, "tool_name");
     tool_names.sort();
     let senders = words(&of_type(records, "UserPromptSubmit"), "trigger");
+    let outcomes = words(&calls, "outcome");
+    let outcome_counts = outcomes.iter().map(|it| (it, outcomes.iter().filter(|other| *other == it).count()));
     json!({
+        "outcome_counts": outcome_counts.collect::<Value>(),
+        "without_project": calls.iter().chain(&requests).filter(|it| it["project"].is_null()).count(),
+        "tool_types": values(&calls, "tool_type"),
+        "prompts": values(&of_type(records, "UserPromptSubmit"), "summary"),
+        "subagent_calls": values(&calls, "agent_id").len(),
         "input_tokens": sum(&requests, "input_tokens"),
         "output_tokens": sum(&requests, "output_tokens"),
         "sessions": distinct(&Vec::from_iter(records), "session_id").len(),
@@ -90,24 +97,28 @@ fn each_history_gives_its_figures_on_import_and_live() {
         let records = imported.events();
         let mut found = figures(&records);
         found["files_read"] = summary["files"].clone();
+        found["rows_not_understood"] = summary["rows_not_understood"].clone();
         wrong.extend(differences(&case, "imported", &found));
-        assert_eq!(
-            json!([summary["files_with_trouble"], summary["rows_not_understood"]]),
-            json!([[], 0]),
-            "{case}"
-        );
+        let damaged_files = usize::from(case == "lost-copilot-spliced-row");
+        assert_eq!(summary["troubles"].as_array().unwrap().len(), damaged_files, "{case}");
+        assert_eq!(summary["rows_not_understood"], 0, "{case}");
         let again = imported.import();
         let changes =
             ["records_added", "records_corrected", "records_removed"].map(|it| &again[it]);
         assert_eq!(changes, [0, 0, 0], "{case}");
 
-        // Codex compresses only rollouts that are no longer written to.
-        if case != "lost-codex-zst" {
+        // Codex compresses only rollouts that are no longer written to, and the hooks that are
+        // made up here are those of the two agents that have folders of their own in a case.
+        if case != "lost-codex-zst" && !cases_folder().join(&case).join("home").exists() {
             let live = Sandbox::with_long_memory();
             live.copy_case(&case);
             live.spool_hooks_of(&records);
             live.finish();
-            wrong.extend(differences(&case, "live", &figures(&live.events())));
+            let mut found = figures(&live.events());
+            let checks = live.run(&["status", "--json"]).json()["understanding"].take();
+            let shapes = checks.as_array().unwrap().iter().map(|it| it["unknown_shapes"].as_object().unwrap().len());
+            found["rows_not_understood"] = shapes.sum::<usize>().into();
+            wrong.extend(differences(&case, "live", &found));
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");

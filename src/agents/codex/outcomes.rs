@@ -53,6 +53,16 @@ fn millis(seconds: f64) -> Option<i64> {
     (0.0..1e9).contains(&seconds).then(|| (seconds * 1000.0).round() as i64)
 }
 
+/// Some versions first repeat the command, which can be long and say anything.
+fn after_command(text: &str) -> &str {
+    let end = match text {
+        _ if text.starts_with("Command: ") => text.find("\nChunk ID: "),
+        _ if text.starts_with('`') => text.rfind("` rejected"),
+        _ => None,
+    };
+    end.map_or(text, |end| text[end + 1..].trim_start())
+}
+
 impl Report {
     pub fn read(text: &str) -> Report {
         if text.starts_with('{')
@@ -60,7 +70,8 @@ impl Report {
         {
             return Report::of_object(&value);
         }
-        let (header, output) = text.split_once("\nOutput:").unwrap_or((text, ""));
+        let (header, output) =
+            after_command(text).split_once("\nOutput:").unwrap_or((after_command(text), ""));
         let wall_time =
             header.split_once("Wall time").map(|(_, rest)| rest.trim_start_matches(':'));
         Report {

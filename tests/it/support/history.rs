@@ -55,9 +55,20 @@ impl Sandbox {
     pub fn copy_case(&self, name: &str) {
         let case = cases_folder().join(name);
         for file in files_under(&case) {
-            let relative = file.strip_prefix(&case).unwrap();
-            self.write_old(relative.to_str().unwrap(), std::fs::read(&file).unwrap());
+            let name = file.strip_prefix(&case).unwrap().to_str().unwrap().trim_start_matches("home/");
+            match name.strip_suffix(".sql") {
+                Some(name) => drop(self.write_database(name, &std::fs::read_to_string(&file).unwrap())),
+                None => drop(self.write_old(name, std::fs::read(&file).unwrap())),
+            }
         }
+    }
+
+    /// Runs some SQL in a database, which is made if it is not there.
+    pub fn write_database(&self, name: &str, sql: &str) -> rusqlite::Connection {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        let database = rusqlite::Connection::open(self.path(name)).unwrap();
+        database.execute_batch(sql).unwrap();
+        database
     }
 
     #[track_caller]

@@ -1,7 +1,7 @@
 //! Says which rows belong to one request.
 //!
 //! Anthropic gives each request and each reply an id of its own. A relay may give no id for the
-//! request, and the same one to every reply.
+//! request, and the same one or none to every reply.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use crate::record::{EventId, Field};
 /// How the ids of replies start at Anthropic, on Bedrock and on Vertex.
 const UNIQUE_IDS: [&str; 3] = ["msg_01", "msg_bdrk_", "msg_vrtx_"];
 /// A shorter id is taken to be used again and again.
-const SHORTEST_UNIQUE_ID: usize = 16;
+pub const SHORTEST_UNIQUE_ID: usize = 16;
 
 /// What the model has been sent since the latest row of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,10 +66,10 @@ impl Reader<'_> {
     }
 
     /// What all the rows of one request have in common, also with their copies in a fork.
-    pub(super) fn request_key(&mut self, line: &Line, usage: Usage) -> Option<String> {
+    pub(super) fn request_key(&mut self, line: &Line, usage: Usage) -> String {
         let request_id = line.request_id.as_str().filter(|id| !id.trim().is_empty());
         let message_id = line.message.text("id").unwrap_or_default();
-        let id = request_id.or(line.message.text("id"))?;
+        let id = request_id.unwrap_or(message_id);
         let has_short_id = request_id.is_none() && id.len() < SHORTEST_UNIQUE_ID;
         let is_unique = request_id.is_some()
             || !has_short_id && UNIQUE_IDS.iter().any(|start| id.starts_with(start));
@@ -79,13 +79,13 @@ impl Reader<'_> {
         let needs_mark = !is_unique && subagent.is_none();
         let key = match subagent {
             Some(agent_id) if has_short_id => {
-                return Some(format!("{id} {agent_id} {prompt_size:?}"));
+                return format!("{id} {agent_id} {prompt_size:?}");
             }
             Some(agent_id) => format!("{id} {agent_id}"),
             None => id.to_owned(),
         };
         if self.relayed.is_some() {
-            return Some(key);
+            return key;
         }
 
         let mut row = LatestReply {
@@ -106,6 +106,6 @@ impl Reader<'_> {
             None => own_mark.filter(|_| needs_mark),
         };
         let mark = self.memory.latest_reply.insert(row).mark;
-        Some(mark.map_or_else(|| key.clone(), |mark| format!("{key} {mark}")))
+        mark.map_or_else(|| key.clone(), |mark| format!("{key} {mark}"))
     }
 }

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::keys::SHORTEST_UNIQUE_ID;
 use super::{Line, Reader};
 use crate::agents::claude_code::request_event_id;
 use crate::classify::api_error_type;
@@ -68,9 +69,7 @@ impl Reader<'_> {
         if message.text("model") == Some(NO_MODEL) && !has_failed {
             return;
         }
-        let Some(id) = &self.request_key(line, usage_of(&message["usage"])) else {
-            return self.report("row assistant without id".to_owned());
-        };
+        let id = &self.request_key(line, usage_of(&message["usage"]));
         let place = self.relayed.as_mut().unwrap_or(&mut self.context.place);
         place.set_some(Field::Model, message.text("model").filter(|_| !has_failed));
 
@@ -151,16 +150,17 @@ impl Reader<'_> {
                 self.report(format!("usage {key}"));
             }
         }
-        // A fork zeroes the usage of its copies, and some gateways send none.
         let usage = usage_of(counts);
-        if usage == Usage::default() {
-            return;
-        }
-        usage.write_to(&mut report.record);
-        report.record.set_some(Field::ServiceTier, counts.text("speed"));
         // Some gateways give every reply one id, so the prompt's size is part of the key.
         let prompt = format!("{} {} {}", usage.input, usage.cache_read, usage.cache_write);
-        report.reply = message.text("id").map(|id| EventId::derived(&[id, &prompt]).head());
+        let has_usage = usage != Usage::default();
+        let id = message.text("id").filter(|id| has_usage || id.len() >= SHORTEST_UNIQUE_ID);
+        report.reply = id.map(|id| EventId::derived(&[id, &prompt]).head());
+        // A fork zeroes the usage of its copies, and some gateways send none.
+        if has_usage {
+            usage.write_to(&mut report.record);
+            report.record.set_some(Field::ServiceTier, counts.text("speed"));
+        }
     }
 
     /// The requests that the provider made on the way, which the reply's own counts leave out.

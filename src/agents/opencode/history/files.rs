@@ -171,7 +171,7 @@ fn tool_part(part: &Value, metadata: &Value) -> Option<Value> {
 fn mend_tokens(message: &mut Message, version: Option<&Version>) {
     let model = message.info.text("modelID").unwrap_or_default();
     let has_gross_input =
-        !model.contains("claude") && version.is_some_and(|it| *it < NET_INPUT_FROM);
+        !model.contains("claude-") && version.is_some_and(|it| *it < NET_INPUT_FROM);
     let has_gross_output = model.contains("gpt-");
     let holders = message.parts.iter_mut().chain([&mut message.info]);
     for tokens in holders

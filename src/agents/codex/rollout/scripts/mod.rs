@@ -22,6 +22,9 @@ use printed::Printed;
 use source::{Flow, Source};
 
 const PATCH: &str = "apply_patch";
+/// How the errors begin of a command that could not be started.
+const START_FAILURES: &[&str] =
+    &["exec_command failed", "execution error", "Failed to create unified exec"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -93,7 +96,7 @@ impl Script {
         let report = Report::read(error);
         let is_of_command = report.exit_code.is_some() && self.commands_throw
             || report.is_refusal() && refused_tool(error) == SHELL
-            || error.starts_with("exec_command failed");
+            || START_FAILURES.iter().any(|start| error.starts_with(start));
         let is_named = |call: &OpenCall| {
             let command = self.input_of(&call.id).map(|input| &input.named.input["command"]);
             command.is_some_and(|it| it.as_str().is_some() && it.as_str() == blocked_command(error))
