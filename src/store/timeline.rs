@@ -151,9 +151,9 @@ impl NarrowRow {
         let number = |column| row.get::<_, Option<i64>>(column).ok();
         let mut measures = Measures { duration_ms: number(4)?, ..Measures::default() };
         let mut links = Links::default();
-        if let Some(input) = number(5)? {
-            let tokens = |column| number(column).map(Option::unwrap_or_default);
-            measures.tokens = Some([input, tokens(6)?, tokens(7)?, tokens(8)?]);
+        let tokens = [number(5)?, number(6)?, number(7)?, number(8)?];
+        if tokens.iter().any(Option::is_some) {
+            measures.tokens = Some(tokens.map(Option::unwrap_or_default));
         }
         if measures.tokens.is_some() || needs_links || fields.has(Field::CostSource) {
             measures.cost_usd = row.get::<_, Option<f64>>(9).ok()?.filter(|it| is_plausible(*it));

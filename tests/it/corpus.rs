@@ -395,7 +395,7 @@ fn a_backlog_settles_as_the_live_run_did_across_restarts() {
 fn each_turn_is_one_whole_trace_that_its_logs_link_to() {
     for (name, nested) in [
         ("claude-code/subagent", "execute_tool Agent"),
-        ("codex/default", "execute_tool collaborationspawn_agent"),
+        ("codex/default", "execute_tool spawn_agent"),
         ("claude-code/permissions", ""),
     ] {
         let backend = Backend::start();

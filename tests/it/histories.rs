@@ -36,7 +36,8 @@ pub fn figures(records: &[Value]) -> Value {
     tool_names.sort();
     let senders = words(&of_type(records, "UserPromptSubmit"), "trigger");
     let outcomes = words(&calls, "outcome");
-    let outcome_counts = outcomes.iter().map(|it| (it, outcomes.iter().filter(|other| *other == it).count()));
+    let outcome_counts =
+        outcomes.iter().map(|it| (it, outcomes.iter().filter(|other| *other == it).count()));
     json!({
         "outcome_counts": outcome_counts.collect::<Value>(),
         "without_project": calls.iter().chain(&requests).filter(|it| it["project"].is_null()).count(),
@@ -116,7 +117,11 @@ fn each_history_gives_its_figures_on_import_and_live() {
             live.finish();
             let mut found = figures(&live.events());
             let checks = live.run(&["status", "--json"]).json()["understanding"].take();
-            let shapes = checks.as_array().unwrap().iter().map(|it| it["unknown_shapes"].as_object().unwrap().len());
+            let shapes = checks
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["unknown_shapes"].as_object().unwrap().len());
             found["rows_not_understood"] = shapes.sum::<usize>().into();
             wrong.extend(differences(&case, "live", &found));
         }

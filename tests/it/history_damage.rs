@@ -30,15 +30,24 @@ fn the_whole_rows_on_a_damaged_line_are_read() {
         (format!("{first}{second}\n"), false),
     ] {
         let sandbox = Sandbox::new("");
-        sandbox.write_old("claude/projects/p/s1.jsonl", format!("{}\n{rows}", said(0, json!("Tidy."))));
-        assert_eq!(causes(&sandbox.import()), Vec::from_iter(is_damaged.then_some("a row is damaged")));
+        sandbox.write_old(
+            "claude/projects/p/s1.jsonl",
+            format!("{}\n{rows}", said(0, json!("Tidy."))),
+        );
+        assert_eq!(
+            causes(&sandbox.import()),
+            Vec::from_iter(is_damaged.then_some("a row is damaged"))
+        );
         assert_eq!(figures(&sandbox.events())["requests"], 2);
     }
 }
 
 #[test]
 fn a_history_whose_first_row_is_torn_keeps_its_session() {
-    for (case, folder) in [("prompts-codex-ide-context", "codex"), ("tokens-copilot-session-store", ".copilot/session-state")] {
+    for (case, folder) in [
+        ("prompts-codex-ide-context", "codex"),
+        ("tokens-copilot-session-store", ".copilot/session-state"),
+    ] {
         let whole = with_case(case);
         whole.import();
         for keeps_start in [true, false] {
@@ -50,7 +59,8 @@ fn a_history_whose_first_row_is_torn_keeps_its_session() {
             sandbox.write_old(file.to_str().unwrap(), format!("{torn}\n{rest}"));
             assert_eq!(causes(&sandbox.import()), ["a row is damaged"]);
             let fields = ["event_type", "session_id", "summary", "input_tokens"];
-            let [found, expected] = [&sandbox, &whole].map(|it| table(&Vec::from_iter(&it.events()), &fields));
+            let [found, expected] =
+                [&sandbox, &whole].map(|it| table(&Vec::from_iter(&it.events()), &fields));
             assert_eq!(found, expected, "{case} {keeps_start}");
         }
     }
@@ -59,7 +69,8 @@ fn a_history_whose_first_row_is_torn_keeps_its_session() {
 #[test]
 fn a_document_that_is_cut_keeps_the_rows_before_the_cut() {
     let reply = |id| json!({"id": id, "type": "gemini", "timestamp": "2026-09-01T10:00:00Z", "tokens": {"input": 9}});
-    let whole = json!({"sessionId": "s1", "messages": [reply("a"), reply("b"), reply("c")]}).to_string();
+    let whole =
+        json!({"sessionId": "s1", "messages": [reply("a"), reply("b"), reply("c")]}).to_string();
     let sandbox = Sandbox::new("");
     sandbox.write_old(".gemini/tmp/shop/chats/session-1.json", &whole[..whole.len() - 30]);
     assert_eq!(causes(&sandbox.import()), ["a row is damaged"]);
@@ -103,7 +114,10 @@ fn a_database_that_cannot_be_read_is_named_until_it_has_been() {
     sandbox.write_database(".local/share/opencode/opencode-next.db", "CREATE TABLE threads (id)");
     sandbox.write_database(".local/share/opencode/plugin.db", "CREATE TABLE notes (id)");
     sandbox.write(".copilot/session-store.db", "This is no database. ".repeat(99));
-    assert_eq!(causes(&sandbox.import()), ["it is damaged", "hooktel does not know its format", "the database is locked"]);
+    assert_eq!(
+        causes(&sandbox.import()),
+        ["it is damaged", "hooktel does not know its format", "the database is locked"]
+    );
     for command in ["status", "doctor"] {
         let said = sandbox.run(&[command]).out().to_owned();
         let words = ["opencode.db", "locked", "opencode-next.db", "session-store.db"];
@@ -124,7 +138,10 @@ fn an_absurd_count_is_left_out_and_reported() {
         sandbox.write_rows("claude/projects/p/s1.jsonl", &[reply]);
         assert_eq!(sandbox.import()["rows_not_understood"], 1);
         let fields = ["input_tokens", "output_tokens", "cost_partial"];
-        assert_eq!(table(&of_type(&sandbox.events(), "ModelRequest"), &fields), json!([[null, 100, true]]));
+        assert_eq!(
+            table(&of_type(&sandbox.events(), "ModelRequest"), &fields),
+            json!([[null, 100, true]])
+        );
         assert!(sandbox.run(&["status"]).out().contains("absurd count"));
     }
 }

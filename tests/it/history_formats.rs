@@ -17,15 +17,23 @@ fn check(sandbox: &Sandbox, expected: Value) {
     let names = expected.as_object().unwrap().keys();
     assert_eq!(names.map(|name| (name, found[name].clone())).collect::<Value>(), expected);
     let again = sandbox.import();
-    assert_eq!(["records_added", "records_corrected", "records_removed"].map(|it| &again[it]), [0, 0, 0]);
+    assert_eq!(
+        ["records_added", "records_corrected", "records_removed"].map(|it| &again[it]),
+        [0, 0, 0]
+    );
 }
 
 #[test]
 fn each_folder_that_an_app_or_a_sandbox_gives_an_agent_is_read() {
-    let task = "Library/Application Support/Claude/local-agent-mode-sessions/a/b/agent/local_1/.claude";
+    let task =
+        "Library/Application Support/Claude/local-agent-mode-sessions/a/b/agent/local_1/.claude";
     for (case, own, elsewhere) in [
         ("claude-new-row-kinds", "claude", ".config/claude"),
-        ("claude-new-row-kinds", "claude", "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig"),
+        (
+            "claude-new-row-kinds",
+            "claude",
+            "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig",
+        ),
         ("claude-new-row-kinds", "claude", task),
         ("prompts-codex-ide-context", "codex", ".cache/JetBrains/Rider2026.1/aia/codex"),
         ("prompts-codex-ide-context", "codex", "snap/codex/current"),
@@ -43,11 +51,16 @@ fn each_folder_that_an_app_or_a_sandbox_gives_an_agent_is_read() {
 
 #[test]
 fn a_cowork_task_belongs_to_the_folder_that_it_was_given() {
-    for (config, projects) in [("", json!(["menus"])), ("[capture]\nexclude = ['/gone/menus']", json!([]))] {
+    for (config, projects) in
+        [("", json!(["menus"])), ("[capture]\nexclude = ['/gone/menus']", json!([]))]
+    {
         let sandbox = Sandbox::new(config);
         sandbox.copy_case("lost-claude-cowork");
         let description = json!({"userSelectedFolders": ["/gone/menus"]}).to_string();
-        sandbox.write(".config/Claude/local-agent-mode-sessions/org/account/local_1.json", description);
+        sandbox.write(
+            ".config/Claude/local-agent-mode-sessions/org/account/local_1.json",
+            description,
+        );
         check(&sandbox, json!({"projects": projects}));
     }
 }
@@ -66,27 +79,45 @@ fn claude_codes_old_database_gives_the_sessions_that_have_no_transcript() {
            INSERT INTO user_messages VALUES ('a', '{{"content": "Brew."}}');
            INSERT INTO assistant_messages VALUES ('b', '{reply}', 0), ('c', '{reply}', 0)"#
     ));
-    check(&sandbox, json!({"requests_by_session": {"s0": 1, "s1": 1}, "prompts": ["Brew.", "Tidy."], "projects": ["old", "teashop"]}));
+    check(
+        &sandbox,
+        json!({"requests_by_session": {"s0": 1, "s1": 1}, "prompts": ["Brew.", "Tidy."], "projects": ["old", "teashop"]}),
+    );
 }
 
 #[test]
 fn codexs_early_files_give_their_prompts_and_calls_once() {
-    let typed = |text: &str| json!({"type": "message", "role": "user", "content": [{"text": text}]});
+    let typed =
+        |text: &str| json!({"type": "message", "role": "user", "content": [{"text": text}]});
     let call = |id: &str| {
         let output = json!({"output": "", "metadata": {"exit_code": 2}}).to_string();
-        [json!({"type": "function_call", "id": id, "call_id": id, "name": "shell", "arguments": r#"{"command":["make"]}"#}),
-         json!({"type": "function_call_output", "call_id": id, "output": output})]
+        [
+            json!({"type": "function_call", "id": id, "call_id": id, "name": "shell", "arguments": r#"{"command":["make"]}"#}),
+            json!({"type": "function_call_output", "call_id": id, "output": output}),
+        ]
     };
     let sandbox = Sandbox::new("");
-    let context = typed("<environment_context>\n  <cwd>/gone/teashop</cwd>\n</environment_context>");
-    let start = [json!({"id": "s1", "timestamp": AT}), json!({"record_type": "state"}), context, typed("One.")];
-    sandbox.write_rows("codex/sessions/rollout-s1.jsonl", &[&start[..], &call("c1"), &[typed("Two.")]].concat());
+    let context =
+        typed("<environment_context>\n  <cwd>/gone/teashop</cwd>\n</environment_context>");
+    let start = [
+        json!({"id": "s1", "timestamp": AT}),
+        json!({"record_type": "state"}),
+        context,
+        typed("One."),
+    ];
+    sandbox.write_rows(
+        "codex/sessions/rollout-s1.jsonl",
+        &[&start[..], &call("c1"), &[typed("Two.")]].concat(),
+    );
     let items = [&[typed("Three.")][..], &call("c2"), &[typed("Four.")]].concat();
     for length in [3, 4] {
         let saved = json!({"session": {"id": format!("d{length}"), "timestamp": AT}, "items": items[..length]});
         sandbox.write_old(&format!("codex/sessions/rollout-d{length}.json"), format!("{saved:#}"));
     }
-    check(&sandbox, json!({"user_prompts": 4, "calls": 2, "outcomes": {"c1": "error", "c2": "error"}, "projects": ["teashop"], "turns": 0}));
+    check(
+        &sandbox,
+        json!({"user_prompts": 4, "calls": 2, "outcomes": {"c1": "error", "c2": "error"}, "projects": ["teashop"], "turns": 0}),
+    );
     assert!(sandbox.events().iter().all(|record| record["duration_ms"].is_null()));
 }
 
@@ -106,21 +137,30 @@ fn a_codex_thread_counts_its_own_turns_after_imported_ones_and_names_their_sende
         turn("t3", "", codex_row("response_item", delegated)),
     ];
     let sandbox = Sandbox::new("");
-    sandbox.write_rows("codex/sessions/rollout-s1.jsonl", &[&[codex_row("session_meta", json!({"id": "s1"}))], turns.as_flattened()].concat());
+    sandbox.write_rows(
+        "codex/sessions/rollout-s1.jsonl",
+        &[&[codex_row("session_meta", json!({"id": "s1"}))], turns.as_flattened()].concat(),
+    );
     check(&sandbox, json!({"turns": 3}));
-    assert_eq!(table(&of_type(&sandbox.events(), "UserPromptSubmit"), &["trigger"]), json!([["user"], ["schedule"], ["parent_agent"]]));
+    assert_eq!(
+        table(&of_type(&sandbox.events(), "UserPromptSubmit"), &["trigger"]),
+        json!([["user"], ["schedule"], ["parent_agent"]])
+    );
 }
 
 #[test]
 fn a_gemini_chat_is_placed_by_its_hash_and_counts_only_typed_prompts() {
     let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, b"/gone/teashop"));
     let row = |id: &str, second: i64, kind: &str, more: Value| {
-        let mut row = json!({"id": id, "type": kind, "timestamp": format!("2026-09-01T10:00:0{second}Z")});
+        let mut row =
+            json!({"id": id, "type": kind, "timestamp": format!("2026-09-01T10:00:0{second}Z")});
         row.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         row
     };
     let says = |id, second, text: &str| row(id, second, "user", json!({"content": text}));
-    for (registry, path) in [(json!({"/gone/teashop": "tea"}), "menu.md"), (json!({}), "/gone/teashop/a/menu.md")] {
+    for (registry, path) in
+        [(json!({"/gone/teashop": "tea"}), "menu.md"), (json!({}), "/gone/teashop/a/menu.md")]
+    {
         let call = json!({"id": "c1", "name": "read_file", "status": "success", "args": {"file_path": path}});
         let rows = [
             json!({"sessionId": "s1", "projectHash": hash}),
@@ -133,7 +173,10 @@ fn a_gemini_chat_is_placed_by_its_hash_and_counts_only_typed_prompts() {
         let sandbox = Sandbox::new("");
         sandbox.write(".gemini/projects.json", json!({"projects": registry}).to_string());
         sandbox.write_rows(&format!(".gemini/tmp/{hash}/chats/session-1.jsonl"), &rows);
-        check(&sandbox, json!({"prompts": ["Tidy."], "projects": ["teashop"], "without_project": 0}));
+        check(
+            &sandbox,
+            json!({"prompts": ["Tidy."], "projects": ["teashop"], "without_project": 0}),
+        );
     }
 }
 
@@ -146,30 +189,50 @@ fn copilots_first_documents_are_read() {
         json!({"id": "c", "timestamp": AT, "type": "copilot", "text": "Done."}),
     ];
     let sandbox = Sandbox::new("");
-    sandbox.write_old(".copilot/history-session-state/session_s1_1.json", json!({"sessionId": "s1", "startTime": AT, "timeline": timeline}).to_string());
-    check(&sandbox, json!({"prompts": ["Tidy."], "outcomes": {"c1": "error"}, "turn_outcomes": ["ok"]}));
+    sandbox.write_old(
+        ".copilot/history-session-state/session_s1_1.json",
+        json!({"sessionId": "s1", "startTime": AT, "timeline": timeline}).to_string(),
+    );
+    check(
+        &sandbox,
+        json!({"prompts": ["Tidy."], "outcomes": {"c1": "error"}, "turn_outcomes": ["ok"]}),
+    );
 }
 
 #[test]
 fn opencodes_files_give_the_sessions_that_its_database_lacks() {
     let sandbox = Sandbox::new("");
     sandbox.copy_case("tokens-opencode-steps");
-    let write = |name: &str, value: Value| sandbox.write_old(&format!(".local/share/opencode/{name}.json"), format!("{value:#}"));
+    let write = |name: &str, value: Value| {
+        sandbox.write_old(&format!(".local/share/opencode/{name}.json"), format!("{value:#}"))
+    };
     let time = json!({"created": MILLIS, "completed": MILLIS + 900});
     write("storage/project/p", json!({"worktree": "/gone/menus"}));
     for (id, parent) in [("ses_a", None), ("ses_b", None), ("ses_c", Some("ses_b"))] {
         let folder = "/home/pat/.local/share/opencode/worktree/p/calm-newt";
-        write(&format!("storage/session/p/{id}"), json!({"parentID": parent, "directory": folder, "time": time}));
+        write(
+            &format!("storage/session/p/{id}"),
+            json!({"parentID": parent, "directory": folder, "time": time}),
+        );
         write(&format!("storage/message/{id}/{id}1"), json!({"role": "user", "time": time}));
         write(&format!("storage/part/{id}1/1"), json!({"type": "text", "text": "Brew."}));
-        write(&format!("storage/message/{id}/{id}2"), json!({"role": "assistant", "time": time, "tokens": {"input": 10}}));
+        write(
+            &format!("storage/message/{id}/{id}2"),
+            json!({"role": "assistant", "time": time, "tokens": {"input": 10}}),
+        );
     }
     let call = json!({"toolInvocation": {"state": "result", "toolCallId": "c1", "toolName": "bash", "args": {"command": "make"}}});
     let reply = json!({"modelID": "gpt-4.1", "path": {"cwd": "/gone/old"}, "tokens": {"input": 9, "cache": {"read": 4}}});
     let metadata = json!({"time": time, "assistant": reply, "tool": {"c1": {"exit": 2}}});
     write("project/old/storage/session/info/ses_d", json!({"version": "0.1.174", "time": time}));
-    write("project/old/storage/session/message/ses_d/1", json!({"role": "assistant", "parts": [call], "metadata": metadata}));
-    check(&sandbox, json!({"sessions": 3, "user_prompts": 2, "subagent_requests": 1, "input_tokens": 2225, "outcomes": {"c1": "error"}, "projects": ["menus", "old", "teashop"]}));
+    write(
+        "project/old/storage/session/message/ses_d/1",
+        json!({"role": "assistant", "parts": [call], "metadata": metadata}),
+    );
+    check(
+        &sandbox,
+        json!({"sessions": 3, "user_prompts": 2, "subagent_requests": 1, "input_tokens": 2225, "outcomes": {"c1": "error"}, "projects": ["menus", "old", "teashop"]}),
+    );
 }
 
 #[test]
@@ -185,7 +248,10 @@ fn the_database_of_opencodes_predecessor_gives_calls_and_a_cost() {
              ('b', 's1', 'tool', '', 1751570585, NULL, '{result}')"
     ));
     check(&sandbox, json!({"outcomes": {"c1": "error"}}));
-    assert_eq!(sandbox.run(&["report", "--since", "2025-01-01", "--json"]).json()["total"]["cost_usd"], 0.25);
+    assert_eq!(
+        sandbox.run(&["report", "--since", "2025-01-01", "--json"]).json()["total"]["cost_usd"],
+        0.25
+    );
 }
 
 const CURSOR_SESSION: &str = "00000000-0000-7000-8000-000000000001";
@@ -195,15 +261,27 @@ fn a_cursor_transcript_has_its_own_times_and_only_a_persons_prompts() {
     let says = |text: &str| json!({"role": "user", "message": {"content": [{"text": text}]}});
     let rows = [
         says("<user_info>Linux</user_info>"),
-        says("<timestamp>Tuesday, Sep 1, 2026, 6:00 AM (UTC-4)</timestamp>\n<user_query>\nTidy.\n</user_query>"),
+        says(
+            "<timestamp>Tuesday, Sep 1, 2026, 6:00 AM (UTC-4)</timestamp>\n<user_query>\nTidy.\n</user_query>",
+        ),
         says("<system_notification>Done.</system_notification>\n<user_query>Go on.</user_query>"),
     ];
     let sandbox = Sandbox::new("");
     let folder = sandbox.write("my tea.shop/menu.md", "").with_file_name("");
-    let words = folder.to_str().unwrap().split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
-    sandbox.write_rows(&format!(".cursor/projects/{}/agent-transcripts/c1.jsonl", Vec::from_iter(words).join("-")), &rows);
+    let words = folder
+        .to_str()
+        .unwrap()
+        .split(|it: char| !it.is_ascii_alphanumeric())
+        .filter(|it| !it.is_empty());
+    sandbox.write_rows(
+        &format!(".cursor/projects/{}/agent-transcripts/c1.jsonl", Vec::from_iter(words).join("-")),
+        &rows,
+    );
     check(&sandbox, json!({"user_prompts": 1}));
-    assert_eq!(table(&[&sandbox.events()[0]], &["time", "project", "summary"]), json!([["2026-09-01T10:00:00.000Z", "my tea.shop", "Tidy."]]));
+    assert_eq!(
+        table(&[&sandbox.events()[0]], &["time", "project", "summary"]),
+        json!([["2026-09-01T10:00:00.000Z", "my tea.shop", "Tidy."]])
+    );
 }
 
 #[test]
@@ -211,7 +289,8 @@ fn a_cursor_subagent_that_was_taken_for_a_session_moves_to_its_parent() {
     let sandbox = Sandbox::new("");
     sandbox.copy_case("sessions-cursor-subagent");
     let files = files_under(&sandbox.path(".cursor"));
-    let subagent = files.iter().find(|file| file.with_file_name("").ends_with("subagents")).unwrap();
+    let subagent =
+        files.iter().find(|file| file.with_file_name("").ends_with("subagents")).unwrap();
     let beside = subagent.ancestors().nth(3).unwrap().join(subagent.file_name().unwrap());
     std::fs::rename(subagent, &beside).unwrap();
     check(&sandbox, json!({"sessions": 2, "calls": 2}));
@@ -227,7 +306,8 @@ fn cursors_databases_take_the_place_of_its_transcript_and_what_they_told_stays()
         json!({"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "a", "toolName": "Shell", "args": {"command": "ls"}}]}),
         json!({"role": "tool", "content": [{"type": "tool-result", "toolCallId": "a", "result": "Exit code: 2\nno"}]}),
     ];
-    let description = json!({"agentId": CURSOR_SESSION, "latestRootBlobId": "root", "createdAt": MILLIS});
+    let description =
+        json!({"agentId": CURSOR_SESSION, "latestRootBlobId": "root", "createdAt": MILLIS});
     let of_cli = format!(
         "CREATE TABLE meta (key, value); CREATE TABLE blobs (id, data);
          INSERT INTO meta VALUES ('0', hex('{description}'));
@@ -242,7 +322,10 @@ fn cursors_databases_take_the_place_of_its_transcript_and_what_they_told_stays()
          INSERT INTO cursorDiskKV VALUES ('composerData:{CURSOR_SESSION}', '{conversation}'),
              ('bubbleId:{CURSOR_SESSION}:b', '{reply}'), ('composerData:draft', '{{}}'), ('composerData:gone', NULL)"
     );
-    for (name, sql, tokens) in [(".cursor/chats/a/b/store.db", of_cli, 0), (".config/Cursor/User/globalStorage/state.vscdb", of_editor, 900)] {
+    for (name, sql, tokens) in [
+        (".cursor/chats/a/b/store.db", of_cli, 0),
+        (".config/Cursor/User/globalStorage/state.vscdb", of_editor, 900),
+    ] {
         let sandbox = Sandbox::new("");
         sandbox.copy_case("project-cursor-trust-file");
         check(&sandbox, json!({"outcome_counts": {"unknown": 1}}));

@@ -18,7 +18,10 @@ fn transcript() -> String {
 
 /// A session of Copilot CLI's, with a row in each second.
 fn copilot(rows: &[(&str, Value)]) -> Sandbox {
-    let start = [("session.start", json!({"sessionId": SESSION})), ("user.message", json!({"content": "Tidy."}))];
+    let start = [
+        ("session.start", json!({"sessionId": SESSION})),
+        ("user.message", json!({"content": "Tidy."})),
+    ];
     let rows = start.iter().chain(rows).enumerate().map(|(second, (kind, data))| {
         json!({"type": kind, "id": format!("r{second}"), "timestamp": format!("2026-09-01T10:00:{second:02}Z"), "data": data})
     });
@@ -39,14 +42,24 @@ fn exit(input: i64, output: i64, cents: f64) -> (&'static str, Value) {
 #[test]
 fn copilots_transcript_gives_what_it_states_and_its_own_cost() {
     let usage = json!({"model": "own", "inputTokens": 900, "outputTokens": 10, "copilotUsage": {"totalNanoAiu": 3e9}});
-    let checkpoint = |cents: f64| ("session.usage_checkpoint", json!({"totalNanoAiu": cents * 1e9}));
+    let checkpoint =
+        |cents: f64| ("session.usage_checkpoint", json!({"totalNanoAiu": cents * 1e9}));
     let compaction = ("session.compaction_complete", json!({"success": true}));
     let resume = ("session.resume", json!({}));
     for (rows, expected) in [
-        (vec![("session.usage_record", json!({"usage": usage})), reply(10)], json!([900, 10, 0.03])),
+        (
+            vec![("session.usage_record", json!({"usage": usage})), reply(10)],
+            json!([900, 10, 0.03]),
+        ),
         (vec![reply(10), checkpoint(2.0), exit(900, 10, 2.0)], json!([900, 10, 0.02])),
-        (vec![reply(10), exit(900, 10, 2.0), resume.clone(), reply(5), exit(1000, 15, 3.0)], json!([1000, 15, 0.03])),
-        (vec![reply(10), reply(20), checkpoint(2.0), reply(5), checkpoint(3.0)], json!([0, 35, 0.03])),
+        (
+            vec![reply(10), exit(900, 10, 2.0), resume.clone(), reply(5), exit(1000, 15, 3.0)],
+            json!([1000, 15, 0.03]),
+        ),
+        (
+            vec![reply(10), reply(20), checkpoint(2.0), reply(5), checkpoint(3.0)],
+            json!([0, 35, 0.03]),
+        ),
         (vec![reply(10), compaction, reply(5), exit(900, 5, 2.0)], json!([900, 15, 0.02])),
         (vec![reply(10), resume, reply(5), exit(900, 5, 2.0)], json!([900, 15, 0.02])),
     ] {
@@ -82,7 +95,9 @@ fn copilots_database_adds_only_what_a_captured_sum_lacks_and_is_followed_live() 
             std::fs::remove_file(sandbox.path(STORE)).unwrap();
         }
         let start = nanos("2026-09-01T10:00:00Z");
-        for (second, key, value) in [(0, "source", "new"), (1, "prompt", "Tidy the menu."), (31, "reason", "complete")] {
+        for (second, key, value) in
+            [(0, "source", "new"), (1, "prompt", "Tidy the menu."), (31, "reason", "complete")]
+        {
             let time = start + second * 1_000_000_000;
             let hook = json!({"sessionId": SESSION, "timestamp": time / 1_000_000, key: value, "transcriptPath": sandbox.path(&transcript())});
             sandbox.spool("copilot-cli", time, &hook);
@@ -99,21 +114,35 @@ fn copilots_database_adds_only_what_a_captured_sum_lacks_and_is_followed_live() 
 #[test]
 fn each_request_behind_a_relay_counts_whatever_ids_it_reuses() {
     let long = "chatcmpl-4f0c1a9be27d";
-    for (request_id, message_id) in [(json!(null), json!(long)), (json!(""), json!("1")), (json!(null), json!(null))] {
+    for (request_id, message_id) in
+        [(json!(null), json!(long)), (json!(""), json!("1")), (json!(null), json!(null))]
+    {
         let sandbox = Sandbox::new("");
         for (session, start) in [("s1", 0), ("s2", 100)] {
-            let mut rows = [said(start, json!("Tidy.")), called(start + 1, "Read"), returned(start + 2, start + 1), answered(start + 3), said(start + 4, json!("Again.")), answered(start + 5)];
+            let mut rows = [
+                said(start, json!("Tidy.")),
+                called(start + 1, "Read"),
+                returned(start + 2, start + 1),
+                answered(start + 3),
+                said(start + 4, json!("Again.")),
+                answered(start + 5),
+            ];
             for (number, row) in rows.iter_mut().enumerate() {
                 row["sessionId"] = session.into();
                 if row["type"] == "assistant" {
-                    (row["requestId"], row["message"]["id"]) = (request_id.clone(), message_id.clone());
+                    (row["requestId"], row["message"]["id"]) =
+                        (request_id.clone(), message_id.clone());
                     row["message"]["usage"]["input_tokens"] = number.min(3).into();
                 }
             }
             sandbox.write_rows(&format!("claude/projects/p/{session}.jsonl"), &rows);
         }
         sandbox.import();
-        assert_eq!(figures(&sandbox.events())["requests_by_session"], json!({"s1": 3, "s2": 3}), "{message_id}");
+        assert_eq!(
+            figures(&sandbox.events())["requests_by_session"],
+            json!({"s1": 3, "s2": 3}),
+            "{message_id}"
+        );
     }
 }
 
@@ -122,7 +151,8 @@ fn a_partial_cost_says_so() {
     let sandbox = Sandbox::new("");
     sandbox.copy_case("cost-codex-search-unpriced");
     sandbox.import();
-    let report = sandbox.run(&["report", "--by", "model", "--since", "2025-01-01"]).out().to_owned();
+    let report =
+        sandbox.run(&["report", "--by", "model", "--since", "2025-01-01"]).out().to_owned();
     assert!(report.contains("$0.0032+") && report.contains("a search's fee"), "{report}");
     assert_eq!(of_type(&sandbox.events(), "TurnSummary")[0]["cost_partial"], true);
 }
@@ -144,9 +174,16 @@ fn a_session_that_opencode_2_has_copied_and_continued_counts_once() {
          INSERT INTO session_message SELECT id, session_id, data ->> 'role', 1, time_created, 0, data FROM message;
          INSERT INTO session_message VALUES ('msg_3', 'ses_old', 'assistant', 9, 1788256900000, 0, '{reply}')"
     ));
-    std::fs::copy(sandbox.path(".local/share/opencode/opencode.db"), sandbox.path(".local/share/opencode/opencode-dev.db")).unwrap();
+    std::fs::copy(
+        sandbox.path(".local/share/opencode/opencode.db"),
+        sandbox.path(".local/share/opencode/opencode-dev.db"),
+    )
+    .unwrap();
     sandbox.import();
     let found = figures(&sandbox.events());
-    assert_eq!(json!([found["input_tokens"], found["user_prompts"], found["calls"], found["projects"]]), json!([3540, 2, 3, ["teashop"]]));
+    assert_eq!(
+        json!([found["input_tokens"], found["user_prompts"], found["calls"], found["projects"]]),
+        json!([3540, 2, 3, ["teashop"]])
+    );
     assert_eq!(found["outcomes"], json!({"c1": "ok", "c2": "error", "c3": "denied"}));
 }

@@ -11,7 +11,11 @@ fn imported(mut call: Value, output: Value) -> Vec<Value> {
     call["call_id"] = "c1".into();
     let answer = json!({"type": "function_call_output", "call_id": "c1", "output": output});
     let meta = json!({"id": "s1", "git": {"branch": "main"}});
-    let rows = [codex_row("session_meta", meta), codex_row("response_item", call), codex_row("response_item", answer)];
+    let rows = [
+        codex_row("session_meta", meta),
+        codex_row("response_item", call),
+        codex_row("response_item", answer),
+    ];
     let sandbox = Sandbox::new("");
     sandbox.write_rows("codex/sessions/rollout-s1.jsonl", &rows);
     sandbox.import();
@@ -22,7 +26,8 @@ fn imported(mut call: Value, output: Value) -> Vec<Value> {
 
 fn script(source: &str, status: &str, printed: &[&str]) -> Vec<Value> {
     let heading = format!("Script {status}\nWall time 0.4 seconds\nOutput:\n");
-    let blocks = [&[heading.as_str()], printed].concat().into_iter().map(|text| json!({"text": text}));
+    let blocks =
+        [&[heading.as_str()], printed].concat().into_iter().map(|text| json!({"text": text}));
     imported(json!({"type": "custom_tool_call", "name": "exec", "input": source}), blocks.collect())
 }
 
@@ -36,15 +41,23 @@ const FAILED: &str = "Exit code: 2\nWall time: 0.1 seconds\nOutput:\nbroken";
 #[test]
 fn a_scripts_commands_have_the_outcomes_that_it_shows() {
     let each = |tool: &str, key: &str| {
-        ["ls", "make", "du"].map(|it| format!("text(await tools.{tool}({{{key}: '{it}'}}));")).concat()
+        ["ls", "make", "du"]
+            .map(|it| format!("text(await tools.{tool}({{{key}: '{it}'}}));"))
+            .concat()
     };
     let (throwing, returning) = (each("shell_command", "command"), each("exec_command", "cmd"));
     let thrown = format!("Script error:\n{FAILED}");
-    let joined = format!("Warning: truncated output (original token count: 9)\nTotal output lines: 9\n\n{PASSED}\n{thrown}");
+    let joined = format!(
+        "Warning: truncated output (original token count: 9)\nTotal output lines: 9\n\n{PASSED}\n{thrown}"
+    );
     let blocked = "Script error:\nCommand blocked by PreToolUse hook: No. Command: make";
     let looped = "for (const it of all) text(await tools.exec_command({cmd: `cat ${it}`}))";
-    let [zero, two] = [0, 2].map(|code| json!({"chunk_id": "a", "exit_code": code, "output": "x"}).to_string());
-    let cut = format!("Warning: truncated output (original token count: 9)\nTotal output lines: 1\n\n{}", &two[..two.len() - 2]);
+    let [zero, two] =
+        [0, 2].map(|code| json!({"chunk_id": "a", "exit_code": code, "output": "x"}).to_string());
+    let cut = format!(
+        "Warning: truncated output (original token count: 9)\nTotal output lines: 1\n\n{}",
+        &two[..two.len() - 2]
+    );
     let caught = "try { await tools.shell_command({command: 'make'}) } catch (error) {}";
     let parallel = format!("await Promise.all([{}])", throwing.replace(';', ","));
     let one = "text(await tools.exec_command({cmd: 'make'}))";
@@ -63,7 +76,8 @@ fn a_scripts_commands_have_the_outcomes_that_it_shows() {
         (caught, "completed", vec![], "make unknown"),
     ] {
         let calls = script(source, status, &printed);
-        let found = calls.iter().map(|it| format!("{} {}", text(it, "bash_cli"), text(it, "outcome")));
+        let found =
+            calls.iter().map(|it| format!("{} {}", text(it, "bash_cli"), text(it, "outcome")));
         assert_eq!(Vec::from_iter(found).join(", "), expected, "{source} {printed:?}");
     }
 }
@@ -74,8 +88,13 @@ fn a_call_that_cannot_be_read_has_no_fingerprint() {
         let calls = script(&format!("await tools.shell_command({{{command}}})"), "completed", &[]);
         assert_eq!(columns(&calls, &["fingerprint"]), json!([[null]]), "{command}");
     }
-    for (name, arguments) in [("exec_command", "{\"cmd\": \"ls"), ("exec_command", "{}"), ("update_plan", "{")] {
-        let calls = imported(json!({"type": "function_call", "name": name, "arguments": arguments}), json!(""));
+    for (name, arguments) in
+        [("exec_command", "{\"cmd\": \"ls"), ("exec_command", "{}"), ("update_plan", "{")]
+    {
+        let calls = imported(
+            json!({"type": "function_call", "name": name, "arguments": arguments}),
+            json!(""),
+        );
         assert_eq!(columns(&calls, &["fingerprint"]), json!([[null]]), "{arguments}");
     }
     let calls = script("await tools.shell_command({command: 'ls'})", "completed", &[]);
@@ -86,9 +105,14 @@ fn a_call_that_cannot_be_read_has_no_fingerprint() {
 fn a_commit_is_filed_as_one_under_the_branch_that_git_printed() {
     let line = format!("git add -A && git commit -m '{}' && git push", "Tidy. ".repeat(99));
     let call = json!({"type": "function_call", "name": "exec_command", "arguments": json!({"cmd": line}).to_string()});
-    let output = format!("Command: sh -c {line}\nChunk ID: 1\nProcess exited with code 0\nOutput:\n[fix/tax 0a1b2c3] Tidy.");
+    let output = format!(
+        "Command: sh -c {line}\nChunk ID: 1\nProcess exited with code 0\nOutput:\n[fix/tax 0a1b2c3] Tidy."
+    );
     let fields = ["outcome", "bash_subcommand", "bash_subcommands", "git_branch"];
-    assert_eq!(columns(&imported(call, json!(output)), &fields), json!([["ok", "commit", "commit,add,push", "fix/tax"]]));
+    assert_eq!(
+        columns(&imported(call, json!(output)), &fields),
+        json!([["ok", "commit", "commit,add,push", "fix/tax"]])
+    );
 
     let call = json!({"type": "function_call", "name": "exec_command", "arguments": r#"{"cmd": "cat log"}"#});
     assert_eq!(imported(call, json!(output))[0]["git_branch"], "main");
@@ -103,16 +127,25 @@ fn a_filter_finds_each_subcommand_of_a_call() {
     sandbox.finish();
     for (subcommand, calls) in [("push", 1), ("add", 1), ("pull", 0)] {
         let condition = format!("bash_subcommands={subcommand}");
-        assert_eq!(sandbox.run(&["report", "--json", "--where", &condition]).json()["total"]["calls"], calls);
+        assert_eq!(
+            sandbox.run(&["report", "--json", "--where", &condition]).json()["total"]["calls"],
+            calls
+        );
     }
 }
 
 #[test]
 fn a_tool_has_one_name_however_its_namespace_is_spelt() {
-    for (namespace, name, plain) in [("multi_agent_v1", "wait_agent", "wait_agent"), ("codex_app", "read_thread", "codex_app.read_thread")] {
+    for (namespace, name, plain) in [
+        ("multi_agent_v1", "wait_agent", "wait_agent"),
+        ("codex_app", "read_thread", "codex_app.read_thread"),
+    ] {
         let call = json!({"type": "function_call", "namespace": namespace, "name": name, "arguments": "{}"});
         assert_eq!(imported(call, json!("{}"))[0]["tool_name"], plain);
-        assert_eq!(script(&format!("await tools.{namespace}__{name}({{}})"), "completed", &[])[0]["tool_name"], plain);
+        assert_eq!(
+            script(&format!("await tools.{namespace}__{name}({{}})"), "completed", &[])[0]["tool_name"],
+            plain
+        );
 
         let sandbox = Sandbox::new("");
         let hook = json!({"tool_name": format!("{namespace}{name}"), "tool_use_id": "c1"});

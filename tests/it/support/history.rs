@@ -55,9 +55,12 @@ impl Sandbox {
     pub fn copy_case(&self, name: &str) {
         let case = cases_folder().join(name);
         for file in files_under(&case) {
-            let name = file.strip_prefix(&case).unwrap().to_str().unwrap().trim_start_matches("home/");
+            let name =
+                file.strip_prefix(&case).unwrap().to_str().unwrap().trim_start_matches("home/");
             match name.strip_suffix(".sql") {
-                Some(name) => drop(self.write_database(name, &std::fs::read_to_string(&file).unwrap())),
+                Some(name) => {
+                    drop(self.write_database(name, &std::fs::read_to_string(&file).unwrap()))
+                }
                 None => drop(self.write_old(name, std::fs::read(&file).unwrap())),
             }
         }

@@ -39,8 +39,7 @@ impl<'a> Printed<'a> {
             (*last, printed.error) = (before, Some(error));
         }
         for text in texts {
-            printed.is_cut |=
-                text.starts_with("Warning: truncated") || text.starts_with("Total output");
+            printed.is_cut |= text.contains(" truncated…");
             match json::row::<Value>(text.as_bytes()) {
                 Some(value) => printed.add_value(&value),
                 None => printed.add_text(text),
