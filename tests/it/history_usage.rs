@@ -132,7 +132,8 @@ fn each_request_behind_a_relay_counts_whatever_ids_it_reuses() {
                 if row["type"] == "assistant" {
                     (row["requestId"], row["message"]["id"]) =
                         (request_id.clone(), message_id.clone());
-                    row["message"]["usage"]["input_tokens"] = number.min(3).into();
+                    row["message"]["usage"] =
+                        json!({"input_tokens": number.min(3), "output_tokens": start + 1});
                 }
             }
             sandbox.write_rows(&format!("claude/projects/p/{session}.jsonl"), &rows);
@@ -144,6 +145,23 @@ fn each_request_behind_a_relay_counts_whatever_ids_it_reuses() {
             "{message_id}"
         );
     }
+}
+
+#[test]
+fn replies_that_a_resume_writes_again_count_once_behind_a_relay() {
+    let mut rows = Vec::new();
+    for start in [0, 100] {
+        for second in [1, 2] {
+            let mut row = answered(start + second);
+            (row["requestId"], row["message"]) = (Value::Null, answered(second)["message"].take());
+            row["message"]["id"] = format!("msg_2025103009180{second}").into();
+            rows.push(row);
+        }
+    }
+    let sandbox = Sandbox::new("");
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &rows);
+    sandbox.import();
+    assert_eq!(figures(&sandbox.events())["requests"], 2);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Line, Reader};
 use crate::event::Usage;
-use crate::json::Lenient;
+use crate::json::{self, Lenient};
 use crate::record::time::Nanos;
 use crate::record::{EventId, Field};
 
@@ -97,13 +97,18 @@ impl Reader<'_> {
             input_since: Input::Nothing,
             mark: None,
         };
-        // A copy keeps its time, but not always its uuid.
-        let uuid = line.uuid.as_str().filter(|_| has_short_id).unwrap_or_default();
-        let own_mark = Some(hash_of(&format!("{} {uuid}", self.at)));
+        // A resume can write replies again with new times and uuids, so the mark is made of what the
+        // first row says. A short id tells so little that it needs the session's as well.
+        let session = if has_short_id { self.place().str(Field::SessionId) } else { "" };
+        let content = &line.message["content"];
+        let shape = format!("{} {} {session}", json::text_size(content), content[0]["id"]);
+        let own_mark = hash_of(&format!("{message_id} {prompt_size:?} {} {shape}", usage.output));
         row.mark = match self.memory.latest_reply.take().filter(|latest| latest.id == row.id) {
-            Some(latest) if latest.is_over_at(&row, has_short_id) => own_mark,
-            Some(latest) => latest.mark,
-            None => own_mark.filter(|_| needs_mark),
+            Some(latest) if !latest.is_over_at(&row, has_short_id) => latest.mark,
+            // Only their times tell two replies apart that are all alike.
+            Some(latest) if latest.prompt_size == prompt_size => Some(own_mark ^ self.at),
+            Some(_) => Some(own_mark),
+            None => needs_mark.then_some(own_mark),
         };
         let mark = self.memory.latest_reply.insert(row).mark;
         mark.map_or_else(|| key.clone(), |mark| format!("{key} {mark}"))

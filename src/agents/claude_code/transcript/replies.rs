@@ -25,6 +25,7 @@ const PASSIVE_BLOCKS: &[&str] = &[
     "thinking",
     "redacted_thinking",
     "server_tool_use",
+    "tool_result",
     "compaction",
     "fallback",
     "image",

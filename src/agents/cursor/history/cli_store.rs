@@ -21,6 +21,11 @@ use crate::record::time::{self, Nanos};
 /// Words in the names of the results that are failures.
 const FAILURES: &[&str] = &["fail", "error", "timeout", "notf", "invalid", "busy", "denied"];
 
+/// How the texts of results start that say how a call ended.
+const EXIT_CODES: [&str; 2] = ["Exit code: ", "Finished with exit code "];
+const SUCCESSES: &[&str] =
+    &["The file ", "Wrote contents to ", "<workspace_result", "Result of search"];
+
 #[derive(Message)]
 struct Root {
     #[prost(bytes = "vec", repeated, tag = "1")]
@@ -162,8 +167,9 @@ fn read_message(
 fn end_of<'a>(typed: &Value, text: &'a str) -> End<'a> {
     let (kind, details) = typed["output"].as_object().and_then(|it| it.iter().next()).unzip();
     let details = details.unwrap_or(&Value::Null);
-    let in_words = text.starts_with("Exit code: ").then(|| number_after(text, "Exit code: "));
-    match (kind.map(String::as_str), details.int("exitCode").or(in_words.flatten())) {
+    let start = EXIT_CODES.iter().find(|start| text.starts_with(**start));
+    let in_words = start.and_then(|start| number_after(text, start));
+    match (kind.map(String::as_str), details.int("exitCode").or(in_words)) {
         (Some("rejected" | "permissionDenied"), _) => End::Denied,
         _ if details.is_true("aborted") => End::Interrupted,
         (_, Some(code)) => {
@@ -174,6 +180,8 @@ fn end_of<'a>(typed: &Value, text: &'a str) -> End<'a> {
         (Some(kind), _) if FAILURES.iter().any(|word| kind.to_lowercase().contains(word)) => {
             End::Failed(text)
         }
+        (None, _) if text.starts_with("Error") => End::Failed(text),
+        (None, _) if SUCCESSES.iter().any(|start| text.starts_with(start)) => End::Passed,
         _ => End::NotStated,
     }
 }
