@@ -203,6 +203,8 @@ pub struct Head {
     pub shared_ids: Vec<String>,
     /// It says that it starts with a copy of another session.
     pub is_fork: bool,
+    /// A later file of its family may have all that it has, and more.
+    pub is_snapshot: bool,
     pub agent_version: Option<String>,
     pub started: Nanos,
     pub folder: Option<String>,

@@ -113,10 +113,11 @@ pub fn families(mut transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<V
     families.retain(|family| family.iter().any(|transcript| Some(transcript.modified) >= since));
     for family in &mut families {
         // A copy starts when its original does. Unless one says that it is a fork, or only one has
-        // a folder, the longer file is taken for the copy.
+        // a folder, the longer file is taken for the copy. Of snapshots, the latest is the original.
         family.sort_by_key(|it| {
-            let Head { started, is_fork, folder, .. } = &it.head;
-            (it.is_subagents(), *started, *is_fork, folder.is_none(), it.bytes)
+            let Head { started, is_fork, is_snapshot, folder, .. } = &it.head;
+            let order = if *is_snapshot { -started } else { *started };
+            (it.is_subagents(), order, *is_fork, folder.is_none(), it.bytes)
         });
     }
     families.sort_by_key(|family| family[0].head.started);

@@ -111,12 +111,12 @@ fn codexs_early_files_give_their_prompts_and_calls_once() {
     );
     let items = [&[typed("Three.")][..], &call("c2"), &[typed("Four.")]].concat();
     for length in [3, 4] {
-        let saved = json!({"session": {"id": format!("d{length}"), "timestamp": AT}, "items": items[..length]});
+        let saved = json!({"session": {"id": format!("d{length}"), "timestamp": format!("2025-04-20T10:00:0{length}Z")}, "items": items[..length]});
         sandbox.write_old(&format!("codex/sessions/rollout-d{length}.json"), format!("{saved:#}"));
     }
     check(
         &sandbox,
-        json!({"user_prompts": 4, "calls": 2, "outcomes": {"c1": "error", "c2": "error"}, "projects": ["teashop"], "turns": 0}),
+        json!({"sessions": 2, "user_prompts": 4, "calls": 2, "outcomes": {"c1": "error", "c2": "error"}, "projects": ["teashop"], "turns": 0}),
     );
     assert!(sandbox.events().iter().all(|record| record["duration_ms"].is_null()));
 }

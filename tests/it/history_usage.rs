@@ -165,6 +165,24 @@ fn replies_that_a_resume_writes_again_count_once_behind_a_relay() {
 }
 
 #[test]
+fn a_history_that_an_editors_resume_writes_again_in_one_burst_counts_once() {
+    let note = said(0, json!("<ide_opened_file>menu.md</ide_opened_file>"));
+    let mut rows =
+        vec![note, said(1, json!("Tidy.")), called(2, "Read"), returned(3, 2), answered(4)];
+    for (number, mut row) in rows.clone().into_iter().enumerate() {
+        (row["uuid"], row["timestamp"]) =
+            (format!("again{number}").into(), answered(99)["timestamp"].take());
+        row["promptId"] = "t2".into();
+        rows.push(row);
+    }
+    let sandbox = Sandbox::new("");
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &rows);
+    sandbox.import();
+    let found = figures(&sandbox.events());
+    assert_eq!(json!([found["user_prompts"], found["calls"], found["requests"]]), json!([1, 1, 2]));
+}
+
+#[test]
 fn a_partial_cost_says_so() {
     let sandbox = Sandbox::new("");
     sandbox.copy_case("cost-codex-search-unpriced");

@@ -6,6 +6,7 @@
 mod calls;
 mod keys;
 mod prompts;
+mod repeats;
 mod replies;
 
 use std::collections::VecDeque;
@@ -125,6 +126,8 @@ pub struct Memory {
     bypasses_permissions: bool,
     #[serde(skip)]
     launch: Option<Launch>,
+    #[serde(skip)]
+    repeats: repeats::Repeats,
     /// The folders that a person gave a task of the desktop app's. Its rows name only its sandbox.
     #[serde(skip)]
     task_folders: Option<Vec<String>>,
@@ -324,6 +327,7 @@ impl Reader<'_> {
             self.memory.bypasses_permissions = mode == "bypassPermissions";
         }
         match line.r#type.as_str().unwrap_or_default() {
+            "user" | "assistant" if self.is_written_again(line) => {}
             "user" => self.user_row(line),
             "assistant" => self.reply_row(line),
             "system" => self.system_row(line),
@@ -341,6 +345,12 @@ impl Reader<'_> {
             "" => self.report("row without type".to_owned()),
             other => self.report(format!("row {other}")),
         }
+    }
+
+    fn is_written_again(&mut self, line: &Line) -> bool {
+        self.context.replaying
+            && self.is_on_main_thread()
+            && self.memory.repeats.is_repeat(line, self.at)
     }
 
     fn system_row(&mut self, line: &Line) {

@@ -13,17 +13,22 @@ use crate::classify::prompts::{PERSON, inside};
 use crate::event::Evidence;
 use crate::history::{Document, Format, Head, Reading, RowReader, Trouble};
 use crate::json::{self, Lenient};
-use crate::record::time;
+use crate::record::{EventId, time};
 
 const KEY_OF_ROWS: &str = "items";
-/// The key under which a document's heading is given its `first_reply`.
-const FIRST_REPLY: &str = "first_reply";
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Early {
-    /// The id of the model's first item. The oldest versions saved a thread again and again under
-    /// new ids, and only this is the same in all its files.
-    pub first_reply: Option<String>,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Early {
+    Lines,
+    /// A thread was saved again and again under new ids. A hash of the items so far is all that
+    /// its files have in common.
+    Document {
+        items_so_far: String,
+    },
+}
+
+fn with_item(so_far: &str, item: &Value) -> String {
+    EventId::derived(&[so_far, &item.to_string()]).to_string()
 }
 
 pub fn is_heading(row: &Value) -> bool {
@@ -44,19 +49,30 @@ fn folder_in(message: &str) -> Option<&str> {
 impl Reader<'_> {
     pub(super) fn bare_row(&mut self, row: &Value) {
         if is_heading(row) && !self.memory.has_begun {
-            self.memory.early =
-                Some(Early { first_reply: row.text(FIRST_REPLY).map(str::to_owned) });
+            let is_document = self.context.path.extension().is_some_and(|it| it == "json");
+            let document = Early::Document { items_so_far: String::new() };
+            self.memory.early = Some(if is_document { document } else { Early::Lines });
             self.evidence.push(Evidence::Untimed);
             return self.session_meta(row);
         }
         if row["record_type"].is_string() {
             return;
         }
-        if self.memory.early.is_none() {
-            return self.report("row without timestamp".to_owned());
+        match &mut self.memory.early {
+            None => return self.report("row without timestamp".to_owned()),
+            Some(Early::Document { items_so_far }) => *items_so_far = with_item(items_so_far, row),
+            Some(Early::Lines) => {}
         }
         let text = json::first_text(&row["content"]);
-        if row["role"] != "user" {
+        // With some providers the items are the messages of a chat.
+        if row["role"] == "tool" {
+            self.call_output(&json!({"call_id": row["tool_call_id"], "output": text}));
+        } else if let calls @ [_, ..] = row.items("tool_calls") {
+            for call in calls {
+                let function = &call["function"];
+                self.call(&json!({"call_id": call["id"], "name": function["name"], "arguments": function["arguments"]}));
+            }
+        } else if row["role"] != "user" {
             self.response_item(row.text("type").unwrap_or("message"), row);
         } else if let Some(folder) = folder_in(text) {
             self.context.enter_folder(self.classifier, folder, None);
@@ -70,11 +86,10 @@ pub struct Documents;
 
 fn open(path: &Path) -> Result<Document, Trouble> {
     let mut document = Document::open(path, KEY_OF_ROWS)?;
-    let first_reply = document.rows().find_map(|row| Some(row.text("id")?.to_owned()));
     let session = &document.heading["session"];
     let saved_at = session.text("timestamp").filter(|it| time::written(it).is_some());
     let (id, saved_at) = session.text("id").zip(saved_at).ok_or(Trouble::UnknownFormat)?;
-    document.heading = json!({"id": id, "timestamp": saved_at, FIRST_REPLY: first_reply});
+    document.heading = json!({"id": id, "timestamp": saved_at});
     Ok(document)
 }
 
@@ -85,9 +100,9 @@ impl Format for Documents {
     }
 
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
-        let (heading, mut head) = (open(path)?.heading, Head::default());
-        Memory::read_head(&heading, path, &mut head);
-        head.shared_ids.extend(heading.text(FIRST_REPLY).map(str::to_owned));
+        let (document, mut head) = (open(path)?, Head { is_snapshot: true, ..Head::default() });
+        Memory::read_head(&document.heading, path, &mut head);
+        head.shared_ids.extend(document.rows().next().map(|first| with_item("", &first)));
         Ok(vec![head])
     }
 

@@ -199,9 +199,11 @@ impl Reader<'_> {
     /// One rollout can be there twice, as when it was archived or compressed.
     fn identify_row(&mut self) {
         self.memory.rows += 1;
-        let first_reply = self.memory.early.as_ref().and_then(|early| early.first_reply.clone());
-        let thread = first_reply.unwrap_or_else(|| format!("{} {}", self.own_thread(), self.at));
-        let identity = EventId::derived(&[&thread, &self.memory.rows.to_string()]);
+        let position = format!("{} {}", self.memory.rows, self.at);
+        let identity = match &self.memory.early {
+            Some(early::Early::Document { items_so_far }) => EventId::derived(&[items_so_far]),
+            _ => EventId::derived(&[self.own_thread(), &position]),
+        };
         self.context.row_identity = Some(identity.head());
     }
 
