@@ -55,6 +55,7 @@ pub struct Line {
     timestamp: Value,
     message: Value,
     uuid: Value,
+    parent_uuid: Value,
     session_id: Value,
     agent_id: Value,
     is_sidechain: Value,

@@ -1,7 +1,7 @@
 //! Finds the messages that some versions write again, with new uuids and times, when an editor
 //! resumes a session. They come in one burst, and only an import would count them twice.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::Line;
 use crate::json;
@@ -13,15 +13,14 @@ const MAX_GAP: Nanos = 20 * MILLI;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Repeats {
-    shapes: HashSet<i64>,
-    /// The shape and the time of the file's first message.
-    first: Option<(i64, Nanos)>,
+    /// When a message of each shape was first written.
+    first_written: HashMap<i64, Nanos>,
     /// The time of the latest row of a burst that is going on.
     burst: Option<Nanos>,
 }
 
 impl Repeats {
-    /// A person can also say their first words again, so the row that begins a burst is kept.
+    /// A burst begins with a row that has no parent. That can also be a new prompt, so it is kept.
     pub fn is_repeat(&mut self, line: &Line, at: Nanos) -> bool {
         let content = &line.message["content"];
         let ids = [&line.message["id"], &content[0]["id"], &content[0]["tool_use_id"]];
@@ -29,12 +28,10 @@ impl Repeats {
         let shape =
             EventId::derived(&[message, call, result, &json::text_size(content).to_string()])
                 .head();
-        let is_known = !self.shapes.insert(shape);
-        let is_repeat =
-            is_known && self.burst.is_some_and(|latest| (0..MAX_GAP).contains(&(at - latest)));
-        let (first_shape, began) = *self.first.get_or_insert((shape, at));
-        let may_begin_burst = shape == first_shape && at - began > MAX_GAP;
-        self.burst = (is_repeat || may_begin_burst).then_some(at);
-        is_repeat
+        let first_written = *self.first_written.entry(shape).or_insert(at);
+        let is_in_burst = self.burst.is_some_and(|latest| (0..MAX_GAP).contains(&(at - latest)));
+        self.burst =
+            (is_in_burst || line.r#type == "user" && line.parent_uuid.is_null()).then_some(at);
+        is_in_burst && at - first_written > MAX_GAP
     }
 }
