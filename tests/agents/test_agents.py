@@ -250,6 +250,15 @@ class Settings(Case):
         self.hooktel("flush", "--final")
         self.assertEqual([record["source"] for record in self.records("Stop")], ["notify"])
 
+    def test_a_bare_claude_runs_no_hook_and_is_imported(self):
+        self.init("off")
+        self.play("claude_code.py", "minimal", "--claude", CLAUDE, "--no-telemetry", "--claude-arg=--bare")
+        self.hooktel("flush", "--final")
+        self.assertEqual(self.records("PostToolUse"), [])
+        self.hooktel("import")
+        stored = [json.loads(line) for line in self.hooktel("events", "--json").splitlines()]
+        self.assertEqual([r["imported"] for r in stored if r["event_type"] == "PostToolUse"], [True])
+
     def test_the_plugin_captures_without_init(self):
         self.init("off")
         self.hooktel("uninstall")
