@@ -42,7 +42,17 @@ pub fn note_git_output(call: &mut Record, output: &str) {
         compile(r"(?m)^\[(?:detached HEAD|(\S+))(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
     });
     const MAX_COMMITS: usize = 50;
-    let commits: Vec<_> = COMMIT.captures_iter(output).take(MAX_COMMITS + 1).collect();
+    // A hook's log has a level and a process id in the same brackets.
+    let is_log_line = |found: &regex::Captures| {
+        found.get(1).is_some_and(|it| {
+            matches!(it.as_str(), "DEBUG" | "INFO" | "WARN" | "WARNING" | "ERROR")
+        })
+    };
+    let commits: Vec<_> = COMMIT
+        .captures_iter(output)
+        .filter(|found| !is_log_line(found))
+        .take(MAX_COMMITS + 1)
+        .collect();
     let branch = commits.last().map(|found| found.get(1).map_or(DETACHED, |it| it.as_str()));
     call.set_some(Field::CommitBranch, branch);
     let hashes: Vec<&str> = commits.iter().map(|found| &found[2]).collect();
@@ -77,6 +87,7 @@ mod tests {
                 None,
             ),
             ("[detached HEAD 321bfa2] Try", "321bfa2", None),
+            ("[INFO 1234567] Linting", "", None),
             ("321bfa2 Start\n* main 321bfa2 [origin/main] Start", "", None),
             (
                 "remote: https://example.com/a/b/pull/new/tax\nhttps://example.com/a/b/pull/12\n",

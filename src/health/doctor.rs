@@ -90,10 +90,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
             );
         }
     }
-    if let Ok(store) = &known {
-        receipts.extend(understanding::recent_receipts(store).unwrap_or_default());
-        receipts.extend(understanding::unread_receipts(store).unwrap_or_default());
-    }
+    receipts.extend(known.iter().flat_map(understanding::receipts).flatten());
     Ok(Evidence {
         scope: Scope::Pipeline,
         checked_at: time::now(),

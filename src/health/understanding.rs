@@ -126,15 +126,22 @@ impl Understanding {
     }
 }
 
+/// What gives cause for doubt in recent sessions and in the latest import.
+pub fn receipts(store: &Store) -> Result<Vec<Receipt>> {
+    let mut receipts = recent_receipts(store)?;
+    receipts.extend(unread_receipts(store)?);
+    Ok(receipts)
+}
+
 /// A receipt for each version of an agent whose recent sessions give cause for doubt.
-pub fn recent_receipts(store: &Store) -> Result<Vec<Receipt>> {
+fn recent_receipts(store: &Store) -> Result<Vec<Receipt>> {
     let since = time::now() - RECENT;
     let recent = store.checks()?.into_iter().filter(|saved| saved.saved_at >= since);
     Ok(Understanding::of(recent).iter().filter_map(Understanding::receipt).collect())
 }
 
 /// A receipt for each history that the latest import had to pass over.
-pub fn unread_receipts(store: &Store) -> Result<Vec<Receipt>> {
+fn unread_receipts(store: &Store) -> Result<Vec<Receipt>> {
     let receipt_of = |unread: &UnreadPlace| {
         let name = format!("history: {}", unread.agent_tool);
         let fix = unread.trouble.fix().to_owned();

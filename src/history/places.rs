@@ -29,7 +29,7 @@ fn starting_with(folder: &Path, start: &str) -> Vec<PathBuf> {
 }
 
 pub fn in_home(patterns: &[&str]) -> Vec<PathBuf> {
-    let Some(home) = platform::user_home() else { return Vec::new() };
+    let Some(home) = platform::stated_home() else { return Vec::new() };
     patterns.iter().flat_map(|pattern| matching(&home, pattern)).collect()
 }
 

@@ -5,6 +5,7 @@
 //! against the store: what is new is added, and what an earlier import got wrong is corrected.
 
 mod captured;
+mod claims;
 mod files;
 mod overlap;
 mod projects;
@@ -130,7 +131,7 @@ pub fn import(
         let mut outbox =
             Outbox { sender, added: Vec::new(), revision: Revision::default(), is_closed: false };
         let mut summary = Summary::default();
-        let (mut claimed, mut files) = (HashSet::new(), HashSet::new());
+        let (mut claimed, mut files) = (claims::Claims::default(), HashSet::new());
         let mut rows = rows::Rows::start(scope, &classifier, families)?;
         for family in families {
             let mut reading = replay::Reading::new(&classifier, &store, family, &mut claimed);

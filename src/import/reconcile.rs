@@ -3,7 +3,7 @@
 //! Transcripts get deleted, so the store may know more than the files do. An imported record is
 //! therefore removed only if it came from a row that was read again and no longer gives it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -37,6 +37,26 @@ struct Known {
 }
 
 impl Known {
+    fn load(
+        &mut self,
+        store: &Store,
+        sessions: &BTreeMap<String, ReadSession>,
+        name_of: &dyn Fn(&str) -> SessionName,
+    ) -> Result<()> {
+        // A subagent can have been taken for a session before its parent was known.
+        let subagents = Vec::from_iter(self.untimed.iter().filter_map(|it| it.agent_id.clone()));
+        self.untimed.extend(subagents.iter().map(|id| Thread::main_of(id)));
+        for session_id in sessions.keys().chain(&subagents) {
+            for record in store.of_session(&name_of(session_id), &[])? {
+                self.stored.extend(record.event_id().map(|id| (id, record)));
+            }
+        }
+        for (session_id, session) in sessions {
+            self.set_aside_poorer(session_id, &session.records);
+        }
+        Ok(())
+    }
+
     fn has_own_file(&self, session_id: &str) -> bool {
         self.row_times.contains_key(&Thread::main_of(session_id))
     }
@@ -69,12 +89,21 @@ impl Known {
     }
 
     /// An agent's database can tell a call's outcome, and be gone when only its transcript is left.
-    fn says_less(&self, read: &Record, stored: &Record) -> bool {
-        let is_unknown = |call: &Record| call.outcome() == Some(Outcome::Unknown);
-        is_unknown(read)
-            && !is_unknown(stored)
-            && stored.closes_call()
-            && self.untimed.contains(&Thread::of(read))
+    /// What that transcript says must then neither replace nor disprove what is stored.
+    fn set_aside_poorer(&mut self, session_id: &str, read: &[Record]) {
+        let is_decided =
+            |call: &Record| call.closes_call() && call.outcome() != Some(Outcome::Unknown);
+        let was_told_more = || {
+            self.stored.values().any(|it| {
+                it.str(Field::SessionId) == session_id && (is_decided(it) || it.has_tokens())
+            })
+        };
+        let says_little = !read.iter().any(|it| is_decided(it) || it.has_tokens());
+        if self.untimed.contains(&Thread::main_of(session_id)) && says_little && was_told_more() {
+            self.untimed.retain(|thread| thread.session_id != session_id);
+            self.row_times.retain(|thread, _| thread.session_id != session_id);
+            self.ends.remove(session_id);
+        }
     }
 
     fn counted_before(&self, session_id: &str, read: &[Record]) -> HashSet<EventId> {
@@ -133,14 +162,7 @@ impl Reconciler<'_> {
         for thread in known.row_times.keys() {
             sessions.entry(thread.session_id.clone()).or_default();
         }
-        // A subagent can have been taken for a session before its parent was known.
-        let subagents = Vec::from_iter(known.untimed.iter().filter_map(|it| it.agent_id.clone()));
-        known.untimed.extend(subagents.iter().map(|id| Thread::main_of(id)));
-        for session_id in sessions.keys().chain(&subagents) {
-            for record in self.store.of_session(&name_of(session_id), &[])? {
-                known.stored.extend(record.event_id().map(|id| (id, record)));
-            }
-        }
+        known.load(self.store, &sessions, &name_of)?;
 
         for id in known.disproved(sessions.values()) {
             known.stored.remove(&id);
@@ -251,7 +273,6 @@ impl Reconciler<'_> {
             let Some(id) = record.event_id() else { continue };
             let stored = known.stored.get(&id);
             let is_wanted = match stored {
-                Some(stored) if known.says_less(&record, stored) => false,
                 Some(stored) => known.can_replace(id, stored),
                 None if counted_before.contains(&id) => false,
                 None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
+use super::claims::Claims;
 use super::files::Transcript;
 use super::rows::{Row, Rows};
 use super::stored::StoredRequests;
@@ -129,7 +130,7 @@ pub struct Reading<'a> {
     classifier: &'a Classifier,
     stored: StoredRequests<'a>,
     /// The requests of the families that were read before.
-    claimed: &'a mut HashSet<EventId>,
+    claimed: &'a mut Claims,
     threads: BTreeMap<Thread, ThreadReading>,
     checks: BTreeMap<String, SessionCheck>,
     /// The call that started each subagent.
@@ -152,7 +153,7 @@ impl<'a> Reading<'a> {
         classifier: &'a Classifier,
         store: &'a Store,
         family: &'a [Transcript],
-        claimed: &'a mut HashSet<EventId>,
+        claimed: &'a mut Claims,
     ) -> Self {
         Reading {
             classifier,
@@ -267,12 +268,17 @@ impl<'a> Reading<'a> {
     fn replay(
         &mut self,
         thread: &Thread,
-        evidence: Vec<Evidence>,
+        mut evidence: Vec<Evidence>,
         at: Nanos,
         may_be_running: bool,
     ) {
         if evidence.is_empty() {
             return;
+        }
+        for item in &mut evidence {
+            if let Evidence::Request(report) = item {
+                self.claimed.tell_apart(report, |id| self.requests.contains_key(&id));
+            }
         }
         let copied = requests_in(&evidence).find(|report| self.is_copy(thread, report));
         let copied_turn = copied.map(|report| report.record.text(Field::TurnId).map(str::to_owned));
@@ -327,7 +333,7 @@ impl<'a> Reading<'a> {
         }
         let replied_in = report.reply.and_then(|reply| self.replies.get(&reply));
         replied_in.is_some_and(|owner| owner != thread)
-            || self.claimed.contains(&id)
+            || self.claimed.has(id)
             || self.stored.belongs_elsewhere(thread, &report.record).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 true
@@ -355,7 +361,7 @@ impl<'a> Reading<'a> {
         if let Some(error) = self.failure {
             return Err(error);
         }
-        self.claimed.extend(self.requests.into_keys());
+        self.threads.values().for_each(|thread| self.claimed.add(&thread.requests));
         let mut sessions: BTreeMap<String, ReadSession> = BTreeMap::new();
         let untimed = self.threads.iter().filter(|(_, it)| it.is_untimed).map(|(it, _)| it.clone());
         let untimed = untimed.collect();

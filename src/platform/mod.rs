@@ -54,3 +54,8 @@ pub use system::{give_back_free_memory, keep_heaps_small};
 pub fn user_home() -> Option<PathBuf> {
     std::env::home_dir()
 }
+
+/// The home that the environment names. The daemon has none, and must not guess whose it serves.
+pub fn stated_home() -> Option<PathBuf> {
+    std::env::var_os("HOME").filter(|home| !home.is_empty()).map(PathBuf::from)
+}

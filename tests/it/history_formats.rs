@@ -222,7 +222,7 @@ fn opencodes_files_give_the_sessions_that_its_database_lacks() {
         );
     }
     let call = json!({"toolInvocation": {"state": "result", "toolCallId": "c1", "toolName": "bash", "args": {"command": "make"}}});
-    let reply = json!({"modelID": "gpt-4.1", "path": {"cwd": "/gone/old"}, "tokens": {"input": 9, "cache": {"read": 4}}});
+    let reply = json!({"modelID": "gpt-4.1", "path": {"cwd": "/gone/old"}, "tokens": {"input": 9, "output": 7, "reasoning": 3, "cache": {"read": 4}}});
     let metadata = json!({"time": time, "assistant": reply, "tool": {"c1": {"exit": 2}}});
     write("project/old/storage/session/info/ses_d", json!({"version": "0.1.174", "time": time}));
     write(
@@ -231,7 +231,7 @@ fn opencodes_files_give_the_sessions_that_its_database_lacks() {
     );
     check(
         &sandbox,
-        json!({"sessions": 3, "user_prompts": 2, "subagent_requests": 1, "input_tokens": 2225, "outcomes": {"c1": "error"}, "projects": ["menus", "old", "teashop"]}),
+        json!({"sessions": 3, "user_prompts": 2, "subagent_requests": 1, "input_tokens": 2225, "output_tokens": 457, "outcomes": {"c1": "error"}, "projects": ["menus", "old", "teashop"]}),
     );
 }
 

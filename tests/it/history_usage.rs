@@ -114,9 +114,12 @@ fn copilots_database_adds_only_what_a_captured_sum_lacks_and_is_followed_live() 
 #[test]
 fn each_request_behind_a_relay_counts_whatever_ids_it_reuses() {
     let long = "chatcmpl-4f0c1a9be27d";
-    for (request_id, message_id) in
-        [(json!(null), json!(long)), (json!(""), json!("1")), (json!(null), json!(null))]
-    {
+    for (request_id, message_id) in [
+        (json!(null), json!(long)),
+        (json!(""), json!("1")),
+        (json!(null), json!(null)),
+        (json!("req_1"), json!("msg_1")),
+    ] {
         let sandbox = Sandbox::new("");
         for (session, start) in [("s1", 0), ("s2", 100)] {
             let mut rows = [
@@ -222,4 +225,15 @@ fn a_session_that_opencode_2_has_copied_and_continued_counts_once() {
         json!([3540, 2, 3, ["teashop"]])
     );
     assert_eq!(found["outcomes"], json!({"c1": "ok", "c2": "error", "c3": "denied"}));
+}
+
+#[test]
+fn doctor_says_that_opencode_2_loads_no_plugin() {
+    for (case, is_version_2) in [("tokens-opencode-steps", false), ("lost-opencode-2-tables", true)]
+    {
+        let sandbox = Sandbox::new("");
+        sandbox.copy_case(case);
+        sandbox.run(&["init", "--agent", "opencode"]);
+        assert_eq!(sandbox.run(&["doctor"]).out().contains("OpenCode 2"), is_version_2);
+    }
 }

@@ -60,6 +60,8 @@ fn a_scripts_commands_have_the_outcomes_that_it_shows() {
     );
     let caught = "try { await tools.shell_command({command: 'make'}) } catch (error) {}";
     let parallel = format!("await Promise.all([{}])", throwing.replace(';', ","));
+    let listed = "for (const cmd of ['ls', 'make']) text(await tools.exec_command({cmd}))";
+    let swapped = "a = await tools.exec_command({cmd: 'ls'}); b = await tools.exec_command({cmd: 'make'}); text(b); text(a)";
     let one = "text(await tools.exec_command({cmd: 'make'}))";
     for (source, status, printed, expected) in [
         (&*throwing, "completed", vec![], "ls ok, make ok, du ok"),
@@ -71,6 +73,16 @@ fn a_scripts_commands_have_the_outcomes_that_it_shows() {
         (&returning, "completed", vec!["x"], "ls unknown, make unknown, du unknown"),
         (looped, "completed", vec![&zero, &two, &zero], "cat ok, cat error, cat ok"),
         (one, "completed", vec![&cut], "make error"),
+        (listed, "completed", vec![&zero, &two], "ls ok, make error"),
+        (listed, "failed", vec![&zero, blocked], "ls ok, make denied"),
+        (looped, "failed", vec![&zero, blocked], "cat ok, cat denied"),
+        (swapped, "completed", vec![&two, &zero], "ls unknown, make unknown"),
+        (
+            "if (x) await tools.shell_command({command: 'make'})",
+            "completed",
+            vec![],
+            "make unknown",
+        ),
         (one, "terminated", vec![], "make interrupted"),
         (one, "failed", vec!["Script error:\nTypeError: no such thing"], "make unknown"),
         (caught, "completed", vec![], "make unknown"),

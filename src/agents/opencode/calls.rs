@@ -63,8 +63,13 @@ const INVALID: &str = "invalid";
 /// The built-in tools that have an underscore, as every MCP tool does.
 const JOINED_NAMES: &[&str] = &["apply_patch", "plan_enter", "plan_exit", "task_status"];
 const REJECTION: &str = "The user rejected permission";
-const DENIALS: &[&str] =
-    &[REJECTION, "The user has specified a rule", "The user dismissed", "The user declined"];
+const DENIALS: &[&str] = &[
+    REJECTION,
+    "The user has specified a rule",
+    "The user has specifically restricted",
+    "The user dismissed",
+    "The user declined",
+];
 /// These tools have had several names.
 const SHELLS: [&str; 2] = ["bash", "shell"];
 const DELEGATIONS: [&str; 3] = ["task", "subagent", "agent"];
@@ -183,7 +188,7 @@ impl<'a> ToolPart<'a> {
             classifier.deny_call(record, self.error);
         } else if self.metadata.is_true("interrupted")
             || matches!(self.error_kind, "aborted" | "tool.interrupted")
-            || matches!(self.error, "Tool execution aborted" | "Cancelled")
+            || matches!(self.error, "Tool execution aborted" | "Cancelled" | "Command cancelled")
         {
             record.close_with(Outcome::Interrupted);
         } else {

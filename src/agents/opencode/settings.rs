@@ -173,6 +173,12 @@ fn inspect(places: &Places) -> Inspection {
         let package_folder = if scope == Scope::Managed { &places.user } else { &folder };
         inspection.advice = inspection.advice.or(cost_in(package_folder, scope));
     }
+    if !inspection.hooks.is_empty() && super::history::version_2::is_in_use(places) {
+        let cause = "the latest session is OpenCode 2's, which does not load this plugin";
+        inspection
+            .obstacles
+            .push(Fault::new(cause, "run `hooktel import` to capture its sessions"));
+    }
     if variable("OPENCODE_PURE").is_some_and(|value| matches!(&*value, "1" | "true")) {
         let fault = Fault::new("OPENCODE_PURE makes OpenCode skip every plugin", "unset it");
         inspection.obstacles.push(fault);

@@ -12,6 +12,7 @@ use crate::insight::history::{History, InSession, Step, group_by_names};
 use crate::insight::percent;
 use crate::insight::statistics::{Cluster, Rate};
 use crate::record::{Field, Outcome, ToolType, event_type};
+use crate::shell;
 
 const MIN_CALLS: usize = 20;
 const MIN_USES: usize = 10;
@@ -59,6 +60,8 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
         let mut groups: Vec<_> =
             group_by_names(unexplained.iter().copied(), |call| call.text(field))
                 .into_iter()
+                // The programs that could not be named have nothing in common.
+                .filter(|(name, _)| *name != shell::UNKNOWN)
                 .map(|(name, calls)| (name, failures(&calls), calls))
                 .collect();
         // The worst comes first and then leaves the baseline, so that it hides no other.

@@ -32,6 +32,7 @@ pub struct LatestReply {
     id: i64,
     message_id: i64,
     prompt_size: [i64; 3],
+    output: i64,
     is_complete: bool,
     written: Nanos,
     input_since: Input,
@@ -47,9 +48,12 @@ impl LatestReply {
     /// Whether a later row with this reply's id is of another request.
     fn is_over_at(&self, row: &LatestReply, has_short_id: bool) -> bool {
         let has_other_prompt = self.prompt_size != row.prompt_size && self.prompt_size != [0; 3];
+        // Some relays count no prompt.
+        let has_other_output =
+            has_short_id && self.is_complete && row.is_complete && self.output != row.output;
         let was_asked_anew = match self.input_since {
             Input::Nothing => false,
-            Input::Other => has_other_prompt,
+            Input::Other => has_other_prompt || has_other_output,
             Input::Prompt => true,
         };
         let may_be_over = has_short_id || self.is_complete;
@@ -92,6 +96,7 @@ impl Reader<'_> {
             id: hash_of(id),
             message_id: hash_of(message_id),
             prompt_size,
+            output: usage.output,
             is_complete: line.message.text("stop_reason").is_some(),
             written: self.at,
             input_since: Input::Nothing,

@@ -90,7 +90,7 @@ impl Reader<'_> {
             && line.prompt_id.is_string()
             && line.turn_prompt_id != line.prompt_id;
         if let Some(prompt) = prompt.filter(|_| self.context.replaying && !is_copy) {
-            let is_own = line.prompt_source == SYSTEM;
+            let is_own = line.prompt_source == SYSTEM || prompt == "Warmup";
             let sender = line.origin.text("kind").or(is_own.then_some(SYSTEM));
             self.replay_prompt(prompt, sender, &self.turn_id());
             self.replay_skill(prompt);

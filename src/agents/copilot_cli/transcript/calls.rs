@@ -85,6 +85,11 @@ impl Reader<'_> {
                 call.work.close(classifier, &mut record, text, exit_code);
             }
             Some("denied" | "rejected") => classifier.deny_call(&mut record, error),
+            // A resume writes this for a call that was running when the run before it was killed.
+            Some("interrupted") => {
+                record.close_with(Outcome::Abandoned);
+                record.time = call.started;
+            }
             _ => classifier.fail_call(&WORDING, &mut record, error, None),
         }
         if self.context.replaying {

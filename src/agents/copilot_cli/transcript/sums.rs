@@ -137,15 +137,19 @@ impl Reader<'_> {
         let requests = &self.memory.requests;
         let known =
             if requests.do_sums_run_on(sums) { &requests.counted } else { &requests.run.stored };
-        let known = known.clone();
-        // The database can spell a model in another way.
-        let stated: i64 = sums.iter().map(|(_, counts)| counts.total()).sum();
-        if stated <= requests.run.stored.values().map(|counts| counts.total()).sum() {
-            return 0;
+        let mut rests = Vec::from_iter(sums.iter().map(|(model, stated)| {
+            (*model, stated.beyond(known.get(&hash_of(model)).copied().unwrap_or_default()))
+        }));
+        // The database can spell a model in another way, and then only the totals can be compared.
+        if known.keys().any(|key| sums.iter().all(|(model, _)| hash_of(model) != *key)) {
+            let stated = sums.iter().map(|(_, it)| *it).fold(Counts::default(), Counts::plus);
+            let rest = stated.beyond(known.values().copied().fold(Counts::default(), Counts::plus));
+            rests = Vec::from_iter(
+                rests.iter().max_by_key(|(_, it)| it.total()).map(|it| (it.0, rest)),
+            );
         }
         let mut output = 0;
-        for (model, stated) in sums {
-            let counts = stated.beyond(known.get(&hash_of(model)).copied().unwrap_or_default());
+        for (model, counts) in rests {
             if counts.total() == 0 {
                 continue;
             }

@@ -75,8 +75,10 @@ impl Format for Editor {
 
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let database = Database::open(path)?;
-        if !database.tables()?.iter().any(|table| table == "cursorDiskKV") {
-            return Ok(Vec::new());
+        let tables = database.tables()?;
+        if !tables.iter().any(|table| table == "cursorDiskKV") {
+            let is_unused = tables.iter().all(|table| table == "ItemTable");
+            return if is_unused { Ok(Vec::new()) } else { Err(Trouble::UnknownFormat) };
         }
         let folders = folders_by_conversation(path, &database);
         let sql = format!(

@@ -136,10 +136,11 @@ impl Format for Databases {
                 let id = row.text("id").unwrap_or_default();
                 let parts =
                     database.all(&parts, [&id], |part| reading.unless_lost(part.json("data")))?;
-                let message = match reading.unless_lost(row.json("data")) {
+                let mut message = match reading.unless_lost(row.json("data")) {
                     Some(info) => Message { id, info, parts },
                     None => Message::of_parts(id, parts, row.int("time_created").into()),
                 };
+                message.mend_tokens(session.text("version"));
                 if is_own(&message.info) {
                     reader.read(&message, reading);
                 }

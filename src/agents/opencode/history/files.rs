@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use semver::Version;
 use serde_json::{Value, json};
 
 use super::folder_of;
@@ -10,9 +9,6 @@ use super::messages::{Message, Reader};
 use crate::history::{Format, Head, Rank, Reading, Trouble, places, small_json_file};
 use crate::json::Lenient;
 use crate::record::{Field, time};
-
-/// From this version on, a request's `input` leaves out what was read from the cache.
-const NET_INPUT_FROM: Version = Version::new(1, 0, 185);
 
 pub enum Files {
     /// `storage/session/PROJECT/SESSION.json`, with `storage/message` and `storage/part`.
@@ -93,7 +89,6 @@ impl Format for Files {
             if place.has(Field::SessionId) { Field::AgentId } else { Field::SessionId },
             id.as_str(),
         );
-        let version = session.text("version").and_then(|it| Version::parse(it).ok());
         let mut reader = Reader::begin(session.text("version"), reading);
 
         let files = json_files_in(&root.join("message").join(&id));
@@ -120,7 +115,7 @@ impl Format for Files {
                 Some(info) => flattened(message_id, info, parts),
                 None => Message::of_parts(message_id, parts, Value::Null),
             };
-            mend_tokens(&mut message, version.as_ref());
+            message.mend_tokens(session.text("version"));
             // A fork starts with copies that are older than itself.
             if time::of_millis(&message.info["time"]["created"])
                 .is_none_or(|it| Some(it) >= created)
@@ -164,26 +159,4 @@ fn tool_part(part: &Value, metadata: &Value) -> Option<Value> {
     Some(
         json!({"type": "tool", "callID": call["toolCallId"], "tool": call["toolName"], "state": state}),
     )
-}
-
-/// These versions store the provider's own counts. All but Anthropic's have the cached tokens in
-/// the input, and OpenAI's has the reasoning in the output.
-fn mend_tokens(message: &mut Message, version: Option<&Version>) {
-    let model = message.info.text("modelID").unwrap_or_default();
-    let has_gross_input =
-        !model.contains("claude-") && version.is_some_and(|it| *it < NET_INPUT_FROM);
-    let has_gross_output = model.contains("gpt-");
-    let holders = message.parts.iter_mut().chain([&mut message.info]);
-    for tokens in holders
-        .filter_map(|it| it.get_mut("tokens"))
-        .filter(|it| it.is_object() && it["total"].is_null())
-    {
-        let net_input = tokens.count("input") - tokens["cache"].count("read");
-        if has_gross_input && net_input >= 0 {
-            tokens["input"] = net_input.into();
-        }
-        if has_gross_output && tokens.count("reasoning") <= tokens.count("output") {
-            tokens["reasoning"] = 0.into();
-        }
-    }
 }

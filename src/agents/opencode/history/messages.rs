@@ -1,5 +1,6 @@
 //! Replays a session's stored messages as the events that the plugin would have sent.
 
+use semver::Version;
 use serde_json::Value;
 
 use crate::agents::opencode::calls::{ToolPart, WORDING};
@@ -11,6 +12,11 @@ use crate::history::timing::{Asking, call_duration};
 use crate::json::Lenient;
 use crate::record::time::{self, Nanos};
 use crate::record::{EventId, Field, Outcome, event_type};
+
+/// From these versions on, `input` leaves out what was read from the cache, and a total says whether
+/// `output` has the reasoning.
+const NET_INPUT_FROM: Version = Version::new(1, 0, 185);
+const TOTAL_FROM: Version = Version::new(1, 2, 0);
 
 /// A message in the shape that version 1 gives it. Those of other versions are brought into it.
 pub struct Message {
@@ -27,6 +33,28 @@ impl Message {
             .any(|it| matches!(it.text("type"), Some("tool" | "step-start" | "step-finish")));
         let role = if is_reply { "assistant" } else { "user" };
         Message { id, parts, info: serde_json::json!({"role": role, "time": {"created": created}}) }
+    }
+
+    /// Old versions store the provider's own counts. All but Anthropic's have the cached tokens in
+    /// the input, and all but Anthropic's and Google's have the reasoning in the output.
+    pub fn mend_tokens(&mut self, version: Option<&str>) {
+        let version = version.and_then(|it| Version::parse(it).ok());
+        let is_anthropics = self.info.text("modelID").is_some_and(|it| it.contains("claude-"));
+        let Some(version) = version.filter(|it| *it < TOTAL_FROM && !is_anthropics) else { return };
+        let is_googles = self.info.text("providerID").is_some_and(|it| it.starts_with("google"));
+        let holders = self.parts.iter_mut().chain([&mut self.info]);
+        for tokens in holders
+            .filter_map(|it| it.get_mut("tokens"))
+            .filter(|it| it.is_object() && it["total"].is_null())
+        {
+            let net_input = tokens.count("input") - tokens["cache"].count("read");
+            if version < NET_INPUT_FROM && net_input >= 0 {
+                tokens["input"] = net_input.into();
+            }
+            if !is_googles && tokens.count("reasoning") <= tokens.count("output") {
+                tokens["reasoning"] = 0.into();
+            }
+        }
     }
 
     fn of_type(&self, part_type: &str) -> impl Iterator<Item = &Value> {

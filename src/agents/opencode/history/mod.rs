@@ -7,7 +7,7 @@ mod database;
 mod files;
 mod messages;
 mod predecessor;
-mod version_2;
+pub mod version_2;
 
 use std::path::PathBuf;
 

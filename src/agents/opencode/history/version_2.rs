@@ -1,15 +1,19 @@
 //! Brings the messages of OpenCode 2 into the shape of version 1's.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::messages::{Message, Reader};
 use crate::agents::opencode::replies::{ABORTED, usage_in};
 use crate::classify::prompts::PERSON;
+use crate::config::environment::variable;
 use crate::event::{Evidence, RequestReport, Usage, notice, set_stated_cost, skill_activated};
 use crate::history::database::{Database, bounded};
 use crate::history::{Reading, Trouble};
+use crate::install::Places;
 use crate::json::{self, Lenient};
 use crate::record::{Field, Outcome, SUM_OF_REQUESTS, event_type, time};
 
@@ -62,7 +66,7 @@ impl Thread<'_> {
             if Some(at) >= created && !is_added_note {
                 reading.context.place.time = at;
                 spent.usage = spent.usage + usage_in(&data["tokens"]);
-                spent.dollars += data["cost"].as_f64().unwrap_or_default();
+                spent.dollars += data["cost"].as_f64().unwrap_or_default().max(0.0);
                 read_row(id, &row_type, &data, reader, reading);
             }
             Ok(())
@@ -176,4 +180,19 @@ fn tool_parts(item: &Value) -> Vec<Value> {
         parts.push(json!({"type": "tool", "callID": id, "tool": item["name"], "state": state}));
     }
     parts
+}
+
+/// Whether the latest session in the usual database was begun by version 2.
+pub fn is_in_use(places: &Places) -> bool {
+    let usual = places.user.ancestors().nth(2).map(|home| home.join(".local/share"));
+    let data = variable("XDG_DATA_HOME").map(PathBuf::from).or(usual).unwrap_or_default();
+    let Ok(database) = Database::open_within(&data.join("opencode/opencode.db"), Duration::ZERO)
+    else {
+        return false;
+    };
+    let latest = |table: &str| {
+        let sql = format!("SELECT max(time_created) AS at FROM {table}");
+        database.all(&sql, [], |row| row.int("at")).ok()?.pop()
+    };
+    latest("session_v2") > latest("session")
 }

@@ -115,7 +115,7 @@ impl Script {
         status: Status,
     ) -> Vec<Option<Report>> {
         let mut results: Vec<Option<Report>> = printed.reports.iter().cloned().map(Some).collect();
-        let passed = self.commands_throw && !self.flow.catches;
+        let passed = self.commands_throw && !self.flow.catches && !self.flow.has_branch;
         let passed = passed.then(|| Report::of_exit_code(0));
         if let Some(place) = self.thrower(commands, printed) {
             if self.flow.is_parallel {
@@ -134,7 +134,9 @@ impl Script {
         if commands.len() == 1 {
             results.truncate(1);
         }
-        if results.len() == commands.len() {
+        let are_alike =
+            printed.reports.windows(2).all(|pair| pair[0].exit_code == pair[1].exit_code);
+        if results.len() == commands.len() && (are_alike || !self.flow.reorders) {
             return results;
         }
         let have_all_passed =
@@ -235,7 +237,9 @@ impl Reader<'_> {
 
         let (mut commands, mut untold): (Vec<_>, Vec<_>) =
             std::mem::take(&mut script.calls).into_iter().partition(is_command);
-        let has_thrown = printed.error.is_some_and(|it| Report::read(it).exit_code.is_some());
+        let has_thrown = printed.error.is_some_and(|it| {
+            Report::read(it).exit_code.is_some() || blocked_command(it).is_some()
+        });
         script.repeat_in_loop(&mut commands, printed.reports.len() + usize::from(has_thrown));
         let results = script.results(&mut commands, &printed, status);
         for inner in commands.iter().chain(&untold) {

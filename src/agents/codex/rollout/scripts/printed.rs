@@ -71,7 +71,7 @@ impl<'a> Printed<'a> {
     fn add_text(&mut self, text: &str) {
         static START: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(
-                r#"Exit code: -?[0-9]+(?:\n|\\n)Wall time|\{\s*"(?:chunk_id|wall_time_seconds)":"#,
+                r#"Exit code: -?[0-9]+(?:\n|\\n)Wall time|\{\s*"(?:chunk_id|wall_time_seconds|exit_code|output)":"#,
             )
             .expect("a fixed pattern")
         });

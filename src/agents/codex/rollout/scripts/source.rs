@@ -29,6 +29,10 @@ pub struct Flow {
     pub is_parallel: bool,
     /// It goes on after a call has thrown an error.
     pub catches: bool,
+    /// It may pass over some of its calls.
+    pub has_branch: bool,
+    /// It uses its results in another order than it gets them.
+    pub reorders: bool,
 }
 
 #[derive(Default)]
@@ -44,9 +48,8 @@ impl Site<'_> {
 
     fn add(&mut self, key: &str, token: &Captures) {
         let value = &token["value"];
-        let is_template = value.starts_with('`') && value.contains("${");
         self.is_computed |=
-            COMMAND_KEYS.contains(&key) && (is_template || token.name("more").is_some());
+            COMMAND_KEYS.contains(&key) && (is_template(value) || token.name("more").is_some());
         self.arguments.entry(key).or_insert_with(|| literal(value));
     }
 }
@@ -54,11 +57,11 @@ impl Site<'_> {
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let call = r"\btools(?:\.(?P<tool>\w+)|(?P<any_tool>\[)[^\]]*\])\s*\(";
     let key = r#"["']?\b(?P<key>cmd|command|session_id|chars|path)["']?\s*[:=]\s*"#;
-    let flow = r"(?P<loop>\b(?:for|while)\b|\.(?:map|flatMap|forEach|from)\()|(?P<catch>\bcatch\b)|Promise\.(?P<all>\w+)";
+    let flow = r"(?P<loop>\b(?:for|while)\b|\.(?:map|flatMap|forEach|from)\()|(?P<branch>\b(?:if|switch)\b)|(?P<catch>\bcatch\b)|Promise\.(?P<all>\w+)";
     let pattern = format!(
         r"(?s){call}|{key}(?P<value>{STRING}|[0-9]+)(?P<more>\s*[+.])?|{flow}|{STRING}|//[^\n]*"
     );
-    Regex::new(&pattern).expect("a fixed pattern")
+    compile(&pattern)
 });
 
 impl<'a> Source<'a> {
@@ -84,15 +87,61 @@ impl<'a> Source<'a> {
                 }
             }
             source.flow.has_loop |= token.name("loop").is_some();
+            source.flow.has_branch |= token.name("branch").is_some();
             source.flow.is_parallel |= token.name("all").is_some();
             source.flow.catches |= token.name("catch").is_some()
                 || token.name("all").is_some_and(|it| it.as_str() != "all");
+        }
+        source.flow.reorders = source.sites.len() > 1 && reorders(text);
+        if let ([site], [before]) = (&source.sites[..], &mut before_each[..])
+            && source.flow.has_loop
+            && !site.has_command()
+        {
+            before.extend(listed_commands(text).into_iter().flatten());
         }
         let sites = std::mem::take(&mut source.sites).into_iter().zip(before_each);
         let calls = sites.flat_map(|(site, before)| with_arguments(site, before, source.flow));
         source.sites = calls.take(MAX_CALLS).collect();
         source
     }
+}
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a fixed pattern")
+}
+
+fn reorders(text: &str) -> bool {
+    static RESULT: LazyLock<Regex> = LazyLock::new(|| compile(r"(\w+)\s*=\s*await\s+tools\b"));
+    static USE: LazyLock<Regex> = LazyLock::new(|| compile(r"\btext\((?:JSON\.stringify\()?(\w+)"));
+    let results =
+        Vec::from_iter(RESULT.captures_iter(text).take(MAX_CALLS).map(|it| it[1].to_owned()));
+    let place_of = |used: Captures| results.iter().position(|name| *name == used[1]);
+    !USE.captures_iter(text).filter_map(place_of).is_sorted()
+}
+
+/// The strings of a list, if a loop gives each of them to a tool as its whole command.
+fn listed_commands(text: &str) -> Option<Vec<Site<'static>>> {
+    static LIST: LazyLock<Regex> =
+        LazyLock::new(|| compile(&format!(r"\[(?:\s*(?:{STRING})\s*,?)+\s*\]")));
+    static ITEM: LazyLock<Regex> = LazyLock::new(|| compile(STRING));
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?:for\s*\(\s*(?:const|let)\s+|\.map\(\s*(?:async\s*)?\(?)(\w+)")
+    });
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"[{,]\s*(cmd|command)\s*(?::\s*(\w+)\s*)?[,}]"));
+    let (variable, command) = (VARIABLE.captures(text)?, COMMAND.captures(text)?);
+    let given = command.get(2).or(command.get(1))?.as_str();
+    let list = LIST.find(&text[..command.get_match().start()]).filter(|_| given == &variable[1])?;
+    let site_of = |item: &str| Site {
+        arguments: Map::from_iter([(command[1].to_owned(), literal(item))]),
+        is_computed: is_template(item),
+        ..Site::default()
+    };
+    Some(ITEM.find_iter(list.as_str()).map(|item| site_of(item.as_str())).collect())
+}
+
+fn is_template(string: &str) -> bool {
+    string.starts_with('`') && string.contains("${")
 }
 
 /// A call that has no command of its own takes what was written before it.
@@ -114,8 +163,7 @@ fn with_arguments<'a>(site: Site<'a>, mut before: Vec<Site>, flow: Flow) -> Vec<
 }
 
 fn literal(text: &str) -> Value {
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\(.)").expect("a fixed pattern"));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| compile(r"\\(.)"));
     let unescaped = |found: &Captures| match &found[1] {
         "n" => "\n".to_owned(),
         "t" => "\t".to_owned(),
