@@ -210,7 +210,9 @@ export function spend() {
           `The costs lack ${counted(unpriced, "request")} of unknown price. Add their models under \`[prices]\` in the config.`,
         ),
       partlyPriced > 0 &&
-        note(`The cost of ${counted(partlyPriced, "request")} lacks a part with no known rate, such as a search's fee.`),
+        note(
+          `The cost of ${counted(partlyPriced, "request")} lacks a part with no known rate, such as a search's fee.`,
+        ),
     ),
     h("div", { class: "cards wide" }, groupTable(STACKS[field], groups, groupLink), groupTable("Day", days, dayLink)),
   ];
