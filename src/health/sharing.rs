@@ -45,7 +45,7 @@ pub fn transcripts_out_of_reach(setup: &Setup) -> Option<Receipt> {
         if agent.followed_format().is_none() {
             continue;
         }
-        for folder in agent.history_folders(places) {
+        for folder in agent.history_folders(places).into_iter().filter(|it| it.is_dir()) {
             if let Some(identity) = platform::FileIdentity::at(&folder) {
                 folders.push((folder, identity));
             }

@@ -220,7 +220,6 @@ impl Reader<'_> {
             "turn_context" => self.turn_context(payload),
             "token_usage_record" => self.usage_record(payload),
             "compacted" => {
-                self.note_compaction(payload);
                 self.evidence.push(Evidence::Derived(compaction(self.place(), None)));
             }
             "event_msg" => self.event(kind, payload),

@@ -28,8 +28,6 @@ pub struct Requests {
     total: Option<[i64; 4]>,
     /// The tokens by which the total has grown in the thread's own rows.
     stated: i64,
-    /// The tokens of the latest request that has a row of its own.
-    latest_tokens: i64,
     reply: Option<Reply>,
     pub(super) web_searches: i64,
 }
@@ -82,15 +80,7 @@ impl Reader<'_> {
         let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
         let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
         request.set_some(Field::ServiceTier, payload.text("service_tier"));
-        self.memory.requests.latest_tokens = tokens_in(counts_of(&payload["usage"]));
         self.evidence.push(Evidence::Request(RequestReport::new(request, true)));
-    }
-
-    /// The running total leaves out the request that a compaction makes.
-    pub(super) fn note_compaction(&mut self, compaction: &Value) {
-        if compaction.text("compaction_response_id").is_some() {
-            self.memory.requests.stated += std::mem::take(&mut self.memory.requests.latest_tokens);
-        }
     }
 
     fn report_unknown_counts(&mut self, usage: &Value) {
