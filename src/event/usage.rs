@@ -2,7 +2,7 @@
 
 use crate::record::{Field, Record, SUM_OF_REQUESTS};
 
-/// Both are far more than has ever been seen.
+/// A larger count of tokens is taken for damage.
 const MOST_IN_REQUEST: i64 = 1_000_000_000;
 const MOST_IN_SUM: i64 = 100 * MOST_IN_REQUEST;
 

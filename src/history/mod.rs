@@ -194,7 +194,7 @@ impl Context {
 /// What a transcript's first rows say about the whole file.
 #[derive(Clone, Debug, Default)]
 pub struct Head {
-    /// The first session that it names. Version 0.1.1 filed all its rows under this one.
+    /// The first session that it names. A store can have all the file's rows under this one.
     pub session_id: Option<String>,
     pub agent_id: Option<String>,
     /// The thread that started this one, where a subagent's file does not name its session.

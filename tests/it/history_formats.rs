@@ -336,3 +336,20 @@ fn cursors_databases_take_the_place_of_its_transcript_and_what_they_told_stays()
         check(&sandbox, expected);
     }
 }
+
+#[test]
+fn a_repeat_after_an_edit_of_unknown_outcome_is_no_loop() {
+    let call = |name: &str, input: Value| json!({"role": "assistant", "message": {"content": [{"type": "tool_use", "name": name, "input": input}]}});
+    for (edits, loops) in [(true, 0), (false, 1)] {
+        let mut rows = Vec::new();
+        for round in 0..6 {
+            rows.push(call("Shell", json!({"command": "make"})));
+            rows.extend(edits.then(|| call("Write", json!({"path": round.to_string()}))));
+        }
+        let sandbox = Sandbox::new("");
+        sandbox.write_rows(".cursor/projects/p/agent-transcripts/c1.jsonl", &rows);
+        sandbox.import();
+        let found = sandbox.run(&["findings", "--since", "2025-01-01"]).out().to_owned();
+        assert_eq!(found.matches("the same call").count(), loops, "{found}");
+    }
+}

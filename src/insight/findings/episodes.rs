@@ -31,8 +31,9 @@ fn changes_things(call: &Step) -> bool {
         let agent = agents::named(call.name(Field::AgentTool));
         agent.is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)))
     };
+    let may_have_passed = call.passed() || call.outcome() == Some(Outcome::Unknown);
     call.is_compound
-        || call.passed() && (call.names.tool_type != Some(ToolType::Builtin) || edits())
+        || may_have_passed && (call.names.tool_type != Some(ToolType::Builtin) || edits())
 }
 
 /// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
