@@ -3,17 +3,17 @@
 
 use std::path::Path;
 
+use crate::agents::kit::history::{self, Context};
 use crate::agents::{self, AGENTS, Arrival};
-use crate::classify::Classifier;
-use crate::config::{Config, Signal};
-use crate::gateway::{Gateway, receive};
-use crate::history::{self, Context};
-use crate::json;
-use crate::record::{Content, EventId};
-use crate::redact::Redactor;
-use crate::session::Session;
-use crate::shell::{self, Language};
+use crate::enrich::classify::Classifier;
+use crate::enrich::json;
+use crate::enrich::redact::Redactor;
+use crate::enrich::session::Session;
+use crate::enrich::shell::{self, Language};
+use crate::model::record::{Content, EventId};
+use crate::otlp::gateway::{Gateway, receive};
 use crate::spool::Header;
+use crate::system::config::{Config, Signal};
 
 thread_local! {
     static CLASSIFIER: Classifier = {

@@ -6,38 +6,24 @@
 #![cfg_attr(not(test), warn(clippy::too_many_lines))]
 
 mod agents;
-mod capture;
-mod classify;
 mod cli;
-mod config;
-mod control;
 mod daemon;
-mod event;
-mod export;
+mod enrich;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod gateway;
 mod health;
-mod history;
-mod home;
-mod import;
 mod insight;
-mod install;
-mod inventory;
-mod json;
 mod mcp;
+mod model;
 mod otlp;
-mod platform;
-mod queue;
-mod record;
-mod redact;
 mod server;
-mod session;
-mod shell;
 mod spool;
 mod store;
+mod system;
 
 use std::process::ExitCode;
+
+use system::platform;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -14,12 +14,12 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, routes, unsupported};
-use crate::classify::Classifier;
-use crate::event::{Event, Evidence, closing_id};
-use crate::json::{self, Lenient};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Record, Source, event_type};
-use crate::redact;
+use crate::enrich::classify::Classifier;
+use crate::enrich::json::{self, Lenient};
+use crate::enrich::redact;
+use crate::model::event::{Event, Evidence, closing_id};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Record, Source, event_type};
 use crate::spool::Header;
 
 /// How much of a payload that cannot be read goes into its summary.

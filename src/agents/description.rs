@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::classify::Classifier;
-use crate::event::{Event, Evidence};
-use crate::history::{Followed, Format};
-use crate::install::{Places, Recipe};
-use crate::inventory::{Layout, Source};
-use crate::platform;
-use crate::record::Record;
+use crate::agents::kit::history::{Followed, Format};
+use crate::agents::kit::install::{Places, Recipe};
+use crate::agents::kit::inventory::{Layout, Source};
+use crate::enrich::classify::Classifier;
+use crate::model::event::{Event, Evidence};
+use crate::model::record::Record;
 use crate::spool::Header;
+use crate::system::platform;
 
 pub struct Agent {
     /// The value of `--agent`.

@@ -10,6 +10,7 @@ mod cursor;
 mod decode;
 mod description;
 mod gemini_cli;
+pub mod kit;
 #[cfg(test)]
 mod made_up;
 mod opencode;
@@ -24,11 +25,11 @@ pub use user_folders::{SHARED_SKILLS, UserFolders};
 use decode::trace_of;
 use routes::delivery;
 
-use crate::classify::Classifier;
-use crate::classify::project::Projects;
-use crate::config::Config;
-use crate::inventory::Layout;
+use crate::agents::kit::inventory::Layout;
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::project::Projects;
 use crate::spool::hook::WantedVariables;
+use crate::system::config::Config;
 
 /// The first is the one that is meant where a hook or a post names none.
 pub static AGENTS: &[&Agent] = &[

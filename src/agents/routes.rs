@@ -6,9 +6,9 @@
 use serde_json::{Value, json};
 
 use super::Arrival;
-use crate::classify::Classifier;
-use crate::event::Delivery;
-use crate::record::{Field, Record};
+use crate::enrich::classify::Classifier;
+use crate::model::event::Delivery;
+use crate::model::record::{Field, Record};
 use crate::spool::Header;
 
 /// Copies are paired one to one, so these need not tell every two events apart.

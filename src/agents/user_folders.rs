@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{AGENTS, Agent, BORROWED};
-use crate::install::{InstallRecord, Places};
-use crate::inventory::{Layout, Reach, Source, sources_in};
-use crate::platform;
+use crate::agents::kit::install::{InstallRecord, Places};
+use crate::agents::kit::inventory::{Layout, Reach, Source, sources_in};
+use crate::system::platform;
 
 /// The folder, in a home or a project, whose skills several agents read.
 pub const SHARED_SKILLS: &str = ".agents/skills";

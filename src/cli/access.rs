@@ -5,11 +5,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::output;
-use crate::config::{Installation, TokenKind};
-use crate::control::{self, PATIENCE, Request, Response};
-use crate::home::Home;
-use crate::install::InstallRecord;
-use crate::platform;
+use crate::agents::kit::install::InstallRecord;
+use crate::store::control::{self, PATIENCE, Request, Response};
+use crate::system::config::{Installation, TokenKind};
+use crate::system::home::Home;
+use crate::system::platform;
 
 #[derive(Args)]
 #[command(after_help = "\

@@ -10,12 +10,12 @@ use clap::{ArgGroup, Args};
 
 use super::WAITING;
 use super::output::{self, ago, say};
-use crate::config::file;
 use crate::health::outcome::Expectation;
 use crate::health::verdict::{Evidence, Judgement, State, Verdict};
 use crate::health::{self, Setup, audit, doctor};
-use crate::home::Home;
-use crate::record::time::{Nanos, parse_moment};
+use crate::model::record::time::{Nanos, parse_moment};
+use crate::system::config::file;
+use crate::system::home::Home;
 
 #[derive(Args)]
 struct Common {

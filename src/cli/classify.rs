@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::help;
 use crate::agents::{self, AGENTS, Agent, Arrival};
-use crate::config::{Config, Installation};
-use crate::event::{Evidence, Kind, skill_activated_by};
-use crate::home::Home;
-use crate::json;
-use crate::record::{EventId, time};
+use crate::enrich::json;
+use crate::model::event::{Evidence, Kind, skill_activated_by};
+use crate::model::record::{EventId, time};
 use crate::spool::{Header, KEPT_END, MAX_PAYLOAD};
+use crate::system::config::{Config, Installation};
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::output;
-use crate::home::Home;
+use crate::daemon;
 use crate::spool::standby::{self, Deputy};
-use crate::{control, daemon};
+use crate::store::control;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = "\

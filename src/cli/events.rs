@@ -8,12 +8,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Selection, output};
-use crate::control;
-use crate::home::Home;
+use crate::enrich::redact::printable;
 use crate::insight;
-use crate::record::{Field, Filter, Record, time};
-use crate::redact::printable;
+use crate::model::record::{Field, Filter, Record, time};
+use crate::store::control;
 use crate::store::{Measures, Order, Store, Stored};
+use crate::system::home::Home;
 
 const SHOWN_BY_DEFAULT: usize = 50;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);

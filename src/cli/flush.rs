@@ -8,11 +8,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::output;
-use crate::control::{self, DaemonState, PATIENCE, POLL, Request};
-use crate::export::sampling;
-use crate::home::Home;
-use crate::record::time::{self, HOUR, Nanos};
+use crate::model::record::time::{self, HOUR, Nanos};
+use crate::otlp::export::sampling;
+use crate::store::control::{self, DaemonState, PATIENCE, POLL, Request};
 use crate::store::{Account, Store, Stream};
+use crate::system::home::Home;
 
 const DAEMON_CHECK_EVERY: Duration = Duration::from_millis(500);
 

@@ -10,14 +10,14 @@ use serde::Serialize;
 
 use super::output::{self, counted, say};
 use crate::agents;
-use crate::config::{Config, Signal};
-use crate::control::{self, Request};
-use crate::home::Home;
-use crate::install::{self, InstallRecord};
-use crate::record::Field;
-use crate::record::time::{self, Nanos, parse_moment};
-use crate::redact::printable;
+use crate::agents::kit::install::{self, InstallRecord};
+use crate::enrich::redact::printable;
+use crate::model::record::Field;
+use crate::model::record::time::{self, Nanos, parse_moment};
+use crate::store::control::{self, Request};
 use crate::store::{Extent, Store, Subject, set_aside};
+use crate::system::config::{Config, Signal};
+use crate::system::home::Home;
 
 /// The daemon rewrites the whole store before it answers.
 const PATIENCE: Duration = Duration::from_secs(3600);

@@ -10,9 +10,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::help;
 use super::output::{self, counted, say};
 use crate::agents::{AGENTS, Agent};
-use crate::home::Home;
-use crate::import;
-use crate::record::time::{Nanos, parse_moment};
+use crate::daemon::import;
+use crate::model::record::time::{Nanos, parse_moment};
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = help::IMPORT)]

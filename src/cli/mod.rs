@@ -25,12 +25,13 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::agents::kit::install::program;
 use crate::agents::{self, AGENTS, Agent};
-use crate::home::Home;
-use crate::install::program;
-use crate::record::time::{Nanos, parse_moment};
-use crate::record::{Condition, Filter};
-use crate::{control, store};
+use crate::model::record::time::{Nanos, parse_moment};
+use crate::model::record::{Condition, Filter};
+use crate::store;
+use crate::store::control;
+use crate::system::home::Home;
 
 const WAITING: u8 = 3;
 
@@ -184,7 +185,7 @@ pub fn run() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        eprintln!("hooktel: {}", crate::redact::printable(&format!("{error:#}")));
+        eprintln!("hooktel: {}", crate::enrich::redact::printable(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -9,9 +9,9 @@ pub use comfy_table::CellAlignment::{self as Align, Left, Right};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use crate::enrich::redact::printable;
 pub use crate::insight::words::{count, counted, money};
-use crate::record::time;
-use crate::redact::printable;
+use crate::model::record::time;
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 

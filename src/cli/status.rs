@@ -9,16 +9,16 @@ use bytesize::ByteSize;
 use clap::Args;
 
 use super::output::{self, Left, Right, ago, say};
-use crate::control;
 use crate::health::headline::Headline;
 use crate::health::status::{
     CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Records, Status, StoreFacts,
     SystemFacts,
 };
 use crate::health::understanding::Understanding;
-use crate::home::Home;
-use crate::record::time;
+use crate::model::record::time;
 use crate::store::Store;
+use crate::store::control;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(

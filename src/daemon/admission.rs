@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::pipeline::Pipeline;
 use crate::agents::WorkingFolder;
-use crate::capture::Folder;
-use crate::record::{Field, Record};
+use crate::daemon::capture::Folder;
+use crate::model::record::{Field, Record};
 use crate::store::{Counter, Placement, SessionName};
 
 pub struct Admission {

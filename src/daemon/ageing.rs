@@ -7,9 +7,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::platform;
-use crate::record::time::{self, DAY, HOUR, Nanos};
+use crate::model::record::time::{self, DAY, HOUR, Nanos};
 use crate::store::{Counter, Writer};
+use crate::system::platform;
 
 const NOTE: &str = "ageing clock";
 const PROBATION: Nanos = DAY;

@@ -8,14 +8,14 @@ use anyhow::Result;
 
 use super::messages::Message;
 use super::shared::{Daemon, Ending};
+use crate::agents::kit::install::InstallRecord;
 use crate::health::doctor;
 use crate::insight::findings;
-use crate::install::InstallRecord;
-use crate::platform;
 use crate::server::Server;
 use crate::spool::Spool;
 use crate::spool::standby::Deputy;
 use crate::store::{Counter, CounterGroup};
+use crate::system::platform;
 
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for the search for findings to be over.

@@ -8,13 +8,13 @@ use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
 use super::pipeline::Pipeline;
 use super::setups;
-use crate::config::Signal;
-use crate::gateway::{Cumulative, Delivery, Origin, Origins};
+use crate::enrich::session::Dropped;
+use crate::model::record::time::{self, MINUTE, Nanos};
+use crate::model::record::{Field, mentions};
+use crate::otlp::gateway::{Cumulative, Delivery, Origin, Origins};
 use crate::otlp::{self, Batch, Item};
-use crate::record::time::{self, MINUTE, Nanos};
-use crate::record::{Field, mentions};
-use crate::session::Dropped;
 use crate::store::{Counter, Extent, Forgotten, Selection, SessionName, Store, Subject};
+use crate::system::config::Signal;
 use crate::{agents, health};
 
 /// The fields whose values outlive their records, in the labels of metrics or in notes.

@@ -14,14 +14,14 @@ use anyhow::{Context, Result};
 use super::pipeline::{Origin, Pipeline};
 use super::shared::STACK_SIZE;
 use crate::agents::{self, Arrival, Decoded};
-use crate::classify::Classifier;
-use crate::event::Event;
-use crate::home::Home;
-use crate::platform;
-use crate::record::EventId;
-use crate::record::time::{self, Nanos};
+use crate::enrich::classify::Classifier;
+use crate::model::event::Event;
+use crate::model::record::EventId;
+use crate::model::record::time::{self, Nanos};
 use crate::spool::{Entry, Header, Listing, Progress, Spool, SpoolFile, Trash};
 use crate::store::{WorkingSpace, Writer};
+use crate::system::home::Home;
+use crate::system::platform;
 
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;

@@ -11,13 +11,15 @@ use super::own_files::OwnFiles;
 use super::shared::{Daemon, Ending, STACK_SIZE};
 use super::writer_loop::WriterLoop;
 use super::{background, log, requests, settings};
-use crate::home::Home;
-use crate::platform::{self, ControlListener, DaemonLock};
+use crate::VERSION;
+use crate::otlp::export;
 use crate::server::{self, Server};
 use crate::spool::standby;
 use crate::spool::wake::{self, Wake};
+use crate::store::control;
 use crate::store::sharing;
-use crate::{VERSION, control, export};
+use crate::system::home::Home;
+use crate::system::platform::{self, ControlListener, DaemonLock};
 
 /// Runs until stopped. A `detached` daemon was started by a hook, which hands it the lock.
 pub fn serve(home: Home, detached: bool) -> Result<()> {

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::seal::Seal;
-use crate::classify::Classifier;
-use crate::history::{Cursor, Followed, Limits, SavedCursor, Trouble};
-use crate::platform::Container;
-use crate::record::time::{self, Nanos, SECOND};
-use crate::record::{Content, Field, Record};
-use crate::session::{IsForgotten, Session, Transcripts};
+use crate::agents::kit::history::{Cursor, Followed, Limits, SavedCursor, Trouble};
+use crate::enrich::classify::Classifier;
+use crate::enrich::session::{IsForgotten, Session, Transcripts};
+use crate::model::record::time::{self, Nanos, SECOND};
+use crate::model::record::{Content, Field, Record};
+use crate::system::platform::Container;
 
 /// The version of the saved state. It rises with each change that an older state cannot be read
 /// as, and [`LiveSession::restore`] then gains a step. The first had no version.

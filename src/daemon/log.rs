@@ -9,8 +9,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::platform;
-use crate::redact::Redactor;
+use crate::enrich::redact::Redactor;
+use crate::system::platform;
 
 const MAX_SIZE: u64 = 1 << 20;
 const MAX_LINE: usize = 1000;

@@ -7,9 +7,9 @@ use std::sync::mpsc;
 
 use tokio::sync::oneshot::{self, Receiver};
 
-use crate::gateway::Delivery;
-use crate::record::Record;
-use crate::record::time::Nanos;
+use crate::model::record::Record;
+use crate::model::record::time::Nanos;
+use crate::otlp::gateway::Delivery;
 use crate::server::{self, Posted};
 use crate::store::{Change, Extent, Revision, Stored, Subject};
 

@@ -6,7 +6,9 @@
 mod admission;
 mod ageing;
 mod background;
+pub mod capture;
 mod forget;
+pub mod import;
 mod intake;
 mod lifetime;
 mod live_session;

@@ -4,10 +4,10 @@
 use anyhow::Result;
 
 use super::pipeline::Pipeline;
-use crate::event::Evidence;
-use crate::gateway::{self, Cumulative, Delivery, NativeEvent, Policy};
+use crate::model::event::Evidence;
+use crate::model::record::{Field, Record, time};
 use crate::otlp::Batch;
-use crate::record::{Field, Record, time};
+use crate::otlp::gateway::{self, Cumulative, Delivery, NativeEvent, Policy};
 use crate::store::{Counter, NativeCount, SessionName};
 
 impl Pipeline {

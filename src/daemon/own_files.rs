@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::shared::Ending;
-use crate::home::Home;
-use crate::platform::{self, DaemonLock, FileIdentity, FileRevision};
+use crate::system::home::Home;
+use crate::system::platform::{self, DaemonLock, FileIdentity, FileRevision};
 
 pub struct OwnFiles {
     home: Home,

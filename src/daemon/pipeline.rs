@@ -16,21 +16,21 @@ use super::messages::{Answer, Message, PostedOutcome};
 use super::seal::Seal;
 use super::sessions::{Sessions, new_session};
 use super::setups::{self, Inspector};
+use crate::agents::kit::install::InstallRecord;
 use crate::agents::{self, Agent, Arrival, Decoded, UserFolders};
-use crate::capture::{Folders, Rules};
-use crate::classify::Classifier;
-use crate::config::{Config, Installation, Prices};
-use crate::event::{self, MissingIds, closing_id};
-use crate::export::metrics::Totals;
-use crate::gateway::Cumulative;
-use crate::home::Home;
-use crate::install::InstallRecord;
-use crate::platform::Container;
-use crate::record::time::{self, Nanos};
-use crate::record::{Content, EventId, Field, Record, Tags, event_type};
+use crate::daemon::capture::{Folders, Rules};
+use crate::enrich::classify::Classifier;
+use crate::enrich::session::{Deadline, Dropped, Output, summary};
+use crate::model::event::{self, MissingIds, closing_id};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Content, EventId, Field, Record, Tags, event_type};
+use crate::otlp::export::metrics::Totals;
+use crate::otlp::gateway::Cumulative;
 use crate::server::Posted;
-use crate::session::{Deadline, Dropped, Output, summary};
 use crate::store::{Appended, Counter, Forgotten, Kind, SessionName, Writer};
+use crate::system::config::{Config, Installation, Prices};
+use crate::system::home::Home;
+use crate::system::platform::Container;
 
 /// Where a payload came from.
 #[derive(Clone, Copy)]

@@ -10,12 +10,12 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use super::background;
 use super::messages::Message;
 use super::shared::{Daemon, Ending};
-use crate::config::Installation;
-use crate::control::{POLL, Request, Response};
-use crate::platform::{ControlListener, FileIdentity};
-use crate::record::time;
+use crate::model::record::time;
 use crate::spool::wake;
 use crate::store::Change;
+use crate::store::control::{POLL, Request, Response};
+use crate::system::config::Installation;
+use crate::system::platform::{ControlListener, FileIdentity};
 
 const LAST_SYNC: Duration = Duration::from_millis(500);
 const READERS_PATIENCE: Duration = Duration::from_secs(10);

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::ageing::AgeingClock;
 use super::settings::Settings;
-use crate::platform;
-use crate::record::time::{self, HOUR, Nanos, SECOND};
+use crate::model::record::time::{self, HOUR, Nanos, SECOND};
 use crate::store::{Limits, Writer};
+use crate::system::platform;
 
 /// A full spool makes less than this when it is stored.
 const MAX_OVERDRAFT: u64 = 1 << 30;

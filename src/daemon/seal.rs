@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use crate::config::Installation;
-use crate::history::SavedCursor;
+use crate::agents::kit::history::SavedCursor;
+use crate::system::config::Installation;
 
 pub struct Seal {
     key: LessSafeKey,

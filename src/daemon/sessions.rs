@@ -11,9 +11,9 @@ use anyhow::Result;
 use super::live_session::LiveSession;
 use super::seal::Seal;
 use crate::agents::{self, Agent};
-use crate::record::Content;
-use crate::record::time::Nanos;
-use crate::session::{Deadline, Dropped};
+use crate::enrich::session::{Deadline, Dropped};
+use crate::model::record::Content;
+use crate::model::record::time::Nanos;
 use crate::store::{Counter, RowKind, SessionName, SessionState, Snapshot, Writer};
 
 /// How many open sessions stay in memory between transactions.

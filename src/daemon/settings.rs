@@ -8,12 +8,12 @@ use notify::{EventKind, RecursiveMode, Watcher};
 use toml_edit::{DocumentMut, Item};
 
 use super::messages::WriterQueue;
-use crate::classify::privacy::Privacy;
-use crate::config::environment::{self, variable};
-use crate::config::{Config, Outline, file};
-use crate::home::Home;
-use crate::platform::{self, FileRevision};
-use crate::record::Tags;
+use crate::enrich::classify::privacy::Privacy;
+use crate::model::record::Tags;
+use crate::system::config::environment::{self, variable};
+use crate::system::config::{Config, Outline, file};
+use crate::system::home::Home;
+use crate::system::platform::{self, FileRevision};
 
 pub struct Settings {
     home: Home,

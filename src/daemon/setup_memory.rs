@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::queue::{push_bounded, take_first};
+use crate::system::queue::{push_bounded, take_first};
 
 const REMEMBERED_CHECKOUTS: usize = 16;
 

@@ -8,12 +8,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::setup_memory::{Items, Memory};
+use crate::agents::kit::inventory::{Reach, Source};
 use crate::agents::{AGENTS, Agent, SHARED_SKILLS, UserFolders};
-use crate::classify::Classifier;
-use crate::classify::branch::{checkout_around, common_git_folder};
-use crate::inventory::{Reach, Source};
-use crate::record::time::{self, MINUTE, Nanos};
-use crate::record::{EventId, Field, Record, Source as RecordSource, event_type};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::branch::{checkout_around, common_git_folder};
+use crate::model::record::time::{self, MINUTE, Nanos};
+use crate::model::record::{EventId, Field, Record, Source as RecordSource, event_type};
 use crate::store::Writer;
 
 /// The files show the set-up of now, which says nothing of a start that has long waited in the spool.

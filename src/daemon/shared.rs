@@ -7,12 +7,14 @@ use anyhow::{Result, anyhow, ensure};
 use tokio::sync::watch;
 
 use super::messages::{Message, Reply, WriterQueue};
-use crate::config::{Config, Installation};
-use crate::control::DaemonState;
-use crate::home::Home;
-use crate::record::Record;
+use crate::VERSION;
+use crate::model::record::Record;
+use crate::otlp::export;
+use crate::server;
 use crate::store::Handle;
-use crate::{VERSION, export, server};
+use crate::store::control::DaemonState;
+use crate::system::config::{Config, Installation};
+use crate::system::home::Home;
 
 /// For a thread that decodes payloads: the shell parser recurses.
 pub const STACK_SIZE: usize = 16 << 20;

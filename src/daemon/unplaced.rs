@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::pipeline::Pipeline;
 use crate::agents;
-use crate::config::Signal;
-use crate::gateway::{Delivery, NativeEvent, Origin};
+use crate::model::record::time::{self, MINUTE, Nanos};
 use crate::otlp::Batch;
-use crate::record::time::{self, MINUTE, Nanos};
+use crate::otlp::gateway::{Delivery, NativeEvent, Origin};
 use crate::store::{Counter, NativeCount, Placement, Unplaced};
+use crate::system::config::Signal;
 
 /// An agent may send its first hook only with the first prompt.
 const LONGEST_WAIT: Nanos = 30 * MINUTE;

@@ -17,11 +17,12 @@ use super::pipeline::Pipeline;
 use super::retention::Retention;
 use super::settings::Settings;
 use super::shared::{Daemon, Ending};
-use crate::config::Prices;
-use crate::record::time::{self, HOUR};
-use crate::session::Deadline;
+use crate::enrich::session::Deadline;
+use crate::model::record::time::{self, HOUR};
+use crate::otlp::export;
 use crate::store::{self, Change, Reserve, TooNew, WorkingSpace, Writer};
-use crate::{export, platform};
+use crate::system::config::Prices;
+use crate::system::platform;
 
 /// Hooks come in bursts, and one commit for several costs the machine less.
 const GATHER: Duration = Duration::from_millis(8);

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::process::run;
 use crate::agents::Agent;
-use crate::install::Places;
-use crate::platform;
+use crate::agents::kit::install::Places;
+use crate::system::platform;
 
 /// The version of the agent on the `PATH`.
 pub fn installed_version(agent: &Agent, deadline: Instant) -> Option<String> {

@@ -12,9 +12,9 @@ use super::setup::Setup;
 use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
 use super::{configuration, coverage, delivery, sharing, understanding};
 use crate::agents::{self, Agent};
-use crate::control::{self, Request};
-use crate::record::time::{self, MILLI, Nanos};
-use crate::record::{Content, Field, Filter, Record, Source, event_type};
+use crate::model::record::time::{self, MILLI, Nanos};
+use crate::model::record::{Content, Field, Filter, Record, Source, event_type};
+use crate::store::control::{self, Request};
 use crate::store::{Counter, Order, SessionName, Store, Stored};
 
 pub fn examine(

@@ -11,13 +11,13 @@ use super::configuration::{Configured, program_exists};
 use super::process;
 use super::verdict::{Boundary, Check, Receipt};
 use crate::agents::Agent;
-use crate::home::Home;
-use crate::install::{Guard, Installed};
-use crate::platform;
-use crate::record::{EventId, event_type};
-use crate::redact::Redactor;
+use crate::agents::kit::install::{Guard, Installed};
+use crate::enrich::redact::Redactor;
+use crate::model::record::{EventId, event_type};
 use crate::spool::Spool;
 use crate::store::Store;
+use crate::system::home::Home;
+use crate::system::platform;
 
 pub struct Hook<'a> {
     home: &'a Home,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::manifest::Needs;
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
+use crate::agents::kit::install::{Fault, Guard, Inspection, Installed, Scope, Withheld};
 use crate::agents::{AGENTS, Agent};
-use crate::config::{Config, Endpoint, Installation};
-use crate::install::{Fault, Guard, Inspection, Installed, Scope, Withheld};
-use crate::platform;
+use crate::system::config::{Config, Endpoint, Installation};
+use crate::system::platform;
 
 const CHECK_PROVES: &str = "that the agent runs them";
 

@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use super::manifest::{Needs, Waits};
 use super::verdict::{Awaited, Run, Wait};
 use crate::agents::Agent;
-use crate::record::time::{self, Nanos};
-use crate::record::{ErrorType, Field, Outcome, Record, Source, ToolType, event_type};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{ErrorType, Field, Outcome, Record, Source, ToolType, event_type};
 
 /// The events that every agent owes by the same rules.
 const JUDGED: [&str; 8] = [

@@ -13,13 +13,13 @@ use super::checks::{ACCEPTED_BY, ON_STREAM};
 use super::read_back::{self, Followed};
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt, State};
-use crate::config::{Installation, Signal, Verify};
-use crate::control::{self, DaemonState, POLL, Request};
-use crate::export::client;
-use crate::json::Lenient;
-use crate::record::Field;
-use crate::record::time::{self, MILLI, Nanos};
+use crate::enrich::json::Lenient;
+use crate::model::record::Field;
+use crate::model::record::time::{self, MILLI, Nanos};
+use crate::otlp::export::client;
+use crate::store::control::{self, DaemonState, POLL, Request};
 use crate::store::{Account, Refusal, Store, Stored, Stream};
+use crate::system::config::{Installation, Signal, Verify};
 
 /// How long an exporter that has failed once gets to recover before its failure is the receipt.
 const SECOND_CHANCE: Duration = Duration::from_millis(600);
@@ -201,7 +201,7 @@ impl Followed<'_> {
         asked_at: Nanos,
         check: &Check<'_>,
     ) -> Result<Option<Receipt>> {
-        let streams = crate::export::streams(self.config);
+        let streams = crate::otlp::export::streams(self.config);
         let patience = Instant::now() + SECOND_CHANCE;
         loop {
             let (mut stuck, mut unanswered) = (None, false);

@@ -13,11 +13,11 @@ use super::keeping::keep;
 use super::setup::Setup;
 use super::verdict::{Evidence, Fault, Receipt, Scope, State};
 use super::{delivery, sharing, understanding};
-use crate::control::{self, DaemonState, POLL};
-use crate::home::Home;
-use crate::record::{EventId, time};
+use crate::model::record::{EventId, time};
 use crate::spool::Spool;
+use crate::store::control::{self, DaemonState, POLL};
 use crate::store::{self, Counter, Store, Stored};
+use crate::system::home::Home;
 
 /// Checks the agents that `init` has wired, and stores the verdict. It needs no environment.
 pub fn check_as_installed(home: &Home, timeout: Duration) -> Result<()> {

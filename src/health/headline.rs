@@ -10,9 +10,9 @@ use super::checks::ACCEPTED_BY;
 use super::keeping::KeptCheck;
 use super::problems::{self, Exporter, Problem, Surroundings};
 use super::verdict::{self, Judgement, Receipt, Verdict};
-use crate::home::Home;
-use crate::record::time::{self, MILLI};
+use crate::model::record::time::{self, MILLI};
 use crate::store::Store;
+use crate::system::home::Home;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::checks::{GRACE, STORED};
 use super::settings_hash::settings_hash;
 use super::verdict::{Evidence, Judgement, State};
-use crate::control::{self, Request};
-use crate::home::Home;
-use crate::record::{EventId, Field, Record, Source, event_type, time};
+use crate::model::record::{EventId, Field, Record, Source, event_type, time};
 use crate::store::Store;
+use crate::store::control::{self, Request};
+use crate::system::home::Home;
 
 /// The note that holds the last check of the pipeline.
 pub const LAST_RECEIPTS: &str = "last receipts";

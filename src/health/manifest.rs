@@ -10,10 +10,10 @@ use serde::Deserialize;
 use toml_edit::{DocumentMut, value};
 
 use crate::agents::{self, Agent};
-use crate::config::environment::section;
-use crate::config::file;
-use crate::home::Home;
-use crate::record::event_type;
+use crate::model::record::event_type;
+use crate::system::config::environment::section;
+use crate::system::config::file;
+use crate::system::home::Home;
 
 const FORMAT: u32 = 1;
 

@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use super::process;
 use super::verdict::{Boundary, Check, Receipt};
-use crate::platform;
-use crate::redact::Redactor;
+use crate::enrich::redact::Redactor;
+use crate::system::platform;
 
 #[derive(Clone, Debug)]
 pub enum Expectation {

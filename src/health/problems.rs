@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::control::DaemonState;
-use crate::home::Home;
-use crate::record::time::{HOUR, Nanos};
+use crate::model::record::time::{HOUR, Nanos};
+use crate::store::control::DaemonState;
 use crate::store::{Account, Reply, Risk, Store, Stream};
+use crate::system::home::Home;
 
 /// How long a refusal stays in the headline after the backend has accepted data again.
 const RECENT: Nanos = HOUR;

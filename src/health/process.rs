@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::platform;
+use crate::system::platform;
 
 /// Runs a command from [`platform::shell`]. Its streams are files, so nothing that it leaves
 /// running can block us.

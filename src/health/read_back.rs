@@ -9,13 +9,13 @@ use serde_json::Value;
 
 use super::verdict::{Check, Fault, Receipt};
 use crate::agents::SERVICE_NAME;
-use crate::config::{Config, Exporter, Installation};
-use crate::config::{ReadBack, Signal};
-use crate::export::{client, safe_to_show};
-use crate::json::Lenient;
-use crate::record::Field;
-use crate::record::time::Nanos;
+use crate::enrich::json::Lenient;
+use crate::model::record::Field;
+use crate::model::record::time::Nanos;
+use crate::otlp::export::{client, safe_to_show};
 use crate::store::Stored;
+use crate::system::config::{Config, Exporter, Installation};
+use crate::system::config::{ReadBack, Signal};
 
 const PAGE: usize = 1000;
 const MAX_RESULT: usize = 64 << 20;

@@ -2,8 +2,8 @@
 
 use super::manifest;
 use crate::agents;
-use crate::home::Home;
-use crate::install::InstallRecord;
+use crate::agents::kit::install::InstallRecord;
+use crate::system::home::Home;
 
 /// It covers the config, the user's manifest and the wired agents' hooks. The agents rewrite the
 /// rest of their settings as they run, which changes nothing here.

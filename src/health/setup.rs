@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::manifest::Manifest;
+use crate::agents::kit::install::{InstallRecord, Places};
 use crate::agents::{self, AGENTS, Agent};
-use crate::config::Config;
-use crate::home::Home;
-use crate::install::{InstallRecord, Places};
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 pub struct Setup {
     pub(super) home: Home,

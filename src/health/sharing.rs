@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::setup::Setup;
 use super::verdict::{Boundary, Check, Receipt};
-use crate::control::{self, Request};
-use crate::platform;
-use crate::record::time;
+use crate::model::record::time;
+use crate::store::control::{self, Request};
+use crate::system::platform;
 
 const OWN_FILES: Check = Check(Boundary::Transport, "file owners", "");
 const TRANSCRIPTS: Check = Check(Boundary::Transport, "transcripts", "");

@@ -11,15 +11,15 @@ use super::headline::Headline;
 use super::problems::Surroundings;
 use super::understanding::Understanding;
 use super::verdict::{Scope, Verdict};
-use crate::config::{Capture, Config, SystemConfig};
-use crate::control::DaemonState;
-use crate::gateway::Policy;
-use crate::home::Home;
-use crate::record::time::{self, Nanos, rfc3339};
-use crate::record::{Content, Field};
+use crate::model::record::time::{self, Nanos, rfc3339};
+use crate::model::record::{Content, Field};
+use crate::otlp::gateway::Policy;
 use crate::spool::{Progress, Spool};
+use crate::store::control::DaemonState;
 use crate::store::salvage::Salvage;
 use crate::store::{self, Account, Counter, CounterGroup, Kind, Refusal, Store, Stream};
+use crate::system::config::{Capture, Config, SystemConfig};
+use crate::system::home::Home;
 
 const SHOWN_REFUSALS: usize = 5;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::verdict::{Boundary, Check, Receipt};
 use crate::agents;
-use crate::record::time::{self, DAY, Nanos};
+use crate::model::record::time::{self, DAY, Nanos};
 use crate::store::{SavedCheck, SessionName, Store, UnreadPlace};
 
 /// `doctor` speaks of the present, so it leaves out the sessions that were checked before this.

@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::report::{self, Grouping};
 use super::sessions::{self, Session};
-use crate::config::Budget;
-use crate::record::calendar::{Interval, Unit};
-use crate::record::time::{self, DAY, Nanos};
-use crate::record::{Field, Filter, Record};
+use crate::model::record::calendar::{Interval, Unit};
+use crate::model::record::time::{self, DAY, Nanos};
+use crate::model::record::{Field, Filter, Record};
 use crate::store::{Kind, Store};
+use crate::system::config::Budget;
 
 /// No plan has a longer window than a month.
 const LONGEST_WINDOW: Nanos = 31 * DAY;

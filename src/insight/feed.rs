@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use crate::record::Filter;
+use crate::model::record::Filter;
 use crate::store::{self, Kind, Store, Stored};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

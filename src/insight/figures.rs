@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::dollars;
-use crate::record::{Field, Outcome, Record, event_type};
+use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::store::{Entry, FieldsKey, Measures};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::classify::privacy::Privacy;
-use crate::config::Config;
-use crate::record::time::{self, DAY, Nanos};
-use crate::record::{EventId, Field, Filter, Record, Source, event_type};
+use crate::enrich::classify::privacy::Privacy;
+use crate::model::record::time::{self, DAY, Nanos};
+use crate::model::record::{EventId, Field, Filter, Record, Source, event_type};
 use crate::store::{Kind, Store};
+use crate::system::config::Config;
 
 pub const MAX_PERIOD: Nanos = 14 * DAY;
 

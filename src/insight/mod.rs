@@ -24,7 +24,7 @@ use anyhow::Result;
 pub use statistics::Estimate;
 
 use crate::agents;
-use crate::record::{Field, Filter};
+use crate::model::record::{Field, Filter};
 use crate::store::Store;
 
 /// What to tell someone who asks a question of a store with no records.

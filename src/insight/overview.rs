@@ -7,9 +7,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::figures::{Combinations, Figures, Role, Tally};
-use crate::record::calendar::Unit;
-use crate::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
-use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
+use crate::model::record::calendar::Unit;
+use crate::model::record::time::{self, DAY, MILLI, MINUTE, Nanos, SECOND};
+use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 
 const SHORTEST_CHART: Nanos = 15 * MINUTE;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use foldhash::HashMap;
 
-use crate::classify::branch::DETACHED;
-use crate::record::time::Nanos;
-use crate::record::{Condition, Field, Filter, Record};
+use crate::enrich::classify::branch::DETACHED;
+use crate::model::record::time::Nanos;
+use crate::model::record::{Condition, Field, Filter, Record};
 use crate::store::{Entry, Store};
 
 /// The branches on which work for many pull requests begins.

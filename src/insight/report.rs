@@ -11,9 +11,9 @@ use strum::VariantNames;
 
 use super::figures::{Combinations, Figures, Role, Tally};
 use super::pull_requests::Attribution;
-use crate::record::calendar::{Interval, Unit};
-use crate::record::time::Nanos;
-use crate::record::{Field, Filter, nearest_names};
+use crate::model::record::calendar::{Interval, Unit};
+use crate::model::record::time::Nanos;
+use crate::model::record::{Field, Filter, nearest_names};
 use crate::store::{Kind, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::figures::{Figures, Role, Tally};
-use crate::classify::prompts::PERSON;
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Filter, Record, event_type};
+use crate::enrich::classify::prompts::PERSON;
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Filter, Record, event_type};
 use crate::store::{Entry, Kind, SessionRow, Store};
 
 /// The figure whose largest values come first, after the sessions that wait.

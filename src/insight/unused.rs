@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures::Combinations;
+use crate::agents::kit::inventory::{self, Item, Reach};
 use crate::agents::{self, AGENTS, UserFolders};
-use crate::inventory::{self, Item, Reach};
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Filter, Record};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Filter, Record};
 use crate::store::{Kind, Store};
 
 const USES: &[Field] = &[

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::paging::{Answer, MAX_ROWS, WRONG_CURSOR};
 use super::questions::EventsQuestion;
 use crate::insight::feed::{self, Order, Stretch};
-use crate::record::Field;
+use crate::model::record::Field;
 use crate::store::{Store, Stored};
 
 const USUAL_ROWS: usize = 20;

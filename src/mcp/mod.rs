@@ -16,11 +16,12 @@ use rmcp::{Json, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::VERSION;
 use crate::agents::UserFolders;
+use crate::agents::kit::install::{InstallRecord, project_root};
 use crate::health::last_receipts;
 use crate::health::status::Status;
 use crate::health::verdict::Verdict;
-use crate::home::Home;
 use crate::insight::budget::{self, Standing};
 use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding};
@@ -31,9 +32,10 @@ use crate::insight::report::{self, Grouping, Report};
 use crate::insight::run::{self, Explanation};
 use crate::insight::sessions::{self, Session};
 use crate::insight::unused::{self, Unused};
-use crate::install::{InstallRecord, project_root};
-use crate::record::Filter;
-use crate::{VERSION, control, store};
+use crate::model::record::Filter;
+use crate::store;
+use crate::store::control;
+use crate::system::home::Home;
 use paging::{Answer, MAX_ROWS, Page};
 use questions::{
     CompareQuestion, EventsQuestion, ReportQuestion, Selection, SessionQuestion, SessionsQuestion,
@@ -249,7 +251,7 @@ impl Server {
     ) -> Result<Json<Answer<Comparison>>, String> {
         self.answer(move |store| {
             let period = |text: &str| {
-                crate::record::time::parse_period(text).map_err(|error| anyhow!(error))
+                crate::model::record::time::parse_period(text).map_err(|error| anyhow!(error))
             };
             let filter = Selection { r#where: question.r#where, ..Selection::default() }
                 .filter(store, None)?;

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::insight::{self, report, sessions};
-use crate::record::time::parse_moment;
-use crate::record::{Condition, Filter};
+use crate::model::record::time::parse_moment;
+use crate::model::record::{Condition, Filter};
 use crate::store::Store;
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@
 use prost::Message;
 
 use super::Batch;
-use crate::record::time::{MINUTE, Nanos};
+use crate::model::record::time::{MINUTE, Nanos};
 
 /// A quarter of Loki's block.
 const MAX_BYTES: usize = 64 << 10;

@@ -4,7 +4,7 @@ use opentelemetry_proto::tonic::metrics::v1::Metric;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 
 use super::{Batch, KeyValue, Resource};
-use crate::record::time::Nanos;
+use crate::model::record::time::Nanos;
 
 #[derive(Clone, Copy)]
 pub struct Item<'a> {

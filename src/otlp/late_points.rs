@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use prost::Message;
 
 use super::{Batch, KeyValue};
-use crate::record::time::{MILLI, MINUTE, Nanos};
+use crate::model::record::time::{MILLI, MINUTE, Nanos};
 
 /// Prometheus and Mimir refuse a sample that is about an hour older than their newest.
 const OLDEST: Nanos = 30 * MINUTE;
@@ -55,7 +55,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::Signal;
+    use crate::system::config::Signal;
 
     #[test]
     fn after_an_outage_each_series_is_recent_in_order_and_ends_on_its_total() {

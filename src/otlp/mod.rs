@@ -1,6 +1,8 @@
 //! Handles OTLP requests of any signal, and their attributes.
 
+pub mod export;
 mod footprint;
+pub mod gateway;
 mod items;
 mod late_points;
 pub mod resource;
@@ -21,8 +23,8 @@ use prost::Message;
 pub use footprint::Footprint;
 pub use items::Item;
 
-use crate::config::Signal;
-use crate::record::Value;
+use crate::model::record::Value;
+use crate::system::config::Signal;
 
 /// Carries the sender's id, so that a gateway knows its own exporter under any address.
 pub const SENDER_HEADER: &str = "x-hooktel-instance";

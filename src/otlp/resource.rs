@@ -6,7 +6,7 @@ use opentelemetry_semantic_conventions::attribute::{
 };
 
 use super::{KeyValue, attribute};
-use crate::config::Identity;
+use crate::system::config::Identity;
 
 const LOKI_LABELS: &[&str] = &[
     SERVICE_NAME,

@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Failure;
-use crate::platform;
+use crate::system::platform;
 
 const SMALL_BODY: usize = 1 << 20;
 const SMALL_BODIES_AT_ONCE: usize = 8;

@@ -11,8 +11,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 
-use crate::control::POLL;
-use crate::platform;
+use crate::store::control::POLL;
+use crate::system::platform;
 
 /// Further connections wait in the system's queue. A stream no longer counts once it is open.
 const MAX_CONNECTIONS: usize = 512;

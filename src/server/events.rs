@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use super::bodies::Decoded;
 use super::{Failure, Posted, Server};
 use crate::agents::AGENTS;
-use crate::json::{self, Lenient};
-use crate::record::time::MILLI;
-use crate::record::{Field, Filter};
+use crate::enrich::json::{self, Lenient};
+use crate::model::record::time::MILLI;
+use crate::model::record::{Field, Filter};
 use crate::spool::{Header, MAX_PAYLOAD};
 use crate::store::{Kind, Page, Store, Stored};
 

@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Full};
 use tonic::{Code, Status};
 
 use super::Failure;
-use crate::config::Signal;
+use crate::system::config::Signal;
 
 pub const CONTENT_TYPE: &str = "application/grpc";
 pub const ENCODING: &str = "grpc-encoding";

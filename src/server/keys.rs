@@ -13,9 +13,9 @@ use anyhow::Result;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
-use crate::config::{Installation, random_hex};
-use crate::queue::push_bounded;
-use crate::record::time::{self, DAY, MINUTE, Nanos};
+use crate::model::record::time::{self, DAY, MINUTE, Nanos};
+use crate::system::config::{Installation, random_hex};
+use crate::system::queue::push_bounded;
 
 const SESSION_LIFE: Nanos = 30 * DAY;
 /// Long enough to forward a port over SSH first.

@@ -23,12 +23,12 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, oneshot, watch};
 
-use crate::config::{Config, local_url};
-use crate::control::DaemonState;
-use crate::gateway::{Delivery, Gateway};
-use crate::home::Home;
+use crate::otlp::gateway::{Delivery, Gateway};
 use crate::spool::Header;
+use crate::store::control::DaemonState;
 use crate::store::{Change, Handle, Stored};
+use crate::system::config::{Config, local_url};
+use crate::system::home::Home;
 use access::Area;
 use bodies::Bodies;
 pub use keys::Keys;

@@ -14,10 +14,10 @@ use serde_json::json;
 
 use super::bodies::{Decoded, discard};
 use super::{Failure, Server, grpc};
-use crate::config::Signal;
-use crate::gateway::receive::{self, Fault, MAX_BODY};
 use crate::otlp::SENDER_HEADER;
+use crate::otlp::gateway::receive::{self, Fault, MAX_BODY};
 use crate::otlp::wire::{JSON, PROTOBUF};
+use crate::system::config::Signal;
 
 /// How a request is encoded, and so how it is answered.
 #[derive(Clone, Copy, PartialEq)]

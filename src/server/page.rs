@@ -8,7 +8,7 @@ use axum::response::Html;
 use axum::routing::get;
 
 use super::Server;
-use crate::record::Field;
+use crate::model::record::Field;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };

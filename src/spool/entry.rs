@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::platform::Container;
-use crate::record::{EventId, Tags};
+use crate::model::record::{EventId, Tags};
+use crate::system::platform::Container;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {

@@ -12,9 +12,9 @@ use std::process::{Command, Stdio};
 use super::stdin::Stdin;
 use super::wake::{self, Reached};
 use super::{FORMAT, Header, MAX_LOGGED, Spool, standby};
-use crate::home::Home;
-use crate::platform::Container;
-use crate::record::{EventId, Tags, time};
+use crate::model::record::{EventId, Tags, time};
+use crate::system::home::Home;
+use crate::system::platform::Container;
 
 /// A longer value of a variable is left out, so that the header stays small.
 const MAX_VALUE: usize = 1024;

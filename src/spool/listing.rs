@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind};
 
 use super::{Entry, Spool, SpoolFile};
-use crate::record::EventId;
+use crate::model::record::EventId;
 
 /// What has been taken from files that may still be in the spool.
 #[derive(Clone, Default, PartialEq)]

@@ -23,8 +23,8 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::platform::{self, FileIdentity};
-use crate::record::EventId;
+use crate::model::record::EventId;
+use crate::system::platform::{self, FileIdentity};
 
 /// Its first byte is in no UTF-8 text, so the next entry can be found after a torn one.
 const MARK: &[u8; 4] = b"\xffhk2";

@@ -27,10 +27,10 @@ pub use entry::{Entry, Header};
 pub use listing::{Listing, Progress};
 pub use trash::Trash;
 
-use crate::home::Home;
-use crate::platform;
-use crate::record::EventId;
-use crate::record::time::{self, MINUTE, Nanos};
+use crate::model::record::EventId;
+use crate::model::record::time::{self, MINUTE, Nanos};
+use crate::system::home::Home;
+use crate::system::platform;
 use log::{Locked, Part};
 
 pub const FORMAT: u32 = 2;

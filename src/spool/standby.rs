@@ -11,8 +11,8 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{Spool, wake};
-use crate::home::Home;
-use crate::platform::{self, DaemonLock, FileIdentity};
+use crate::system::home::Home;
+use crate::system::platform::{self, DaemonLock, FileIdentity};
 
 const POLL: Duration = Duration::from_millis(10);
 /// A daemon that is ending may first finish a long transaction.

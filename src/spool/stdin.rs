@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::time::{Duration, Instant};
 
 use super::{KEPT_END, MAX_PAYLOAD};
-use crate::platform;
+use crate::system::platform;
 
 /// How long standard input may stay open after a whole payload. Leaving at once could break the
 /// pipe under an agent that has yet to write a last line break.

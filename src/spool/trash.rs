@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use super::{Spool, SpoolFile};
-use crate::platform;
+use crate::system::platform;
 
 pub struct Trash {
     folder: PathBuf,

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use crate::VERSION;
-use crate::home::Home;
-use crate::platform::{self, DaemonLock};
+use crate::system::home::Home;
+use crate::system::platform::{self, DaemonLock};
 
 /// Hooks and daemons of all versions must agree on this name.
 const CHANNEL: &str = "doorbell";

@@ -5,8 +5,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{SessionName, Store, Writer};
-use crate::record::time::{self, Nanos};
-use crate::session::check::SessionCheck;
+use crate::enrich::session::check::SessionCheck;
+use crate::model::record::time::{self, Nanos};
 
 /// The checks are kept in the `series` table, in this family.
 const FAMILY: &str = "session checks";

@@ -6,9 +6,9 @@ use anyhow::Result;
 use strum::Display;
 
 use super::Store;
-use crate::config::Signal;
-use crate::history::Trouble;
-use crate::session::Dropped;
+use crate::agents::kit::history::Trouble;
+use crate::enrich::session::Dropped;
+use crate::system::config::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
 #[strum(serialize_all = "snake_case")]

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{Counter, Store};
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Filter};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Filter};
 
 impl Store {
     /// The time of the latest event that retention has removed.

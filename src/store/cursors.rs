@@ -5,7 +5,7 @@ use rusqlite::params;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Counter, Store, Stream, Writer};
-use crate::record::time::{self, DAY, MINUTE, Nanos};
+use crate::model::record::time::{self, DAY, MINUTE, Nanos};
 
 /// For this long, an exporter that has left the config can come back under another name, and native
 /// data still waits for it.

@@ -12,7 +12,7 @@ use rusqlite::params;
 
 use super::counters::Counter;
 use super::{Store, WorkingSpace, Writer};
-use crate::record::EventId;
+use crate::model::record::EventId;
 
 /// A batch is worth its writes from this size on.
 const SMALLEST_BATCH: usize = 4096;

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::params;
 
 use super::{Counter, Kind, Selection, SessionName, Store, Subject, Writer};
-use crate::config::Signal;
-use crate::record::time::Nanos;
-use crate::session::Dropped;
-use crate::session::check::SessionCheck;
+use crate::enrich::session::Dropped;
+use crate::enrich::session::check::SessionCheck;
+use crate::model::record::time::Nanos;
+use crate::system::config::Signal;
 
 /// How long a reader may keep the log from being emptied.
 const READERS_PATIENCE: Duration = Duration::from_secs(20);

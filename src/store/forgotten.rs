@@ -6,8 +6,8 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::{Kind, Store, Subject, Writer};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Record};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Record};
 
 #[derive(Default)]
 pub struct Forgotten {

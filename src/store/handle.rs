@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
 use super::{Acknowledgement, Store, Stream, UnreadableRow, Writer};
-use crate::config::Prices;
+use crate::system::config::Prices;
 
 const IDLE_READERS: usize = 2;
 

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::record::{Field, Record};
+use crate::model::record::{Field, Record};
 
 /// Equal texts have equal hashes. They are compared only within one session, where 32 bits do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

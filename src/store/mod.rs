@@ -6,6 +6,7 @@
 //! fails no query.
 
 mod checks;
+pub mod control;
 mod counters;
 mod coverage;
 mod cursors;
@@ -68,9 +69,9 @@ pub use unread::UnreadPlace;
 pub use unreadable::{RowKind, UnreadableRow};
 pub use writer::{Appended, Writer};
 
-use crate::config::Prices;
-use crate::record::time::Nanos;
-use crate::record::{Record, event_type};
+use crate::model::record::time::Nanos;
+use crate::model::record::{Record, event_type};
+use crate::system::config::Prices;
 
 /// Migrations are only ever added. A store's `user_version` is the number that it has had.
 const MIGRATIONS: &[&str] = &[

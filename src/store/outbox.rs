@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::counters::Counter;
 use super::cursors::REMOVED_GRACE;
 use super::{Store, Writer};
-use crate::config::Signal;
-use crate::record::time::{self, Nanos, rfc3339};
+use crate::model::record::time::{self, Nanos, rfc3339};
+use crate::system::config::Signal;
 
 const KEPT_REFUSALS: i64 = 1000;
 const EXPIRY: &str = "expired before it could be sent";

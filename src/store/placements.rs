@@ -6,8 +6,8 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::{Store, Writer};
-use crate::record::EventId;
-use crate::record::time::{self, DAY, Nanos};
+use crate::model::record::EventId;
+use crate::model::record::time::{self, DAY, Nanos};
 
 /// A session that is resumed after this long is judged anew.
 const REMEMBERED_FOR: Nanos = 90 * DAY;

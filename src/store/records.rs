@@ -9,8 +9,8 @@ use super::counters::Counter;
 use super::repricing::Repricer;
 use super::timeline::Shapes;
 use super::{Kind, RowKind, SessionName, Store};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Filter, Record};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Filter, Record};
 
 #[derive(Clone, Debug)]
 pub struct Stored {
@@ -170,7 +170,7 @@ impl Store {
                 let Some(Stored { mut record, .. }) = self.readable_record(row)? else {
                     return Ok(None);
                 };
-                record.retain(|field| field.level() == crate::record::Content::Metadata);
+                record.retain(|field| field.level() == crate::model::record::Content::Metadata);
                 Ok(Some(record))
             })?;
         Ok(found.into_iter().flatten().collect())

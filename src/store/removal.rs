@@ -7,8 +7,8 @@ use rusqlite::{Row, params};
 
 use super::counters::Counter;
 use super::{Kind, Store, Stream, Writer};
-use crate::record::EventId;
-use crate::record::time::Nanos;
+use crate::model::record::EventId;
+use crate::model::record::time::Nanos;
 
 const COLUMNS: &str =
     "r.id, CAST(r.time AS INTEGER), CAST(r.stamp AS INTEGER), r.kind, r.session, r.event_id";

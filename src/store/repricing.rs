@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::{Kind, SessionName, Store};
-use crate::config::Prices;
-use crate::record::{Field, Record, event_type};
-use crate::session::summary;
+use crate::enrich::session::summary;
+use crate::model::record::{Field, Record, event_type};
+use crate::system::config::Prices;
 
 /// The requests and summaries of a session's turns, by turn.
 type Turns = HashMap<String, Vec<Record>>;

@@ -12,8 +12,8 @@ use rusqlite::params;
 use super::counters::Counter;
 use super::removal::Candidate;
 use super::{Store, Stream, Writer};
-use crate::config::Signal;
-use crate::record::time::{DAY, Nanos};
+use crate::model::record::time::{DAY, Nanos};
+use crate::system::config::Signal;
 
 const RECORDS_PER_STEP: usize = 2000;
 const PAGES_PER_STEP: u64 = 4096;

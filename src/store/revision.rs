@@ -10,8 +10,8 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, SessionName, Stored, UnreadPlace, Writer};
-use crate::record::{EventId, Field, Record};
-use crate::session::check::SessionCheck;
+use crate::enrich::session::check::SessionCheck;
+use crate::model::record::{EventId, Field, Record};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Revision {

@@ -9,8 +9,8 @@ use rusqlite::types::Value;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, SessionName, Store, Stored};
-use crate::record::time::{DAY, Nanos};
-use crate::record::{Field, event_type, mentions};
+use crate::model::record::time::{DAY, Nanos};
+use crate::model::record::{Field, event_type, mentions};
 
 const FREE_TEXTS: [Field; 4] = [Field::Label, Field::Message, Field::Summary, Field::Error];
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{SessionRow, Store};
-use crate::record::{Field, Filter};
+use crate::model::record::{Field, Filter};
 
 /// A condition takes no shorter text for the start of an id, because it may be a whole id that the
 /// store does not have.

@@ -10,8 +10,8 @@ use anyhow::Result;
 use rusqlite::{Row, params};
 
 use super::{SessionName, Store, Writer};
-use crate::record::Record;
-use crate::record::time::Nanos;
+use crate::model::record::Record;
+use crate::model::record::time::Nanos;
 
 /// With changes of this size, a session's row still fits on one page.
 const MAX_CHANGES: usize = 1500;

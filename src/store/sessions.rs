@@ -7,8 +7,8 @@ use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{RowKind, Store, Writer};
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Filter, Record};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Filter, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionName {
@@ -33,9 +33,9 @@ pub struct SessionRow {
     pub session_id: String,
     pub agent_tool: String,
     pub project: Option<String>,
-    #[serde(with = "crate::record::time::rfc3339")]
+    #[serde(with = "crate::model::record::time::rfc3339")]
     pub first_time: Nanos,
-    #[serde(with = "crate::record::time::rfc3339")]
+    #[serde(with = "crate::model::record::time::rfc3339")]
     pub last_time: Nanos,
     /// `running`, `waiting`, `stopped` or `verified`.
     pub state: String,

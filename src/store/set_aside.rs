@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::side_file;
-use crate::record::time;
+use crate::model::record::time;
 
 const MARK: &str = ".corrupt-";
 const UNFINISHED: &str = ".moving";

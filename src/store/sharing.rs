@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::side_file;
-use crate::platform;
+use crate::system::platform;
 
 /// This file tells the host whose own disk it is that others reach the store too.
 const MARK: &str = ".shared";

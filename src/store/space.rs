@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{PAGE_SIZE, Store, Writer, side_file};
-use crate::platform;
+use crate::system::platform;
 
 /// With this much room or more, nothing is held small.
 const AMPLE: u64 = 64 << 20;

@@ -9,8 +9,8 @@ use rusqlite::{Row, params};
 
 use super::repricing::Repricer;
 use super::{Kind, Links, Store};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Filter, Record, event_type, is_plausible};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Filter, Record, event_type, is_plausible};
 
 /// The kinds of record whose narrow rows have [`Links`].
 pub const LINKED_KINDS: &[Kind] = &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];

@@ -5,8 +5,8 @@ use rusqlite::{Params, params};
 
 use super::placements::thread_key;
 use super::{Store, Writer};
-use crate::config::Signal;
-use crate::record::time::{self, Nanos};
+use crate::model::record::time::{self, Nanos};
+use crate::system::config::Signal;
 
 /// Past this size, the oldest stops waiting.
 const MAX_BYTES: i64 = 16 << 20;

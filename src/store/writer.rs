@@ -12,9 +12,9 @@ use super::{
     Change, Kind, Links, Measures, PAGE_SIZE, Store, WorkingSpace, event_ids, salvage, sharing,
     side_file,
 };
-use crate::platform;
-use crate::record::time::{self, MINUTE, Nanos};
-use crate::record::{Field, Record, event_type};
+use crate::model::record::time::{self, MINUTE, Nanos};
+use crate::model::record::{Field, Record, event_type};
+use crate::system::platform;
 
 /// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its
 /// clock.

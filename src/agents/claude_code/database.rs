@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::paths::OLD_DATABASE;
 use super::transcript::Memory;
-use crate::history::database::{Database, bounded};
-use crate::history::{Format, Head, Rank, Reading, RowReader, Trouble};
-use crate::record::time::{self, SECOND};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Format, Head, Rank, Reading, RowReader, Trouble};
+use crate::model::record::time::{self, SECOND};
 
 const SESSIONS: &str = "SELECT session_id, min(timestamp) AS first, max(timestamp) AS last
     FROM base_messages GROUP BY session_id";

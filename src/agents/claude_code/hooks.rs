@@ -11,12 +11,12 @@ use super::tools::{
 };
 use super::wire::{Call, Hook};
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, api_error_type, is_trigger, prompts};
-use crate::event::{
+use crate::enrich::classify::{Classifier, api_error_type, is_trigger, prompts};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{
     Certainty, Ending, Event, Evidence, Kind, MissingIds, TurnEnd, beside, rebuilt, skill_activated,
 };
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 use crate::spool::Header;
 
 pub fn read(

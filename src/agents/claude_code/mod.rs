@@ -12,8 +12,8 @@ mod transcript;
 mod wire;
 
 use super::{Agent, History, OwedEvent, Payloads, Route, StandIn, Tools};
-use crate::history::JsonLines;
-use crate::record::{EventId, Field};
+use crate::agents::kit::history::JsonLines;
+use crate::model::record::{EventId, Field};
 use tools::EDITING_TOOLS;
 
 const TRANSCRIPTS: JsonLines<transcript::Memory> = JsonLines::FORMAT;

@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::request_event_id;
 use super::tools::WORDING;
 use crate::agents::{Native, NativePolicy};
-use crate::classify::Classifier;
-use crate::classify::api_error_type;
-use crate::event::Usage;
-use crate::event::{Certainty, Ending, Evidence, RequestReport, beside};
-use crate::json::Lenient;
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::api_error_type;
+use crate::enrich::json::Lenient;
+use crate::model::event::Usage;
+use crate::model::event::{Certainty, Ending, Evidence, RequestReport, beside};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 
 const METADATA: &str = "\
     agent.source agent_path_count agent_type anthropic.custom_base_url anthropic.provider \

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::history::{has_json_lines, places, small_json_file};
-use crate::install::Places;
-use crate::json::Lenient;
+use crate::agents::kit::history::{has_json_lines, places, small_json_file};
+use crate::agents::kit::install::Places;
+use crate::enrich::json::Lenient;
 
 pub const OLD_DATABASE: &str = "__store.db";
 /// The desktop app has a folder in here for each task, with Claude Code's own folder inside it.

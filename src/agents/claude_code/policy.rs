@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::install::{Fault, Inspection, Places, Scope, read_json};
-use crate::json::Lenient;
-use crate::platform;
+use crate::agents::kit::install::{Fault, Inspection, Places, Scope, read_json};
+use crate::enrich::json::Lenient;
+use crate::system::platform;
 
 const DISABLE_ALL: &str = "disableAllHooks";
 const MANAGED_ONLY: &str = "allowManagedHooksOnly";

@@ -8,13 +8,13 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::{AGENT, policy};
-use crate::config::environment::variable;
-use crate::install::hook_groups::{self, HookGroups, Layout, Style};
-use crate::install::{
+use crate::agents::kit::install::hook_groups::{self, HookGroups, Layout, Style};
+use crate::agents::kit::install::{
     Added, Dialect, Events, Folder, Guard, Inspection, MovedBy, NativeSetting, NativeTarget,
     Options, Places, Plan, Recipe, Scope, StrictVersions, Traits, Withheld, mcp_server, read_json,
 };
-use crate::json::Lenient;
+use crate::enrich::json::Lenient;
+use crate::system::config::environment::variable;
 
 const PLUGIN_HOOKS: &str = include_str!("../../../config/claude-plugin/hooks/hooks.json");
 

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::settings::mcp_file;
 use crate::agents::Sources;
-use crate::install::{Places, read_json};
-use crate::inventory::{Layout, Reach, Source, sources_in};
-use crate::json::Lenient;
+use crate::agents::kit::install::{Places, read_json};
+use crate::agents::kit::inventory::{Layout, Reach, Source, sources_in};
+use crate::enrich::json::Lenient;
 
 pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: false };
 

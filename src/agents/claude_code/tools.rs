@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use super::wire::Call;
 use crate::agents::{AllowRules, Allowance};
-use crate::classify::edits::{Lines, Replacement};
-use crate::classify::prompts::{SYSTEM, after_elements};
-use crate::classify::{
+use crate::enrich::classify::edits::{Lines, Replacement};
+use crate::enrich::classify::prompts::{SYSTEM, after_elements};
+use crate::enrich::classify::{
     Classifier, Wording, note_git_output, number_after, opening, split_mcp_name,
 };
-use crate::json::Lenient;
-use crate::record::{Field, Outcome, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::{Field, Outcome, Record, ToolType};
 
 pub const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "Write", "NotebookEdit"];
 pub const QUESTIONS: &[&str] =

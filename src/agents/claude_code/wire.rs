@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::paths::is_own_transcript;
-use crate::json::Lenient;
+use crate::enrich::json::Lenient;
 
 /// The keys under which an event says, in one word, why it fired.
 const TRIGGER_KEYS: &[&str] = &[

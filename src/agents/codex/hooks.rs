@@ -9,10 +9,10 @@ use super::tools::{WORDING, describe_tool};
 use super::wire::Hook;
 use super::{USAGE_KEYS, id_in_thread, usage};
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, api_error_type, is_trigger};
-use crate::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::enrich::classify::{Classifier, api_error_type, is_trigger};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
+use crate::model::record::{Field, Outcome, Record, Source, ToolType, event_type};
 use crate::spool::Header;
 
 pub fn read(

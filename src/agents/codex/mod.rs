@@ -17,11 +17,11 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::{Agent, History, Notify, Payloads, Route, StandIn, Tools};
-use crate::event::Usage;
-use crate::history::{JsonLines, places};
-use crate::install::Places;
-use crate::json::Lenient;
-use crate::record::{EventId, Field, Record};
+use crate::agents::kit::history::{JsonLines, places};
+use crate::agents::kit::install::Places;
+use crate::enrich::json::Lenient;
+use crate::model::event::Usage;
+use crate::model::record::{EventId, Field, Record};
 
 const ROLLOUTS: JsonLines<rollout::Memory> = JsonLines::FORMAT;
 

@@ -6,10 +6,10 @@ use super::outcomes::{Report, exit_one_of_arguments};
 use super::tools::WORDING;
 use super::usage;
 use crate::agents::{Native, NativePolicy};
-use crate::classify::Classifier;
-use crate::event::{Certainty, Ending, Evidence, RequestReport, beside, skill_activated};
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::enrich::classify::Classifier;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Certainty, Ending, Evidence, RequestReport, beside, skill_activated};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 
 const USAGE_KEYS: [&str; 4] =
     ["input_token_count", "output_token_count", "cached_token_count", "cache_write_token_count"];

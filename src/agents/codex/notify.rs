@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::id_in_thread;
 use super::wire::Notice;
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::Classifier;
-use crate::event::{Event, Kind};
-use crate::record::{Field, Record, event_type};
+use crate::enrich::classify::Classifier;
+use crate::model::event::{Event, Kind};
+use crate::model::record::{Field, Record, event_type};
 use crate::spool::Header;
 
 pub fn read(

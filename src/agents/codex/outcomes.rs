@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::tools::WORDING;
-use crate::classify::{Classifier, Exit, ExitOne, mentions, number_after};
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, Record};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, number_after};
+use crate::enrich::json::{self, Lenient};
+use crate::model::record::{Field, Outcome, Record};
 
 const REFUSALS: &[&str] = &[
     "rejected(",

@@ -1,6 +1,6 @@
 //! Tells a person's words from all else that Codex and its apps send as a user's message.
 
-use crate::classify::prompts::{PARENT_AGENT, SYSTEM, after_elements, inside};
+use crate::enrich::classify::prompts::{PARENT_AGENT, SYSTEM, after_elements, inside};
 
 /// An editor puts open tabs, files and comments first, and one of these before what was typed.
 const HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];

@@ -7,15 +7,15 @@ use serde_json::Value;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, value};
 
 use super::{AGENT, trust};
-use crate::config::environment::section;
-use crate::config::file;
-use crate::install::hook_groups::{HookGroups, Layout, Style};
-use crate::install::{
+use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style};
+use crate::agents::kit::install::{
     Added, Dialect, Events, Fault, Folder, Guard, Inspection, Installed, MovedBy, NativeSetting,
     NativeTarget, Notify, Options, Places, Plan, Recipe, Scope, Traits, extra_arguments,
     is_hooktel,
 };
 use crate::spool::wake::is_newer;
+use crate::system::config::environment::section;
+use crate::system::config::file;
 
 pub const EVENTS: &[&str] = &[
     "SessionStart",

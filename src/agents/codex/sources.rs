@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::agents::Sources;
-use crate::install::Places;
-use crate::inventory::{Layout, Reach, Source, sources_in};
+use crate::agents::kit::install::Places;
+use crate::agents::kit::inventory::{Layout, Reach, Source, sources_in};
 
 pub const SOURCES: Sources = Sources { of_user, of_project, has_shared_skills: true };
 

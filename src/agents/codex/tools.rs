@@ -6,10 +6,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::prompts;
-use crate::classify::{Classifier, Wording, split_mcp_name};
-use crate::json::Lenient;
-use crate::record::{Field, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::{Classifier, Wording, split_mcp_name};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::{Field, Record, ToolType};
 
 /// What the hooks call every one of the shell tools.
 pub const SHELL: &str = "Bash";

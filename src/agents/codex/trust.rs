@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::install::hook_groups::Found;
-use crate::json::Lenient;
+use crate::agents::kit::install::hook_groups::Found;
+use crate::enrich::json::Lenient;
 
 fn snake_case(event: &str) -> String {
     let spaced: String = event

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::json::Lenient;
+use crate::enrich::json::Lenient;
 
 const TURN_COMPLETE: &str = "agent-turn-complete";
 

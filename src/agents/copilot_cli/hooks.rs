@@ -8,9 +8,9 @@ use super::tools::{Call, NOTIFICATION, WORDING};
 use super::wire::Hook;
 use super::{FOLDER_VARIABLE, SESSIONS_FOLDER, TRANSCRIPT, USUAL_FOLDER};
 use crate::agents::{Decoded, WorkingFolder, delivery, trace_of};
-use crate::classify::{Classifier, is_trigger};
-use crate::event::{Clues, Event, Kind, MissingIds};
-use crate::record::{Field, Outcome, Record, event_type};
+use crate::enrich::classify::{Classifier, is_trigger};
+use crate::model::event::{Clues, Event, Kind, MissingIds};
+use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::spool::Header;
 
 pub fn read(

@@ -13,8 +13,8 @@ mod wire;
 use std::path::PathBuf;
 
 use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
-use crate::history::{JsonLines, places};
-use crate::install::Places;
+use crate::agents::kit::history::{JsonLines, places};
+use crate::agents::kit::install::Places;
 
 const METADATA: &str = "\
     github.copilot.cost github.copilot.current_tokens github.copilot.error_status_code \

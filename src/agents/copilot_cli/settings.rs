@@ -7,18 +7,18 @@ use serde_json::{Value, json};
 
 use super::wire::{ERROR_OCCURRED, PRE_COMPACT};
 use super::{AGENT, FOLDER_VARIABLE, USUAL_FOLDER};
-use crate::config::environment::variable;
-use crate::install::hook_groups::{HookGroups, Layout, Style};
-use crate::install::{
+use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style};
+use crate::agents::kit::install::{
     Dialect, Events, Fault, Folder, Guard, Inspection, MovedBy, Options, Places, Plan, Recipe,
     Scope, Traits, mcp_server, read_json,
 };
-use crate::json::Lenient;
-use crate::platform;
-use crate::record::event_type::{
+use crate::enrich::json::Lenient;
+use crate::model::record::event_type::{
     PERMISSION_REQUEST, POST_TOOL, POST_TOOL_FAILURE, PRE_TOOL, PROMPT, SESSION_END, SESSION_START,
     STOP, SUBAGENT_START, SUBAGENT_STOP,
 };
+use crate::system::config::environment::variable;
+use crate::system::platform;
 
 /// `permissionRequest` is left out. It fires even when nobody is asked, and can deny a call.
 const OWN_NAMES: &[(&str, &str)] = &[

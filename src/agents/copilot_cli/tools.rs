@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agents::{AllowRules, Allowance};
-use crate::classify::edits::{Lines, Replacement};
-use crate::classify::prompts::{SYSTEM, after_elements};
-use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
-use crate::json::Lenient;
-use crate::record::{Field, Outcome, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::edits::{Lines, Replacement};
+use crate::enrich::classify::prompts::{SYSTEM, after_elements};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::{Field, Outcome, Record, ToolType};
 
 /// How the prompt starts with which it tells the model that background work has ended.
 pub const NOTIFICATION: &str = "<system_notification>";

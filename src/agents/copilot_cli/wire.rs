@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::TRANSCRIPT;
 use super::tools::own_name;
-use crate::json::{self, Lenient};
-use crate::record::event_type;
-use crate::record::time::{self, MILLI, Nanos};
+use crate::enrich::json::{self, Lenient};
+use crate::model::record::event_type;
+use crate::model::record::time::{self, MILLI, Nanos};
 
 /// It fires for every call that a rule could concern, whether or not anyone is asked.
 pub const PERMISSION_CHECK: &str = "PermissionCheck";

@@ -8,10 +8,12 @@ use serde_json::Value;
 use super::settings::OWN_NAMES;
 use super::tools::{MCP_PREFIX, WORDING, describe_tool};
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, Exit, ExitOne, is_trigger};
-use crate::event::{Delivery, Event, Evidence, Kind, RequestReport, Usage, beside, id_in_session};
-use crate::json::{self, Lenient};
-use crate::record::{
+use crate::enrich::classify::{Classifier, Exit, ExitOne, is_trigger};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{
+    Delivery, Event, Evidence, Kind, RequestReport, Usage, beside, id_in_session,
+};
+use crate::model::record::{
     ErrorType, Field, Outcome, Record, SUM_OF_REQUESTS, Source, ToolType, event_type,
 };
 use crate::spool::Header;

@@ -7,15 +7,15 @@ use serde_json::json;
 
 use super::AGENT;
 use super::hooks::AFTER_MCP;
-use crate::install::hook_groups::{HookGroups, Layout, Style};
-use crate::install::{
+use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style};
+use crate::agents::kit::install::{
     Dialect, Events, Folder, Guard, Inspection, MovedBy, Options, Places, Plan, Recipe, Scope,
     Traits, mcp_server,
 };
-use crate::platform;
-use crate::record::event_type::{
+use crate::model::record::event_type::{
     POST_TOOL, POST_TOOL_FAILURE, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP,
 };
+use crate::system::platform;
 
 /// None of these can block anything. Both ends of a call repeat its input and give its duration.
 pub const OWN_NAMES: &[(&str, &str)] = &[

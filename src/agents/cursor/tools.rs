@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::classify::edits::Replacement;
-use crate::classify::prompts::{SYSTEM, after_elements, inside};
-use crate::classify::{Classifier, Wording};
-use crate::json::Lenient;
-use crate::record::{Field, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::edits::Replacement;
+use crate::enrich::classify::prompts::{SYSTEM, after_elements, inside};
+use crate::enrich::classify::{Classifier, Wording};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::{Field, Record, ToolType};
 
 /// What a hook puts before an MCP tool's own name.
 pub const MCP_PREFIX: &str = "MCP:";

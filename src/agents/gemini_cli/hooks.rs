@@ -8,10 +8,10 @@ use super::outcomes::Report;
 use super::settings::OWN_NAMES;
 use super::tools::{Call, McpTool, SHELL, WORDING};
 use crate::agents::{Decoded, WorkingFolder, delivery};
-use crate::classify::{Classifier, is_trigger};
-use crate::event::{Clues, Event, Evidence, Kind, MissingIds};
-use crate::json::{self, Lenient};
-use crate::record::{Field, Record, ToolType, event_type, time};
+use crate::enrich::classify::{Classifier, is_trigger};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Clues, Event, Evidence, Kind, MissingIds};
+use crate::model::record::{Field, Record, ToolType, event_type, time};
 use crate::spool::Header;
 
 /// The events that are known and not installed. They fire for every request or streamed chunk.

@@ -13,7 +13,7 @@ mod tools;
 mod trust;
 
 use super::{Agent, History, Payloads, StandIn, Tools};
-use crate::event::Usage;
+use crate::model::event::Usage;
 
 pub static AGENT: Agent = Agent {
     flag: "gemini-cli",

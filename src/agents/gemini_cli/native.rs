@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::Tokens;
 use crate::agents::{Native, NativePolicy};
-use crate::classify::Classifier;
-use crate::event::{Evidence, RequestReport, beside, id_in_session};
-use crate::json::Lenient;
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::enrich::classify::Classifier;
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, RequestReport, beside, id_in_session};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 
 const RESPONSE: &str = "gemini_cli.api_response";
 const ERROR: &str = "gemini_cli.api_error";

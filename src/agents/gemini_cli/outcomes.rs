@@ -6,10 +6,10 @@
 use serde_json::Value;
 
 use super::tools::{Call, SHELL, WORDING};
-use crate::classify::edits::Lines;
-use crate::classify::{Classifier, Exit, ExitOne, mentions, note_git_output};
-use crate::json::Lenient;
-use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
+use crate::enrich::classify::edits::Lines;
+use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, note_git_output};
+use crate::enrich::json::Lenient;
+use crate::model::record::{ErrorType, Field, Outcome, Record, ToolType};
 
 /// The tools that need an approval. A run in which nobody can give one is not offered them.
 const GUARDED_TOOLS: &[&str] = &[SHELL, "write_file", "replace", "web_fetch", "activate_skill"];

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 
 use super::AGENT;
 use super::trust::{self, Trust};
-use crate::install::hook_groups::{HookGroups, Layout, Style, input_value};
-use crate::install::{
+use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style, input_value};
+use crate::agents::kit::install::{
     Added, Dialect, Events, Fault, Folder, Guard, Inspection, MovedBy, NativeSetting, NativeTarget,
     Options, Places, Plan, Recipe, Scope, Traits, Withheld, mcp_server,
 };
-use crate::json::Lenient;
-use crate::platform;
-use crate::record::event_type::{
+use crate::enrich::json::Lenient;
+use crate::model::record::event_type::{
     PERMISSION_REQUEST, POST_TOOL, PRE_TOOL, PROMPT, SESSION_END, SESSION_START, STOP,
 };
+use crate::system::platform;
 
 pub const OWN_NAMES: &[(&str, &str)] = &[
     (SESSION_START, "SessionStart"),

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use crate::agents::{AllowRules, Allowance};
-use crate::classify::edits::Replacement;
-use crate::classify::prompts::after_elements;
-use crate::classify::{Classifier, Wording};
-use crate::json::Lenient;
-use crate::record::{Field, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::edits::Replacement;
+use crate::enrich::classify::prompts::after_elements;
+use crate::enrich::classify::{Classifier, Wording};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::{Field, Record, ToolType};
 
 pub const SHELL: &str = "run_shell_command";
 pub const SKILL: &str = "activate_skill";

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::config::environment::variable;
-use crate::install::{Places, read_json};
+use crate::agents::kit::install::{Places, read_json};
+use crate::system::config::environment::variable;
 
 #[derive(Debug, Default, PartialEq)]
 pub enum Trust {

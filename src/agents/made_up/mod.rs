@@ -13,15 +13,17 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Sources, Tools};
-use crate::classify::{Classifier, Wording};
-use crate::event::{Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside};
-use crate::history::{Followed, Position, Reading};
-use crate::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
-use crate::json::Lenient;
-use crate::platform;
-use crate::record::{Field, Outcome, Record, Source, ToolType, event_type};
-use crate::shell::Language;
+use crate::agents::kit::history::{Followed, Position, Reading};
+use crate::agents::kit::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
+use crate::enrich::classify::{Classifier, Wording};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::event::{
+    Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside,
+};
+use crate::model::record::{Field, Outcome, Record, Source, ToolType, event_type};
 use crate::spool::Header;
+use crate::system::platform;
 
 pub static AGENT: Agent = Agent {
     flag: "made-up",
@@ -57,7 +59,7 @@ pub static AGENT: Agent = Agent {
         folder: Folder { usual: ".made-up", moved_by: MovedBy::OwnPath("MADE_UP_HOME") },
         is_native_by_default: true,
         events: Events { all: &[event_type::PRE_TOOL], withheld: &[], strict_versions: None },
-        traits: crate::install::Traits::USUAL,
+        traits: crate::agents::kit::install::Traits::USUAL,
         hooks_file: |places, _| hooks_file(places),
         add_extras: |_, _, _| Ok(()),
         remove_extras: |_, _| Ok(()),
@@ -122,7 +124,7 @@ fn read_hook(
     }
     let clues = Clues { sent_at: record.time, input: classifier.input_hash(&payload["run"]) };
     let mut event = Event { missing_ids: MissingIds::All(clues), ..Event::of(record) };
-    if let crate::event::Kind::CallEnded { awaits_evidence } = &mut event.kind {
+    if let crate::model::event::Kind::CallEnded { awaits_evidence } = &mut event.kind {
         *awaits_evidence = true;
     }
     Ok(Decoded::of(event))

@@ -3,17 +3,17 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::*;
+use crate::agents::kit::history::{Cursor, Limits};
+use crate::agents::kit::install::{InstallRecord, Options, Plan, Scope};
 use crate::agents::{self, Arrival};
-use crate::config::{Config, Signal};
-use crate::gateway::Gateway;
-use crate::history::{Cursor, Limits};
-use crate::home::Home;
-use crate::install::{InstallRecord, Options, Plan, Scope};
+use crate::enrich::session::{Output, Session};
+use crate::model::record::EventId;
+use crate::model::record::time::{MILLI, Nanos, SECOND};
 use crate::otlp::Batch;
-use crate::record::EventId;
-use crate::record::time::{MILLI, Nanos, SECOND};
-use crate::session::{Output, Session};
+use crate::otlp::gateway::Gateway;
 use crate::spool::Header;
+use crate::system::config::{Config, Signal};
+use crate::system::home::Home;
 
 const START: Nanos = 1_800_000_000 * SECOND;
 

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::servers::split_mcp_name;
 use crate::agents::{AllowRules, Allowance};
-use crate::classify::edits::{Lines, Replacement};
-use crate::classify::prompts::SYSTEM;
-use crate::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
-use crate::json::Lenient;
-use crate::record::time::{self, Nanos};
-use crate::record::{ErrorType, Field, Outcome, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::edits::{Lines, Replacement};
+use crate::enrich::classify::prompts::SYSTEM;
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{ErrorType, Field, Outcome, Record, ToolType};
 
 /// A popular plugin ends the messages that it sends in the user's name with this.
 const PLUGINS_MARK: &str = "<!-- OMO_INTERNAL_INITIATOR";

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::calls::{ToolPart, WORDING};
 use super::replies::{ABORTED, Reply};
 use crate::agents::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, is_trigger};
-use crate::event::{Event, Evidence, Kind};
-use crate::json::Lenient;
-use crate::record::time::{self, MILLI};
-use crate::record::{Field, Outcome, Record, event_type};
+use crate::enrich::classify::{Classifier, is_trigger};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Event, Evidence, Kind};
+use crate::model::record::time::{self, MILLI};
+use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::spool::Header;
 
 pub const EVENT_KEY: &str = "opencode_event";

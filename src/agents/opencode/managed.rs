@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use jsonc_parser::cst::{CstArray, CstNode};
 use url::Url;
 
-use crate::install::Plan;
+use crate::agents::kit::install::Plan;
 
 const KEY: &str = "plugin";
 

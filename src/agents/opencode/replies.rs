@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::classify::Classifier;
-use crate::event::{Evidence, RequestReport, Usage, beside, id_in_session, set_stated_cost};
-use crate::history::timing::request_duration;
-use crate::json::Lenient;
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::request_duration;
+use crate::enrich::classify::Classifier;
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, RequestReport, Usage, beside, id_in_session, set_stated_cost};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 
 pub const ABORTED: &str = "MessageAbortedError";
 

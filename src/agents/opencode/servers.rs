@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::install::read_json;
+use crate::agents::kit::install::read_json;
 
 pub const CONFIG_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 

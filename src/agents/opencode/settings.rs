@@ -8,14 +8,14 @@ use serde_json::json;
 use super::hooks::{PERMISSION_REPLY, REQUEST_END};
 use super::servers::CONFIG_FILES;
 use super::{AGENT, managed};
-use crate::config::environment::variable;
-use crate::config::file;
-use crate::install::{
+use crate::agents::kit::install::{
     Events, Fault, Folder, Guard, Inspection, Installed, MovedBy, Options, Places, Plan, Recipe,
     Scope, Traits, mcp_server,
 };
-use crate::platform;
-use crate::record::event_type;
+use crate::model::record::event_type;
+use crate::system::config::environment::variable;
+use crate::system::config::file;
+use crate::system::platform;
 
 const PLUGIN: &str = include_str!("plugin.js");
 /// How the plugin's line starts that holds the hook's words, as a JSON list.

@@ -10,11 +10,11 @@ use serde_json::Value;
 pub use senders::{TELLTALE_VARIABLES, certain_sender, likely_sender};
 
 use super::{Decoded, WorkingFolder};
-use crate::classify::{Classifier, Wording};
-use crate::event::Event;
-use crate::json::Lenient;
-use crate::record::{Field, Record, ToolType};
-use crate::shell::Language;
+use crate::enrich::classify::{Classifier, Wording};
+use crate::enrich::json::Lenient;
+use crate::enrich::shell::Language;
+use crate::model::event::Event;
+use crate::model::record::{Field, Record, ToolType};
 use crate::spool::Header;
 
 const WORDING: Wording = Wording {

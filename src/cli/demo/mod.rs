@@ -11,12 +11,12 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::access::Open;
-use crate::control::{self, PATIENCE, Request};
-use crate::home::Home;
-use crate::platform;
-use crate::record::time::{self, MINUTE};
-use crate::record::{EventId, Field, Record, Source, event_type};
+use crate::model::record::time::{self, MINUTE};
+use crate::model::record::{EventId, Field, Record, Source, event_type};
 use crate::spool::{FORMAT, Header, Spool};
+use crate::store::control::{self, PATIENCE, Request};
+use crate::system::home::Home;
+use crate::system::platform;
 
 #[derive(Args)]
 #[command(after_help = "\

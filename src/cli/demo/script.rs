@@ -8,7 +8,7 @@ use super::senders::{
     Call, ClaudeCode, Codex, CopilotCli, Cursor, GeminiCli, OpenCode, Request, Sender, Work,
 };
 use super::session::{Payload, Session, new_id};
-use crate::record::time::{MINUTE, Nanos, SECOND};
+use crate::model::record::time::{MINUTE, Nanos, SECOND};
 
 /// When the team mended its Git instructions. Before that, Git fails a lot.
 pub const CHANGED_MINUTES_AGO: i64 = 28;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::record::time::{self, MILLI, Nanos};
+use crate::model::record::time::{self, MILLI, Nanos};
 
 pub struct Payload {
     pub time: Nanos,

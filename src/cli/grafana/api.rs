@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use reqwest::{Client, Method, StatusCode};
 use serde_json::Value;
 
-use crate::config::Endpoint;
-use crate::export::client;
-use crate::redact::{MASK, Redactor};
+use crate::enrich::redact::{MASK, Redactor};
+use crate::otlp::export::client;
+use crate::system::config::Endpoint;
 
 pub struct Api {
     client: Client,

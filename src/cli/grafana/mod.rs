@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::init::read_token;
 use super::output::{self, say};
-use crate::config::Endpoint;
-use crate::config::environment::variable;
-use crate::json::Lenient;
+use crate::enrich::json::Lenient;
+use crate::system::config::Endpoint;
+use crate::system::config::environment::variable;
 use api::Api;
 use rules::{Rules, Saved};
 use sources::{Choice, DataSources};

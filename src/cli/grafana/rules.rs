@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Map, Value, json};
 
 use super::api::Api;
-use crate::json::Lenient;
+use crate::enrich::json::Lenient;
 
 const PROVISIONING: &str = "api/v1/provisioning/alert-rules";
 const GROUP: &str = "rules.alerting.grafana.app";

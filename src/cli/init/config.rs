@@ -11,15 +11,15 @@ use base64::engine::general_purpose::STANDARD;
 use clap::{ArgGroup, Args};
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
-use crate::classify::privacy::Privacy;
-use crate::config::environment::{self, section, set_header, variable};
-use crate::config::{Config, Endpoint, SystemConfig, file, local_url};
-use crate::control;
-use crate::home::Home;
-use crate::install::Plan;
-use crate::platform;
-use crate::record::Content;
-use crate::record::Tags;
+use crate::agents::kit::install::Plan;
+use crate::enrich::classify::privacy::Privacy;
+use crate::model::record::Content;
+use crate::model::record::Tags;
+use crate::store::control;
+use crate::system::config::environment::{self, section, set_header, variable};
+use crate::system::config::{Config, Endpoint, SystemConfig, file, local_url};
+use crate::system::home::Home;
+use crate::system::platform;
 
 const LOKI_PORT: u16 = 3100;
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::agents::Agent;
-use crate::install::{Places, Plan};
-use crate::platform;
+use crate::agents::kit::install::{Places, Plan};
+use crate::system::platform;
 
 /// What keeps some users from being captured, once the plan is carried out.
 pub fn hindrances(agents: &[&Agent], plan: &Plan, program: &Path) -> Result<Vec<String>> {

@@ -18,15 +18,15 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::help;
-use crate::agents::{self, AGENTS, Agent};
-use crate::config::{Config, Endpoint, Installation, local_url};
-use crate::health;
-use crate::health::manifest::{self, Preset};
-use crate::home::Home;
-use crate::install::program::Program;
-use crate::install::{
+use crate::agents::kit::install::program::Program;
+use crate::agents::kit::install::{
     self, Fault, InstallRecord, NativeTarget, Options, Places, Plan, Recipe, Scope,
 };
+use crate::agents::{self, AGENTS, Agent};
+use crate::health;
+use crate::health::manifest::{self, Preset};
+use crate::system::config::{Config, Endpoint, Installation, local_url};
+use crate::system::home::Home;
 use writing::{Writing, Written};
 
 /// How long an agent may take to say its version.

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::install::{Places, Plan, Recipe, Scope};
+use crate::agents::kit::install::{Places, Plan, Recipe, Scope};
 
 /// A file whose hooks stay.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use crate::config::Config;
 use crate::health::manifest;
-use crate::home::Home;
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 const STATE_NAMES: &str = r"^(?x:
     store\.db (\. (reserve | shared | spare (\.draft)? | salvag (ing | ed)) | (\.corrupt-\d+)? (-wal | -shm | -journal | \.moving)?)

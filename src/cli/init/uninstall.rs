@@ -11,13 +11,13 @@ use super::project_hooks::{
 };
 use super::writing::{Writing, Written};
 use super::{chosen, purge};
+use crate::agents::kit::install::{InstallRecord, Plan, Scope, program};
 use crate::agents::{self, Agent};
 use crate::cli::{agent_parser, help};
-use crate::config::Config;
-use crate::control;
 use crate::health::manifest;
-use crate::home::Home;
-use crate::install::{InstallRecord, Plan, Scope, program};
+use crate::store::control;
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = help::UNINSTALL)]

@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use crate::classify::privacy::Privacy;
+use crate::agents::kit::install::{self, Plan};
 use crate::cli::output::{self, say};
-use crate::config::Config;
-use crate::home::Home;
-use crate::install::{self, Plan};
-use crate::redact::Redactor;
+use crate::enrich::classify::privacy::Privacy;
+use crate::enrich::redact::Redactor;
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 /// Each file that was written or removed, with its backup if it has one.
 pub type Written = Vec<(PathBuf, Option<PathBuf>)>;
@@ -85,7 +85,7 @@ fn diff(plan: &Plan, config: &Config) -> String {
     let whole = credentials
         .iter()
         .fold(plan.changes().map(of_file).collect(), |diff: String, credential| {
-            diff.replace(credential, crate::redact::MASK)
+            diff.replace(credential, crate::enrich::redact::MASK)
         });
     whole.lines().map(|line| redactor.redact(line) + "\n").collect()
 }

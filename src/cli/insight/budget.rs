@@ -4,11 +4,11 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::cli::output::{self, counted, local, money, say};
-use crate::config::Config;
-use crate::control;
-use crate::home::Home;
 use crate::insight::budget::{self, Standing};
 use crate::insight::percent;
+use crate::store::control;
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = "Set `daily_usd` and `session_usd` under [budget] in the config.")]

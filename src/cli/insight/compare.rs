@@ -6,14 +6,14 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::cli::output::{self, Left, counted, local, money, or_dash, say};
-use crate::config::Config;
-use crate::control::{self, PATIENCE, Request};
-use crate::home::Home;
 use crate::insight::compare::{self, Comparison, Period};
 use crate::insight::{self, Estimate, marks, percent};
-use crate::platform;
-use crate::record::time::{self, Nanos, parse_moment, parse_period, spoken};
-use crate::record::{Condition, Field, Filter};
+use crate::model::record::time::{self, Nanos, parse_moment, parse_period, spoken};
+use crate::model::record::{Condition, Field, Filter};
+use crate::store::control::{self, PATIENCE, Request};
+use crate::system::config::Config;
+use crate::system::home::Home;
+use crate::system::platform;
 
 #[derive(Args)]
 #[command(

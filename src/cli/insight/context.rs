@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::cli::output::{self, Left, Right, count, counted, local, money, say, shortened};
 use crate::insight::percent;
 use crate::insight::replay::context::{CacheRewrite, Context, Jump};
-use crate::record::time::spoken;
+use crate::model::record::time::spoken;
 
 const CHART_WIDTH: usize = 60;
 const LISTED: usize = 5;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::cli::output::{count, counted, money, or_dash, say};
 use crate::insight::figures::Figures;
-use crate::record::time::spoken;
+use crate::model::record::time::spoken;
 
 pub fn cost(figures: &Figures) -> String {
     or_dash(

@@ -5,13 +5,13 @@ use clap::Args;
 
 use crate::cli::Selection;
 use crate::cli::output::{self, counted, money, say};
-use crate::control;
-use crate::home::Home;
 use crate::insight;
 use crate::insight::findings::{self, Evidence, Finding};
-use crate::record::Filter;
-use crate::record::time::{self, DAY, spoken};
+use crate::model::record::Filter;
+use crate::model::record::time::{self, DAY, spoken};
+use crate::store::control;
 use crate::store::{Kind, Store};
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(

@@ -6,11 +6,11 @@ use clap::Args;
 use super::figures::time_of;
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, counted, or_dash, say};
-use crate::control;
-use crate::home::Home;
 use crate::insight;
 use crate::insight::permissions::{self, Prompts, Row};
-use crate::record::time::spoken;
+use crate::model::record::time::spoken;
+use crate::store::control;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = "\

@@ -10,13 +10,13 @@ use super::figures::{cost, print_gaps, time_of, timed_requests, tokens};
 use super::run::print_run;
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, bar, or_dash, say};
-use crate::control;
-use crate::home::Home;
 use crate::insight::figures::Figures;
 use crate::insight::report::{self, Grouping, Row, Sort};
 use crate::insight::{self, percent, run};
-use crate::record::{Filter, event_type};
+use crate::model::record::{Filter, event_type};
+use crate::store::control;
 use crate::store::{Order, Store};
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = "\

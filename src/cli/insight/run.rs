@@ -7,7 +7,7 @@ use super::figures::{cost, print_gaps, timed_requests, tokens};
 use crate::cli::output::{self, Left, Right, bar, counted, or_dash, say};
 use crate::insight::percent;
 use crate::insight::run::{Explanation, Trouble, Turn};
-use crate::record::time::spoken;
+use crate::model::record::time::spoken;
 
 fn print_time_split(run: &Explanation) -> Result<()> {
     let (total, time) = (&run.total, &run.time);

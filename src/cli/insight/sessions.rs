@@ -6,12 +6,12 @@ use clap::Args;
 use super::figures::cost;
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, or_dash, say, shortened};
-use crate::control;
-use crate::home::Home;
 use crate::insight;
 use crate::insight::sessions::{self, Session, Sort, Wait, WaitKind};
-use crate::record::Filter;
-use crate::record::time::{self, spoken};
+use crate::model::record::Filter;
+use crate::model::record::time::{self, spoken};
+use crate::store::control;
+use crate::system::home::Home;
 
 const SHOWN_BY_DEFAULT: usize = 20;
 const TITLE_WIDTH: usize = 60;

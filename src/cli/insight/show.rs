@@ -7,14 +7,14 @@ use super::context::print_context;
 use super::figures::{cost, print_gaps, tokens};
 use super::sessions::describe_wait;
 use crate::cli::output::{self, Left, Right, counted, money, say, shortened};
-use crate::control;
-use crate::home::Home;
 use crate::insight::figures::Figures;
 use crate::insight::replay::changes::{Changes, Edits};
 use crate::insight::replay::steps::{Step, StepKind};
 use crate::insight::replay::{self, Replay};
 use crate::insight::sessions::Session;
-use crate::record::time::{self, spoken};
+use crate::model::record::time::{self, spoken};
+use crate::store::control;
+use crate::system::home::Home;
 
 const NAME_WIDTH: usize = 16;
 const CALL_WIDTH: usize = 100;

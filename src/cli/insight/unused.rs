@@ -4,12 +4,12 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::agents::UserFolders;
+use crate::agents::kit::install::{InstallRecord, project_root};
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, local, say};
-use crate::control;
-use crate::home::Home;
 use crate::insight::{self, unused};
-use crate::install::{InstallRecord, project_root};
+use crate::store::control;
+use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(after_help = "\

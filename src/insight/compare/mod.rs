@@ -13,8 +13,8 @@ use super::history::{History, Step, group_by_names};
 use super::marks::Mark;
 use super::percent;
 use super::statistics::{Estimate, Mean, Rate};
-use crate::record::time::{self, Nanos};
-use crate::record::{Filter, ToolType};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Filter, ToolType};
 use crate::store::Store;
 use sample::{Hits, Sample};
 
@@ -225,7 +225,7 @@ fn of_histories(histories: [&History; 2], periods: &[Range<Nanos>; 2]) -> Compar
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Field, Outcome, Record, Source, event_type};
+    use crate::model::record::{Field, Outcome, Record, Source, event_type};
     use crate::store::Entry;
 
     /// Turns differ in how error-prone they are, so calls are not independent.

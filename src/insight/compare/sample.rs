@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::insight::history::{History, Step, group_by_names};
 use crate::insight::statistics::{Cluster, Mean, Rate, Weighted, effective_count};
-use crate::record::{Field, ToolType};
+use crate::model::record::{Field, ToolType};
 
 const MIN_TURNS: usize = 10;
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::pattern::group;
 use crate::insight::history::Step;
-use crate::record::Field;
+use crate::model::record::Field;
 use crate::store::Store;
 
 /// Past this many calls, forms are told apart by their runner alone, for which no body is read.

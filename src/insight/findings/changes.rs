@@ -9,8 +9,8 @@ use super::{Evidence, Finding};
 use crate::insight::compare::{self, Comparison, Conclusion, MIN_CALLS};
 use crate::insight::history::History;
 use crate::insight::marks::{self, MAX_PERIOD, Mark};
-use crate::record::time::{self, DAY};
-use crate::record::{Field, Filter, Outcome, Record};
+use crate::model::record::time::{self, DAY};
+use crate::model::record::{Field, Filter, Outcome, Record};
 use crate::store::{Kind, Store};
 
 const CHANGE_JUDGED: &str = "change_judged";

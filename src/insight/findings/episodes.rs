@@ -5,10 +5,10 @@ use foldhash::HashSet;
 use super::finding::weight;
 use super::pattern::{Identity, Pattern, Subject, group};
 use crate::agents;
+use crate::enrich::shell;
 use crate::insight::history::{History, Step};
-use crate::record::time::{MINUTE, Nanos};
-use crate::record::{Field, Outcome, ToolType};
-use crate::shell;
+use crate::model::record::time::{MINUTE, Nanos};
+use crate::model::record::{Field, Outcome, ToolType};
 
 const MIN_REPEATS: usize = 5;
 /// Nobody would act on repeats that succeed and are known to cost less, a minute counting as a dollar.

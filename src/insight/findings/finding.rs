@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::causes::{CommonestError, Forms};
-use crate::record::{EventId, Field, Record, Source, event_type, time};
+use crate::model::record::{EventId, Field, Record, Source, event_type, time};
 
 /// To rank time against money, a minute counts as a dollar.
 const MS_PER_DOLLAR: f64 = 60_000.0;

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::{Evidence, Finding};
-use crate::config::Budget;
 use crate::insight::budget::{self, Day, PlanWindow};
 use crate::insight::dollars;
 use crate::insight::sessions::Session;
 use crate::insight::words::money;
-use crate::record::time::{self, HOUR};
-use crate::record::{Field, Filter};
+use crate::model::record::time::{self, HOUR};
+use crate::model::record::{Field, Filter};
 use crate::store::Store;
+use crate::system::config::Budget;
 
 const OVER_BUDGET: &str = "over_budget";
 const NEAR_PERCENT: i64 = 80;

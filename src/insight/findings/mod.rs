@@ -15,11 +15,11 @@ use foldhash::HashSet;
 pub use finding::{Evidence, Finding};
 
 use super::history::History;
-use crate::config::Budget;
-use crate::platform;
-use crate::record::time::{self, DAY};
-use crate::record::{Field, Filter, Record};
+use crate::model::record::time::{self, DAY};
+use crate::model::record::{Field, Filter, Record};
 use crate::store::{Kind, Store};
+use crate::system::config::Budget;
+use crate::system::platform;
 use pattern::Pattern;
 
 /// The daemon looks back a day, and over no more than this many records.

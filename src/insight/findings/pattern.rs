@@ -10,7 +10,7 @@ use super::{Evidence, Finding, causes};
 use crate::insight::dollars;
 use crate::insight::history::{Step, group_by_names};
 use crate::insight::statistics::Rate;
-use crate::record::Field;
+use crate::model::record::Field;
 use crate::store::Store;
 
 const CITED: usize = 5;

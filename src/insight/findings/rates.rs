@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use super::condition;
 use super::pattern::{Identity, Pattern, failures};
 use crate::agents;
+use crate::enrich::shell;
 use crate::insight::history::{History, InSession, Step, group_by_names};
 use crate::insight::percent;
 use crate::insight::statistics::{Cluster, Rate};
-use crate::record::{Field, Outcome, ToolType, event_type};
-use crate::shell;
+use crate::model::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_CALLS: usize = 20;
 const MIN_USES: usize = 10;

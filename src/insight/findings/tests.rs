@@ -1,6 +1,6 @@
 use super::*;
-use crate::record::time::SECOND;
-use crate::record::{EventId, Outcome, Source, event_type};
+use crate::model::record::time::SECOND;
+use crate::model::record::{EventId, Outcome, Source, event_type};
 use crate::store::Entry;
 
 #[derive(Default)]

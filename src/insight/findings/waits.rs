@@ -3,8 +3,8 @@
 use super::pattern::{Pattern, group};
 use crate::agents;
 use crate::insight::history::{History, Step};
-use crate::record::time::spoken;
-use crate::record::{Field, Outcome};
+use crate::model::record::time::spoken;
+use crate::model::record::{Field, Outcome};
 
 const MIN_PROMPTS: usize = 3;
 const MIN_LOST_MS: i64 = 5 * 60_000;

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agents::{self, Allowance};
-use crate::event::closing_id;
-use crate::record::{Field, Filter, Outcome, Record, ToolType, event_type};
+use crate::model::event::closing_id;
+use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 use safety::Refusal;
 

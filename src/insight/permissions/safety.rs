@@ -4,7 +4,7 @@
 //! never complete.
 
 use crate::agents::Allowance;
-use crate::record::{Field, Record, ToolType};
+use crate::model::record::{Field, Record, ToolType};
 
 /// Commands that only report, whatever their arguments.
 const WITH_ANY_ARGUMENTS: &str =

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::{own_records, text_of};
 use crate::agents;
-use crate::event::COMMITS;
 use crate::insight::report::{self, Grouping, Row, Sort};
-use crate::record::{Field, Outcome, Record, time};
+use crate::model::event::COMMITS;
+use crate::model::record::{Field, Outcome, Record, time};
 use crate::store::{SessionRow, Store};
 
 #[derive(Debug, Default, Serialize, JsonSchema)]

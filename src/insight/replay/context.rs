@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{name_of_call, text_of};
-use crate::config::Prices;
 use crate::insight::dollars;
-use crate::record::time::{self, MILLI, MINUTE, Nanos};
-use crate::record::{Field, Record, event_type};
+use crate::model::record::time::{self, MILLI, MINUTE, Nanos};
+use crate::model::record::{Field, Record, event_type};
+use crate::system::config::Prices;
 
 /// A smaller growth from one request to the next is ordinary work.
 const LEAST_JUMP: i64 = 5000;

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::figures::{Figures, Role, Tally};
 use super::sessions::{self, Session};
-use crate::record::{Field, Filter, Record};
+use crate::model::record::{Field, Filter, Record};
 use crate::store::{Measures, Order, SessionRow, Store};
 
 /// These would take half of the memory that a long session needs.

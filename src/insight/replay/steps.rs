@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::context::compactions;
 use super::{name_of_call, text_of};
-use crate::classify::prompts::PERSON;
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, event_type};
+use crate::enrich::classify::prompts::PERSON;
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Outcome, Record, event_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

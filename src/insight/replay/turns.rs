@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::text_of;
 use super::work::{Fill, Work};
 use crate::insight::figures::{Figures, Role, Tally};
-use crate::record::time::MILLI;
-use crate::record::{Field, Record, event_type};
+use crate::model::record::time::MILLI;
+use crate::model::record::{Field, Record, event_type};
 use crate::store::Measures;
 
 /// A sketch divides its turn into this many equal slots.
@@ -170,8 +170,8 @@ pub fn of<'a>(records: &'a [Record], work: &'a [Work], order: Order) -> Vec<Turn
 mod tests {
     use super::*;
     use crate::insight::replay::work;
-    use crate::record::time::{HOUR, SECOND};
-    use crate::record::{Outcome, Source, ToolType};
+    use crate::model::record::time::{HOUR, SECOND};
+    use crate::model::record::{Outcome, Source, ToolType};
     use crate::store::SessionRow;
 
     #[test]

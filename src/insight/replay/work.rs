@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::{name_of_call, text_of};
 use crate::insight::figures::Role;
-use crate::record::time::{MILLI, Nanos};
-use crate::record::{Field, Outcome, Record, event_type};
+use crate::model::record::time::{MILLI, Nanos};
+use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::store::SessionRow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -9,12 +9,12 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::control::{self, PATIENCE, Request};
 use crate::health::doctor;
 use crate::insight::marks;
-use crate::platform;
-use crate::record::time::{self, parse_moment};
+use crate::model::record::time::{self, parse_moment};
 use crate::server::{Failure, Server};
+use crate::store::control::{self, PATIENCE, Request};
+use crate::system::platform;
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::question::{Mistake, Question};
 use crate::agents::UserFolders;
+use crate::agents::kit::install::InstallRecord;
 use crate::health::headline::Headline;
 use crate::health::last_receipts;
 use crate::health::problems::Surroundings;
@@ -16,9 +17,8 @@ use crate::insight::feed::{self, Order};
 use crate::insight::findings::{self, Finding};
 use crate::insight::listing::{Listing, offset_of};
 use crate::insight::{budget, compare, marks, overview, permissions, report, sessions, unused};
-use crate::install::InstallRecord;
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field};
 use crate::store::{Store, Stored};
 
 const EVENT_ROWS: usize = 100;

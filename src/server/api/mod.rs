@@ -20,8 +20,8 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{Failure, Server};
-use crate::platform;
 use crate::store::Store;
+use crate::system::platform;
 use question::{Mistake, Parameters, Question};
 
 const ANSWERS_AT_ONCE: usize = 4;

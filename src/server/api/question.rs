@@ -8,14 +8,14 @@ use anyhow::Result;
 use clap::ValueEnum;
 use jiff::tz::TimeZone;
 
-use crate::config::Config;
-use crate::control::DaemonState;
-use crate::home::Home;
 use crate::insight;
-use crate::record::time::parse_moment;
-use crate::record::{Field, Filter};
+use crate::model::record::time::parse_moment;
+use crate::model::record::{Field, Filter};
 use crate::server::Server;
 use crate::store::Store;
+use crate::store::control::DaemonState;
+use crate::system::config::Config;
+use crate::system::home::Home;
 
 /// An error in the question, and not in the store.
 #[derive(Debug)]

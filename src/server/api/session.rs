@@ -9,7 +9,7 @@ use crate::insight::replay::turns::{self, Turn};
 use crate::insight::replay::work::{self, Order, Work};
 use crate::insight::replay::{self, Replay};
 use crate::insight::run::TimeSplit;
-use crate::record::time;
+use crate::model::record::time;
 use crate::store::Store;
 
 /// They are all in the daemon's memory at once.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use rusqlite::params;
 
-use crate::record::{Field, Record};
+use crate::model::record::{Field, Record};
 use crate::store::{Counter, CounterGroup, Kind, Store, Stream, Writer};
 
 const ROWS_AT_ONCE: usize = 2000;
@@ -168,7 +168,7 @@ impl Writer {
         let dropped: i64 = self.counters(CounterGroup::PayloadsDropped)?.values().sum();
         let known = self.counter(Counter::PayloadsStored)? + self.held_payloads()? + dropped;
         let received = self.counter(Counter::PayloadsReceived)?;
-        let fate = Counter::PayloadsDropped(crate::session::Dropped::InternalFault);
+        let fate = Counter::PayloadsDropped(crate::enrich::session::Dropped::InternalFault);
         self.count(fate, (received - known).max(0));
         self.set_counter(Counter::PayloadsReceived, received.max(known))
     }

@@ -17,8 +17,8 @@ use rusqlite::{OpenFlags, params_from_iter};
 use serde::{Deserialize, Serialize};
 
 use super::{MIGRATIONS, PAGE_SIZE, Store, TooNew, Writer, set_aside, side_file};
-use crate::platform;
-use crate::record::time::{self, Nanos, rfc3339};
+use crate::model::record::time::{self, Nanos, rfc3339};
+use crate::system::platform;
 use pages::{Pages, Row};
 use spare::Layout;
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::OpenFlags;
 
-use crate::platform;
 use crate::store::{Store, side_file};
+use crate::system::platform;
 
 const TABLES: [&str; 3] = ["forgotten", "cursors", "counters"];
 

@@ -9,13 +9,13 @@ use crate::agents::claude_code::tools::{
     EDITING_TOOLS, QUESTIONS, WORDING, close_by_wording, describe_effects, describe_tool,
 };
 use crate::agents::claude_code::wire::{Call, Hook};
-use crate::classify::privacy::clean_id;
-use crate::event::{Certainty, Ending, Evidence, beside, rebuilt};
-use crate::history::timing::{Asking, call_duration};
-use crate::json::{self, Lenient};
-use crate::queue::push_bounded;
-use crate::record::time::{HOUR, MILLI, Nanos, SECOND};
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::enrich::classify::privacy::clean_id;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Certainty, Ending, Evidence, beside, rebuilt};
+use crate::model::record::time::{HOUR, MILLI, Nanos, SECOND};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::system::queue::push_bounded;
 
 const MAX_OPEN: usize = 64;
 const LONGEST_SUBAGENT: Nanos = 2 * HOUR;

@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Line, Reader};
-use crate::event::Usage;
-use crate::json::{self, Lenient};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::Usage;
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field};
 
 /// How the ids of replies start at Anthropic, on Bedrock and on Vertex.
 const UNIQUE_IDS: [&str; 3] = ["msg_01", "msg_bdrk_", "msg_vrtx_"];

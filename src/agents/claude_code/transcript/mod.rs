@@ -16,14 +16,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::paths;
-use crate::classify::branch::DETACHED;
-use crate::classify::prompts::{AGENT, PERSON};
-use crate::classify::{Classifier, is_trigger};
-use crate::event::{Evidence, compaction};
-use crate::history::{Context, Head, RowReader, small_json_file};
-use crate::json::{self, Lenient};
-use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Record};
+use crate::agents::kit::history::{Context, Head, RowReader, small_json_file};
+use crate::enrich::classify::branch::DETACHED;
+use crate::enrich::classify::prompts::{AGENT, PERSON};
+use crate::enrich::classify::{Classifier, is_trigger};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Evidence, compaction};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{EventId, Field, Record};
 
 /// Types of row that hold nothing to count.
 const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting api-request-blob \

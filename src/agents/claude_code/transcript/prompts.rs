@@ -7,10 +7,10 @@ use super::{Line, Reader};
 use crate::agents::claude_code::hooks;
 use crate::agents::claude_code::tools::{INTERRUPTION, WORDING};
 use crate::agents::claude_code::wire::Hook;
-use crate::classify::prompts::{PERSON, SYSTEM};
-use crate::event::{Evidence, skill_activated};
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, event_type};
+use crate::enrich::classify::prompts::{PERSON, SYSTEM};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Evidence, skill_activated};
+use crate::model::record::{Field, Outcome, event_type};
 
 const SENT_BACK: &str = "Stop hook feedback";
 /// How the texts start that Claude Code adds for the model's information. None asks for a reply.

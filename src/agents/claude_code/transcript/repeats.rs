@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 
 use super::Line;
-use crate::json;
-use crate::record::EventId;
-use crate::record::time::{MILLI, Nanos};
+use crate::enrich::json;
+use crate::model::record::EventId;
+use crate::model::record::time::{MILLI, Nanos};
 
 /// Rows that are further apart were not written in one burst.
 const MAX_GAP: Nanos = 20 * MILLI;

@@ -6,12 +6,12 @@ use serde_json::Value;
 use super::keys::SHORTEST_UNIQUE_ID;
 use super::{Line, Reader};
 use crate::agents::claude_code::request_event_id;
-use crate::classify::api_error_type;
-use crate::event::Usage;
-use crate::event::{Evidence, RequestReport, beside};
-use crate::history::timing::request_duration;
-use crate::json::{self, Lenient};
-use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::request_duration;
+use crate::enrich::classify::api_error_type;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::Usage;
+use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
 
 const TOKEN_KEYS: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];

@@ -14,13 +14,13 @@ use crate::agents::codex::hooks;
 use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{QUESTIONS, SHELL, WORDING};
 use crate::agents::codex::wire::{Call, Hook};
-use crate::classify::{ExitOne, branch, command_line};
-use crate::event::{Certainty, Ending, Event, Evidence, beside};
-use crate::history::timing::{Asking, call_duration};
-use crate::json::{self, Lenient};
-use crate::queue::push_bounded;
-use crate::record::time::{MILLI, Nanos};
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::enrich::classify::{ExitOne, branch, command_line};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Certainty, Ending, Event, Evidence, beside};
+use crate::model::record::time::{MILLI, Nanos};
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::system::queue::push_bounded;
 
 const MAX_REMEMBERED: usize = 64;
 /// A poll that returns sooner found its process already ended, at a time that is not known.

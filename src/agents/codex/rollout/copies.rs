@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reader;
-use crate::json::Lenient;
-use crate::record::time::{MILLI, Nanos};
+use crate::enrich::json::Lenient;
+use crate::model::record::time::{MILLI, Nanos};
 
 /// Rows that are further apart were not written in one burst.
 const MAX_GAP: Nanos = 500 * MILLI;

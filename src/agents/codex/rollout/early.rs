@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Memory, Reader};
 use crate::agents::codex::tools::WORDING;
-use crate::classify::prompts::{PERSON, inside};
-use crate::event::Evidence;
-use crate::history::{Document, Format, Head, Reading, RowReader, Trouble};
-use crate::json::{self, Lenient};
-use crate::record::{EventId, time};
+use crate::agents::kit::history::{Document, Format, Head, Reading, RowReader, Trouble};
+use crate::enrich::classify::prompts::{PERSON, inside};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::Evidence;
+use crate::model::record::{EventId, time};
 
 const KEY_OF_ROWS: &str = "items";
 

@@ -7,12 +7,12 @@ use super::Reader;
 use super::calls::{Named, script_of};
 use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
-use crate::classify::edits::{FileChange, Lines};
-use crate::classify::{ExitOne, branch, note_git_output};
-use crate::event::{CallStart, Certainty, Ending, Evidence, Kind};
-use crate::json::{self, Lenient};
-use crate::record::time::MILLI;
-use crate::record::{Field, Outcome, Record};
+use crate::enrich::classify::edits::{FileChange, Lines};
+use crate::enrich::classify::{ExitOne, branch, note_git_output};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{CallStart, Certainty, Ending, Evidence, Kind};
+use crate::model::record::time::MILLI;
+use crate::model::record::{Field, Outcome, Record};
 
 pub const WEB_SEARCH: &str = "web_search";
 pub const IMAGE_GENERATION: &str = "image_generation";

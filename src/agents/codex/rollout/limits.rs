@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::Reader;
-use crate::event::{Evidence, PlanWindow};
-use crate::json::Lenient;
-use crate::record::EventId;
-use crate::record::time::{MINUTE, Nanos, SECOND};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, PlanWindow};
+use crate::model::record::EventId;
+use crate::model::record::time::{MINUTE, Nanos, SECOND};
 
 fn window_in<'a>(limits: &'a Value, key: &str, now: Nanos) -> Option<PlanWindow<'a>> {
     let window = &limits[key];

@@ -23,13 +23,13 @@ use serde_json::Value;
 use super::hooks;
 use super::prompts::sender_of_turn;
 use super::wire::Hook;
-use crate::classify::Classifier;
-use crate::classify::prompts::{PERSON, SYSTEM};
-use crate::event::{Evidence, compaction, skill_activated};
-use crate::history::{Context, Head, RowReader};
-use crate::json::{self, Lenient};
-use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Outcome, Record, event_type};
+use crate::agents::kit::history::{Context, Head, RowReader};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::prompts::{PERSON, SYSTEM};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Evidence, compaction, skill_activated};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{EventId, Field, Outcome, Record, event_type};
 
 /// The kinds of row that hold nothing to count.
 const PASSIVE_ROWS: &[&str] = &[

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::Reader;
 use crate::agents::codex::{USAGE_KEYS, id_in_thread, usage, usage_of};
-use crate::event::Usage;
-use crate::event::{Evidence, RequestReport, beside};
-use crate::history::timing::request_duration;
-use crate::json::{ABSURD, Lenient};
-use crate::record::time::Nanos;
-use crate::record::{Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::request_duration;
+use crate::enrich::json::{ABSURD, Lenient};
+use crate::model::event::Usage;
+use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::record::time::Nanos;
+use crate::model::record::{Field, Outcome, Record, Source, event_type};
 
 /// Counts that are a sum, or a part, of those in `USAGE_KEYS`.
 const COVERED_KEYS: [&str; 2] = ["total_tokens", "reasoning_output_tokens"];

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Reader;
-use crate::event::Evidence;
-use crate::json::Lenient;
-use crate::record::Field;
+use crate::enrich::json::Lenient;
+use crate::model::event::Evidence;
+use crate::model::record::Field;
 
 const ID_LENGTH: usize = 36;
 

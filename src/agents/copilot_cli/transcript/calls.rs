@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Reader;
 use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work};
-use crate::event::{Certainty, Ending, Evidence, beside, rebuilt};
-use crate::history::timing::{Asking, call_duration};
-use crate::json::{self, Lenient};
-use crate::queue::{remember, take_first};
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Outcome, Source, event_type};
+use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Certainty, Ending, Evidence, beside, rebuilt};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Outcome, Source, event_type};
+use crate::system::queue::{remember, take_first};
 
 /// The oldest version that has been seen to write the rows of a wait.
 pub const SHOWS_WAITS_FROM: Version = Version::new(1, 0, 40);

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::event::{Usage, set_stated_cost};
-use crate::json::Lenient;
-use crate::record::{Field, Outcome, Record};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Usage, set_stated_cost};
+use crate::model::record::{Field, Outcome, Record};
 
 /// It counts billionths of an AI credit, and a credit costs a cent.
 const UNITS_IN_DOLLAR: f64 = 1e11;

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Memory;
-use crate::history::{Document, Format, Head, Reading, RowReader, Trouble};
-use crate::json::{self, Lenient};
+use crate::agents::kit::history::{Document, Format, Head, Reading, RowReader, Trouble};
+use crate::enrich::json::{self, Lenient};
 
 const KEY_OF_ROWS: &str = "timeline";
 

@@ -21,14 +21,14 @@ pub use session_store::SessionStore;
 
 use super::tools::WORDING;
 use super::{SESSIONS_FOLDER, TRANSCRIPT};
-use crate::classify::Classifier;
-use crate::classify::prompts::{PARENT_AGENT, PERSON};
-use crate::config::file;
-use crate::event::{Evidence, compaction, rebuilt, skill_activated};
-use crate::history::{Context, Head, RowReader};
-use crate::json::{self, Lenient};
-use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Outcome, Record, event_type};
+use crate::agents::kit::history::{Context, Head, RowReader};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::prompts::{PARENT_AGENT, PERSON};
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Evidence, compaction, rebuilt, skill_activated};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{EventId, Field, Outcome, Record, event_type};
+use crate::system::config::file;
 
 /// The words before the dot in a row's type. Most of their rows hold nothing to count.
 const FAMILIES: &[&str] = &[

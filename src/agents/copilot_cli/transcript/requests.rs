@@ -12,11 +12,11 @@ use super::counts::Counts;
 use super::session_store::Work;
 use super::sums::Run;
 use crate::agents::copilot_cli::AGENT;
-use crate::event::{Evidence, RequestReport, beside};
-use crate::history::timing::request_duration;
-use crate::json::Lenient;
-use crate::record::time::Nanos;
-use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::request_duration;
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -13,13 +13,13 @@ use serde_json::Value;
 use super::Reader;
 use super::counts::Counts;
 use crate::agents::copilot_cli::{AGENT, SESSION_STORE, TRANSCRIPT};
-use crate::event::{Evidence, RequestReport, beside};
-use crate::history::database::Database;
-use crate::history::{Format, Head, Rank, Reading, Trouble};
-use crate::json::Lenient;
-use crate::queue::{remember, take_first};
-use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Record, Source, event_type};
+use crate::agents::kit::history::database::Database;
+use crate::agents::kit::history::{Format, Head, Rank, Reading, Trouble};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{EventId, Field, Record, Source, event_type};
+use crate::system::queue::{remember, take_first};
 
 const TABLE: &str = "assistant_usage_events";
 const ROWS: &str =

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::Reader;
 use super::counts::{Counts, credit_units, set_credits};
 use super::requests::{Requests, hash_of};
-use crate::event::{Evidence, Usage};
-use crate::json::Lenient;
-use crate::record::{Field, Record, SUM_OF_REQUESTS};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Evidence, Usage};
+use crate::model::record::{Field, Record, SUM_OF_REQUESTS};
 
 /// The run that has not exited yet.
 #[derive(Default, Serialize, Deserialize)]

@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use super::conversation::{Conversation, End};
 use super::{transcript, workspace};
-use crate::classify::{Exit, number_after};
-use crate::history::database::{Database, bounded};
-use crate::history::{Format, Head, Reading, Trouble, small_json_file};
-use crate::json::{self, Lenient};
-use crate::queue::take_first;
-use crate::record::Field;
-use crate::record::time::{self, Nanos};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Format, Head, Reading, Trouble, small_json_file};
+use crate::enrich::classify::{Exit, number_after};
+use crate::enrich::json::{self, Lenient};
+use crate::model::record::Field;
+use crate::model::record::time::{self, Nanos};
+use crate::system::queue::take_first;
 
 /// Words in the names of the results that are failures.
 const FAILURES: &[&str] = &["fail", "error", "timeout", "notf", "invalid", "busy", "denied"];

@@ -7,12 +7,12 @@ use jiff::civil::DateTime;
 use serde_json::Value;
 
 use crate::agents::cursor::tools::{WORDING, describe_tool};
-use crate::classify::prompts::inside;
-use crate::classify::{Classifier, Exit, ExitOne};
-use crate::event::{Evidence, RequestReport, Usage, closing_id, rebuilt};
-use crate::history::Reading;
-use crate::record::time::{self, Nanos};
-use crate::record::{Field, Outcome, Record, ToolType, event_type};
+use crate::agents::kit::history::Reading;
+use crate::enrich::classify::prompts::inside;
+use crate::enrich::classify::{Classifier, Exit, ExitOne};
+use crate::model::event::{Evidence, RequestReport, Usage, closing_id, rebuilt};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Outcome, Record, ToolType, event_type};
 
 /// How the messages start with which Cursor gives the model its context.
 const CONTEXT: &[&str] = &[

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::conversation::{Conversation, End};
 use super::workspace;
-use crate::classify::Exit;
-use crate::event::Usage;
-use crate::history::database::{Database, bounded};
-use crate::history::{Format, Head, Part, Reading, Trouble, places, small_json_file};
-use crate::json::{self, Lenient};
-use crate::record::{Field, time};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Format, Head, Part, Reading, Trouble, places, small_json_file};
+use crate::enrich::classify::Exit;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::Usage;
+use crate::model::record::{Field, time};
 
 const CONVERSATION: &str = "composerData:";
 const BUBBLES: &str = "fullConversationHeadersOnly";

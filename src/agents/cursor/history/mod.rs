@@ -11,9 +11,9 @@ mod workspace;
 
 use std::path::PathBuf;
 
-use crate::config::environment::variable;
-use crate::history::{Format, places};
-use crate::install::Places;
+use crate::agents::kit::history::{Format, places};
+use crate::agents::kit::install::Places;
+use crate::system::config::environment::variable;
 use transcript::Transcripts;
 
 pub const FORMATS: &[&dyn Format] =

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use super::conversation::{Conversation, End, time_in};
 use super::workspace::{self, TRANSCRIPTS};
 use crate::agents::cursor::tools::WORDING;
-use crate::history::{Format, Head, Lines, MAX_ROW, Rank, Reading, Trouble, places};
-use crate::json::{self, Lenient};
-use crate::record::{Field, time};
+use crate::agents::kit::history::{Format, Head, Lines, MAX_ROW, Rank, Reading, Trouble, places};
+use crate::enrich::json::{self, Lenient};
+use crate::model::record::{Field, time};
 
 const SUBAGENTS: &str = "subagents";
 const MAX_ARGUMENTS: usize = 16;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::history::{Lines, places, small_json_file};
-use crate::json::Lenient;
+use crate::agents::kit::history::{Lines, places, small_json_file};
+use crate::enrich::json::Lenient;
 
 pub const TRANSCRIPTS: &str = "agent-transcripts";
 const MAX_LOG_LINES: usize = 200;

@@ -13,15 +13,17 @@ use super::{paths, projects};
 use crate::agents::gemini_cli::Tokens;
 use crate::agents::gemini_cli::outcomes::Report;
 use crate::agents::gemini_cli::tools::{Call, McpTool, SKILL, WORDING};
-use crate::classify::Classifier;
-use crate::classify::prompts::PERSON;
-use crate::event::{Certainty, Ending, Evidence, RequestReport, beside, id_in_session, rebuilt};
-use crate::history::timing::{Asking, call_duration, request_duration};
-use crate::history::{Context, Head, RowReader};
-use crate::json::{self, Lenient};
-use crate::queue::push_bounded;
-use crate::record::time::{self, MILLI, Nanos};
-use crate::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::agents::kit::history::timing::{Asking, call_duration, request_duration};
+use crate::agents::kit::history::{Context, Head, RowReader};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::prompts::PERSON;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{
+    Certainty, Ending, Evidence, RequestReport, beside, id_in_session, rebuilt,
+};
+use crate::model::record::time::{self, MILLI, Nanos};
+use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::system::queue::push_bounded;
 
 /// How the texts start that Gemini CLI itself sends in the user's name.
 const NOTES: &[&str] = &[

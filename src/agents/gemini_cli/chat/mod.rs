@@ -9,7 +9,7 @@ mod projects;
 
 use std::path::Path;
 
-use crate::history::{Document, Format, Head, JsonLines, Reading, RowReader, Trouble};
+use crate::agents::kit::history::{Document, Format, Head, JsonLines, Reading, RowReader, Trouble};
 use messages::Memory;
 pub use paths::history_folders;
 

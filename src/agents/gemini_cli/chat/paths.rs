@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::history::places;
-use crate::install::Places;
+use crate::agents::kit::history::places;
+use crate::agents::kit::install::Places;
 
 const ID_LENGTH: usize = 36;
 

@@ -9,8 +9,8 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::paths::name_of;
-use crate::config::file;
-use crate::history::{places, small_json_file};
+use crate::agents::kit::history::{places, small_json_file};
+use crate::system::config::file;
 
 const ROOT_FILE: &str = ".project_root";
 /// Old versions name a project's folder by the hash, which has this length.

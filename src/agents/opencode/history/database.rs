@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use super::messages::{Message, Reader};
 use super::{folder_of, predecessor, version_2};
-use crate::history::database::{Database, bounded};
-use crate::history::{Format, Head, Reading, Trouble};
-use crate::json::Lenient;
-use crate::record::time::{self, MILLI};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Format, Head, Reading, Trouble};
+use crate::enrich::json::Lenient;
+use crate::model::record::time::{self, MILLI};
 
 pub struct Databases;
 

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::folder_of;
 use super::messages::{Message, Reader};
-use crate::history::{Format, Head, Rank, Reading, Trouble, places, small_json_file};
-use crate::json::Lenient;
-use crate::record::{Field, time};
+use crate::agents::kit::history::{Format, Head, Rank, Reading, Trouble, places, small_json_file};
+use crate::enrich::json::Lenient;
+use crate::model::record::{Field, time};
 
 pub enum Files {
     /// `storage/session/PROJECT/SESSION.json`, with `storage/message` and `storage/part`.

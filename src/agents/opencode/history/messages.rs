@@ -3,15 +3,15 @@
 use semver::Version;
 use serde_json::Value;
 
+use crate::agents::kit::history::Reading;
+use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::opencode::calls::{ToolPart, WORDING};
 use crate::agents::opencode::replies::{ABORTED, Reply};
 use crate::agents::opencode::{AGENT, servers};
-use crate::event::{Certainty, Ending, Evidence, rebuilt};
-use crate::history::Reading;
-use crate::history::timing::{Asking, call_duration};
-use crate::json::Lenient;
-use crate::record::time::{self, Nanos};
-use crate::record::{EventId, Field, Outcome, event_type};
+use crate::enrich::json::Lenient;
+use crate::model::event::{Certainty, Ending, Evidence, rebuilt};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{EventId, Field, Outcome, event_type};
 
 /// From these versions on, `input` leaves out what was read from the cache, and a total says whether
 /// `output` has the reasoning.

@@ -11,9 +11,9 @@ pub mod version_2;
 
 use std::path::PathBuf;
 
-use crate::config::environment::variable;
-use crate::history::{Format, places};
-use crate::install::Places;
+use crate::agents::kit::history::{Format, places};
+use crate::agents::kit::install::Places;
+use crate::system::config::environment::variable;
 use files::Files;
 
 pub const FORMATS: &[&dyn Format] = &[&database::Databases, &Files::Together, &Files::ByProject];

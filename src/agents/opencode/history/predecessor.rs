@@ -7,14 +7,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::messages::{Message, Reader};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Head, Reading, Trouble};
 use crate::agents::opencode::replies::ABORTED;
-use crate::classify::number_after;
-use crate::event::{Evidence, RequestReport, notice, set_stated_cost};
-use crate::history::database::{Database, bounded};
-use crate::history::{Head, Reading, Trouble};
-use crate::json::{self, Lenient};
-use crate::record::time::SECOND;
-use crate::record::{Field, Outcome, SUM_OF_REQUESTS, event_type};
+use crate::enrich::classify::number_after;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{Evidence, RequestReport, notice, set_stated_cost};
+use crate::model::record::time::SECOND;
+use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type};
 
 pub const TABLE: &str = "messages";
 

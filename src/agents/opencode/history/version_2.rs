@@ -7,15 +7,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::messages::{Message, Reader};
+use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::{Reading, Trouble};
+use crate::agents::kit::install::Places;
 use crate::agents::opencode::replies::{ABORTED, usage_in};
-use crate::classify::prompts::PERSON;
-use crate::config::environment::variable;
-use crate::event::{Evidence, RequestReport, Usage, notice, set_stated_cost, skill_activated};
-use crate::history::database::{Database, bounded};
-use crate::history::{Reading, Trouble};
-use crate::install::Places;
-use crate::json::{self, Lenient};
-use crate::record::{Field, Outcome, SUM_OF_REQUESTS, event_type, time};
+use crate::enrich::classify::prompts::PERSON;
+use crate::enrich::json::{self, Lenient};
+use crate::model::event::{
+    Evidence, RequestReport, Usage, notice, set_stated_cost, skill_activated,
+};
+use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type, time};
+use crate::system::config::environment::variable;
 
 /// The types of message that hold nothing to count. `shell` is a command that the user ran.
 const PASSIVE: &[&str] =

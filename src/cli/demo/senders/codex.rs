@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Call, REQUEST_MS, Request, Sender, Work, joined};
 use crate::cli::demo::session::Session;
-use crate::record::time::MILLI;
+use crate::model::record::time::MILLI;
 
 pub struct Codex;
 

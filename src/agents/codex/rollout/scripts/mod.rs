@@ -13,11 +13,11 @@ use super::Reader;
 use super::calls::{Kind, Named, OpenCall, remember};
 use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{SHELL, WORDING, plain_name};
-use crate::classify::{ExitOne, number_after};
-use crate::event::Evidence;
-use crate::json;
-use crate::record::time::Nanos;
-use crate::record::{Field, Outcome, Record};
+use crate::enrich::classify::{ExitOne, number_after};
+use crate::enrich::json;
+use crate::model::event::Evidence;
+use crate::model::record::time::Nanos;
+use crate::model::record::{Field, Outcome, Record};
 use printed::Printed;
 use source::{Flow, Source};
 

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::agents::codex::outcomes::Report;
-use crate::json::{self, Lenient};
+use crate::enrich::json::{self, Lenient};
 
 const ERROR_HEADING: &str = "Script error:\n";
 

@@ -1,0 +1,5 @@
+//! Offers what every agent needs: reading its history, editing its settings, and listing its set-up.
+
+pub mod history;
+pub mod install;
+pub mod inventory;

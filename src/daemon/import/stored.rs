@@ -1,0 +1,60 @@
+//! Tells whether a request in a file is a copy of one that the store already has.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::files::Transcript;
+use super::thread::Thread;
+use crate::enrich::session::prompt_size;
+use crate::model::record::{Field, Record};
+use crate::store::{Kind, SessionName, Store};
+
+pub struct StoredRequests<'a> {
+    store: &'a Store,
+    family: &'a [Transcript],
+    /// The stored requests of each session's main thread, where that thread's file is missing.
+    of_main_threads: HashMap<String, Vec<Record>>,
+}
+
+impl<'a> StoredRequests<'a> {
+    pub fn new(store: &'a Store, family: &'a [Transcript]) -> Self {
+        StoredRequests { store, family, of_main_threads: HashMap::new() }
+    }
+
+    fn has_file_of(&self, thread: &Thread) -> bool {
+        self.family.iter().any(|it| Thread::of_file(&it.head).as_ref() == Some(thread))
+    }
+
+    /// Whether the store has a request under another thread, and not by a mistake in these files.
+    pub fn belongs_elsewhere(&mut self, thread: &Thread, request: &Record) -> Result<bool> {
+        let stored = request.event_id().map(|id| self.store.by_event_id(id)).transpose()?;
+        let Some(stored) = stored.flatten() else {
+            return self.repeats_stored_reply(thread, request);
+        };
+        let owner = Thread::of(&stored.record);
+        let is_at_hand =
+            self.has_file_of(&owner) || self.has_file_of(&Thread::main_of(&owner.session_id));
+        let can_move = owner.session_id == thread.session_id || stored.record.has(Field::Imported);
+        Ok(owner != *thread && !(is_at_hand && can_move))
+    }
+
+    /// A side question's copy of a reply has another id. Where the session's own file is not at
+    /// hand, the copy is known by its size and its time.
+    fn repeats_stored_reply(&mut self, thread: &Thread, request: &Record) -> Result<bool> {
+        let session_id = &thread.session_id;
+        if thread.agent_id.is_none() || self.has_file_of(&Thread::main_of(session_id)) {
+            return Ok(false);
+        }
+        if !self.of_main_threads.contains_key(session_id) {
+            let mut stored = self.store.of_session(&SessionName::of(request), &[Kind::Request])?;
+            stored.retain(|it| !it.has(Field::AgentId) && it.has_tokens());
+            self.of_main_threads.insert(session_id.clone(), stored);
+        }
+        Ok(self.of_main_threads[session_id].iter().any(|stored| {
+            let began = stored.time - stored.span_of(Field::DurationMs);
+            prompt_size(stored) == prompt_size(request)
+                && (began..=stored.time).contains(&request.time)
+        }))
+    }
+}

@@ -1,0 +1,113 @@
+//! Classifies a tool call by its name, family and input.
+
+use serde_json::Value;
+
+use super::{Classifier, Wording, edits, git_output};
+use crate::enrich::json::{self, Lenient};
+use crate::enrich::shell::{self, Language};
+use crate::model::record::{Field, Record, ToolType};
+
+/// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__`
+/// splits correctly too.
+pub fn split_mcp_name<'a>(
+    tool_name: &'a str,
+    configured: Option<&str>,
+) -> Option<(&'a str, &'a str)> {
+    let rest = tool_name.strip_prefix("mcp__")?;
+    let by_length = configured.and_then(|name| rest.split_at_checked(name.chars().count()));
+    let exact = by_length.and_then(|(server, tool)| Some((server, tool.strip_prefix("__")?)));
+    exact.or_else(|| rest.split_once("__")).or(Some((rest, "")))
+}
+
+/// A command as one line, whether it is given so or as a list of arguments.
+pub fn command_line(command: &Value) -> String {
+    match command {
+        Value::Array(arguments) => shell::join(arguments.iter().filter_map(Value::as_str)),
+        other => other.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn language_of(wording: &Wording, tool_name: &str, input: &Value) -> Language {
+    match wording.language {
+        _ if tool_name.eq_ignore_ascii_case("powershell") => Language::PowerShell,
+        // hooktel has itself joined such a list for a POSIX shell.
+        _ if input[wording.command_key].is_array() => Language::Posix,
+        language => language,
+    }
+}
+
+impl Classifier {
+    /// A keyed hash that is equal for equal values under one name.
+    pub fn fingerprint(&self, name: &str, value: &Value) -> String {
+        let mut hasher = blake3::Hasher::new_keyed(&self.fingerprint_key);
+        hash_input(hasher.update(name.as_bytes()), value);
+        hasher.finalize().to_hex()[..16].to_owned()
+    }
+
+    /// The hash that ties a call's hooks to its history. It leaves out the tool's name, which the
+    /// two may spell differently.
+    pub fn input_hash(&self, input: &Value) -> String {
+        self.fingerprint("", input)
+    }
+
+    /// Sets what follows from a call's name, family and input.
+    pub fn describe_call(
+        &self,
+        wording: &Wording,
+        record: &mut Record,
+        name: &str,
+        family: ToolType,
+        input: &Value,
+    ) {
+        record.set(Field::ToolName, name);
+        record.set(Field::ToolType, family);
+        record.set(Field::InputBytes, json::text_size(input));
+        let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
+        self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
+        let mut command = String::new();
+        if family == ToolType::Bash {
+            command = command_line(&input[wording.command_key]);
+            let found = shell::analyse(
+                &command,
+                language_of(wording, name, input),
+                &self.vocabulary,
+                &self.privacy.redactor,
+            );
+            record.set(Field::BashCli, found.cli);
+            record.set_some(Field::BashSubcommand, found.subcommand);
+            record.set_some(Field::BashRunner, found.runner);
+            record.set(Field::BashClis, found.clis.join(","));
+            record.set(Field::BashSubcommands, found.subcommands.join(","));
+            record.set_some(Field::Cut, found.cut.then_some(true));
+        }
+        // Calls whose input could not be read must not look like repeats of one.
+        if !input.is_null() && (family != ToolType::Bash || !command.is_empty()) {
+            record.set(Field::Fingerprint, self.fingerprint(name, input));
+        }
+        if family == ToolType::Builtin {
+            match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {
+                Some(lines) => lines.write_to(record),
+                None => self.describe_patch(record, &edits::changes_in_patch(input)),
+            }
+        }
+        git_output::describe_intent(record, &command, input);
+    }
+}
+
+/// Agents reorder keys between events, and reword `description` between repeats of one call.
+fn hash_input(hasher: &mut blake3::Hasher, value: &Value) {
+    match value {
+        Value::Object(object) => {
+            let mut members: Vec<_> =
+                object.iter().filter(|(key, _)| *key != "description").collect();
+            members.sort_by_key(|(key, _)| *key);
+            for (key, value) in members {
+                hash_input(hasher.update(key.as_bytes()), value);
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| hash_input(hasher, item)),
+        Value::String(text) => _ = hasher.update(text.as_bytes()),
+        other => _ = hasher.update(other.to_string().as_bytes()),
+    }
+    hasher.update(&[0xff]);
+}

@@ -1,0 +1,116 @@
+//! Holds the tools with which an agent's folder turns its wire types into records.
+//!
+//! Everything here holds for any agent. What differs between agents comes in as a [`Wording`].
+//! Captured text reaches a record only through [`privacy::Privacy`].
+
+pub mod branch;
+mod calls;
+pub mod edits;
+mod errors;
+mod exit_codes;
+pub mod failure;
+mod git_output;
+mod memo;
+pub mod privacy;
+pub mod project;
+pub mod prompts;
+
+pub use calls::{command_line, split_mcp_name};
+pub use errors::{api_error_type, mentions, number_after, opening};
+pub use exit_codes::{Exit, ExitOne};
+pub use git_output::note_git_output;
+
+use crate::enrich::shell::Language;
+use crate::model::event::{Announcement, Evidence};
+use crate::model::record::Record;
+use crate::system::config::{Config, Vocabulary};
+use branch::Branches;
+use privacy::{MAX_NAME, Privacy, clean_id};
+use project::Projects;
+
+const MAX_VERSION: usize = 32;
+const MAX_SHAPE_NAME: usize = 64;
+const MAX_TRIGGER: usize = 40;
+
+/// How one agent words its tools' input, its errors and its prompts.
+pub struct Wording {
+    /// The input key that holds a shell tool's command.
+    pub command_key: &'static str,
+    /// The language of a shell tool that is not called PowerShell.
+    pub language: Language,
+    /// The input keys that best say what a call was about, the best first.
+    pub subject_keys: &'static [&'static str],
+    pub replacement: Option<edits::Replacement>,
+    /// Phrases, in lower case, with which it refuses a call's input.
+    pub invalid_inputs: &'static [&'static str],
+    /// How the line starts on which it gives a failed command's exit code.
+    pub exit_code_line: Option<&'static str>,
+    /// The tags that it puts around an error of its own.
+    pub error_tags: Option<[&'static str; 2]>,
+    /// How the prompts start that no person wrote, each with its `trigger`.
+    pub senders: &'static [(&'static str, &'static str)],
+    /// Gives what was typed, without what the agent or an editor has put around it.
+    pub typed: fn(&str) -> &str,
+}
+
+pub struct Classifier {
+    pub privacy: Privacy,
+    pub vocabulary: Vocabulary,
+    pub projects: Projects,
+    pub branches: Branches,
+    fingerprint_key: [u8; 32],
+    /// The fields that follow from a failed command's output, which hooks and history all repeat.
+    described_outputs: memo::Memo<Record>,
+}
+
+impl Classifier {
+    pub fn new(config: &Config, fingerprint_key: &str, projects: Projects) -> Self {
+        Classifier {
+            privacy: Privacy::new(config),
+            vocabulary: config.shell.clone(),
+            projects,
+            branches: Branches::default(),
+            described_outputs: Default::default(),
+            fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
+        }
+    }
+
+    /// Bounds and redacts the names and ids in evidence, which come from the agent.
+    pub fn clean(&self, evidence: &mut [Evidence]) {
+        let redactor = &self.privacy.redactor;
+        for item in evidence {
+            match item {
+                Evidence::Version(version) => *version = redactor.line(version, MAX_VERSION),
+                Evidence::ContextWindow { model, .. } => self.privacy.clean_name(model),
+                Evidence::NotUnderstood(shape) => *shape = redactor.line(shape, MAX_SHAPE_NAME),
+                Evidence::ServedBy { tool_name, mcp_server } => {
+                    *tool_name = redactor.line(tool_name, MAX_NAME);
+                    *mcp_server = redactor.line(mcp_server, MAX_NAME);
+                }
+                Evidence::ResultWillFollow { tool_use_id: id }
+                | Evidence::PermissionAnswered { tool_use_id: id, .. }
+                | Evidence::Announced(Announcement::Turn { turn_id: id, .. })
+                | Evidence::Announced(Announcement::Wait { tool_use_id: id, .. })
+                | Evidence::CallRunsOn { tool_use_id: id }
+                | Evidence::SubagentAnswered { agent_id: id, .. }
+                | Evidence::TurnEnded { turn_id: id, .. }
+                | Evidence::TurnClosed { turn_id: id, .. } => clean_id(id),
+                Evidence::Spawned { agent_id: first, tool_use_id: second }
+                | Evidence::TurnTraced { turn_id: first, trace: second } => {
+                    clean_id(first);
+                    clean_id(second);
+                }
+                _ => {
+                    if let Some(record) = item.record_mut() {
+                        self.privacy.clean_names(record);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Whether a text can be a `trigger`. Under the same keys, agents also send whole sentences.
+pub fn is_trigger(text: &str) -> bool {
+    text.len() <= MAX_TRIGGER && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+}

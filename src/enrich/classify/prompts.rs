@@ -1,0 +1,66 @@
+//! Tells a person's prompt from what agents send to the model in the same way.
+
+use super::{Classifier, Wording};
+use crate::model::event::{Evidence, notice};
+use crate::model::record::{Field, Record, event_type};
+
+/// The `trigger` of a prompt that a person wrote.
+pub const PERSON: &str = "user";
+/// The `trigger` of a title that the agent chose.
+pub const AGENT: &str = "agent";
+pub const PARENT_AGENT: &str = "parent_agent";
+/// The `trigger` of a prompt with which the agent or its editor sets itself to work.
+pub const SYSTEM: &str = "system";
+
+/// What is left of a text after the elements with these tags that stand at its start.
+pub fn after_elements<'a>(text: &'a str, tags: &[&str]) -> &'a str {
+    let mut rest = text.trim_start();
+    while let Some(name) = rest.strip_prefix('<').and_then(|it| it.split([' ', '>']).next())
+        && tags.contains(&name)
+        && let Some((_, after)) = rest.split_once(&format!("</{name}>"))
+    {
+        rest = after.trim_start();
+    }
+    rest
+}
+
+/// The text of the first element with this tag. It need not be closed.
+pub fn inside<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(&format!("<{tag}>"))?;
+    Some(rest.split(&format!("</{tag}>")).next()?.trim())
+}
+
+impl Wording {
+    /// The `trigger` of a prompt, as far as its text tells.
+    pub fn sender_of(&self, prompt: &str) -> &'static str {
+        let texts = [prompt, (self.typed)(prompt)].map(str::trim_start);
+        let fits = |(start, _): &&(&str, &str)| texts.iter().any(|text| text.starts_with(start));
+        self.senders.iter().find(fits).map_or(PERSON, |(_, sender)| sender)
+    }
+}
+
+impl Classifier {
+    /// Sets all that follows from a prompt's text. The record must already say which thread it is in.
+    pub fn describe_prompt(&self, wording: &Wording, record: &mut Record, prompt: &str) {
+        let is_to_subagent = record.has(Field::AgentId);
+        record.set(
+            Field::Trigger,
+            if is_to_subagent { PARENT_AGENT } else { wording.sender_of(prompt) },
+        );
+        record.set(Field::InputBytes, prompt.len());
+        self.privacy.set_line(record, Field::Summary, (wording.typed)(prompt));
+        self.privacy.add_detail(record, "prompt", &prompt.into());
+    }
+
+    /// A title is content, so there is no record of it at the metadata level. `author` is
+    /// [`PERSON`] or [`AGENT`].
+    pub fn title(&self, place: &Record, title: &str, author: &str) -> Option<Evidence> {
+        let key = self.fingerprint(author, &title.into());
+        let mut record = notice(place, event_type::SESSION_TITLED, &key);
+        record.set(Field::Trigger, author);
+        self.privacy.set_line(&mut record, Field::Summary, title);
+        // A file can open with its title, before any row that has a time.
+        let is_placed = record.time > 0 && record.has(Field::SessionId);
+        (is_placed && record.has(Field::Summary)).then_some(Evidence::Derived(record))
+    }
+}

@@ -1,0 +1,7 @@
+//! Works out what an event means: it parses commands, redacts, classifies and settles.
+
+pub mod classify;
+pub mod json;
+pub mod redact;
+pub mod session;
+pub mod shell;

@@ -1,0 +1,38 @@
+//! Says which fields tell what a call changed, and when a call may keep them.
+//!
+//! One source knows what a call was, and another only what it printed. So each sets what it can,
+//! and the claims are checked once the closing record has both.
+
+use crate::model::record::{Field, Outcome, Record};
+
+/// The `trigger` of a call that asks for a new pull request.
+pub const OPENS_PULL_REQUEST: &str = "opens_pull_request";
+/// The `trigger` of any other call that asks for a commit.
+pub const COMMITS: &str = "commits";
+
+/// What an edit changed. A source that tells one of these tells them all.
+pub const EDIT: &[Field] = &[Field::LinesAdded, Field::LinesRemoved, Field::Files];
+
+/// Gives a record those effects of another account of its call that it lacks.
+pub fn fill_effects(record: &mut Record, other: &Record) {
+    if !record.has(Field::LinesAdded) {
+        record.fill_from(other, EDIT);
+    }
+    record.fill_from(other, &[Field::Commit, Field::CommitBranch]);
+    record.fill_from(other, &[Field::PullRequest, Field::OutputBytes]);
+}
+
+pub fn keep_proven_effects(record: &mut Record) {
+    let has_ended = record.closes_call();
+    let has_passed = has_ended && record.outcome() == Some(Outcome::Ok);
+    // A commit stands even if a later part of its command, such as a push, has failed.
+    let has_run_git = has_ended && record.str(Field::BashClis).split(',').any(|it| it == "git");
+    let has_opened = has_ended && record.str(Field::Trigger) == OPENS_PULL_REQUEST;
+    record.retain(|field| match field {
+        Field::Commit | Field::CommitBranch => has_run_git,
+        Field::PullRequest => has_opened,
+        _ => has_passed || !EDIT.contains(&field),
+    });
+    // A command can switch branches, or commit in another checkout than the session's.
+    record.set_some(Field::GitBranch, record.text(Field::CommitBranch).map(str::to_owned));
+}

@@ -1,0 +1,4 @@
+//! Defines events and records, which every other part speaks in.
+
+pub mod event;
+pub mod record;
