@@ -8,7 +8,7 @@ use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 
 use super::pipeline::Pipeline;
 use super::setups;
-use crate::enrich::session::Dropped;
+use crate::model::dropped::Dropped;
 use crate::model::record::time::{self, MINUTE, Nanos};
 use crate::model::record::{Field, mentions};
 use crate::otlp::gateway::{Cumulative, Delivery, Origin, Origins};

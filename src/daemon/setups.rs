@@ -11,10 +11,10 @@ use super::setup_memory::{Items, Memory};
 use crate::agents::kit::inventory::{Reach, Source};
 use crate::agents::{AGENTS, Agent, SHARED_SKILLS, UserFolders};
 use crate::enrich::classify::Classifier;
-use crate::enrich::classify::branch::{checkout_around, common_git_folder};
 use crate::model::record::time::{self, MINUTE, Nanos};
 use crate::model::record::{EventId, Field, Record, Source as RecordSource, event_type};
 use crate::store::Writer;
+use crate::system::checkouts::{checkout_around, common_git_folder};
 
 /// The files show the set-up of now, which says nothing of a start that has long waited in the spool.
 const MAX_DELAY: Nanos = 10 * MINUTE;

@@ -8,9 +8,9 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::figures::Role;
-use crate::enrich::session::summary::is_continuation;
 use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
+use crate::model::summary::is_continuation;
 use crate::store::{Entry, FieldsKey, Store};
 
 /// What a step has in common with all steps of the same dimensions.

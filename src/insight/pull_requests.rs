@@ -3,10 +3,10 @@
 use anyhow::Result;
 use foldhash::HashMap;
 
-use crate::enrich::classify::branch::DETACHED;
 use crate::model::record::time::Nanos;
 use crate::model::record::{Condition, Field, Filter, Record};
 use crate::store::{Entry, Store};
+use crate::system::checkouts::DETACHED;
 
 /// The branches on which work for many pull requests begins.
 const SHARED_BRANCHES: &[&str] =

@@ -11,8 +11,8 @@ use super::replay::context::{self, CacheRewrite, Jump};
 use super::replay::records_of;
 use super::report::{self, Grouping, Row};
 use super::sessions;
-use crate::enrich::session::summary::{cost_with, is_continuation};
 use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
+use crate::model::summary::{cost_with, is_continuation};
 use crate::store::{Measures, Store};
 
 const LISTED: usize = 5;

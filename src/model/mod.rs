@@ -1,4 +1,8 @@
 //! Defines events and records, which every other part speaks in.
 
+pub mod check;
+pub mod dropped;
 pub mod event;
 pub mod record;
+pub mod summary;
+pub mod trouble;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{SessionName, Store, Writer};
-use crate::enrich::session::check::SessionCheck;
+use crate::model::check::SessionCheck;
 use crate::model::record::time::{self, Nanos};
 
 /// The checks are kept in the `series` table, in this family.

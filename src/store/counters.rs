@@ -6,8 +6,8 @@ use anyhow::Result;
 use strum::Display;
 
 use super::Store;
-use crate::agents::kit::history::Trouble;
-use crate::enrich::session::Dropped;
+use crate::model::dropped::Dropped;
+use crate::model::trouble::Trouble;
 use crate::system::config::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]

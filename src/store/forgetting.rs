@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::params;
 
 use super::{Counter, Kind, Selection, SessionName, Store, Subject, Writer};
-use crate::enrich::session::Dropped;
-use crate::enrich::session::check::SessionCheck;
+use crate::model::check::SessionCheck;
+use crate::model::dropped::Dropped;
 use crate::model::record::time::Nanos;
 use crate::system::config::Signal;
 

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::{Kind, SessionName, Store};
-use crate::enrich::session::summary;
 use crate::model::record::{Field, Record, event_type};
+use crate::model::summary;
 use crate::system::config::Prices;
 
 /// The requests and summaries of a session's turns, by turn.

@@ -10,7 +10,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, SessionName, Stored, UnreadPlace, Writer};
-use crate::enrich::session::check::SessionCheck;
+use crate::model::check::SessionCheck;
 use crate::model::record::{EventId, Field, Record};
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, Writer};
-use crate::agents::kit::history::Trouble;
+use crate::model::trouble::Trouble;
 
 /// They are kept in the `series` table, in this family.
 const FAMILY: &str = "unread histories";

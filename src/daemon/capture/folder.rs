@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use super::links::real_path;
-use crate::enrich::classify::branch::{checkout_around, common_git_folder};
+use crate::system::checkouts::{checkout_around, common_git_folder};
 
 const MAX_REMEMBERED: usize = 1024;
 /// No system has a longer path, and each part of one is matched against every pattern.

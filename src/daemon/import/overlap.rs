@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use crate::enrich::session::check::tokens_of;
+use crate::model::check::tokens_of;
 use crate::model::record::{EventId, Field, Record, SUM_OF_REQUESTS};
 
 fn is_sum(request: &Record) -> bool {

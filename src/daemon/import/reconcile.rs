@@ -11,10 +11,10 @@ use super::files::Transcript;
 use super::replay::{ReadFamily, ReadSession};
 use super::thread::Thread;
 use super::{Outbox, Summary, captured, overlap, projects};
-use crate::enrich::session::check::{SessionCheck, Totals, tokens_of, was_cut_off};
-use crate::enrich::session::summary;
+use crate::model::check::{SessionCheck, Totals, tokens_of, was_cut_off};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Outcome, Record, event_type};
+use crate::model::summary;
 use crate::store::{Kind, SessionName, Store};
 use crate::system::config::{Config, Prices};
 

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::branch::DETACHED;
 use crate::enrich::json::Lenient;
 use crate::model::event::{COMMITS, OPENS_PULL_REQUEST};
 use crate::model::record::{Field, Record};
+use crate::system::checkouts::DETACHED;
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a fixed pattern")

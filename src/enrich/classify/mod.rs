@@ -3,7 +3,6 @@
 //! Everything here holds for any agent. What differs between agents comes in as a [`Wording`].
 //! Captured text reaches a record only through [`privacy::Privacy`].
 
-pub mod branch;
 mod calls;
 pub mod edits;
 mod errors;
@@ -23,8 +22,8 @@ pub use git_output::note_git_output;
 use crate::enrich::shell::Language;
 use crate::model::event::{Announcement, Evidence};
 use crate::model::record::Record;
+use crate::system::checkouts::Branches;
 use crate::system::config::{Config, Vocabulary};
-use branch::Branches;
 use privacy::{MAX_NAME, Privacy, clean_id};
 use project::Projects;
 

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use regex::Regex;
 
-use super::branch::checkout_around;
+use crate::system::checkouts::checkout_around;
 use crate::system::config::file;
 
 const MAX_REMEMBERED: usize = 1024;

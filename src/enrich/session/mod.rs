@@ -11,7 +11,7 @@ pub mod activity;
 mod call;
 mod call_ids;
 mod calls;
-pub mod check;
+mod checker;
 mod closing;
 mod deadline;
 mod deliveries;
@@ -21,7 +21,6 @@ mod open_calls;
 mod requests;
 mod reuse;
 mod subagents;
-pub mod summary;
 mod turn_ids;
 mod turns;
 
@@ -33,6 +32,8 @@ pub use deadline::Deadline;
 pub use forgetting::IsForgotten;
 pub use requests::{add_row, prompt_size};
 
+use crate::model::check::SessionCheck;
+use crate::model::dropped::Dropped;
 use crate::model::event::{
     CallStart, Event, Evidence, Kind, MissingIds, TurnEnd, keep_proven_effects,
 };
@@ -69,24 +70,6 @@ pub enum Output {
     Thread(String),
 }
 
-/// Why a payload makes no record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Dropped {
-    Duplicate,
-    /// Its call was closed without it.
-    Late,
-    TitleThread,
-    /// The capture rules leave its session out.
-    Excluded,
-    /// It is of something that the user has had forgotten.
-    Forgotten,
-    /// It waited in a session whose saved state could not be read.
-    UnreadableState,
-    /// It waited in a session that hooktel failed on.
-    InternalFault,
-}
-
 /// How far the host has come with the session's transcripts.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Transcripts {
@@ -119,7 +102,7 @@ pub struct Session {
     made_turn_ids: turn_ids::MadeTurnIds,
     naming: naming::Naming,
     deliveries: deliveries::Deliveries,
-    checker: check::Checker,
+    checker: checker::Checker,
     attention: activity::Attention,
     /// Notify payloads that wait for their hook.
     notices: Vec<Record>,
@@ -504,7 +487,7 @@ impl Session {
     }
 
     /// How well its agent was understood, if that has changed since the last call.
-    pub fn take_changed_check(&mut self) -> Option<check::SessionCheck> {
+    pub fn take_changed_check(&mut self) -> Option<SessionCheck> {
         if self.requests.due().is_none() && !self.turns.any_running() {
             self.checker.compare_totals();
         }

@@ -7,6 +7,7 @@ use crate::model::event::{Announcement, Certainty, Ending};
 use crate::model::record::Outcome;
 use crate::model::record::event_type;
 use crate::model::record::time::DAY;
+use crate::model::summary;
 use crate::spool::Header;
 use crate::system::config::Config;
 

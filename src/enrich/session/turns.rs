@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::call_ids::SLACK;
 use super::deadline::Deadline;
 use super::forgetting::IsForgotten;
-use super::{Output, Session, Transcripts, summary};
+use super::{Output, Session, Transcripts};
 use crate::model::event::{Kind, TurnEnd, beside, closing_id, id_in_session};
 use crate::model::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
 use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::model::summary;
 use crate::system::queue::{push_bounded, remember, take_first};
 
 /// How long a stopped turn must stay quiet: its transcript lags, and a Stop hook can send the agent

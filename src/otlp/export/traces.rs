@@ -16,10 +16,10 @@ use super::destination::scope;
 use super::tagged;
 use crate::agents;
 use crate::enrich::session::prompt_size;
-use crate::enrich::session::summary::{is_continuation, periods};
 use crate::model::event::{call_key, id_in_session};
 use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Outcome, Record, ToolType, event_type};
+use crate::model::summary::{is_continuation, periods};
 use crate::otlp::{KeyValue, Resource, Traces, attribute};
 use crate::store::Stored;
 

@@ -168,7 +168,7 @@ impl Writer {
         let dropped: i64 = self.counters(CounterGroup::PayloadsDropped)?.values().sum();
         let known = self.counter(Counter::PayloadsStored)? + self.held_payloads()? + dropped;
         let received = self.counter(Counter::PayloadsReceived)?;
-        let fate = Counter::PayloadsDropped(crate::enrich::session::Dropped::InternalFault);
+        let fate = Counter::PayloadsDropped(crate::model::dropped::Dropped::InternalFault);
         self.count(fate, (received - known).max(0));
         self.set_counter(Counter::PayloadsReceived, received.max(known))
     }

@@ -17,13 +17,13 @@ use serde_json::Value;
 
 use super::paths;
 use crate::agents::kit::history::{Context, Head, RowReader, small_json_file};
-use crate::enrich::classify::branch::DETACHED;
 use crate::enrich::classify::prompts::{AGENT, PERSON};
 use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{Evidence, compaction};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{EventId, Field, Record};
+use crate::system::checkouts::DETACHED;
 
 /// Types of row that hold nothing to count.
 const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting api-request-blob \

@@ -15,11 +15,12 @@ use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{QUESTIONS, SHELL, WORDING};
 use crate::agents::codex::wire::{Call, Hook};
 use crate::agents::kit::history::timing::{Asking, call_duration};
-use crate::enrich::classify::{ExitOne, branch, command_line};
+use crate::enrich::classify::{ExitOne, command_line};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{Certainty, Ending, Event, Evidence, beside};
 use crate::model::record::time::{MILLI, Nanos};
 use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::system::checkouts;
 use crate::system::queue::push_bounded;
 
 const MAX_REMEMBERED: usize = 64;
@@ -154,7 +155,7 @@ impl Reader<'_> {
             }
         };
         if let Some(named) = named.filter(|_| self.context.replaying) {
-            if named.input.text("command").is_some_and(branch::may_switch) {
+            if named.input.text("command").is_some_and(checkouts::may_switch) {
                 self.memory.calls.branch_switch = Some(id.to_owned());
             }
             let start = self.start_of(id, &named, self.place());
@@ -213,7 +214,7 @@ impl Reader<'_> {
 
     pub(super) fn command_output(&mut self, call: OpenCall, report: &Report) {
         if self.memory.calls.branch_switch.as_ref() == Some(&call.id) {
-            self.enter_branch(branch::switched_to(&report.output));
+            self.enter_branch(checkouts::switched_to(&report.output));
         }
         let at = self.at;
         let processes = &mut self.memory.calls.processes;

@@ -8,11 +8,12 @@ use super::calls::{Named, script_of};
 use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
 use crate::enrich::classify::edits::{FileChange, Lines};
-use crate::enrich::classify::{ExitOne, branch, note_git_output};
+use crate::enrich::classify::{ExitOne, note_git_output};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{CallStart, Certainty, Ending, Evidence, Kind};
 use crate::model::record::time::MILLI;
 use crate::model::record::{Field, Outcome, Record};
+use crate::system::checkouts;
 
 pub const WEB_SEARCH: &str = "web_search";
 pub const IMAGE_GENERATION: &str = "image_generation";
@@ -150,8 +151,8 @@ impl Reader<'_> {
             }
         }
         let script = script_of(&command["command"]);
-        if script.as_deref().is_some_and(branch::may_switch) {
-            self.enter_branch(branch::switched_to(output));
+        if script.as_deref().is_some_and(checkouts::may_switch) {
+            self.enter_branch(checkouts::switched_to(output));
         }
         let named = Named { tool_name: SHELL.to_owned(), input: json!({"command": script}) };
         self.end_stated(record, Some(named), certainty);

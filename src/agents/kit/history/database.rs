@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, Params, Row};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 use serde_json::Value;
 
 use super::{MAX_ROW, Trouble};
@@ -123,5 +123,22 @@ impl<'a> Cells<'a> {
         };
         let columns = self.0.as_ref().column_names();
         columns.into_iter().map(|column| (column, value_of(column))).collect()
+    }
+}
+
+impl From<rusqlite::Error> for Trouble {
+    fn from(error: rusqlite::Error) -> Trouble {
+        match (&error, error.sqlite_error_code()) {
+            (_, Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked)) => Trouble::Locked,
+            (
+                _,
+                Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied | ErrorCode::ReadOnly),
+            ) => Trouble::Forbidden,
+            // A query names a table or a column that is not there.
+            (rusqlite::Error::SqlInputError { .. }, _) | (_, Some(ErrorCode::Unknown)) => {
+                Trouble::UnknownFormat
+            }
+            _ => Trouble::NotReadable,
+        }
     }
 }

@@ -13,7 +13,6 @@ mod lines;
 pub mod places;
 mod starts;
 pub mod timing;
-mod trouble;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,11 +20,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+pub use crate::model::trouble::Trouble;
 pub use cursor::{Cursor, Limits, SavedCursor};
 pub use document::{Document, small_json_file};
 pub use json_lines::{JsonLines, RowReader, has_json_lines};
 pub use lines::{Lines, MAX_ROW};
-pub use trouble::Trouble;
 
 use crate::enrich::classify::Classifier;
 use crate::model::event::{Evidence, lacks_a_count};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::enrich::classify::branch::checkout_around;
+use crate::system::checkouts::checkout_around;
 use crate::system::platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

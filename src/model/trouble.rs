@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 
-use rusqlite::ErrorCode;
 use serde::{Deserialize, Serialize};
 
 #[derive(
@@ -65,23 +64,6 @@ impl From<io::Error> for Trouble {
         match error.kind() {
             ErrorKind::NotFound => Trouble::Missing,
             ErrorKind::PermissionDenied => Trouble::Forbidden,
-            _ => Trouble::NotReadable,
-        }
-    }
-}
-
-impl From<rusqlite::Error> for Trouble {
-    fn from(error: rusqlite::Error) -> Trouble {
-        match (&error, error.sqlite_error_code()) {
-            (_, Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked)) => Trouble::Locked,
-            (
-                _,
-                Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied | ErrorCode::ReadOnly),
-            ) => Trouble::Forbidden,
-            // A query names a table or a column that is not there.
-            (rusqlite::Error::SqlInputError { .. }, _) | (_, Some(ErrorCode::Unknown)) => {
-                Trouble::UnknownFormat
-            }
             _ => Trouble::NotReadable,
         }
     }
