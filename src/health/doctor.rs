@@ -55,8 +55,7 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         configured.receipt(version.as_deref(), false)
     };
     let mut receipts: Vec<Receipt> = configured.iter().map(receipt_of).collect();
-    let payloads = known.as_ref().ok().and_then(|it| it.counter(Counter::PayloadsReceived).ok());
-    if setup.places.is_empty() && payloads.is_some_and(|count| count > 0) {
+    if setup.places.is_empty() && has_had_payloads(&setup.home) {
         // With nowhere to look, a hook that is not found may still be there.
         receipts = vec![configuration::wired_otherwise()];
     } else if configured.is_empty() {
@@ -99,6 +98,12 @@ pub fn examine(setup: &Setup, timeout: Duration) -> Result<Evidence> {
         receipts,
         run: None,
     })
+}
+
+/// The spool is looked at first, because a payload leaves it only after its commit.
+fn has_had_payloads(home: &Home) -> bool {
+    let received = || Store::open(&home.store_file())?.counter(Counter::PayloadsReceived);
+    Spool::of(home).has_payloads().unwrap_or(false) || received().is_ok_and(|count| count > 0)
 }
 
 fn read_back(home: &Home, canary: &Stored) -> Receipt {
