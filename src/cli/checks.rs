@@ -13,7 +13,8 @@ use super::output::{self, ago, say};
 use crate::health::outcome::Expectation;
 use crate::health::verdict::{Evidence, Judgement, State, Verdict};
 use crate::health::{self, Setup, audit, doctor};
-use crate::model::record::time::{Nanos, parse_moment};
+use crate::model::record::moment::parse_moment;
+use crate::model::record::time::Nanos;
 use crate::system::config::file;
 use crate::system::home::Home;
 

@@ -11,7 +11,8 @@ use super::help;
 use super::output::{self, counted, say};
 use crate::agents::{AGENTS, Agent};
 use crate::daemon::import;
-use crate::model::record::time::{Nanos, parse_moment};
+use crate::model::record::moment::parse_moment;
+use crate::model::record::time::Nanos;
 use crate::system::home::Home;
 
 #[derive(Args)]

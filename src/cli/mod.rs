@@ -27,7 +27,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::agents::kit::install::program;
 use crate::agents::{self, AGENTS, Agent};
-use crate::model::record::time::{Nanos, parse_moment};
+use crate::model::record::moment::parse_moment;
+use crate::model::record::time::Nanos;
 use crate::model::record::{Condition, Filter};
 use crate::store;
 use crate::store::control;

@@ -2,6 +2,7 @@
 //! and comparisons.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -234,4 +235,18 @@ impl History {
     pub fn decided_calls(&self) -> impl Iterator<Item = &Step> + Clone {
         self.steps.iter().filter(|step| step.is_decided_call())
     }
+}
+
+/// Groups steps by a key, in the order of the keys. A step with no key is left out.
+pub fn group<'a, K: Ord + Hash>(
+    steps: impl Iterator<Item = &'a Step>,
+    key_of: impl Fn(&'a Step) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a Step>> {
+    let mut groups: HashMap<K, Vec<&Step>> = HashMap::default();
+    for step in steps {
+        if let Some(key) = key_of(step) {
+            groups.entry(key).or_default().push(step);
+        }
+    }
+    groups.into_iter().collect()
 }

@@ -251,7 +251,7 @@ impl Server {
     ) -> Result<Json<Answer<Comparison>>, String> {
         self.answer(move |store| {
             let period = |text: &str| {
-                crate::model::record::time::parse_period(text).map_err(|error| anyhow!(error))
+                crate::model::record::moment::parse_period(text).map_err(|error| anyhow!(error))
             };
             let filter = Selection { r#where: question.r#where, ..Selection::default() }
                 .filter(store, None)?;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::insight::{self, report, sessions};
-use crate::model::record::time::parse_moment;
+use crate::model::record::moment::parse_moment;
 use crate::model::record::{Condition, Filter};
 use crate::store::Store;
 

@@ -18,9 +18,6 @@ use crate::model::record::{
 };
 use crate::spool::Header;
 
-/// It names the server of an MCP call, which the call's own events do not.
-pub const AFTER_MCP: &str = "AfterMCPExecution";
-
 struct Hook<'a> {
     name: &'a str,
     conversation_id: Option<&'a str>,

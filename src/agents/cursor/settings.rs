@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::AGENT;
-use super::hooks::AFTER_MCP;
 use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style};
 use crate::agents::kit::install::{
     Dialect, Events, Folder, Guard, Inspection, MovedBy, Options, Places, Plan, Recipe, Scope,
@@ -16,6 +15,9 @@ use crate::model::record::event_type::{
     POST_TOOL, POST_TOOL_FAILURE, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP,
 };
 use crate::system::platform;
+
+/// It names the server of an MCP call, which the call's own events do not.
+const AFTER_MCP: &str = "AfterMCPExecution";
 
 /// None of these can block anything. Both ends of a call repeat its input and give its duration.
 pub const OWN_NAMES: &[(&str, &str)] = &[

@@ -6,8 +6,8 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::pattern::group;
 use crate::insight::history::Step;
+use crate::insight::history::group;
 use crate::model::record::Field;
 use crate::store::Store;
 

@@ -3,9 +3,10 @@
 use foldhash::HashSet;
 
 use super::finding::weight;
-use super::pattern::{Identity, Pattern, Subject, group};
+use super::pattern::{Identity, Pattern, Subject};
 use crate::agents;
 use crate::enrich::shell;
+use crate::insight::history::group;
 use crate::insight::history::{History, Step};
 use crate::model::record::time::{MINUTE, Nanos};
 use crate::model::record::{Field, Outcome, ToolType};

@@ -1,10 +1,6 @@
 //! Holds what a rule has noticed among a period's steps, and makes a finding of it.
 
-use std::collections::BTreeMap;
-use std::hash::Hash;
-
 use anyhow::Result;
-use foldhash::HashMap;
 
 use super::{Evidence, Finding, causes};
 use crate::insight::dollars;
@@ -131,20 +127,6 @@ impl<'a> Pattern<'a> {
         }
         Ok(finding)
     }
-}
-
-/// Groups steps by a key, in the order of the keys. A step with no key is left out.
-pub fn group<'a, K: Ord + Hash>(
-    steps: impl Iterator<Item = &'a Step>,
-    key_of: impl Fn(&'a Step) -> Option<K>,
-) -> BTreeMap<K, Vec<&'a Step>> {
-    let mut groups: HashMap<K, Vec<&Step>> = HashMap::default();
-    for step in steps {
-        if let Some(key) = key_of(step) {
-            groups.entry(key).or_default().push(step);
-        }
-    }
-    groups.into_iter().collect()
 }
 
 /// The failed ones among decided calls, and their rate.

@@ -1,7 +1,8 @@
 //! Makes the finding about time that was lost to permission prompts.
 
-use super::pattern::{Pattern, group};
+use super::pattern::Pattern;
 use crate::agents;
+use crate::insight::history::group;
 use crate::insight::history::{History, Step};
 use crate::model::record::time::spoken;
 use crate::model::record::{Field, Outcome};

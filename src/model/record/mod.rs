@@ -4,6 +4,7 @@ pub mod calendar;
 mod field;
 mod filter;
 mod id;
+pub mod moment;
 mod search;
 mod tags;
 pub mod time;

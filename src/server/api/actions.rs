@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::health::doctor;
 use crate::insight::marks;
-use crate::model::record::time::{self, parse_moment};
+use crate::model::record::moment::parse_moment;
+use crate::model::record::time::{self};
 use crate::server::{Failure, Server};
 use crate::store::control::{self, PATIENCE, Request};
 use crate::system::platform;

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use jiff::tz::TimeZone;
 
 use crate::insight;
-use crate::model::record::time::parse_moment;
+use crate::model::record::moment::parse_moment;
 use crate::model::record::{Field, Filter};
 use crate::server::Server;
 use crate::store::Store;

@@ -6,10 +6,8 @@ use percent_encoding::percent_decode_str;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, value};
 use url::Url;
 
-use super::{Endpoint, Signal, proxy};
+use super::{Endpoint, Lookup, Signal, proxy};
 use crate::model::record::Tags;
-
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())

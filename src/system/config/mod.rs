@@ -33,6 +33,9 @@ pub use system::SystemConfig;
 use crate::model::record::{Content, Field, Record, Tags};
 use crate::system::home::Home;
 
+/// Gives the value of an environment variable.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use url::{Host, Url};
 
-use super::environment::Lookup;
+use super::Lookup;
 
 /// The scheme's own variable comes before `ALL_PROXY`, and `NO_PROXY` exempts from both.
 pub fn for_url(url: &Url, lookup: Lookup) -> Option<String> {

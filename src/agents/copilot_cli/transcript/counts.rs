@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::enrich::json::Lenient;
 use crate::model::event::{Usage, set_stated_cost};
-use crate::model::record::{Field, Outcome, Record};
+use crate::model::record::{EventId, Field, Outcome, Record};
 
 /// It counts billionths of an AI credit, and a credit costs a cent.
 const UNITS_IN_DOLLAR: f64 = 1e11;
@@ -80,4 +80,8 @@ impl Counts {
         Usage::of_whole_prompt(prompt, output, cache_read, cache_write).write_to(request);
         set_credits(request, credit_units);
     }
+}
+
+pub fn hash_of(text: &str) -> i64 {
+    EventId::derived(&[text]).head()
 }

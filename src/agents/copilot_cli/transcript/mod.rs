@@ -7,6 +7,7 @@ mod calls;
 mod counts;
 mod early;
 mod requests;
+mod run;
 mod session_store;
 mod sums;
 

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Reader;
 use super::counts::Counts;
+use super::counts::hash_of;
+use super::run::Run;
 use super::session_store::Work;
-use super::sums::Run;
 use crate::agents::copilot_cli::AGENT;
 use crate::agents::kit::history::timing::request_duration;
 use crate::enrich::json::Lenient;
@@ -37,10 +38,6 @@ pub struct Requests {
 struct InFlight {
     started: Nanos,
     failed_attempts: i64,
-}
-
-pub fn hash_of(text: &str) -> i64 {
-    EventId::derived(&[text]).head()
 }
 
 impl Reader<'_> {

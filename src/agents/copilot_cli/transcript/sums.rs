@@ -5,41 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::Reader;
-use super::counts::{Counts, credit_units, set_credits};
-use super::requests::{Requests, hash_of};
+use super::counts::{Counts, credit_units, hash_of, set_credits};
+use super::requests::Requests;
+use super::run::Run;
 use crate::enrich::json::Lenient;
 use crate::model::event::{Evidence, Usage};
 use crate::model::record::{Field, Record, SUM_OF_REQUESTS};
-
-/// The run that has not exited yet.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Run {
-    /// What the database has told of it, by a hash of each model's name.
-    stored: BTreeMap<i64, Counts>,
-    /// The session's credits when they were last stated.
-    credit_units: i64,
-    /// Requests that are known by their output alone. Only an import keeps them.
-    #[serde(skip)]
-    replies: Vec<Record>,
-    #[serde(skip)]
-    replies_before_checkpoint: usize,
-    #[serde(skip)]
-    replies_before_compaction: usize,
-}
-
-impl Run {
-    pub fn note_compaction(&mut self) {
-        self.replies_before_compaction = self.replies.len();
-    }
-
-    fn stored_output(&self) -> i64 {
-        self.stored.values().map(|counts| counts.output).sum()
-    }
-}
 
 fn add_to(totals: &mut BTreeMap<i64, Counts>, model: &str, counts: Counts) {
     let so_far = totals.entry(hash_of(model)).or_default();
