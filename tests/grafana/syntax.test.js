@@ -12,11 +12,11 @@ import { ROOT } from "../web/support.js";
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 const matches = (text, pattern) => [...text.matchAll(pattern)].map((match) => match[1]);
 
-const FIELDS = matches(read("src/record/field.rs"), /^ {4}\w+ "(\w+)" /gm);
+const FIELDS = matches(read("src/model/record/field.rs"), /^ {4}\w+ "(\w+)" /gm);
 const CONTENT = ["summary", "error", "detail"];
 const LABELS = ["service_name", "service_instance_id"];
 const FROM_LOKI = ["trace_id", "span_id", "__error__"];
-const METRICS = matches(read("src/export/metrics.rs"), /"(hooktel\.[a-z.]+)"/g).map((name) => name.replaceAll(".", "_"));
+const METRICS = matches(read("src/otlp/export/metrics.rs"), /"(hooktel\.[a-z.]+)"/g).map((name) => name.replaceAll(".", "_"));
 const METRIC_LABELS = ["__name__", "job", "instance", "le", "type", "exporter", "reason", ...FIELDS];
 
 const dashboards = readdirSync(join(ROOT, "dashboards")).map((name) => JSON.parse(read(`dashboards/${name}`)));
@@ -70,7 +70,7 @@ const CHECKS = {
   },
   traceql(query) {
     parse(traceql, query);
-    const conventions = matches(read("src/export/traces.rs"), /conventions::(\w+)/g);
+    const conventions = matches(read("src/otlp/export/traces.rs"), /conventions::(\w+)/g);
     matches(query, /span\."?([\w.]+)/g).forEach((name) => assert.ok((FIELDS.includes(name) || conventions.includes(name.toUpperCase().replaceAll(".", "_"))) && !CONTENT.includes(name), `${name} is not on spans`));
   },
   promql(query) {
