@@ -21,7 +21,7 @@ const TEXT: &str = concat!(
     include_str!("../../scripts/update_prices.py"),
     include_str!("../../tests/agents/test_agents.py"),
     include_str!("../../LICENSE"),
-    include_str!("../../tests/web/page.test.js"),
+    include_str!("../../web/tests/page.test.js"),
     include_str!("../../tests/it/support/backend.rs"),
 );
 const COMMANDS: [&str; 8] = [

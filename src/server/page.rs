@@ -11,7 +11,9 @@ use super::Server;
 use crate::model::record::Field;
 
 macro_rules! files {
-    ($($name:literal),*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };
+    ($($name:literal),*) => {
+        &[$((concat!("/", $name), include_str!(concat!("../../web/page/", $name)))),*]
+    };
 }
 
 const FILES: &[(&str, &str)] = files!(
@@ -59,7 +61,7 @@ const FILES: &[(&str, &str)] = files!(
 /// `session` is empty unless the browser has just signed in.
 pub fn index(session: &str) -> Html<String> {
     let names: Vec<&str> = Field::ALL.iter().map(|field| field.name()).collect();
-    let page = include_str!("page/index.html").replace("{fields}", &names.join(" "));
+    let page = include_str!("../../web/page/index.html").replace("{fields}", &names.join(" "));
     Html(page.replace("{session}", session))
 }
 

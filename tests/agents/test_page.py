@@ -11,7 +11,7 @@ import test_agents
 from scripted.terminal import Terminal
 
 COMMAND = "make deploy"
-WATCHER = test_agents.HERE.parent / "web/watch-wait.js"
+WATCHER = test_agents.HERE.parents[1] / "web/tests/watch-wait.js"
 
 
 class Page(test_agents.Case):

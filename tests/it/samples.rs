@@ -1,4 +1,4 @@
-//! The samples that a backend for metrics gets. `tests/grafana` has Prometheus judge them.
+//! The samples that a backend for metrics gets. `dashboards/tests` has Prometheus judge them.
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;

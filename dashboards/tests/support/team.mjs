@@ -1,0 +1,150 @@
+// Ten days of a small team's work, exported by the real binary into the backends' doubles.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { gunzipSync } from "node:zlib";
+import { entriesOf } from "../loki/ingest.mjs";
+import { Loki } from "../loki/query.mjs";
+import { Machine } from "./machine.mjs";
+import { Prometheus } from "./prometheus.mjs";
+import { Tempo } from "./tempo.mjs";
+
+export const MINUTE = 60_000;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** Names that hold one another, or that mean something in a pattern, show up a loose filter. */
+const IDENTITIES = {
+  laptop: { user: "dev", team: "core" },
+  desktop: { user: "dev-ops", team: "core (infra)" },
+  retired: {},
+};
+
+const withUnpricedModel = (text) => text.replaceAll("claude-opus-5-6", "unlisted-model");
+
+/** How many days ago, on which machine, which recording and in which project. */
+const HISTORY = [
+  [9, "laptop", "claude-code/parallel", "api"],
+  [9, "desktop", "codex/direct", "legacy-api"],
+  [5, "retired", "claude-code/minimal", "api"],
+  [4, "laptop", "claude-code/tools", "api"],
+  [4, "desktop", "claude-code/mcp", "legacy-api"],
+  [3, "laptop", "codex/default", "api-gateway"],
+  [3, "laptop", "claude-code/skills", "c++"],
+  [3, "desktop", "claude-code/session", "api", withUnpricedModel],
+  [2, "laptop", "claude-code/permissions", "legacy-api"],
+  [2, "desktop", "claude-code/api-error", "api"],
+  [2, "desktop", "codex/odd-tools", "c++"],
+];
+
+/** A made-up session whose model asks again and again for a command that fails. */
+function spoolFruitlessSession(machine, start) {
+  let time = start;
+  const send = (hook_event_name, more) => {
+    time += 500;
+    const place = { session_id: "fruitless", prompt_id: "turn-1", model: "claude-opus-5-6" };
+    machine.spool({ agent: "claude-code", source_app: "api" }, time, { hook_event_name, ...place, ...more });
+  };
+  const usage = { input_tokens: 20_000, output_tokens: 50 };
+  const rows = Array.from({ length: 12 }, (_, index) => ({
+    type: "assistant",
+    uuid: `row-${index}`,
+    sessionId: "fruitless",
+    requestId: `request-${index}`,
+    timestamp: new Date(start + 1250 + index * 1000).toISOString(),
+    message: { id: `message-${index}`, model: "claude-opus-5-6", stop_reason: "tool_use", content: [], usage },
+  }));
+  const prompt = { type: "user", uuid: "prompt", promptId: "turn-1", timestamp: new Date(start + 1000).toISOString(), message: { content: "Fix it" } };
+  const transcript_path = machine.writeTranscript("fruitless.jsonl", [prompt, ...rows]);
+  send("SessionStart", { source: "startup" });
+  send("UserPromptSubmit", { prompt: "Fix it", transcript_path });
+  rows.forEach((_, index) => {
+    const call = { tool_name: "Bash", tool_use_id: `call-${index}`, tool_input: { command: index % 3 ? "cargo test" : "go test" } };
+    send("PreToolUse", call);
+    send("PostToolUseFailure", { ...call, error: "Exit code 1\nfailed", duration_ms: 400 });
+  });
+  send("Stop", { transcript_path });
+}
+
+export class Team {
+  loki = new Loki();
+  tempo = new Tempo();
+  prometheus = new Prometheus();
+  machines = {};
+  /** The time at which all has been sent. */
+  now;
+  #receiver = createServer((request, response) => this.#receive(request, response));
+
+  async #receive(request, response) {
+    const body = JSON.parse(gunzipSync(await buffer(request)));
+    const [, backend, , signal] = request.url.split("/");
+    if (backend === "good" && signal === "logs") {
+      this.loki.entries.push(...entriesOf(body));
+    } else if (backend === "good" && signal === "traces") {
+      this.tempo.push(body);
+    } else if (backend === "good") {
+      this.prometheus.push(body);
+    }
+    response.writeHead({ good: 204, refusing: 400, down: 503 }[backend]).end();
+  }
+
+  async start() {
+    await once(this.#receiver.listen(0, "127.0.0.1"), "listening");
+    const url = `http://127.0.0.1:${this.#receiver.address().port}`;
+    for (const [id, identity] of Object.entries(IDENTITIES)) {
+      this.machines[id] = await Machine.start(id, identity, `${url}/good`);
+    }
+    await this.#playHistory();
+    await this.#playLastMinutes(url);
+    this.now = Math.ceil(Date.now() / 1000) * 1000;
+    await this.prometheus.start();
+  }
+
+  async #playHistory() {
+    const midnight = Math.floor(Date.now() / DAY) * DAY;
+    for (const [index, [daysAgo, id, recording, project, edit]] of HISTORY.entries()) {
+      const start = midnight - daysAgo * DAY + index * HOUR + 10 * MINUTE;
+      this.machines[id].spoolRecording(recording, project, start, edit);
+      this.machines[id].setClock(start + MINUTE);
+      await this.machines[id].startDaemon();
+      assert.equal(await this.machines[id].run("flush", "--final"), 0);
+      await this.machines[id].run("stop");
+    }
+  }
+
+  /** The laptop is healthy. On the desktop calls fail, one backend refuses records, and another is down. */
+  async #playLastMinutes(url) {
+    const { laptop, desktop } = this.machines;
+    const start = Date.now() - MINUTE;
+    laptop.spoolRecording("claude-code/subagent", "api", start);
+    await laptop.run("init", "--agent", "claude-code", "--native", "off");
+    await laptop.run("mark", "faster tests");
+    assert.equal(await laptop.run("flush", "--final"), 0);
+    assert.equal(await laptop.run("doctor", "--timeout", "60s"), 0);
+    assert.equal(await laptop.run("flush"), 0);
+
+    spoolFruitlessSession(desktop, start);
+    desktop.spool({ agent: "claude-code" }, start, "not an object");
+    desktop.addExporter("refusing", `${url}/refusing`, 'signals = ["logs"]');
+    assert.equal(await desktop.run("flush", "--final"), 0);
+    desktop.addExporter("down", `${url}/down`, 'signals = ["logs"]');
+    assert.equal(await desktop.run("doctor"), 1);
+    // A flush fails here for the backend that is down, but sends all the rest.
+    const isSent = ({ streams }) => Object.values(streams).every((account) => account.pending === 0);
+    for (let isDone = false; !isDone; ) {
+      const { main, refusing } = JSON.parse(desktop.read("status")).exporters;
+      isDone = isSent(main) && isSent(refusing);
+      // The last round sends the backlog's final size.
+      await desktop.run("flush", "--timeout", "2s");
+    }
+    await Promise.all([laptop.run("stop"), desktop.run("stop")]);
+  }
+
+  async close() {
+    Object.values(this.machines).forEach((machine) => machine.close());
+    this.#receiver.close();
+    await this.prometheus.stop();
+  }
+}
