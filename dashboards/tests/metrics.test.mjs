@@ -1,15 +1,12 @@
 // `rate` and `increase` in the real Prometheus, on a day of samples that bear the daemon's own times.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { buffer } from "node:stream/consumers";
 import { after, before, test } from "node:test";
-import { gunzipSync } from "node:zlib";
 import { call } from "../../web/tests/support.js";
 import { Machine } from "./support/machine.mjs";
 import { documented } from "./support/manual.mjs";
 import { Prometheus } from "./support/prometheus.mjs";
+import { Receiver } from "./support/receiver.mjs";
 import { HOUR, MINUTE } from "./support/team.mjs";
 
 const INSTALLED = Date.now() - 24 * HOUR;
@@ -17,10 +14,9 @@ const [FIRST_BURST, AFTER_A_PAUSE, STEADY, AFTER_A_RESTART] = [2, 6, 10, 14].map
 const [FAILURES, CALLS_A_MINUTE, PERCENTILE] = Object.values(documented("promql"));
 
 const prometheus = new Prometheus();
-const receiver = createServer(async (request, response) => {
-  const body = JSON.parse(gunzipSync(await buffer(request)));
-  if (request.url.endsWith("/metrics")) prometheus.push(body);
-  response.writeHead(204).end();
+const receiver = new Receiver((path, body) => {
+  if (path.endsWith("/metrics")) prometheus.push(body);
+  return 204;
 });
 let machine;
 
@@ -29,12 +25,12 @@ async function fail(count, time, duration_ms) {
   for (let number = 0; number < count; number++) {
     machine.spool({ agent: "claude-code" }, time, call(`${time}-${number}`, "make", { error: "Exit code 1", duration_ms }));
   }
-  assert.equal(await machine.run("flush"), 0);
+  await machine.run("flush");
+  receiver.check();
 }
 
 before(async () => {
-  await once(receiver.listen(0, "127.0.0.1"), "listening");
-  machine = await Machine.start("laptop", {}, `http://127.0.0.1:${receiver.address().port}`);
+  machine = await Machine.start("laptop", {}, await receiver.start());
   machine.setClock(INSTALLED);
   await machine.startDaemon();
   await fail(0, INSTALLED);
@@ -45,6 +41,7 @@ before(async () => {
   await machine.startDaemon();
   await fail(5, AFTER_A_RESTART, 700);
   await machine.run("stop");
+  receiver.check();
   await prometheus.start();
 });
 

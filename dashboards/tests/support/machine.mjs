@@ -55,17 +55,28 @@ export class Machine {
     renameSync(`${path}.draft`, path);
   }
 
-  /** Does not block, since the backend is in this process. Gives the exit code. */
-  run(...args) {
+  /** Does not block, since the backend is in this process. Gives the exit code and all output. */
+  attempt(...args) {
     const { env, home } = this.#box;
-    return new Promise((done) => execFile(BINARY, args, { env, cwd: home }, (error) => done(error?.code ?? 0)));
+    return new Promise((done) => {
+      execFile(BINARY, args, { env, cwd: home }, (error, stdout, stderr) => {
+        done({ code: error ? error.code : 0, output: stdout + stderr });
+      });
+    });
+  }
+
+  /** Fails with the command's output unless it succeeds. */
+  async run(...args) {
+    const { code, output } = await this.attempt(...args);
+    assert.equal(code, 0, `hooktel ${args.join(" ")} exited ${code}:\n${output}`);
   }
 
   /** Starts a daemon whose wall clock is the one that `setClock` sets. */
   async startDaemon() {
     const clock = { FAKETIME_TIMESTAMP_FILE: join(this.#box.home, "clock"), FAKETIME_NO_CACHE: "1" };
     const env = { ...this.#box.env, ...clock, PATH: process.env.PATH };
-    const command = ["--exclude-monotonic", "-f", "+0", "env", "-u", "FAKETIME", BINARY, "serve"];
+    // Without `-m`, faketime is not thread-safe, and now and then gives the daemon the real time.
+    const command = ["-m", "--exclude-monotonic", "-f", "+0", "env", "-u", "FAKETIME", BINARY, "serve"];
     const daemon = spawn("faketime", command, { env, stdio: "ignore" });
     await once(daemon, "spawn");
     while (!existsSync(join(this.#box.home, "state/control.sock"))) {

@@ -1,14 +1,11 @@
 // Ten days of a small team's work, exported by the real binary into the backends' doubles.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { buffer } from "node:stream/consumers";
-import { gunzipSync } from "node:zlib";
 import { entriesOf } from "../loki/ingest.mjs";
 import { Loki } from "../loki/query.mjs";
 import { Machine } from "./machine.mjs";
 import { Prometheus } from "./prometheus.mjs";
+import { Receiver } from "./receiver.mjs";
 import { Tempo } from "./tempo.mjs";
 
 export const MINUTE = 60_000;
@@ -75,11 +72,10 @@ export class Team {
   machines = {};
   /** The time at which all has been sent. */
   now;
-  #receiver = createServer((request, response) => this.#receive(request, response));
+  #receiver = new Receiver((path, body) => this.#receive(path, body));
 
-  async #receive(request, response) {
-    const body = JSON.parse(gunzipSync(await buffer(request)));
-    const [, backend, , signal] = request.url.split("/");
+  #receive(path, body) {
+    const [, backend, , signal] = path.split("/");
     if (backend === "good" && signal === "logs") {
       this.loki.entries.push(...entriesOf(body));
     } else if (backend === "good" && signal === "traces") {
@@ -87,17 +83,18 @@ export class Team {
     } else if (backend === "good") {
       this.prometheus.push(body);
     }
-    response.writeHead({ good: 204, refusing: 400, down: 503 }[backend]).end();
+    return { good: 204, refusing: 400, down: 503 }[backend];
   }
 
   async start() {
-    await once(this.#receiver.listen(0, "127.0.0.1"), "listening");
-    const url = `http://127.0.0.1:${this.#receiver.address().port}`;
+    const url = await this.#receiver.start();
     for (const [id, identity] of Object.entries(IDENTITIES)) {
       this.machines[id] = await Machine.start(id, identity, `${url}/good`);
     }
     await this.#playHistory();
+    this.#receiver.check();
     await this.#playLastMinutes(url);
+    this.#receiver.check();
     this.now = Math.ceil(Date.now() / 1000) * 1000;
     await this.prometheus.start();
   }
@@ -109,7 +106,7 @@ export class Team {
       this.machines[id].spoolRecording(recording, project, start, edit);
       this.machines[id].setClock(start + MINUTE);
       await this.machines[id].startDaemon();
-      assert.equal(await this.machines[id].run("flush", "--final"), 0);
+      await this.machines[id].run("flush", "--final");
       await this.machines[id].run("stop");
     }
   }
@@ -121,23 +118,24 @@ export class Team {
     laptop.spoolRecording("claude-code/subagent", "api", start);
     await laptop.run("init", "--agent", "claude-code", "--native", "off");
     await laptop.run("mark", "faster tests");
-    assert.equal(await laptop.run("flush", "--final"), 0);
-    assert.equal(await laptop.run("doctor", "--timeout", "60s"), 0);
-    assert.equal(await laptop.run("flush"), 0);
+    await laptop.run("flush", "--final");
+    await laptop.run("doctor", "--timeout", "60s");
+    await laptop.run("flush");
 
     spoolFruitlessSession(desktop, start);
     desktop.spool({ agent: "claude-code" }, start, "not an object");
     desktop.addExporter("refusing", `${url}/refusing`, 'signals = ["logs"]');
-    assert.equal(await desktop.run("flush", "--final"), 0);
+    await desktop.run("flush", "--final");
     desktop.addExporter("down", `${url}/down`, 'signals = ["logs"]');
-    assert.equal(await desktop.run("doctor"), 1);
+    const doctor = await desktop.attempt("doctor");
+    assert.equal(doctor.code, 1, doctor.output);
     // A flush fails here for the backend that is down, but sends all the rest.
     const isSent = ({ streams }) => Object.values(streams).every((account) => account.pending === 0);
     for (let isDone = false; !isDone; ) {
       const { main, refusing } = JSON.parse(desktop.read("status")).exporters;
       isDone = isSent(main) && isSent(refusing);
       // The last round sends the backlog's final size.
-      await desktop.run("flush", "--timeout", "2s");
+      await desktop.attempt("flush", "--timeout", "2s");
     }
     await Promise.all([laptop.run("stop"), desktop.run("stop")]);
   }
