@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
-import { PHONE, browser, card, exactly, follow, isLive, openTab, start, whileSending } from "./browser.js";
+import { PHONE, browser, exactly, follow, isLive, openTab, start, whileSending } from "./browser.js";
 import { Transcript } from "./history.js";
 import { call } from "./support.js";
 
@@ -171,18 +171,13 @@ test("a link on another site opens the page, or says how to sign in", async (t) 
   await (await visit(stranger)).getByRole("heading", { name: "not signed in" }).waitFor();
 });
 
-test("addresses from 0.1 lead where they did", async (t) => {
+test("an address with filters and no view opens the overview", async (t) => {
   const fill = (box) => {
     box.spool(call("a", "git log"));
     box.spool(call("b", "make", { session_id: "session-2" }));
-    for (const label of ["first", "second"]) box.run(["mark", label]);
   };
-  const { page, feed } = await start(t, "since=24h&bash_cli=git", { fill });
+  const { feed } = await start(t, "since=24h&bash_cli=git", { fill });
   await exactly(feed, 1);
-  await page.goto(new URL("/?view=session&session_id=session-1", page.url()).href);
-  await card(page, "Slowest steps").getByText("git log").waitFor();
-  await page.goto(new URL("/?view=findings&label=first", page.url()).href);
-  await page.getByText("Around the mark first,").waitFor();
 });
 
 test("a row stays under the pointer that aims at it", async (t) => {

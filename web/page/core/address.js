@@ -95,25 +95,8 @@ export function tidyAddress() {
   const isKnown = (/** @type {string} */ name) => FIELDS.includes(name) || SHARED.includes(name) || CHOICES.test(name);
   const unknown = [...new Set(parameters.keys())].filter((name) => !isKnown(name));
   for (const name of unknown) parameters.delete(name);
-  translateOlderAddress(parameters);
+  // The overview is the view that every filter applies to.
+  if (!parameters.has("view")) parameters.set("view", parameters.size > 0 ? "overview" : "sessions");
   history.replaceState(history.state, "", `/?${parameters}`);
   return unknown;
-}
-
-/**
- * Bookmarks from 0.1 name a session and a mark by fields, and leave the overview unnamed.
- * @param {URLSearchParams} parameters
- */
-function translateOlderAddress(parameters) {
-  if (!parameters.has("view")) parameters.set("view", parameters.size > 0 ? "overview" : "sessions");
-  for (const [view, field, choice] of [
-    ["session", "session_id", "session"],
-    ["findings", "label", "mark"],
-  ]) {
-    const value = parameters.get(field);
-    if (value !== null && parameters.get("view") === view && !parameters.has(choice)) {
-      parameters.set(choice, value);
-      parameters.delete(field);
-    }
-  }
 }
