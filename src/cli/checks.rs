@@ -15,6 +15,7 @@ use crate::health::verdict::{Evidence, Judgement, State, Verdict};
 use crate::health::{self, Setup, audit, doctor};
 use crate::model::record::moment::parse_moment;
 use crate::model::record::time::Nanos;
+use crate::store::control;
 use crate::system::config::file;
 use crate::system::home::Home;
 
@@ -40,6 +41,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
+        control::migrate(home)?;
         doctor::look_for_damage(home)?;
         let deadline = Instant::now() + self.common.timeout;
         let evidence =
@@ -121,6 +123,7 @@ impl Audit {
             .chain(self.expect_contains)
             .chain(self.expect_command.into_iter().map(Expectation::Command))
             .collect();
+        control::migrate(home)?;
         let setup = Setup::here(home, self.common.manifest)?;
         let deadline = Instant::now() + self.common.timeout;
         conclude(

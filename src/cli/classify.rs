@@ -28,9 +28,6 @@ pub struct Classify {
     /// The project's name, instead of its repository's
     #[arg(long, value_name = "NAME")]
     source_app: Option<String>,
-    /// Accepted for symmetry: the output is always JSON
-    #[arg(long, hide = true)]
-    json: bool,
 }
 
 impl Classify {

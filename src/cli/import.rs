@@ -13,6 +13,7 @@ use crate::agents::{AGENTS, Agent};
 use crate::daemon::import;
 use crate::model::record::moment::parse_moment;
 use crate::model::record::time::Nanos;
+use crate::store::control;
 use crate::system::home::Home;
 
 #[derive(Args)]
@@ -37,6 +38,7 @@ impl Import {
         for path in &self.paths {
             ensure!(path.exists(), "there is no {}", path.display());
         }
+        control::migrate(home)?;
         let (mut found, mut own_places) = (import::Found::default(), Vec::new());
         for agent in self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]) {
             if self.paths.is_empty() {

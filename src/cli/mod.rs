@@ -148,8 +148,7 @@ enum Command {
 }
 
 fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
-    let names =
-        AGENTS.iter().map(|agent| clap::builder::PossibleValue::new(agent.flag).alias(agent.tool));
+    let names = AGENTS.iter().map(|agent| agent.flag);
     PossibleValuesParser::new(names).try_map(|name| agents::named(&name).ok_or("no such agent"))
 }
 

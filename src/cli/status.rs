@@ -1,4 +1,5 @@
-//! Runs the command `status`, which starts no daemon and changes nothing unless the store is damaged.
+//! Runs the command `status`, which starts no daemon and changes nothing unless the store is damaged
+//! or of an older format.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -22,7 +23,7 @@ use crate::system::home::Home;
 
 #[derive(Args)]
 #[command(
-    after_help = "It starts no daemon and changes nothing, unless it finds the store damaged.\n\nExample:\n  hooktel status --json"
+    after_help = "It starts no daemon and changes nothing, unless it finds the store damaged or of an older format.\n\nExample:\n  hooktel status --json"
 )]
 pub struct Show {
     /// Print JSON
@@ -32,6 +33,7 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
+        control::migrate(home)?;
         let daemon_state = control::daemon_state(home, Duration::from_secs(2));
         let status = Status::read(home, &Store::open(&home.store_file())?, daemon_state)?;
         if self.json { output::json(&status) } else { print(&status) }?;

@@ -16,9 +16,8 @@ use super::shared::STACK_SIZE;
 use crate::agents::{self, Arrival, Decoded};
 use crate::enrich::classify::Classifier;
 use crate::model::event::Event;
-use crate::model::record::EventId;
 use crate::model::record::time::{self, Nanos};
-use crate::spool::{Entry, Header, Listing, Progress, Spool, SpoolFile, Trash};
+use crate::spool::{Entry, Header, Listing, Progress, Spool, Trash};
 use crate::store::{WorkingSpace, Writer};
 use crate::system::home::Home;
 use crate::system::platform;
@@ -28,8 +27,6 @@ const RISKY_SIZE: usize = 32 << 10;
 const MAX_CRASHES: usize = 3;
 /// More files than this are a backlog.
 const BACKLOG: usize = 8;
-/// The note in which a store of format 1 has the ids of the files that it took last.
-const TAKEN_IN_FORMAT_1: &str = "taken from the spool";
 
 pub struct SpoolIntake {
     spool: Spool,
@@ -60,10 +57,6 @@ impl SpoolIntake {
 
     pub fn recover(&mut self, writer: &Writer) -> Result<()> {
         self.progress = Progress::from_text(&writer.spool_progress()?);
-        let earlier = writer.note(TAKEN_IN_FORMAT_1)?.unwrap_or_default();
-        for id in earlier.as_chunks().0 {
-            self.progress.finished.insert(SpoolFile { id: EventId(*id), is_log: false });
-        }
         self.release()
     }
 

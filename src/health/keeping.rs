@@ -42,8 +42,7 @@ pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()
     }
     let mut note = None;
     if evidence.run.is_none() {
-        let check =
-            KeptCheck { evidence: evidence.clone(), settings_hash: Some(settings_hash(home)) };
+        let check = KeptCheck { evidence: evidence.clone(), settings_hash: settings_hash(home) };
         note = Some((LAST_RECEIPTS.to_owned(), serde_json::to_string(&check)?));
     }
     control::ask(home, &Request::Append { records: vec![record], note }, patience).map(drop)
@@ -53,8 +52,7 @@ pub fn keep_by(home: &Home, evidence: &Evidence, deadline: Instant) -> Result<()
 pub(super) struct KeptCheck {
     #[serde(flatten)]
     pub evidence: Evidence,
-    /// A check that 0.1 has kept has none.
-    settings_hash: Option<String>,
+    settings_hash: String,
 }
 
 impl KeptCheck {
@@ -63,7 +61,7 @@ impl KeptCheck {
     }
 
     pub fn has_other_settings_than(&self, home: &Home) -> bool {
-        self.settings_hash.as_ref().is_some_and(|hash| *hash != settings_hash(home))
+        self.settings_hash != settings_hash(home)
     }
 }
 

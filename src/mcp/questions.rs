@@ -62,7 +62,6 @@ pub struct ReportQuestion {
 pub struct SessionQuestion {
     /// A session's id, the start of one, or "last" (the default), which is usually the caller's
     /// own.
-    #[serde(alias = "session_id")]
     pub session: Option<String>,
     /// The `next_cursor` of the answer before, to get the rest of its lists.
     pub cursor: Option<String>,

@@ -2,7 +2,7 @@
 //! folder.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -16,12 +16,14 @@ use crate::VERSION;
 use crate::model::record::Record;
 use crate::model::record::time::Nanos;
 use crate::spool::{Spool, standby, wake};
-use crate::store::{Extent, Revision, Risk, Store, Subject, TooNew, UnreadableRow, sharing};
+use crate::store::{
+    Extent, Revision, Risk, Store, Subject, TooNew, Unmigrated, UnreadableRow, Writer, sharing,
+};
 use crate::system::platform;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
-/// A salvage copies the whole store.
-const REPAIR_PATIENCE: Duration = Duration::from_secs(20 * 60);
+/// A salvage copies the whole store, and a migration may read all of it.
+const REBUILD_PATIENCE: Duration = Duration::from_secs(20 * 60);
 const STARTUP: Duration = Duration::from_secs(10);
 pub const POLL: Duration = Duration::from_millis(10);
 
@@ -29,7 +31,6 @@ pub const POLL: Duration = Duration::from_millis(10);
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     /// Only answer, which gives the daemon's state.
-    #[serde(rename = "pulse")]
     State,
     /// Store all that is in the spool now.
     Sync,
@@ -115,10 +116,8 @@ impl DaemonState {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Response {
     pub error: Option<String>,
-    #[serde(rename = "pulse")]
     pub daemon_state: DaemonState,
     /// How many of the appended records were new.
     pub added: usize,
@@ -137,11 +136,14 @@ fn exchange(home: &Home, request: &Request, timeout: Duration) -> std::io::Resul
 }
 
 /// The daemon's state, or `None` if none runs, or an error if one runs and is silent. It starts
-/// none.
+/// none, but has an older one that it cannot understand give way.
 pub fn daemon_state(home: &Home, timeout: Duration) -> Result<Option<DaemonState>> {
     match exchange(home, &Request::State, timeout) {
         Err(error) if platform::is_timeout(&error) => {
             bail!("{} does not answer", name(home))
+        }
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Ok(Some(ask(home, &Request::State, PATIENCE)?.daemon_state))
         }
         answer => Ok(answer.ok().map(|response| response.daemon_state)),
     }
@@ -157,28 +159,37 @@ fn name(home: &Home) -> String {
 /// Asks the daemon, starting one if need be. Every request is safe to repeat.
 pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response> {
     let (started, mut last_wake) = (Instant::now(), None::<Instant>);
+    // A daemon answers only once it has migrated the store, so that time is not part of its start.
+    let (mut is_migrating, mut starting_since) = (false, started);
     loop {
-        match exchange(home, request, timeout.saturating_sub(started.elapsed())) {
+        let answer = exchange(home, request, timeout.saturating_sub(started.elapsed()));
+        let is_silent = answer.as_ref().is_err_and(|it| it.kind() != ErrorKind::InvalidData);
+        let may_yet_start = started.elapsed() < timeout && starting_since.elapsed() < STARTUP;
+        match answer {
             // An older daemon may know neither the request nor the store's present format. A wake
             // makes it give way to this version.
             Ok(Response { daemon_state, .. })
-                if wake::is_newer(VERSION, &daemon_state.version)
-                    && started.elapsed() < timeout.min(STARTUP) => {}
+                if wake::is_newer(VERSION, &daemon_state.version) && may_yet_start => {}
             Ok(Response { error: Some(error), .. }) => return Err(anyhow!(error)),
             Ok(response) => return Ok(response),
             Err(error) if platform::is_timeout(&error) => {
                 bail!("{} did not answer in time; see {}", name(home), home.log_file().display())
             }
-            Err(_) if started.elapsed() >= timeout.min(STARTUP) => {
-                bail!("the daemon does not start; run `hooktel serve` to see why")
+            Err(_) if may_yet_start => {}
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                bail!("{} is another version; run `hooktel stop` and try again", name(home))
             }
-            Err(_) => {}
+            Err(_) if is_migrating => bail!("{} is still migrating the store", name(home)),
+            Err(_) => bail!("the daemon does not start; run `hooktel serve` to see why"),
         }
         if last_wake.is_none_or(|at| at.elapsed() > Duration::from_millis(250)) {
-            if let Some(error) =
-                Store::open(&home.store_file()).err().filter(|error| error.is::<TooNew>())
-            {
-                return Err(error);
+            is_migrating = match Store::open(&home.store_file()) {
+                Err(error) if error.is::<TooNew>() => return Err(error),
+                Err(error) if error.is::<Unmigrated>() => is_silent && is_running(home)?,
+                _ => false,
+            };
+            if is_migrating {
+                starting_since = Instant::now();
             }
             wake::send(home).with_context(|| {
                 format!("cannot start the daemon in {}", home.state_dir.display())
@@ -193,9 +204,27 @@ pub fn ask(home: &Home, request: &Request, timeout: Duration) -> Result<Response
     }
 }
 
+/// Brings a store of an older format to the present one. Whatever else is wrong with a store shows
+/// when it is opened.
+pub fn migrate(home: &Home) -> Result<()> {
+    let file = home.store_file();
+    if !Store::open(&file).is_err_and(|error| error.is::<Unmigrated>()) {
+        return Ok(());
+    }
+    eprintln!("hooktel: migrating the store to this version's format");
+    let migrate = || match wake::try_lock(home)? {
+        // A daemon would go on to export and to delete, which a mere question must not set off.
+        Some(_lock) => Writer::open(&file)?.save_spare(&file),
+        None => ask(home, &Request::Sync, REBUILD_PATIENCE).map(drop),
+    };
+    migrate().with_context(|| {
+        format!("{} is of an older format, and migrating it takes free space and the right to write there", file.display())
+    })
+}
+
 /// Has the daemon salvage a damaged store, and says what came of it.
 pub fn repair(home: &Home) -> Result<String> {
-    ask(home, &Request::Repair, REPAIR_PATIENCE).context("the store is damaged")?;
+    ask(home, &Request::Repair, REBUILD_PATIENCE).context("the store is damaged")?;
     let salvage = Store::open(&home.store_file())?.last_salvage()?;
     Ok(salvage.context("a read of the store failed, though it is whole")?.to_string())
 }
@@ -245,10 +274,10 @@ pub fn report_skipped(home: &Home, store: &Store) {
 /// Opens the store for a question, having let the daemon store whatever was captured before it was
 /// asked.
 pub fn open_store(home: &Home) -> Result<Reading<'_>> {
-    let open = || Store::open(&home.store_file());
+    let open = || migrate(home).and_then(|()| Store::open(&home.store_file()));
     // The daemon also repairs a store that cannot be opened.
-    let behind = Spool::of(home).has_payloads().unwrap_or(false)
-        || open().is_err_and(|error| !error.is::<TooNew>());
+    let behind = open().is_err_and(|error| !error.is::<TooNew>())
+        || Spool::of(home).has_payloads().unwrap_or(false);
     let sync = || match ask(home, &Request::Sync, PATIENCE) {
         Ok(response) => response.daemon_state.spool_problem(),
         Err(error) => Some(format!("{error:#}")),

@@ -38,9 +38,6 @@ impl Store {
 
     /// The exporters that have lately left the config, each with the records that it had not sent.
     pub fn backlogs_left_behind(&self) -> Result<Vec<(String, i64)>> {
-        if self.version()? < 5 {
-            return Ok(Vec::new());
-        }
         let sql = "SELECT exporter, max(left_behind) FROM cursors
                    WHERE removed > ? AND left_behind > 0 GROUP BY exporter";
         self.all(sql, [time::now() - REMEMBERED_FOR], |row| Ok(row.try_into()?))

@@ -56,10 +56,6 @@ impl Store {
                 params![id, event_id.0],
             );
         }
-        // A store of format 1 has no such table yet.
-        if self.recent_ids.borrow().indexed_through == 0 {
-            return Ok(None);
-        }
         let sql = "SELECT id FROM event_ids CROSS JOIN records USING (id) WHERE head = ? AND event_id = ?";
         self.one(sql, params![head_of(event_id), event_id.0])
     }

@@ -15,6 +15,7 @@ mod forgetting;
 mod forgotten;
 mod handle;
 mod links;
+mod migrations;
 mod outbox;
 mod placements;
 mod records;
@@ -54,6 +55,7 @@ pub use cursors::WantedStream;
 pub use forgotten::Forgotten;
 pub use handle::{Change, Handle};
 pub use links::Links;
+pub use migrations::{TooNew, Unmigrated};
 pub use outbox::{Account, Acknowledgement, Hold, Refusal, Reply, Stream};
 pub use placements::{Placement, RuleId};
 pub use records::{Order, Page, Stored};
@@ -73,14 +75,6 @@ use crate::model::record::time::Nanos;
 use crate::model::record::{Record, event_type};
 use crate::system::config::Prices;
 
-/// Migrations are only ever added. A store's `user_version` is the number that it has had.
-const MIGRATIONS: &[&str] = &[
-    include_str!("migrations/1.sql"),
-    include_str!("migrations/2.sql"),
-    include_str!("migrations/3.sql"),
-    include_str!("migrations/4.sql"),
-    include_str!("migrations/5.sql"),
-];
 /// A commit rewrites each page that it touches, and most records take under a third of this.
 const PAGE_SIZE: u64 = 2048;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -136,21 +130,6 @@ impl Kind {
     }
 }
 
-#[derive(Debug)]
-pub struct TooNew(usize);
-
-impl std::fmt::Display for TooNew {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (found, known) = (self.0, MIGRATIONS.len());
-        write!(
-            f,
-            "the store has format {found}, from a newer hooktel; this one reads up to {known} and leaves it untouched. Upgrade hooktel"
-        )
-    }
-}
-
-impl std::error::Error for TooNew {}
-
 pub fn is_corrupt(error: &anyhow::Error) -> bool {
     let code = error
         .chain()
@@ -179,14 +158,16 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens a store for reading. One that does not exist yet reads as empty. Every query of a
-    /// reader also works on the older formats, which only the writer migrates.
+    /// Opens a store for reading. One that does not exist yet reads as empty, and one of an older
+    /// format is [`Unmigrated`].
     pub fn open(path: &Path) -> Result<Store> {
         sharing::refuse_log_of_another_host(path)?;
         if path.exists() {
             let store = Store::connect_read_only(path)?;
-            if store.version().with_context(|| format!("cannot read {}", path.display()))? > 0 {
-                return Ok(store);
+            match store.version().with_context(|| format!("cannot read {}", path.display()))? {
+                0 => {}
+                migrations::FORMAT => return Ok(store),
+                older => return Err(Unmigrated(older).into()),
             }
         }
         let empty = Store::on(Connection::open_in_memory()?);
@@ -229,28 +210,6 @@ impl Store {
             asked_from: Cell::default(),
             prices: None,
         }
-    }
-
-    fn version(&self) -> Result<usize> {
-        let version: usize = self.one("PRAGMA user_version", [])?.unwrap_or(0);
-        if version > MIGRATIONS.len() { Err(TooNew(version).into()) } else { Ok(version) }
-    }
-
-    /// The SQL for a column that came with format 3, and is NULL in a store that is older.
-    fn since_format_3<'a>(&self, column: &'a str) -> Result<&'a str> {
-        Ok(if self.version()? >= 3 { column } else { "NULL" })
-    }
-
-    /// One transaction holds all the steps, so that nobody sees a store that is half made.
-    fn migrate(&self) -> Result<()> {
-        let steps = MIGRATIONS[self.version()?..].concat();
-        if !steps.is_empty() {
-            let version = MIGRATIONS.len();
-            self.connection.execute_batch(&format!(
-                "BEGIN; {steps} PRAGMA user_version = {version}; COMMIT"
-            ))?;
-        }
-        Ok(())
     }
 
     /// Runs several reads against one moment of the store.

@@ -72,9 +72,8 @@ impl Store {
     ) -> Result<Vec<SessionRow>> {
         let sql = format!(
             "SELECT session_id, agent_tool, project, first_time, last_time,
-             iif(verified AND activity = 'stopped', 'verified', activity), key, {}
-             FROM sessions WHERE last_time IS NOT NULL {rest}",
-            self.since_format_3("wait")?
+             iif(verified AND activity = 'stopped', 'verified', activity), key, wait
+             FROM sessions WHERE last_time IS NOT NULL {rest}"
         );
         let found = self.all(&sql, parameters, |row| {
             let key: i64 = row.get("key")?;

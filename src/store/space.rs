@@ -17,12 +17,10 @@ use super::{PAGE_SIZE, Store, Writer, side_file};
 use crate::system::platform;
 
 /// With this much room or more, nothing is held small.
-const AMPLE: u64 = 64 << 20;
+pub(super) const AMPLE: u64 = 64 << 20;
 /// A transaction with a single record fits in this.
 const SCARCE: u64 = 256 << 10;
 const LARGEST_RESERVE: u64 = 1 << 20;
-/// Rewriting a larger store would keep commands waiting for the daemon for too long.
-const LARGEST_REWRITTEN: u64 = 64 << 20;
 
 /// How much the store may take up for its work: the least of `store.max_size` and the free space.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,21 +55,8 @@ impl WorkingSpace {
 }
 
 impl Store {
-    fn page_size(&self) -> Result<u64> {
+    pub(super) fn page_size(&self) -> Result<u64> {
         Ok(self.one("PRAGMA page_size", [])?.unwrap_or(PAGE_SIZE))
-    }
-
-    /// Rewrites a store that has the larger pages of format 1, if that is quick and there is room.
-    /// It leaves WAL mode to do so, which fails while another connection is open.
-    pub(super) fn adopt_page_size(&self, path: &Path) -> Result<()> {
-        let size = self.size()?;
-        let has_room = platform::free_space(path).is_some_and(|free| free > AMPLE + 3 * size);
-        if self.page_size()? != PAGE_SIZE && size <= LARGEST_REWRITTEN && has_room {
-            self.connection.execute_batch(&format!(
-                "PRAGMA journal_mode = DELETE; PRAGMA page_size = {PAGE_SIZE}; VACUUM"
-            ))?;
-        }
-        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 use super::repricing::Repricer;
 use super::{Kind, Links, Store};
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field, Filter, Record, event_type, is_plausible};
+use crate::model::record::{EventId, Field, Filter, Record, event_type};
 
 /// The kinds of record whose narrow rows have [`Links`].
 pub const LINKED_KINDS: &[Kind] = &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];
@@ -156,7 +156,7 @@ impl NarrowRow {
             measures.tokens = Some(tokens.map(Option::unwrap_or_default));
         }
         if measures.tokens.is_some() || needs_links || fields.has(Field::CostSource) {
-            measures.cost_usd = row.get::<_, Option<f64>>(9).ok()?.filter(|it| is_plausible(*it));
+            measures.cost_usd = row.get(9).ok()?;
         }
         if needs_links {
             measures.wait_ms = number(10)?;
@@ -221,9 +221,7 @@ impl Store {
             false => None,
         };
         let (source, session_id) = source(filter);
-        let [wait, links] = ["t.wait", "t.links"].map(|column| self.since_format_3(column));
-        let link_columns =
-            if needs_links { format!(", {}, {}", wait?, links?) } else { String::new() };
+        let link_columns = if needs_links { ", t.wait, t.links" } else { "" };
         let sql = format!(
             "SELECT t.id, t.shape, t.session, t.time, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost
              {link_columns} FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time, t.id"

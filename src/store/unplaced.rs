@@ -22,9 +22,6 @@ pub struct Unplaced {
 impl Store {
     /// How many log records, spans and metrics wait.
     pub fn unplaced_items(&self) -> Result<i64> {
-        if self.version()? < 4 {
-            return Ok(0);
-        }
         Ok(self.one("SELECT sum(items) FROM unplaced", [])?.unwrap_or(0))
     }
 

@@ -12,7 +12,7 @@ use super::{Store, Writer};
 impl Store {
     /// How many of the ids in `after + 1..=through` are unsendable.
     pub fn unsendable_between(&self, after: i64, through: i64) -> Result<i64> {
-        if after >= through || self.version()? < 5 {
+        if after >= through {
             return Ok(0);
         }
         let sql = "SELECT sum(min(last_id, ?2) - max(first_id - 1, ?1)) FROM unsendable

@@ -9,8 +9,8 @@ use rusqlite::{OpenFlags, params};
 use super::counters::Counter;
 use super::timeline::LINKED_KINDS;
 use super::{
-    Change, Kind, Links, Measures, PAGE_SIZE, Store, WorkingSpace, event_ids, salvage, sharing,
-    side_file,
+    Change, Kind, Links, Measures, PAGE_SIZE, Store, WorkingSpace, event_ids, migrations, salvage,
+    sharing, side_file,
 };
 use crate::model::record::time::{self, MINUTE, Nanos};
 use crate::model::record::{Field, Record, event_type};
@@ -127,7 +127,7 @@ impl Writer {
         let _ = store.checkpoint();
         store.migrate().context("cannot migrate the store")?;
         // Larger pages only cost more writes, so this may fail until the next start.
-        let _ = store.adopt_page_size(path);
+        let _ = migrations::adopt_page_size(&store, path);
         store.connection.execute_batch(&format!(
             "PRAGMA journal_mode = {journal_mode}; PRAGMA temp_store = MEMORY"
         ))?;

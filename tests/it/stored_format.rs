@@ -51,20 +51,20 @@ fn format_1_keeps_its_records_open_calls_spool_and_backlog() {
 }
 
 #[test]
-fn format_1_can_be_read_before_any_daemon_has_migrated_it() {
+fn a_question_migrates_format_1_and_starts_no_daemon() {
     let sandbox = Sandbox::new("");
     let store = include_bytes!("../data/format-1/store.db");
     sandbox.write("home/state/store.db", store);
     let stored = include_str!("../data/format-1/records.jsonl");
     let stored: Vec<Value> =
         stored.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(sandbox.events(), stored);
     assert_eq!(sandbox.status()["records"]["kept"], stored.len());
+    assert_eq!(sandbox.events(), stored);
     let by_id =
         |id: &str| sandbox.run(&["events", "--json", "--where", &format!("event_id={id}")]).ok();
     assert_eq!(by_id(text(&stored[0], "event_id")).json(), stored[0]);
     assert_eq!(by_id(&"0".repeat(32)).out(), "");
-    assert_eq!(sandbox.read_bytes("home/state/store.db"), store);
+    assert_eq!(sandbox.daemon_pid(), None);
 }
 
 /// Version 0.1.1 had read each transcript up to a call that was still running.
@@ -134,20 +134,38 @@ fn format_2_keeps_its_records_open_calls_logs_and_backlog() {
 }
 
 #[test]
-fn format_2_answers_the_newer_questions_before_and_after_it_is_migrated() {
+fn format_2_answers_the_newer_questions_from_its_narrow_rows() {
     let sandbox = Sandbox::with_long_memory();
-    sandbox.write("home/state/store.db", include_bytes!("../data/format-2/store.db"));
-    let answers = || {
-        let ask = |question: &[&str]| sandbox.run(&[question, &["--json"]].concat()).ok().json();
-        let comparison =
-            ask(&["compare", "--before", "2020-01-01..2021-01-01", "--after", "2021-01-01.."]);
-        let session = ask(&["sessions", "--sort", "failures"])[0].take();
-        json!([comparison["after"]["calls"], session["calls"], ask(&["show", "last"])["title"]])
-    };
-    let unmigrated = answers();
-    assert!(unmigrated[0] == unmigrated[1] && unmigrated[2].is_string(), "{unmigrated}");
-    sandbox.serve();
-    assert_eq!(answers()[2], unmigrated[2]);
+    let store = sandbox.write("home/state/store.db", include_bytes!("../data/format-2/store.db"));
+    let ask = |question: &[&str]| sandbox.run(&[question, &["--json"]].concat()).ok().json();
+    let comparison =
+        ask(&["compare", "--before", "2020-01-01..2021-01-01", "--after", "2021-01-01.."]);
+    assert_eq!(comparison["after"]["calls"], ask(&["sessions", "--sort", "failures"])[0]["calls"]);
+    assert!(ask(&["show", "last"])["title"].is_string());
+    let sql = "SELECT count(*), count(links) FROM timeline WHERE kind BETWEEN 1 AND 4";
+    let store = rusqlite::Connection::open(store).unwrap();
+    let (rows, linked): (i64, i64) = store.query_row(sql, [], |row| row.try_into()).unwrap();
+    assert!(rows > 0 && linked == rows, "{linked} of {rows}");
+}
+
+/// Version 0.1.1 was killed after it had stored a payload, and before it had deleted the file.
+#[test]
+fn format_1_does_not_take_a_spool_file_twice() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-1");
+    let sandbox = Sandbox::with_long_memory();
+    let store = sandbox.write("home/state/store.db", include_bytes!("../data/format-1/store.db"));
+    let mut taken = Vec::new();
+    for file in std::fs::read_dir(fixture.join("spool")).unwrap().map(Result::unwrap) {
+        let name = file.file_name().into_string().unwrap();
+        sandbox.write(&format!("home/state/spool/{name}"), std::fs::read(file.path()).unwrap());
+        taken.extend(hex::decode(name).unwrap());
+    }
+    let sql = "INSERT OR REPLACE INTO notes VALUES ('taken from the spool', ?)";
+    rusqlite::Connection::open(&store).unwrap().execute(sql, [taken]).unwrap();
+    let received = || sandbox.status()["payloads"]["received"].take();
+    let before = received();
+    sandbox.flush();
+    assert_eq!(received(), before);
 }
 
 /// A session had failed five times in a row, and was waiting for permission.

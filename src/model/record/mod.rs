@@ -306,20 +306,8 @@ impl<'de> Deserialize<'de> for Fields {
                 mut map: A,
             ) -> Result<Fields, A::Error> {
                 let mut values: Vec<(Field, Value)> = Vec::with_capacity(24);
-                let mut lost_its_cost = false;
-                while let Some((field, value)) = map.next_entry()? {
-                    // Version 0.1 took an infinite price, and wrote what followed from it as
-                    // `null`.
-                    match value {
-                        Some(Value::Float(amount)) if !is_plausible(amount) => {
-                            lost_its_cost |= field == Field::CostUsd
-                        }
-                        None => lost_its_cost |= field == Field::CostUsd,
-                        Some(value) => values.push((field, value)),
-                    }
-                }
-                if lost_its_cost {
-                    values.retain(|(field, _)| *field != Field::CostSource);
+                while let Some(entry) = map.next_entry()? {
+                    values.push(entry);
                 }
                 values.sort_by_key(|(field, _)| *field);
                 Ok(Fields(values))

@@ -14,9 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::scope;
 use super::lead_in::LEAD_IN;
-use crate::enrich::redact;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Outcome, Record, event_type, is_plausible};
+use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::otlp::{KeyValue, Metrics, Resource, attribute};
 use crate::spool::Spool;
 use crate::store::{Counter, Store, Stream, Writer};
@@ -76,18 +75,9 @@ fn key(name: &str, labels: &[(&str, &str)]) -> Key {
 }
 
 fn saved(store: &Store) -> Result<BTreeMap<Key, Total>> {
-    let read = |key: &str, bytes: &[u8]| {
-        let total: Total = serde_json::from_slice(bytes)?;
-        anyhow::ensure!(is_plausible(total.sum));
-        Ok((serde_json::from_str(key)?, total))
-    };
-    let mut series: BTreeMap<Key, Total> = store.series(FAMILY, read)?.into_iter().collect();
-    // Version 0.1.1 could take a secret for a program's name, and a total is sent again for ever.
-    let is_secret = |(label, value): &(String, String)| {
-        label == Field::BashCli.name() && redact::looks_random(value)
-    };
-    series.retain(|(_, labels), _| !labels.iter().any(is_secret));
-    Ok(series)
+    let read =
+        |key: &str, bytes: &[u8]| Ok((serde_json::from_str(key)?, serde_json::from_slice(bytes)?));
+    Ok(store.series(FAMILY, read)?.into_iter().collect())
 }
 
 /// The totals, which are saved with the records that moved them and so survive any restart.

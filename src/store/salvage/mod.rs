@@ -16,7 +16,7 @@ use rusqlite::types::Value;
 use rusqlite::{OpenFlags, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use super::{MIGRATIONS, PAGE_SIZE, Store, TooNew, Writer, set_aside, side_file};
+use super::{PAGE_SIZE, Store, Writer, migrations, set_aside, side_file};
 use crate::model::record::time::{self, Nanos, rfc3339};
 use crate::system::platform;
 use pages::{Pages, Row};
@@ -116,14 +116,14 @@ fn rebuild(damaged: &Path, draft: &Path) -> Result<()> {
     let mut pages = Pages::open(damaged, layout.page_size.unwrap_or(PAGE_SIZE as usize))?;
     read_schema(&mut pages, &mut layout)?;
     let version = pages.user_version().or(layout.version).unwrap_or(LAST_WITHOUT_SPARE).max(1);
-    let steps = MIGRATIONS.get(..version).ok_or(TooNew(version))?.concat();
+    let tables = migrations::tables_of(version)?;
 
     let _ = fs::remove_file(draft);
     platform::create_private_file(draft)?;
     let new = Store::connect(draft, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     new.connection.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF;
-         PRAGMA fullfsync = ON; BEGIN; {steps} DELETE FROM counters; PRAGMA user_version = {version}; COMMIT"
+         PRAGMA fullfsync = ON; BEGIN; {tables} DELETE FROM counters; PRAGMA user_version = {version}; COMMIT"
     ))?;
     let mut report = Salvage { time: time::now(), ..Salvage::default() };
     let mut is_count_known = false;
