@@ -1,8 +1,6 @@
 //! Runs the command `demo`.
 
-mod script;
-mod senders;
-mod session;
+mod recording;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -11,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::access::Open;
-use crate::model::record::time::{self, MINUTE};
+use crate::model::record::time::{self, MILLI};
 use crate::model::record::{EventId, Field, Record, Source, event_type};
 use crate::spool::{FORMAT, Header, Spool};
 use crate::store::control::{self, PATIENCE, Request};
@@ -38,32 +36,34 @@ impl Demo {
             &home.config_file(),
             b"listen = \"127.0.0.1:0\"\nsample = true\n\n[health]\ncanary_interval = \"0s\"\n",
         )?;
-        let now = time::now();
-        let script = script::write(&folder, now)?;
+        // The recording has whole milliseconds.
+        let now = time::now() / MILLI * MILLI;
+        let payloads = recording::unpack(&folder, now)?;
         // The past hour goes into the spool as a hook would have written it then; the present goes
         // through the hook itself.
         let spool = Spool::of(&home);
-        for payload in script.iter().filter(|payload| payload.time < now) {
+        for payload in payloads.iter().filter(|payload| payload.time < now) {
             let header =
-                Header { format: FORMAT, agent: payload.agent.to_owned(), ..Header::default() };
-            spool.put(EventId::fresh(payload.time), &header, payload.json.as_bytes())?;
+                Header { format: FORMAT, agent: payload.agent.clone(), ..Header::default() };
+            spool.put(
+                EventId::fresh(payload.time),
+                &header,
+                &serde_json::to_vec(&payload.json)?,
+            )?;
         }
-        for payload in script.iter().filter(|payload| payload.time >= now) {
+        for payload in payloads.iter().filter(|payload| payload.time >= now) {
             let mut hook = Command::new(std::env::current_exe()?)
-                .args(["hook", "--agent", payload.agent, "--home"])
+                .args(["hook", "--agent", &payload.agent, "--home"])
                 .arg(&folder)
                 .stdin(Stdio::piped())
                 .spawn()?;
             if let Some(mut stdin) = hook.stdin.take() {
-                stdin.write_all(payload.json.as_bytes())?;
+                stdin.write_all(&serde_json::to_vec(&payload.json)?)?;
             }
             ensure!(hook.wait()?.success(), "the hook failed");
         }
-        let mut mark = Record::new(
-            event_type::MARK,
-            Source::Derived,
-            now - script::CHANGED_MINUTES_AGO * MINUTE,
-        );
+        let mut mark =
+            Record::new(event_type::MARK, Source::Derived, now - recording::AGE_OF_CHANGE);
         mark.set(Field::EventId, EventId::fresh(now));
         mark.set(Field::Label, "git-instructions");
         control::ask(&home, &Request::Flush { close_open_calls: false, only: None }, PATIENCE)?;
@@ -71,7 +71,7 @@ impl Demo {
         let folder = platform::quote(&[folder.to_string_lossy()])?;
         eprintln!(
             "Played {} sample events into {folder}\n  hooktel --home {folder} findings    (or report, compare, events)\n  hooktel --home {folder} stop",
-            script.len()
+            payloads.len()
         );
         self.open.run(&home)
     }
