@@ -11,7 +11,7 @@ use crate::agents::{self, AGENTS, Agent, Arrival};
 use crate::enrich::json;
 use crate::model::event::{Evidence, Kind, skill_activated_by};
 use crate::model::record::{EventId, time};
-use crate::spool::{Header, KEPT_END, MAX_PAYLOAD};
+use crate::spool::{Header, JsonProgress, KEPT_END, MAX_PAYLOAD};
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
 
@@ -80,7 +80,8 @@ fn for_each_payload(
     mut input: impl BufRead,
     mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>,
 ) -> Result<()> {
-    let (mut payload, mut line, mut depth) = (Vec::new(), Vec::new(), 0);
+    let (mut payload, mut line) = (Vec::new(), Vec::new());
+    let mut progress = JsonProgress::default();
     loop {
         line.clear();
         let length = (&mut input).take(MAX_PAYLOAD as u64 + 2).read_until(b'\n', &mut line)?;
@@ -108,9 +109,12 @@ fn for_each_payload(
         if payload.is_empty() && content.trim_ascii().is_empty() {
             continue;
         }
-        depth = if payload.is_empty() { 0 } else { depth } + json::depth_change(content);
+        if payload.is_empty() {
+            progress = JsonProgress::default();
+        }
+        progress.advance(content);
         payload.extend_from_slice(content);
-        if depth <= 0 || !payload.trim_ascii_start().starts_with(b"{") {
+        if progress.is_complete() || !payload.trim_ascii_start().starts_with(b"{") {
             take(&std::mem::take(&mut payload), None)?;
         }
     }

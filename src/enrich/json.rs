@@ -101,15 +101,6 @@ fn string_length(text: &[u8]) -> Option<usize> {
     memchr::memchr_iter(b'"', text).find(is_closing).map(|quote| quote + 1)
 }
 
-/// How many more brackets a line opens than it closes.
-pub fn depth_change(line: &[u8]) -> i64 {
-    marks(line)
-        .map(|(mark, _)| {
-            i64::from(matches!(mark, b'{' | b'[')) - i64::from(matches!(mark, b'}' | b']'))
-        })
-        .sum()
-}
-
 fn within_limits(bytes: &[u8]) -> bool {
     if bytes.len() < MAX_VALUES && memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_none()
     {

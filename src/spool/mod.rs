@@ -11,6 +11,7 @@
 
 mod entry;
 pub mod hook;
+mod json_end;
 mod listing;
 mod log;
 pub mod standby;
@@ -24,6 +25,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use entry::{Entry, Header};
+pub use json_end::JsonProgress;
 pub use listing::{Listing, Progress};
 pub use trash::Trash;
 

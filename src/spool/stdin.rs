@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::time::{Duration, Instant};
 
-use super::{KEPT_END, MAX_PAYLOAD};
+use super::{JsonProgress, KEPT_END, MAX_PAYLOAD};
 use crate::system::platform;
 
 /// How long standard input may stay open after a whole payload. Leaving at once could break the
@@ -55,6 +55,16 @@ impl Stdin {
         self.progress.advance(&self.start[self.start.len().saturating_sub(unscanned)..]);
     }
 
+    /// Reads back the last bytes that were written to a file.
+    fn scan_end_of(&mut self, file: &mut BufWriter<File>) -> io::Result<()> {
+        let unscanned = std::mem::take(&mut self.unscanned);
+        file.seek(SeekFrom::End(-(unscanned as i64)))?;
+        let mut written = Vec::with_capacity(unscanned);
+        file.get_mut().read_to_end(&mut written)?;
+        self.progress.advance(&written);
+        Ok(())
+    }
+
     /// Copies all of the payload, and gives its size. Of an oversize one it keeps the two ends.
     pub fn copy(&mut self, file: &mut BufWriter<File>) -> io::Result<u64> {
         file.write_all(&self.start)?;
@@ -67,7 +77,7 @@ impl Stdin {
                     self.unscanned += chunk.len();
                 }
                 Next::Silence => {
-                    self.progress.advance_over_end_of(file, std::mem::take(&mut self.unscanned))?;
+                    self.scan_end_of(file)?;
                     if self.progress.is_complete() {
                         return Ok(copied as u64);
                     }
@@ -75,7 +85,7 @@ impl Stdin {
                 Next::End => return Ok(copied as u64),
             }
         }
-        self.progress.advance_over_end_of(file, std::mem::take(&mut self.unscanned))?;
+        self.scan_end_of(file)?;
         let tail = self.read_rest();
         file.write_all(&tail)?;
         Ok((copied + tail.len()) as u64)
@@ -139,85 +149,6 @@ impl Input {
             }
             Ok(None) => Next::Silence,
             Ok(Some(0)) | Err(_) => Next::End,
-        }
-    }
-}
-
-/// Follows brackets and strings from chunk to chunk, to tell when a JSON object has closed.
-#[derive(Default)]
-struct JsonProgress {
-    has_begun: bool,
-    depth: usize,
-    in_string: bool,
-    after_backslash: bool,
-}
-
-impl JsonProgress {
-    fn is_complete(&self) -> bool {
-        self.has_begun && self.depth == 0
-    }
-
-    /// Reads back the last bytes that were written to a file.
-    fn advance_over_end_of(&mut self, file: &mut BufWriter<File>, length: usize) -> io::Result<()> {
-        file.seek(SeekFrom::End(-(length as i64)))?;
-        let mut written = Vec::with_capacity(length);
-        file.get_mut().read_to_end(&mut written)?;
-        self.advance(&written);
-        Ok(())
-    }
-
-    fn advance(&mut self, mut chunk: &[u8]) {
-        while !self.is_complete() {
-            if self.in_string && !self.after_backslash {
-                // Most of a large payload is inside strings, so this skips it quickly.
-                let plain = memchr::memchr2(b'"', b'\\', chunk).unwrap_or(chunk.len());
-                chunk = &chunk[plain..];
-            }
-            let Some((&byte, rest)) = chunk.split_first() else { return };
-            self.take(byte);
-            chunk = rest;
-        }
-    }
-
-    fn take(&mut self, byte: u8) {
-        // White space and a byte-order mark may come first. Anything else but a bracket is no
-        // payload.
-        self.has_begun |= byte.is_ascii_graphic();
-        match byte {
-            _ if self.after_backslash => self.after_backslash = false,
-            b'\\' if self.in_string => self.after_backslash = true,
-            b'"' => self.in_string = !self.in_string,
-            b'{' | b'[' => self.depth += 1,
-            b'}' | b']' => self.depth = self.depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_is_no_object_is_not_waited_for() {
-        let mut progress = JsonProgress::default();
-        progress.advance(b" not JSON {");
-        assert!(progress.is_complete());
-    }
-
-    #[test]
-    fn a_payload_of_any_size_is_complete_at_its_last_byte_and_no_sooner() {
-        let text = r#"a \"quoted\" } ] \\ "#.repeat(10_000);
-        let payload = format!("\u{feff}{{\"a\":{{\"b\":[1]}},\"text\":\"{text}\\\\\"}}");
-        let (last, rest) = payload.as_bytes().split_last().unwrap();
-        for chunk_size in [1, 7, 64 << 10] {
-            let mut progress = JsonProgress::default();
-            for chunk in rest.chunks(chunk_size) {
-                progress.advance(chunk);
-                assert!(!progress.is_complete());
-            }
-            progress.advance(&[*last, b'\n']);
-            assert!(progress.is_complete());
         }
     }
 }
