@@ -125,9 +125,6 @@ impl Invocation {
 
 /// Some agents remove every `OTEL_*` variable from a hook's environment, so there is a second name.
 fn tags_of_run() -> Tags {
-    if let Some(attributes) = std::env::var_os("HOOKTEL_RESOURCE_ATTRIBUTES") {
-        // SAFETY: A hook has one thread. OpenTelemetry's parser reads only the standard variable.
-        unsafe { std::env::set_var(Tags::VARIABLE, attributes) };
-    }
-    Tags::from_environment().unwrap_or_default()
+    let own = Tags::from_variable("HOOKTEL_RESOURCE_ATTRIBUTES");
+    own.or_else(Tags::from_environment).unwrap_or_default()
 }

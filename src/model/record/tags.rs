@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_semantic_conventions::attribute::SERVICE_NAME;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
@@ -24,14 +23,16 @@ impl Tags {
 
     /// `None` if the variable is not set.
     pub fn from_environment() -> Option<Tags> {
-        std::env::var_os(Tags::VARIABLE)?;
-        // The specification has values percent-encoded, and the SDK leaves them so.
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let resource = EnvResourceDetector::new().detect();
-        let mut tags: BTreeMap<String, String> = resource
-            .iter()
-            .map(|(key, value)| (decoded(key.as_str()), decoded(&value.as_str())))
-            .collect();
+        Tags::from_variable(Tags::VARIABLE)
+    }
+
+    /// Reads a variable that has the form `key=value,key=value`, with both percent-encoded.
+    pub fn from_variable(name: &str) -> Option<Tags> {
+        let text = std::env::var_os(name)?.into_string().unwrap_or_default();
+        let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+        let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
+        let mut tags =
+            BTreeMap::from_iter(pairs.map(|(key, value)| (decoded(key), decoded(value))));
         // A shell's service name is its own program's, and all of hooktel's records share one.
         tags.retain(|key, value| !key.is_empty() && !value.is_empty() && key != SERVICE_NAME);
         Some(Tags(tags).within_limits())
