@@ -10,10 +10,10 @@ use bytesize::ByteSize;
 use clap::Args;
 
 use super::output::{self, Left, Right, ago, say};
+use crate::health::exporters::Exporter;
 use crate::health::headline::Headline;
 use crate::health::status::{
-    CaptureFacts, ExporterFacts, GatewayFacts, LastVerdict, Payloads, Records, Status, StoreFacts,
-    SystemFacts,
+    CaptureFacts, GatewayFacts, LastVerdict, Payloads, Records, Status, StoreFacts, SystemFacts,
 };
 use crate::health::understanding::Understanding;
 use crate::model::record::time;
@@ -241,7 +241,7 @@ fn print_understanding(versions: &[Understanding]) -> Result<()> {
     Ok(())
 }
 
-fn print_exporter(name: &str, exporter: &ExporterFacts) -> Result<()> {
+fn print_exporter(name: &str, exporter: &Exporter) -> Result<()> {
     let target = exporter
         .endpoint
         .as_ref()

@@ -64,8 +64,3 @@ impl KeptCheck {
         self.settings_hash != settings_hash(home)
     }
 }
-
-/// The last pipeline check's receipts, judged by the present time.
-pub fn last_receipts(store: &Store) -> Result<Option<Judgement>> {
-    Ok(KeptCheck::read(store)?.map(|check| Judgement::of(check.evidence, time::now())))
-}

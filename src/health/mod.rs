@@ -11,6 +11,7 @@ mod configuration;
 mod coverage;
 mod delivery;
 pub mod doctor;
+pub mod exporters;
 pub mod headline;
 mod keeping;
 pub mod manifest;
@@ -26,5 +27,5 @@ pub mod understanding;
 pub mod verdict;
 
 pub use agent_version::{installed_version, last_used_version};
-pub use keeping::{LAST_RECEIPTS, keep_by, last_receipts};
+pub use keeping::{LAST_RECEIPTS, keep_by};
 pub use setup::Setup;

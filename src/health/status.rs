@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::exporters::{self, Exporters};
 use super::headline::Headline;
 use super::problems::Surroundings;
 use super::understanding::Understanding;
@@ -17,11 +18,9 @@ use crate::otlp::gateway::Policy;
 use crate::spool::{Progress, Spool};
 use crate::store::control::DaemonState;
 use crate::store::salvage::Salvage;
-use crate::store::{self, Account, Counter, CounterGroup, Kind, Refusal, Store, Stream};
+use crate::store::{self, Counter, CounterGroup, Kind, Store};
 use crate::system::config::{Capture, Config, SystemConfig};
 use crate::system::home::Home;
-
-const SHOWN_REFUSALS: usize = 5;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -36,7 +35,7 @@ pub struct Status {
     pub payloads: Payloads,
     pub records: Records,
     pub capture: CaptureFacts,
-    pub exporters: BTreeMap<String, ExporterFacts>,
+    pub exporters: Exporters,
     pub gateway: GatewayFacts,
     /// How many transcripts have had each kind of trouble.
     pub transcripts: BTreeMap<String, i64>,
@@ -112,16 +111,6 @@ pub struct CaptureFacts {
     pub native_waiting: i64,
 }
 
-#[derive(Default, Serialize)]
-pub struct ExporterFacts {
-    pub endpoint: Option<String>,
-    pub content: Option<Content>,
-    pub streams: BTreeMap<String, Account>,
-    /// The latest few, of the `kept_refusals` that the store remembers.
-    pub refusals: Vec<Refusal>,
-    pub kept_refusals: usize,
-}
-
 #[derive(Serialize)]
 pub struct GatewayFacts {
     /// `SIGNAL.received` is the sum of `SIGNAL.dropped`, `SIGNAL.queued` and `SIGNAL.no_exporter`.
@@ -161,7 +150,8 @@ impl Status {
                 config_error: config_error.as_deref(),
                 max_size: config.store.max_size.as_u64(),
             };
-            let now = Headline::read(store, &surroundings)?;
+            let exporters = exporters::read_all(store, &config)?;
+            let now = Headline::read(store, &exporters, &surroundings)?;
             Ok(Status {
                 daemon,
                 daemon_error,
@@ -180,7 +170,7 @@ impl Status {
                 payloads: Payloads::read(store, &spool)?,
                 records: Records::read(store)?,
                 capture: CaptureFacts::read(store, &config)?,
-                exporters: ExporterFacts::read_all(store, &config)?,
+                exporters,
                 gateway: GatewayFacts {
                     counts: store.counters(CounterGroup::Native)?,
                     policy: Policy::of(&config.gateway),
@@ -242,28 +232,6 @@ impl CaptureFacts {
             native_unplaced: store.counter(Counter::NativeUnplaced)?,
             native_waiting: store.unplaced_items()?,
         })
-    }
-}
-
-impl ExporterFacts {
-    /// Every exporter that the config or the store knows.
-    fn read_all(store: &Store, config: &Config) -> Result<BTreeMap<String, ExporterFacts>> {
-        let mut exporters: BTreeMap<String, ExporterFacts> = BTreeMap::new();
-        for (name, exporter) in &config.export {
-            let facts = exporters.entry(name.clone()).or_default();
-            facts.endpoint = Some(exporter.endpoint.to_string());
-            facts.content = Some(exporter.content);
-        }
-        for (name, stream) in store.streams()? {
-            let facts = exporters.entry(name.clone()).or_default();
-            if let Some(account) = store.account(&name, stream)? {
-                facts.streams.insert(Stream::name(stream), account);
-            }
-            facts.refusals = store.refusals(&name)?;
-            facts.kept_refusals = facts.refusals.len();
-            facts.refusals.truncate(SHOWN_REFUSALS);
-        }
-        Ok(exporters)
     }
 }
 

@@ -13,7 +13,6 @@ pub mod permissions;
 mod pull_requests;
 pub mod replay;
 pub mod report;
-pub mod run;
 pub mod sessions;
 mod statistics;
 pub mod unused;

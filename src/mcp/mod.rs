@@ -19,7 +19,6 @@ use serde::Serialize;
 use crate::VERSION;
 use crate::agents::UserFolders;
 use crate::agents::kit::install::{InstallRecord, project_root};
-use crate::health::last_receipts;
 use crate::health::status::Status;
 use crate::health::verdict::Verdict;
 use crate::insight::budget::{self, Standing};
@@ -27,9 +26,9 @@ use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding};
 use crate::insight::marks;
 use crate::insight::permissions::{self, Permissions};
+use crate::insight::replay::explanation::{Explanation, explain};
 use crate::insight::replay::{self, Replay};
 use crate::insight::report::{self, Grouping, Report};
-use crate::insight::run::{self, Explanation};
 use crate::insight::sessions::{self, Session};
 use crate::insight::unused::{self, Unused};
 use crate::model::record::Filter;
@@ -170,7 +169,7 @@ impl Server {
     ) -> Result<Json<Answer<Explanation>>, String> {
         self.answer(move |store| {
             let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
-            let mut run = run::explain(store, question.session.as_deref().unwrap_or("last"))?;
+            let mut run = explain(store, question.session.as_deref().unwrap_or("last"))?;
             page.keep(&mut run.tools);
             page.keep(&mut run.context_jumps);
             page.keep(&mut run.cache_rewrites);
@@ -290,8 +289,8 @@ impl Server {
         self.answer(move |store| {
             let status =
                 Status::read(&home, store, control::daemon_state(&home, Duration::from_secs(2)))?;
-            let check = last_receipts(store)?;
             let now = status.now;
+            let check = now.last_check;
             let holding = |verdict| if now.last_check_holds { verdict } else { Verdict::Stale };
             let health = Health {
                 daemon_running: status.daemon.is_some(),

@@ -3,11 +3,11 @@
 mod budget;
 mod compare;
 mod context;
+mod explanation;
 mod figures;
 mod findings;
 mod permissions;
 mod report;
-mod run;
 mod sessions;
 mod show;
 mod unused;

@@ -7,12 +7,12 @@ use clap::Args;
 use serde_json::Value;
 
 use super::figures::{cost, print_gaps, time_of, timed_requests, tokens};
-use super::run::print_run;
+use super::show;
 use crate::cli::Selection;
 use crate::cli::output::{self, Left, Right, bar, or_dash, say};
 use crate::insight::figures::Figures;
 use crate::insight::report::{self, Grouping, Row, Sort};
-use crate::insight::{self, percent, run};
+use crate::insight::{self, percent};
 use crate::model::record::{Filter, event_type};
 use crate::store::control;
 use crate::store::{Order, Store};
@@ -48,11 +48,10 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, home: &Home) -> Result<()> {
-        let store = control::open_store(home)?;
         if let Some(session) = &self.session {
-            let run = store.snapshot(|| run::explain(&store, session))?;
-            return if self.json { output::json(&run) } else { print_run(&run) };
+            return show::explain(home, session, self.json);
         }
+        let store = control::open_store(home)?;
         let filter = insight::resolve(&store, self.selection.into())?;
         let report = store.snapshot(|| report::report(&store, &filter, &self.by, self.sort))?;
         if self.json {

@@ -1,16 +1,17 @@
-//! Runs the command `show`.
+//! Runs the command `show`, and its shorter form `report --session`.
 
 use anyhow::Result;
 use clap::Args;
 
 use super::context::print_context;
+use super::explanation::print_explanation;
 use super::figures::{cost, print_gaps, tokens};
 use super::sessions::describe_wait;
 use crate::cli::output::{self, Left, Right, counted, money, say, shortened};
 use crate::insight::figures::Figures;
 use crate::insight::replay::changes::{Changes, Edits};
 use crate::insight::replay::steps::{Step, StepKind};
-use crate::insight::replay::{self, Replay};
+use crate::insight::replay::{self, Replay, explanation};
 use crate::insight::sessions::Session;
 use crate::model::record::time::{self, spoken};
 use crate::store::control;
@@ -52,6 +53,13 @@ impl Show {
         print_changes(&replay.changes)?;
         print_gaps(&replay.session.figures)
     }
+}
+
+/// Shows what went wrong in a session, and leaves its steps out.
+pub fn explain(home: &Home, wanted: &str, json: bool) -> Result<()> {
+    let store = control::open_store(home)?;
+    let explanation = store.snapshot(|| explanation::explain(&store, wanted))?;
+    if json { output::json(&explanation) } else { print_explanation(&explanation) }
 }
 
 fn print_heading(session: &Session) -> Result<()> {

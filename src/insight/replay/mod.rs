@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod context;
+pub mod explanation;
 pub mod steps;
 pub mod turns;
 pub mod work;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::question::{Mistake, Question};
 use crate::agents::UserFolders;
 use crate::agents::kit::install::InstallRecord;
+use crate::health::exporters;
 use crate::health::headline::Headline;
-use crate::health::last_receipts;
 use crate::health::problems::Surroundings;
 use crate::health::status::Status;
 use crate::insight::feed::{self, Order};
@@ -150,21 +150,20 @@ pub fn now(store: &Store, asked: &Question) -> Result<Value> {
         config_error: asked.daemon_state.config_error.as_deref(),
         max_size: asked.config.store.max_size.as_u64(),
     };
+    let exporters = exporters::read_all(store, &asked.config)?;
     let mut waiting = store.sessions_active_or_waiting(Nanos::MAX..Nanos::MAX)?;
     waiting.retain(|session| session.state == "waiting");
     Ok(json!({
         "sample": asked.config.sample,
         "is_empty": store.first_id()?.is_none(),
         "waiting": waiting.len(),
-        "headline": Headline::read(store, &surroundings)?,
+        "headline": Headline::read(store, &exporters, &surroundings)?,
     }))
 }
 
 pub fn pipeline(store: &Store, asked: &Question) -> Result<Value> {
     let status = Status::read(&asked.home, store, Ok(Some(asked.daemon_state.clone())))?;
-    let mut refusals = BTreeMap::new();
-    for exporter in status.exporters.keys() {
-        refusals.insert(exporter, store.refusals(exporter)?);
-    }
-    Ok(json!({"status": status, "refusals": refusals, "check": last_receipts(store)?}))
+    let refusals = status.exporters.iter().map(|(name, exporter)| (name, &exporter.all_refusals));
+    let refusals = BTreeMap::from_iter(refusals);
+    Ok(json!({"status": status, "refusals": refusals, "check": status.now.last_check}))
 }

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::question::{Mistake, Parameters, Question};
 use crate::insight::listing::Listing;
+use crate::insight::replay::explanation::TimeSplit;
 use crate::insight::replay::turns::{self, Turn};
 use crate::insight::replay::work::{self, Order, Work};
 use crate::insight::replay::{self, Replay};
-use crate::insight::run::TimeSplit;
 use crate::model::record::time;
 use crate::store::Store;
 

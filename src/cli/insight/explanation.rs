@@ -6,7 +6,7 @@ use super::context::{print_jumps, print_rewrites};
 use super::figures::{cost, print_gaps, timed_requests, tokens};
 use crate::cli::output::{self, Left, Right, bar, counted, or_dash, say};
 use crate::insight::percent;
-use crate::insight::run::{Explanation, Trouble, Turn};
+use crate::insight::replay::explanation::{Explanation, Trouble, Turn};
 use crate::model::record::time::spoken;
 
 fn print_time_split(run: &Explanation) -> Result<()> {
@@ -34,7 +34,7 @@ fn known_time(millis: i64) -> String {
     or_dash((millis > 0).then(|| spoken(millis)))
 }
 
-pub fn print_run(run: &Explanation) -> Result<()> {
+pub fn print_explanation(run: &Explanation) -> Result<()> {
     let (total, time) = (&run.total, &run.time);
     say!(
         "Session {} ({}, {}, {})",
