@@ -10,6 +10,7 @@ use crate::enrich::json;
 use crate::enrich::redact::Redactor;
 use crate::enrich::session::Session;
 use crate::enrich::shell::{self, Language};
+use crate::model::event::Lacks;
 use crate::model::record::{Content, EventId};
 use crate::otlp::gateway::{Gateway, receive};
 use crate::spool::Header;
@@ -37,16 +38,16 @@ pub fn redaction(bytes: &[u8]) {
 
 /// Each line is a payload of one session, read both whole and as if cut short.
 pub fn payloads(bytes: &[u8]) {
-    let hooks = AGENTS.iter().map(|agent| (agent.flag, false));
-    for (agent, notify) in hooks.chain([("", true)]) {
+    let hooks = AGENTS.iter().map(|agent| (agent.flag, agent.lacks, false));
+    for (agent, lacks, notify) in hooks.chain([("", Lacks::NOTHING, true)]) {
         let (header, mut session) =
             (Header { agent: agent.to_owned(), notify, ..Header::default() }, Session::default());
+        session.lacks = lacks;
         for (time, line) in (1..).zip(bytes.split(|byte| *byte == b'\n')) {
             let _ = json::parse::<serde_json::Value>(line, true);
             let arrival = Arrival { id: EventId::fresh(time), header: &header, remote: true };
             session.observe(
-                CLASSIFIER
-                    .with(|classifier| agents::decode(classifier, line, None, &arrival).event),
+                CLASSIFIER.with(|classifier| agents::decode(classifier, line, None, &arrival).sent),
             );
         }
         session.finish(i64::MAX / 2);

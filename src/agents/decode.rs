@@ -17,9 +17,9 @@ use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, routes, unsuppor
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::{self, Lenient};
 use crate::enrich::redact;
-use crate::model::event::{Event, Evidence, closing_id};
+use crate::model::event::{Event, Evidence, Learned, Note, Place, SentEvent, known};
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field, Record, Source, event_type};
+use crate::model::record::{EventId, Field, Source, event_type};
 use crate::spool::Header;
 
 /// How much of a payload that cannot be read goes into its summary.
@@ -90,16 +90,17 @@ pub fn decode(
         Ok(Err(cause)) => cause,
         Err(_) => "the decoder failed on it".to_owned(),
     };
-    let mut record = unparsed(classifier, arrival, &cause);
+    let mut note = unparsed(classifier, arrival, &cause);
     if let Some(flagged) = flagged_agent(arrival.header)
         && let Ok(Ok(parsed)) = catch_unwind(|| json::parse(bytes, tail.is_some()))
     {
-        record.set(Field::AgentTool, Sender::of(&parsed.value, arrival.header, flagged).tool);
+        note.place.agent_tool =
+            Some(Sender::of(&parsed.value, arrival.header, flagged).tool.into());
     }
-    record.set(Field::InputBytes, bytes.len());
+    note.details.set(Field::InputBytes, bytes.len());
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_QUOTED)]);
-    classifier.privacy.set_line(&mut record, Field::Summary, &start);
-    Decoded::of(Event::of(record))
+    classifier.privacy.set_line(&mut note.details, Field::Summary, &start);
+    Decoded::of(Event::Other(note))
 }
 
 fn decode_bytes(
@@ -114,22 +115,21 @@ fn decode_bytes(
     }
     let mut decoded = decode_value(classifier, &parsed.value, arrival)?;
     if parsed.cut {
-        let record = &mut decoded.event.record;
-        record.set(Field::Cut, true);
-        record.retain(|field| !matches!(field, Field::InputBytes | Field::OutputBytes));
+        let details = &mut decoded.sent.event.note_mut().details;
+        details.set(Field::Cut, true);
+        details.remove(&[Field::InputBytes, Field::OutputBytes]);
     }
     Ok(decoded)
 }
 
-pub fn unparsed(classifier: &Classifier, arrival: &Arrival, cause: &str) -> Record {
-    let mut record = arrived(arrival);
-    record.set(Field::EventType, event_type::UNPARSED);
-    record.set_some(Field::AgentTool, flagged_agent(arrival.header).map(|agent| agent.tool));
-    record.set(Field::Message, cause);
-    classifier.privacy.set_line(&mut record, Field::Error, cause);
-    classifier.privacy.clean_names(&mut record);
-    classifier.privacy.clean_tags(&arrival.header.tags).add_to(&mut record);
-    record
+pub fn unparsed(classifier: &Classifier, arrival: &Arrival, cause: &str) -> Note {
+    let mut note = arrived(arrival);
+    note.place.agent_tool.update(flagged_agent(arrival.header).map(|agent| agent.tool));
+    note.details.set(Field::Message, cause);
+    classifier.privacy.set_line(&mut note.details, Field::Error, cause);
+    classifier.privacy.clean_note(&mut note);
+    note.place.add_tags(&classifier.privacy.clean_tags(&arrival.header.tags));
+    note
 }
 
 pub fn decode_value(
@@ -146,53 +146,57 @@ pub fn decode_value(
     };
     let is_from_hook = !arrival.remote && !header.notify;
     if is_from_hook && payload.text("hook_event_name") == Some(event_type::CANARY) {
-        return Ok(Decoded::of(Event::of(canary(payload, flagged, arrival))));
+        return Ok(Decoded::of(Event::Other(canary(payload, flagged, arrival))));
     }
     let sender = Sender::of(payload, header, flagged);
-    let mut record = arrived(arrival);
-    record.set(Field::AgentTool, sender.tool);
-    let mut decoded = (sender.read)(classifier, payload, header, record)?;
+    let mut note = arrived(arrival);
+    note.place.agent_tool = Some(sender.tool.into());
+    let mut decoded = (sender.read)(classifier, payload, header, note)?;
 
-    let Event { record, evidence, delivery, .. } = &mut decoded.event;
-    if let Some(folder) = &decoded.folder
-        && !record.has(Field::Project)
+    let SentEvent { event, evidence, delivery, .. } = &mut decoded.sent;
+    if let Some(folder) = &decoded.folder {
+        locate(classifier, &mut event.note_mut().place, folder, arrival);
+    }
+    let sent_type = event.note().event_type.clone();
+    classifier.privacy.clean_event(event);
+    event.note_mut().place.add_tags(&classifier.privacy.clean_tags(&header.tags));
+    check_event_type(&sent_type, &event.note().event_type)?;
+    if let Event::CallEnded(call, _) = event
+        && call.id.is_some()
     {
-        record.set(Field::Project, project_of(classifier, folder, arrival));
-    }
-    if let Some(folder) = decoded.folder.as_ref().filter(|_| !arrival.remote) {
-        record.set_some(Field::GitBranch, classifier.branches.at(&folder.path, record.time));
-    }
-    let sent_type = record.event_type().to_owned();
-    classifier.privacy.clean_names(record);
-    classifier.privacy.clean_tags(&header.tags).add_to(record);
-    check_event_type(&sent_type, record.event_type())?;
-    if record.closes_call() && record.has(Field::ToolUseId) {
-        record.set(Field::EventId, closing_id(record));
+        call.event_id = Some(call.closing_id());
     }
     // A notify payload is paired with its turn's hook by their event id.
     if !header.notify {
-        delivery.get_or_insert_with(|| routes::usual_delivery(classifier, record, arrival));
+        delivery.get_or_insert_with(|| routes::usual_delivery(classifier, event, arrival));
     }
-    evidence.extend(trace_of_turn(record, header));
-    classifier.clean(evidence);
+    evidence.extend(trace_of_turn(event.place(), header));
+    evidence.iter_mut().for_each(|it| classifier.privacy.clean_evidence(it));
     if arrival.remote {
         decoded.history = None;
     }
     Ok(decoded)
 }
 
-fn project_of(classifier: &Classifier, folder: &WorkingFolder, arrival: &Arrival) -> String {
-    if arrival.remote {
-        classifier.projects.name_by_path(&folder.path)
-    } else {
-        classifier.projects.of(&folder.path, folder.launched_in.as_deref())
+/// Gives a place the project and the branch of its folder.
+fn locate(classifier: &Classifier, place: &mut Place, folder: &WorkingFolder, arrival: &Arrival) {
+    if place.project.is_none() {
+        let project = if arrival.remote {
+            classifier.projects.name_by_path(&folder.path)
+        } else {
+            classifier.projects.of(&folder.path, folder.launched_in.as_deref())
+        };
+        place.project.update(Some(&project));
+    }
+    if !arrival.remote {
+        place.git_branch.update(classifier.branches.at(&folder.path, place.time).as_deref());
     }
 }
 
-fn trace_of_turn(record: &Record, header: &Header) -> Option<Evidence> {
-    let turn_id = record.text(Field::TurnId).filter(|_| !record.has(Field::AgentId))?;
+fn trace_of_turn(place: &Place, header: &Header) -> Option<Evidence> {
+    let turn = place.turn.clone().filter(|_| place.is_on_main_thread())?;
     let trace = trace_of(header.traceparent.as_deref()?)?;
-    Some(Evidence::TurnTraced { turn_id: turn_id.to_owned(), trace })
+    Some(Evidence::TurnTraced { turn, trace: trace.into() })
 }
 
 /// Cleaning a name trims it and drops control characters, which could turn it into another event's.
@@ -215,27 +219,26 @@ fn flagged_agent(header: &Header) -> Option<&'static Agent> {
     }
 }
 
-/// A record with what is known before the payload is read.
-fn arrived(arrival: &Arrival) -> Record {
+/// What is known before the payload is read.
+fn arrived(arrival: &Arrival) -> Note {
     let source = match arrival {
         Arrival { header: Header { notify: true, .. }, .. } => Source::Notify,
         Arrival { remote: true, .. } => Source::Http,
         _ => Source::Hook,
     };
-    let mut record = Record::untyped(source, arrival.id.head() as Nanos);
-    record.set(Field::EventId, arrival.id);
-    record.set_some(Field::Project, arrival.header.source_app.as_deref());
-    record
+    let project = known(arrival.header.source_app.as_deref());
+    let place = Place { time: arrival.id.head() as Nanos, project, ..Place::default() };
+    Note { event_id: Some(arrival.id), ..Note::new(event_type::UNPARSED, source, place) }
 }
 
 /// A canary is hooktel's own payload. It brings its id, so that its sender can look for it.
-fn canary(payload: &Value, agent: &Agent, arrival: &Arrival) -> Record {
-    let mut record = arrived(arrival);
-    record.set(Field::EventType, event_type::CANARY);
-    record.set(Field::AgentTool, agent.tool);
-    record.set_some(Field::EventId, payload.text("event_id").and_then(EventId::parse));
-    record.remove(Field::Project);
-    record
+fn canary(payload: &Value, agent: &Agent, arrival: &Arrival) -> Note {
+    let mut note = arrived(arrival);
+    note.set_type(event_type::CANARY);
+    note.event_id = payload.text("event_id").and_then(EventId::parse).or(note.event_id);
+    note.place.agent_tool = Some(agent.tool.into());
+    note.place.project = None;
+    note
 }
 
 /// `TRACEID-SPANID` from a W3C `traceparent`.

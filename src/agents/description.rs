@@ -9,7 +9,7 @@ use crate::agents::kit::history::{Followed, Format};
 use crate::agents::kit::install::{Places, Recipe};
 use crate::agents::kit::inventory::{Layout, Source};
 use crate::enrich::classify::Classifier;
-use crate::model::event::{Event, Evidence};
+use crate::model::event::{Evidence, Lacks, Note, Place, SentEvent};
 use crate::model::record::Record;
 use crate::spool::Header;
 use crate::system::platform;
@@ -26,6 +26,8 @@ pub struct Agent {
     pub payloads: Payloads,
     pub history: Option<History>,
     pub native: Option<Native>,
+    /// What settling must find out in another way.
+    pub lacks: Lacks,
     pub recipe: Recipe,
     pub sources: Sources,
     pub tools: Tools,
@@ -74,9 +76,9 @@ pub struct Borrowed {
     pub is_also_in_home: bool,
 }
 
-/// Turns a payload into an event, or says why it cannot. The record has the payload's id, time,
+/// Turns a payload into an event, or says why it cannot. The note has the payload's id, time,
 /// source and agent, and lacks its type.
-pub type ReadPayload = fn(&Classifier, &Value, &Header, Record) -> Result<Decoded, String>;
+pub type ReadPayload = fn(&Classifier, &Value, &Header, Note) -> Result<Decoded, String>;
 
 pub struct Payloads {
     /// Whether a hook's payload can only be this agent's, whatever the hook's command says.
@@ -101,7 +103,7 @@ pub struct Notify {
 /// What one payload says.
 #[derive(Debug)]
 pub struct Decoded {
-    pub event: Event,
+    pub sent: SentEvent,
     /// The history of the thread that it came from.
     pub history: Option<PathBuf>,
     pub folder: Option<WorkingFolder>,
@@ -110,8 +112,8 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    pub fn of(event: Event) -> Decoded {
-        Decoded { event, history: None, folder: None, parent_thread: None }
+    pub fn of(sent: impl Into<SentEvent>) -> Decoded {
+        Decoded { sent: sent.into(), history: None, folder: None, parent_thread: None }
     }
 }
 
@@ -146,7 +148,7 @@ pub struct History {
     /// The format that live capture reads too.
     pub followed: Option<&'static dyn Followed>,
     /// The requests that it leaves out and native telemetry has, as a message names them.
-    pub lacks: Option<&'static str>,
+    pub missing_requests: Option<&'static str>,
 }
 
 /// The agent's own OpenTelemetry.
@@ -161,8 +163,8 @@ pub struct Native {
     pub other_thread_attributes: &'static [&'static str],
     /// The log events that `read` has a use for.
     pub events: &'static [&'static str],
-    /// Reads a log record's attributes. The record gives its time, agent and thread.
-    pub read: fn(&Classifier, &Value, &Record) -> Vec<Evidence>,
+    /// Reads a log record's attributes. The place gives its time, agent and thread.
+    pub read: fn(&Classifier, &Value, &Place) -> Vec<Evidence>,
     pub policy: NativePolicy,
 }
 

@@ -7,22 +7,10 @@ use serde_json::{Value, json};
 
 use super::Arrival;
 use crate::enrich::classify::Classifier;
-use crate::model::event::Delivery;
-use crate::model::record::{Field, Record};
+use crate::model::event::{Delivery, Event, Learned};
+use crate::model::record::Field;
 use crate::spool::Header;
 
-/// Copies are paired one to one, so these need not tell every two events apart.
-const TELLING_FIELDS: [Field; 9] = [
-    Field::EventType,
-    Field::TurnId,
-    Field::AgentId,
-    Field::ToolUseId,
-    Field::ToolName,
-    Field::RequestId,
-    Field::TaskId,
-    Field::Trigger,
-    Field::Summary,
-];
 /// Each session saves its latest deliveries, so they are kept short.
 const SHORT_HASH: usize = 8;
 
@@ -37,8 +25,8 @@ pub fn delivery(classifier: &Classifier, identity: &Value, header: &Header) -> D
 }
 
 /// The delivery of an event whose agent gives it no identity.
-pub fn usual_delivery(classifier: &Classifier, record: &Record, arrival: &Arrival) -> Delivery {
-    let identity = json!(TELLING_FIELDS.map(|field| record.str(field)));
+pub fn usual_delivery(classifier: &Classifier, event: &Event, arrival: &Arrival) -> Delivery {
+    let identity = json!(telling_texts(event));
     let mut event = classifier.fingerprint("event", &identity);
     event.truncate(SHORT_HASH);
     let route = match arrival.remote {
@@ -46,4 +34,21 @@ pub fn usual_delivery(classifier: &Classifier, record: &Record, arrival: &Arriva
         false => arrival.header.scope.clone().unwrap_or_default(),
     };
     Delivery { event, route: Some(route) }
+}
+
+/// Copies are paired one to one, so these need not tell every two events apart.
+fn telling_texts(event: &Event) -> [&str; 9] {
+    let (note, call) = (event.note(), event.call());
+    let details = &note.details;
+    [
+        &note.event_type,
+        note.place.turn.or_empty(),
+        note.place.subagent.or_empty(),
+        call.map_or(details.str(Field::ToolUseId), |call| call.id.or_empty()),
+        call.map_or(details.str(Field::ToolName), |call| call.tool.name.or_empty()),
+        details.str(Field::RequestId),
+        details.str(Field::TaskId),
+        details.str(Field::Trigger),
+        details.str(Field::Summary),
+    ]
 }

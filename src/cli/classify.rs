@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::help;
 use crate::agents::{self, AGENTS, Agent, Arrival};
 use crate::enrich::json;
-use crate::model::event::{Evidence, Kind, skill_activated_by};
-use crate::model::record::{EventId, time};
+use crate::model::event::{Event, Evidence, SentEvent, skill_activated_by};
+use crate::model::record::{EventId, Record, time};
 use crate::spool::{Header, JsonProgress, KEPT_END, MAX_PAYLOAD};
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
@@ -48,19 +48,21 @@ impl Classify {
             header.notify = is_notify_payload(payload);
             let arrival =
                 Arrival { id: EventId::fresh(time::now()), header: &header, remote: false };
-            let event = agents::decode(&classifier, payload, tail, &arrival).event;
-            if event.kind == Kind::InHelperThread {
+            let SentEvent { event, evidence, .. } =
+                agents::decode(&classifier, payload, tail, &arrival).sent;
+            if let Event::InHelperThread(_) = event {
                 eprintln!(
                     "hooktel: a payload from the thread that writes a session's title makes no record"
                 );
                 return Ok(());
             }
-            let derived = event.evidence.into_iter().filter_map(|item| match item {
-                Evidence::Derived(record) => Some(record),
+            let derived = evidence.into_iter().filter_map(|item| match item {
+                Evidence::Derived(note) => Some(note),
                 _ => None,
             });
-            let skill = skill_activated_by(&event.record);
-            for mut record in [event.record].into_iter().chain(derived).chain(skill) {
+            let skill = event.call().and_then(skill_activated_by);
+            for note in [event.into()].into_iter().chain(derived).chain(skill) {
+                let mut record = Record::from(note);
                 config.label(&mut record);
                 writeln!(output, "{}", record.body())?;
             }

@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::pipeline::Pipeline;
 use crate::agents::WorkingFolder;
 use crate::daemon::capture::Folder;
-use crate::model::record::{Field, Record};
+use crate::model::event::{Note, Place};
+use crate::model::record::Field;
 use crate::store::{Counter, Placement, SessionName};
 
 pub struct Admission {
@@ -18,7 +19,7 @@ impl Pipeline {
     /// Paths that came over HTTP are not opened, so `is_local` says whether the disk may be asked.
     pub fn admit(
         &mut self,
-        record: &Record,
+        place: &Place,
         folder: Option<&WorkingFolder>,
         is_local: bool,
     ) -> Result<Admission> {
@@ -26,7 +27,7 @@ impl Pipeline {
         if !self.rules.are_set() {
             return Ok(admission);
         }
-        let thread_ids = [Field::SessionId, Field::AgentId].map(|field| record.text(field));
+        let thread_ids = [place.session.as_deref(), place.subagent.as_deref()];
         let thread_ids = Vec::from_iter(thread_ids.into_iter().flatten());
         let earlier = match thread_ids.first() {
             Some(id) => self.placement_of(id)?,
@@ -56,20 +57,20 @@ impl Pipeline {
                 admission.newly_placed.push(id.to_owned());
             }
         }
-        if !admission.is_kept && earlier != Some(placement) && record.has(Field::SessionId) {
+        if !admission.is_kept && earlier != Some(placement) && place.session.is_some() {
             self.writer.count(Counter::SessionsLeftOut, 1);
-            self.stop_capturing(&SessionName::of(record), record)?;
+            self.stop_capturing(place)?;
         }
         Ok(admission)
     }
 
     /// The rules cannot judge a record that names no folder. It may be of a session that is left
     /// out, so it loses the fields that could show that session's work.
-    pub fn strip_unjudged(&self, record: &mut Record) {
+    pub fn strip_unjudged(&self, note: &mut Note) {
         if self.rules.are_set() {
-            for field in [Field::Summary, Field::Project, Field::ResourceAttributes] {
-                record.remove(field);
-            }
+            note.details.remove(&[Field::Summary]);
+            note.place.project = None;
+            note.place.tags = None;
         }
     }
 
@@ -93,7 +94,8 @@ impl Pipeline {
     }
 
     /// A session that was captured until now would go on reading its transcripts.
-    fn stop_capturing(&mut self, name: &SessionName, cause: &Record) -> Result<()> {
+    fn stop_capturing(&mut self, cause: &Place) -> Result<()> {
+        let name = &SessionName::at(cause);
         if self.sessions.is_open(name) {
             self.with_session(name, |live, _| {
                 live.stop_following();

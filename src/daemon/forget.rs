@@ -109,7 +109,7 @@ impl Pipeline {
         })?;
         let live = self.sessions.touch(name, &mut self.writer)?;
         let held_before = live.session.held();
-        live.forget(&|record| self.forgotten.covers(record));
+        live.forget(&|place| self.forgotten.covers_place(place));
         let dropped = held_before - live.session.held();
         self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), dropped as i64);
         self.sessions.save_anew(name, &mut self.writer)

@@ -146,7 +146,7 @@ impl SpoolIntake {
         let Entry { id, payload, tail, .. } = entry;
         let unparsed = |header, cause| {
             let arrival = Arrival { id: *id, header, remote: false };
-            Decoded::of(Event::of(agents::unparsed(classifier, &arrival, cause)))
+            Decoded::of(Event::Other(agents::unparsed(classifier, &arrival, cause)))
         };
         let unknown = Header { agent: "unknown".to_owned(), ..Header::default() };
         let Some(header) = &entry.header else {

@@ -4,34 +4,23 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::seal::Seal;
+use crate::agents::Agent;
 use crate::agents::kit::history::{Cursor, Followed, Limits, SavedCursor, Trouble};
 use crate::enrich::classify::Classifier;
 use crate::enrich::session::{IsForgotten, Session, Transcripts};
+use crate::model::event::{Lacks, Learned, Place};
+use crate::model::record::Content;
 use crate::model::record::time::{self, Nanos, SECOND};
-use crate::model::record::{Content, Field, Record};
+use crate::store::STATE_VERSION;
 use crate::system::platform::Container;
-
-/// The version of the saved state. It rises with each change that an older state cannot be read
-/// as, and [`LiveSession::restore`] then gains a step. The first had no version.
-const STATE_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct State<S> {
     version: u32,
     session: S,
     cursors: Vec<SavedCursor>,
-}
-
-/// What tells the forms of a saved state apart.
-#[derive(Deserialize)]
-struct StateOutline {
-    version: Option<u32>,
-    /// The cursors of a state that has no version, in which all else is the session's.
-    #[serde(default)]
-    transcripts: Vec<Value>,
 }
 
 pub struct LiveSession {
@@ -43,35 +32,23 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
-    pub fn new(format: Option<&'static dyn Followed>) -> LiveSession {
-        LiveSession {
-            session: Session::default(),
-            format,
-            cursors: Vec::new(),
-            troubles: Vec::new(),
-        }
+    pub fn new(agent: Option<&Agent>) -> LiveSession {
+        let mut session = Session::default();
+        session.lacks = agent.map_or(Lacks::NOTHING, |agent| agent.lacks);
+        let format = agent.and_then(Agent::followed_format);
+        LiveSession { session, format, cursors: Vec::new(), troubles: Vec::new() }
     }
 
     /// Gives a new session the state that was saved.
     pub fn restore(self, json: &[u8], seal: &Seal) -> Result<LiveSession> {
-        let format = self.format;
-        let known_format = || format.context("its agent has no history");
-        let outline: StateOutline = serde_json::from_slice(json)?;
-        let state: State<Session> = match outline.version {
-            Some(version) => {
-                ensure!(version == STATE_VERSION, "the state has version {version}");
-                serde_json::from_slice(json)?
-            }
-            None => {
-                let upgrade = |cursor| Ok(SavedCursor::upgrade(known_format()?, cursor)?);
-                let cursors = outline.transcripts.iter().map(upgrade).collect::<Result<_>>()?;
-                State { version: STATE_VERSION, session: Session::from_unversioned(json)?, cursors }
-            }
-        };
+        let mut state: State<Session> = serde_json::from_slice(json)?;
+        ensure!(state.version == STATE_VERSION, "the state has version {}", state.version);
+        state.session.lacks = self.session.lacks;
         let mut live = LiveSession { session: state.session, ..self };
         for mut saved in state.cursors {
             seal.unseal_path(&mut saved);
-            live.cursors.push(Cursor::resume(known_format()?, saved)?);
+            let format = live.format.context("its agent has no history")?;
+            live.cursors.push(Cursor::resume(format, saved)?);
         }
         live.tell_session_of_transcripts();
         Ok(live)
@@ -92,16 +69,16 @@ impl LiveSession {
         })?)
     }
 
-    /// Reads on in the transcript that a hook has named for the thread of its record.
+    /// Reads on in the transcript that a hook has named for its thread.
     pub fn follow_named(
         &mut self,
         classifier: &Classifier,
         path: &Path,
         container: Option<Container>,
-        hook: &Record,
+        hook: &Place,
     ) {
         let Some(format) = self.format else { return };
-        let subagent = hook.text(Field::AgentId);
+        let subagent = hook.subagent.as_ref();
         let known = self.cursors.iter().position(|cursor| cursor.subagent() == subagent);
         let place = known.unwrap_or(self.cursors.len());
         if known.is_none() {
@@ -114,7 +91,7 @@ impl LiveSession {
         }
         cursor.container = container;
         self.follow(place, classifier, hook.time, false);
-        if self.session.takes_ids_from_history() {
+        if self.session.lacks.subagent_hooks {
             self.follow_subagents(classifier, hook.time);
         }
     }
@@ -140,14 +117,16 @@ impl LiveSession {
         let main = self.cursors.iter().find(|it| it.subagent().is_none() && it.knows_its_file());
         let Some((format, main)) = self.format.zip(main) else { return };
         let mut place = main.context.place.clone();
-        let found = format.subagents_beside(&main.context.path, place.str(Field::SessionId));
-        for (agent_id, path) in found {
-            match self.cursors.iter_mut().find(|cursor| cursor.subagent() == Some(&agent_id)) {
+        let found = format.subagents_beside(&main.context.path, place.session.or_empty());
+        for (id, path) in found {
+            place.subagent.update(Some(&id));
+            match self
+                .cursors
+                .iter_mut()
+                .find(|cursor| cursor.subagent() == place.subagent.as_ref())
+            {
                 Some(known) => known.context.path = path,
-                None => {
-                    place.set(Field::AgentId, agent_id);
-                    self.cursors.push(Cursor::live(format, path, &place));
-                }
+                None => self.cursors.push(Cursor::live(format, path, &place)),
             }
         }
     }
@@ -188,8 +167,8 @@ impl LiveSession {
         for cursor in &mut self.cursors {
             let place = &mut cursor.context.place;
             if is_forgotten(place) {
-                place.remove(Field::Project);
-                place.remove(Field::GitBranch);
+                place.project = None;
+                place.git_branch = None;
             }
         }
     }
@@ -203,7 +182,7 @@ impl LiveSession {
     pub fn drop_finished_cursors(&mut self) {
         let session = &self.session;
         // A transcript that no hook names would be found again, and read from its start.
-        if session.takes_ids_from_history() {
+        if session.lacks.subagent_hooks {
             return;
         }
         self.cursors

@@ -4,8 +4,8 @@
 use anyhow::Result;
 
 use super::pipeline::Pipeline;
-use crate::model::event::Evidence;
-use crate::model::record::{Field, Record, time};
+use crate::model::event::{Evidence, Learned, Place};
+use crate::model::record::time;
 use crate::otlp::Batch;
 use crate::otlp::gateway::{self, Cumulative, Delivery, NativeEvent, Policy};
 use crate::store::{Counter, NativeCount, SessionName};
@@ -45,26 +45,25 @@ impl Pipeline {
 
     fn join_to_session(&mut self, events: &[NativeEvent]) -> Result<()> {
         let NativeEvent { agent, native, thread, version, .. } = &events[0];
-        let mut place = Record::default();
-        place.set(Field::AgentTool, agent.tool);
+        let mut place = Place { agent_tool: Some(agent.tool.into()), ..Place::default() };
         match self.writer.session_of_thread(thread)? {
-            Some(session_id) => {
-                place.set(Field::SessionId, session_id);
-                place.set(Field::AgentId, thread.as_str());
+            Some(session) => {
+                place.session.update(Some(&session));
+                place.subagent.update(Some(thread));
             }
-            None => place.set(Field::SessionId, thread.as_str()),
+            None => place.session.update(Some(thread)),
         }
         let mut evidence = Vec::new();
         if native.states_version {
-            evidence.push(Evidence::Version(version.clone()));
+            evidence.push(Evidence::Version(version.as_str().into()));
         }
         for event in events {
             place.time = event.time;
             evidence.extend((native.read)(&self.classifier, &event.attributes, &place));
         }
-        self.classifier.clean(&mut evidence);
+        evidence.iter_mut().for_each(|it| self.classifier.privacy.clean_evidence(it));
         let now = time::now();
-        self.with_session(&SessionName::of(&place), |live, classifier| {
+        self.with_session(&SessionName::at(&place), |live, classifier| {
             live.follow_all(classifier, now, false);
             live.session.learn_native(evidence, now);
         })?;

@@ -21,8 +21,9 @@ use crate::agents::{self, Agent, Arrival, Decoded, UserFolders};
 use crate::daemon::capture::{Folders, Rules};
 use crate::enrich::classify::Classifier;
 use crate::enrich::session::{Deadline, Output};
+use crate::model::derived_ids::closing_id;
 use crate::model::dropped::Dropped;
-use crate::model::event::{self, MissingIds, closing_id};
+use crate::model::event::{Event, Learned, MissingIds, Note};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Content, EventId, Field, Record, Tags, event_type};
 use crate::model::summary;
@@ -136,33 +137,33 @@ impl Pipeline {
     }
 
     pub fn take(&mut self, mut decoded: Decoded, origin: Origin) -> Result<()> {
-        let record = &mut decoded.event.record;
-        if record.event_type() != event_type::CANARY {
+        let note = decoded.sent.event.note_mut();
+        if note.event_type != event_type::CANARY {
             self.writer.count(Counter::PayloadsReceived, 1);
         }
-        if matches!(record.event_type(), event_type::CANARY | event_type::UNPARSED) {
-            self.strip_unjudged(record);
-            return self.store(record).map(drop);
+        if matches!(&*note.event_type, event_type::CANARY | event_type::UNPARSED) {
+            self.strip_unjudged(note);
+            return self.store(&mut decoded.sent.event.into()).map(drop);
         }
-        if let Some(thread) = record.text(Field::AgentId).filter(|_| !record.has(Field::SessionId))
-        {
-            record.set_some(Field::SessionId, self.writer.session_of_thread(thread)?);
+        let place = &mut note.place;
+        if let Some(thread) = place.subagent.as_ref().filter(|_| place.session.is_none()) {
+            place.session.update(self.writer.session_of_thread(thread)?.as_deref());
         }
         if let Some(parent) = &decoded.parent_thread {
-            record.set_some(Field::SessionId, self.writer.session_of_thread(parent)?);
+            place.session.update(self.writer.session_of_thread(parent)?.as_deref());
         }
         let is_local = matches!(origin, Origin::Spool(_));
-        let admission = self.admit(record, decoded.folder.as_ref(), is_local)?;
-        match agents::named(record.str(Field::AgentTool)) {
+        let admission = self.admit(place, decoded.folder.as_ref(), is_local)?;
+        match agents::named(place.agent_tool.or_empty()) {
             _ if !admission.is_kept => {
                 self.writer.count(Counter::PayloadsDropped(Dropped::Excluded), 1)
             }
             // A hook that ran during `forget` must not leave its text in a session's state.
-            _ if self.forgotten.covers(record) => {
+            _ if self.forgotten.covers_place(place) => {
                 self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), 1)
             }
             Some(agent) => self.hand_to_session(agent, decoded, origin)?,
-            None => _ = self.store(record)?,
+            None => _ = self.store(&mut decoded.sent.event.into())?,
         }
         admission.newly_placed.iter().try_for_each(|thread| self.release_native_of(thread))
     }
@@ -173,51 +174,47 @@ impl Pipeline {
         decoded: Decoded,
         origin: Origin,
     ) -> Result<()> {
-        let Decoded { mut event, history, folder, .. } = decoded;
-        let record = &mut event.record;
-        if let (Origin::Spool(container), Some(folder)) = (origin, folder)
-            && setups::is_worth_inspecting(record)
-            && (container.is_none() || container == Container::current())
-        {
-            self.inspect_setup(agent, record, Path::new(&folder.path))?;
+        let Decoded { mut sent, history, folder, .. } = decoded;
+        match (&mut sent.event, origin, folder) {
+            (Event::SessionStarted(start, _), Origin::Spool(container), Some(folder))
+                if setups::is_worth_inspecting(start)
+                    && (container.is_none() || container == Container::current()) =>
+            {
+                self.inspect_setup(agent, start, Path::new(&folder.path))?
+            }
+            (Event::CallStarted(call, start), ..) => {
+                start.id_was_closed = self.writer.has_record(call.closing_id())?;
+                start.is_question = agent.tools.questions.contains(&call.tool.name.or_empty());
+            }
+            _ => {}
         }
-        if let event::Kind::CallStarted(start) = &mut event.kind {
-            start.id_was_closed = self.writer.has_record(closing_id(record))?;
-            start.is_question = agent.tools.questions.contains(&record.str(Field::ToolName));
-        }
-        let mut unsettled = record.clone();
-        let survived = self.with_session(&SessionName::of(&unsettled), |live, classifier| {
-            live.tick(classifier, unsettled.time);
-            let lacks_ids = matches!(event.missing_ids, MissingIds::All(_));
-            if lacks_ids && history.is_some() && unsettled.has(Field::SessionId) {
+        let unsettled = sent.event.clone();
+        let place = unsettled.place();
+        let history = history.filter(|_| place.session.is_some());
+        let survived = self.with_session(&SessionName::at(place), |live, classifier| {
+            live.tick(classifier, place.time);
+            let lacks_ids = matches!(sent.missing_ids, MissingIds::All(_));
+            if lacks_ids && history.is_some() {
                 live.expect_transcript();
             }
-            live.session.observe(event);
+            live.session.observe(sent);
             // Before the first turn, a transcript does not exist or holds only history.
-            let is_in_turn =
-                lacks_ids || unsettled.has(Field::TurnId) || live.session.makes_turn_ids();
+            let is_in_turn = lacks_ids || place.turn.is_some() || live.session.makes_turn_ids();
             match (origin, history) {
-                (Origin::Spool(container), Some(path))
-                    if is_in_turn && unsettled.has(Field::SessionId) =>
-                {
-                    live.follow_named(classifier, &path, container, &unsettled);
+                (Origin::Spool(container), Some(path)) if is_in_turn => {
+                    live.follow_named(classifier, &path, container, place);
                 }
                 (Origin::Spool(_), _) => {}
                 (Origin::Http, _) => live.session.release_all_notices(),
             }
         })?;
         if !survived {
-            self.store(&mut unsettled)?;
+            self.store(&mut unsettled.into())?;
         }
         Ok(())
     }
 
-    fn inspect_setup(
-        &mut self,
-        agent: &'static Agent,
-        start: &mut Record,
-        cwd: &Path,
-    ) -> Result<()> {
+    fn inspect_setup(&mut self, agent: &'static Agent, start: &mut Note, cwd: &Path) -> Result<()> {
         // Everything would seem to have been removed from a folder that is gone.
         if !cwd.is_absolute() || !cwd.is_dir() {
             return Ok(());
@@ -237,10 +234,10 @@ impl Pipeline {
             Ok(decoded) => decoded,
             Err(cause) => return Ok(Err(cause)),
         };
-        let record = &mut decoded.event.record;
-        record.set_some(Field::Cut, posted.cut.then_some(true));
-        let event_id = record.event_id().unwrap_or(arrival.id);
-        let closes_call = record.closes_call();
+        let event = &mut decoded.sent.event;
+        event.note_mut().details.set_some(Field::Cut, posted.cut.then_some(true));
+        let event_id = event.note().event_id.unwrap_or(arrival.id);
+        let closes_call = matches!(event, Event::CallEnded(..));
         let stored_before = self.writer.newest_id();
         self.writer.count(Counter::HttpPayloads, 1);
         self.take(decoded, Origin::Http)?;
@@ -396,7 +393,7 @@ impl Pipeline {
         Ok(appended)
     }
 
-    /// Seals the paths in states that were saved at a higher level, or by version 0.1.1.
+    /// Seals the paths in states that were saved at a higher level.
     pub fn seal_saved_paths(&mut self) -> Result<()> {
         if self.config.store.content > Content::Metadata {
             return Ok(());

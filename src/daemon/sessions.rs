@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::live_session::LiveSession;
 use super::seal::Seal;
-use crate::agents::{self, Agent};
+use crate::agents::{self};
 use crate::enrich::session::Deadline;
 use crate::model::dropped::Dropped;
 use crate::model::record::Content;
@@ -38,7 +38,7 @@ struct Loaded {
 }
 
 pub fn new_session(name: &SessionName) -> LiveSession {
-    LiveSession::new(agents::named(&name.agent_tool).and_then(Agent::followed_format))
+    LiveSession::new(agents::named(&name.agent_tool))
 }
 
 impl Sessions {

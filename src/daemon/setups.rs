@@ -11,6 +11,7 @@ use super::setup_memory::{Items, Memory};
 use crate::agents::kit::inventory::{Reach, Source};
 use crate::agents::{AGENTS, Agent, SHARED_SKILLS, UserFolders};
 use crate::enrich::classify::Classifier;
+use crate::model::event::{Learned, Note};
 use crate::model::record::time::{self, MINUTE, Nanos};
 use crate::model::record::{EventId, Field, Record, Source as RecordSource, event_type};
 use crate::store::Writer;
@@ -35,11 +36,10 @@ pub struct Inspector<'a> {
     pub folders: UserFolders,
 }
 
-pub fn is_worth_inspecting(start: &Record) -> bool {
-    start.event_type() == event_type::SESSION_START
-        && start.has(Field::Project)
-        && start.str(Field::Trigger) != "compact"
-        && time::now() - start.time < MAX_DELAY
+pub fn is_worth_inspecting(start: &Note) -> bool {
+    start.place.project.is_some()
+        && start.details.str(Field::Trigger) != "compact"
+        && time::now() - start.place.time < MAX_DELAY
 }
 
 /// A set-up names the project's skills and servers.
@@ -52,20 +52,15 @@ pub fn forget_projects_without_records(writer: &Writer) -> Result<()> {
 
 impl Inspector<'_> {
     /// Gives a session's start its `setup`, and returns a mark if that has changed.
-    pub fn inspect(
-        &self,
-        writer: &Writer,
-        start: &mut Record,
-        cwd: &Path,
-    ) -> Result<Option<Record>> {
+    pub fn inspect(&self, writer: &Writer, start: &mut Note, cwd: &Path) -> Result<Option<Record>> {
         let root = checkout_around(cwd).unwrap_or(cwd);
         // Two repositories can have the same name.
         let repository = common_git_folder(root).unwrap_or(root.to_owned());
-        let identity = json!([start.str(Field::Project), repository.to_string_lossy()]);
+        let identity = json!([start.place.project.or_empty(), repository.to_string_lossy()]);
         let note = format!("{NOTE_PREFIX}{}", self.hash(&identity));
         let saved = writer.note(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut memory: Memory = saved.unwrap_or_default();
-        memory.project = start.str(Field::Project).to_owned();
+        memory.project = start.place.project.or_empty().to_owned();
         let checkout = self.hash(&json!(root.to_string_lossy()));
         let mut own = memory.take(&checkout);
 
@@ -81,7 +76,7 @@ impl Inspector<'_> {
             in_force.extend(own.get(&key).cloned().unwrap_or_default());
         }
         in_force.sort();
-        start.set(Field::Setup, self.hash(&json!(in_force)));
+        start.details.set(Field::Setup, self.hash(&json!(in_force)));
         memory.keep(checkout, own);
         writer.set_note(&note, &serde_json::to_vec(&memory)?)?;
         Ok((!changes.is_empty()).then(|| self.mark(start, changes, is_shared)))
@@ -132,15 +127,16 @@ impl Inspector<'_> {
         Ok(items)
     }
 
-    fn mark(&self, start: &Record, mut changes: Vec<String>, is_shared: bool) -> Record {
+    fn mark(&self, start: &Note, mut changes: Vec<String>, is_shared: bool) -> Record {
         changes.sort();
         let listed = |count: usize| match changes.len().saturating_sub(count) {
             0 => changes.join(", "),
             rest => format!("{} and {rest} more", changes[..count].join(", ")),
         };
-        let mut mark = Record::new(event_type::MARK, RecordSource::Derived, start.time);
-        mark.set(Field::EventId, EventId::derived(&["mark", start.str(Field::EventId)]));
-        mark.fill_from(start, &[Field::Project, Field::Setup]);
+        let mut mark = Record::new(event_type::MARK, RecordSource::Derived, start.place.time);
+        mark.set(Field::EventId, EventId::derived(&["mark", &start.event_key()]));
+        mark.set_some(Field::Project, start.place.project.as_deref());
+        mark.set(Field::Setup, start.details.str(Field::Setup));
         mark.set_some(Field::AgentTool, (!is_shared).then_some(self.agent.tool));
         mark.set(Field::Label, listed(1));
         mark.set(

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
@@ -28,6 +29,16 @@ fn without_byte_order_marks(mut bytes: &[u8]) -> &[u8] {
         bytes = rest;
     }
     bytes
+}
+
+/// Parses a row into a type that borrows from it. A row that this refuses may still be read by
+/// [`row`], which leaves out what is past the limits.
+pub fn borrowed_row<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    // The parser has a limit of its own for the depth.
+    if bytes.len() >= MAX_VALUES && !within_limits(bytes) {
+        return None;
+    }
+    sonic_rs::from_slice(bytes).ok()
 }
 
 /// Parses a history's row, which must be one value and no more.
@@ -242,8 +253,7 @@ impl Lenient for Value {
 
     fn int(&self, key: &str) -> Option<i64> {
         let value = self.get(key)?;
-        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-        (number.abs() < 1e12).then(|| number.round() as i64)
+        bounded_int(value.as_f64().or_else(|| value.as_str()?.parse().ok())?)
     }
 
     fn count(&self, key: &str) -> i64 {
@@ -263,6 +273,13 @@ impl Lenient for Value {
     }
 }
 
+pub fn bounded_int(number: f64) -> Option<i64> {
+    (number.abs() < 1e12).then(|| number.round() as i64)
+}
+
+/// The keys under which an object holds its text, the best first.
+pub const TEXT_KEYS: [&str; 3] = ["text", "content", "message"];
+
 /// The text of a reply that is a string, a list of content blocks, or an object that holds one.
 pub fn first_text(reply: &Value) -> &str {
     match reply {
@@ -270,10 +287,9 @@ pub fn first_text(reply: &Value) -> &str {
         Value::Array(blocks) => {
             blocks.iter().map(first_text).find(|text| !text.is_empty()).unwrap_or_default()
         }
-        Value::Object(object) => ["text", "content", "message"]
-            .iter()
-            .find_map(|key| object.get(*key))
-            .map_or("", first_text),
+        Value::Object(object) => {
+            TEXT_KEYS.iter().find_map(|key| object.get(*key)).map_or("", first_text)
+        }
         _ => "",
     }
 }

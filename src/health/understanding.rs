@@ -111,7 +111,7 @@ impl Understanding {
 
     fn fix_for_missing_requests(&self) -> String {
         let history = agents::named(&self.agent_tool).and_then(|agent| agent.history.as_ref());
-        let known = history.and_then(|history| history.lacks);
+        let known = history.and_then(|history| history.missing_requests);
         let example = known.map(|lacks| format!(", such as {lacks}")).unwrap_or_default();
         format!(
             "a transcript lacks some requests{example}; `hooktel init --native gateway` captures them"

@@ -1,6 +1,7 @@
 //! Defines events and records, which every other part speaks in.
 
 pub mod check;
+pub mod derived_ids;
 pub mod dropped;
 pub mod event;
 pub mod record;

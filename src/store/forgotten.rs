@@ -6,6 +6,7 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::{Kind, Store, Subject, Writer};
+use crate::model::event::Place;
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Record};
 
@@ -59,11 +60,19 @@ impl Forgotten {
     /// prompt, so it goes by the turn's start.
     pub fn covers(&self, record: &Record) -> bool {
         let start = record.time.saturating_sub(record.span_of(Field::TurnWallMs));
-        let project = record.text(Field::Project);
-        self.may_cover(start)
+        let (session, project) = (record.text(Field::SessionId), record.text(Field::Project));
+        self.covers_work(session, project, start)
             && !matches!(Kind::of(record), Kind::Canary | Kind::Verdict | Kind::Mark)
-            && (self.covers_moment(record.text(Field::SessionId), start)
-                || project.is_some_and(|name| self.is_before(project_key(name), start)))
+    }
+
+    pub fn covers_place(&self, place: &Place) -> bool {
+        self.covers_work(place.session.as_deref(), place.project.as_deref(), place.time)
+    }
+
+    fn covers_work(&self, session: Option<&str>, project: Option<&str>, time: Nanos) -> bool {
+        self.may_cover(time)
+            && (self.covers_moment(session, time)
+                || project.is_some_and(|name| self.is_before(project_key(name), time)))
     }
 
     /// `thread_id` is that of a session or of a subagent's thread.

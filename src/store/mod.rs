@@ -62,7 +62,7 @@ pub use records::{Order, Page, Stored};
 pub use retention::{Limits, Risk};
 pub use revision::Revision;
 pub use selection::{Extent, Selection, Subject};
-pub use session_states::{SessionState, Snapshot};
+pub use session_states::{STATE_VERSION, SessionState, Snapshot};
 pub use sessions::{SessionName, SessionRow};
 pub use space::{Reserve, WorkingSpace};
 pub use timeline::{Entry, FieldsKey, Measures};

@@ -13,6 +13,9 @@ use super::{SessionName, Store, Writer};
 use crate::model::record::Record;
 use crate::model::record::time::Nanos;
 
+/// The version of a state's JSON. It rises with each change that an older state cannot be read as,
+/// and a migration then converts those. The first had no version.
+pub const STATE_VERSION: u32 = 3;
 /// With changes of this size, a session's row still fits on one page.
 const MAX_CHANGES: usize = 1500;
 const COMPRESSION_LEVEL: i32 = 3;
@@ -38,11 +41,15 @@ pub struct SavedState {
 
 impl SavedState {
     pub fn json(&self) -> Result<Vec<u8>> {
-        let Some(changes) = &self.changes else { return Ok(self.snapshot.0.clone()) };
-        let mut json = Vec::new();
-        zstd::Decoder::with_dictionary(&changes[..], &self.snapshot.0)?.read_to_end(&mut json)?;
-        Ok(json)
+        with_changes(&self.snapshot.0, self.changes.as_deref())
     }
+}
+
+pub(super) fn with_changes(snapshot: &[u8], changes: Option<&[u8]>) -> Result<Vec<u8>> {
+    let Some(changes) = changes else { return Ok(snapshot.to_vec()) };
+    let mut json = Vec::new();
+    zstd::Decoder::with_dictionary(changes, snapshot)?.read_to_end(&mut json)?;
+    Ok(json)
 }
 
 impl Snapshot {

@@ -7,6 +7,7 @@ use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{RowKind, Store, Writer};
+use crate::model::event::{Learned, Place};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Field, Filter, Record};
 
@@ -17,6 +18,13 @@ pub struct SessionName {
 }
 
 impl SessionName {
+    pub fn at(place: &Place) -> Self {
+        SessionName {
+            session_id: place.session.or_empty().to_owned(),
+            agent_tool: place.agent_tool.or_empty().to_owned(),
+        }
+    }
+
     pub fn of(record: &Record) -> Self {
         SessionName {
             session_id: record.str(Field::SessionId).to_owned(),

@@ -31,16 +31,32 @@ impl Source {
         sources
     }
 
-    fn module(&self) -> &str {
+    fn room(&self) -> &str {
         self.path.split('/').next().unwrap()
     }
 
-    /// The names that follow `prefix::`, alone or in braces.
-    fn names_after(&self, prefix: &str) -> BTreeSet<&str> {
-        let paths = Regex::new(&format!(r"\b{prefix}::(\{{[^;]*|\w+)")).unwrap();
-        let inner_braces = Regex::new(r"::(\{[^}]*\}|\w+)|[{},\s]+").unwrap();
-        let found = paths.captures_iter(&self.code).map(|path| path.get(1).unwrap().as_str());
-        found.flat_map(|path| inner_braces.split(path)).filter(|name| !name.is_empty()).collect()
+    fn module(&self) -> Vec<&str> {
+        self.path.split('/').filter(|name| *name != "mod").collect()
+    }
+
+    /// All that it names through `crate` or `super`, each as its path from the crate's root.
+    fn imports(&self) -> Vec<Vec<&str>> {
+        let paths = Regex::new(r"\b((?:crate|super)(?:::\w+)*)(?:::\{([^;]*))?").unwrap();
+        let inner_paths = Regex::new(r"::(\{[^}]*\}|\w+)|[{},\s]+").unwrap();
+        let mut imports = Vec::new();
+        for found in paths.captures_iter(&self.code) {
+            let mut start = self.module();
+            for name in found.get(1).unwrap().as_str().split("::") {
+                match name {
+                    "crate" => start.clear(),
+                    "super" => _ = start.pop(),
+                    name => start.push(name),
+                }
+            }
+            let in_braces = inner_paths.split(found.get(2).map_or("", |it| it.as_str()));
+            imports.extend(in_braces.map(|name| [&start[..], &[name]].concat()));
+        }
+        imports
     }
 }
 
@@ -49,7 +65,7 @@ fn files_with(pattern: &str) -> BTreeSet<String> {
     let pattern = Regex::new(pattern).unwrap();
     let matches = |source: &Source| {
         // An agent's comments may say which other agent it imitates.
-        let is_exempt = |line: &str| source.module() == "agents" && line.trim().starts_with("//");
+        let is_exempt = |line: &str| source.room() == "agents" && line.trim().starts_with("//");
         source.code.lines().any(|line| !is_exempt(line) && pattern.is_match(line))
     };
     Source::all().into_iter().filter(matches).map(|source| source.path).collect()
@@ -68,7 +84,7 @@ fn in_circles(mut imports: BTreeSet<(String, String)>) -> BTreeSet<(String, Stri
 }
 
 #[test]
-fn imports_run_down_the_table_of_modules() {
+fn imports_run_down_the_table_of_rooms() {
     let manual = std::fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
     let layout = manual.split("## Layout").nth(1).unwrap().split("\n## ").next().unwrap();
     let mut levels = BTreeMap::new();
@@ -76,50 +92,44 @@ fn imports_run_down_the_table_of_modules() {
         let names = row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2);
         levels.extend(names.map(|name| (name, level)));
     }
-    let mut imports = BTreeSet::new();
-    for source in Source::all() {
-        let module = source.module();
-        if ["lib", "main", "fuzzing"].contains(&module) {
-            continue;
+    let sources = Source::all();
+    let mut seen = BTreeSet::new();
+    for source in sources.iter().filter(|it| !["lib", "main", "fuzzing"].contains(&it.room())) {
+        let room = source.room();
+        let level = *levels.get(room).unwrap_or_else(|| panic!("{room} is not in the table"));
+        for used in source.imports().iter().filter_map(|path| path.first()) {
+            assert!(
+                levels.get(used).is_none_or(|it| *it >= level),
+                "{} imports {used}",
+                source.path
+            );
+            seen.insert((room, *used));
         }
-        let level = *levels.get(module).unwrap_or_else(|| panic!("{module} is not in the table"));
-        for used in source.names_after("crate") {
-            if used != module && levels.contains_key(used) {
-                assert!(levels[used] >= level, "{} imports {used}", source.path);
-                imports.insert((module.to_owned(), used.to_owned()));
+    }
+    assert!(seen.contains(&("cli", "daemon")));
+    assert!(!seen.contains(&("store", "agents")));
+}
+
+#[test]
+fn the_files_and_folders_of_one_folder_import_in_no_circle() {
+    let sources = Source::all();
+    let modules: BTreeSet<Vec<&str>> = sources.iter().map(Source::module).collect();
+    let mut imports = BTreeSet::new();
+    for source in &sources {
+        let user = source.module();
+        for used in source.imports() {
+            let parting = user.iter().zip(&used).position(|(own, other)| own != other);
+            if let Some(depth) = parting.filter(|depth| modules.contains(&used[..=*depth])) {
+                imports.insert((user[..=depth].join("/"), used[..=depth].join("/")));
             }
         }
     }
-    assert!(imports.contains(&("cli".to_owned(), "daemon".to_owned())));
+    assert!(imports.contains(&("daemon/sessions".to_owned(), "daemon/seal".to_owned())));
     assert_eq!(in_circles(imports), BTreeSet::new());
 }
 
 #[test]
-fn the_files_of_the_daemon_export_and_health_import_in_no_circle() {
-    let sources = Source::all();
-    for module in ["daemon", "export", "health"] {
-        let folder = format!("{module}/");
-        let files: BTreeMap<&str, &Source> =
-            sources.iter().filter_map(|it| Some((it.path.strip_prefix(&folder)?, it))).collect();
-        let mut imports = BTreeSet::new();
-        for (file, source) in &files {
-            let mut names = source.names_after("super");
-            names.extend(source.names_after(&format!("crate::{module}")));
-            if *file == "mod" {
-                names.extend(files.keys().filter(|it| source.code.contains(&format!("{it}::"))));
-            }
-            for name in names {
-                let used = if files.contains_key(name) { name } else { "mod" };
-                imports.insert((file.to_string(), used.to_owned()));
-            }
-        }
-        assert!(imports.len() > 10, "{module}");
-        assert_eq!(in_circles(imports), BTreeSet::new(), "{module}");
-    }
-}
-
-#[test]
-fn an_agent_is_named_only_in_its_folder_the_table_the_demo_and_the_help() {
+fn an_agent_is_named_only_in_its_folder_the_table_and_the_help() {
     let anywhere = [
         "agents/mod",
         "cli/help",
@@ -127,7 +137,9 @@ fn an_agent_is_named_only_in_its_folder_the_table_the_demo_and_the_help() {
         "agents/unsupported/mod",
         "agents/unsupported/senders",
         // It lists programs that people run, such as `git`.
-        "redact/values",
+        "enrich/redact/values",
+        // Old states have keys of their agent's own.
+        "store/migrations/session_states",
     ];
     // A name such as `claude-sonnet` is a model's, which any agent may use.
     let names = [
@@ -142,26 +154,17 @@ fn an_agent_is_named_only_in_its_folder_the_table_the_demo_and_the_help() {
     for (folder, name) in names {
         let mut files = files_with(name);
         assert!(files.iter().any(|file| file.starts_with(folder)), "{folder}");
-        files.retain(|file| !file.starts_with(folder) && !file.starts_with("cli/demo/"));
+        files.retain(|file| !file.starts_with(folder));
         files.retain(|file| !anywhere.contains(&file.as_str()));
         assert_eq!(files, BTreeSet::new(), "{name}");
     }
 }
 
 #[test]
-fn the_store_settling_and_installation_do_not_know_the_agents() {
-    for source in Source::all() {
-        if ["store", "session", "install"].contains(&source.module()) {
-            assert!(!source.names_after("crate").contains("agents"), "{}", source.path);
-        }
-    }
-}
-
-#[test]
 fn only_the_platform_calls_unix() {
     let mut files = files_with(r"os::unix|os::fd|rustix::|libc::|Unix(Stream|Listener)|shlex::");
-    assert!(files.contains("platform/unix/files"));
+    assert!(files.contains("system/platform/unix/files"));
     // `shell` reads what an agent ran, whichever system hooktel is on.
-    files.retain(|file| !file.starts_with("platform/unix/") && file != "shell/mod");
+    files.retain(|file| !file.starts_with("system/platform/unix/") && file != "enrich/shell/mod");
     assert_eq!(files, BTreeSet::new());
 }

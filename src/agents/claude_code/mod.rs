@@ -13,6 +13,7 @@ mod wire;
 
 use super::{Agent, History, OwedEvent, Payloads, Route, StandIn, Tools};
 use crate::agents::kit::history::JsonLines;
+use crate::model::event::Lacks;
 use crate::model::record::{EventId, Field};
 use tools::EDITING_TOOLS;
 
@@ -48,9 +49,10 @@ pub static AGENT: Agent = Agent {
         folders: paths::history_folders,
         formats: &[&TRANSCRIPTS, &database::OldDatabase],
         followed: Some(&TRANSCRIPTS),
-        lacks: Some("Claude Code's compactions"),
+        missing_requests: Some("Claude Code's compactions"),
     }),
     native: Some(native::NATIVE),
+    lacks: Lacks::NOTHING,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {

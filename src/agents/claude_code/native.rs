@@ -6,11 +6,11 @@ use super::request_event_id;
 use super::tools::WORDING;
 use crate::agents::{Native, NativePolicy};
 use crate::enrich::classify::Classifier;
-use crate::enrich::classify::api_error_type;
 use crate::enrich::json::Lenient;
-use crate::model::event::Usage;
-use crate::model::event::{Certainty, Ending, Evidence, RequestReport, beside};
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::event::{
+    CallAccount, Certainty, Ending, Evidence, Learned, Place, Request, Usage,
+};
+use crate::model::record::{Field, Outcome, Source};
 
 const METADATA: &str = "\
     agent.source agent_path_count agent_type anthropic.custom_base_url anthropic.provider \
@@ -58,73 +58,65 @@ pub const NATIVE: Native = Native {
     },
 };
 
-fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
-    let name = log.text("event.name").unwrap_or_default();
-    let fact = match (name, log.text("tool_use_id")) {
-        ("api_request" | "api_error", _) => Evidence::Request(RequestReport::new(
-            request(classifier, log, place, name == "api_error"),
-            true,
-        )),
-        ("tool_decision", Some(call)) if log.text("decision") == Some("accept") => {
-            Evidence::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time }
+fn read(classifier: &Classifier, log: &Value, place: &Place) -> Vec<Evidence> {
+    let fact = match (log.text("event.name").unwrap_or_default(), log.text("tool_use_id")) {
+        ("api_request", _) => answered_request(log, place).into(),
+        ("api_error", _) => {
+            let mut request = request(log, place);
+            let text = log.text("error").unwrap_or_default();
+            classifier.fail_request(&mut request, log.int("status_code"), text);
+            request.into()
         }
-        ("tool_decision" | "tool_result", Some(call)) => {
-            let mut record = beside(place, event_type::POST_TOOL, Source::Native);
-            record.set(Field::ToolUseId, call);
-            record.set_some(Field::DurationMs, log.int("duration_ms"));
-            let mut certainty = Certainty::Stated;
-            match name {
-                "tool_decision" => record.close_with(Outcome::Denied),
-                _ if log.is_true("success") => record.close_with(Outcome::Ok),
-                _ => {
-                    // An interrupt is also a result without success, and other sources say more
-                    // about errors.
-                    certainty = Certainty::Inferred;
-                    classifier.fail_call(
-                        &WORDING,
-                        &mut record,
-                        log.text("error").unwrap_or_default(),
-                        None,
-                    );
-                }
-            }
-            Evidence::CallEnded(Ending { record, certainty, post_follows: name == "tool_result" })
+        ("tool_decision", Some(id)) if log.text("decision") == Some("accept") => {
+            Evidence::PermissionAnswered { call: id.into(), at: place.time }
         }
+        ("tool_decision", Some(id)) => {
+            let mut call = ended_call(log, place, id);
+            call.close_with(Outcome::Denied);
+            Evidence::CallEnded(Ending { call, certainty: Certainty::Stated, post_follows: false })
+        }
+        ("tool_result", Some(id)) => call_result(classifier, log, ended_call(log, place, id)),
         _ => return Vec::new(),
     };
     vec![fact]
 }
 
-fn request(classifier: &Classifier, log: &Value, place: &Record, failed: bool) -> Record {
-    let mut record = beside(place, event_type::MODEL_REQUEST, Source::Native);
-    for (field, key) in [
-        (Field::TurnId, "prompt.id"),
-        (Field::AgentId, "agent_id"),
-        (Field::RequestId, "request_id"),
-        (Field::Model, "model"),
-    ] {
-        record.set_some(field, log.text(key));
+fn ended_call(log: &Value, place: &Place, id: &str) -> CallAccount {
+    let duration_ms = log.int("duration_ms");
+    CallAccount { duration_ms, ..CallAccount::end(place, id, Source::Native) }
+}
+
+fn call_result(classifier: &Classifier, log: &Value, mut call: CallAccount) -> Evidence {
+    let certainty = if log.is_true("success") {
+        call.close_with(Outcome::Ok);
+        Certainty::Stated
+    } else {
+        classifier.fail_call(&WORDING, &mut call, log.text("error").unwrap_or_default(), None);
+        // An interrupt is also a result without success, and other sources say more about errors.
+        Certainty::Inferred
+    };
+    Evidence::CallEnded(Ending { call, certainty, post_follows: true })
+}
+
+fn request(log: &Value, place: &Place) -> Request {
+    let mut request = Request::beside(place, Source::Native);
+    request.place.turn.update(log.text("prompt.id"));
+    request.place.subagent.update(log.text("agent_id"));
+    request.place.model.update(log.text("model"));
+    request.id.update(log.text("request_id"));
+    request.event_id = log.text("request_id").map(request_event_id);
+    request.duration_ms = log.int("duration_ms");
+    request.attempts = log.int("attempt");
+    request.details.set_some(Field::TtftMs, log.int("ttft_ms"));
+    request.details.set_some(Field::StatusCode, log.int("status_code"));
+    if log.text("query_source") == Some("compact") {
+        request.details.set(Field::Trigger, "compaction");
     }
-    for (field, key) in [
-        (Field::DurationMs, "duration_ms"),
-        (Field::TtftMs, "ttft_ms"),
-        (Field::Attempts, "attempt"),
-        (Field::StatusCode, "status_code"),
-    ] {
-        record.set_some(field, log.int(key));
-    }
-    record.set_some(Field::EventId, log.text("request_id").map(request_event_id));
-    record.set_some(
-        Field::Trigger,
-        log.text("query_source").filter(|source| *source == "compact").map(|_| "compaction"),
-    );
-    record.set(Field::Outcome, if failed { Outcome::Error } else { Outcome::Ok });
-    if failed {
-        let text = log.text("error").unwrap_or_default();
-        record.set(Field::ErrorType, api_error_type(log.int("status_code"), text));
-        classifier.privacy.set_line(&mut record, Field::Error, text);
-        return record;
-    }
+    request
+}
+
+fn answered_request(log: &Value, place: &Place) -> Request {
+    let mut request = Request { outcome: Some(Outcome::Ok), ..request(log, place) };
     let [input, output, cache_read, cache_write, cache_write_1h] = [
         "input_tokens",
         "output_tokens",
@@ -134,12 +126,12 @@ fn request(classifier: &Classifier, log: &Value, place: &Record, failed: bool) -
     ]
     .map(|key| log.int(key).unwrap_or(0));
     Usage { input, output, cache_read, cache_write, cache_write_1h, ..Usage::default() }
-        .write_to(&mut record);
-    record.set_some(Field::ServiceTier, log.text("speed").filter(|speed| *speed != "normal"));
+        .write_to(&mut request);
+    let tier = log.text("speed").filter(|speed| *speed != "normal");
+    request.details.set_some(Field::ServiceTier, tier);
     let cost = log["cost_usd"].as_f64().or_else(|| log.text("cost_usd")?.parse().ok());
-    if let Some(cost) = cost.filter(|cost| *cost > 0.0 && *cost < 1e6) {
-        record.set(Field::CostUsd, (cost * 1e9).round() / 1e9);
-        record.set(Field::CostSource, "agent");
+    if let Some(cost) = cost.filter(|cost| *cost > 0.0) {
+        request.set_stated_cost(cost);
     }
-    record
+    request
 }

@@ -1,8 +1,9 @@
 //! Knows Claude Code's tools, and the words in which it says how a call ended.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::wire::Call;
+use crate::agents::kit::shapes::{Flag, List, Number, Object, Text};
 use crate::agents::{AllowRules, Allowance};
 use crate::enrich::classify::edits::{Lines, Replacement};
 use crate::enrich::classify::prompts::{SYSTEM, after_elements};
@@ -11,7 +12,8 @@ use crate::enrich::classify::{
 };
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::record::{Field, Outcome, Record, ToolType};
+use crate::model::event::{CallAccount, Details, Learned};
+use crate::model::record::{Field, Outcome, ToolType};
 
 pub const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "Write", "NotebookEdit"];
 pub const QUESTIONS: &[&str] =
@@ -139,69 +141,99 @@ fn server_name(spelling: &str) -> String {
     }
 }
 
-pub fn describe_tool(classifier: &Classifier, call: &Call, record: &mut Record) {
-    let Call { tool_name: Some(name), input, mcp_server: configured, .. } = *call else { return };
+/// A tool and its input, as the model asks for them.
+#[derive(Clone, Copy, Default)]
+pub struct Invocation<'a> {
+    pub name: Option<&'a str>,
+    /// The server's name as it is configured. Only a hook has it.
+    pub mcp_server: Option<&'a str>,
+    pub input: &'a Value,
+}
+
+pub fn describe_tool(classifier: &Classifier, tool: Invocation, call: &mut CallAccount) {
+    let Invocation { name: Some(name), input, mcp_server: configured } = tool else { return };
     let family = match (name, split_mcp_name(name, configured)) {
         (_, Some((server, tool))) => {
-            record.set(
-                Field::McpServer,
-                configured.map_or_else(|| server_name(server), str::to_owned),
-            );
-            record.set(Field::McpTool, tool);
+            call.tool.server.update(configured.or(Some(&server_name(server))));
+            call.details.set(Field::McpTool, tool);
             ToolType::Mcp
         }
         ("ReadMcpResourceTool" | "ReadMcpResourceDirTool" | "ListMcpResourcesTool", _)
             if input.text("server").is_some() =>
         {
-            record.set_some(Field::McpServer, input.text("server"));
+            call.tool.server.update(input.text("server"));
             ToolType::Mcp
         }
         ("Bash" | "PowerShell", _) => ToolType::Bash,
         ("Skill", _) => {
-            record.set_some(
-                Field::Skill,
-                input
-                    .text("skill")
-                    .or(input.text("command"))
-                    .map(|skill| skill.trim_start_matches('/')),
-            );
+            let skill = input.any_text(&["skill", "command"]);
+            call.details.set_some(Field::Skill, skill.map(|skill| skill.trim_start_matches('/')));
             ToolType::Skill
         }
         ("Agent" | "Task", _) => {
-            record
-                .set(Field::SubagentType, input.text("subagent_type").unwrap_or("general-purpose"));
+            call.tool.subagent_type.update(input.text("subagent_type").or(Some("general-purpose")));
             ToolType::Agent
         }
         ("TaskUpdate", _) if input.text("status") == Some("completed") => {
-            record.set(Field::Trigger, COMPLETES_TASK);
+            call.details.set(Field::Trigger, COMPLETES_TASK);
             ToolType::Builtin
         }
         _ => ToolType::Builtin,
     };
-    classifier.describe_call(&WORDING, record, name, family, input);
+    classifier.describe_call(&WORDING, call, name, family, input);
 }
 
-/// Sets what a call that did not fail has changed. Hooks and transcripts give the same details.
-pub fn describe_effects(record: &mut Record, details: &Value, text: &str) {
-    let hunks = details.items("structuredPatch");
-    if details.text("type") == Some("create") {
-        Lines::of_new_file(details.text("content").unwrap_or_default()).write_to(record);
-    } else if !hunks.is_empty() {
-        let lines = hunks.iter().flat_map(|hunk| hunk.items("lines"));
-        Lines::of_hunks(lines.filter_map(Value::as_str)).write_to(record);
+/// What a tool says of its work, beside the text for the model. Hooks and transcripts give the same.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolResult<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    content: Text<'a>,
+    structured_patch: List<Object<Hunk<'a>>>,
+    stdout: Text<'a>,
+    pub interrupted: Flag,
+    pub status: Text<'a>,
+    pub agent_id: Text<'a>,
+    pub background_task_id: Text<'a>,
+    pub duration_ms: Number,
+    pub total_duration_ms: Number,
+    pub duration_seconds: Number,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hunk<'a> {
+    #[serde(borrow)]
+    lines: List<Text<'a>>,
+}
+
+impl ToolResult<'_> {
+    /// Counts the lines that a call which did not fail has changed.
+    pub fn describe_edit(&self, details: &mut Details) {
+        if self.r#type == "create" {
+            Lines::of_new_file(self.content.str()).write_to(details);
+        } else if !self.structured_patch.is_empty() {
+            let lines = self.structured_patch.iter().flat_map(|hunk| hunk.lines.iter());
+            Lines::of_hunks(lines.map(Text::str)).write_to(details);
+        }
     }
-    note_git_output(record, details.text("stdout").unwrap_or(text));
+
+    /// `text` is what the model got.
+    pub fn describe_git_output(&self, details: &mut Details, text: &str) {
+        note_git_output(details, self.stdout.get().unwrap_or(text));
+    }
 }
 
-pub fn fail(classifier: &Classifier, record: &mut Record, text: &str) {
+pub fn fail(classifier: &Classifier, call: &mut CallAccount, text: &str) {
     let exit_code =
         text.starts_with("Exit code ").then(|| number_after(text, "Exit code ")).flatten();
-    classifier.fail_call(&WORDING, record, text, exit_code);
+    classifier.fail_call(&WORDING, call, text, exit_code);
 }
 
 /// Reads an outcome from the text that the model got, for a call that is known or likely not to
 /// have succeeded.
-pub fn close_by_wording(classifier: &Classifier, record: &mut Record, text: &str) -> bool {
+pub fn close_by_wording(classifier: &Classifier, call: &mut CallAccount, text: &str) -> bool {
     // Only the start is the agent's own. What follows may quote the call's input or output.
     let line = opening(text)
         .trim_start_matches("<tool_use_error>")
@@ -216,21 +248,20 @@ pub fn close_by_wording(classifier: &Classifier, record: &mut Record, text: &str
     if text.starts_with("Exit code ") {
         let notice = text.lines().nth(1).unwrap_or_default();
         if notice.starts_with(INTERRUPTION) || text.trim_end().ends_with(TOOL_INTERRUPTION) {
-            record.close_with(Outcome::Interrupted);
+            call.close_with(Outcome::Interrupted);
         } else {
-            fail(classifier, record, text);
+            fail(classifier, call, text);
         }
     } else if asks
         || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
     {
-        record.close_with(Outcome::Denied);
-        classifier.privacy.set_line(record, Field::Error, text);
+        classifier.deny_call(call, text);
     } else if CANCELLATIONS.iter().any(|start| line.starts_with(start))
         || invalid && line.starts_with("cancelled")
     {
-        record.close_with(Outcome::Interrupted);
+        call.close_with(Outcome::Interrupted);
     } else if invalid {
-        fail(classifier, record, text);
+        fail(classifier, call, text);
     } else {
         return false;
     }

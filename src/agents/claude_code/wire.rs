@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::paths::is_own_transcript;
+use super::tools::Invocation;
 use crate::enrich::json::Lenient;
 
 /// The keys under which an event says, in one word, why it fired.
@@ -23,7 +24,6 @@ const TRIGGER_KEYS: &[&str] = &[
 const SUMMARY_KEYS: &[&str] =
     &["prompt", "last_assistant_message", "message", "task_subject", "file_path", "new_cwd"];
 
-#[derive(Default)]
 pub struct Hook<'a> {
     pub name: &'a str,
     pub session_id: Option<&'a str>,
@@ -57,14 +57,10 @@ pub struct Hook<'a> {
     pub batch: Vec<Call<'a>>,
 }
 
-#[derive(Default)]
 pub struct Call<'a> {
     pub id: Option<&'a str>,
     pub parent_id: Option<&'a str>,
-    pub tool_name: Option<&'a str>,
-    /// The server's name as it is configured.
-    pub mcp_server: Option<&'a str>,
-    pub input: &'a Value,
+    pub tool: Invocation<'a>,
     pub response: &'a Value,
     pub duration_ms: Option<i64>,
     pub is_interrupt: bool,
@@ -112,9 +108,11 @@ impl<'a> Call<'a> {
         Call {
             id: call.text("tool_use_id"),
             parent_id: call.text("parent_tool_use_id"),
-            tool_name: call.text("tool_name"),
-            mcp_server: call["mcp_server"].text("name"),
-            input: &call["tool_input"],
+            tool: Invocation {
+                name: call.text("tool_name"),
+                mcp_server: call["mcp_server"].text("name"),
+                input: &call["tool_input"],
+            },
             response: &call["tool_response"],
             duration_ms: call.int("duration_ms").filter(|millis| *millis >= 0),
             is_interrupt: call.is_true("is_interrupt"),

@@ -5,136 +5,132 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::settings::EVENTS;
-use super::tools::{WORDING, describe_tool};
+use super::tools::{WORDING, describe_tool, fails_silently};
 use super::wire::Hook;
-use super::{USAGE_KEYS, id_in_thread, usage};
+use super::{id_in_thread, usage};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
-use crate::enrich::classify::{Classifier, api_error_type, is_trigger};
+use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Event, Evidence, Kind, RequestReport, TurnEnd, beside, rebuilt};
-use crate::model::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::model::event::{
+    CallAccount, CallEnd, Event, Evidence, Learned, Note, Request, RequestReport, SentEvent,
+    SessionStart, TurnEnd,
+};
+use crate::model::record::{Field, Outcome, Source, ToolType, event_type};
 use crate::spool::Header;
+
+const USAGE_KEYS: [&str; 4] =
+    ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
-    record.set(Field::EventType, hook.name);
-    let mut event = event_of(classifier, &hook, record);
-    event.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
+    note.set_type(hook.name);
+    let mut sent = SentEvent::from(event_of(classifier, &hook, CallAccount::of(note)));
+    if hook.name == "PostModelRequest" {
+        sent.evidence.push(Evidence::Request(request(classifier, &hook, sent.event.note())));
+    }
+    sent.evidence.extend(unknown_shape(&hook).map(Evidence::NotUnderstood));
     let history = hook.rollout_path.map(PathBuf::from);
-    Ok(Decoded { event, history, folder: hook.cwd.map(WorkingFolder::at), parent_thread: None })
+    Ok(Decoded { sent, history, folder: hook.cwd.map(WorkingFolder::at), parent_thread: None })
 }
 
-/// The event of a hook that is rebuilt from a rollout. `key` tells it from the session's other
-/// events of its type.
-pub fn replay(classifier: &Classifier, hook: &Hook, key: &str, place: &Record) -> Event {
-    event_of(classifier, hook, rebuilt(place, hook.name, key))
-}
-
-fn event_of(classifier: &Classifier, hook: &Hook, mut record: Record) -> Event {
-    describe(classifier, hook, &mut record);
+fn event_of(classifier: &Classifier, hook: &Hook, mut call: CallAccount) -> Event {
+    describe(classifier, hook, &mut call);
     if let Some(name) = hook.call.tool_name {
-        describe_tool(classifier, name, hook.call.input, &mut record);
+        describe_tool(classifier, name, hook.call.input, &mut call);
     }
-    let family = record.tool_type();
+    let family = call.tool.family;
     if let (event_type::POST_TOOL, Some(family)) = (hook.name, family) {
-        close_call(classifier, family, hook.call.response, &mut record);
+        close_call(classifier, family, hook.call.response, &mut call);
     }
-    let mut event = Event::of(record);
-    match &mut event.kind {
-        Kind::SessionStarted { is_new } => {
-            *is_new = matches!(hook.trigger, Some("startup" | "clear"))
+    let mut event = event_of_hook(call);
+    match &mut event {
+        Event::SessionStarted(_, start) if matches!(hook.trigger, Some("startup" | "clear")) => {
+            *start = SessionStart::New
         }
-        // Only a command gets a Post hook if it fails.
-        Kind::CallStarted(start) => start.fails_silently = family != Some(ToolType::Bash),
+        Event::CallStarted(call, start) => start.fails_silently = fails_silently(call),
         // A command's Post has no exit code, and an MCP call's has not the server's configured
         // name.
-        Kind::CallEnded { awaits_evidence } => {
-            *awaits_evidence = matches!(family, Some(ToolType::Bash | ToolType::Mcp));
+        Event::CallEnded(_, end) if matches!(family, Some(ToolType::Bash | ToolType::Mcp)) => {
+            *end = CallEnd::AwaitsEvidence
         }
         // Notify reports the same turn, and gets the same id. A repeat is an event of its own.
-        Kind::TurnEnded(TurnEnd::Finished) | Kind::SubagentEnded => {
-            if let Some(turn_id) =
-                event.record.text(Field::TurnId).filter(|_| !hook.is_repeated_stop)
-            {
-                event.record.set(Field::EventId, id_in_thread(&event.record, "stop", turn_id));
+        Event::TurnEnded(note, TurnEnd::Finished) | Event::SubagentEnded(note) => {
+            if let Some(turn) = hook.turn_id.filter(|_| !hook.is_repeated_stop) {
+                note.event_id = Some(id_in_thread(&note.place, "stop", turn));
             }
-        }
-        _ if hook.name == "PostModelRequest" => {
-            event.evidence.push(Evidence::Request(request(classifier, hook, &event.record)));
         }
         _ => {}
     }
     event
 }
 
-/// Sets the fields that any hook can have.
-fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
-    record.set_some(Field::SessionId, hook.session_id);
-    record.set_some(Field::TurnId, hook.turn_id);
-    record.set_some(Field::AgentId, hook.agent_id);
-    record.set_some(Field::ToolUseId, hook.call.id);
-    record.set_some(Field::ParentToolUseId, hook.call.parent_id);
-    record.set_some(Field::RequestId, hook.request.id);
-    record.set_some(Field::Model, hook.model);
-    record.set_some(Field::PermissionMode, hook.permission_mode);
-    record.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
-    record.set_subagent_type(hook.agent_type);
+/// Sets what any hook can say.
+fn describe(classifier: &Classifier, hook: &Hook, call: &mut CallAccount) {
+    call.id.update(hook.call.id);
+    call.parent.update(hook.call.parent_id);
+    let note = &mut call.note;
+    note.place.session.update(hook.session_id);
+    note.place.turn.update(hook.turn_id);
+    note.place.subagent.update(hook.agent_id);
+    note.place.model.update(hook.model);
+    note.set_subagent_type(hook.agent_type);
+    note.details.set_some(Field::RequestId, hook.request.id);
+    note.details.set_some(Field::PermissionMode, hook.permission_mode);
+    note.details.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
     let privacy = &classifier.privacy;
     if hook.name == event_type::PROMPT {
-        classifier.describe_prompt(&WORDING, record, hook.prompt.as_str().unwrap_or_default());
+        classifier.describe_prompt(&WORDING, note, hook.prompt.as_str().unwrap_or_default());
     } else {
-        privacy.set_line(record, Field::Summary, hook.summary.unwrap_or_default());
-        privacy.add_detail(record, "prompt", hook.prompt);
+        privacy.set_line(&mut note.details, Field::Summary, hook.summary.unwrap_or_default());
+        privacy.add_detail(&mut note.details, "prompt", hook.prompt);
     }
-    privacy.add_detail(record, "input", hook.call.input);
-    privacy.add_detail(record, "output", hook.call.response);
-    privacy.add_detail(record, "error", hook.error);
-    privacy.add_detail(record, "reply", hook.reply);
+    privacy.add_detail(&mut note.details, "input", hook.call.input);
+    privacy.add_detail(&mut note.details, "output", hook.call.response);
+    privacy.add_detail(&mut note.details, "error", hook.error);
+    privacy.add_detail(&mut note.details, "reply", hook.reply);
 }
 
-fn close_call(classifier: &Classifier, family: ToolType, response: &Value, record: &mut Record) {
-    record.set(Field::OutputBytes, json::text_size(response));
+fn close_call(classifier: &Classifier, family: ToolType, response: &Value, call: &mut CallAccount) {
+    call.details.set(Field::OutputBytes, json::text_size(response));
     if response.is_true("isError") {
-        classifier.fail_call(&WORDING, record, json::first_text(response), None);
+        classifier.fail_call(&WORDING, call, json::first_text(response), None);
     } else if family == ToolType::Bash {
         // A failed command gets the same Post hook as a good one.
-        record.close_with(Outcome::Unknown);
+        call.close_with(Outcome::Unknown);
     } else {
-        record.close_with(Outcome::Ok);
+        call.close_with(Outcome::Ok);
     }
 }
 
-fn request(classifier: &Classifier, hook: &Hook, place: &Record) -> RequestReport {
-    let request = &hook.request;
-    let mut record = beside(place, event_type::MODEL_REQUEST, Source::Derived);
-    record.fill_from(place, &[Field::Model, Field::RequestId]);
-    let key = request.response_id.or(request.id).unwrap_or(place.str(Field::EventId));
-    record.set(Field::EventId, id_in_thread(place, "request", key));
-    record.set_some(Field::Attempts, request.attempt);
-    if request.is_compaction {
-        record.set(Field::Trigger, "compaction");
+fn request(classifier: &Classifier, hook: &Hook, note: &Note) -> RequestReport {
+    let stated = &hook.request;
+    let mut request = Request::beside(&note.place, Source::Derived);
+    request.place.model.update(hook.model);
+    request.id.update(stated.id);
+    let key = stated.response_id.or(stated.id).map_or_else(|| note.event_key(), str::to_owned);
+    request.event_id = Some(id_in_thread(&note.place, "request", &key));
+    request.attempts = stated.attempt;
+    if stated.is_compaction {
+        request.details.set(Field::Trigger, "compaction");
     }
-    if request.token_usage.is_object() {
-        usage(request.token_usage, USAGE_KEYS).write_to(&mut record);
+    if stated.token_usage.is_object() {
+        usage(stated.token_usage, USAGE_KEYS).write_to(&mut request);
     }
-    let outcome = match request.status {
-        Some("completed") => Outcome::Ok,
-        Some("failed") => Outcome::Error,
-        Some("cancelled") => Outcome::Interrupted,
-        _ => Outcome::Unknown,
-    };
-    record.set(Field::Outcome, outcome);
-    if outcome == Outcome::Error {
-        let text = json::first_text(hook.error);
-        record.set(Field::ErrorType, api_error_type(None, text));
-        classifier.privacy.set_line(&mut record, Field::Error, text);
+    match stated.status {
+        Some("failed") => classifier.fail_request(&mut request, None, json::first_text(hook.error)),
+        Some("completed") => request.outcome = Some(Outcome::Ok),
+        Some("cancelled") => request.outcome = Some(Outcome::Interrupted),
+        _ => request.outcome = Some(Outcome::Unknown),
     }
-    RequestReport::new(record, outcome != Outcome::Error)
+    // Another attempt may follow one that has failed.
+    let is_complete = request.outcome != Some(Outcome::Error);
+    RequestReport::new(request, is_complete)
 }
 
 /// What is unfamiliar about a payload, if anything.

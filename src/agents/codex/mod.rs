@@ -20,8 +20,8 @@ use super::{Agent, History, Notify, Payloads, Route, StandIn, Tools};
 use crate::agents::kit::history::{JsonLines, places};
 use crate::agents::kit::install::Places;
 use crate::enrich::json::Lenient;
-use crate::model::event::Usage;
-use crate::model::record::{EventId, Field, Record};
+use crate::model::event::{Lacks, Learned, Place, Usage};
+use crate::model::record::EventId;
 
 const ROLLOUTS: JsonLines<rollout::Memory> = JsonLines::FORMAT;
 
@@ -50,9 +50,10 @@ pub static AGENT: Agent = Agent {
         folders: history_folders,
         formats: &[&ROLLOUTS, &rollout::Documents],
         followed: Some(&ROLLOUTS),
-        lacks: None,
+        missing_requests: None,
     }),
     native: Some(native::NATIVE),
+    lacks: Lacks::NOTHING,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
@@ -90,13 +91,12 @@ fn history_folders(places: &Places) -> Vec<PathBuf> {
 }
 
 /// The id of a record that exists once for `key` in its thread. A subagent is a thread of its own.
-fn id_in_thread(record: &Record, kind: &str, key: &str) -> EventId {
-    EventId::derived(&[
-        AGENT.tool,
-        record.text(Field::AgentId).unwrap_or(record.str(Field::SessionId)),
-        kind,
-        key,
-    ])
+fn id_in_thread(place: &Place, kind: &str, key: &str) -> EventId {
+    EventId::derived(&[AGENT.tool, thread_of(place), kind, key])
+}
+
+fn thread_of(place: &Place) -> &str {
+    place.subagent.as_deref().unwrap_or(place.session.or_empty())
 }
 
 fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
@@ -107,6 +107,3 @@ fn usage(counts: &Value, keys: [&str; 4]) -> Usage {
 fn usage_of([input, output, cache_read, cache_write]: [i64; 4]) -> Usage {
     Usage::of_whole_prompt(input, output, cache_read, cache_write)
 }
-
-const USAGE_KEYS: [&str; 4] =
-    ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];

@@ -8,8 +8,10 @@ use super::usage;
 use crate::agents::{Native, NativePolicy};
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Certainty, Ending, Evidence, RequestReport, beside, skill_activated};
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::event::{
+    CallAccount, Certainty, Ending, Evidence, Learned, Place, Request, skill_activated,
+};
+use crate::model::record::{Field, Outcome, Source};
 
 const USAGE_KEYS: [&str; 4] =
     ["input_token_count", "output_token_count", "cached_token_count", "cache_write_token_count"];
@@ -51,16 +53,16 @@ pub const NATIVE: Native = Native {
     },
 };
 
-fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
+fn read(classifier: &Classifier, log: &Value, place: &Place) -> Vec<Evidence> {
     let fact = match log.text("event.name").unwrap_or_default() {
         // `response.completed` comes twice, once with the counts, and with no id of the request.
         "codex.sse_event" | "codex.websocket_event" if log.int(USAGE_KEYS[0]).is_some() => {
-            let mut record = beside(place, event_type::MODEL_REQUEST, Source::Native);
-            record.set_some(Field::Model, log.text("model"));
-            record.set_some(Field::TtftMs, log.int("ttft_ms"));
-            record.set(Field::Outcome, Outcome::Ok);
-            usage(log, USAGE_KEYS).write_to(&mut record);
-            Some(Evidence::Request(RequestReport::new(record, true)))
+            let mut request = Request::beside(place, Source::Native);
+            request.place.model.update(log.text("model"));
+            request.details.set_some(Field::TtftMs, log.int("ttft_ms"));
+            request.outcome = Some(Outcome::Ok);
+            usage(log, USAGE_KEYS).write_to(&mut request);
+            Some(request.into())
         }
         "codex.api_request" => log
             .int("attempt")
@@ -73,37 +75,28 @@ fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
                 } else {
                     "model"
                 };
-                let mut record = skill_activated(place, skill, trigger, turn);
-                record.set(Field::TurnId, turn);
-                Evidence::Derived(record)
+                let mut note = skill_activated(place, skill, trigger, turn);
+                note.place.turn = Some(turn.into());
+                Evidence::Derived(note)
             })
         }
-        "codex.tool_decision" => log.text("call_id").map(|call| match log.text("decision") {
-            Some("denied" | "abort") => ending(place, call, Certainty::Stated, false, |record| {
-                record.close_with(Outcome::Denied)
-            }),
-            _ => Evidence::PermissionAnswered { tool_use_id: call.to_owned(), at: place.time },
-        }),
+        "codex.tool_decision" => log.text("call_id").map(|id| decision(log, place, id)),
         "codex.tool_result" => tool_result(classifier, log, place),
         _ => None,
     };
     fact.into_iter().collect()
 }
 
-fn ending(
-    place: &Record,
-    call: &str,
-    certainty: Certainty,
-    post_follows: bool,
-    close: impl FnOnce(&mut Record),
-) -> Evidence {
-    let mut record = beside(place, event_type::POST_TOOL, Source::Native);
-    record.set(Field::ToolUseId, call);
-    close(&mut record);
-    Evidence::CallEnded(Ending { record, certainty, post_follows })
+fn decision(log: &Value, place: &Place, id: &str) -> Evidence {
+    if !matches!(log.text("decision"), Some("denied" | "abort")) {
+        return Evidence::PermissionAnswered { call: id.into(), at: place.time };
+    }
+    let mut call = CallAccount::end(place, id, Source::Native);
+    call.close_with(Outcome::Denied);
+    Evidence::CallEnded(Ending { call, certainty: Certainty::Stated, post_follows: false })
 }
 
-fn tool_result(classifier: &Classifier, log: &Value, place: &Record) -> Option<Evidence> {
+fn tool_result(classifier: &Classifier, log: &Value, place: &Place) -> Option<Evidence> {
     let (name, output, success) =
         (log.text("tool_name")?, log.text("output").unwrap_or_default(), log.is_true("success"));
     // The code-mode wrapper, a poll and a tool search have no hooks, and a running command has not
@@ -115,19 +108,19 @@ fn tool_result(classifier: &Classifier, log: &Value, place: &Record) -> Option<E
     {
         return None;
     }
-    Some(ending(place, log.text("call_id")?, Certainty::Worded, success, |record| {
-        record.set_some(Field::DurationMs, log.int("duration_ms"));
-        record.set_some(Field::McpServer, log.text("mcp_server"));
-        let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
-        let exit_one = json::parse(arguments.as_bytes(), false)
-            .map(|arguments| exit_one_of_arguments(classifier, &arguments.value))
-            .unwrap_or_default();
-        // `success` is true for a command that exits 3.
-        match (success, is_command) {
-            (true, false) => record.close_with(Outcome::Ok),
-            _ if report.close(classifier, record, exit_one) => {}
-            (true, true) => record.close_with(Outcome::Unknown),
-            (false, _) => classifier.fail_call(&WORDING, record, output, None),
-        }
-    }))
+    let mut call = CallAccount::end(place, log.text("call_id")?, Source::Native);
+    call.duration_ms = log.int("duration_ms");
+    call.tool.server.update(log.text("mcp_server"));
+    let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
+    let exit_one = json::parse(arguments.as_bytes(), false)
+        .map(|arguments| exit_one_of_arguments(classifier, &arguments.value))
+        .unwrap_or_default();
+    // `success` is true for a command that exits 3.
+    match (success, is_command) {
+        (true, false) => call.close_with(Outcome::Ok),
+        _ if report.close(classifier, &mut call, exit_one) => {}
+        (true, true) => call.close_with(Outcome::Unknown),
+        (false, _) => classifier.fail_call(&WORDING, &mut call, output, None),
+    }
+    Some(Evidence::CallEnded(Ending { call, certainty: Certainty::Worded, post_follows: success }))
 }

@@ -4,44 +4,45 @@ use serde_json::Value;
 
 use super::id_in_thread;
 use super::wire::Notice;
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
 use crate::enrich::classify::Classifier;
-use crate::model::event::{Event, Kind};
-use crate::model::record::{Field, Record, event_type};
+use crate::model::event::{CallAccount, Event, Learned, Note};
+use crate::model::record::{Field, event_type};
 use crate::spool::Header;
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let notice = Notice::read(payload)?;
     // A subagent's notice does not say whose subagent it is.
     let is_subagents = notice.thread_id.is_some() && notice.client.is_none();
-    record.set_some(if is_subagents { Field::AgentId } else { Field::SessionId }, notice.thread_id);
-    record.set_some(Field::TurnId, notice.turn_id);
-    let reply = notice.reply.as_str().unwrap_or_default();
-    classifier.privacy.set_line(&mut record, Field::Summary, reply);
-    classifier.privacy.add_detail(&mut record, "reply", notice.reply);
-    if notice.ends_turn() {
-        let stop = if is_subagents { event_type::SUBAGENT_STOP } else { event_type::STOP };
-        record.set(Field::EventType, stop);
-        let event_id = notice.turn_id.map(|turn_id| id_in_thread(&record, "stop", turn_id));
-        record.set_some(Field::EventId, event_id);
+    if is_subagents {
+        note.place.subagent.update(notice.thread_id);
     } else {
-        record.set(Field::EventType, notice.kind);
+        note.place.session.update(notice.thread_id);
     }
-    let mut event = Event::of(record);
-    if notice.ends_turn() && is_title_thread(&notice, reply) {
-        event.kind = Kind::InHelperThread;
+    note.place.turn.update(notice.turn_id);
+    let reply = notice.reply.as_str().unwrap_or_default();
+    classifier.privacy.set_line(&mut note.details, Field::Summary, reply);
+    classifier.privacy.add_detail(&mut note.details, "reply", notice.reply);
+    if notice.ends_turn() {
+        note.set_type(if is_subagents { event_type::SUBAGENT_STOP } else { event_type::STOP });
+        if let Some(turn) = notice.turn_id {
+            note.event_id = Some(id_in_thread(&note.place, "stop", turn));
+        }
+    } else {
+        note.set_type(notice.kind);
     }
-    Ok(Decoded {
-        event,
-        history: None,
-        folder: notice.cwd.map(WorkingFolder::at),
-        parent_thread: None,
-    })
+    let event = if notice.ends_turn() && is_title_thread(&notice, reply) {
+        Event::InHelperThread(note)
+    } else {
+        event_of_hook(CallAccount::of(note))
+    };
+    Ok(Decoded { folder: notice.cwd.map(WorkingFolder::at), ..Decoded::of(event) })
 }
 
 /// The terminal interface asks the model for a session's title in a hidden thread.

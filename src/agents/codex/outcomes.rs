@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::tools::WORDING;
 use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, number_after};
 use crate::enrich::json::{self, Lenient};
-use crate::model::record::{Field, Outcome, Record};
+use crate::model::event::CallAccount;
+use crate::model::record::{Field, Outcome};
 
 const REFUSALS: &[&str] = &[
     "rejected(",
@@ -110,25 +111,34 @@ impl Report {
         self.exit_code.is_none() && mentions(&self.header, REFUSALS)
     }
 
+    /// Closes a call by an error that Codex has raised.
+    pub fn close_by_error(classifier: &Classifier, call: &mut CallAccount, error: &str) {
+        if !Report::read(error).close(classifier, call, ExitOne::Failure) {
+            classifier.fail_call(&WORDING, call, error, None);
+        }
+    }
+
     /// Closes a call, unless the report does not say how it ended. Says whether it did.
-    pub fn close(&self, classifier: &Classifier, record: &mut Record, exit_one: ExitOne) -> bool {
+    pub fn close(
+        &self,
+        classifier: &Classifier,
+        call: &mut CallAccount,
+        exit_one: ExitOne,
+    ) -> bool {
         let notice = self.header.lines().next().unwrap_or_default();
         match self.exit_code {
             Some(code) => {
-                close_by_exit_code(classifier, record, code, &self.output, exit_one);
+                close_by_exit_code(classifier, call, code, &self.output, exit_one);
                 if self.lacks_output {
-                    record.remove(Field::OutputBytes);
+                    call.details.remove(&[Field::OutputBytes]);
                 }
             }
-            None if self.is_refusal() => {
-                record.close_with(Outcome::Denied);
-                classifier.privacy.set_line(record, Field::Error, &self.header);
-            }
+            None if self.is_refusal() => classifier.deny_call(call, &self.header),
             None if mentions(&self.header, &["aborted by user"]) || notice == "aborted" => {
-                record.close_with(Outcome::Interrupted)
+                call.close_with(Outcome::Interrupted)
             }
             None if mentions(notice, FAILURES) => {
-                classifier.fail_call(&WORDING, record, &self.header, None)
+                classifier.fail_call(&WORDING, call, &self.header, None)
             }
             None => return false,
         }
@@ -138,16 +148,16 @@ impl Report {
 
 pub fn close_by_exit_code(
     classifier: &Classifier,
-    record: &mut Record,
+    call: &mut CallAccount,
     code: i64,
     output: &str,
     exit_one: ExitOne,
 ) {
-    record.set(Field::OutputBytes, output.len());
+    call.details.set(Field::OutputBytes, output.len());
     if code == -1 {
         // Codex ended the process itself, as it does with one that outlives the session.
-        record.close_with(Outcome::Abandoned);
+        call.close_with(Outcome::Abandoned);
     } else {
-        classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
+        classifier.close_command(&WORDING, call, Exit { code, output }, exit_one);
     }
 }

@@ -9,7 +9,8 @@ use super::prompts;
 use crate::enrich::classify::{Classifier, Wording, split_mcp_name};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::record::{Field, Record, ToolType};
+use crate::model::event::{CallAccount, Learned};
+use crate::model::record::{Field, ToolType};
 
 /// What the hooks call every one of the shell tools.
 pub const SHELL: &str = "Bash";
@@ -71,36 +72,41 @@ static SKILL_FILE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a fixed pattern")
 });
 
-pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record: &mut Record) {
+pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, call: &mut CallAccount) {
     let name = &if name.starts_with("mcp__") { name.to_owned() } else { plain_name(name) };
     let family = match split_mcp_name(name, None) {
         Some((server, tool)) => {
-            record.set(Field::McpServer, server);
-            record.set(Field::McpTool, tool);
+            call.tool.server.update(Some(server));
+            call.details.set(Field::McpTool, tool);
             ToolType::Mcp
         }
         None if name == SHELL => ToolType::Bash,
         None if name.ends_with("spawn_agent") => {
-            record.set(Field::SubagentType, input.text("agent_type").unwrap_or("default"));
-            record.set(Field::Background, true);
+            call.tool.subagent_type.update(input.text("agent_type").or(Some("default")));
+            call.details.set(Field::Background, true);
             ToolType::Agent
         }
         None => ToolType::Builtin,
     };
-    classifier.describe_call(&WORDING, record, name, family, input);
+    classifier.describe_call(&WORDING, call, name, family, input);
     let command = input.text("command").unwrap_or_default();
     if name == "apply_patch" {
         let file =
             command.lines().find(|line| line.starts_with("*** ") && line.contains(" File: "));
         classifier.privacy.set_line(
-            record,
+            &mut call.details,
             Field::Summary,
             file.unwrap_or_default().trim_start_matches("*** "),
         );
-    } else if READERS.contains(&record.str(Field::BashCli)) && command.contains("SKILL.md") {
+    } else if READERS.contains(&call.details.str(Field::BashCli)) && command.contains("SKILL.md") {
         let read = SKILL_FILE
             .captures(command.lines().next().unwrap_or_default())
             .filter(|found| found.get(1).is_none());
-        record.set_some(Field::Skill, read.map(|found| found[2].to_owned()));
+        call.details.set_some(Field::Skill, read.map(|found| found[2].to_owned()));
     }
+}
+
+/// Only a command gets a Post hook if it fails.
+pub fn fails_silently(call: &CallAccount) -> bool {
+    call.tool.family != Some(ToolType::Bash)
 }

@@ -9,7 +9,6 @@ use crate::enrich::json::Lenient;
 
 const TURN_COMPLETE: &str = "agent-turn-complete";
 
-#[derive(Default)]
 pub struct Hook<'a> {
     pub name: &'a str,
     pub session_id: Option<&'a str>,
@@ -34,7 +33,6 @@ pub struct Hook<'a> {
     pub request: Request<'a>,
 }
 
-#[derive(Default)]
 pub struct Call<'a> {
     pub id: Option<&'a str>,
     pub parent_id: Option<&'a str>,
@@ -43,7 +41,6 @@ pub struct Call<'a> {
     pub response: &'a Value,
 }
 
-#[derive(Default)]
 pub struct Request<'a> {
     pub id: Option<&'a str>,
     pub response_id: Option<&'a str>,

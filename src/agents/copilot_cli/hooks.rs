@@ -7,77 +7,86 @@ use serde_json::{Value, json};
 use super::tools::{Call, NOTIFICATION, WORDING};
 use super::wire::Hook;
 use super::{FOLDER_VARIABLE, SESSIONS_FOLDER, TRANSCRIPT, USUAL_FOLDER};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder, delivery, trace_of};
 use crate::enrich::classify::{Classifier, is_trigger};
-use crate::model::event::{Clues, Event, Kind, MissingIds};
-use crate::model::record::{Field, Outcome, Record, event_type};
+use crate::model::event::{
+    CallAccount, CallEnd, Clues, Event, Learned, MissingIds, Note, SentEvent, SessionStart,
+};
+use crate::model::record::{Field, Outcome, event_type};
 use crate::spool::Header;
 
 pub fn read(
     classifier: &Classifier,
     payload: &Value,
     header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
-    record.set(Field::EventType, hook.event_type);
-    record.set_some(Field::SessionId, hook.parent_agent_id.or(hook.session_id));
-    record.set_some(Field::AgentId, hook.agent_id);
-    record.set_subagent_type(hook.agent_type);
-    record.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
-    describe(classifier, &hook, &mut record);
+    note.set_type(hook.event_type);
+    note.place.session.update(hook.parent_agent_id.or(hook.session_id));
+    note.place.subagent.update(hook.agent_id);
+    note.set_subagent_type(hook.agent_type);
+    note.details.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
+    let mut account = CallAccount::of(note);
+    describe(classifier, &hook, &mut account);
 
     let input = hook.tool_name.map(|_| classifier.input_hash(&hook.input)).unwrap_or_default();
     let identity = json!([hook.event_type, hook.agent_id, hook.sent_at, input]);
-    let clues = Clues { sent_at: hook.sent_at.unwrap_or(record.time), input };
-    let mut event = Event::of(record);
-    event.delivery = Some(delivery(classifier, &identity, header));
-    match &mut event.kind {
-        Kind::SessionStarted { is_new } => *is_new = hook.trigger == Some("new"),
-        // A subagent's own stop is followed by its SubagentStop.
-        Kind::TurnEnded(_) if hook.agent_id.is_some() => event.kind = Kind::Other,
-        Kind::CallEnded { awaits_evidence } => {
-            *awaits_evidence = event.record.outcome() == Some(Outcome::Unknown)
+    let clues = Clues { sent_at: hook.sent_at.unwrap_or(account.place.time), input };
+    let mut sent = SentEvent::from(match event_of_hook(account) {
+        Event::SessionStarted(note, _) if hook.trigger == Some("new") => {
+            Event::SessionStarted(note, SessionStart::New)
         }
-        _ => {}
-    }
+        // A subagent's own stop is followed by its SubagentStop.
+        Event::TurnEnded(note, _) if hook.agent_id.is_some() => Event::Other(note),
+        Event::CallEnded(call, _) if call.outcome == Some(Outcome::Unknown) => {
+            Event::CallEnded(call, CallEnd::AwaitsEvidence)
+        }
+        other => other,
+    });
+    sent.delivery = Some(delivery(classifier, &identity, header));
     // The end of background work goes on with the turn that started it.
     if !hook.prompt.is_some_and(|prompt| prompt.starts_with(NOTIFICATION)) {
-        event.missing_ids = MissingIds::All(clues);
+        sent.missing_ids = MissingIds::All(clues);
     }
     Ok(Decoded {
-        event,
+        sent,
         history: transcript_of(&hook, header),
         folder: hook.cwd.map(WorkingFolder::at),
         parent_thread: hook.parent_agent_id.map(str::to_owned),
     })
 }
 
-fn describe(classifier: &Classifier, hook: &Hook, record: &mut Record) {
-    classifier.privacy.set_line(record, Field::Summary, hook.message.unwrap_or_default());
+fn describe(classifier: &Classifier, hook: &Hook, account: &mut CallAccount) {
+    classifier.privacy.set_line(
+        &mut account.details,
+        Field::Summary,
+        hook.message.unwrap_or_default(),
+    );
     let call = hook.tool_name.map(|name| Call { name, input: &hook.input, mcp: None });
     match (hook.event_type, call) {
         (event_type::PROMPT, _) => {
-            classifier.describe_prompt(&WORDING, record, hook.prompt.unwrap_or_default());
+            classifier.describe_prompt(&WORDING, account, hook.prompt.unwrap_or_default());
             let trace = hook.traceparent.filter(|_| hook.agent_id.is_none()).and_then(trace_of);
-            record.set_some(Field::AgentTrace, trace);
+            account.details.set_some(Field::AgentTrace, trace);
         }
-        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, record),
+        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, account),
         (event_type::POST_TOOL, Some(call)) => {
-            call.describe(classifier, record);
+            call.describe(classifier, account);
             match hook.result_type {
-                Some("denied" | "rejected") => classifier.deny_call(record, hook.result),
-                Some("failure") => classifier.fail_call(&WORDING, record, hook.result, None),
-                _ => call.work(classifier).close(classifier, record, hook.result, None),
+                Some("denied" | "rejected") => classifier.deny_call(account, hook.result),
+                Some("failure") => classifier.fail_call(&WORDING, account, hook.result, None),
+                _ => call.work(classifier).close(classifier, account, hook.result, None),
             }
         }
         (event_type::POST_TOOL_FAILURE, Some(call)) => {
-            call.describe(classifier, record);
-            classifier.fail_call(&WORDING, record, hook.error, None);
+            call.describe(classifier, account);
+            classifier.fail_call(&WORDING, account, hook.error, None);
         }
         (_, call) => {
-            record.set_some(Field::ToolName, call.map(|call| call.name));
-            classifier.privacy.set_line(record, Field::Error, hook.error);
+            account.tool.name.update(call.map(|call| call.name));
+            classifier.privacy.set_line(&mut account.details, Field::Error, hook.error);
         }
     }
 }

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
 use crate::agents::kit::history::{JsonLines, places};
 use crate::agents::kit::install::Places;
+use crate::model::event::Lacks;
 
 const METADATA: &str = "\
     github.copilot.cost github.copilot.current_tokens github.copilot.error_status_code \
@@ -42,9 +43,10 @@ pub static AGENT: Agent = Agent {
         folders: history_folders,
         formats: &[&TRANSCRIPTS, &transcript::EarlySessions, &transcript::SessionStore],
         followed: Some(&TRANSCRIPTS),
-        lacks: None,
+        missing_requests: None,
     }),
     native: Some(NATIVE),
+    lacks: Lacks::ALL,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {

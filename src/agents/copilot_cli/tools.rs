@@ -9,7 +9,8 @@ use crate::enrich::classify::prompts::{SYSTEM, after_elements};
 use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::record::{Field, Outcome, Record, ToolType};
+use crate::model::event::{CallAccount, Learned};
+use crate::model::record::{Field, Outcome, ToolType};
 
 /// How the prompt starts with which it tells the model that background work has ended.
 pub const NOTIFICATION: &str = "<system_notification>";
@@ -75,32 +76,32 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn describe(&self, classifier: &Classifier, record: &mut Record) {
+    pub fn describe(&self, classifier: &Classifier, account: &mut CallAccount) {
         let Call { name, input, mcp } = *self;
         let family = match (name, mcp) {
             (_, Some((server, tool))) => {
-                record.set(Field::McpServer, server);
-                record.set(Field::McpTool, tool);
+                account.tool.server.update(Some(server));
+                account.details.set(Field::McpTool, tool);
                 ToolType::Mcp
             }
             _ if SHELLS.contains(&name) => ToolType::Bash,
             ("skill", _) => {
-                record.set_some(Field::Skill, input.text("skill"));
+                account.details.set_some(Field::Skill, input.text("skill"));
                 ToolType::Skill
             }
             ("task", _) => {
-                record.set_some(Field::SubagentType, input.text("agent_type"));
+                account.tool.subagent_type.update(input.text("agent_type"));
                 ToolType::Agent
             }
             // No built-in tool has a dash, which joins an MCP tool's name to its server's.
             _ if name.contains('-') => ToolType::Mcp,
             _ => ToolType::Builtin,
         };
-        classifier.describe_call(&WORDING, record, name, family, input);
-        classifier.privacy.add_detail(record, "input", input);
+        classifier.describe_call(&WORDING, account, name, family, input);
+        classifier.privacy.add_detail(&mut account.details, "input", input);
         // The tool that takes this text refuses to overwrite a file.
         if let Some(content) = input["file_text"].as_str().filter(|_| family == ToolType::Builtin) {
-            Lines::of_new_file(content).write_to(record);
+            Lines::of_new_file(content).write_to(&mut account.details);
         }
     }
 
@@ -129,26 +130,26 @@ impl Work {
     pub fn close(
         self,
         classifier: &Classifier,
-        record: &mut Record,
+        account: &mut CallAccount,
         text: &str,
         stated_code: Option<i64>,
     ) {
-        record.set(Field::OutputBytes, text.len());
-        classifier.privacy.add_detail(record, "output", &text.into());
+        account.details.set(Field::OutputBytes, text.len());
+        classifier.privacy.add_text(&mut account.details, "output", text);
         let (output, note) = split_note(text);
         let code = stated_code.or_else(|| exit_code_in(note));
         match (self, code) {
             (Work::Command(exit_one), Some(code)) => {
-                classifier.close_command(&WORDING, record, Exit { code, output }, exit_one)
+                classifier.close_command(&WORDING, account, Exit { code, output }, exit_one)
             }
-            (Work::Command(_), None) if !says_running(note) => record.close_with(Outcome::Unknown),
+            (Work::Command(_), None) if !says_running(note) => account.close_with(Outcome::Unknown),
             (Work::Command(_) | Work::Launch, _) => {
-                record.close_with(Outcome::Ok);
-                record.set(Field::Background, true);
+                account.close_with(Outcome::Ok);
+                account.details.set(Field::Background, true);
             }
             (Work::Other, _) => {
-                record.close_with(Outcome::Ok);
-                note_git_output(record, text);
+                account.close_with(Outcome::Ok);
+                note_git_output(&mut account.details, text);
             }
         }
     }

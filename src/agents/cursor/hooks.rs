@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::settings::OWN_NAMES;
 use super::tools::{MCP_PREFIX, WORDING, describe_tool};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
 use crate::enrich::classify::{Classifier, Exit, ExitOne, is_trigger};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
-    Delivery, Event, Evidence, Kind, RequestReport, Usage, beside, id_in_session,
+    CallAccount, CallEnd, Delivery, Event, Evidence, Learned, Note, Place, Request, SentEvent,
+    Usage,
 };
 use crate::model::record::{
-    ErrorType, Field, Outcome, Record, SUM_OF_REQUESTS, Source, ToolType, event_type,
+    ErrorType, Field, Outcome, SUM_OF_REQUESTS, Source, ToolType, event_type,
 };
 use crate::spool::Header;
 
@@ -59,11 +61,11 @@ impl<'a> Hook<'a> {
     }
 
     /// Outside a turn, and in all of a headless run, the generation is the conversation.
-    fn turn_id(&self, kind: Kind) -> Option<&str> {
-        match kind {
-            Kind::TurnStarted | Kind::TurnEnded(_) => self.generation_id,
-            Kind::CallStarted(_) | Kind::CallEnded { .. } => self.generation_id,
-            Kind::SubagentEnded => {
+    fn turn_id(&self, event: &Event) -> Option<&'a str> {
+        match event {
+            Event::TurnStarted(_) | Event::TurnEnded(..) => self.generation_id,
+            Event::CallStarted(..) | Event::CallEnded(..) => self.generation_id,
+            Event::SubagentEnded(_) => {
                 self.generation_id.filter(|id| Some(*id) != self.conversation_id)
             }
             _ => None,
@@ -75,34 +77,35 @@ pub fn read(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
-    record.set(Field::EventType, hook.event_type());
-    record.set_some(Field::SessionId, hook.conversation_id);
-    record.set_some(Field::AgentVersion, payload.text("cursor_version"));
-    record.set_some(Field::Model, payload.text("model").filter(|model| *model != "default"));
+    note.set_type(&hook.event_type());
+    note.place.session.update(hook.conversation_id);
+    note.place.agent_version.update(payload.text("cursor_version"));
+    note.place.model.update(payload.text("model").filter(|model| *model != "default"));
     let trigger = payload.any_text(&["reason", "trigger"]);
-    record.set_some(Field::Trigger, trigger.filter(|text| is_trigger(text)));
-    describe(classifier, &hook, payload, &mut record);
+    note.details.set_some(Field::Trigger, trigger.filter(|text| is_trigger(text)));
+    let mut account = CallAccount::of(note);
+    describe(classifier, &hook, payload, &mut account);
 
-    let mut event = Event::of(record);
-    event.record.set_some(Field::TurnId, hook.turn_id(event.kind));
-    event.evidence = evidence_in(&hook, payload, &event);
-    let identity = classifier.fingerprint("event", payload);
-    event.delivery = Some(Delivery { event: identity, route: None });
-    match &mut event.kind {
-        Kind::CallEnded { awaits_evidence } => {
-            *awaits_evidence = event.record.tool_type() == Some(ToolType::Mcp)
+    let mut event = event_of_hook(account);
+    let turn = hook.turn_id(&event);
+    event.note_mut().place.turn.update(turn);
+    let evidence = evidence_in(&hook, payload, event.place());
+    let event = match event {
+        Event::CallEnded(call, _) if call.tool.family == Some(ToolType::Mcp) => {
+            Event::CallEnded(call, CallEnd::AwaitsEvidence)
         }
         // Without an id it would end the main thread.
-        Kind::SubagentEnded if !event.record.has(Field::AgentId) => event.kind = Kind::Other,
-        _ => {}
-    }
+        Event::SubagentEnded(note) if note.place.is_on_main_thread() => Event::Other(note),
+        other => other,
+    };
+    let delivery = Some(Delivery { event: classifier.fingerprint("event", payload), route: None });
     let folder = hook
         .workspace
         .map(|path| WorkingFolder { others: other_folders(payload), ..WorkingFolder::at(path) });
-    Ok(Decoded { folder, ..Decoded::of(event) })
+    Ok(Decoded { folder, ..Decoded::of(SentEvent { evidence, delivery, ..event.into() }) })
 }
 
 /// A workspace can have several roots, and its shell can stand outside them all.
@@ -111,30 +114,32 @@ fn other_folders(payload: &Value) -> Vec<String> {
     further_roots.chain(payload.text("cwd")).map(str::to_owned).collect()
 }
 
-fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, record: &mut Record) {
+fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, account: &mut CallAccount) {
     match (hook.name, hook.tool_name) {
-        ("beforeSubmitPrompt", _) => {
-            classifier.describe_prompt(&WORDING, record, payload.text("prompt").unwrap_or_default())
-        }
+        ("beforeSubmitPrompt", _) => classifier.describe_prompt(
+            &WORDING,
+            account,
+            payload.text("prompt").unwrap_or_default(),
+        ),
         ("preToolUse" | "postToolUse" | "postToolUseFailure", Some(name)) => {
-            record.set_some(Field::ToolUseId, payload.text("tool_use_id"));
-            describe_tool(classifier, name, hook.input, record);
+            account.id.update(payload.text("tool_use_id"));
+            describe_tool(classifier, name, hook.input, account);
             match hook.name {
-                "postToolUse" => close_call(classifier, hook, &payload["tool_output"], record),
-                "postToolUseFailure" => close_failed_call(classifier, payload, record),
+                "postToolUse" => close_call(classifier, hook, &payload["tool_output"], account),
+                "postToolUseFailure" => close_failed_call(classifier, payload, account),
                 _ => return,
             }
-            record.set_some(Field::DurationMs, hook.duration_ms);
+            account.duration_ms = hook.duration_ms;
         }
         ("subagentStop", _) => {
-            record.set_some(Field::AgentId, payload.text("subagent_id"));
-            record.set_some(Field::SubagentType, payload.text("subagent_type"));
-            record.set_some(Field::DurationMs, hook.duration_ms);
-            record.set(Field::Outcome, outcome_of(hook.status));
+            account.place.subagent.update(payload.text("subagent_id"));
+            account.place.subagent_type.update(payload.text("subagent_type"));
+            account.duration_ms = hook.duration_ms;
+            account.outcome = Some(outcome_of(hook.status));
         }
         ("afterMCPExecution", tool) => {
-            record.set_some(Field::McpServer, payload.text("mcp_server_name"));
-            record.set_some(Field::McpTool, tool);
+            account.tool.server.update(payload.text("mcp_server_name"));
+            account.details.set_some(Field::McpTool, tool);
         }
         _ => {}
     }
@@ -150,73 +155,72 @@ fn outcome_of(status: Option<&str>) -> Outcome {
 }
 
 /// `output` is JSON inside a string.
-fn close_call(classifier: &Classifier, hook: &Hook, output: &Value, record: &mut Record) {
+fn close_call(classifier: &Classifier, hook: &Hook, output: &Value, account: &mut CallAccount) {
     let parsed = output.as_str().and_then(|text| json::parse::<Value>(text.as_bytes(), false).ok());
     let output = parsed.as_ref().map_or(output, |parsed| &parsed.value);
-    record.set(Field::OutputBytes, json::text_size(output));
-    classifier.privacy.add_detail(record, "output", output);
-    match (record.tool_type(), output.int("exitCode")) {
+    account.details.set(Field::OutputBytes, json::text_size(output));
+    classifier.privacy.add_detail(&mut account.details, "output", output);
+    match (account.tool.family, output.int("exitCode")) {
         (Some(ToolType::Bash), Some(code)) => {
             let output = output.any_text(&["output", "stderr", "stdout"]).unwrap_or_default();
             let exit_one = ExitOne::of(classifier, &hook.input["command"]);
-            classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
+            classifier.close_command(&WORDING, account, Exit { code, output }, exit_one);
         }
         (Some(ToolType::Mcp), _) if output.is_true("isError") => {
-            classifier.fail_call(&WORDING, record, json::first_text(output), None)
+            classifier.fail_call(&WORDING, account, json::first_text(output), None)
         }
-        _ => record.close_with(Outcome::Ok),
+        _ => account.close_with(Outcome::Ok),
     }
 }
 
-fn close_failed_call(classifier: &Classifier, payload: &Value, record: &mut Record) {
+fn close_failed_call(classifier: &Classifier, payload: &Value, account: &mut CallAccount) {
     let message = payload.text("error_message").unwrap_or_default();
-    classifier.privacy.add_detail(record, "error", &payload["error_message"]);
+    classifier.privacy.add_detail(&mut account.details, "error", &payload["error_message"]);
     match payload.text("failure_type") {
-        _ if payload.is_true("is_interrupt") => record.close_with(Outcome::Interrupted),
-        Some("permission_denied") => classifier.deny_call(record, message),
+        _ if payload.is_true("is_interrupt") => account.close_with(Outcome::Interrupted),
+        Some("permission_denied") => classifier.deny_call(account, message),
         Some("timeout") => {
-            classifier.fail_call(&WORDING, record, message, None);
-            record.set(Field::ErrorType, ErrorType::Timeout);
+            classifier.fail_call(&WORDING, account, message, None);
+            account.details.set(Field::ErrorType, ErrorType::Timeout);
         }
         // A command that fails gives its output, and no exit code.
-        _ if record.tool_type() == Some(ToolType::Bash) => {
-            classifier.fail_call(&WORDING, record, message, Some(1));
-            record.remove(Field::ExitCode);
+        _ if account.tool.family == Some(ToolType::Bash) => {
+            classifier.fail_call(&WORDING, account, message, Some(1));
+            account.details.remove(&[Field::ExitCode]);
         }
-        _ => classifier.fail_call(&WORDING, record, message, None),
+        _ => classifier.fail_call(&WORDING, account, message, None),
     }
 }
 
-fn evidence_in(hook: &Hook, payload: &Value, event: &Event) -> Vec<Evidence> {
-    let record = &event.record;
-    let version = record.text(Field::AgentVersion).map(|it| Evidence::Version(it.to_owned()));
+fn evidence_in(hook: &Hook, payload: &Value, place: &Place) -> Vec<Evidence> {
+    let version = place.agent_version.clone().map(Evidence::Version);
     let is_installed = OWN_NAMES.iter().any(|(_, own)| *own == hook.name);
-    let own = match (hook.name, record.text(Field::McpServer).zip(hook.tool_name)) {
+    let own = match (hook.name, payload.text("mcp_server_name").zip(hook.tool_name)) {
         _ if is_installed && hook.conversation_id.is_none() => {
             Some(Evidence::NotUnderstood(format!("hook {} without conversation_id", hook.name)))
         }
         ("afterMCPExecution", Some((server, tool))) => Some(Evidence::ServedBy {
-            tool_name: format!("{MCP_PREFIX}{tool}"),
-            mcp_server: server.to_owned(),
+            tool_name: format!("{MCP_PREFIX}{tool}").into(),
+            server: server.into(),
         }),
-        ("stop", _) => sum_of_requests(payload, record),
+        ("stop", _) => sum_of_requests(payload, place),
         _ => None,
     };
     version.into_iter().chain(own).collect()
 }
 
 /// Only the editor counts tokens, and only for a whole turn.
-fn sum_of_requests(payload: &Value, stop: &Record) -> Option<Evidence> {
+fn sum_of_requests(payload: &Value, place: &Place) -> Option<Evidence> {
     let prompt = payload.int("input_tokens").filter(|tokens| *tokens > 0)?;
     let count = |key| payload.count(key);
     let (cache_read, cache_write) = (count("cache_read_tokens"), count("cache_write_tokens"));
-    let mut record = beside(stop, event_type::MODEL_REQUEST, Source::Derived);
-    let key = format!("{} {} {prompt}", stop.str(Field::TurnId), count("loop_count"));
-    record.set(Field::EventId, id_in_session(stop, "request", &key));
-    record.set(Field::Trigger, SUM_OF_REQUESTS);
-    record.set(Field::Outcome, Outcome::Ok);
-    record.fill_from(stop, &[Field::Model]);
+    let mut sum = Request::beside(place, Source::Derived);
+    let key = format!("{} {} {prompt}", place.turn.or_empty(), count("loop_count"));
+    sum.event_id = Some(place.id_in_session("request", &key));
+    sum.details.set(Field::Trigger, SUM_OF_REQUESTS);
+    sum.outcome = Some(Outcome::Ok);
+    sum.place.model.clone_from(&place.model);
     Usage::of_whole_prompt(prompt, count("output_tokens"), cache_read, cache_write)
-        .write_to(&mut record);
-    Some(Evidence::Request(RequestReport::new(record, true)))
+        .write_to(&mut sum);
+    Some(sum.into())
 }

@@ -11,6 +11,7 @@ mod sources;
 mod tools;
 
 use super::{Agent, History, Payloads, StandIn, Tools};
+use crate::model::event::Lacks;
 
 pub static AGENT: Agent = Agent {
     flag: "cursor",
@@ -31,9 +32,10 @@ pub static AGENT: Agent = Agent {
         folders: history::folders,
         formats: history::FORMATS,
         followed: None,
-        lacks: None,
+        missing_requests: None,
     }),
     native: None,
+    lacks: Lacks::NOTHING,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {

@@ -7,7 +7,8 @@ use crate::enrich::classify::prompts::{SYSTEM, after_elements, inside};
 use crate::enrich::classify::{Classifier, Wording};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::record::{Field, Record, ToolType};
+use crate::model::event::{CallAccount, Learned};
+use crate::model::record::{Field, ToolType};
 
 /// What a hook puts before an MCP tool's own name.
 pub const MCP_PREFIX: &str = "MCP:";
@@ -53,41 +54,46 @@ pub const WORDING: Wording = Wording {
     },
 };
 
-pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, record: &mut Record) {
+pub fn describe_tool(
+    classifier: &Classifier,
+    name: &str,
+    input: &Value,
+    account: &mut CallAccount,
+) {
     let name = name.trim_start_matches("functions.");
     let family = match (name, name.strip_prefix(MCP_PREFIX)) {
         (_, Some(tool)) => {
-            record.set(Field::McpTool, tool);
+            account.details.set(Field::McpTool, tool);
             ToolType::Mcp
         }
         // A transcript has this one name for them all.
         ("CallMcpTool", _) => {
-            record.set_some(Field::McpServer, input.text("server"));
-            record.set_some(Field::McpTool, input.text("toolName"));
+            account.tool.server.update(input.text("server"));
+            account.details.set_some(Field::McpTool, input.text("toolName"));
             ToolType::Mcp
         }
         ("CallDynamicTool", _) if input["namespace"] != "cursor" => {
-            record.set_some(Field::McpServer, input.text("namespace"));
-            record.set_some(Field::McpTool, input.text("toolName"));
+            account.tool.server.update(input.text("namespace"));
+            account.details.set_some(Field::McpTool, input.text("toolName"));
             ToolType::Mcp
         }
         // The editor joins a server's name to its tool's, and nothing says where that ends.
         _ if name.starts_with("mcp_") || name.starts_with("mcp-") => ToolType::Mcp,
         ("Shell" | "Bash" | "run_terminal_cmd" | "run_terminal_command_v2", _) => ToolType::Bash,
         ("Task" | "Subagent" | "task_v2", _) => {
-            record
-                .set_some(Field::SubagentType, input.any_text(&["subagent_type", "subagentType"]));
+            account.tool.subagent_type.update(input.any_text(&["subagent_type", "subagentType"]));
             ToolType::Agent
         }
         ("Read" | "ReadFile", _) => {
-            record
+            account
+                .details
                 .set_some(Field::Skill, input.any_text(&["file_path", "path"]).and_then(skill_at));
             ToolType::Builtin
         }
         _ => ToolType::Builtin,
     };
-    classifier.describe_call(&WORDING, record, name, family, input);
-    classifier.privacy.add_detail(record, "input", input);
+    classifier.describe_call(&WORDING, account, name, family, input);
+    classifier.privacy.add_detail(&mut account.details, "input", input);
 }
 
 /// The model uses a skill by reading its file, which is in a folder of the skill's name.

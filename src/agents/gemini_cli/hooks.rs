@@ -7,11 +7,15 @@ use serde_json::{Value, json};
 use super::outcomes::Report;
 use super::settings::OWN_NAMES;
 use super::tools::{Call, McpTool, SHELL, WORDING};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder, delivery};
 use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Clues, Event, Evidence, Kind, MissingIds};
-use crate::model::record::{Field, Record, ToolType, event_type, time};
+use crate::model::event::{
+    CallAccount, CallEnd, Clues, Event, Evidence, Learned, MissingIds, Note, SentEvent,
+    SessionStart,
+};
+use crate::model::record::{Field, ToolType, event_type, time};
 use crate::spool::Header;
 
 /// The events that are known and not installed. They fire for every request or streamed chunk.
@@ -75,58 +79,65 @@ pub fn read(
     classifier: &Classifier,
     payload: &Value,
     header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
-    record.set(Field::EventType, hook.event_type());
+    note.set_type(hook.event_type());
     if hook.event_type() != hook.name {
-        record.set(Field::HookEvent, hook.name);
+        note.details.set(Field::HookEvent, hook.name);
     }
-    record.set_some(Field::SessionId, payload.text("session_id"));
-    record.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
-    describe(classifier, &hook, payload, &mut record);
+    note.place.session.update(payload.text("session_id"));
+    note.details.set_some(Field::Trigger, hook.trigger.filter(|text| is_trigger(text)));
+    let sent_at = payload.text("timestamp").and_then(time::from_rfc3339).unwrap_or(note.place.time);
+    let mut account = CallAccount::of(note);
+    describe(classifier, &hook, payload, &mut account);
 
-    let sent_at = payload.text("timestamp").and_then(time::from_rfc3339).unwrap_or(record.time);
     let input = hook.call.as_ref().map(|call| classifier.input_hash(call.input));
     let clues = Clues { sent_at, input: input.unwrap_or_default() };
     let identity = json!([hook.name, payload["timestamp"], clues.input]);
-    let mut event = Event::of(record);
-    event.delivery = Some(delivery(classifier, &identity, header));
-    match &mut event.kind {
-        Kind::SessionStarted { is_new } => *is_new = hook.trigger != Some("resume"),
+    let mut sent = SentEvent::from(event_of_hook(account));
+    sent.delivery = Some(delivery(classifier, &identity, header));
+    match &mut sent.event {
+        Event::SessionStarted(_, start @ SessionStart::Other) => *start = SessionStart::New,
         // Only the chat says which subagent the call started.
-        Kind::CallEnded { awaits_evidence } => {
-            *awaits_evidence = event.record.tool_type() == Some(ToolType::Agent)
+        Event::CallEnded(call, end) if call.tool.family == Some(ToolType::Agent) => {
+            *end = CallEnd::AwaitsEvidence
         }
         _ => {}
     }
     // The chat has no row for a wait.
-    if event.kind != Kind::WaitStarted {
-        event.missing_ids = MissingIds::All(clues);
+    if !matches!(sent.event, Event::WaitStarted(_)) {
+        sent.missing_ids = MissingIds::All(clues);
     }
     if !hook.is_known() {
-        event.evidence.push(Evidence::NotUnderstood(format!("hook {}", hook.name)));
+        sent.evidence.push(Evidence::NotUnderstood(format!("hook {}", hook.name)));
     }
     let folder = payload.text("cwd").map(WorkingFolder::at);
-    Ok(Decoded { history: hook.chat(), folder, ..Decoded::of(event) })
+    Ok(Decoded { history: hook.chat(), folder, ..Decoded::of(sent) })
 }
 
-fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, record: &mut Record) {
+fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, account: &mut CallAccount) {
     match (hook.event_type(), &hook.call) {
-        (event_type::PROMPT, _) => {
-            classifier.describe_prompt(&WORDING, record, payload.text("prompt").unwrap_or_default())
-        }
+        (event_type::PROMPT, _) => classifier.describe_prompt(
+            &WORDING,
+            account,
+            payload.text("prompt").unwrap_or_default(),
+        ),
         (event_type::STOP, _) => {
             let reply = &payload["prompt_response"];
-            classifier.privacy.set_line(record, Field::Summary, json::first_text(reply));
-            classifier.privacy.add_detail(record, "reply", reply);
+            classifier.privacy.set_line(
+                &mut account.details,
+                Field::Summary,
+                json::first_text(reply),
+            );
+            classifier.privacy.add_detail(&mut account.details, "reply", reply);
         }
         (event_type::PERMISSION_REQUEST, _) => {
-            describe_request(classifier, &payload["details"], record)
+            describe_request(classifier, &payload["details"], account)
         }
-        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, record),
+        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, account),
         (event_type::POST_TOOL, Some(call)) => {
-            call.describe(classifier, record);
+            call.describe(classifier, account);
             let response = &payload["tool_response"];
             let error = response["error"].text("message");
             let report = Report {
@@ -134,16 +145,16 @@ fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, record: &mut 
                 display: &response["returnDisplay"],
                 is_error: response["error"].is_object(),
             };
-            report.close(classifier, call, record);
+            report.close(classifier, call, account);
         }
         _ => {}
     }
 }
 
 /// Only a command can be told from the request. The session finds any other call by its time.
-fn describe_request(classifier: &Classifier, details: &Value, record: &mut Record) {
+fn describe_request(classifier: &Classifier, details: &Value, account: &mut CallAccount) {
     if let Some(command) = details.text("command") {
         let input = json!({"command": command});
-        Call { name: SHELL, input: &input, mcp: None }.describe(classifier, record);
+        Call { name: SHELL, input: &input, mcp: None }.describe(classifier, account);
     }
 }

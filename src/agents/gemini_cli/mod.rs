@@ -13,7 +13,7 @@ mod tools;
 mod trust;
 
 use super::{Agent, History, Payloads, StandIn, Tools};
-use crate::model::event::Usage;
+use crate::model::event::{Lacks, Usage};
 
 pub static AGENT: Agent = Agent {
     flag: "gemini-cli",
@@ -34,9 +34,10 @@ pub static AGENT: Agent = Agent {
         folders: chat::history_folders,
         formats: &[&chat::LINES, &chat::Documents],
         followed: Some(&chat::LINES),
-        lacks: Some("Gemini CLI's routing and compression"),
+        missing_requests: Some("Gemini CLI's routing and compression"),
     }),
     native: Some(native::NATIVE),
+    lacks: Lacks::ALL,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {

@@ -8,8 +8,8 @@ use super::Tokens;
 use crate::agents::{Native, NativePolicy};
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, RequestReport, beside, id_in_session};
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::event::{Evidence, Learned, Place, Request};
+use crate::model::record::{Field, Outcome, Source};
 
 const RESPONSE: &str = "gemini_cli.api_response";
 const ERROR: &str = "gemini_cli.api_error";
@@ -58,32 +58,32 @@ pub const NATIVE: Native = Native {
     },
 };
 
-fn read(classifier: &Classifier, log: &Value, place: &Record) -> Vec<Evidence> {
-    let mut record = beside(place, event_type::MODEL_REQUEST, Source::Native);
-    record.set_some(Field::Model, log.text("model"));
-    record.set_some(Field::DurationMs, log.int("duration_ms"));
+fn read(classifier: &Classifier, log: &Value, place: &Place) -> Vec<Evidence> {
+    let mut request = Request::beside(place, Source::Native);
+    request.place.model.update(log.text("model"));
+    request.duration_ms = log.int("duration_ms");
     let role = log.text("role").unwrap_or("main");
     if role == "subagent" {
         let subagent = log.text("prompt_id").and_then(|id| id.split_once('#'));
-        record.set_some(Field::AgentId, subagent.map(|(agent_id, _)| agent_id));
+        request.place.subagent.update(subagent.map(|(agent_id, _)| agent_id));
     }
     let side_job = role.strip_prefix("utility_").map(trigger_of);
-    record.set_some(Field::Trigger, side_job);
+    request.details.set_some(Field::Trigger, side_job);
 
     let has_failed = log.text("event.name") == Some(ERROR);
     if has_failed {
         let text = log.text("error").unwrap_or_default();
-        classifier.fail_request(&mut record, log.int("status_code"), text);
+        classifier.fail_request(&mut request, log.int("status_code"), text);
     } else {
-        record.set(Field::Outcome, Outcome::Ok);
-        tokens_in(log).usage().write_to(&mut record);
+        request.outcome = Some(Outcome::Ok);
+        tokens_in(log).usage().write_to(&mut request);
     }
     // A request that the chat has too gets no id, and so only adds to the chat's.
     if has_failed || side_job.is_some() {
         let key = format!("{role} {} {:?}", place.time, log.int("total_token_count"));
-        record.set(Field::EventId, id_in_session(&record, "request", &key));
+        request.event_id = Some(place.id_in_session("request", &key));
     }
-    vec![Evidence::Request(RequestReport::new(record, true))]
+    vec![request.into()]
 }
 
 fn trigger_of(side_job: &str) -> &str {

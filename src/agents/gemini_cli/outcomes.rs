@@ -9,7 +9,8 @@ use super::tools::{Call, SHELL, WORDING};
 use crate::enrich::classify::edits::Lines;
 use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, note_git_output};
 use crate::enrich::json::Lenient;
-use crate::model::record::{ErrorType, Field, Outcome, Record, ToolType};
+use crate::model::event::CallAccount;
+use crate::model::record::{ErrorType, Field, Outcome, ToolType};
 
 /// The tools that need an approval. A run in which nobody can give one is not offered them.
 const GUARDED_TOOLS: &[&str] = &[SHELL, "write_file", "replace", "web_fetch", "activate_skill"];
@@ -38,20 +39,20 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// `record` already describes the call.
-    pub fn close(&self, classifier: &Classifier, call: &Call, record: &mut Record) {
+    /// `account` already describes the call.
+    pub fn close(&self, classifier: &Classifier, call: &Call, account: &mut CallAccount) {
         let text = without_wrapper(self.text);
-        record.set(Field::OutputBytes, text.len());
-        classifier.privacy.add_detail(record, "output", &text.into());
-        match record.tool_type() {
-            _ if self.is_error => close_refused_or_failed(classifier, call, text, record),
-            Some(ToolType::Bash) => self.close_command(classifier, call, text, record),
-            Some(ToolType::Agent) => close_delegation(classifier, text, record),
+        account.details.set(Field::OutputBytes, text.len());
+        classifier.privacy.add_text(&mut account.details, "output", text);
+        match account.tool.family {
+            _ if self.is_error => close_refused_or_failed(classifier, call, text, account),
+            Some(ToolType::Bash) => self.close_command(classifier, call, text, account),
+            Some(ToolType::Agent) => close_delegation(classifier, text, account),
             _ => {
-                record.close_with(Outcome::Ok);
-                note_git_output(record, text);
+                account.close_with(Outcome::Ok);
+                note_git_output(&mut account.details, text);
                 if let Some(lines) = self.changed_lines() {
-                    lines.write_to(record);
+                    lines.write_to(&mut account.details);
                 }
             }
         }
@@ -62,26 +63,32 @@ impl Report<'_> {
         Some(Lines { added: count("model_added_lines")?, removed: count("model_removed_lines")? })
     }
 
-    fn close_command(&self, classifier: &Classifier, call: &Call, text: &str, record: &mut Record) {
+    fn close_command(
+        &self,
+        classifier: &Classifier,
+        call: &Call,
+        text: &str,
+        account: &mut CallAccount,
+    ) {
         if text.starts_with("Command was automatically cancelled") {
-            classifier.fail_call(&WORDING, record, text, None);
-            record.set(Field::ErrorType, ErrorType::Timeout);
+            classifier.fail_call(&WORDING, account, text, None);
+            account.details.set(Field::ErrorType, ErrorType::Timeout);
         } else if text.starts_with("Command was cancelled by user") {
-            record.close_with(Outcome::Interrupted);
+            account.close_with(Outcome::Interrupted);
         } else if text.starts_with("Command moved to background")
             || text.starts_with("Command is running in background")
         {
-            record.close_with(Outcome::Ok);
-            record.set(Field::Background, true);
+            account.close_with(Outcome::Ok);
+            account.details.set(Field::Background, true);
         } else if let Some(exit) = exit_of(text, &shown_text(self.display)) {
             let exit_one = match exit.code {
                 1 => ExitOne::of(classifier, &call.input["command"]),
                 _ => ExitOne::Failure,
             };
-            classifier.close_command(&WORDING, record, exit, exit_one);
+            classifier.close_command(&WORDING, account, exit, exit_one);
         } else {
             // An option has a model summarise the output, which can lose its last lines.
-            record.close_with(Outcome::Unknown);
+            account.close_with(Outcome::Unknown);
         }
     }
 }
@@ -91,35 +98,40 @@ fn without_wrapper(text: &str) -> &str {
     inner.map_or(text, |inner| inner.strip_suffix("\n</untrusted_context>").unwrap_or(inner))
 }
 
-fn close_refused_or_failed(classifier: &Classifier, call: &Call, text: &str, record: &mut Record) {
+fn close_refused_or_failed(
+    classifier: &Classifier,
+    call: &Call,
+    text: &str,
+    account: &mut CallAccount,
+) {
     let first_line = text.lines().next().unwrap_or_default();
     let is_withheld = GUARDED_TOOLS.contains(&call.name)
         && first_line.starts_with(&format!("Tool \"{}\" not found", call.name));
     // A server's own error may say anything.
     let is_agents_own = !first_line.starts_with("MCP tool ");
     if is_withheld || is_agents_own && mentions(first_line, DENIALS) {
-        classifier.deny_call(record, text);
+        classifier.deny_call(account, text);
     } else if first_line.starts_with("[Operation Cancelled]") {
-        record.close_with(Outcome::Interrupted);
+        account.close_with(Outcome::Interrupted);
     } else {
-        classifier.fail_call(&WORDING, record, text, None);
+        classifier.fail_call(&WORDING, account, text, None);
     }
 }
 
-fn close_delegation(classifier: &Classifier, text: &str, record: &mut Record) {
+fn close_delegation(classifier: &Classifier, text: &str, account: &mut CallAccount) {
     let mut lines = text.lines();
     let heading = lines.next().filter(|line| line.starts_with("Subagent '")).unwrap_or_default();
     let reason = lines.next().and_then(|line| line.strip_prefix("Termination Reason: "));
     match reason {
         _ if heading.contains("' failed.") => {
-            classifier.fail_call(&WORDING, record, text, None);
+            classifier.fail_call(&WORDING, account, text, None);
             if heading.contains(r#"Error: {"error""#) {
-                record.set(Field::ErrorType, ErrorType::ApiError);
+                account.details.set(Field::ErrorType, ErrorType::ApiError);
             }
         }
-        None | Some("GOAL") => record.close_with(Outcome::Ok),
-        Some("ABORTED") => record.close_with(Outcome::Interrupted),
-        Some(_) => classifier.fail_call(&WORDING, record, text, None),
+        None | Some("GOAL") => account.close_with(Outcome::Ok),
+        Some("ABORTED") => account.close_with(Outcome::Interrupted),
+        Some(_) => classifier.fail_call(&WORDING, account, text, None),
     }
 }
 

@@ -8,7 +8,8 @@ use crate::enrich::classify::prompts::after_elements;
 use crate::enrich::classify::{Classifier, Wording};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::record::{Field, Record, ToolType};
+use crate::model::event::{CallAccount, Learned};
+use crate::model::record::{Field, ToolType};
 
 pub const SHELL: &str = "run_shell_command";
 pub const SKILL: &str = "activate_skill";
@@ -74,31 +75,31 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn describe(&self, classifier: &Classifier, record: &mut Record) {
+    pub fn describe(&self, classifier: &Classifier, account: &mut CallAccount) {
         let Call { name, input, mcp } = *self;
         let family = match (name, mcp) {
             (_, Some(McpTool { server, tool })) => {
-                record.set(Field::McpServer, server);
-                record.set(Field::McpTool, tool);
+                account.tool.server.update(Some(server));
+                account.details.set(Field::McpTool, tool);
                 ToolType::Mcp
             }
             (SHELL, _) => ToolType::Bash,
             (SKILL, _) => {
-                record.set_some(Field::Skill, input.text("name"));
+                account.details.set_some(Field::Skill, input.text("name"));
                 ToolType::Skill
             }
             ("invoke_agent" | "delegate_to_agent", _) => {
-                record.set_some(Field::SubagentType, input.text("agent_name"));
+                account.tool.subagent_type.update(input.text("agent_name"));
                 ToolType::Agent
             }
             _ if SUBAGENT_TOOLS.contains(&name) => {
-                record.set(Field::SubagentType, name);
+                account.tool.subagent_type.update(Some(name));
                 ToolType::Agent
             }
             _ if name.starts_with("mcp_") => ToolType::Mcp,
             _ => ToolType::Builtin,
         };
-        classifier.describe_call(&WORDING, record, name, family, input);
-        classifier.privacy.add_detail(record, "input", input);
+        classifier.describe_call(&WORDING, account, name, family, input);
+        classifier.privacy.add_detail(&mut account.details, "input", input);
     }
 }

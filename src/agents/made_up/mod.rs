@@ -14,14 +14,16 @@ use serde_json::{Value, json};
 
 use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Sources, Tools};
 use crate::agents::kit::history::{Followed, Position, Reading};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::kit::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
 use crate::enrich::classify::{Classifier, Wording};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
 use crate::model::event::{
-    Announcement, Certainty, Clues, Ending, Event, Evidence, MissingIds, beside,
+    Announcement, CallAccount, CallEnd, Certainty, Clues, Ending, Event, Evidence, Lacks, Learned,
+    MissingIds, Note, SentEvent,
 };
-use crate::model::record::{Field, Outcome, Record, Source, ToolType, event_type};
+use crate::model::record::{Outcome, Source, ToolType, event_type};
 use crate::spool::Header;
 use crate::system::platform;
 
@@ -44,7 +46,7 @@ pub static AGENT: Agent = Agent {
         folders: |places| vec![places.user.join("chats")],
         formats: &[],
         followed: Some(&Document { results_read: 0 }),
-        lacks: None,
+        missing_requests: None,
     }),
     native: Some(Native {
         service: "made-up",
@@ -55,6 +57,7 @@ pub static AGENT: Agent = Agent {
         read: |_, _, _| Vec::new(),
         policy: NativePolicy { names: &["engine"], ..NativePolicy::CLOSED },
     }),
+    lacks: Lacks::ALL,
     recipe: Recipe {
         folder: Folder { usual: ".made-up", moved_by: MovedBy::OwnPath("MADE_UP_HOME") },
         is_native_by_default: true,
@@ -109,25 +112,26 @@ fn read_hook(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    note: Note,
 ) -> Result<Decoded, String> {
     let step = payload.text("step").ok_or("the payload has no step")?;
-    record.set_some(Field::SessionId, payload.text("chat"));
+    let mut call = CallAccount::of(note);
+    call.place.session.update(payload.text("chat"));
     if payload["run"].is_object() {
-        classifier.describe_call(&WORDING, &mut record, "run", ToolType::Bash, &payload["run"]);
+        classifier.describe_call(&WORDING, &mut call, "run", ToolType::Bash, &payload["run"]);
     }
     match step {
-        "asked" => record.set(Field::EventType, event_type::PROMPT),
-        "before" => record.set(Field::EventType, event_type::PRE_TOOL),
-        "after" => record.close_with(Outcome::Unknown),
-        _ => record.set(Field::EventType, event_type::STOP),
+        "asked" => call.set_type(event_type::PROMPT),
+        "before" => call.set_type(event_type::PRE_TOOL),
+        "after" => call.close_with(Outcome::Unknown),
+        _ => call.set_type(event_type::STOP),
     }
-    let clues = Clues { sent_at: record.time, input: classifier.input_hash(&payload["run"]) };
-    let mut event = Event { missing_ids: MissingIds::All(clues), ..Event::of(record) };
-    if let crate::model::event::Kind::CallEnded { awaits_evidence } = &mut event.kind {
-        *awaits_evidence = true;
+    let clues = Clues { sent_at: call.place.time, input: classifier.input_hash(&payload["run"]) };
+    let mut event = event_of_hook(call);
+    if let Event::CallEnded(_, end) = &mut event {
+        *end = CallEnd::AwaitsEvidence;
     }
-    Ok(Decoded::of(event))
+    Ok(Decoded::of(SentEvent { missing_ids: MissingIds::All(clues), ..event.into() }))
 }
 
 /// A list of results that is written anew whenever it grows.
@@ -150,17 +154,16 @@ impl Position for Document {
         let results: Vec<Value> = serde_json::from_slice(&std::fs::read(&reading.context.path)?)?;
         for result in results.iter().skip(self.results_read) {
             let classifier = reading.classifier;
-            let mut record =
-                beside(&reading.context.place, event_type::POST_TOOL, Source::Transcript);
-            record.set_some(Field::ToolUseId, result.text("id"));
-            classifier.describe_call(&WORDING, &mut record, "run", ToolType::Bash, &result["run"]);
+            let id = result.text("id").unwrap_or_default();
+            let mut call = CallAccount::end(&reading.context.place, id, Source::Transcript);
+            classifier.describe_call(&WORDING, &mut call, "run", ToolType::Bash, &result["run"]);
             let input = classifier.input_hash(&result["run"]);
-            let announcement = Announcement::Call { record: record.clone(), input };
+            let announcement = Announcement::Call { call: call.clone(), input };
             match result.int("status") {
-                Some(0) => record.close_with(Outcome::Ok),
-                code => classifier.fail_call(&WORDING, &mut record, "", code),
+                Some(0) => call.close_with(Outcome::Ok),
+                code => classifier.fail_call(&WORDING, &mut call, "", code),
             }
-            let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
+            let ending = Ending { call, certainty: Certainty::Stated, post_follows: true };
             reading.hand_over(vec![Evidence::Announced(announcement), Evidence::CallEnded(ending)]);
         }
         self.results_read = results.len();

@@ -7,8 +7,9 @@ use crate::agents::kit::history::{Cursor, Limits};
 use crate::agents::kit::install::{InstallRecord, Options, Plan, Scope};
 use crate::agents::{self, Arrival};
 use crate::enrich::session::{Output, Session};
-use crate::model::record::EventId;
+use crate::model::event::Place;
 use crate::model::record::time::{MILLI, Nanos, SECOND};
+use crate::model::record::{EventId, Field};
 use crate::otlp::Batch;
 use crate::otlp::gateway::Gateway;
 use crate::spool::Header;
@@ -21,6 +22,7 @@ const START: Nanos = 1_800_000_000 * SECOND;
 fn calls_without_ids_are_paired_and_get_their_outcomes_from_a_history_that_is_resumed() {
     let classifier = agents::classifier(&Config::default(), "");
     let mut session = Session::default();
+    session.lacks = AGENT.lacks;
     let steps = [
         (0, "asked", None),
         (10, "before", Some("git status")),
@@ -39,14 +41,16 @@ fn calls_without_ids_are_paired_and_get_their_outcomes_from_a_history_that_is_re
             header: &Header::default(),
             remote: false,
         };
-        session.observe(agents::decode_value(&classifier, &payload, &arrival).unwrap().event);
+        session.observe(agents::decode_value(&classifier, &payload, &arrival).unwrap().sent);
     }
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let format = AGENT.followed_format().unwrap();
-    let mut place = Record::default();
-    place.set(Field::AgentTool, AGENT.tool);
-    place.set(Field::SessionId, "c");
+    let place = Place {
+        agent_tool: Some(AGENT.tool.into()),
+        session: Some("c".into()),
+        ..Place::default()
+    };
     let mut cursor = Cursor::live(format, file.path().to_owned(), &place);
     let mut results = Vec::new();
     for (line, status) in [("make", 2), ("git status", 0), ("make", 0)] {

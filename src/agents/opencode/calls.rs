@@ -12,8 +12,9 @@ use crate::enrich::classify::prompts::SYSTEM;
 use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
+use crate::model::event::{CallAccount, Learned};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{ErrorType, Field, Outcome, Record, ToolType};
+use crate::model::record::{ErrorType, Field, Outcome, ToolType};
 
 /// A popular plugin ends the messages that it sends in the user's name with this.
 const PLUGINS_MARK: &str = "<!-- OMO_INTERNAL_INITIATOR";
@@ -125,8 +126,8 @@ impl<'a> ToolPart<'a> {
     }
 
     /// `servers` are the names of the configured MCP servers.
-    pub fn describe(&self, classifier: &Classifier, servers: &[String], record: &mut Record) {
-        record.set(Field::ToolUseId, self.id);
+    pub fn describe(&self, classifier: &Classifier, servers: &[String], account: &mut CallAccount) {
+        account.id.update(Some(self.id));
         let (name, input) = match self.input.text("tool").filter(|_| self.tool == INVALID) {
             Some(meant) => (meant, &Value::Null),
             None => (self.tool, self.input),
@@ -134,92 +135,93 @@ impl<'a> ToolPart<'a> {
         let family = match (name, name.split_once('.').or(split_mcp_name(name, servers))) {
             _ if SHELLS.contains(&name) => ToolType::Bash,
             ("skill", _) => {
-                record.set_some(Field::Skill, input.any_text(&["name", "id"]));
+                account.details.set_some(Field::Skill, input.any_text(&["name", "id"]));
                 ToolType::Skill
             }
             _ if DELEGATIONS.contains(&name) => {
-                record.set_some(Field::SubagentType, input.any_text(&["subagent_type", "agent"]));
+                account.tool.subagent_type.update(input.any_text(&["subagent_type", "agent"]));
                 ToolType::Agent
             }
             _ if JOINED_NAMES.contains(&name) => ToolType::Builtin,
             (_, Some((server, tool))) => {
-                record.set(Field::McpServer, server);
-                record.set(Field::McpTool, tool);
+                account.tool.server.update(Some(server));
+                account.details.set(Field::McpTool, tool);
                 ToolType::Mcp
             }
             // Its server is no longer configured, so nothing says where that name ends.
             _ if name.contains('_') && self.tool != INVALID => ToolType::Mcp,
             _ => ToolType::Builtin,
         };
-        classifier.describe_call(&WORDING, record, name, family, input);
-        classifier.privacy.add_detail(record, "input", input);
+        classifier.describe_call(&WORDING, account, name, family, input);
+        classifier.privacy.add_detail(&mut account.details, "input", input);
     }
 
-    pub fn close(&self, classifier: &Classifier, record: &mut Record) {
+    pub fn close(&self, classifier: &Classifier, account: &mut CallAccount) {
         if self.status == "error" {
-            return self.close_failed(classifier, record);
+            return self.close_failed(classifier, account);
         }
-        record.set(Field::OutputBytes, self.output.len());
-        classifier.privacy.add_detail(record, "output", &self.output.into());
+        account.details.set(Field::OutputBytes, self.output.len());
+        classifier.privacy.add_text(&mut account.details, "output", self.output);
         if self.metadata.is_true("background") || self.metadata["status"] == "running" {
-            record.close_with(Outcome::Ok);
-            record.set(Field::Background, true);
+            account.close_with(Outcome::Ok);
+            account.details.set(Field::Background, true);
         } else if self.tool == INVALID {
             let cause = self.input.text("error").unwrap_or(self.output);
-            classifier.fail_call(&WORDING, record, cause, None);
-            record.set(Field::ErrorType, ErrorType::InvalidInput);
+            classifier.fail_call(&WORDING, account, cause, None);
+            account.details.set(Field::ErrorType, ErrorType::InvalidInput);
         } else if SHELLS.contains(&self.tool) {
-            self.close_command(classifier, record);
+            self.close_command(classifier, account);
         } else {
-            record.close_with(Outcome::Ok);
-            note_git_output(record, self.output);
+            account.close_with(Outcome::Ok);
+            note_git_output(&mut account.details, self.output);
             let is_new =
                 self.metadata["exists"] == false || self.output.starts_with("Created file");
             if self.tool == "write" && is_new {
-                Lines::of_new_file(self.input.text("content").unwrap_or_default()).write_to(record);
+                Lines::of_new_file(self.input.text("content").unwrap_or_default())
+                    .write_to(&mut account.details);
             }
         }
     }
 
-    fn close_failed(&self, classifier: &Classifier, record: &mut Record) {
+    fn close_failed(&self, classifier: &Classifier, account: &mut CallAccount) {
         if self.error_kind == "permission.rejected"
             || DENIALS.iter().any(|start| self.error.starts_with(start))
         {
-            classifier.deny_call(record, self.error);
+            classifier.deny_call(account, self.error);
         } else if self.metadata.is_true("interrupted")
             || matches!(self.error_kind, "aborted" | "tool.interrupted")
             || matches!(self.error, "Tool execution aborted" | "Cancelled" | "Command cancelled")
         {
-            record.close_with(Outcome::Interrupted);
+            account.close_with(Outcome::Interrupted);
         } else {
-            classifier.fail_call(&WORDING, record, self.error, None);
+            classifier.fail_call(&WORDING, account, self.error, None);
         }
     }
 
     /// A command that OpenCode has ended has no exit code, and a note after its output.
-    fn close_command(&self, classifier: &Classifier, record: &mut Record) {
+    fn close_command(&self, classifier: &Classifier, account: &mut CallAccount) {
         if let Some(code) = self.metadata.int("exit") {
             let exit_one = match code {
                 1 => ExitOne::of(classifier, &self.input["command"]),
                 _ => ExitOne::Failure,
             };
             let output = if self.output == "(no output)" { "" } else { self.output };
-            return classifier.close_command(&WORDING, record, Exit { code, output }, exit_one);
+            return classifier.close_command(&WORDING, account, Exit { code, output }, exit_one);
         }
         let noted = [NOTE_TAG, OLD_NOTE_TAG].iter().find_map(|tag| self.output.rsplit_once(tag));
         let stated = self.metadata.is_true("timeout").then_some("Timed out before completion");
         match stated.or(noted.and_then(|(_, note)| note.trim_start().lines().next())) {
             Some(note) if stated.is_some() || note.contains("exceeding timeout") => {
-                classifier.fail_call(&WORDING, record, note, None);
-                record.set(Field::ErrorType, ErrorType::Timeout);
+                classifier.fail_call(&WORDING, account, note, None);
+                account.details.set(Field::ErrorType, ErrorType::Timeout);
             }
-            Some(note) if note.contains("aborted") => record.close_with(Outcome::Interrupted),
+            Some(note) if note.contains("aborted") => account.close_with(Outcome::Interrupted),
             // A signal has killed it.
             _ if self.metadata.get("exit").or(self.metadata.get("signal")).is_some() => {
-                classifier.fail_call(&WORDING, record, self.output, Some(1));
-                record.remove(Field::ExitCode);
+                classifier.fail_call(&WORDING, account, self.output, Some(1));
+                account.details.remove(&[Field::ExitCode]);
             }
-            _ => record.close_with(Outcome::Unknown),
+            _ => account.close_with(Outcome::Unknown),
         }
     }
 }

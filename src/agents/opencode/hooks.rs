@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::calls::{ToolPart, WORDING};
 use super::replies::{ABORTED, Reply};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
 use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::Lenient;
-use crate::model::event::{Event, Evidence, Kind};
+use crate::model::event::{CallAccount, Event, Evidence, Learned, Note, SentEvent, SessionStart};
 use crate::model::record::time::{self, MILLI};
-use crate::model::record::{Field, Outcome, Record, event_type};
+use crate::model::record::{Field, Outcome, event_type};
 use crate::spool::Header;
 
 pub const EVENT_KEY: &str = "opencode_event";
@@ -80,58 +81,59 @@ pub fn read(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
     let hook = Hook::read(payload)?;
     let session = &payload["session"];
-    record.set(Field::EventType, hook.event_type());
-    record.set_some(Field::SessionId, hook.session_id);
-    record.set_some(Field::AgentId, hook.subagent);
-    record.set_subagent_type(session.text("agent"));
-    record.set_some(Field::TurnId, payload.text("turnID"));
-    record.set_some(Field::Model, payload.text("model"));
-    record.set_some(Field::AgentVersion, session.text("version"));
+    note.set_type(hook.event_type());
+    note.place.session.update(hook.session_id);
+    note.place.subagent.update(hook.subagent);
+    note.set_subagent_type(session.text("agent"));
+    note.place.turn.update(payload.text("turnID"));
+    note.place.model.update(payload.text("model"));
+    note.place.agent_version.update(session.text("version"));
 
-    let mut evidence = describe(classifier, &hook, payload, &mut record).unwrap_or_default();
-    evidence.extend(session.text("version").map(|version| Evidence::Version(version.to_owned())));
-    if let Some((agent_id, call)) = hook.subagent.zip(hook.dispatch) {
-        let (agent_id, tool_use_id) = (agent_id.to_owned(), call.to_owned());
-        evidence.push(Evidence::Spawned { agent_id, tool_use_id });
+    let mut account = CallAccount::of(note);
+    let mut evidence = describe(classifier, &hook, payload, &mut account).unwrap_or_default();
+    evidence.extend(account.place.agent_version.clone().map(Evidence::Version));
+    if let Some((subagent, call)) = hook.subagent.zip(hook.dispatch) {
+        evidence.push(Evidence::spawned(subagent, call));
     }
-    let mut event = Event { evidence, ..Event::of(record) };
-    if let Kind::SessionStarted { is_new } = &mut event.kind {
-        *is_new = hook.name == "session.created";
-        event.record.set(Field::Trigger, if *is_new { "startup" } else { "resume" });
+    let mut sent = SentEvent { evidence, ..event_of_hook(account).into() };
+    if let Event::SessionStarted(note, start) = &mut sent.event {
+        let is_new = hook.name == "session.created";
+        *start = if is_new { SessionStart::New } else { SessionStart::Resumed };
+        note.details.set(Field::Trigger, if is_new { "startup" } else { "resume" });
     }
-    Ok(Decoded { folder: session.text("directory").map(WorkingFolder::at), ..Decoded::of(event) })
+    Ok(Decoded { folder: session.text("directory").map(WorkingFolder::at), ..Decoded::of(sent) })
 }
 
 fn describe(
     classifier: &Classifier,
     hook: &Hook,
     payload: &Value,
-    record: &mut Record,
+    account: &mut CallAccount,
 ) -> Option<Vec<Evidence>> {
     match (hook.event_type(), &hook.call) {
         (event_type::PROMPT, _) => {
-            classifier.describe_prompt(&WORDING, record, payload.text("text").unwrap_or_default())
+            classifier.describe_prompt(&WORDING, account, payload.text("text").unwrap_or_default())
         }
-        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, &hook.servers, record),
+        (event_type::PRE_TOOL, Some(call)) => call.describe(classifier, &hook.servers, account),
         (event_type::POST_TOOL, Some(call)) => {
-            call.describe(classifier, &hook.servers, record);
-            call.close(classifier, record);
+            call.describe(classifier, &hook.servers, account);
+            call.close(classifier, account);
             // OpenCode's own times include the wait for permission.
             let elapsed = call.ended.zip(call.started).map(|(end, start)| (end - start) / MILLI);
             let waited = payload.int("waitedMs").unwrap_or(0);
-            record.set_some(Field::DurationMs, elapsed.map(|millis| (millis - waited).max(0)));
+            account.duration_ms = elapsed.map(|millis| (millis - waited).max(0));
         }
-        (event_type::PERMISSION_REQUEST, _) => {
-            record.set_some(Field::ToolUseId, payload.text("callID"))
-        }
+        (event_type::PERMISSION_REQUEST, _) => account.id.update(payload.text("callID")),
         (PERMISSION_REPLY, _) => {
-            record.set_some(Field::Trigger, payload.text("reply").filter(|it| is_trigger(it)));
-            let tool_use_id = payload.text("callID")?.to_owned();
-            return Some(vec![Evidence::PermissionAnswered { tool_use_id, at: record.time }]);
+            account
+                .details
+                .set_some(Field::Trigger, payload.text("reply").filter(|it| is_trigger(it)));
+            let call = payload.text("callID")?.into();
+            return Some(vec![Evidence::PermissionAnswered { call, at: account.place.time }]);
         }
         (REQUEST_END, _) => {
             let message = &payload["message"];
@@ -142,9 +144,9 @@ fn describe(
                 last_call_at: time::of_millis(&payload["lastCallAt"]),
                 attempts: payload.int("attempts"),
             };
-            return Some(reply.requests(classifier, record));
+            return Some(reply.requests(classifier, &account.place));
         }
-        (event_type::SUBAGENT_STOP, _) => record.set(Field::Outcome, hook.turn_outcome()),
+        (event_type::SUBAGENT_STOP, _) => account.outcome = Some(hook.turn_outcome()),
         (name, _) if name == hook.name => {
             return Some(vec![Evidence::NotUnderstood(format!("hook {name}"))]);
         }

@@ -13,6 +13,7 @@ mod settings;
 mod sources;
 
 use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
+use crate::model::event::Lacks;
 
 const METADATA: &str = "\
     ai.model.id ai.response.id ai.response.msToFinish ai.response.msToFirstChunk ai.usage.* \
@@ -37,9 +38,10 @@ pub static AGENT: Agent = Agent {
         folders: history::folders,
         formats: history::FORMATS,
         followed: None,
-        lacks: None,
+        missing_requests: None,
     }),
     native: Some(NATIVE),
+    lacks: Lacks::NOTHING,
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {

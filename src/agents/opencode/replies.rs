@@ -5,9 +5,9 @@ use serde_json::Value;
 use crate::agents::kit::history::timing::request_duration;
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, RequestReport, Usage, beside, id_in_session, set_stated_cost};
+use crate::model::event::{Evidence, Learned, Place, Request, Usage};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::record::{Field, Outcome, Source};
 
 pub const ABORTED: &str = "MessageAbortedError";
 
@@ -24,7 +24,7 @@ pub struct Reply<'a> {
 
 impl Reply<'_> {
     /// Gives nothing for a message that no model wrote, as for a command that the user typed.
-    pub fn requests(&self, classifier: &Classifier, place: &Record) -> Vec<Evidence> {
+    pub fn requests(&self, classifier: &Classifier, place: &Place) -> Vec<Evidence> {
         let has_tokens = usage_in(&self.message["tokens"]) != Usage::default();
         let (last, earlier) = match self.steps.split_last() {
             Some((last, earlier)) if !earlier.is_empty() || !has_tokens => (*last, earlier),
@@ -42,14 +42,11 @@ impl Reply<'_> {
         let mut request = self.request(classifier, place, self.id, last);
         if let Some(request) = request.as_mut().filter(|_| earlier.is_empty()) {
             let span = time::of_millis(&self.message["time"]["created"]).zip(self.ended());
-            request.set_some(
-                Field::DurationMs,
-                span.and_then(|(start, end)| request_duration(end - start)),
-            );
-            request.set_some(Field::Attempts, self.attempts.filter(|count| *count > 1));
+            request.duration_ms = span.and_then(|(start, end)| request_duration(end - start));
+            request.attempts = self.attempts.filter(|count| *count > 1);
         }
         requests.extend(request);
-        requests.into_iter().map(|it| Evidence::Request(RequestReport::new(it, true))).collect()
+        requests.into_iter().map(Evidence::from).collect()
     }
 
     fn ended(&self) -> Option<Nanos> {
@@ -60,34 +57,36 @@ impl Reply<'_> {
     fn request(
         &self,
         classifier: &Classifier,
-        place: &Record,
+        place: &Place,
         key: &str,
         step: &Value,
-    ) -> Option<Record> {
+    ) -> Option<Request> {
         let message = self.message;
-        let mut record = beside(place, event_type::MODEL_REQUEST, Source::Transcript);
-        record.set(Field::EventId, id_in_session(place, "request", key));
-        record.set(Field::RequestId, self.id);
-        record.set_some(Field::Model, message.text("modelID"));
-        record.set_some(Field::Trigger, message.is_true("summary").then_some("compaction"));
-        record.time = self.ended().unwrap_or(place.time);
+        let mut request = Request::beside(place, Source::Transcript);
+        request.event_id = Some(place.id_in_session("request", key));
+        request.id.update(Some(self.id));
+        request.place.model.update(message.text("modelID"));
+        request
+            .details
+            .set_some(Field::Trigger, message.is_true("summary").then_some("compaction"));
+        request.place.time = self.ended().unwrap_or(place.time);
 
         let usage = usage_in(&step["tokens"]);
         let error = &message["error"];
         if usage != Usage::default() {
-            record.set(Field::Outcome, Outcome::Ok);
-            usage.write_to(&mut record);
+            request.outcome = Some(Outcome::Ok);
+            usage.write_to(&mut request);
             // It gives 0 for a model that has no price in its own list, or that a plan covers.
             if let Some(cost) = step["cost"].as_f64().filter(|cost| *cost > 0.0) {
-                set_stated_cost(&mut record, cost);
+                request.set_stated_cost(cost);
             }
         } else if error.text("name")? == ABORTED {
-            record.set(Field::Outcome, Outcome::Interrupted);
+            request.outcome = Some(Outcome::Interrupted);
         } else {
             let text = error["data"].text("message").unwrap_or_default();
-            classifier.fail_request(&mut record, error["data"].int("statusCode"), text);
+            classifier.fail_request(&mut request, error["data"].int("statusCode"), text);
         }
-        Some(record)
+        Some(request)
     }
 }
 

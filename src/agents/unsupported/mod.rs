@@ -10,11 +10,12 @@ use serde_json::Value;
 pub use senders::{TELLTALE_VARIABLES, certain_sender, likely_sender};
 
 use super::{Decoded, WorkingFolder};
+use crate::agents::kit::hooks::event_of_hook;
 use crate::enrich::classify::{Classifier, Wording};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
-use crate::model::event::Event;
-use crate::model::record::{Field, Record, ToolType};
+use crate::model::event::{CallAccount, Learned, Note};
+use crate::model::record::{Field, ToolType};
 use crate::spool::Header;
 
 const WORDING: Wording = Wording {
@@ -29,12 +30,6 @@ const WORDING: Wording = Wording {
     typed: str::trim,
 };
 
-/// Each field, and the keys under which one of these agents sends it.
-const COPIED: &[(Field, &[&str])] = &[
-    (Field::SessionId, &["session_id", "sessionId"]),
-    (Field::ToolUseId, &["tool_use_id", "toolUseId"]),
-    (Field::Model, &["model"]),
-];
 const SHELL_TOOLS: &[&str] = &["Bash", "bash", "run_terminal_command", "run_in_terminal"];
 
 /// The event's name as Claude Code would spell it.
@@ -53,30 +48,31 @@ pub fn read(
     classifier: &Classifier,
     payload: &Value,
     _header: &Header,
-    mut record: Record,
+    mut note: Note,
 ) -> Result<Decoded, String> {
-    record.set(Field::EventType, event_name(payload).ok_or("the payload has no hook_event_name")?);
-    describe(classifier, payload, &mut record);
+    note.set_type(&event_name(payload).ok_or("the payload has no hook_event_name")?);
+    let mut call = CallAccount::of(note);
+    describe(classifier, payload, &mut call);
     let folder = payload.any_text(&["workspaceRoot", "cwd"]).map(WorkingFolder::at);
-    Ok(Decoded { folder, ..Decoded::of(Event::of(record)) })
+    Ok(Decoded { folder, ..Decoded::of(event_of_hook(call)) })
 }
 
-fn describe(classifier: &Classifier, payload: &Value, record: &mut Record) {
-    for (field, keys) in COPIED {
-        record.set_some(*field, payload.any_text(keys));
-    }
+fn describe(classifier: &Classifier, payload: &Value, call: &mut CallAccount) {
+    call.place.session.update(payload.any_text(&["session_id", "sessionId"]));
+    call.place.model.update(payload.text("model"));
+    call.id.update(payload.any_text(&["tool_use_id", "toolUseId"]));
     let prompt = payload.text("prompt").unwrap_or_default();
-    classifier.privacy.set_line(record, Field::Summary, prompt);
-    classifier.privacy.add_detail(record, "prompt", &payload["prompt"]);
+    classifier.privacy.set_line(&mut call.details, Field::Summary, prompt);
+    classifier.privacy.add_detail(&mut call.details, "prompt", &payload["prompt"]);
 
     let Some(tool_name) = payload.any_text(&["tool_name", "toolName"]) else { return };
     let input_keys = ["tool_input", "toolInput", "toolArgs"];
     let input = input_keys.iter().find_map(|key| payload.get(key)).unwrap_or(&Value::Null);
-    classifier.privacy.add_detail(record, "input", input);
+    classifier.privacy.add_detail(&mut call.details, "input", input);
     if SHELL_TOOLS.contains(&tool_name) {
-        classifier.describe_call(&WORDING, record, tool_name, ToolType::Bash, input);
+        classifier.describe_call(&WORDING, call, tool_name, ToolType::Bash, input);
     } else {
         // What kind of tool a name stands for differs from agent to agent.
-        record.set(Field::ToolName, tool_name);
+        call.tool.name.update(Some(tool_name));
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::subagents::period_of;
-use crate::enrich::session::prompt_size;
+use crate::model::event::Tokens;
 use crate::model::record::time::{self, MINUTE, Nanos, SECOND};
 use crate::model::record::{EventId, Field, Record, event_type};
 
@@ -27,7 +27,7 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
     let mut unmatched = HashMap::new();
     for request in captured.iter().filter(|it| it.has_tokens()) {
         if !read_ids.contains(&request.event_id()) {
-            *unmatched.entry(prompt_size(request)).or_insert(0) += 1;
+            *unmatched.entry(Tokens::of_record(request).prompt_size()).or_insert(0) += 1;
         }
     }
 
@@ -39,7 +39,7 @@ pub fn missed(read: &[Record], captured: &[&Record], is_settling: bool) -> HashS
             continue;
         }
         let is_missed = if record.has_tokens() {
-            let twins = unmatched.entry(prompt_size(record)).or_insert(0);
+            let twins = unmatched.entry(Tokens::of_record(record).prompt_size()).or_insert(0);
             *twins -= 1;
             *twins < 0
         } else if let Some(turn_id) = record.root_turn() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::event::RequestReport;
+use crate::model::event::{Learned, RequestReport, Tokens};
 use crate::model::record::{EventId, Field, Record};
 
 #[derive(Default)]
@@ -26,14 +26,13 @@ impl Claims {
     /// A relay can give a request the id of one in another session. Its tokens show that it is no
     /// copy, and it then gets an id of its own. `is_known` says that an earlier row has shown this.
     pub fn tell_apart(&self, report: &mut RequestReport, is_known: impl Fn(EventId) -> bool) {
-        let request = &mut report.record;
-        let Some(claimed) = request.event_id().and_then(|id| self.tokens.get(&id)) else { return };
-        let own_id =
-            EventId::derived(&[request.str(Field::EventId), request.str(Field::SessionId)]);
-        let [input, output, ..] = tokens_of(request);
+        let request = &mut report.request;
+        let Some(claimed) = request.event_id.and_then(|id| self.tokens.get(&id)) else { return };
+        let own_id = EventId::derived(&[&request.event_key(), request.place.session.or_empty()]);
+        let Tokens { input, output, .. } = request.tokens;
         let differs = input != claimed[0] || report.complete && output != claimed[1];
         if is_known(own_id) || differs && input.is_some() && claimed[0].is_some() {
-            request.set(Field::EventId, own_id);
+            request.event_id = Some(own_id);
         }
     }
 }

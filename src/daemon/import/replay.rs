@@ -12,9 +12,9 @@ use super::thread::Thread;
 use super::{projects, subagents};
 use crate::agents::kit::history::{Head, Trouble};
 use crate::enrich::classify::Classifier;
-use crate::enrich::session::{Output, Session, add_row};
+use crate::enrich::session::{Output, Session};
 use crate::model::check::SessionCheck;
-use crate::model::event::{Evidence, Kind, RequestReport, closing_id};
+use crate::model::event::{Event, Evidence, Request, RequestReport};
 use crate::model::record::time::{self, DAY, Nanos};
 use crate::model::record::{EventId, Field, Record, event_type};
 use crate::store::Store;
@@ -231,16 +231,17 @@ impl<'a> Reading<'a> {
         let (mut own, mut relayed) = (Vec::new(), Vec::new());
         let mut relayed_thread = None;
         for mut item in evidence {
-            let other_thread = item.record_mut().map(|it| Thread::of(it)).filter(|it| it != thread);
+            let other_thread =
+                item.place_mut().map(|it| Thread::of(&it.clone().into())).filter(|it| it != thread);
             match item {
                 Evidence::Version(version) => {
                     self.checks.entry(thread.session_id.clone()).or_default().agent_version =
-                        Some(version.clone());
-                    self.thread(thread).version = Some(version.clone());
+                        Some(version.to_string());
+                    self.thread(thread).version = Some(version.to_string());
                     self.thread(thread).session.replay(Evidence::Version(version), at);
                 }
-                Evidence::Spawned { agent_id, tool_use_id } => {
-                    self.dispatches.entry(agent_id).or_insert(tool_use_id);
+                Evidence::Spawned { subagent, call } => {
+                    self.dispatches.entry(subagent.to_string()).or_insert(call.to_string());
                 }
                 Evidence::Untimed => self.thread(thread).is_untimed = true,
                 _ if is_repeat => self.thread(thread).has_copies = true,
@@ -281,7 +282,8 @@ impl<'a> Reading<'a> {
             }
         }
         let copied = requests_in(&evidence).find(|report| self.is_copy(thread, report));
-        let copied_turn = copied.map(|report| report.record.text(Field::TurnId).map(str::to_owned));
+        let copied_turn =
+            copied.map(|report| report.request.place.turn.as_deref().map(str::to_owned));
         let reading = self.threads.entry(thread.clone()).or_insert_with(ThreadReading::new);
         if let Some(turn_id) = copied_turn {
             reading.has_copies = true;
@@ -294,29 +296,31 @@ impl<'a> Reading<'a> {
                 Evidence::CallEnded(ending) | Evidence::CommandEnded(ending) => {
                     ending.post_follows = false
                 }
-                Evidence::Replayed(event) => {
-                    if let Kind::CallStarted(start) = &mut event.kind {
-                        start.id_was_closed =
-                            reading.closed_calls.contains(&closing_id(&event.record));
-                    }
+                Evidence::Event(Event::CallStarted(call, start)) => {
+                    start.id_was_closed = reading.closed_calls.contains(&call.closing_id());
                 }
                 Evidence::TokensStated { tokens, .. } => {
                     reading.stated_tokens = Some(*tokens);
                     reading.has_request_since_total = false;
                 }
-                Evidence::Request(RequestReport { record, reply, .. }) => {
-                    let Some(id) = record.event_id() else { continue };
-                    reading.has_request_since_total |= record.has_tokens();
-                    record.set_some(Field::AgentVersion, reading.version.as_deref());
+                Evidence::Request(RequestReport { request: record, reply, .. }) => {
+                    let Some(id) = record.event_id else { continue };
+                    reading.has_request_since_total |= record.tokens.are_known();
+                    crate::model::event::Learned::update(
+                        &mut record.place.agent_version,
+                        reading.version.as_deref(),
+                    );
                     // Subagents that start alike can get replies that look alike.
                     if let Some(reply) = reply.filter(|_| thread.agent_id.is_none()) {
                         self.replies.entry(reply).or_insert_with(|| thread.clone());
                     }
                     if let Some((_, place)) = self.requests.get(&id) {
-                        add_row(&mut reading.requests[*place], record);
+                        let mut all = Request::from(reading.requests[*place].clone());
+                        all.add_row(record);
+                        reading.requests[*place] = all.into();
                     } else {
                         self.requests.insert(id, (thread.clone(), reading.requests.len()));
-                        reading.requests.push(record.clone());
+                        reading.requests.push(record.clone().into());
                     }
                 }
                 _ => {}
@@ -327,17 +331,19 @@ impl<'a> Reading<'a> {
     }
 
     fn is_copy(&mut self, thread: &Thread, report: &RequestReport) -> bool {
-        let Some(id) = report.record.event_id() else { return false };
+        let Some(id) = report.request.event_id else { return false };
         if let Some((owner, _)) = self.requests.get(&id) {
             return owner != thread;
         }
         let replied_in = report.reply.and_then(|reply| self.replies.get(&reply));
         replied_in.is_some_and(|owner| owner != thread)
             || self.claimed.has(id)
-            || self.stored.belongs_elsewhere(thread, &report.record).unwrap_or_else(|error| {
-                self.failure = Some(error);
-                true
-            })
+            || self.stored.belongs_elsewhere(thread, &report.request.clone().into()).unwrap_or_else(
+                |error| {
+                    self.failure = Some(error);
+                    true
+                },
+            )
     }
 
     /// A subagent's own file is the better source, so repeats of its rows only fill its gaps.
@@ -345,7 +351,7 @@ impl<'a> Reading<'a> {
         let mut second_hand = HashSet::new();
         for row in std::mem::take(&mut self.relayed) {
             let ids: Vec<EventId> =
-                requests_in(&row.evidence).filter_map(|it| it.record.event_id()).collect();
+                requests_in(&row.evidence).filter_map(|it| it.request.event_id).collect();
             let is_known =
                 |id: &EventId| self.requests.contains_key(id) && !second_hand.contains(id);
             if !ids.iter().any(is_known) {

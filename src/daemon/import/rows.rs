@@ -12,9 +12,8 @@ use super::files::{Transcript, root_session};
 use super::thread::Thread;
 use crate::agents::kit::history::{self, Context, Trouble};
 use crate::enrich::classify::Classifier;
-use crate::model::event::Evidence;
+use crate::model::event::{Evidence, Learned, Place};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Record};
 
 /// More readers would only wait for the thread that takes the rows.
 const MAX_READERS: usize = 4;
@@ -99,7 +98,7 @@ fn read_file(
 ) -> FileEnd {
     let Transcript { format, path, agent, head, .. } = transcript;
     let mut context = Context::for_import(path, agent.tool, head);
-    context.place.set_some(Field::SessionId, root_session(family, head));
+    context.place.session.update(root_session(family, head).as_deref());
     let mut rows = Vec::new();
     // If nobody takes the rows any more, sending the file's end shows that.
     let troubles =
@@ -122,9 +121,8 @@ fn read_file(
     FileEnd { troubles, is_cut_short, folders }
 }
 
-fn thread_at(classifier: &Classifier, place: &Record) -> Thread {
-    let mut ids = Record::default();
-    ids.fill_from(place, &[Field::SessionId, Field::AgentId]);
-    classifier.privacy.clean_names(&mut ids);
-    Thread::of(&ids)
+fn thread_at(classifier: &Classifier, place: &Place) -> Thread {
+    let mut place = place.clone();
+    classifier.privacy.clean_place(&mut place);
+    Thread::of(&place.into())
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::files::Transcript;
 use super::thread::Thread;
-use crate::enrich::session::prompt_size;
+use crate::model::event::Tokens;
 use crate::model::record::{Field, Record};
 use crate::store::{Kind, SessionName, Store};
 
@@ -53,7 +53,7 @@ impl<'a> StoredRequests<'a> {
         }
         Ok(self.of_main_threads[session_id].iter().any(|stored| {
             let began = stored.time - stored.span_of(Field::DurationMs);
-            prompt_size(stored) == prompt_size(request)
+            Tokens::of_record(stored).prompt_size() == Tokens::of_record(request).prompt_size()
                 && (began..=stored.time).contains(&request.time)
         }))
     }

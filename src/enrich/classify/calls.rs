@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Classifier, Wording, edits, git_output};
 use crate::enrich::json::{self, Lenient};
 use crate::enrich::shell::{self, Language};
-use crate::model::record::{Field, Record, ToolType};
+use crate::model::event::{CallAccount, Learned};
+use crate::model::record::{Field, ToolType};
 
 /// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__`
 /// splits correctly too.
@@ -54,16 +55,17 @@ impl Classifier {
     pub fn describe_call(
         &self,
         wording: &Wording,
-        record: &mut Record,
+        call: &mut CallAccount,
         name: &str,
         family: ToolType,
         input: &Value,
     ) {
-        record.set(Field::ToolName, name);
-        record.set(Field::ToolType, family);
-        record.set(Field::InputBytes, json::text_size(input));
+        call.tool.name.update(Some(name));
+        call.tool.family = Some(family);
+        let details = &mut call.note.details;
+        details.set(Field::InputBytes, json::text_size(input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
-        self.privacy.set_line(record, Field::Summary, subject.unwrap_or_default());
+        self.privacy.set_line(details, Field::Summary, subject.unwrap_or_default());
         let mut command = String::new();
         if family == ToolType::Bash {
             command = command_line(&input[wording.command_key]);
@@ -73,24 +75,24 @@ impl Classifier {
                 &self.vocabulary,
                 &self.privacy.redactor,
             );
-            record.set(Field::BashCli, found.cli);
-            record.set_some(Field::BashSubcommand, found.subcommand);
-            record.set_some(Field::BashRunner, found.runner);
-            record.set(Field::BashClis, found.clis.join(","));
-            record.set(Field::BashSubcommands, found.subcommands.join(","));
-            record.set_some(Field::Cut, found.cut.then_some(true));
+            details.set(Field::BashCli, found.cli);
+            details.set_some(Field::BashSubcommand, found.subcommand);
+            details.set_some(Field::BashRunner, found.runner);
+            details.set(Field::BashClis, found.clis.join(","));
+            details.set(Field::BashSubcommands, found.subcommands.join(","));
+            details.set_some(Field::Cut, found.cut.then_some(true));
         }
         // Calls whose input could not be read must not look like repeats of one.
         if !input.is_null() && (family != ToolType::Bash || !command.is_empty()) {
-            record.set(Field::Fingerprint, self.fingerprint(name, input));
+            call.tool.fingerprint = Some(self.fingerprint(name, input).into());
         }
         if family == ToolType::Builtin {
             match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {
-                Some(lines) => lines.write_to(record),
-                None => self.describe_patch(record, &edits::changes_in_patch(input)),
+                Some(lines) => lines.write_to(details),
+                None => self.describe_patch(details, &edits::changes_in_patch(input)),
             }
         }
-        git_output::describe_intent(record, &command, input);
+        git_output::describe_intent(details, &command, input);
     }
 }
 

@@ -6,7 +6,8 @@ use similar::{Algorithm, DiffTag};
 use super::Classifier;
 use super::privacy::MAX_LINE;
 use crate::enrich::json::Lenient;
-use crate::model::record::{Content, Field, Record};
+use crate::model::event::Details;
+use crate::model::record::{Content, Field};
 
 /// A comparison takes time by the square of the lines, so a longer replacement has no count.
 const MAX_COMPARED_LINES: usize = 5000;
@@ -53,7 +54,7 @@ impl Lines {
         Some(Lines { added: new.len() - kept, removed: old.len() - kept })
     }
 
-    pub fn write_to(self, call: &mut Record) {
+    pub fn write_to(self, call: &mut Details) {
         call.set(Field::LinesAdded, self.added);
         call.set(Field::LinesRemoved, self.removed);
     }
@@ -99,7 +100,7 @@ pub(super) fn changes_in_patch(input: &Value) -> Vec<FileChange<'_>> {
 
 impl Classifier {
     /// Sets the lines and the `files` of a patch. Each file is a line such as `3 1 src/cart.py`.
-    pub fn describe_patch(&self, call: &mut Record, changes: &[FileChange]) {
+    pub fn describe_patch(&self, call: &mut Details, changes: &[FileChange]) {
         if changes.is_empty() {
             return;
         }

@@ -3,7 +3,8 @@
 use super::privacy::MAX_LINE;
 use super::{Classifier, Wording, failure, note_git_output};
 use crate::enrich::redact;
-use crate::model::record::{ErrorType, Field, Outcome, Record};
+use crate::model::event::{CallAccount, Details, Request};
+use crate::model::record::{ErrorType, Field, Outcome};
 
 const MAX_FINGERPRINTED: usize = 64 << 10;
 
@@ -76,51 +77,52 @@ impl Classifier {
     pub fn fail_call(
         &self,
         wording: &Wording,
-        record: &mut Record,
+        call: &mut CallAccount,
         text: &str,
         exit_code: Option<i64>,
     ) {
         let kind = error_type(wording, text, exit_code);
-        record.close_with(Outcome::Error);
-        record.set(Field::ErrorType, kind);
-        record.set_some(Field::ExitCode, exit_code);
-        note_git_output(record, text);
+        call.close_with(Outcome::Error);
+        let details = &mut call.details;
+        details.set(Field::ErrorType, kind);
+        details.set_some(Field::ExitCode, exit_code);
+        note_git_output(details, text);
         let unwrapped = match wording.error_tags {
             Some([start, end]) => text.trim_start_matches(start).trim_end_matches(end),
             None => text,
         };
         let describe = || self.describe_error(&redact::printable(unwrapped), kind);
-        record.overlay(&match kind {
+        details.overlay(&match kind {
             ErrorType::ExitCode => self.described_outputs.recall(unwrapped, describe),
             _ => describe(),
         });
     }
 
     /// Marks a call as denied, with the agent's reason.
-    pub fn deny_call(&self, record: &mut Record, reason: &str) {
-        record.close_with(Outcome::Denied);
-        self.privacy.set_line(record, Field::Error, reason);
+    pub fn deny_call(&self, call: &mut CallAccount, reason: &str) {
+        call.close_with(Outcome::Denied);
+        self.privacy.set_line(&mut call.details, Field::Error, reason);
     }
 
     /// Marks a model request as failed.
-    pub fn fail_request(&self, record: &mut Record, status: Option<i64>, text: &str) {
-        record.set(Field::Outcome, Outcome::Error);
-        record.set(Field::ErrorType, api_error_type(status, text));
-        record.set_some(Field::StatusCode, status);
-        self.privacy.set_line(record, Field::Error, text);
+    pub fn fail_request(&self, request: &mut Request, status: Option<i64>, text: &str) {
+        request.outcome = Some(Outcome::Error);
+        request.details.set(Field::ErrorType, api_error_type(status, text));
+        request.details.set_some(Field::StatusCode, status);
+        self.privacy.set_line(&mut request.details, Field::Error, text);
     }
 
     /// Gives `error` and `error_fingerprint`.
-    fn describe_error(&self, text: &str, kind: ErrorType) -> Record {
-        let mut record = Record::default();
+    fn describe_error(&self, text: &str, kind: ErrorType) -> Details {
+        let mut details = Details::default();
         // A tool's own message starts with its cause. A command's output can have it anywhere.
         let is_output = kind == ErrorType::ExitCode;
         let whole = 0..text.floor_char_boundary(MAX_FINGERPRINTED);
         let cause = if is_output { failure::cause_lines(text) } else { vec![whole] };
         if is_output && text.len() > MAX_LINE && !cause.is_empty() {
-            self.privacy.set_chosen_lines(&mut record, Field::Error, text, &cause);
+            self.privacy.set_chosen_lines(&mut details, Field::Error, text, &cause);
         } else {
-            self.privacy.set_line(&mut record, Field::Error, text);
+            self.privacy.set_line(&mut details, Field::Error, text);
         }
 
         let mut steady: Vec<String> =
@@ -131,8 +133,8 @@ impl Classifier {
         // A bare exit code does not say that two calls failed for the same reason.
         if !steady.trim().is_empty() {
             let fingerprint = blake3::keyed_hash(&self.fingerprint_key, steady.as_bytes());
-            record.set(Field::ErrorFingerprint, &fingerprint.to_hex()[..16]);
+            details.set(Field::ErrorFingerprint, &fingerprint.to_hex()[..16]);
         }
-        record
+        details
     }
 }

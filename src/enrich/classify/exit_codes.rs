@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::{Classifier, Wording, command_line, failure, note_git_output};
 use crate::enrich::shell::{self, Program};
-use crate::model::record::{Field, Outcome, Record};
+use crate::model::event::CallAccount;
+use crate::model::record::{Field, Outcome};
 
 /// Programs that answer "no" with exit code 1. That is a success.
 const ANSWERING_PROGRAMS: &[&str] = &["grep", "egrep", "fgrep", "rg", "diff", "test", "[", "[["];
@@ -67,7 +68,7 @@ impl Classifier {
     pub fn close_command(
         &self,
         wording: &Wording,
-        record: &mut Record,
+        call: &mut CallAccount,
         Exit { code, output }: Exit,
         exit_one: ExitOne,
     ) {
@@ -77,11 +78,11 @@ impl Classifier {
             ExitOne::AnswerOrFailure => !failure::ends_in_failure(output),
         };
         if code == 0 || code == 1 && is_answer() {
-            record.close_with(Outcome::Ok);
-            record.set(Field::ExitCode, code);
-            note_git_output(record, output);
+            call.close_with(Outcome::Ok);
+            call.details.set(Field::ExitCode, code);
+            note_git_output(&mut call.details, output);
         } else {
-            self.fail_call(wording, record, output, Some(code));
+            self.fail_call(wording, call, output, Some(code));
         }
     }
 }

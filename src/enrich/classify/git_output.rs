@@ -6,8 +6,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::enrich::json::Lenient;
-use crate::model::event::{COMMITS, OPENS_PULL_REQUEST};
-use crate::model::record::{Field, Record};
+use crate::model::event::{COMMITS, Details, OPENS_PULL_REQUEST};
+use crate::model::record::Field;
 use crate::system::checkouts::DETACHED;
 
 fn compile(pattern: &str) -> Regex {
@@ -15,7 +15,7 @@ fn compile(pattern: &str) -> Regex {
 }
 
 /// Says whether a call that is already described asks for a commit or a pull request.
-pub(super) fn describe_intent(call: &mut Record, command: &str, input: &Value) {
+pub(super) fn describe_intent(call: &mut Details, command: &str, input: &Value) {
     static COMMIT: LazyLock<Regex> = LazyLock::new(|| compile(r"\bgit +(?:-[Cc] +\S+ +)*commit\b"));
     static CREATION: LazyLock<Regex> =
         LazyLock::new(|| compile(r"\b(?:gh +pr|glab +mr) +create\b"));
@@ -37,7 +37,7 @@ pub(super) fn describe_intent(call: &mut Record, command: &str, input: &Value) {
 }
 
 /// Any output can look like this, so the session keeps these fields only for the right calls.
-pub fn note_git_output(call: &mut Record, output: &str) {
+pub fn note_git_output(call: &mut Details, output: &str) {
     static COMMIT: LazyLock<Regex> = LazyLock::new(|| {
         compile(r"(?m)^\[(?:detached HEAD|(\S+))(?: \(root-commit\))? ([0-9a-f]{7,40})\] ")
     });
@@ -92,17 +92,17 @@ mod tests {
             (
                 "remote: https://example.com/a/b/pull/new/tax\nhttps://example.com/a/b/pull/12\n",
                 "",
-                Some(12),
+                Some(12_i64),
             ),
             (r#"{"url":"https://example.com/a/b/pull/7"}"#, "", Some(7)),
             ("a pull request already exists:\nhttps://example.com/a/b/pull/3", "", None),
         ] {
-            let mut call = Record::default();
+            let mut call = Details::default();
             note_git_output(&mut call, output);
-            assert_eq!(
-                (call.str(Field::Commit), call.int(Field::PullRequest)),
-                (commit, pull_request)
-            );
+            let mut expected = Details::default();
+            expected.set(Field::Commit, commit);
+            expected.set_some(Field::PullRequest, pull_request);
+            assert_eq!(call.only(&[Field::Commit, Field::PullRequest]), expected);
         }
     }
 }

@@ -1,9 +1,10 @@
-//! Holds the tools with which an agent's folder turns its wire types into records.
+//! Holds the tools with which an agent's folder turns its wire types into events.
 //!
 //! Everything here holds for any agent. What differs between agents comes in as a [`Wording`].
-//! Captured text reaches a record only through [`privacy::Privacy`].
+//! Captured text reaches an event only through [`privacy::Privacy`].
 
 mod calls;
+mod cleaning;
 pub mod edits;
 mod errors;
 mod exit_codes;
@@ -20,15 +21,12 @@ pub use exit_codes::{Exit, ExitOne};
 pub use git_output::note_git_output;
 
 use crate::enrich::shell::Language;
-use crate::model::event::{Announcement, Evidence};
-use crate::model::record::Record;
+use crate::model::event::Details;
 use crate::system::checkouts::Branches;
 use crate::system::config::{Config, Vocabulary};
-use privacy::{MAX_NAME, Privacy, clean_id};
+use privacy::Privacy;
 use project::Projects;
 
-const MAX_VERSION: usize = 32;
-const MAX_SHAPE_NAME: usize = 64;
 const MAX_TRIGGER: usize = 40;
 
 /// How one agent words its tools' input, its errors and its prompts.
@@ -59,7 +57,7 @@ pub struct Classifier {
     pub branches: Branches,
     fingerprint_key: [u8; 32],
     /// The fields that follow from a failed command's output, which hooks and history all repeat.
-    described_outputs: memo::Memo<Record>,
+    described_outputs: memo::Memo<Details>,
 }
 
 impl Classifier {
@@ -71,40 +69,6 @@ impl Classifier {
             branches: Branches::default(),
             described_outputs: Default::default(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
-        }
-    }
-
-    /// Bounds and redacts the names and ids in evidence, which come from the agent.
-    pub fn clean(&self, evidence: &mut [Evidence]) {
-        let redactor = &self.privacy.redactor;
-        for item in evidence {
-            match item {
-                Evidence::Version(version) => *version = redactor.line(version, MAX_VERSION),
-                Evidence::ContextWindow { model, .. } => self.privacy.clean_name(model),
-                Evidence::NotUnderstood(shape) => *shape = redactor.line(shape, MAX_SHAPE_NAME),
-                Evidence::ServedBy { tool_name, mcp_server } => {
-                    *tool_name = redactor.line(tool_name, MAX_NAME);
-                    *mcp_server = redactor.line(mcp_server, MAX_NAME);
-                }
-                Evidence::ResultWillFollow { tool_use_id: id }
-                | Evidence::PermissionAnswered { tool_use_id: id, .. }
-                | Evidence::Announced(Announcement::Turn { turn_id: id, .. })
-                | Evidence::Announced(Announcement::Wait { tool_use_id: id, .. })
-                | Evidence::CallRunsOn { tool_use_id: id }
-                | Evidence::SubagentAnswered { agent_id: id, .. }
-                | Evidence::TurnEnded { turn_id: id, .. }
-                | Evidence::TurnClosed { turn_id: id, .. } => clean_id(id),
-                Evidence::Spawned { agent_id: first, tool_use_id: second }
-                | Evidence::TurnTraced { turn_id: first, trace: second } => {
-                    clean_id(first);
-                    clean_id(second);
-                }
-                _ => {
-                    if let Some(record) = item.record_mut() {
-                        self.privacy.clean_names(record);
-                    }
-                }
-            }
         }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::memo::Memo;
 use crate::enrich::redact::{self, Redactor};
+use crate::model::event::Details;
 use crate::model::record::{self, Class, Content, EventId, Field, Record, Tags};
 use crate::system::config::{Config, listed};
 
@@ -37,27 +38,27 @@ impl Privacy {
     }
 
     /// Sets `summary` or `error`.
-    pub fn set_line(&self, record: &mut Record, field: Field, text: &str) {
+    pub fn set_line(&self, details: &mut Details, field: Field, text: &str) {
         if self.level >= Content::Summary {
-            record.set(field, self.redactor.line(text, MAX_LINE));
+            details.set(field, self.redactor.line(text, MAX_LINE));
         }
     }
 
     /// Sets `summary` or `error` to some lines of a text that is already printable.
     pub fn set_chosen_lines(
         &self,
-        record: &mut Record,
+        details: &mut Details,
         field: Field,
         text: &str,
         lines: &[Range<usize>],
     ) {
         if self.level >= Content::Summary {
-            record.set(field, self.redactor.chosen_lines(text, lines, MAX_LINE));
+            details.set(field, self.redactor.chosen_lines(text, lines, MAX_LINE));
         }
     }
 
     /// Adds a titled part to `detail`.
-    pub fn add_detail(&self, record: &mut Record, title: &str, value: &Value) {
+    pub fn add_detail(&self, details: &mut Details, title: &str, value: &Value) {
         if self.level < Content::Full {
             return;
         }
@@ -65,8 +66,15 @@ impl Privacy {
         self.render(value, "", &mut part);
         if !part.is_empty() {
             part.truncate(part.floor_char_boundary(MAX_PART));
-            let detail = format!("{}\n\n[{title}]\n{part}", record.str(Field::Detail));
-            record.set(Field::Detail, detail.trim());
+            let detail = format!("{}\n\n[{title}]\n{part}", details.str(Field::Detail));
+            details.set(Field::Detail, detail.trim());
+        }
+    }
+
+    /// As [`Privacy::add_detail`], without copying a text that will not be kept.
+    pub fn add_text(&self, details: &mut Details, title: &str, text: &str) {
+        if self.level == Content::Full {
+            self.add_detail(details, title, &text.into());
         }
     }
 
@@ -158,12 +166,12 @@ impl Privacy {
         }
     }
 
-    fn is_clean_name(&self, name: &str) -> bool {
+    pub(super) fn is_clean_name(&self, name: &str) -> bool {
         self.is_clean_name
             .recall(name, || is_short_and_plain(name) && self.redactor.redact(name) == name)
     }
 
-    fn is_clean_id(&self, id: &str) -> bool {
+    pub(super) fn is_clean_id(&self, id: &str) -> bool {
         self.is_clean_id.recall(id, || is_fit_id(id))
     }
 }

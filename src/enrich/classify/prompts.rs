@@ -1,8 +1,8 @@
 //! Tells a person's prompt from what agents send to the model in the same way.
 
 use super::{Classifier, Wording};
-use crate::model::event::{Evidence, notice};
-use crate::model::record::{Field, Record, event_type};
+use crate::model::event::{Evidence, Note, Place};
+use crate::model::record::{Field, event_type};
 
 /// The `trigger` of a prompt that a person wrote.
 pub const PERSON: &str = "user";
@@ -40,27 +40,26 @@ impl Wording {
 }
 
 impl Classifier {
-    /// Sets all that follows from a prompt's text. The record must already say which thread it is in.
-    pub fn describe_prompt(&self, wording: &Wording, record: &mut Record, prompt: &str) {
-        let is_to_subagent = record.has(Field::AgentId);
-        record.set(
-            Field::Trigger,
-            if is_to_subagent { PARENT_AGENT } else { wording.sender_of(prompt) },
-        );
-        record.set(Field::InputBytes, prompt.len());
-        self.privacy.set_line(record, Field::Summary, (wording.typed)(prompt));
-        self.privacy.add_detail(record, "prompt", &prompt.into());
+    /// Sets all that follows from a prompt's text. The note must already say which thread it is in.
+    pub fn describe_prompt(&self, wording: &Wording, note: &mut Note, prompt: &str) {
+        let sender =
+            if note.place.is_on_main_thread() { wording.sender_of(prompt) } else { PARENT_AGENT };
+        let details = &mut note.details;
+        details.set(Field::Trigger, sender);
+        details.set(Field::InputBytes, prompt.len());
+        self.privacy.set_line(details, Field::Summary, (wording.typed)(prompt));
+        self.privacy.add_text(details, "prompt", prompt);
     }
 
     /// A title is content, so there is no record of it at the metadata level. `author` is
     /// [`PERSON`] or [`AGENT`].
-    pub fn title(&self, place: &Record, title: &str, author: &str) -> Option<Evidence> {
+    pub fn title(&self, place: &Place, title: &str, author: &str) -> Option<Evidence> {
         let key = self.fingerprint(author, &title.into());
-        let mut record = notice(place, event_type::SESSION_TITLED, &key);
-        record.set(Field::Trigger, author);
-        self.privacy.set_line(&mut record, Field::Summary, title);
+        let mut note = Note::once(place, event_type::SESSION_TITLED, &key);
+        note.details.set(Field::Trigger, author);
+        self.privacy.set_line(&mut note.details, Field::Summary, title);
         // A file can open with its title, before any row that has a time.
-        let is_placed = record.time > 0 && record.has(Field::SessionId);
-        (is_placed && record.has(Field::Summary)).then_some(Evidence::Derived(record))
+        let is_placed = place.time > 0 && place.session.is_some();
+        (is_placed && note.details.has(Field::Summary)).then_some(Evidence::Derived(note))
     }
 }

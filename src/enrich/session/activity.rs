@@ -5,15 +5,14 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use super::call::Call;
-use crate::model::event::Kind;
+use super::call::{Call, Permission};
+use crate::model::event::{CallAccount, Event, Learned, SessionStart};
 use crate::model::record::time::{DAY, Nanos};
 use crate::model::record::{Field, Record, event_type};
-use crate::system::queue::remember;
+use crate::system::queue::{remember, take_first};
 
-/// The fields that tell a person what is being asked.
-const ASKED_ABOUT: &[Field] =
-    &[Field::ToolName, Field::BashCli, Field::McpServer, Field::McpTool, Field::Summary];
+/// The details that tell a person what is being asked.
+const ASKED_ABOUT: &[Field] = &[Field::BashCli, Field::McpTool, Field::Summary];
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -50,47 +49,48 @@ impl Attention {
         self.questions.clear();
     }
 
-    pub fn follow(&mut self, kind: Kind, record: &Record) {
-        let is_of_its_server =
-            |question: &Record| question.get(Field::McpServer) == record.get(Field::McpServer);
-        match kind {
-            Kind::SessionStarted { .. } if record.str(Field::Trigger) == "resume" => {
+    pub fn follow(&mut self, event: &Event) {
+        let is_of_server = |question: &Record, call: &CallAccount| {
+            question.str(Field::McpServer) == call.tool.server.or_empty()
+        };
+        match event {
+            Event::SessionStarted(note, SessionStart::Resumed) => {
                 *self = Attention {
-                    resumed_at: Some(record.time),
+                    resumed_at: Some(note.place.time),
                     is_idle_since_resuming: true,
                     ..Attention::default()
                 };
             }
-            Kind::ServerAsked => {
-                remember(&mut self.questions, wait(event_type::ELICITATION, record, record.time));
+            Event::ServerAsked(call) => {
+                remember(&mut self.questions, wait(event_type::ELICITATION, call, call.place.time));
             }
-            Kind::ServerAnswered => {
-                if let Some(answered) = self.questions.iter().position(is_of_its_server) {
-                    self.questions.remove(answered);
-                }
+            Event::ServerAnswered(call) => {
+                take_first(&mut self.questions, |question| is_of_server(question, call));
             }
             // A server asks while one of its tools runs, so that call's end settles it too.
-            Kind::CallEnded { .. } => self.questions.retain(|question| !is_of_its_server(question)),
-            Kind::TurnStarted | Kind::TurnEnded(_) | Kind::SessionEnded => self.questions.clear(),
+            Event::CallEnded(call, _) => self.questions.retain(|it| !is_of_server(it, call)),
+            Event::TurnStarted(_) | Event::TurnEnded(..) | Event::SessionEnded(_) => {
+                self.questions.clear()
+            }
             _ => {}
         }
-        if kind.is_work() || matches!(kind, Kind::WaitStarted | Kind::ServerAsked) {
+        if works_or_asks(event) {
             self.is_idle_since_resuming = false;
         }
-        if !record.has(Field::AgentId) {
-            self.follow_unnamed_work(kind, record);
+        if event.place().is_on_main_thread() {
+            self.follow_unnamed_work(event);
         }
     }
 
-    fn follow_unnamed_work(&mut self, kind: Kind, record: &Record) {
-        let is_work = match kind {
-            Kind::TurnEnded(_) | Kind::SessionEnded => return self.stop_unnamed_work(),
+    fn follow_unnamed_work(&mut self, event: &Event) {
+        let is_work = match event {
+            Event::TurnEnded(..) | Event::SessionEnded(_) => return self.stop_unnamed_work(),
             // A command can end after its turn has.
-            Kind::CallEnded { .. } => self.outside_turns != Unnamed::Stopped,
-            _ => kind.is_work() || matches!(kind, Kind::WaitStarted | Kind::ServerAsked),
+            Event::CallEnded(..) => self.outside_turns != Unnamed::Stopped,
+            _ => works_or_asks(event),
         };
-        if is_work && !record.has(Field::TurnId) {
-            self.outside_turns = Unnamed::LastWorkedAt(record.time);
+        if is_work && event.place().turn.is_none() {
+            self.outside_turns = Unnamed::LastWorkedAt(event.place().time);
         }
     }
 
@@ -107,23 +107,29 @@ impl Attention {
     }
 }
 
-/// `began_with` is the type of the event with which the wait began.
-fn wait(began_with: &str, about: &Record, since: Nanos) -> Record {
+fn works_or_asks(event: &Event) -> bool {
+    event.is_work() || matches!(event, Event::WaitStarted(_) | Event::ServerAsked(_))
+}
+
+/// A wait as the store keeps it. `began_with` is the type of the event with which it began.
+fn wait(began_with: &str, about: &CallAccount, since: Nanos) -> Record {
     let mut wait = Record { time: since, ..Record::default() };
     wait.set(Field::EventType, began_with);
-    wait.fill_from(about, ASKED_ABOUT);
+    wait.set_some(Field::ToolName, about.tool.name.as_deref());
+    wait.set_some(Field::McpServer, about.tool.server.as_deref());
+    ASKED_ABOUT.iter().for_each(|field| wait.set_some(*field, about.details.text(*field)));
     wait
 }
 
 fn wait_of(call: &Call) -> Option<Record> {
-    if call.outlived || !call.is_undecided() {
-        return None;
+    match call.permission {
+        _ if call.outlived || !call.is_running() => None,
+        _ if call.is_question => Some(wait(event_type::PRE_TOOL, &call.first, call.started?)),
+        Permission::Waiting { asked } => {
+            Some(wait(event_type::PERMISSION_REQUEST, &call.first, asked))
+        }
+        _ => None,
     }
-    if call.is_question {
-        return Some(wait(event_type::PRE_TOOL, &call.record, call.started?));
-    }
-    let asked = call.asked.filter(|_| call.waits_for_permission() && !call.is_known_to_run)?;
-    Some(wait(event_type::PERMISSION_REQUEST, &call.record, asked))
 }
 
 impl Session {

@@ -1,15 +1,15 @@
 //! Holds one open tool call, and what each source has said of it.
 //!
 //! Its "Post" is the hook that the agent sends when it has ended. An "ending" is what any other
-//! source says of that.
+//! source says of that. docs/architecture.md draws the stages.
 
 use serde::{Deserialize, Serialize};
 
 use super::deadline::Deadline;
-use super::reuse::{IdUse, input_of};
-use crate::model::event::{Certainty, Ending, fill_effects};
+use super::reuse::IdUse;
+use crate::model::event::{CallAccount, Certainty, Ending, Place, SubagentId, fill, fill_effects};
 use crate::model::record::time::{DAY, MILLI, Nanos};
-use crate::model::record::{ErrorType, Field, Outcome, Record, Source, event_type};
+use crate::model::record::{ErrorType, Field, Outcome, Source};
 
 /// How long a Post hook waits for the evidence of its outcome.
 pub const EVIDENCE_WAIT: Nanos = 700 * MILLI;
@@ -19,70 +19,202 @@ pub const GRACE: Nanos = 500 * MILLI;
 pub const RESULT: &[Field] =
     &[Field::ErrorType, Field::ExitCode, Field::Error, Field::ErrorFingerprint, Field::Background];
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
-    /// The first record that described it.
-    pub record: Record,
+    /// The first account that described it.
+    pub first: CallAccount,
+    pub stage: Stage,
+    pub permission: Permission,
     pub id_use: IdUse,
     pub started: Option<Nanos>,
-    pub asked: Option<Nanos>,
-    pub answered: Option<Nanos>,
     pub fails_silently: bool,
     pub is_question: bool,
-    /// It has been allowed, though no source has said when.
-    pub is_known_to_run: bool,
     /// The model went on while it ran, or another call took its place, so no Post is owed for it.
     pub outlived: bool,
-    pub post: Option<Record>,
-    pub ending: Option<Ending>,
     pub deadline: Option<Deadline>,
 }
 
+/// Who has said that a call has ended.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub enum Stage {
+    #[default]
+    Running,
+    Posted(Box<CallAccount>),
+    Told(Box<Ending>),
+    PostedAndTold(Box<CallAccount>, Box<Ending>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Permission {
+    NotAsked,
+    /// The answer can be known before the question, or without it.
+    AnsweredFirst {
+        at: Nanos,
+    },
+    Waiting {
+        asked: Nanos,
+    },
+    /// The call is seen to run, though no source has said when it was allowed to.
+    Allowed {
+        asked: Nanos,
+    },
+    Answered {
+        asked: Nanos,
+        at: Nanos,
+    },
+}
+
+impl Permission {
+    pub fn ask(&mut self, asked: Nanos) {
+        *self = match *self {
+            Permission::NotAsked | Permission::Waiting { .. } => Permission::Waiting { asked },
+            Permission::Allowed { .. } => Permission::Allowed { asked },
+            Permission::AnsweredFirst { at } | Permission::Answered { at, .. } => {
+                Permission::Answered { asked, at }
+            }
+        };
+    }
+
+    pub fn answer(&mut self, at: Nanos) {
+        *self = match self.asked() {
+            Some(asked) => Permission::Answered { asked, at },
+            None => Permission::AnsweredFirst { at },
+        };
+    }
+
+    pub fn asked(self) -> Option<Nanos> {
+        match self {
+            Permission::NotAsked | Permission::AnsweredFirst { .. } => None,
+            Permission::Waiting { asked }
+            | Permission::Allowed { asked }
+            | Permission::Answered { asked, .. } => Some(asked),
+        }
+    }
+
+    pub fn lacks_answer(self) -> bool {
+        matches!(self, Permission::Waiting { .. } | Permission::Allowed { .. })
+    }
+}
+
+/// An ending that the session works out itself.
 pub fn ending(outcome: Outcome, certainty: Certainty, at: Nanos) -> Ending {
-    let mut record = Record::new(event_type::POST_TOOL, Source::Derived, at);
-    record.close_with(outcome);
-    record.set_some(Field::ErrorType, (outcome == Outcome::Error).then_some(ErrorType::ToolError));
-    Ending { record, certainty, post_follows: false }
+    let mut call = CallAccount::end(&Place { time: at, ..Place::default() }, "", Source::Derived);
+    call.close_with(outcome);
+    let error_type = (outcome == Outcome::Error).then_some(ErrorType::ToolError);
+    call.details.set_some(Field::ErrorType, error_type);
+    Ending { call, certainty, post_follows: false }
+}
+
+/// The more certain of two endings, with what it lacks from the other.
+fn weighed(old: Ending, new: Ending) -> Ending {
+    let does_old_stand =
+        old.certainty >= new.certainty && old.call.outcome != Some(Outcome::Unknown);
+    let (mut better, Ending { call: other, .. }) =
+        if does_old_stand { (old, new) } else { (new, old) };
+    let call = &mut better.call;
+    fill(&mut call.duration_ms, &other.duration_ms);
+    fill(&mut call.tool.server, &other.tool.server);
+    fill_effects(&mut call.details, &other.details);
+    if call.outcome == other.outcome {
+        call.details.fill_from(&other.details, RESULT);
+    }
+    better
 }
 
 impl Call {
-    pub fn id(&self) -> &str {
-        self.record.str(Field::ToolUseId)
+    pub fn new(first: CallAccount, id_use: IdUse) -> Call {
+        Call {
+            first,
+            stage: Stage::Running,
+            permission: Permission::NotAsked,
+            id_use,
+            started: None,
+            fails_silently: false,
+            is_question: false,
+            outlived: false,
+            deadline: None,
+        }
     }
 
-    pub fn is_in(&self, thread: Option<&str>) -> bool {
-        self.record.text(Field::AgentId) == thread
+    pub fn post(&self) -> Option<&CallAccount> {
+        match &self.stage {
+            Stage::Posted(post) | Stage::PostedAndTold(post, _) => Some(post),
+            Stage::Running | Stage::Told(_) => None,
+        }
     }
 
-    pub fn is_undecided(&self) -> bool {
-        self.post.is_none() && self.ending.is_none()
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.stage {
+            Stage::Told(ending) | Stage::PostedAndTold(_, ending) => Some(ending),
+            Stage::Running | Stage::Posted(_) => None,
+        }
+    }
+
+    pub fn take_post(&mut self, post: CallAccount) {
+        self.stage = match std::mem::take(&mut self.stage) {
+            Stage::Running | Stage::Posted(_) => Stage::Posted(post.into()),
+            Stage::Told(ending) | Stage::PostedAndTold(_, ending) => {
+                Stage::PostedAndTold(post.into(), ending)
+            }
+        };
+    }
+
+    pub fn take_ending(&mut self, new: Ending) {
+        self.stage = match std::mem::take(&mut self.stage) {
+            Stage::Running => Stage::Told(new.into()),
+            Stage::Posted(post) => Stage::PostedAndTold(post, new.into()),
+            Stage::Told(old) => Stage::Told(weighed(*old, new).into()),
+            Stage::PostedAndTold(post, old) => {
+                Stage::PostedAndTold(post, weighed(*old, new).into())
+            }
+        };
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running)
+    }
+
+    pub fn is_in(&self, thread: Option<&SubagentId>) -> bool {
+        self.first.place.subagent.as_ref() == thread
+    }
+
+    /// When it was first heard of.
+    pub fn first_seen(&self) -> Nanos {
+        self.first.place.time
     }
 
     /// Whether a source has told of its end, as opposed to that being inferred.
     pub fn was_seen_to_end(&self) -> bool {
-        self.post.is_some()
-            || self.ending.as_ref().is_some_and(|ending| ending.certainty > Certainty::Inferred)
+        self.post().is_some() || self.ending().is_some_and(|it| it.certainty > Certainty::Inferred)
     }
 
     pub fn expects_post(&self) -> bool {
-        self.ending
-            .as_ref()
-            .is_none_or(|ending| ending.post_follows || ending.certainty == Certainty::Inferred)
+        self.ending().is_none_or(|it| it.post_follows || it.certainty == Certainty::Inferred)
+    }
+
+    /// Whether an ending that names no call can be its own.
+    pub fn could_be(&self, told: &CallAccount) -> bool {
+        self.is_running()
+            && self.is_in(told.place.subagent.as_ref())
+            && self.first.tool.name == told.tool.name
+    }
+
+    pub fn has_input_of(&self, other: &CallAccount) -> bool {
+        self.first.tool.fingerprint == other.tool.fingerprint
     }
 
     /// Judges a start that has this open call's id. Gives `None` if it belongs to this call.
-    pub fn judge_start(&self, start: &Record) -> Option<IdUse> {
+    pub fn judge_start(&self, start: &CallAccount) -> Option<IdUse> {
         let started = self.started?;
-        let ended = self.post.as_ref().or(self.ending.as_ref().map(|ending| &ending.record));
-        if start.time >= started && input_of(start) != input_of(&self.record) {
+        if start.place.time >= started && !self.has_input_of(start) {
             return Some(IdUse::Again);
         }
-        ended.is_some_and(|end| end.time < start.time).then_some(IdUse::PerhapsAgain)
+        let end = self.post().or(self.ending().map(|ending| &ending.call))?;
+        (end.place.time < start.place.time).then_some(IdUse::PerhapsAgain)
     }
 
     pub fn due(&self) -> Deadline {
-        self.deadline.unwrap_or(Deadline::At(self.record.time + DAY))
+        self.deadline.unwrap_or(Deadline::At(self.first_seen() + DAY))
     }
 
     /// When it will close by itself, if that is in the next moment.
@@ -99,24 +231,5 @@ impl Call {
 
     pub fn close_now(&mut self) {
         self.deadline = Some(Deadline::Now);
-    }
-
-    pub fn waits_for_permission(&self) -> bool {
-        self.asked.is_some() && self.answered.is_none()
-    }
-
-    /// Keeps the more certain ending, and from the other what it lacks.
-    pub fn weigh(&mut self, mut new: Ending) {
-        if let Some(mut old) = self.ending.take() {
-            if old.certainty >= new.certainty && old.record.outcome() != Some(Outcome::Unknown) {
-                std::mem::swap(&mut old, &mut new);
-            }
-            new.record.fill_from(&old.record, &[Field::DurationMs, Field::McpServer]);
-            fill_effects(&mut new.record, &old.record);
-            if new.record.outcome() == old.record.outcome() {
-                new.record.fill_from(&old.record, RESULT);
-            }
-        }
-        self.ending = Some(new);
     }
 }

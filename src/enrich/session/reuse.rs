@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::event::Ending;
+use crate::model::event::{CallAccount, Ending, Learned};
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field, Outcome, Record};
+use crate::model::record::{EventId, Outcome};
 use crate::system::queue::push_bounded;
 
 const REMEMBERED_CALLS: usize = 32;
@@ -43,21 +43,20 @@ struct ClosedCall {
     was_abandoned: bool,
 }
 
-fn hash_of(record: &Record, fields: &[Field]) -> i64 {
-    let parts: Vec<&str> = fields.iter().map(|field| record.str(*field)).collect();
-    EventId::derived(&parts).head()
+fn hash_of(text: &str) -> i64 {
+    EventId::derived(&[text]).head()
 }
 
-/// Equal for the records of one call, even if it is put off and started again in a later turn.
-pub fn input_of(record: &Record) -> i64 {
-    hash_of(record, &[Field::Fingerprint])
+/// Equal for the accounts of one call, even if it is put off and started again in a later turn.
+pub fn input_of(call: &CallAccount) -> i64 {
+    hash_of(call.tool.fingerprint.or_empty())
 }
 
 impl ClosedCall {
-    fn is_same_call_as(&self, record: &Record) -> bool {
-        self.id == hash_of(record, &[Field::ToolUseId])
-            && self.input == input_of(record)
-            && self.turn == hash_of(record, &[Field::TurnId])
+    fn is_same_call_as(&self, call: &CallAccount) -> bool {
+        self.id == hash_of(call.id.or_empty())
+            && self.input == input_of(call)
+            && self.turn == hash_of(call.place.turn.or_empty())
     }
 }
 
@@ -66,28 +65,28 @@ impl ClosedCalls {
         self.endings.clear();
     }
 
-    /// `input` is that of the call's first record, since another hook can change a call's input.
-    pub fn note(&mut self, closing: &Record, input: i64, had_start: bool) {
+    /// `input` is that of the call's first account, since another hook can change a call's input.
+    pub fn note(&mut self, closing: &CallAccount, input: i64, had_start: bool) {
         let call = ClosedCall {
-            id: hash_of(closing, &[Field::ToolUseId]),
+            id: hash_of(closing.id.or_empty()),
             input,
-            turn: hash_of(closing, &[Field::TurnId]),
-            at: closing.time,
+            turn: hash_of(closing.place.turn.or_empty()),
+            at: closing.place.time,
             had_start,
-            was_abandoned: closing.outcome() == Some(Outcome::Abandoned),
+            was_abandoned: closing.outcome == Some(Outcome::Abandoned),
         };
         push_bounded(&mut self.latest, REMEMBERED_CALLS, call);
     }
 
-    fn last_use(&self, record: &Record) -> Option<&ClosedCall> {
-        let id = hash_of(record, &[Field::ToolUseId]);
+    fn last_use(&self, call: &CallAccount) -> Option<&ClosedCall> {
+        let id = hash_of(call.id.or_empty());
         self.latest.iter().rfind(|closed| closed.id == id)
     }
 
     /// Judges a start whose id is closed. Gives `None` if it belongs to the closed call.
-    pub fn judge_start(&self, start: &Record) -> Option<IdUse> {
+    pub fn judge_start(&self, start: &CallAccount) -> Option<IdUse> {
         match self.last_use(start) {
-            Some(closed) if start.time <= closed.at => None,
+            Some(closed) if start.place.time <= closed.at => None,
             Some(closed) if closed.input != input_of(start) => Some(IdUse::Again),
             Some(closed) if closed.was_abandoned => None,
             Some(closed) if !closed.had_start && closed.is_same_call_as(start) => None,
@@ -96,7 +95,7 @@ impl ClosedCalls {
     }
 
     /// Whether a Post with no start is another call's. That needs a sender that sends no starts.
-    pub fn is_new_post(&self, post: &Record) -> bool {
+    pub fn is_new_post(&self, post: &CallAccount) -> bool {
         let is_known = self.latest.iter().any(|closed| closed.is_same_call_as(post));
         !is_known && self.last_use(post).is_some_and(|closed| !closed.had_start)
     }
@@ -106,10 +105,9 @@ impl ClosedCalls {
     }
 
     /// The first of the kept endings that can belong to a call with this start.
-    pub fn take_ending(&mut self, start: &Record) -> Option<Ending> {
+    pub fn take_ending(&mut self, start: &CallAccount) -> Option<Ending> {
         let fits = |ending: &Ending| {
-            ending.record.get(Field::ToolUseId) == start.get(Field::ToolUseId)
-                && ending.record.time > start.time
+            ending.call.id == start.id && ending.call.place.time > start.place.time
         };
         self.endings.remove(self.endings.iter().position(fits)?)
     }

@@ -3,10 +3,10 @@ use serde_json::{Value, json};
 use super::*;
 use crate::agents::{self, Arrival};
 use crate::enrich::classify::Classifier;
-use crate::model::event::{Announcement, Certainty, Ending};
+use crate::model::event::{Announcement, CallAccount, Certainty, Ending};
 use crate::model::record::Outcome;
 use crate::model::record::event_type;
-use crate::model::record::time::DAY;
+use crate::model::record::time::{DAY, MILLI};
 use crate::model::summary;
 use crate::spool::Header;
 use crate::system::config::Config;
@@ -27,7 +27,7 @@ impl Rig {
         Rig {
             classifier: agents::classifier(&Config::default(), ""),
             agent,
-            session: Session::default(),
+            session: Session { lacks: agents::named(agent).unwrap().lacks, ..Session::default() },
             records: Vec::new(),
             others: Vec::new(),
         }
@@ -47,8 +47,9 @@ impl Rig {
                 other => self.others.push(format!("{other:?}")),
             }
         }
+        let saved = serde_json::to_string(&self.session).unwrap();
         self.session =
-            serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
+            Session { lacks: self.session.lacks, ..serde_json::from_str(&saved).unwrap() };
     }
 
     fn send(&mut self, millis: i64, payload: &Value) {
@@ -59,7 +60,7 @@ impl Rig {
         };
         let arrival =
             Arrival { id: EventId::fresh(START + millis * MILLI), header: &header, remote: true };
-        let event = agents::decode_value(&self.classifier, payload, &arrival).unwrap().event;
+        let event = agents::decode_value(&self.classifier, payload, &arrival).unwrap().sent;
         self.step(millis, |session, _| session.observe(event));
     }
 
@@ -79,12 +80,11 @@ impl Rig {
 
     /// A transcript's row says how a call ended.
     fn tell(&mut self, millis: i64, id: &str, outcome: Outcome) {
-        let mut record =
-            Record::new(event_type::POST_TOOL, Source::Transcript, START + millis * MILLI);
-        record.fill_from(&self.records[0], &[Field::AgentTool, Field::SessionId]);
-        record.set(Field::ToolUseId, id);
-        record.close_with(outcome);
-        let ending = Ending { record, certainty: Certainty::Stated, post_follows: true };
+        let Place { agent_tool, session, .. } = self.records[0].clone().into();
+        let place = Place { time: START + millis * MILLI, agent_tool, session, ..Place::default() };
+        let mut call = CallAccount::end(&place, id, Source::Transcript);
+        call.close_with(outcome);
+        let ending = Ending { call, certainty: Certainty::Stated, post_follows: true };
         self.step(millis, |session, now| {
             session.learn_from_transcript(Evidence::CallEnded(ending), now)
         });
@@ -115,10 +115,10 @@ fn a_post_waits_under_a_second_and_later_evidence_only_counts_as_late() {
     rig.wait_until(600);
     assert_eq!((rig.outcomes().len(), rig.session.held()), (0, 1));
     rig.wait_until(1000);
-    let mut told = rig.records[0].clone();
+    let mut told = CallAccount::from(rig.records[0].clone());
     told.close_with(Outcome::Error);
     let late = Evidence::CallEnded(Ending {
-        record: told,
+        call: told,
         certainty: Certainty::Stated,
         post_follows: true,
     });
@@ -332,11 +332,11 @@ fn a_call_that_is_put_off_and_started_again_in_a_later_turn_is_one_call() {
 fn a_refusal_that_names_no_call_and_is_read_ahead_of_the_hooks_finds_its_command() {
     let mut rig = Rig::new("codex");
     rig.hook(0, "UserPromptSubmit", json!({}));
-    let mut record = Record::new(event_type::POST_TOOL, Source::Transcript, START + 300 * MILLI);
-    record.fill_from(&rig.records[0], &[Field::AgentTool, Field::SessionId]);
-    record.set(Field::ToolName, "Bash");
-    record.close_with(Outcome::Denied);
-    let refusal = Ending { record, certainty: Certainty::Stated, post_follows: false };
+    let place = Place { time: START + 300 * MILLI, ..rig.records[0].clone().into() };
+    let mut call = CallAccount::end(&Place { turn: None, ..place }, "", Source::Transcript);
+    call.tool.name = Some("Bash".into());
+    call.close_with(Outcome::Denied);
+    let refusal = Ending { call, certainty: Certainty::Stated, post_follows: false };
     rig.step(0, |session, now| session.learn_from_transcript(Evidence::CallEnded(refusal), now));
     rig.call(200, "PreToolUse", "a", None);
     rig.hook(400, "Stop", json!({}));
@@ -349,20 +349,13 @@ fn a_refusal_that_names_no_call_and_is_read_ahead_of_the_hooks_finds_its_command
 fn times_of_a_granted_call(is_history_ahead: bool) -> [Option<i64>; 2] {
     let mut rig = Rig::new("copilot-cli");
     let input = json!({"command": "make"});
-    let mut call = Record::new(event_type::PRE_TOOL, Source::Transcript, START);
-    call.set(Field::ToolUseId, "a");
-    let tool_use_id = "a".to_owned();
+    let call = CallAccount::start(&Place { time: START, ..Place::default() }, "a");
     let mut early_rows = vec![
-        Evidence::Announced(Announcement::Call {
-            record: call,
-            input: rig.classifier.input_hash(&input),
-        }),
-        Evidence::Announced(Announcement::Wait {
-            tool_use_id: tool_use_id.clone(),
-            at: START + 100 * MILLI,
-        }),
+        Evidence::Announced(Announcement::Call { call, input: rig.classifier.input_hash(&input) }),
+        Evidence::Announced(Announcement::Wait { call: "a".into(), at: START + 100 * MILLI }),
     ];
-    let mut late_rows = vec![Evidence::PermissionAnswered { tool_use_id, at: START + 600 * MILLI }];
+    let mut late_rows =
+        vec![Evidence::PermissionAnswered { call: "a".into(), at: START + 600 * MILLI }];
     if is_history_ahead {
         early_rows.append(&mut late_rows);
     }
@@ -398,7 +391,7 @@ fn a_session_that_lacks_forgotten_requests_is_not_held_to_the_agents_total() {
     let totals_with = |forgotten_until: Option<Nanos>| {
         let mut session = Session { forgotten_until, ..Session::default() };
         for (time, tokens) in [(START, 100), (START + 2 * SECOND, 300)] {
-            let place = Record { time, ..Record::default() };
+            let place = Place { time, ..Place::default() };
             session.learn_from_transcript(Evidence::TokensStated { place, tokens }, time);
         }
         session.take_changed_check().and_then(|check| check.totals)

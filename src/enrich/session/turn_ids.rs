@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::event::{Note, Place, TurnId};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Record};
 use crate::system::queue::push_bounded;
 
 const REMEMBERED_TURNS: usize = 8;
@@ -17,7 +17,7 @@ const REMEMBERED_TURNS: usize = 8;
 #[serde(default)]
 pub struct MadeTurnIds {
     /// The start and the id of the latest turns.
-    latest: VecDeque<(Nanos, String)>,
+    latest: VecDeque<(Nanos, TurnId)>,
     /// The latest turn has its history's id.
     is_announced: bool,
 }
@@ -28,28 +28,27 @@ impl MadeTurnIds {
     }
 
     /// A turn that was not announced takes its prompt's event id.
-    pub fn begin(&mut self, prompt: &Record) {
-        let announced = prompt.text(Field::TurnId);
+    pub fn begin(&mut self, prompt: &Note) {
+        let announced = prompt.place.turn.clone();
         self.is_announced = announced.is_some();
-        let turn_id = announced.unwrap_or(prompt.str(Field::EventId));
-        push_bounded(&mut self.latest, REMEMBERED_TURNS, (prompt.time, turn_id.to_owned()));
+        let turn = announced.unwrap_or_else(|| prompt.event_key().as_str().into());
+        push_bounded(&mut self.latest, REMEMBERED_TURNS, (prompt.place.time, turn));
     }
 
     /// The turn that was the latest at a time, or else the oldest that is remembered.
-    fn at(&self, time: Nanos) -> Option<&str> {
+    fn at(&self, time: Nanos) -> Option<TurnId> {
         let begun = self.latest.iter().rfind(|(start, _)| *start <= time);
-        begun.or(self.latest.front()).map(|(_, id)| id.as_str())
+        begun.or(self.latest.front()).map(|(_, id)| id.clone())
     }
 
-    pub fn name(&self, record: &mut Record) {
-        if !self.is_announced || !record.has(Field::TurnId) {
-            record.set_some(Field::TurnId, self.at(record.time));
+    pub fn name(&self, place: &mut Place) {
+        if !self.is_announced || place.turn.is_none() {
+            place.turn = self.at(place.time).or(place.turn.take());
         }
     }
 
     /// The id that the session has for a turn which a history names at some time.
-    pub fn translate(&self, history_id: String, time: Nanos) -> String {
-        let made = self.at(time).filter(|_| !self.is_announced);
-        made.map_or(history_id, str::to_owned)
+    pub fn translate(&self, in_history: Option<TurnId>, time: Nanos) -> Option<TurnId> {
+        self.at(time).filter(|_| !self.is_announced).or(in_history)
     }
 }

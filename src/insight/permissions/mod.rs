@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agents::{self, Allowance};
-use crate::model::event::closing_id;
+use crate::model::derived_ids::closing_id;
 use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::store::{Kind, Store};
 use safety::Refusal;

@@ -3,6 +3,7 @@
 //! One source knows what a call was, and another only what it printed. So each sets what it can,
 //! and the claims are checked once the closing record has both.
 
+use super::Details;
 use crate::model::record::{Field, Outcome, Record};
 
 /// The `trigger` of a call that asks for a new pull request.
@@ -13,13 +14,13 @@ pub const COMMITS: &str = "commits";
 /// What an edit changed. A source that tells one of these tells them all.
 pub const EDIT: &[Field] = &[Field::LinesAdded, Field::LinesRemoved, Field::Files];
 
-/// Gives a record those effects of another account of its call that it lacks.
-pub fn fill_effects(record: &mut Record, other: &Record) {
-    if !record.has(Field::LinesAdded) {
-        record.fill_from(other, EDIT);
+/// Gives a call those effects of another account of it that it lacks.
+pub fn fill_effects(own: &mut Details, other: &Details) {
+    if !own.has(Field::LinesAdded) {
+        own.fill_from(other, EDIT);
     }
-    record.fill_from(other, &[Field::Commit, Field::CommitBranch]);
-    record.fill_from(other, &[Field::PullRequest, Field::OutputBytes]);
+    own.fill_from(other, &[Field::Commit, Field::CommitBranch]);
+    own.fill_from(other, &[Field::PullRequest, Field::OutputBytes]);
 }
 
 pub fn keep_proven_effects(record: &mut Record) {

@@ -3,29 +3,27 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Event;
+use super::{CallAccount, CallId, Event, Name, Note, Place, Request, SubagentId, TurnId};
+use crate::model::record::Outcome;
 use crate::model::record::time::Nanos;
-use crate::model::record::{Outcome, Record};
 
 #[derive(Debug)]
 pub enum Evidence {
+    /// An event that a history tells of. Only an import asks for these, since it has no hooks.
+    Event(Event),
     Announced(Announcement),
     /// How a tool call ended, from a source other than its Post hook.
     CallEnded(Ending),
     /// How a shell command ended, from a source that does not say which one it was.
     CommandEnded(Ending),
-    /// The agent refused a call before any hook could run. The record also describes the call.
+    /// The agent refused a call before any hook could run. The ending also describes the call.
     CallNeverStarted(Ending),
     /// The transcript will say how this call ended, though perhaps well after its Post hook.
-    ResultWillFollow {
-        tool_use_id: String,
-    },
+    ResultWillFollow(CallId),
     /// The model was told that this call goes on running.
-    CallRunsOn {
-        tool_use_id: String,
-    },
+    CallRunsOn(CallId),
     PermissionAnswered {
-        tool_use_id: String,
+        call: CallId,
         at: Nanos,
     },
     Request(RequestReport),
@@ -35,89 +33,105 @@ pub enum Evidence {
         attempts: i64,
     },
     Spawned {
-        agent_id: String,
-        tool_use_id: String,
+        subagent: SubagentId,
+        call: CallId,
     },
     /// The server of an MCP tool, for an agent whose calls do not name it.
     ServedBy {
-        tool_name: String,
-        mcp_server: String,
+        tool_name: Name,
+        server: Name,
     },
     /// The agent's own trace of a turn.
     TurnTraced {
-        turn_id: String,
-        trace: String,
+        turn: TurnId,
+        trace: Name,
     },
+    /// Old versions name no turn, and the session then goes by the time.
     TurnEnded {
-        turn_id: String,
+        turn: Option<TurnId>,
         at: Nanos,
         outcome: Outcome,
     },
     /// The turn's Stop hooks have let it end, so nothing more will happen in it.
     TurnClosed {
-        turn_id: String,
+        turn: Option<TurnId>,
         at: Nanos,
     },
     /// A subagent gave its final answer. Some kinds get no SubagentStop hook.
     SubagentAnswered {
-        agent_id: String,
+        subagent: SubagentId,
         at: Nanos,
     },
     /// The agent's own count of a thread's tokens, from the start of its transcript.
     TokensStated {
-        place: Record,
+        place: Place,
         tokens: i64,
     },
     /// A row or a payload has a shape that hooktel does not know. This is a name for the shape.
     NotUnderstood(String),
-    Version(String),
+    Version(Name),
     /// The thread's rows have no times of their own, so nothing can be said of a turn's length.
     Untimed,
     /// The largest prompt that a model takes in this session.
     ContextWindow {
-        model: String,
+        model: Name,
         tokens: i64,
     },
-    /// A record with a derived id that needs no settling.
-    Derived(Record),
-    /// What a hook would have sent. Only an import asks transcripts for these.
-    Replayed(Box<Event>),
+    /// A note with a derived id that needs no settling.
+    Derived(Note),
 }
 
 /// A history's word that something has begun, with the ids that the agent's hooks lack.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is part of `Evidence`, which is as large")]
 pub enum Announcement {
     Turn {
-        turn_id: String,
+        turn: TurnId,
         at: Nanos,
     },
     Call {
-        /// It has the call's id, thread and turn, and describes it.
-        record: Record,
+        call: CallAccount,
         /// The hash of its input, as in a hook's [`super::Clues`].
         input: String,
     },
     /// The user is asked for permission.
     Wait {
-        tool_use_id: String,
+        call: CallId,
         at: Nanos,
     },
 }
 
 impl Evidence {
-    /// The record that it carries, if any.
-    pub fn record_mut(&mut self) -> Option<&mut Record> {
+    /// A call has started a subagent.
+    pub fn spawned(subagent: &str, call: &str) -> Evidence {
+        Evidence::Spawned { subagent: subagent.into(), call: call.into() }
+    }
+
+    /// The turn of a place ends there.
+    pub fn turn_ended(place: &Place, outcome: Outcome) -> Evidence {
+        Evidence::TurnEnded { turn: place.turn.clone(), at: place.time, outcome }
+    }
+
+    /// Where it happened, if it says so.
+    pub fn place_mut(&mut self) -> Option<&mut Place> {
         match self {
-            Evidence::CallEnded(Ending { record, .. })
-            | Evidence::CommandEnded(Ending { record, .. })
-            | Evidence::CallNeverStarted(Ending { record, .. })
-            | Evidence::Announced(Announcement::Call { record, .. })
-            | Evidence::TokensStated { place: record, .. }
-            | Evidence::Request(RequestReport { record, .. })
-            | Evidence::Derived(record) => Some(record),
-            Evidence::Replayed(event) => Some(&mut event.record),
+            Evidence::CallEnded(Ending { call, .. })
+            | Evidence::CommandEnded(Ending { call, .. })
+            | Evidence::CallNeverStarted(Ending { call, .. })
+            | Evidence::Announced(Announcement::Call { call, .. }) => Some(&mut call.place),
+            Evidence::TokensStated { place, .. } => Some(place),
+            Evidence::Request(report) => Some(&mut report.request.place),
+            Evidence::Derived(note) => Some(&mut note.place),
+            Evidence::Event(event) => Some(&mut event.note_mut().place),
             _ => None,
         }
+    }
+}
+
+/// A request of which its source has no more to say.
+impl From<Request> for Evidence {
+    fn from(request: Request) -> Evidence {
+        Evidence::Request(RequestReport::new(request, true))
     }
 }
 
@@ -133,18 +147,16 @@ pub enum Certainty {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ending {
-    /// The fields that it adds to the closing record. Without `tool_use_id` it belongs to some call
-    /// of `tool_name`.
-    pub record: Record,
+    /// Without an id, it is of some call of its tool.
+    pub call: CallAccount,
     pub certainty: Certainty,
     /// The agent sends a Post hook for a call that ends this way.
     pub post_follows: bool,
 }
 
-/// One source's view of a model request. Without `event_id`, the source has no id for it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct RequestReport {
-    pub record: Record,
+    pub request: Request,
     /// False while more of the reply, or another attempt, may come.
     pub complete: bool,
     /// Equal for a reply and for a copy of it, which can have another request id.
@@ -157,7 +169,7 @@ pub struct RequestReport {
 }
 
 impl RequestReport {
-    pub fn new(record: Record, complete: bool) -> RequestReport {
-        RequestReport { record, complete, ..RequestReport::default() }
+    pub fn new(request: Request, complete: bool) -> RequestReport {
+        RequestReport { request, complete, reply: None, has_parts: false, from_totals: false }
     }
 }

@@ -1,51 +1,83 @@
-//! Derives the ids of the records that hooktel makes itself. They are the same in every version and
-//! for every source, which is how the store refuses a second record of one thing.
+//! Gives each kind of id that an agent makes a type of its own.
 
-use crate::model::record::{EventId, Field, Record, Source};
+use std::sync::Arc;
 
-/// The fields that say where something happened.
-const CONTEXT: &[Field] = &[
-    Field::AgentTool,
-    Field::SessionId,
-    Field::TurnId,
-    Field::RootTurnId,
-    Field::AgentId,
-    Field::InSubagentType,
-    Field::Project,
-    Field::GitBranch,
-];
+use serde::{Deserialize, Serialize};
 
-/// The id of a record that exists once for `key` in its session.
-pub fn id_in_session(record: &Record, kind: &str, key: &str) -> EventId {
-    EventId::derived(&[record.str(Field::AgentTool), record.str(Field::SessionId), kind, key])
+/// A short text that many events repeat, and so share.
+pub type Name = Arc<str>;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $id:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $id(Name);
+
+        impl From<&str> for $id {
+            fn from(text: &str) -> $id {
+                $id(text.into())
+            }
+        }
+
+        impl std::ops::Deref for $id {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+    )*};
 }
 
-/// The id of the closing record of the first call that has this record's `tool_use_id`.
-pub fn closing_id(record: &Record) -> EventId {
-    id_in_session(record, "call", record.str(Field::ToolUseId))
+ids! {
+    SessionId,
+    TurnId,
+    /// Its field is `tool_use_id`. Some providers use one again within a session.
+    CallId,
+    /// Its field is `agent_id`.
+    SubagentId,
+    /// The provider's id of a model request.
+    RequestId,
 }
 
-/// What tells a closed call from all others in its session: its `tool_use_id`, unless that was used
-/// before.
-pub fn call_key(closing: &Record) -> &str {
-    match closing.text(Field::ToolUseId) {
-        Some(tool_use_id) if closing.event_id() == Some(closing_id(closing)) => tool_use_id,
-        _ => closing.str(Field::EventId),
+/// An id or a name. Empty text is none.
+pub fn known<T: for<'a> From<&'a str>>(text: Option<&str>) -> Option<T> {
+    text.filter(|text| !text.is_empty()).map(T::from)
+}
+
+/// An id or a name that may not be known yet.
+pub trait Learned {
+    /// Takes what a source says now, if it says anything.
+    fn update(&mut self, text: Option<&str>);
+    /// Gives "" while it is not known.
+    fn or_empty(&self) -> &str;
+}
+
+impl<T: for<'a> From<&'a str> + std::ops::Deref<Target = str>> Learned for Option<T> {
+    fn update(&mut self, text: Option<&str>) {
+        if self.as_deref() != text
+            && let Some(new) = known(text)
+        {
+            *self = Some(new);
+        }
+    }
+
+    fn or_empty(&self) -> &str {
+        self.as_deref().unwrap_or_default()
     }
 }
 
-/// A record of another type, at the same time and place.
-pub fn beside(record: &Record, event_type: &str, source: Source) -> Record {
-    let mut other = Record::new(event_type, source, record.time);
-    other.fill_from(record, CONTEXT);
-    other
+/// Takes another account's value where there is none yet.
+pub fn fill<T: Clone>(own: &mut Option<T>, other: &Option<T>) {
+    if own.is_none() {
+        own.clone_from(other);
+    }
 }
 
-/// The start of the record that a hook would have made, for an event that is rebuilt from a
-/// history. `key` tells it from the session's other events of its type.
-pub fn rebuilt(place: &Record, event_type: &str, key: &str) -> Record {
-    let mut record = beside(place, event_type, Source::Transcript);
-    record.set(Field::EventId, id_in_session(place, event_type, key));
-    record.fill_from(place, &[Field::Model]);
-    record
+/// Takes a better account's value wherever it has one.
+pub fn prefer<T: Clone>(own: &mut Option<T>, better: &Option<T>) {
+    if better.is_some() {
+        own.clone_from(better);
+    }
 }

@@ -2,101 +2,67 @@
 //!
 //! An [`Event`] says that a session, turn, call, wait, request or subagent starts or ends.
 //! [`Evidence`] adds to what is known of one of those. Both are already redacted, and neither
-//! holds an agent's own spelling of anything.
+//! holds an agent's own spelling of anything. They become a [`Record`] only to be stored, which is
+//! also how those that wait in a session are saved.
 
+mod call;
+mod details;
 mod effects;
 mod evidence;
 mod ids;
+mod note;
 mod notices;
+mod place;
+mod request;
+mod sent;
 mod skills;
 mod usage;
 
+pub use call::{CallAccount, Tool};
+pub use details::Details;
 pub use effects::{COMMITS, EDIT, OPENS_PULL_REQUEST, fill_effects, keep_proven_effects};
 pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
-pub use ids::{beside, call_key, closing_id, id_in_session, rebuilt};
-pub use notices::{PlanWindow, compaction, notice};
-pub use skills::{skill_activated, skill_activated_by};
-pub use usage::{Usage, lacks_a_count, set_stated_cost};
-
+pub use ids::{CallId, Learned, Name, RequestId, SubagentId, TurnId, fill, known, prefer};
+pub use note::Note;
+pub use notices::{PlanWindow, compaction};
+pub use place::Place;
+pub use request::{PromptSize, Request, Tokens};
+pub use sent::{Clues, Delivery, Lacks, MissingIds, SentEvent};
 use serde::{Deserialize, Serialize};
+pub use skills::{skill_activated, skill_activated_by};
+pub use usage::Usage;
 
-use crate::model::record::time::Nanos;
-use crate::model::record::{Record, event_type};
+use crate::model::record::Record;
 
-#[derive(Debug)]
-pub struct Event {
-    pub kind: Kind,
-    /// The fields that describe it, which become its stored record.
-    pub record: Record,
-    pub evidence: Vec<Evidence>,
-    pub missing_ids: MissingIds,
-    /// One event can come through several hooks. An event that is rebuilt from a history has none.
-    pub delivery: Option<Delivery>,
-}
-
-impl Event {
-    /// The event that a record's type stands for, with nothing else known of it.
-    pub fn of(record: Record) -> Event {
-        let kind = Kind::of(&record);
-        Event { kind, record, evidence: Vec::new(), missing_ids: MissingIds::None, delivery: None }
-    }
-}
-
-/// The ids that an event's sender does not have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum MissingIds {
-    None,
-    /// The session makes the turn's id.
-    Turn,
-    /// The session takes them from an [`Announcement`] in the history, or else makes them.
-    All(Clues),
-}
-
-/// What ties an event without ids to the history's account of the same thing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Clues {
-    /// When it was sent, by the clock that dates the history.
-    pub sent_at: Nanos,
-    /// A hash of a call's input. It is empty for any other event.
-    pub input: String,
-}
-
-/// What tells a second delivery of an event from another event.
-#[derive(Clone, Debug)]
-pub struct Delivery {
-    /// A hash that every delivery of the event has.
-    pub event: String,
-    /// A hash of the settings whose hook delivered it. Equal events that come through the same
-    /// settings are distinct. It is `None` for an agent whose events are never equal.
-    pub route: Option<String>,
+pub enum Event {
+    SessionStarted(Note, SessionStart),
+    SessionEnded(Note),
+    /// A prompt has come.
+    TurnStarted(Note),
+    TurnEnded(Note, TurnEnd),
+    CallStarted(CallAccount, CallStart),
+    CallEnded(CallAccount, CallEnd),
+    /// The agent has asked for permission to make a call.
+    WaitStarted(CallAccount),
+    /// An MCP server has put a question to the user, in one of its calls.
+    ServerAsked(CallAccount),
+    ServerAnswered(CallAccount),
+    RequestStarted(Note, Option<RequestId>),
+    SubagentStarted(Note),
+    SubagentEnded(Note),
+    /// It comes from a helper thread of the agent's user interface, which is no session.
+    InHelperThread(Note),
+    /// It is kept as a record, and starts or ends nothing.
+    Other(Note),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
-    SessionStarted {
-        /// It was not resumed, so its history holds nothing from before capture.
-        is_new: bool,
-    },
-    SessionEnded,
-    /// A prompt has come.
-    TurnStarted,
-    TurnEnded(TurnEnd),
-    CallStarted(CallStart),
-    CallEnded {
-        /// The event does not say all of how the call went, and evidence is about to.
-        awaits_evidence: bool,
-    },
-    /// The agent has asked for permission.
-    WaitStarted,
-    /// An MCP server has put a question to the user.
-    ServerAsked,
-    ServerAnswered,
-    RequestStarted,
-    SubagentStarted,
-    SubagentEnded,
-    /// It comes from a helper thread of the agent's user interface, which is no session.
-    InHelperThread,
-    /// It is kept as a record, and starts or ends nothing.
+pub enum SessionStart {
+    /// Its history holds nothing from before capture.
+    New,
+    Resumed,
+    /// It goes on, as after a compaction, or its agent does not say.
     Other,
 }
 
@@ -110,6 +76,7 @@ pub enum TurnEnd {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct CallStart {
     /// The agent sends no end for this call if it fails.
     pub fails_silently: bool,
@@ -118,36 +85,84 @@ pub struct CallStart {
     /// A call with this id has been closed, perhaps longer ago than a session remembers.
     pub id_was_closed: bool,
     /// All that the call does is to ask the user.
-    #[serde(default)]
     pub is_question: bool,
 }
 
-impl Kind {
-    fn of(record: &Record) -> Kind {
-        match record.event_type() {
-            _ if record.closes_call() => Kind::CallEnded { awaits_evidence: false },
-            event_type::SESSION_START => Kind::SessionStarted { is_new: false },
-            event_type::SESSION_END => Kind::SessionEnded,
-            event_type::PROMPT => Kind::TurnStarted,
-            event_type::STOP => Kind::TurnEnded(TurnEnd::Finished),
-            event_type::STOP_FAILURE => Kind::TurnEnded(TurnEnd::Failed),
-            event_type::INTERRUPT => Kind::TurnEnded(TurnEnd::Interrupted),
-            event_type::PRE_TOOL => Kind::CallStarted(CallStart::default()),
-            event_type::PERMISSION_REQUEST => Kind::WaitStarted,
-            event_type::ELICITATION => Kind::ServerAsked,
-            event_type::ELICITATION_RESULT => Kind::ServerAnswered,
-            event_type::REQUEST_START => Kind::RequestStarted,
-            event_type::SUBAGENT_START => Kind::SubagentStarted,
-            event_type::SUBAGENT_STOP => Kind::SubagentEnded,
-            _ => Kind::Other,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CallEnd {
+    Complete,
+    /// The event does not say all of how the call went, and evidence is about to.
+    AwaitsEvidence,
+}
+
+/// Matches an event by what it carries.
+macro_rules! by_content {
+    ($event:expr, $note:pat => $of_note:expr, $call:pat => $of_call:expr) => {
+        match $event {
+            Event::SessionStarted($note, _)
+            | Event::SessionEnded($note)
+            | Event::TurnStarted($note)
+            | Event::TurnEnded($note, _)
+            | Event::RequestStarted($note, _)
+            | Event::SubagentStarted($note)
+            | Event::SubagentEnded($note)
+            | Event::InHelperThread($note)
+            | Event::Other($note) => $of_note,
+            Event::CallStarted($call, _)
+            | Event::CallEnded($call, _)
+            | Event::WaitStarted($call)
+            | Event::ServerAsked($call)
+            | Event::ServerAnswered($call) => $of_call,
         }
+    };
+}
+
+impl Event {
+    pub fn call_started(call: CallAccount) -> Event {
+        Event::CallStarted(call, CallStart::default())
+    }
+
+    pub fn note(&self) -> &Note {
+        by_content!(self, note => note, call => &call.note)
+    }
+
+    pub fn note_mut(&mut self) -> &mut Note {
+        by_content!(self, note => note, call => &mut call.note)
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.note().place
+    }
+
+    /// The call that it is about, if any.
+    pub fn call(&self) -> Option<&CallAccount> {
+        by_content!(self, _ => None, call => Some(call))
+    }
+
+    pub fn call_mut(&mut self) -> Option<&mut CallAccount> {
+        by_content!(self, _ => None, call => Some(call))
     }
 
     /// Whether it shows that its thread is at work.
-    pub fn is_work(self) -> bool {
+    pub fn is_work(&self) -> bool {
         matches!(
             self,
-            Kind::TurnStarted | Kind::CallStarted(_) | Kind::RequestStarted | Kind::SubagentStarted
+            Event::TurnStarted(_)
+                | Event::CallStarted(..)
+                | Event::RequestStarted(..)
+                | Event::SubagentStarted(_)
         )
+    }
+}
+
+impl From<Event> for Note {
+    fn from(event: Event) -> Note {
+        by_content!(event, note => note, call => call.into())
+    }
+}
+
+impl From<Event> for Record {
+    fn from(event: Event) -> Record {
+        Note::from(event).into()
     }
 }

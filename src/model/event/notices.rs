@@ -1,25 +1,18 @@
-//! Makes the records of what a history notes about a session as a whole.
+//! Makes the notes of what a history says about a session as a whole.
 
-use super::ids::{beside, id_in_session};
+use super::{Learned, Note, Place};
 use crate::model::record::time::{self, MILLI, MINUTE, Nanos};
-use crate::model::record::{Field, Record, Source, event_type};
+use crate::model::record::{Field, event_type};
 
 /// The time of a reset differs by seconds from one report to the next.
 const RESET_PRECISION: Nanos = 10 * MINUTE;
 
-/// A record that exists once for `key` in its session.
-pub fn notice(place: &Record, event_type: &str, key: &str) -> Record {
-    let mut record = beside(place, event_type, Source::Transcript);
-    record.set(Field::EventId, id_in_session(place, event_type, key));
-    record
-}
-
 /// The agent has replaced its context by a summary of it.
-pub fn compaction(place: &Record, trigger: Option<&str>) -> Record {
-    let key = format!("{} {}", place.str(Field::AgentId), place.time);
-    let mut record = notice(place, event_type::COMPACTION, &key);
-    record.set_some(Field::Trigger, trigger);
-    record
+pub fn compaction(place: &Place, trigger: Option<&str>) -> Note {
+    let key = format!("{} {}", place.subagent.or_empty(), place.time);
+    let mut note = Note::once(place, event_type::COMPACTION, &key);
+    note.details.set_some(Field::Trigger, trigger);
+    note
 }
 
 /// How much of one of a plan's windows has been used.
@@ -34,16 +27,16 @@ pub struct PlanWindow<'a> {
 
 impl PlanWindow<'_> {
     /// A session has one record for each whole percent of each window.
-    pub fn to_record(self, place: &Record) -> Record {
+    pub fn to_note(self, place: &Place) -> Note {
         let used_percent = self.used_percent.floor() as i64;
         let limit = self.limit.unwrap_or_default();
         let reset = self.resets_at / RESET_PRECISION;
         let key = format!("{limit} {} {reset} {used_percent}", self.length);
-        let mut record = notice(place, event_type::PLAN_LIMIT, &key);
-        record.set(Field::Subject, limit);
-        record.set(Field::LimitWindowMs, self.length / MILLI);
-        record.set(Field::LimitUsedPercent, used_percent);
-        record.set(Field::LimitResetsAt, time::to_rfc3339(self.resets_at));
-        record
+        let mut note = Note::once(place, event_type::PLAN_LIMIT, &key);
+        note.details.set(Field::Subject, limit);
+        note.details.set(Field::LimitWindowMs, self.length / MILLI);
+        note.details.set(Field::LimitUsedPercent, used_percent);
+        note.details.set(Field::LimitResetsAt, time::to_rfc3339(self.resets_at));
+        note
     }
 }

@@ -249,26 +249,6 @@ impl Record {
         self.has(Field::ToolType) && self.has(Field::Outcome)
     }
 
-    /// Gives a closing record its outcome, and the event type that goes with it.
-    pub fn close_with(&mut self, outcome: Outcome) {
-        let passed = matches!(outcome, Outcome::Ok | Outcome::Unknown);
-        self.set(
-            Field::EventType,
-            if passed { event_type::POST_TOOL } else { event_type::POST_TOOL_FAILURE },
-        );
-        self.set(Field::Outcome, outcome);
-    }
-
-    /// Names the type of the subagent that this record starts, stops or ran inside. A main thread
-    /// can have a type too, which is left out.
-    pub fn set_subagent_type(&mut self, subagent_type: Option<&str>) {
-        if matches!(self.event_type(), event_type::SUBAGENT_START | event_type::SUBAGENT_STOP) {
-            self.set_some(Field::SubagentType, subagent_type);
-        } else if self.has(Field::AgentId) {
-            self.set_some(Field::InSubagentType, subagent_type);
-        }
-    }
-
     /// The user's turn that this record belongs to. A subagent can have turn ids of its own.
     pub fn root_turn(&self) -> Option<&str> {
         self.text(Field::RootTurnId).or(self.text(Field::TurnId))

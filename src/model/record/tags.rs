@@ -64,18 +64,27 @@ impl Tags {
     }
 
     pub fn of(record: &Record) -> Tags {
-        let json = record.text(Field::ResourceAttributes);
+        Tags::of_text(record.text(Field::ResourceAttributes))
+    }
+
+    /// Reads the text of `resource_attributes`.
+    fn of_text(json: Option<&str>) -> Tags {
         json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// Adds these to a record's tags. What the record already has stands.
-    pub fn add_to(&self, record: &mut Record) {
+    /// The text of `resource_attributes` with these added, if there are any. What it has stands.
+    pub fn added_to(&self, json: Option<&str>) -> Option<String> {
         if self.is_empty() {
-            return;
+            return None;
         }
         let mut all = self.0.clone();
-        all.extend(Tags::of(record).0);
-        record.set(Field::ResourceAttributes, serde_json::json!(all).to_string());
+        all.extend(Tags::of_text(json).0);
+        Some(serde_json::json!(all).to_string())
+    }
+
+    pub fn add_to(&self, record: &mut Record) {
+        let all = self.added_to(record.text(Field::ResourceAttributes));
+        record.set_some(Field::ResourceAttributes, all);
     }
 
     /// Turns a record's `user` and `team` tags into those fields, unless it has them.

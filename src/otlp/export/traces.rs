@@ -15,8 +15,8 @@ use super::attributes::attributes;
 use super::destination::scope;
 use super::tagged;
 use crate::agents;
-use crate::enrich::session::prompt_size;
-use crate::model::event::{call_key, id_in_session};
+use crate::model::derived_ids::{call_key, id_in_session};
+use crate::model::event::Tokens;
 use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Outcome, Record, ToolType, event_type};
 use crate::model::summary::{is_continuation, periods};
@@ -193,7 +193,7 @@ fn span_attributes(record: &Record, outline: &Outline) -> Vec<KeyValue> {
     copy(conventions::GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS, Field::CacheReadTokens);
     copy(conventions::GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS, Field::CacheWriteTokens);
     // Unlike our `input_tokens`, the convention's count includes cached tokens.
-    if let Some(tokens) = prompt_size(record).into_iter().sum::<Option<i64>>() {
+    if let Some(tokens) = Tokens::of_record(record).prompt_size().into_iter().sum::<Option<i64>>() {
         attributes.push(attribute(conventions::GEN_AI_USAGE_INPUT_TOKENS, tokens));
     }
     if record.outcome() == Some(Outcome::Error) {

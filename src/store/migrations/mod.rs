@@ -6,6 +6,7 @@ mod infinite_costs;
 mod narrow_rows;
 mod page_size;
 mod secret_labels;
+mod session_states;
 mod spool_note;
 
 use anyhow::Result;
@@ -40,6 +41,7 @@ const MIGRATIONS: &[Migration] = &[
             infinite_costs::remove,
             narrow_rows::fill,
             secret_labels::remove,
+            session_states::convert,
             spool_note::convert,
         ],
     },

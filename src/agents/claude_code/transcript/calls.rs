@@ -1,26 +1,26 @@
 //! Reads the rows of tool calls and their results.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Line, Reader};
-use crate::agents::claude_code::hooks;
+use super::Reader;
+use super::rows::{Block, Line};
 use crate::agents::claude_code::tools::{
-    EDITING_TOOLS, QUESTIONS, WORDING, close_by_wording, describe_effects, describe_tool,
+    EDITING_TOOLS, Invocation, QUESTIONS, WORDING, close_by_wording, describe_tool,
 };
-use crate::agents::claude_code::wire::{Call, Hook};
 use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::privacy::clean_id;
-use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Certainty, Ending, Evidence, beside, rebuilt};
+use crate::model::event::{CallAccount, Certainty, Ending, Event, Evidence, Learned, Note};
 use crate::model::record::time::{HOUR, MILLI, Nanos, SECOND};
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
+use crate::model::record::{Field, Outcome, Source, event_type};
 use crate::system::queue::push_bounded;
 
 const MAX_OPEN: usize = 64;
 const LONGEST_SUBAGENT: Nanos = 2 * HOUR;
 /// How the result of a call starts that Claude Code refused before any hook ran.
 const REFUSED: &str = "<tool_use_error>";
+/// Their results are most of a transcript's text, and never tell of a commit that they made.
+const READING_TOOLS: &[&str] = &["Read", "Grep", "Glob"];
 
 /// A call whose result has not come yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,14 +41,14 @@ fn cleaned(id: &str) -> String {
 }
 
 impl Reader<'_> {
-    pub(super) fn call_block(&mut self, call: &Value) {
-        let (Some(id), Some(name)) = (call.text("id"), call.text("name")) else {
+    pub(super) fn call_block(&mut self, block: &Block) {
+        let (Some(id), Some(name)) = (block.id.get(), block.name.get()) else {
             return self.report("tool_use without id or name".to_owned());
         };
         let open = OpenCall {
             id: cleaned(id),
             tool_name: self.classifier.privacy.redactor.line(name, 128),
-            thread: self.place().str(Field::AgentId).to_owned(),
+            thread: self.place().subagent.or_empty().to_owned(),
             started: self.at,
             is_start_known: false,
         };
@@ -56,15 +56,11 @@ impl Reader<'_> {
         open_calls.retain(|earlier| earlier.id != open.id);
         push_bounded(open_calls, MAX_OPEN, open);
         if self.context.replaying {
-            let call = Call {
-                id: Some(id),
-                tool_name: Some(name),
-                input: &call["input"],
-                ..Call::default()
-            };
-            let hook = Hook { name: event_type::PRE_TOOL, call, ..Hook::default() };
-            let start = hooks::replay(self.classifier, &hook, id, self.place());
-            self.evidence.push(Evidence::Replayed(Box::new(start)));
+            let mut call = CallAccount::start(self.place(), id);
+            let tool = Invocation { name: Some(name), mcp_server: None, input: &block.input };
+            self.classifier.privacy.add_detail(&mut call.details, "input", tool.input);
+            describe_tool(self.classifier, tool, &mut call);
+            self.evidence.push(Evidence::Event(Event::call_started(call)));
         }
     }
 
@@ -77,42 +73,35 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn call_result(&mut self, line: &Line, result: &Value) {
-        let Some(id) = result.text("tool_use_id") else {
+    pub(super) fn call_result(&mut self, line: &Line, result: &Block) {
+        let Some(id) = result.tool_use_id.get() else {
             return self.report("tool_result without tool_use_id".to_owned());
         };
-        let mut record = beside(self.place(), event_type::POST_TOOL, Source::Transcript);
-        record.set(Field::ToolUseId, id);
-        let text = json::first_text(&result["content"]);
+        let mut call = CallAccount::end(self.place(), id, Source::Transcript);
         let open = self.take_open(id);
-        let is_command = open.as_ref().is_some_and(|call| call.tool_name == "Bash");
-        self.close(line, result, is_command, &mut record);
-        if let Some(agent_id) = line.tool_use_result.text("agentId") {
-            self.evidence.push(Evidence::Spawned {
-                agent_id: agent_id.to_owned(),
-                tool_use_id: id.to_owned(),
-            });
+        self.close(line, result, open.as_ref().map(|it| it.tool_name.as_str()), &mut call);
+        if let Some(subagent) = line.tool_use_result.agent_id.get() {
+            self.evidence.push(Evidence::spawned(subagent, id));
         }
 
-        if let Some(call) = open.as_ref().filter(|_| self.context.replaying) {
-            let duration = self.duration_of(call, line);
-            record.set_some(Field::DurationMs, duration);
-            self.let_siblings_start(call, duration.is_some());
-            self.note_prompt(line, call, id);
+        if let Some(open) = open.as_ref().filter(|_| self.context.replaying) {
+            call.duration_ms = self.duration_of(open, line);
+            self.let_siblings_start(open, call.duration_ms.is_some());
+            self.note_prompt(line, open, id);
         }
 
-        let was_refused = text.starts_with(REFUSED);
-        let post_follows = match record.outcome() {
+        let was_refused = result.content.text().starts_with(REFUSED);
+        let post_follows = match call.outcome {
             Some(Outcome::Error) => !was_refused,
             other => other == Some(Outcome::Ok),
         };
-        let mut ending = Ending { record, certainty: Certainty::Stated, post_follows };
+        let mut ending = Ending { call, certainty: Certainty::Stated, post_follows };
         match open.filter(|_| was_refused && !self.context.replaying) {
-            Some(call) => {
+            Some(open) => {
                 // The call's input is content, so it was not kept.
-                let named = Call { tool_name: Some(&call.tool_name), ..Call::default() };
-                describe_tool(self.classifier, &named, &mut ending.record);
-                ending.record.remove(Field::InputBytes);
+                let tool = Invocation { name: Some(&open.tool_name), ..Invocation::default() };
+                describe_tool(self.classifier, tool, &mut ending.call);
+                ending.call.details.remove(&[Field::InputBytes]);
                 self.evidence.push(Evidence::CallNeverStarted(ending));
             }
             None => self.evidence.push(Evidence::CallEnded(ending)),
@@ -120,13 +109,12 @@ impl Reader<'_> {
     }
 
     /// Recent versions say that the user decided, but not when the prompt was shown or answered.
-    fn note_prompt(&mut self, line: &Line, call: &OpenCall, tool_use_id: &str) {
-        if line.permission_decision.text("source").is_some_and(|source| source.starts_with("user"))
-        {
-            let mut request = rebuilt(self.place(), event_type::PERMISSION_REQUEST, tool_use_id);
-            request.set(Field::ToolUseId, tool_use_id);
-            request.set(Field::ToolName, call.tool_name.as_str());
-            self.evidence.push(Evidence::Derived(request));
+    fn note_prompt(&mut self, line: &Line, call: &OpenCall, id: &str) {
+        if line.permission_decision.source.str().starts_with("user") {
+            let mut note = Note::of_step(self.place(), event_type::PERMISSION_REQUEST, id);
+            note.details.set(Field::ToolUseId, id);
+            note.details.set(Field::ToolName, call.tool_name.as_str());
+            self.evidence.push(Evidence::Derived(note));
         }
     }
 
@@ -136,44 +124,45 @@ impl Reader<'_> {
         open_calls.remove(open_calls.iter().position(|call| call.id == id)?)
     }
 
-    fn close(&self, line: &Line, result: &Value, is_command: bool, record: &mut Record) {
-        let text = json::first_text(&result["content"]);
-        let details = &line.tool_use_result;
-        let was_stopped = details.is_true("interrupted")
-            || line.tool_call_ended.as_str().is_some_and(|how| how.starts_with("stopped"));
-        if was_stopped {
-            record.close_with(Outcome::Interrupted);
-        } else if !result.is_true("is_error") {
-            record.close_with(Outcome::Ok);
-            record.set(Field::OutputBytes, json::text_size(&result["content"]));
-            describe_effects(record, details, text);
+    fn close(&self, line: &Line, result: &Block, tool: Option<&str>, call: &mut CallAccount) {
+        let (text, stated) = (result.content.text(), &line.tool_use_result);
+        if stated.interrupted.is_set() || line.tool_call_ended.str().starts_with("stopped") {
+            call.close_with(Outcome::Interrupted);
+        } else if !result.is_error.is_set() {
+            call.close_with(Outcome::Ok);
+            let details = &mut call.details;
+            details.set(Field::OutputBytes, result.content.size);
+            stated.describe_edit(details);
+            if tool.is_none_or(|tool| !READING_TOOLS.contains(&tool)) {
+                stated.describe_git_output(details, text);
+            }
             let is_launch = text.starts_with("Async agent launched")
                 || text.starts_with("Command running in background")
-                || details.text("backgroundTaskId").is_some();
-            record.set_some(Field::Background, is_launch.then_some(true));
-        } else if line.tool_denial_kind.is_string() {
-            record.close_with(Outcome::Denied);
-        } else if !close_by_wording(self.classifier, record, text) {
+                || stated.background_task_id.get().is_some();
+            details.set_some(Field::Background, is_launch.then_some(true));
+        } else if line.tool_denial_kind.stated().is_some() {
+            call.close_with(Outcome::Denied);
+        } else if !close_by_wording(self.classifier, call, text) {
             // Old versions give a failed command's output without its exit code.
-            let some_code = is_command.then_some(1);
-            self.classifier.fail_call(&WORDING, record, text, some_code);
-            record.remove(Field::ExitCode);
+            let some_code = (tool == Some("Bash")).then_some(1);
+            self.classifier.fail_call(&WORDING, call, text, some_code);
+            call.details.remove(&[Field::ExitCode]);
         }
     }
 
     fn duration_of(&self, call: &OpenCall, line: &Line) -> Option<i64> {
-        let details = &line.tool_use_result;
-        let seconds = details["durationSeconds"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
-        let own = details.int("durationMs").or(details.int("totalDurationMs")).or(seconds);
+        let stated = &line.tool_use_result;
+        let seconds = stated.duration_seconds.float().map(|seconds| (seconds * 1000.0) as i64);
+        let own = stated.duration_ms.int().or(stated.total_duration_ms.int()).or(seconds);
         let elapsed = self.at - call.started;
-        let by_rule = line.permission_decision.text("source") == Some("config");
+        let by_rule = line.permission_decision.source == "config";
         let needs_no_permission = by_rule || self.memory.bypasses_permissions;
         let is_unattended = needs_no_permission && !QUESTIONS.contains(&call.tool_name.as_str());
         let asking =
             if call.is_start_known || is_unattended { Asking::RuledOut } else { Asking::Possible };
         // A subagent's own duration includes the waits inside it, so it can span a night too.
         let believable = |millis: &i64| {
-            let is_subagents = details.int("totalDurationMs").is_some();
+            let is_subagents = stated.total_duration_ms.int().is_some();
             *millis >= 0 && (!is_subagents || *millis <= LONGEST_SUBAGENT / MILLI)
         };
         match own {

@@ -4,12 +4,12 @@
 //! request, and the same one or none to every reply.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Line, Reader};
-use crate::enrich::json::{self, Lenient};
-use crate::model::event::Usage;
+use crate::model::event::{Learned, Usage};
+use crate::model::record::EventId;
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field};
 
 /// How the ids of replies start at Anthropic, on Bedrock and on Vertex.
 const UNIQUE_IDS: [&str; 3] = ["msg_01", "msg_bdrk_", "msg_vrtx_"];
@@ -71,15 +71,15 @@ impl Reader<'_> {
 
     /// What all the rows of one request have in common, also with their copies in a fork.
     pub(super) fn request_key(&mut self, line: &Line, usage: Usage) -> String {
-        let request_id = line.request_id.as_str().filter(|id| !id.trim().is_empty());
-        let message_id = line.message.text("id").unwrap_or_default();
+        let request_id = line.request_id.get().filter(|id| !id.trim().is_empty());
+        let message_id = line.message.id.str();
         let id = request_id.unwrap_or(message_id);
         let has_short_id = request_id.is_none() && id.len() < SHORTEST_UNIQUE_ID;
         let is_unique = request_id.is_some()
             || !has_short_id && UNIQUE_IDS.iter().any(|start| id.starts_with(start));
         let prompt_size = [usage.input, usage.cache_read, usage.cache_write];
         // Some of a subagent's rows are repeated in its parent's file, and must have the same key.
-        let subagent = self.place().text(Field::AgentId).filter(|_| !is_unique);
+        let subagent = self.place().subagent.as_deref().filter(|_| !is_unique);
         let needs_mark = !is_unique && subagent.is_none();
         let key = match subagent {
             Some(agent_id) if has_short_id => {
@@ -97,16 +97,16 @@ impl Reader<'_> {
             message_id: hash_of(message_id),
             prompt_size,
             output: usage.output,
-            is_complete: line.message.text("stop_reason").is_some(),
+            is_complete: line.message.stop_reason.get().is_some(),
             written: self.at,
             input_since: Input::Nothing,
             mark: None,
         };
         // A resume can write replies again with new times and uuids, so the mark is made of what the
         // first row says. A short id tells so little that it needs the session's as well.
-        let session = if has_short_id { self.place().str(Field::SessionId) } else { "" };
-        let content = &line.message["content"];
-        let shape = format!("{} {} {session}", json::text_size(content), content[0]["id"]);
+        let session = if has_short_id { self.place().session.or_empty() } else { "" };
+        let first_call = json!(line.message.first_block().and_then(|block| block.id.stated()));
+        let shape = format!("{} {first_call} {session}", line.message.text_size());
         let own_mark = hash_of(&format!("{message_id} {prompt_size:?} {} {shape}", usage.output));
         row.mark = match self.memory.latest_reply.take().filter(|latest| latest.id == row.id) {
             Some(latest) if !latest.is_over_at(&row, has_short_id) => latest.mark,

@@ -8,6 +8,7 @@ mod keys;
 mod prompts;
 mod repeats;
 mod replies;
+mod rows;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -20,10 +21,11 @@ use crate::agents::kit::history::{Context, Head, RowReader, small_json_file};
 use crate::enrich::classify::prompts::{AGENT, PERSON};
 use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Evidence, compaction};
+use crate::model::event::{Evidence, Learned, Place, compaction};
+use crate::model::record::EventId;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{EventId, Field, Record};
 use crate::system::checkouts::DETACHED;
+use rows::Line;
 
 /// Types of row that hold nothing to count.
 const PASSIVE_TYPES: &str = "agent-color agent-name agent-setting api-request-blob \
@@ -45,69 +47,14 @@ const UNNAMED_SUBAGENT: &str = "sidechain";
 /// The project of a task of the desktop app's that was given no folder.
 const TASKS_PROJECT: &str = "cowork";
 
-/// The keys that matter. The rest, whole system prompts among them, are passed over without being
-/// built.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Line {
-    r#type: Value,
-    subtype: Value,
-    timestamp: Value,
-    message: Value,
-    uuid: Value,
-    parent_uuid: Value,
-    session_id: Value,
-    agent_id: Value,
-    is_sidechain: Value,
-    prompt_id: Value,
-    turn_prompt_id: Value,
-    request_id: Value,
-    request_session_id: Value,
-    cwd: Value,
-    git_branch: Value,
-    version: Value,
-    origin: Value,
-    prompt_source: Value,
-    is_meta: Value,
-    is_compact_summary: Value,
-    is_api_error_message: Value,
-    api_error_status: Value,
-    error: Value,
-    permission_mode: Value,
-    permission_decision: Value,
-    tool_denial_kind: Value,
-    tool_call_ended: Value,
-    tool_use_result: Value,
-    hook_errors: Value,
-    model_usage: Value,
-    compact_metadata: Value,
-    ai_title: Value,
-    custom_title: Value,
-    worktree_session: Value,
-    data: Value,
-    #[serde(rename = "parentToolUseID")]
-    parent_tool_use_id: Value,
-    attachment: Attachment,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Attachment {
-    r#type: Value,
-    prompt: Value,
-    command_mode: Value,
-    origin: Value,
-    is_meta: Value,
-}
-
 /// What earlier rows said that later ones rely on. Only an import keeps the parts that are skipped.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     /// A Stop hook has sent the agent back, and it has not replied yet.
     sent_back: bool,
-    /// The file repeats another session's requests, which the agent's totals include.
-    has_copies: bool,
+    /// The agent's totals include requests that were not read here, such as another session's.
+    has_uncounted_requests: bool,
     /// The agent's latest total, and the sum of those before it began to count anew.
     latest_total: i64,
     earlier_totals: i64,
@@ -119,8 +66,6 @@ pub struct Memory {
     retries: i64,
     /// The request whose reply was read last. It is empty while another is being retried.
     request_id: String,
-    /// Version 0.1.1 read the file's start, and kept none of this.
-    began_midway: bool,
     latest_reply: Option<keys::LatestReply>,
     open_calls: VecDeque<calls::OpenCall>,
     #[serde(skip)]
@@ -149,17 +94,17 @@ struct Reader<'a> {
     context: &'a mut Context,
     memory: &'a mut Memory,
     /// The place of a subagent's row that stands in its session's own file.
-    relayed: Option<Record>,
+    relayed: Option<Place>,
     at: Nanos,
     evidence: Vec<Evidence>,
 }
 
 impl RowReader for Memory {
-    type Row = Line;
+    type Row<'a> = Line<'a>;
 
-    fn parse(bytes: &[u8]) -> Option<(Line, Option<Nanos>)> {
-        let line = json::row::<Line>(bytes)?;
-        let time = line.timestamp.as_str().and_then(time::written);
+    fn parse(bytes: &[u8]) -> Option<(Line<'_>, Option<Nanos>)> {
+        let line = json::borrowed_row::<Line>(bytes)?;
+        let time = line.timestamp.get().and_then(time::written);
         Some((line, time))
     }
 
@@ -173,7 +118,7 @@ impl RowReader for Memory {
         let at = time.unwrap_or(context.place.time);
         let mut reader =
             Reader { classifier, context, memory: self, relayed: None, at, evidence: Vec::new() };
-        let row_type = line.r#type.as_str().unwrap_or_default();
+        let row_type = line.r#type.str();
         if time.is_some() {
             reader.locate(line);
         } else if matches!(row_type, "user" | "assistant") {
@@ -194,7 +139,7 @@ impl RowReader for Memory {
         head.agent_version = row.text("version").map(str::to_owned);
         head.agent_id = row.text("agentId").map(str::to_owned);
         head.folder = row.text("cwd").map(str::to_owned);
-        head.is_in_repository = is_branch(&row["gitBranch"]);
+        head.is_in_repository = is_branch(row.text("gitBranch"));
         head.branch = row.text("gitBranch").map(str::to_owned);
         // A file can open with rows of the session before it, and is named after its own.
         let own_session = path.file_stem().and_then(|name| name.to_str());
@@ -211,27 +156,19 @@ impl RowReader for Memory {
     fn find_elsewhere(expected: &Path) -> Option<PathBuf> {
         paths::find_subagents_transcript(expected)
     }
-
-    fn from_unversioned(cursor: &Value) -> serde_json::Result<Memory> {
-        let own = Option::<Memory>::deserialize(&cursor["claude_code"])?;
-        // These three stood in the cursor itself.
-        let Memory { request_started, retries, request_id, .. } = Memory::deserialize(cursor)?;
-        let began_midway = !cursor.is_true("has_read_all");
-        Ok(Memory { request_started, retries, request_id, began_midway, ..own.unwrap_or_default() })
-    }
 }
 
 /// Outside a repository the branch is empty, or `HEAD`.
-fn is_branch(branch: &Value) -> bool {
-    branch.as_str().is_some_and(|name| !matches!(name, "" | "HEAD"))
+fn is_branch(name: Option<&str>) -> bool {
+    name.is_some_and(|name| !matches!(name, "" | DETACHED))
 }
 
-fn follow_branch(place: &mut Record, branch: &Value) {
-    match branch.as_str() {
-        Some("") => place.remove(Field::GitBranch),
+fn follow_branch(place: &mut Place, name: Option<&str>) {
+    match name {
+        Some("") => place.git_branch = None,
         // Only a session that was on a branch is known to be in a repository.
-        Some(DETACHED) if !place.has(Field::GitBranch) => {}
-        other => place.set_some(Field::GitBranch, other),
+        Some(DETACHED) if place.git_branch.is_none() => {}
+        other => place.git_branch.update(other),
     }
 }
 
@@ -240,16 +177,12 @@ fn is_listed(list: &str, name: &str) -> bool {
 }
 
 impl Reader<'_> {
-    fn place(&self) -> &Record {
+    fn place(&self) -> &Place {
         self.relayed.as_ref().unwrap_or(&self.context.place)
     }
 
     fn is_on_main_thread(&self) -> bool {
-        !self.place().has(Field::AgentId)
-    }
-
-    fn turn_id(&self) -> String {
-        self.place().str(Field::TurnId).to_owned()
+        self.place().is_on_main_thread()
     }
 
     fn report(&mut self, shape: String) {
@@ -260,48 +193,49 @@ impl Reader<'_> {
     fn locate(&mut self, line: &Line) {
         let place = &mut self.context.place;
         place.time = self.at;
-        place.fill(Field::SessionId, line.session_id.as_str());
-        follow_branch(place, &line.git_branch);
+        if place.session.is_none() {
+            place.session.update(line.session_id.get());
+        }
+        follow_branch(place, line.git_branch.stated());
         if self.context.replaying {
             self.locate_for_import(line);
         }
-        let place = &mut self.context.place;
-        if let Some(version) = line.version.as_str()
-            && place.text(Field::AgentVersion) != Some(version)
+        let known_version = &mut self.context.place.agent_version;
+        if let Some(version) = line.version.get()
+            && known_version.as_deref() != Some(version)
         {
-            let is_first = !place.has(Field::AgentVersion);
-            place.set(Field::AgentVersion, version);
-            self.evidence.push(Evidence::Version(version.to_owned()));
+            let is_first = known_version.replace(version.into()).is_none();
+            self.evidence.push(Evidence::Version(version.into()));
             if is_first {
                 self.evidence.extend(dispatching_call(self.context));
             }
         }
-        if line.is_sidechain == true && self.is_on_main_thread() {
-            self.relay(line.agent_id.as_str().unwrap_or(UNNAMED_SUBAGENT));
+        if line.is_sidechain.is_set() && self.is_on_main_thread() {
+            self.relay(line.agent_id.get().unwrap_or(UNNAMED_SUBAGENT));
         }
     }
 
     fn locate_for_import(&mut self, line: &Line) {
         let Context { place, row_identity, .. } = &mut *self.context;
-        if let Some(uuid) = line.uuid.as_str() {
+        if let Some(uuid) = line.uuid.stated() {
             *row_identity = Some(EventId::derived(&[uuid, &self.at.to_string()]).head());
-            if let Some(session_id) = line.session_id.as_str()
-                && place.text(Field::SessionId) != Some(session_id)
+            if let Some(session) = line.session_id.get()
+                && place.session.as_deref() != Some(session)
             {
-                place.set(Field::SessionId, session_id);
-                place.remove(Field::TurnId);
+                place.session = Some(session.into());
+                place.turn = None;
             }
         }
-        let Some(cwd) = line.cwd.as_str() else { return };
+        let Some(cwd) = line.cwd.stated() else { return };
         if self.memory.launch.is_none() && self.memory.task_folders.is_none() {
             self.memory.task_folders = paths::folders_of_task(&self.context.path);
         }
         if let Some(folders) = &self.memory.task_folders {
             let project = folders.first().map(|first| self.classifier.projects.of(first, None));
-            self.context.place.set(Field::Project, project.as_deref().unwrap_or(TASKS_PROJECT));
+            self.context.place.project.update(project.as_deref().or(Some(TASKS_PROJECT)));
             return folders.iter().for_each(|folder| self.context.note_folder(folder));
         }
-        let is_in_repository = is_branch(&line.git_branch);
+        let is_in_repository = is_branch(line.git_branch.get());
         let launch = self.memory.launch.get_or_insert_with(|| Launch {
             folder: cwd.to_owned(),
             is_in_repository,
@@ -312,22 +246,21 @@ impl Reader<'_> {
         // A session can begin in a plain folder that holds several repositories.
         let is_same_project = launch.is_in_repository || !is_in_repository;
         let launched_in = is_same_project.then_some(launch.folder.as_str());
-        self.context.place.set(Field::Project, self.classifier.projects.of(folder, launched_in));
+        let project = self.classifier.projects.of(folder, launched_in);
+        self.context.place.project.update(Some(&project));
         self.context.note_folder(cwd);
     }
 
-    fn relay(&mut self, agent_id: &str) {
-        let mut place = self.context.place.clone();
-        place.set(Field::AgentId, agent_id);
-        place.remove(Field::Model);
-        self.relayed = Some(place);
+    fn relay(&mut self, subagent: &str) {
+        let subagent = Some(subagent.into());
+        self.relayed = Some(Place { subagent, model: None, ..self.context.place.clone() });
     }
 
     fn read_line(&mut self, line: &Line) {
-        if let Some(mode) = line.permission_mode.as_str() {
+        if let Some(mode) = line.permission_mode.stated() {
             self.memory.bypasses_permissions = mode == "bypassPermissions";
         }
-        match line.r#type.as_str().unwrap_or_default() {
+        match line.r#type.str() {
             "user" | "assistant" if self.is_written_again(line) => {}
             "user" => self.user_row(line),
             "assistant" => self.reply_row(line),
@@ -337,12 +270,12 @@ impl Reader<'_> {
             "api-request" => self.request_row(),
             "cost-state" => self.totals_row(line),
             "worktree-state" => self.worktree_row(line),
-            "ai-title" => self.title_row(&line.ai_title, AGENT),
-            "custom-title" => self.title_row(&line.custom_title, PERSON),
+            "ai-title" => self.title_row(line.ai_title.str(), AGENT),
+            "custom-title" => self.title_row(line.custom_title.str(), PERSON),
             "permission-mode" => {}
             other if is_listed(PASSIVE_TYPES, other) => {}
             // Plugins keep files of their own among the transcripts.
-            "" if !self.place().has(Field::SessionId) => {}
+            "" if self.place().session.is_none() => {}
             "" => self.report("row without type".to_owned()),
             other => self.report(format!("row {other}")),
         }
@@ -355,13 +288,12 @@ impl Reader<'_> {
     }
 
     fn system_row(&mut self, line: &Line) {
-        match line.subtype.as_str().unwrap_or_default() {
+        match line.subtype.str() {
             "api_error" => self.retry_row(),
             "compact_boundary" => self.compaction_row(line),
             "turn_duration" => self.close_turn(),
             "stop_hook_summary" => {
-                let has_errors = line.hook_errors.as_array().is_some_and(|list| !list.is_empty());
-                if !has_errors && !self.memory.sent_back {
+                if line.hook_errors.is_empty() && !self.memory.sent_back {
                     self.close_turn();
                 }
             }
@@ -371,55 +303,52 @@ impl Reader<'_> {
     }
 
     fn compaction_row(&mut self, line: &Line) {
-        let trigger = line.compact_metadata.text("trigger").filter(|it| is_trigger(it));
-        let mut record = compaction(self.place(), trigger);
+        let trigger = line.compact_metadata.trigger.get().filter(|it| is_trigger(it));
+        let mut note = compaction(self.place(), trigger);
         // A fork copies the row, so its id is not tied to a session.
-        let row = line
-            .uuid
-            .as_str()
-            .map(|uuid| EventId::derived(&["compaction", uuid, &self.at.to_string()]));
-        record.set_some(Field::EventId, row);
-        self.evidence.push(Evidence::Derived(record));
+        if let Some(uuid) = line.uuid.stated() {
+            note.event_id = Some(EventId::derived(&["compaction", uuid, &self.at.to_string()]));
+        }
+        self.evidence.push(Evidence::Derived(note));
     }
 
-    fn title_row(&mut self, title: &Value, author: &str) {
-        let title = title.as_str().unwrap_or_default();
+    fn title_row(&mut self, title: &str, author: &str) {
         self.evidence.extend(self.classifier.title(self.place(), title, author));
     }
 
     fn close_turn(&mut self) {
         if self.is_on_main_thread() {
-            self.evidence.push(Evidence::TurnClosed { turn_id: self.turn_id(), at: self.at });
+            self.evidence
+                .push(Evidence::TurnClosed { turn: self.place().turn.clone(), at: self.at });
         }
     }
 
     /// Some versions repeat a subagent's rows here, and they may be all that is left of it.
     fn progress_row(&mut self, line: &Line) {
-        let call = line.parent_tool_use_id.as_str().unwrap_or_default();
-        if let Some(seconds) = line.data.int("elapsedTimeSeconds") {
+        let call = line.parent_tool_use_id.str();
+        if let Some(seconds) = line.data.elapsed_time_seconds.int() {
             self.note_running(call, seconds);
         }
-        let Some(agent_id) = line.data.text("agentId") else { return };
-        let Ok(inner) = Line::deserialize(&line.data["message"]) else { return };
-        self.evidence.push(Evidence::Spawned {
-            agent_id: agent_id.to_owned(),
-            tool_use_id: call.to_owned(),
-        });
-        self.relay(agent_id);
-        match inner.r#type.as_str() {
-            Some("user") => self.user_row(&inner),
-            Some("assistant") => self.reply_row(&inner),
+        let Some((subagent, bytes)) = line.data.agent_id.get().zip(line.data.relayed_row()) else {
+            return;
+        };
+        let Some(inner) = json::borrowed_row::<Line>(bytes) else { return };
+        self.evidence.push(Evidence::spawned(subagent, call));
+        self.relay(subagent);
+        match inner.r#type.str() {
+            "user" => self.user_row(&inner),
+            "assistant" => self.reply_row(&inner),
             _ => {}
         }
     }
 
     fn worktree_row(&mut self, line: &Line) {
         let session = &line.worktree_session;
-        if let Some(folder) = session.text("originalCwd") {
+        if let Some(folder) = session.original_cwd.get() {
             self.memory.launch = Some(Launch {
                 folder: folder.to_owned(),
                 is_in_repository: true,
-                worktree: session.text("worktreePath").map(str::to_owned),
+                worktree: session.worktree_path.get().map(str::to_owned),
             });
         }
     }
@@ -427,8 +356,8 @@ impl Reader<'_> {
 
 /// The file beside a subagent's transcript names the call that started it.
 fn dispatching_call(context: &mut Context) -> Option<Evidence> {
-    let agent_id = context.place.text(Field::AgentId)?.to_owned();
+    let subagent = context.place.subagent.clone()?;
     let meta = small_json_file(&context.path.with_extension("meta.json")).ok()?;
-    context.place.set_some(Field::InSubagentType, meta.text("agentType"));
-    Some(Evidence::Spawned { agent_id, tool_use_id: meta.text("toolUseId")?.to_owned() })
+    context.place.subagent_type.update(meta.text("agentType"));
+    Some(Evidence::Spawned { subagent, call: meta.text("toolUseId")?.into() })
 }

@@ -1,15 +1,12 @@
 //! Reads the rows that are in the user's name. Few of them are a person's prompt.
 
-use serde_json::Value;
-
+use super::Reader;
 use super::keys::Input;
-use super::{Line, Reader};
-use crate::agents::claude_code::hooks;
+use super::rows::{Content, Line};
 use crate::agents::claude_code::tools::{INTERRUPTION, WORDING};
-use crate::agents::claude_code::wire::Hook;
+use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::prompts::{PERSON, SYSTEM};
-use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Evidence, skill_activated};
+use crate::model::event::{Event, Evidence, Learned, Note, skill_activated};
 use crate::model::record::{Field, Outcome, event_type};
 
 const SENT_BACK: &str = "Stop hook feedback";
@@ -38,12 +35,11 @@ const NOTES: &[&str] = &[
 ];
 
 /// The prompt in a message's content, which can have notes around it.
-fn prompt_in(content: &Value) -> Option<&str> {
-    let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
+fn prompt_in<'a>(blocks: &'a Content) -> Option<&'a str> {
     let is_note = |text: &&str| NOTES.iter().any(|start| text.starts_with(start));
     let mut texts =
-        blocks.iter().map(json::first_text).map(WORDING.typed).filter(|text| !text.is_empty());
-    let has_picture = blocks.iter().any(|block| block["type"] == "image");
+        blocks.iter().map(HasText::text).map(WORDING.typed).filter(|text| !text.is_empty());
+    let has_picture = blocks.iter().any(|block| block.r#type == "image");
     texts.find(|text| !is_note(text)).or(has_picture.then_some(""))
 }
 
@@ -57,92 +53,77 @@ fn typed_skill(prompt: &str) -> Option<(&str, &str)> {
 
 impl Reader<'_> {
     pub(super) fn user_row(&mut self, line: &Line) {
-        let content = &line.message["content"];
-        let blocks = line.message.items("content").iter();
-        let results: Vec<&Value> = blocks.filter(|block| block["type"] == "tool_result").collect();
-        let is_typed =
-            results.is_empty() && line.is_meta != true && line.is_compact_summary != true;
-        let prompt = prompt_in(content).filter(|_| is_typed && self.is_on_main_thread());
+        let content = &line.message.content;
+        let results = || content.iter().filter(|block| block.r#type == "tool_result");
+        let has_results = results().next().is_some();
+        let is_typed = !has_results && !line.is_meta.is_set() && !line.is_compact_summary.is_set();
+        let prompt = (is_typed && self.is_on_main_thread()).then(|| prompt_in(content)).flatten();
         if self.relayed.is_none() {
             self.enter_turn(line, prompt.is_some());
             self.memory.request_started = Some(self.at);
             self.note_input(if prompt.is_some() { Input::Prompt } else { Input::Other });
         }
-        for result in &results {
-            self.call_result(line, result);
-        }
+        results().for_each(|result| self.call_result(line, result));
         if !self.is_on_main_thread() {
             return;
         }
 
-        let text = json::first_text(content);
-        self.memory.sent_back |= text.starts_with(SENT_BACK);
-        if results.is_empty() && text.starts_with(INTERRUPTION) {
-            let outcome = Outcome::Interrupted;
-            self.evidence.push(Evidence::TurnEnded {
-                turn_id: self.turn_id(),
-                at: self.at,
-                outcome,
-            });
+        self.memory.sent_back |= content.text().starts_with(SENT_BACK);
+        if !has_results && content.text().starts_with(INTERRUPTION) {
+            self.evidence.push(Evidence::turn_ended(self.place(), Outcome::Interrupted));
         }
         // A fork rewrites `promptId` on the rows that it copies.
-        let is_copy = line.turn_prompt_id.is_string()
-            && line.prompt_id.is_string()
-            && line.turn_prompt_id != line.prompt_id;
+        let ids = line.turn_prompt_id.stated().zip(line.prompt_id.stated());
+        let is_copy = ids.is_some_and(|(of_turn, of_row)| of_turn != of_row);
         if let Some(prompt) = prompt.filter(|_| self.context.replaying && !is_copy) {
             let is_own = line.prompt_source == SYSTEM || prompt == "Warmup";
-            let sender = line.origin.text("kind").or(is_own.then_some(SYSTEM));
-            self.replay_prompt(prompt, sender, &self.turn_id());
-            self.replay_skill(prompt);
+            let sender = line.origin.kind.get().or(is_own.then_some(SYSTEM));
+            let turn = self.place().turn.or_empty();
+            let start = self.turn_start(prompt, sender, turn);
+            let skill = typed_skill(prompt).map(|(skill, _)| skill);
+            let activation = skill.map(|skill| skill_activated(self.place(), skill, PERSON, turn));
+            self.evidence.push(start);
+            self.evidence.extend(activation.map(Evidence::Derived));
         }
     }
 
     /// Old versions have no id for a turn, so an import names it after its prompt's row.
     fn enter_turn(&mut self, line: &Line, is_prompt: bool) {
-        let named = line.turn_prompt_id.as_str().or(line.prompt_id.as_str());
-        let made = line.uuid.as_str().filter(|_| self.context.replaying && is_prompt);
-        self.context.place.set_some(Field::TurnId, named.or(made));
+        let named = line.turn_prompt_id.stated().or(line.prompt_id.stated());
+        let made = line.uuid.get().filter(|_| self.context.replaying && is_prompt);
+        self.context.place.turn.update(named.or(made));
     }
 
     /// A prompt that is typed while the agent works joins the running turn as an attachment.
     pub(super) fn attachment_row(&mut self, line: &Line) {
         let attachment = &line.attachment;
         let is_queued_prompt = attachment.r#type == "queued_command"
-            && attachment.is_meta != true
-            && attachment.command_mode.as_str().is_none_or(|mode| mode == "prompt");
+            && !attachment.is_meta.is_set()
+            && attachment.command_mode.stated().is_none_or(|mode| mode == "prompt");
         if is_queued_prompt
             && self.context.replaying
             && self.is_on_main_thread()
             && let Some(prompt) = prompt_in(&attachment.prompt)
         {
-            let key = format!("{} {}", self.turn_id(), self.at);
-            self.replay_prompt(prompt, attachment.origin.text("kind"), &key);
+            let key = format!("{} {}", self.place().turn.or_empty(), self.at);
+            self.evidence.push(self.turn_start(prompt, attachment.origin.kind.get(), &key));
         }
     }
 
-    fn replay_prompt(&mut self, prompt: &str, sender: Option<&str>, key: &str) {
-        let text = Value::from(prompt);
-        // The hook gets a skill as it was typed.
-        let as_typed = typed_skill(prompt).map(|(name, arguments)| format!("/{name} {arguments}"));
-        let hook = Hook {
-            name: event_type::PROMPT,
-            prompt: &text,
-            summary: as_typed.as_deref().or(Some(prompt)),
-            ..Hook::default()
-        };
-        let mut replayed = hooks::replay(self.classifier, &hook, key, self.place());
+    fn turn_start(&self, prompt: &str, sender: Option<&str>, key: &str) -> Evidence {
+        let mut note = Note::of_step(self.place(), event_type::PROMPT, key);
+        self.classifier.describe_prompt(&WORDING, &mut note, prompt);
+        let details = &mut note.details;
+        // A skill is shown as it was typed, which is also how a hook gets it.
+        if let Some((name, arguments)) = typed_skill(prompt) {
+            let typed = format!("/{name} {arguments}");
+            self.classifier.privacy.set_line(details, Field::Summary, &typed);
+        }
         if let Some(sender) = sender.filter(|kind| *kind != "human")
-            && replayed.record.str(Field::Trigger) == PERSON
+            && details.str(Field::Trigger) == PERSON
         {
-            replayed.record.set(Field::Trigger, sender.replace('-', "_"));
+            details.set(Field::Trigger, sender.replace('-', "_"));
         }
-        self.evidence.push(Evidence::Replayed(Box::new(replayed)));
-    }
-
-    fn replay_skill(&mut self, prompt: &str) {
-        if let Some((skill, _)) = typed_skill(prompt) {
-            let activation = skill_activated(self.place(), skill, PERSON, &self.turn_id());
-            self.evidence.push(Evidence::Derived(activation));
-        }
+        Evidence::Event(Event::TurnStarted(note))
     }
 }

@@ -4,7 +4,6 @@
 use std::collections::HashMap;
 
 use super::Line;
-use crate::enrich::json;
 use crate::model::record::EventId;
 use crate::model::record::time::{MILLI, Nanos};
 
@@ -22,16 +21,14 @@ pub struct Repeats {
 impl Repeats {
     /// A burst begins with a row that has no parent. That can also be a new prompt, so it is kept.
     pub fn is_repeat(&mut self, line: &Line, at: Nanos) -> bool {
-        let content = &line.message["content"];
-        let ids = [&line.message["id"], &content[0]["id"], &content[0]["tool_use_id"]];
-        let [message, call, result] = ids.map(|id| id.as_str().unwrap_or_default());
-        let shape =
-            EventId::derived(&[message, call, result, &json::text_size(content).to_string()])
-                .head();
+        let block = line.message.first_block();
+        let [call, result] = block.map_or(["", ""], |it| [it.id.str(), it.tool_use_id.str()]);
+        let size = line.message.text_size().to_string();
+        let shape = EventId::derived(&[line.message.id.str(), call, result, &size]).head();
         let first_written = *self.first_written.entry(shape).or_insert(at);
         let is_in_burst = self.burst.is_some_and(|latest| (0..MAX_GAP).contains(&(at - latest)));
         self.burst =
-            (is_in_burst || line.r#type == "user" && line.parent_uuid.is_null()).then_some(at);
+            (is_in_burst || line.r#type == "user" && line.parent_uuid.is_none()).then_some(at);
         is_in_burst && at - first_written > MAX_GAP
     }
 }

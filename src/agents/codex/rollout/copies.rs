@@ -6,10 +6,9 @@
 //! ids do not tell, the copy ends with the burst.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Reader;
-use crate::enrich::json::Lenient;
+use super::rows::{Meta, Origin};
 use crate::model::record::time::{MILLI, Nanos};
 
 /// Rows that are further apart were not written in one burst.
@@ -43,9 +42,9 @@ fn made_at(id: &str) -> Option<u64> {
 }
 
 impl Reader<'_> {
-    pub(super) fn note_creation(&mut self, meta: &Value) {
+    pub(super) fn note_creation(&mut self, meta: &Meta) {
         self.memory.copying.latest_row = self.at;
-        if meta.text("forked_from_id").is_some() {
+        if meta.forked_from_id.get().is_some() {
             self.begin_copy();
         }
     }
@@ -57,32 +56,33 @@ impl Reader<'_> {
         copying.latest_row = copying.latest_row.max(at);
     }
 
-    pub(super) fn is_of_another_agent(&mut self, kind: &str, payload: &Value) -> bool {
+    pub(super) fn is_of_another_agent(&mut self, row: Origin) -> bool {
         let is_inside = &mut self.memory.copying.is_in_imported_turn;
-        if let Some(turn_id) = payload.text("turn_id") {
+        if let Some(turn_id) = row.turn {
             *is_inside = turn_id.starts_with(IMPORTED_TURN);
         }
-        if kind == "task_complete" { std::mem::take(is_inside) } else { *is_inside }
+        if row.event == "task_complete" { std::mem::take(is_inside) } else { *is_inside }
     }
 
-    pub(super) fn is_copy(&mut self, kind: &str, payload: &Value) -> bool {
-        let is_own_thread = payload.text("thread_id").map(|thread| thread == self.own_thread());
+    pub(super) fn is_copy(&mut self, row: Origin) -> bool {
+        let is_own_thread = row.thread.map(|thread| thread == self.own_thread());
         let Copying { state, latest_row, .. } = self.memory.copying;
         if state == State::Over {
             return is_own_thread == Some(false);
         }
-        let turn_made_at =
-            payload.text("turn_id").filter(|_| kind == "task_started").and_then(made_at);
+        let turn_made_at = row.turn.filter(|_| row.event == "task_started").and_then(made_at);
         let is_own_turn =
             turn_made_at.zip(made_at(self.own_thread())).map(|(turn, thread)| turn >= thread);
         let has_paused = self.at - latest_row > MAX_GAP;
         let state = match is_own_turn
-            .or(is_own_thread.filter(|_| kind != "thread_settings_applied"))
+            .or(is_own_thread.filter(|_| row.event != "thread_settings_applied"))
         {
             Some(true) => State::Over,
             Some(false) if is_own_turn.is_some() => State::Certain,
             // A turn whose id tells nothing is judged by the burst again.
-            None if has_paused && (state == State::Likely || kind == "task_started") => State::Over,
+            None if has_paused && (state == State::Likely || row.event == "task_started") => {
+                State::Over
+            }
             _ => state,
         };
         self.memory.copying.state = state;

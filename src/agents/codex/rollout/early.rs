@@ -5,8 +5,10 @@
 
 use std::path::Path;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::rows::{Meta, ResponseItem, is_early_heading};
 use super::{Memory, Reader};
 use crate::agents::codex::tools::WORDING;
 use crate::agents::kit::history::{Document, Format, Head, Reading, RowReader, Trouble};
@@ -31,13 +33,8 @@ fn with_item(so_far: &str, item: &Value) -> String {
     EventId::derived(&[so_far, &item.to_string()]).to_string()
 }
 
-pub fn is_heading(row: &Value) -> bool {
-    row["type"].is_null() && row["id"].is_string() && row["timestamp"].is_string()
-}
-
-pub fn is_bare(row: &Value) -> bool {
-    let is_item = ["type", "role", "record_type"].iter().any(|key| row[key].is_string());
-    is_heading(row) || is_item && row["timestamp"].is_null() && row["payload"].is_null()
+fn typed(item: &Value) -> ResponseItem<'_> {
+    ResponseItem::deserialize(item).unwrap_or_default()
 }
 
 fn folder_in(message: &str) -> Option<&str> {
@@ -48,12 +45,12 @@ fn folder_in(message: &str) -> Option<&str> {
 
 impl Reader<'_> {
     pub(super) fn bare_row(&mut self, row: &Value) {
-        if is_heading(row) && !self.memory.has_begun {
+        if is_early_heading(row) && !self.memory.has_begun {
             let is_document = self.context.path.extension().is_some_and(|it| it == "json");
             let document = Early::Document { items_so_far: String::new() };
             self.memory.early = Some(if is_document { document } else { Early::Lines });
             self.evidence.push(Evidence::Untimed);
-            return self.session_meta(row);
+            return self.session_meta(&Meta::deserialize(row).unwrap_or_default());
         }
         if row["record_type"].is_string() {
             return;
@@ -66,18 +63,21 @@ impl Reader<'_> {
         let text = json::first_text(&row["content"]);
         // With some providers the items are the messages of a chat.
         if row["role"] == "tool" {
-            self.call_output(&json!({"call_id": row["tool_call_id"], "output": text}));
+            let item = json!({"call_id": row["tool_call_id"], "output": text});
+            self.call_output(&typed(&item));
         } else if let calls @ [_, ..] = row.items("tool_calls") {
             for call in calls {
                 let function = &call["function"];
-                self.call(&json!({"call_id": call["id"], "name": function["name"], "arguments": function["arguments"]}));
+                let [name, arguments] = [&function["name"], &function["arguments"]];
+                let item = json!({"call_id": call["id"], "name": name, "arguments": arguments});
+                self.call(&typed(&item));
             }
         } else if row["role"] != "user" {
-            self.response_item(row.text("type").unwrap_or("message"), row);
+            self.response_item(row.text("type").unwrap_or("message"), &typed(row));
         } else if let Some(folder) = folder_in(text) {
             self.context.enter_folder(self.classifier, folder, None);
         } else if WORDING.sender_of(text) == PERSON {
-            self.prompt(&row["content"]);
+            self.prompt(text);
         }
     }
 }

@@ -5,26 +5,23 @@
 //! from its input to its last output, and not to the row with its tokens.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Reader;
-use crate::agents::codex::{USAGE_KEYS, id_in_thread, usage, usage_of};
+use super::rows::{Counts, TokenInfo, UsageRecord};
+use crate::agents::codex::{id_in_thread, usage_of};
 use crate::agents::kit::history::timing::request_duration;
-use crate::enrich::json::{ABSURD, Lenient};
-use crate::model::event::Usage;
-use crate::model::event::{Evidence, RequestReport, beside};
+use crate::agents::kit::shapes::Number;
+use crate::enrich::json::ABSURD;
+use crate::model::event::{Evidence, Learned, Request, RequestReport, Usage};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Outcome, Record, Source, event_type};
-
-/// Counts that are a sum, or a part, of those in `USAGE_KEYS`.
-const COVERED_KEYS: [&str; 2] = ["total_tokens", "reasoning_output_tokens"];
+use crate::model::record::{Field, Outcome, Source};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Requests {
     /// The file has a row for each request, so its totals only serve as a check.
     pub(super) has_usage_rows: bool,
-    /// The latest running total, in the order of `USAGE_KEYS`.
+    /// The latest running total, in the order of [`Counts::by_kind`].
     total: Option<[i64; 4]>,
     /// The tokens by which the total has grown in the thread's own rows.
     stated: i64,
@@ -39,10 +36,6 @@ struct Reply {
     last_output: Nanos,
     /// A call's result has come since, so the reply was over by then.
     was_answered: bool,
-}
-
-fn counts_of(usage: &Value) -> [i64; 4] {
-    USAGE_KEYS.map(|key| usage.count(key))
 }
 
 /// Input includes the cached tokens.
@@ -70,52 +63,47 @@ impl Reader<'_> {
             Some(Reply { asked, last_output: self.at, was_answered: false });
     }
 
-    pub(super) fn usage_record(&mut self, payload: &Value) {
+    pub(super) fn usage_record(&mut self, record: &UsageRecord) {
         self.memory.requests.has_usage_rows = true;
-        self.context.place.set_some(Field::Model, payload.text("model"));
-        if payload["usage"]["input_tokens"].is_null() {
+        self.context.place.model.update(record.model.get());
+        if record.usage.input_tokens.is_absent() {
             return self.report("row token_usage_record without usage".to_owned());
         }
-        self.report_unknown_counts(&payload["usage"]);
-        let key = payload.text("response_id").map_or_else(|| self.at.to_string(), str::to_owned);
-        let mut request = self.request(&key, usage(&payload["usage"], USAGE_KEYS));
-        request.set_some(Field::ServiceTier, payload.text("service_tier"));
-        self.evidence.push(Evidence::Request(RequestReport::new(request, true)));
+        self.report_unknown_counts(&record.usage);
+        let key = record.response_id.get().map_or_else(|| self.at.to_string(), str::to_owned);
+        let mut request = self.request(&key, usage_of(record.usage.by_kind()));
+        request.details.set_some(Field::ServiceTier, record.service_tier.get());
+        self.evidence.push(request.into());
     }
 
-    fn report_unknown_counts(&mut self, usage: &Value) {
-        for (key, count) in usage.as_object().into_iter().flatten() {
-            let is_known =
-                USAGE_KEYS.contains(&key.as_str()) || COVERED_KEYS.contains(&key.as_str());
-            if key.ends_with("_tokens") && !is_known && count.as_i64() > Some(0) {
+    fn report_unknown_counts(&mut self, counts: &Counts) {
+        for (key, count) in counts.unknown.iter() {
+            if key.ends_with("_tokens") && count.float() > Some(0.0) {
                 self.report(format!("usage {key}"));
             }
         }
     }
 
-    pub(super) fn inherit_totals(&mut self, info: &Value) {
-        if info["total_token_usage"].is_object() {
-            self.memory.requests.total = Some(counts_of(&info["total_token_usage"]));
+    pub(super) fn inherit_totals(&mut self, info: &TokenInfo) {
+        if let Some(totals) = info.total_token_usage.get() {
+            self.memory.requests.total = Some(totals.by_kind());
         }
     }
 
-    pub(super) fn note_window(&mut self, row: &Value) {
-        let window = row.int("model_context_window").filter(|tokens| *tokens > 0);
-        self.context.place.set_some(Field::ContextWindow, window);
+    pub(super) fn note_window(&mut self, tokens: Number) {
+        if let Some(tokens) = tokens.int().filter(|tokens| *tokens > 0) {
+            self.memory.context_window = Some(tokens);
+        }
     }
 
-    pub(super) fn token_count(&mut self, info: &Value) {
-        // A row without counts only has the plan's limits.
-        if info.is_null() {
-            return;
-        }
-        self.note_window(info);
-        let totals = &info["total_token_usage"];
-        if totals["input_tokens"].is_null() {
+    pub(super) fn token_count(&mut self, info: &TokenInfo) {
+        self.note_window(info.model_context_window);
+        let totals = &info.total_token_usage;
+        if totals.input_tokens.is_absent() {
             return self.report("row token_count without totals".to_owned());
         }
-        let last = info.get("last_token_usage").filter(|last| last.is_object()).map(counts_of);
-        let mut total = counts_of(totals);
+        let last = info.last_token_usage.get().map(Counts::by_kind);
+        let mut total = totals.by_kind();
         if total.contains(&ABSURD) {
             let [before, added] = [self.memory.requests.total, last].map(Option::unwrap_or_default);
             total = std::array::from_fn(|kind| before[kind] + added[kind] % ABSURD);
@@ -134,7 +122,7 @@ impl Reader<'_> {
 
         let used = last.unwrap_or(growth);
         if !self.memory.requests.has_usage_rows && tokens_in(used) > 0 {
-            let key = format!("total {}", totals.int("total_tokens").unwrap_or(tokens_in(total)));
+            let key = format!("total {}", totals.total_tokens.int().unwrap_or(tokens_in(total)));
             let request = self.request(&key, usage_of(used));
             self.evidence.push(Evidence::Request(RequestReport {
                 from_totals: true,
@@ -148,7 +136,7 @@ impl Reader<'_> {
         }
     }
 
-    fn request(&mut self, key: &str, usage: Usage) -> Record {
+    fn request(&mut self, key: &str, usage: Usage) -> Request {
         let requests = &mut self.memory.requests;
         let web_searches = std::mem::take(&mut requests.web_searches);
         let (asked, ended) = match requests.reply.take() {
@@ -158,14 +146,16 @@ impl Reader<'_> {
         };
         self.memory.request_started = Some(self.at);
 
-        let mut request = beside(self.place(), event_type::MODEL_REQUEST, Source::Transcript);
-        request.time = ended;
-        request.fill_from(self.place(), &[Field::Model, Field::ServiceTier, Field::ContextWindow]);
-        request.set(Field::EventId, id_in_thread(self.place(), "request", key));
-        request.set(Field::Outcome, Outcome::Ok);
+        let mut request = Request::beside(self.place(), Source::Transcript);
+        request.place.time = ended;
+        request.place.model.clone_from(&self.place().model);
+        request.details.set_some(Field::ServiceTier, self.memory.service_tier.as_deref());
+        request.details.set_some(Field::ContextWindow, self.memory.context_window);
+        request.event_id = Some(id_in_thread(self.place(), "request", key));
+        request.outcome = Some(Outcome::Ok);
         // With no row of its output, a request can seem to end as it begins.
         let duration = asked.and_then(|asked| request_duration(ended - asked));
-        request.set_some(Field::DurationMs, duration.filter(|millis| *millis > 0));
+        request.duration_ms = duration.filter(|millis| *millis > 0);
         Usage { web_searches, ..usage }.write_to(&mut request);
         request
     }

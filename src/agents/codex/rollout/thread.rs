@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-
 use super::Reader;
-use crate::enrich::json::Lenient;
-use crate::model::event::Evidence;
-use crate::model::record::Field;
+use super::rows::{Meta, Row, Settings};
+use crate::agents::kit::history::Head;
+use crate::model::event::{Evidence, Learned, known};
 
 const ID_LENGTH: usize = 36;
 
@@ -19,92 +17,108 @@ pub fn named_by(path: &Path) -> String {
     start[start.floor_char_boundary(start.len().saturating_sub(ID_LENGTH))..].to_owned()
 }
 
+pub fn describe_head(meta: &Meta, head: &mut Head) {
+    let thread = meta.id.get();
+    let session = meta.session_id.get().or(thread);
+    let parent = meta.source.subagent.as_ref().and_then(|subagent| {
+        subagent.thread_spawn.parent_thread_id.get().or(meta.parent_thread_id.get())
+    });
+    head.session_id = session.map(str::to_owned);
+    head.agent_id = thread.filter(|_| thread != session).map(str::to_owned);
+    head.parent_thread = parent.filter(|_| thread == session).map(str::to_owned);
+    head.shared_ids.extend(thread.map(str::to_owned));
+    head.agent_version = meta.cli_version.get().map(str::to_owned);
+    head.folder = meta.cwd.get().map(str::to_owned);
+    head.is_in_repository = meta.git.get().is_some();
+    head.remote = meta.git.repository_url.get().map(str::to_owned);
+    head.branch = meta.git.branch.get().map(str::to_owned);
+}
+
 impl Reader<'_> {
     /// A file whose first row is lost is known by its name. A fork's second row is its parent's.
-    pub(super) fn begin_by_name(&mut self, row_type: &str, payload: &Value) {
+    pub(super) fn begin_by_name(&mut self, row: &Row) {
         if self.memory.has_begun || !self.context.replaying {
             return;
         }
         let id = named_by(&self.context.path);
         let is_own = |stated: &str| self.context.offset == 0 || stated == id;
-        if row_type != "session_meta" {
-            self.session_meta(&json!({"id": id}));
-        } else if !payload.text("id").is_some_and(is_own) {
-            self.session_meta(&json!({"id": id, "cwd": payload["cwd"]}));
-        }
+        let cwd = match row {
+            Row::Bare(_) => return,
+            Row::SessionMeta(meta) if meta.id.get().is_some_and(is_own) => return,
+            Row::SessionMeta(meta) => meta.cwd.clone(),
+            _ => Default::default(),
+        };
+        self.session_meta(&Meta { id: id.as_str().into(), cwd, ..Meta::default() });
     }
 
-    pub(super) fn session_meta(&mut self, meta: &Value) {
-        self.note_folder(meta);
+    pub(super) fn session_meta(&mut self, meta: &Meta) {
+        self.note_folder(meta.cwd.get());
         let is_first = !self.memory.has_begun && !self.memory.began_midway;
         if !is_first {
-            if meta.text("id").is_some_and(|thread| thread != self.own_thread()) {
+            if meta.id.get().is_some_and(|thread| thread != self.own_thread()) {
                 self.begin_copy();
             } else {
-                self.enter_branch(meta["git"].text("branch"));
+                self.enter_branch(meta.git.branch.get());
             }
             return;
         }
-        let memory = &mut *self.memory;
-        memory.has_begun = true;
-        memory.is_paginated = meta.text("history_mode") == Some("paginated");
+        self.memory.has_begun = true;
+        self.memory.is_paginated = meta.history_mode == "paginated";
         self.note_creation(meta);
-        self.enter_branch(meta["git"].text("branch"));
-        self.evidence
-            .extend(meta.text("cli_version").map(|version| Evidence::Version(version.to_owned())));
-
-        let place = &mut self.context.place;
-        if !self.context.replaying {
-            return;
+        self.enter_branch(meta.git.branch.get());
+        self.evidence.extend(known(meta.cli_version.get()).map(Evidence::Version));
+        if self.context.replaying {
+            self.enter_thread(meta);
         }
-        place.fill(Field::SessionId, meta.text("session_id").or(meta.text("id")));
-        let project = meta.text("cwd").map(|cwd| self.classifier.projects.of(cwd, None));
-        place.set_some(Field::Project, project);
+    }
+
+    fn enter_thread(&mut self, meta: &Meta) {
+        let place = &mut self.context.place;
+        if place.session.is_none() {
+            place.session.update(meta.session_id.get().or(meta.id.get()));
+        }
+        let project = meta.cwd.get().map(|cwd| self.classifier.projects.of(cwd, None));
+        place.project.update(project.as_deref());
         // A review or a guardian can be a subagent that names no parent.
-        let subagent = meta["source"].get("subagent").unwrap_or(&meta["source"]["internal"]);
-        if !subagent.is_null() || meta.text("id") != place.text(Field::SessionId) {
-            let role = meta.text("agent_role").or(subagent["thread_spawn"].text("agent_role"));
-            let kind = subagent.as_str().or(subagent.text("other"));
-            place.set_some(Field::AgentId, meta.text("id"));
-            place.set(Field::InSubagentType, role.or(kind).unwrap_or("default"));
+        let subagent = meta.source.subagent.as_ref().or(meta.source.internal.as_ref());
+        if subagent.is_some() || meta.id.get() != place.session.as_deref() {
+            let stated = subagent.and_then(|it| {
+                it.thread_spawn.agent_role.get().or(it.as_text.get()).or(it.other.get())
+            });
+            place.subagent.update(meta.id.get());
+            place.subagent_type.update(meta.agent_role.get().or(stated).or(Some("default")));
         }
     }
 
     /// Live, the disk says which branch it is.
     pub(super) fn enter_branch(&mut self, branch: Option<&str>) {
         if self.context.replaying {
-            self.context.place.set_some(Field::GitBranch, branch);
+            self.context.place.git_branch.update(branch);
         }
     }
 
-    fn note_folder(&mut self, payload: &Value) {
-        if let Some(cwd) = payload.text("cwd") {
+    fn note_folder(&mut self, cwd: Option<&str>) {
+        if let Some(cwd) = cwd {
             self.context.note_folder(cwd);
         }
     }
 
-    pub(super) fn turn_context(&mut self, context: &Value) {
-        self.note_folder(context);
-        if let Some(cwd) = context
-            .text("cwd")
-            .filter(|_| self.context.replaying && !self.place().has(Field::Project))
-        {
+    pub(super) fn turn_context(&mut self, settings: &Settings) {
+        self.note_folder(settings.cwd.get());
+        let lacks_project = self.context.replaying && self.place().project.is_none();
+        if let Some(cwd) = settings.cwd.get().filter(|_| lacks_project) {
             self.context.enter_folder(self.classifier, cwd, None);
         }
-        self.context.place.set_some(Field::Model, context.text("model"));
-        self.context.place.set_some(Field::TurnId, context.text("turn_id"));
-        if let Some(tier) = context.get("service_tier") {
-            self.context.place.remove(Field::ServiceTier);
-            self.context.place.set_some(Field::ServiceTier, tier.as_str());
+        self.context.place.model.update(settings.model.get());
+        self.context.place.turn.update(settings.turn_id.get());
+        if let Some(tier) = &settings.service_tier {
+            self.memory.service_tier = known(tier.get());
         }
-        self.memory.never_asks = context.text("approval_policy") == Some("never");
+        self.memory.never_asks = settings.approval_policy == "never";
     }
 
-    pub(super) fn thread_settings(&mut self, payload: &Value) {
-        let settings = &payload["thread_settings"];
-        let place = &mut self.context.place;
-        place.set_some(Field::Model, settings.text("model"));
-        place.remove(Field::ServiceTier);
-        place.set_some(Field::ServiceTier, settings.text("service_tier"));
+    pub(super) fn thread_settings(&mut self, settings: &Settings) {
+        self.context.place.model.update(settings.model.get());
+        self.memory.service_tier = known(settings.service_tier.as_ref().and_then(|it| it.get()));
     }
 }

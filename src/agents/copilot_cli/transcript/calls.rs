@@ -7,9 +7,9 @@ use super::Reader;
 use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work};
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Certainty, Ending, Evidence, beside, rebuilt};
+use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned};
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field, Outcome, Source, event_type};
+use crate::model::record::{EventId, Outcome, Source};
 use crate::system::queue::{remember, take_first};
 
 /// The oldest version that has been seen to write the rows of a wait.
@@ -38,10 +38,9 @@ impl Reader<'_> {
         let server = data.any_text(&["mcpConfigServerName", "mcpServerName"]);
         let call =
             Call { name, input: &data["arguments"], mcp: server.zip(data.text("mcpToolName")) };
-        let mut record = rebuilt(&self.place, event_type::PRE_TOOL, id);
-        record.set(Field::ToolUseId, id);
-        record.set_some(Field::Model, data.text("model"));
-        call.describe(self.classifier, &mut record);
+        let mut account = CallAccount::start(&self.place, id);
+        account.place.model.update(data.text("model"));
+        call.describe(self.classifier, &mut account);
         let open = OpenCall {
             id_hash: hash_of(id),
             work: call.work(self.classifier),
@@ -51,7 +50,7 @@ impl Reader<'_> {
         self.memory.open_calls.retain(|earlier| earlier.id_hash != open.id_hash);
         remember(&mut self.memory.open_calls, open);
         let input = self.classifier.input_hash(call.input);
-        self.evidence.push(self.context.call_start(record, input));
+        self.evidence.push(self.context.call_start(account, input));
     }
 
     pub(super) fn start_wait(&mut self) {
@@ -66,7 +65,7 @@ impl Reader<'_> {
         for call in self.memory.open_calls.iter_mut().filter(|call| call.id_hash == hash_of(id)) {
             call.started = at;
         }
-        self.evidence.push(Evidence::PermissionAnswered { tool_use_id: id.to_owned(), at });
+        self.evidence.push(Evidence::PermissionAnswered { call: id.into(), at });
     }
 
     /// The end of a background command is a result of its own, under an id that no call has.
@@ -75,32 +74,31 @@ impl Reader<'_> {
         let id = data.text("toolCallId").unwrap_or_default();
         let is_its_own = |call: &OpenCall| call.id_hash == hash_of(id);
         let Some(call) = take_first(&mut self.memory.open_calls, is_its_own) else { return };
-        let mut record = beside(&self.place, event_type::POST_TOOL, Source::Transcript);
-        record.set(Field::ToolUseId, id);
+        let mut account = CallAccount::end(&self.place, id, Source::Transcript);
         let error = json::first_text(&data["error"]);
         match data["error"].text("code") {
             _ if data.is_true("success") => {
                 let exit_code = data["shellExecution"].int("exitCode");
                 let text = json::first_text(&data["result"]);
-                call.work.close(classifier, &mut record, text, exit_code);
+                call.work.close(classifier, &mut account, text, exit_code);
             }
-            Some("denied" | "rejected") => classifier.deny_call(&mut record, error),
+            Some("denied" | "rejected") => classifier.deny_call(&mut account, error),
             // A resume writes this for a call that was running when the run before it was killed.
             Some("interrupted") => {
-                record.close_with(Outcome::Abandoned);
-                record.time = call.started;
+                account.close_with(Outcome::Abandoned);
+                account.place.time = call.started;
             }
-            _ => classifier.fail_call(&WORDING, &mut record, error, None),
+            _ => classifier.fail_call(&WORDING, &mut account, error, None),
         }
         if self.context.replaying {
             let is_unattended = self.memory.shows_waits && !call.is_question;
             let asking = if is_unattended { Asking::RuledOut } else { Asking::Possible };
             // The earliest versions write one time for a call.
-            let elapsed = Some(record.time - call.started).filter(|elapsed| *elapsed != 0);
-            record.set_some(Field::DurationMs, elapsed.and_then(|it| call_duration(it, asking)));
+            let elapsed = Some(account.place.time - call.started).filter(|elapsed| *elapsed != 0);
+            account.duration_ms = elapsed.and_then(|it| call_duration(it, asking));
         }
-        let post_follows = record.outcome() != Some(Outcome::Denied);
-        let ending = Ending { record, certainty: Certainty::Stated, post_follows };
+        let post_follows = account.outcome != Some(Outcome::Denied);
+        let ending = Ending { call: account, certainty: Certainty::Stated, post_follows };
         self.evidence.push(Evidence::CallEnded(ending));
     }
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::enrich::json::Lenient;
-use crate::model::event::{Usage, set_stated_cost};
-use crate::model::record::{EventId, Field, Outcome, Record};
+use crate::model::event::{Request, Usage};
+use crate::model::record::{EventId, Outcome};
 
 /// It counts billionths of an AI credit, and a credit costs a cent.
 const UNITS_IN_DOLLAR: f64 = 1e11;
@@ -27,9 +27,9 @@ pub fn credit_units(stated: &Value) -> i64 {
     stated.as_f64().filter(|units| (0.0..MOST_UNITS).contains(units)).unwrap_or(0.0) as i64
 }
 
-pub fn set_credits(request: &mut Record, units: i64) {
+pub fn set_credits(request: &mut Request, units: i64) {
     if units > 0 {
-        set_stated_cost(request, units as f64 / UNITS_IN_DOLLAR);
+        request.set_stated_cost(units as f64 / UNITS_IN_DOLLAR);
     }
 }
 
@@ -74,8 +74,8 @@ impl Counts {
         self.prompt + self.output
     }
 
-    pub fn write_to(self, request: &mut Record) {
-        request.set(Field::Outcome, Outcome::Ok);
+    pub fn write_to(self, request: &mut Request) {
+        request.outcome = Some(Outcome::Ok);
         let Counts { prompt, output, cache_read, cache_write, credit_units } = self;
         Usage::of_whole_prompt(prompt, output, cache_read, cache_write).write_to(request);
         set_credits(request, credit_units);

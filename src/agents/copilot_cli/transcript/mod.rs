@@ -23,12 +23,13 @@ pub use session_store::SessionStore;
 use super::tools::WORDING;
 use super::{SESSIONS_FOLDER, TRANSCRIPT};
 use crate::agents::kit::history::{Context, Head, RowReader};
+use crate::agents::kit::shapes::{Flag, Text};
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::prompts::{PARENT_AGENT, PERSON};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Evidence, compaction, rebuilt, skill_activated};
+use crate::model::event::{Evidence, Learned, Note, Place, compaction, known, skill_activated};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{EventId, Field, Outcome, Record, event_type};
+use crate::model::record::{EventId, Field, Outcome, event_type};
 use crate::system::config::file;
 
 /// The words before the dot in a row's type. Most of their rows hold nothing to count.
@@ -52,13 +53,14 @@ const FAMILIES: &[&str] = &[
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Row {
-    r#type: Value,
-    id: Value,
-    timestamp: Value,
-    agent_id: Value,
+pub struct Row<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    id: Text<'a>,
+    timestamp: Text<'a>,
+    agent_id: Text<'a>,
     /// It repeats a row of the file that this one has taken over from.
-    checkpoint: Value,
+    checkpoint: Flag,
     data: Value,
 }
 
@@ -79,18 +81,18 @@ struct Reader<'a> {
     context: &'a mut Context,
     memory: &'a mut Memory,
     /// The row's own time and thread.
-    place: Record,
+    place: Place,
     id: &'a str,
     data: &'a Value,
     evidence: Vec<Evidence>,
 }
 
 impl RowReader for Memory {
-    type Row = Row;
+    type Row<'a> = Row<'a>;
 
-    fn parse(line: &[u8]) -> Option<(Row, Option<Nanos>)> {
-        let row = json::row::<Row>(line)?;
-        let time = row.timestamp.as_str().and_then(time::written);
+    fn parse(line: &[u8]) -> Option<(Row<'_>, Option<Nanos>)> {
+        let row = json::borrowed_row::<Row>(line)?;
+        let time = row.timestamp.get().and_then(time::written);
         Some((row, time))
     }
 
@@ -101,26 +103,27 @@ impl RowReader for Memory {
         time: Option<Nanos>,
         context: &mut Context,
     ) -> Vec<Evidence> {
-        let row_type = row.r#type.as_str().unwrap_or_default();
+        let row_type = row.r#type.str();
         if row_type == "session.journal_link" {
             self.stored.do_without();
             return Vec::new();
         }
-        context.place.fill(Field::SessionId, session_named_by(&context.path));
+        if context.place.session.is_none() {
+            context.place.session.update(session_named_by(&context.path));
+        }
         // The folder of a session has other files of JSON lines too.
-        let is_of_no_use = row.checkpoint == true || !context.place.has(Field::SessionId);
+        let is_of_no_use = row.checkpoint.is_set() || context.place.session.is_none();
         if row_type != "session.start" && is_of_no_use {
             return Vec::new();
         }
-        let Some((id, at)) = row.id.as_str().zip(time) else {
+        let Some((id, at)) = row.id.stated().zip(time) else {
             return vec![Evidence::NotUnderstood(format!("row {row_type} without id or time"))];
         };
         context.place.time = at;
         context.row_identity = Some(EventId::derived(&[id, &at.to_string()]).head());
-        let mut place = context.place.clone();
-        place.remove(Field::AgentId);
         // Old versions know a subagent only by the call that started it.
-        place.set_some(Field::AgentId, row.agent_id.as_str().or(row.data.text("parentToolCallId")));
+        let subagent = known(row.agent_id.stated().or(row.data.text("parentToolCallId")));
+        let place = Place { subagent, ..context.place.clone() };
         if context.replaying {
             context.place = place.clone();
         }
@@ -131,7 +134,7 @@ impl RowReader for Memory {
     }
 
     fn finish(&mut self, classifier: &Classifier, context: &mut Context) -> Vec<Evidence> {
-        context.place.remove(Field::AgentId);
+        context.place.subagent = None;
         let (place, data, evidence) = (context.place.clone(), &Value::Null, Vec::new());
         let mut reader =
             Reader { classifier, context, memory: self, place, id: "", data, evidence };
@@ -231,10 +234,10 @@ impl Reader<'_> {
         let (started, stored) = (self.place.time, std::mem::take(&mut self.memory.stored));
         *self.memory = Memory { shows_waits, started, stored, ..Memory::default() };
         if self.context.replaying {
-            self.context.place.set_some(Field::SessionId, self.data.text("sessionId"));
+            self.context.place.session.update(self.data.text("sessionId"));
         }
-        self.context.place.remove(Field::TurnId);
-        self.evidence.extend(version.map(|version| Evidence::Version(version.to_owned())));
+        self.context.place.turn = None;
+        self.evidence.extend(version.map(|version| Evidence::Version(version.into())));
         self.enter_folder(&self.data["context"]);
     }
 
@@ -242,14 +245,13 @@ impl Reader<'_> {
     fn enter_folder(&mut self, context: &Value) {
         let Some(cwd) = context.text("cwd").filter(|_| self.context.replaying) else { return };
         self.context.enter_folder(self.classifier, cwd, context.text("gitRoot"));
-        self.context.place.remove(Field::GitBranch);
-        self.context.place.set_some(Field::GitBranch, context.text("branch"));
+        self.context.place.git_branch = known(context.text("branch"));
     }
 
     /// Old versions name no folder in their first row, and that row can be lost.
     fn find_folder(&mut self) {
         if self.context.replaying
-            && !self.context.place.has(Field::Project)
+            && self.context.place.project.is_none()
             && let Some(folder) = folder_beside(&self.context.path)
         {
             self.context.enter_folder(self.classifier, &folder, None);
@@ -270,33 +272,29 @@ impl Reader<'_> {
             }
             _ => Some(PERSON).filter(|_| WORDING.sender_of(text) == PERSON),
         };
-        if sender.is_none() || self.place.has(Field::AgentId) {
+        if sender.is_none() || self.place.subagent.is_some() {
             return;
         }
         let place = &mut self.context.place;
-        let joins_turn = self.data["delivery"] == "steering" && place.has(Field::TurnId);
+        let joins_turn = self.data["delivery"] == "steering" && place.turn.is_some();
         if !joins_turn {
-            place.set(Field::TurnId, self.data.text("interactionId").unwrap_or(self.id));
+            place.turn.update(Some(self.data.text("interactionId").unwrap_or(self.id)));
         }
-        let mut prompt = rebuilt(place, event_type::PROMPT, self.id);
+        let mut prompt = Note::of_step(place, event_type::PROMPT, self.id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
-        prompt.set_some(Field::Trigger, sender);
+        prompt.details.set_some(Field::Trigger, sender);
         self.evidence.push(self.context.turn_start(prompt));
     }
 
     fn end_turn(&mut self, outcome: Outcome) {
-        if let Some(turn_id) = self.place.text(Field::TurnId)
-            && !self.place.has(Field::AgentId)
-        {
-            let (turn_id, at) = (turn_id.to_owned(), self.place.time);
-            self.evidence.push(Evidence::TurnEnded { turn_id, at, outcome });
+        if self.place.turn.is_some() && self.place.is_on_main_thread() {
+            self.evidence.push(Evidence::turn_ended(&self.place, outcome));
         }
     }
 
     fn link_subagent(&mut self) {
         let Some(call) = self.data.text("toolCallId") else { return };
-        let agent_id = self.place.text(Field::AgentId).unwrap_or(call).to_owned();
-        self.evidence.push(Evidence::Spawned { agent_id, tool_use_id: call.to_owned() });
+        self.evidence.push(Evidence::spawned(self.place.subagent.as_deref().unwrap_or(call), call));
     }
 
     fn typed_skill(&mut self) {

@@ -15,9 +15,9 @@ use super::session_store::Work;
 use crate::agents::copilot_cli::AGENT;
 use crate::agents::kit::history::timing::request_duration;
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::event::{Learned, Request};
 use crate::model::record::time::Nanos;
-use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
+use crate::model::record::{EventId, Field, Outcome, Source};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,20 +42,16 @@ struct InFlight {
 
 impl Reader<'_> {
     fn thread(&self) -> i64 {
-        hash_of(self.place.str(Field::AgentId))
+        hash_of(self.place.subagent.or_empty())
     }
 
     /// Its id is not tied to a session, because a fork copies rows into its own transcript.
-    pub(super) fn new_request(&self, model: Option<&str>) -> Record {
-        let mut record = beside(&self.place, event_type::MODEL_REQUEST, Source::Transcript);
+    pub(super) fn new_request(&self, model: Option<&str>) -> Request {
+        let mut request = Request::beside(&self.place, Source::Transcript);
         let parts = [AGENT.tool, "request", self.id, model.unwrap_or_default()];
-        record.set(Field::EventId, EventId::derived(&parts));
-        record.set_some(Field::Model, model.or(self.place.text(Field::Model)));
-        record
-    }
-
-    pub(super) fn report_request(&mut self, record: Record) {
-        self.evidence.push(Evidence::Request(RequestReport::new(record, true)));
+        request.event_id = Some(EventId::derived(&parts));
+        request.place.model.update(model.or(self.place.model.as_deref()));
+        request
     }
 
     fn take_in_flight(&mut self) -> Option<InFlight> {
@@ -81,22 +77,23 @@ impl Reader<'_> {
     pub(super) fn usage_record(&mut self) {
         let usage = &self.data["usage"];
         let counts = Counts::read(usage);
-        let mut record = self.new_request(usage.text("model"));
-        counts.write_to(&mut record);
-        record.set_some(Field::RequestId, usage.text("apiCallId"));
-        record.set_some(Field::DurationMs, usage.int("duration").filter(|millis| *millis >= 0));
-        record.set_some(Field::TtftMs, usage.int("timeToFirstTokenMs"));
+        let mut request = self.new_request(usage.text("model"));
+        counts.write_to(&mut request);
+        request.id.update(usage.text("apiCallId"));
+        request.duration_ms = usage.int("duration").filter(|millis| *millis >= 0);
+        request.details.set_some(Field::TtftMs, usage.int("timeToFirstTokenMs"));
         // Its own duration is that of the last attempt.
-        if let Some(request) = self.take_in_flight().filter(|it| it.failed_attempts > 0) {
-            record.set(Field::Attempts, request.failed_attempts + 1);
-            record.set_some(Field::DurationMs, request_duration(record.time - request.started));
+        if let Some(sent) = self.take_in_flight().filter(|it| it.failed_attempts > 0) {
+            request.attempts = Some(sent.failed_attempts + 1);
+            request.duration_ms = request_duration(request.place.time - sent.started);
         }
         self.memory.requests.has_usage_records = true;
-        let is_partial = usage["aiCreditsStatus"] == "partial" && record.has(Field::CostUsd);
-        record.set_some(Field::CostPartial, is_partial.then_some(true));
+        let is_partial =
+            usage["aiCreditsStatus"] == "partial" && request.details.has(Field::CostUsd);
+        request.details.set_some(Field::CostPartial, is_partial.then_some(true));
         if self.memory.stored.is_new(counts, Work::Conversation) {
-            self.memory.requests.count(record.str(Field::Model), counts);
-            self.report_request(record);
+            self.memory.requests.count(request.place.model.or_empty(), counts);
+            self.evidence.push(request.into());
         }
         // The database says nothing more, and live capture need not open it again and again.
         if !self.context.replaying {
@@ -107,10 +104,10 @@ impl Reader<'_> {
     pub(super) fn reply(&mut self) {
         self.take_in_flight();
         self.note_reply();
-        if self.place.has(Field::AgentId) {
+        if self.place.subagent.is_some() {
             return;
         }
-        self.context.place.set_some(Field::Model, self.data.text("model"));
+        self.context.place.model.update(self.data.text("model"));
         // No hook ends an imported turn.
         let has_more_chunks = self.data.count("chunkIndex") + 1 < self.data.count("chunkCount");
         if self.context.replaying && self.data.items("toolRequests").is_empty() && !has_more_chunks
@@ -124,12 +121,12 @@ impl Reader<'_> {
         let counts = Counts::read(usage);
         self.memory.requests.run.note_compaction();
         if counts.total() > 0 && self.memory.stored.is_new(counts, Work::Compaction) {
-            let mut record = self.new_request(usage.text("model"));
-            counts.write_to(&mut record);
-            record.set(Field::Trigger, "compaction");
-            record.set_some(Field::DurationMs, usage.int("duration").filter(|millis| *millis >= 0));
+            let mut request = self.new_request(usage.text("model"));
+            counts.write_to(&mut request);
+            request.details.set(Field::Trigger, "compaction");
+            request.duration_ms = usage.int("duration").filter(|millis| *millis >= 0);
             self.memory.requests.of_compactions += counts.total();
-            self.report_request(record);
+            self.evidence.push(request.into());
         }
     }
 
@@ -140,14 +137,14 @@ impl Reader<'_> {
         if status.is_none() && !is_of_model {
             return;
         }
-        let mut record = self.new_request(None);
+        let mut request = self.new_request(None);
         let message = self.data.text("message").unwrap_or_default();
-        self.classifier.fail_request(&mut record, status, message);
-        if let Some(request) = self.take_in_flight() {
-            record.set_some(Field::DurationMs, request_duration(record.time - request.started));
-            record.set_some(Field::Attempts, Some(request.failed_attempts).filter(|it| *it > 1));
+        self.classifier.fail_request(&mut request, status, message);
+        if let Some(sent) = self.take_in_flight() {
+            request.duration_ms = request_duration(request.place.time - sent.started);
+            request.attempts = Some(sent.failed_attempts).filter(|it| *it > 1);
         }
-        self.report_request(record);
+        self.evidence.push(request.into());
         self.end_turn(Outcome::Error);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Counts;
-use crate::model::record::Record;
+use crate::model::event::Request;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,7 +16,7 @@ pub struct Run {
     pub credit_units: i64,
     /// Requests that are known by their output alone. Only an import keeps them.
     #[serde(skip)]
-    pub replies: Vec<Record>,
+    pub replies: Vec<Request>,
     #[serde(skip)]
     pub replies_before_checkpoint: usize,
     #[serde(skip)]

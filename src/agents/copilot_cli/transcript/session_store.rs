@@ -16,9 +16,9 @@ use crate::agents::copilot_cli::{AGENT, SESSION_STORE, TRANSCRIPT};
 use crate::agents::kit::history::database::Database;
 use crate::agents::kit::history::{Format, Head, Rank, Reading, Trouble};
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, RequestReport, beside};
+use crate::model::event::{Learned, Place, Request, known};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{EventId, Field, Record, Source, event_type};
+use crate::model::record::{EventId, Field, Source};
 use crate::system::queue::{remember, take_first};
 
 const TABLE: &str = "assistant_usage_events";
@@ -110,20 +110,21 @@ impl Row {
     }
 
     /// A row's number starts anew if the database does.
-    fn request(&self, place: &Record) -> Record {
+    fn request(&self, place: &Place) -> Request {
         let (cells, counts) = (&self.cells, Counts::read(&self.cells));
-        let mut record = beside(place, event_type::MODEL_REQUEST, Source::Transcript);
-        let key = format!("{} {} {}", place.str(Field::SessionId), self.time, cells["id"]);
-        record.set(Field::EventId, EventId::derived(&[AGENT.tool, "stored request", &key]));
-        record.time = self.time;
-        record.remove(Field::AgentId);
-        record.set_some(Field::AgentId, cells.any_text(&["agent_id", "parent_tool_call_id"]));
-        record.set_some(Field::Model, cells.text("model"));
-        record.set_some(Field::Trigger, (self.work() == Work::Compaction).then_some("compaction"));
-        record.set_some(Field::DurationMs, cells.int("duration_ms").filter(|millis| *millis >= 0));
-        record.set_some(Field::TtftMs, cells.int("time_to_first_token_ms"));
-        counts.write_to(&mut record);
-        record
+        let mut request = Request::beside(place, Source::Transcript);
+        let key = format!("{} {} {}", place.session.or_empty(), self.time, cells["id"]);
+        request.event_id = Some(EventId::derived(&[AGENT.tool, "stored request", &key]));
+        request.place.time = self.time;
+        request.place.subagent = known(cells.any_text(&["agent_id", "parent_tool_call_id"]));
+        request.place.model.update(cells.text("model"));
+        request
+            .details
+            .set_some(Field::Trigger, (self.work() == Work::Compaction).then_some("compaction"));
+        request.duration_ms = cells.int("duration_ms").filter(|millis| *millis >= 0);
+        request.details.set_some(Field::TtftMs, cells.int("time_to_first_token_ms"));
+        counts.write_to(&mut request);
+        request
     }
 }
 
@@ -133,7 +134,7 @@ impl Reader<'_> {
         let transcript = Some(&self.context.path).filter(|path| path.ends_with(TRANSCRIPT))?;
         let path = transcript.ancestors().nth(3)?.join(SESSION_STORE);
         let database = Database::open_within(&path, Duration::ZERO).ok()?;
-        let rows = rows_of(&database, self.place.str(Field::SessionId), self.memory.stored.last_id);
+        let rows = rows_of(&database, self.place.session.or_empty(), self.memory.stored.last_id);
         Some(rows.ok()?.into_iter().flatten().collect())
     }
 
@@ -153,9 +154,9 @@ impl Reader<'_> {
             {
                 let request = row.request(&self.context.place);
                 if row.work() == Work::Conversation {
-                    self.memory.requests.count_stored(request.str(Field::Model), counts);
+                    self.memory.requests.count_stored(request.place.model.or_empty(), counts);
                 }
-                self.report_request(request);
+                self.evidence.push(request.into());
             }
         }
         self.memory.stored.waiting = self.context.replaying.then_some(waiting);
@@ -198,7 +199,7 @@ impl Format for SessionStore {
             };
             // No stored record is disproved by this poorer source, so its rows are given no time.
             let request = row.request(&reading.context.place);
-            reading.hand_over(vec![Evidence::Request(RequestReport::new(request, true))]);
+            reading.hand_over(vec![request.into()]);
         }
         Ok(())
     }

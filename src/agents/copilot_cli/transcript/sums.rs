@@ -10,16 +10,16 @@ use super::counts::{Counts, credit_units, hash_of, set_credits};
 use super::requests::Requests;
 use super::run::Run;
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, Usage};
-use crate::model::record::{Field, Record, SUM_OF_REQUESTS};
+use crate::model::event::{Evidence, Request, Tokens};
+use crate::model::record::{Field, SUM_OF_REQUESTS};
 
 fn add_to(totals: &mut BTreeMap<i64, Counts>, model: &str, counts: Counts) {
     let so_far = totals.entry(hash_of(model)).or_default();
     *so_far = so_far.plus(counts);
 }
 
-fn output_of(request: &Record) -> i64 {
-    request.int(Field::OutputTokens).unwrap_or(0)
+fn output_of(request: &Request) -> i64 {
+    request.tokens.output.unwrap_or(0)
 }
 
 impl Requests {
@@ -50,7 +50,8 @@ impl Reader<'_> {
         if self.context.replaying && output > 0 && self.place.time >= self.memory.started {
             let mut reply = self.new_request(self.data.text("model"));
             Counts { output, ..Counts::default() }.write_to(&mut reply);
-            reply.retain(|field| !Usage::PROMPT.contains(&field));
+            reply.tokens = Tokens { output: reply.tokens.output, ..Tokens::default() };
+            reply.details.remove(&[Field::ContextTokens]);
             self.memory.requests.run.replies.push(reply);
         }
     }
@@ -65,9 +66,9 @@ impl Reader<'_> {
         match since.last().filter(|_| added > 0) {
             Some(last) => {
                 let mut sum = last.clone();
-                sum.set(Field::OutputTokens, since.iter().map(output_of).sum::<i64>());
+                sum.tokens.output = Some(since.iter().map(output_of).sum());
                 if since.len() > 1 {
-                    sum.set(Field::Trigger, SUM_OF_REQUESTS);
+                    sum.details.set(Field::Trigger, SUM_OF_REQUESTS);
                 }
                 set_credits(&mut sum, added);
                 run.replies.push(sum);
@@ -125,13 +126,13 @@ impl Reader<'_> {
             if counts.total() == 0 {
                 continue;
             }
-            let mut record = self.new_request(Some(model));
-            record.set(Field::Trigger, SUM_OF_REQUESTS);
-            counts.write_to(&mut record);
+            let mut request = self.new_request(Some(model));
+            request.details.set(Field::Trigger, SUM_OF_REQUESTS);
+            counts.write_to(&mut request);
             // It can span many turns.
-            record.remove(Field::TurnId);
+            request.place.turn = None;
             self.memory.requests.count(model, counts);
-            self.report_request(record);
+            self.evidence.push(request.into());
             output += counts.output;
         }
         output
@@ -155,6 +156,6 @@ impl Reader<'_> {
         }
         replies.truncate(if requests.has_usage_records { 0 } else { may_lack });
         (requests.has_usage_records, requests.output_of_replies) = (false, 0);
-        replies.into_iter().for_each(|reply| self.report_request(reply));
+        self.evidence.extend(replies.into_iter().map(Evidence::from));
     }
 }

@@ -14,7 +14,7 @@ use crate::agents::kit::history::database::{Database, bounded};
 use crate::agents::kit::history::{Format, Head, Reading, Trouble, small_json_file};
 use crate::enrich::classify::{Exit, number_after};
 use crate::enrich::json::{self, Lenient};
-use crate::model::record::Field;
+use crate::model::event::Learned;
 use crate::model::record::time::{self, Nanos};
 use crate::system::queue::take_first;
 
@@ -96,8 +96,8 @@ impl Format for CliStore {
         let description = description_in(&database)?;
         let subagent = &description["subagentInfo"];
         let parent = subagent.any_text(&["rootParentAgentId", "parentAgentId"]);
-        reading.context.place.set_some(Field::SessionId, parent.or(description.text("agentId")));
-        reading.context.place.set_some(Field::InSubagentType, subagent.text("typeName"));
+        reading.context.place.session.update(parent.or(description.text("agentId")));
+        reading.context.place.subagent_type.update(subagent.text("typeName"));
         let latest = root(&database, description.text("latestRootBlobId").unwrap_or_default())?;
         let archives =
             latest.archives.iter().filter_map(|id| root(&database, &hex::encode(id)).ok());
@@ -147,15 +147,13 @@ fn read_message(
             let (typed, text) =
                 (&own["highLevelToolCallResult"], json::first_text(&block["result"]));
             let success = &typed["output"]["success"];
-            let record = conversation.call(
+            let mut ended = conversation.next_call(
                 call.text("toolName").unwrap_or_default(),
                 &call["args"],
                 end_of(typed, text),
             );
-            record.set_some(
-                Field::DurationMs,
-                success.int("executionTime").filter(|millis| *millis >= 0),
-            );
+            ended.duration_ms = success.int("executionTime").filter(|millis| *millis >= 0);
+            conversation.add_call(ended);
             if let Some(agent_id) = success.text("agentId") {
                 conversation.spawned(agent_id);
             }

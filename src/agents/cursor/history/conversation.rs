@@ -10,9 +10,9 @@ use crate::agents::cursor::tools::{WORDING, describe_tool};
 use crate::agents::kit::history::Reading;
 use crate::enrich::classify::prompts::inside;
 use crate::enrich::classify::{Classifier, Exit, ExitOne};
-use crate::model::event::{Evidence, RequestReport, Usage, closing_id, rebuilt};
+use crate::model::event::{CallAccount, CallId, Evidence, Learned, Note, Place, Request, Usage};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Outcome, Record, ToolType, event_type};
+use crate::model::record::{Outcome, ToolType, event_type};
 
 /// How the messages start with which Cursor gives the model its context.
 const CONTEXT: &[&str] = &[
@@ -40,9 +40,10 @@ pub enum End<'a> {
 pub struct Conversation<'a> {
     classifier: &'a Classifier,
     /// Its time is 0 until a step has one.
-    place: Record,
+    place: Place,
     steps: usize,
-    records: Vec<Record>,
+    latest_call: Option<CallId>,
+    evidence: Vec<Evidence>,
     spawned: Vec<Evidence>,
 }
 
@@ -64,7 +65,14 @@ impl<'a> Conversation<'a> {
         let classifier = reading.classifier;
         reading.context.enter_first_folder(classifier);
         let place = reading.context.place.clone();
-        Conversation { classifier, place, steps: 0, records: Vec::new(), spawned: Vec::new() }
+        Conversation {
+            classifier,
+            place,
+            steps: 0,
+            latest_call: None,
+            evidence: Vec::new(),
+            spawned: Vec::new(),
+        }
     }
 
     pub fn move_to(&mut self, time: Option<Nanos>) {
@@ -72,13 +80,13 @@ impl<'a> Conversation<'a> {
     }
 
     pub fn use_model(&mut self, model: Option<&str>) {
-        self.place.set_some(Field::Model, model);
+        self.place.model.update(model);
     }
 
     fn next_key(&mut self) -> String {
         let key = format!("step-{}", self.steps);
         self.steps += 1;
-        self.place.text(Field::AgentId).map_or(key.clone(), |agent_id| format!("{agent_id}-{key}"))
+        self.place.subagent.as_deref().map_or(key.clone(), |agent_id| format!("{agent_id}-{key}"))
     }
 
     /// Takes a message in the user's name. A subagent's are its parent's.
@@ -87,24 +95,28 @@ impl<'a> Conversation<'a> {
         let words = (WORDING.typed)(text);
         let is_context =
             !text.contains("<user_query>") && CONTEXT.iter().any(|it| words.starts_with(it));
-        if words.is_empty() || is_context || self.place.has(Field::AgentId) {
+        if words.is_empty() || is_context || self.place.subagent.is_some() {
             return;
         }
         let key = self.next_key();
-        self.place.set(Field::TurnId, key.as_str());
-        let mut prompt = rebuilt(&self.place, event_type::PROMPT, &key);
+        self.place.turn.update(Some(key.as_str()));
+        let mut prompt = Note::of_step(&self.place, event_type::PROMPT, &key);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
-        self.records.push(prompt);
+        self.evidence.push(Evidence::Derived(prompt));
     }
 
-    /// Gives the call's record, for a source to add to.
-    pub fn call(&mut self, name: &str, input: &Value, end: End) -> &mut Record {
+    pub fn call(&mut self, name: &str, input: &Value, end: End) {
+        let call = self.next_call(name, input, end);
+        self.add_call(call);
+    }
+
+    /// Gives a call for a source to add to, and then to pass to [`Conversation::add_call`].
+    pub fn next_call(&mut self, name: &str, input: &Value, end: End) -> CallAccount {
         let (classifier, key) = (self.classifier, self.next_key());
-        let mut call = rebuilt(&self.place, event_type::POST_TOOL, &key);
-        call.set(Field::ToolUseId, key);
-        call.set(Field::EventId, closing_id(&call));
+        let mut call = CallAccount::start(&self.place, &key);
+        call.event_id = Some(call.closing_id());
         describe_tool(classifier, name, input, &mut call);
-        let is_command = call.tool_type() == Some(ToolType::Bash);
+        let is_command = call.tool.family == Some(ToolType::Bash);
         match end {
             End::Exited(exit) if is_command => {
                 let exit_one = ExitOne::of(classifier, &input["command"]);
@@ -116,37 +128,39 @@ impl<'a> Conversation<'a> {
             End::Denied => call.close_with(Outcome::Denied),
             End::Interrupted => call.close_with(Outcome::Interrupted),
         }
-        self.records.push_mut(call)
+        call
+    }
+
+    pub fn add_call(&mut self, call: CallAccount) {
+        self.latest_call.clone_from(&call.id);
+        self.evidence.push(Evidence::Derived(call.into()));
     }
 
     /// The latest call has started this subagent.
-    pub fn spawned(&mut self, agent_id: &str) {
-        let Some(call) = self.records.last() else { return };
-        let tool_use_id = call.str(Field::ToolUseId).to_owned();
-        self.spawned.push(Evidence::Spawned { agent_id: agent_id.to_owned(), tool_use_id });
+    pub fn spawned(&mut self, subagent: &str) {
+        self.spawned
+            .extend(self.latest_call.as_ref().map(|call| Evidence::spawned(subagent, call)));
     }
 
     pub fn request(&mut self, id: &str, usage: Usage) {
-        let mut request = rebuilt(&self.place, event_type::MODEL_REQUEST, id);
-        request.set(Field::Outcome, Outcome::Ok);
+        let mut request = Request::of(Note::of_step(&self.place, event_type::MODEL_REQUEST, id));
+        request.outcome = Some(Outcome::Ok);
         usage.write_to(&mut request);
-        self.records.push(request);
+        self.evidence.push(request.into());
     }
 
     /// The steps before the first time get that one, or `otherwise` if there is none.
-    pub fn hand_over(self, otherwise: Nanos, reading: &mut Reading) {
-        let first = self.records.iter().map(|record| record.time).find(|time| *time > 0);
-        reading.context.place.time = first.unwrap_or(otherwise);
+    pub fn hand_over(mut self, otherwise: Nanos, reading: &mut Reading) {
+        let places = self.evidence.iter_mut().filter_map(Evidence::place_mut);
+        let first = places.map(|place| place.time).find(|time| *time > 0).unwrap_or(otherwise);
+        reading.context.place.time = first;
         reading.hand_over(self.spawned.into_iter().chain([Evidence::Untimed]).collect());
-        for mut record in self.records {
-            if record.time == 0 {
-                record.time = first.unwrap_or(otherwise);
+        for mut step in self.evidence {
+            if let Some(place) = step.place_mut() {
+                place.time = if place.time == 0 { first } else { place.time };
+                reading.context.place.time = place.time;
             }
-            reading.context.place.time = record.time;
-            reading.hand_over(vec![match record.event_type() {
-                event_type::MODEL_REQUEST => Evidence::Request(RequestReport::new(record, true)),
-                _ => Evidence::Derived(record),
-            }]);
+            reading.hand_over(vec![step]);
         }
     }
 }

@@ -13,8 +13,8 @@ use crate::agents::kit::history::database::{Database, bounded};
 use crate::agents::kit::history::{Format, Head, Part, Reading, Trouble, places, small_json_file};
 use crate::enrich::classify::Exit;
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::Usage;
-use crate::model::record::{Field, time};
+use crate::model::event::{Learned, Usage};
+use crate::model::record::time;
 
 const CONVERSATION: &str = "composerData:";
 const BUBBLES: &str = "fullConversationHeadersOnly";
@@ -119,7 +119,8 @@ impl Format for Editor {
         reading
             .context
             .place
-            .set_some(Field::InSubagentType, described["subagentInfo"].text("subagentTypeName"));
+            .subagent_type
+            .update(described["subagentInfo"].text("subagentTypeName"));
         let started = time::of_millis(&described["createdAt"]);
         let mut conversation = Conversation::begin(reading);
         conversation.move_to(started);

@@ -10,7 +10,8 @@ use super::workspace::{self, TRANSCRIPTS};
 use crate::agents::cursor::tools::WORDING;
 use crate::agents::kit::history::{Format, Head, Lines, MAX_ROW, Rank, Reading, Trouble, places};
 use crate::enrich::json::{self, Lenient};
-use crate::model::record::{Field, time};
+use crate::model::event::Learned;
+use crate::model::record::time;
 
 const SUBAGENTS: &str = "subagents";
 const MAX_ARGUMENTS: usize = 16;
@@ -65,7 +66,7 @@ impl Format for Transcripts {
     fn read(&self, reading: &mut Reading) -> Result<(), Trouble> {
         let path = reading.context.path.clone();
         let changed = path.metadata()?.modified()?.duration_since(UNIX_EPOCH).map_or(0, time::span);
-        reading.context.place.set_some(Field::SessionId, thread_of(&path).0);
+        reading.context.place.session.update(thread_of(&path).0.as_deref());
         let mut conversation = Conversation::begin(reading);
         let outcome = match self {
             Transcripts::Rows => read_rows(&path, &mut conversation, reading),
@@ -140,7 +141,9 @@ impl Part {
             Part::Query(text) => conversation.message(&text),
             // Only an argument's first line is known, so calls that differ can look alike.
             Part::Call { name, input } => {
-                conversation.call(&name, &input.into(), End::NotStated).remove(Field::Fingerprint)
+                let mut call = conversation.next_call(&name, &input.into(), End::NotStated);
+                call.tool.fingerprint = None;
+                conversation.add_call(call);
             }
         }
     }

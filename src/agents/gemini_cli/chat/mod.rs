@@ -6,6 +6,7 @@
 mod messages;
 mod paths;
 mod projects;
+mod rows;
 
 use std::path::Path;
 

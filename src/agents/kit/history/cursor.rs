@@ -7,9 +7,8 @@ use serde_json::Value;
 
 use super::{Context, Followed, Position, Reading, Trouble};
 use crate::enrich::classify::Classifier;
-use crate::model::event::Evidence;
+use crate::model::event::{Evidence, Place, SubagentId};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Record};
 use crate::system::platform::Container;
 
 pub struct Cursor {
@@ -37,19 +36,10 @@ pub struct SavedCursor {
     /// The path, encrypted, in a state that is saved at the `metadata` level.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed_path: Option<String>,
-    #[serde(alias = "mounts")]
     container: Option<Container>,
-    place: Record,
+    place: Place,
     reported: Vec<Trouble>,
     position: Value,
-}
-
-impl SavedCursor {
-    /// Reads a cursor from a session's state that has no version.
-    pub fn upgrade(format: &dyn Followed, unversioned: &Value) -> serde_json::Result<SavedCursor> {
-        let position = format.resume_unversioned(unversioned)?.save()?;
-        Ok(SavedCursor { position, ..SavedCursor::deserialize(unversioned)? })
-    }
 }
 
 impl Cursor {
@@ -58,10 +48,10 @@ impl Cursor {
     }
 
     /// A cursor for the thread that `place` belongs to.
-    pub fn live(format: &dyn Followed, path: PathBuf, place: &Record) -> Cursor {
-        let mut context = Context { path, ..Context::default() };
-        context.place.fill_from(place, &[Field::AgentTool, Field::SessionId, Field::AgentId]);
-        Cursor::new(format, context)
+    pub fn live(format: &dyn Followed, path: PathBuf, place: &Place) -> Cursor {
+        let Place { agent_tool, session, subagent, .. } = place.clone();
+        let place = Place { agent_tool, session, subagent, ..Place::default() };
+        Cursor::new(format, Context { path, place, ..Context::default() })
     }
 
     pub fn resume(format: &dyn Followed, saved: SavedCursor) -> serde_json::Result<Cursor> {
@@ -85,8 +75,8 @@ impl Cursor {
     }
 
     /// The subagent whose history this is, or `None` for the main thread's.
-    pub fn subagent(&self) -> Option<&str> {
-        self.context.place.text(Field::AgentId)
+    pub fn subagent(&self) -> Option<&SubagentId> {
+        self.context.place.subagent.as_ref()
     }
 
     pub fn knows_its_file(&self) -> bool {

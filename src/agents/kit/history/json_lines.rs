@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::lines::{Lines, is_compressed};
+use super::lines::{Line, Lines, is_compressed};
 use super::{Context, Followed, Format, Head, Position, Reading, Trouble};
 use crate::enrich::classify::Classifier;
 use crate::enrich::json;
@@ -24,20 +24,20 @@ use crate::system::platform::{self, FileIdentity};
 const EXTENSIONS: [&str; 2] = [".jsonl", ".jsonl.zst"];
 /// How many rows are read in search of a file's head.
 const MAX_HEAD_ROWS: usize = 1000;
-/// In a backlog, every event asks for a little more of its history. Rows are parsed this far ahead,
+/// In a backlog, every event asks for a little more of its history. Rows are held this far ahead,
 /// so that most events need not open the file.
 const READ_AHEAD: usize = 48 << 10;
 
 /// Reads one agent's rows. It is also the memory of what earlier rows said.
 pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
-    type Row: Send;
+    type Row<'a>;
 
     /// Gives a row and its time, or `None` for a line that is no row of this agent's.
-    fn parse(line: &[u8]) -> Option<(Self::Row, Option<Nanos>)>;
+    fn parse(line: &[u8]) -> Option<(Self::Row<'_>, Option<Nanos>)>;
     fn read(
         &mut self,
         classifier: &Classifier,
-        row: &Self::Row,
+        row: &Self::Row<'_>,
         time: Option<Nanos>,
         context: &mut Context,
     ) -> Vec<Evidence>;
@@ -67,13 +67,8 @@ pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
         None
     }
 
-    /// Takes its memory from a cursor in a session's state that has no version.
-    fn from_unversioned(_cursor: &Value) -> serde_json::Result<Self> {
-        Ok(Self::default())
-    }
-
     /// Hands over what a row says.
-    fn take(&mut self, row: &Self::Row, time: Option<Nanos>, reading: &mut Reading) {
+    fn take(&mut self, row: &Self::Row<'_>, time: Option<Nanos>, reading: &mut Reading) {
         reading.context.row_identity = None;
         let read = || self.read(reading.classifier, row, time, reading.context);
         match catch_unwind(AssertUnwindSafe(read)) {
@@ -84,11 +79,23 @@ pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
 
     /// Hands over what a row says that is not a line of its file.
     fn take_bytes(&mut self, bytes: &[u8], reading: &mut Reading) {
-        match Self::parse(bytes) {
+        if let Some((row, time)) = parse::<Self>(bytes) {
+            return self.take(&row, time, reading);
+        }
+        match mended(bytes).as_deref().and_then(parse::<Self>) {
             Some((row, time)) => self.take(&row, time, reading),
             None => reading.note(Trouble::UnreadableRow),
         }
     }
+}
+
+fn parse<R: RowReader>(bytes: &[u8]) -> Option<(R::Row<'_>, Option<Nanos>)> {
+    catch_unwind(|| R::parse(bytes)).ok().flatten()
+}
+
+/// A row as plain JSON: within the limits, in valid Unicode, and with each key once.
+fn mended(bytes: &[u8]) -> Option<Vec<u8>> {
+    serde_json::to_vec(&json::row::<Value>(bytes)?).ok()
 }
 
 pub fn has_json_lines(path: &Path) -> bool {
@@ -122,10 +129,10 @@ impl<R: RowReader> Format for JsonLines<R> {
     }
 
     fn read(&self, reading: &mut Reading) -> Result<(), Trouble> {
-        let mut place = Place::new(0, None, R::default());
-        place.read_on(reading)?;
+        let mut bookmark = Bookmark::new(0, None, R::default());
+        bookmark.read_on(reading)?;
         reading.context.row_identity = None;
-        let evidence = place.memory.finish(reading.classifier, reading.context);
+        let evidence = bookmark.memory.finish(reading.classifier, reading.context);
         if !evidence.is_empty() {
             reading.hand_over(evidence);
         }
@@ -139,45 +146,59 @@ impl<R: RowReader> Followed for JsonLines<R> {
     }
 
     fn start(&self) -> Box<dyn Position> {
-        Box::new(Place::new(0, None, R::default()))
+        Box::new(Bookmark::new(0, None, R::default()))
     }
 
     fn resume(&self, saved: &Value) -> serde_json::Result<Box<dyn Position>> {
-        Ok(Box::new(Place::<R>::deserialize(saved)?))
-    }
-
-    fn resume_unversioned(&self, cursor: &Value) -> serde_json::Result<Box<dyn Position>> {
-        let offset = u64::deserialize(&cursor["offset"])?;
-        let file = Option::deserialize(&cursor["file_id"])?;
-        Ok(Box::new(Place::new(offset, file, R::from_unversioned(cursor)?)))
+        Ok(Box::new(Bookmark::<R>::deserialize(saved)?))
     }
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Place<R: RowReader> {
+struct Bookmark<R: RowReader> {
     offset: u64,
     file: Option<FileIdentity>,
     memory: R,
     /// The lines that follow the offset, of which the first was written too late to be read yet.
     #[serde(skip)]
-    ahead: VecDeque<Line<R::Row>>,
+    ahead: VecDeque<HeldLine>,
 }
 
-struct Line<Row> {
+/// A line that is damaged, or not due yet.
+struct HeldLine {
     length: usize,
     /// Only a damaged line has more than one.
-    rows: Vec<(Row, Option<Nanos>)>,
+    rows: Vec<HeldRow>,
     trouble: Option<Trouble>,
 }
 
-impl<Row> Line<Row> {
+impl HeldLine {
     fn is_after(&self, until: Option<Nanos>) -> bool {
-        until.is_some() && self.rows.iter().any(|(_, time)| *time > until)
+        self.rows.iter().any(|row| is_after(row.time, until))
     }
 }
 
-impl<R: RowReader> Position for Place<R> {
+fn is_after(time: Option<Nanos>, until: Option<Nanos>) -> bool {
+    until.is_some() && time > until
+}
+
+struct HeldRow {
+    bytes: Vec<u8>,
+    time: Option<Nanos>,
+}
+
+impl HeldRow {
+    fn of<R: RowReader>(bytes: &[u8]) -> Option<HeldRow> {
+        let hold = |bytes: Vec<u8>| {
+            let time = parse::<R>(&bytes)?.1;
+            Some(HeldRow { bytes, time })
+        };
+        hold(bytes.to_vec()).or_else(|| hold(mended(bytes)?))
+    }
+}
+
+impl<R: RowReader> Position for Bookmark<R> {
     fn read_on(&mut self, reading: &mut Reading) -> io::Result<()> {
         while let Some(line) = self.ahead.pop_front_if(|line| !line.is_after(reading.until)) {
             self.take(&line, reading);
@@ -190,15 +211,17 @@ impl<R: RowReader> Position for Place<R> {
         while bytes_ahead < READ_AHEAD
             && let Some(line) = lines.next_line()?
         {
+            if self.ahead.is_empty() && self.take_at_once(&line, reading) {
+                continue;
+            }
             let is_unfinished = line.bytes.is_ok_and(may_be_unfinished);
             // The agent may still be writing it. An import does not come back for the rest.
             if is_unfinished && !reading.context.replaying {
                 break;
             }
             let is_first = self.offset == 0 && bytes_ahead == 0;
-            let parse = |bytes: &[u8]| catch_unwind(|| R::parse(bytes)).ok().flatten();
-            let (rows, trouble) = line.rows(is_first && !is_unfinished, parse);
-            let mut line = Line { length: line.length, rows, trouble };
+            let (rows, trouble) = line.rows(is_first && !is_unfinished, HeldRow::of::<R>);
+            let mut line = HeldLine { length: line.length, rows, trouble };
             if is_unfinished {
                 reading.context.is_cut_short = line.trouble.take().is_some();
             }
@@ -221,9 +244,9 @@ impl<R: RowReader> Position for Place<R> {
     }
 }
 
-impl<R: RowReader> Place<R> {
+impl<R: RowReader> Bookmark<R> {
     fn new(offset: u64, file: Option<FileIdentity>, memory: R) -> Self {
-        Place { offset, file, memory, ahead: VecDeque::new() }
+        Bookmark { offset, file, memory, ahead: VecDeque::new() }
     }
 
     /// Opens what follows the offset, unless nothing does.
@@ -258,14 +281,29 @@ impl<R: RowReader> Place<R> {
         Lines::of(file.take(metadata.len() - self.offset), path).map(Some)
     }
 
-    fn take(&mut self, line: &Line<R::Row>, reading: &mut Reading) {
+    fn pass(&mut self, length: usize, reading: &mut Reading) {
         reading.context.offset = self.offset;
-        self.offset += line.length as u64;
+        self.offset += length as u64;
+    }
+
+    /// Takes a line that is one sound row and is due, as nearly all are. Says whether it was.
+    fn take_at_once(&mut self, line: &Line, reading: &mut Reading) -> bool {
+        let Some((row, time)) = line.sound_bytes().and_then(parse::<R>) else { return false };
+        let is_due = !is_after(time, reading.until);
+        if is_due {
+            self.pass(line.length, reading);
+            self.memory.take(&row, time, reading);
+        }
+        is_due
+    }
+
+    fn take(&mut self, line: &HeldLine, reading: &mut Reading) {
+        self.pass(line.length, reading);
         if let Some(trouble) = line.trouble {
             reading.note(trouble);
         }
-        for (row, time) in &line.rows {
-            self.memory.take(row, *time, reading);
+        for row in &line.rows {
+            self.memory.take_bytes(&row.bytes, reading);
         }
     }
 }

@@ -29,6 +29,11 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
+    /// Its bytes, unless something is already known to be wrong with it.
+    pub fn sound_bytes(&self) -> Option<&[u8]> {
+        self.bytes.ok().filter(|_| !self.follows_zeros)
+    }
+
     /// Its rows that are whole, and what has kept any other from being read.
     pub fn rows<Row>(
         &self,

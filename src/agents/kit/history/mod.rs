@@ -27,9 +27,8 @@ pub use json_lines::{JsonLines, RowReader, has_json_lines};
 pub use lines::{Lines, MAX_ROW};
 
 use crate::enrich::classify::Classifier;
-use crate::model::event::{Evidence, lacks_a_count};
+use crate::model::event::{Evidence, Learned, Place, known};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Record};
 
 /// One way in which an agent keeps, or has kept, its history.
 pub trait Format: Sync {
@@ -63,10 +62,6 @@ pub trait Followed: Sync {
     fn start(&self) -> Box<dyn Position>;
     /// Takes what [`Position::save`] gave.
     fn resume(&self, saved: &Value) -> serde_json::Result<Box<dyn Position>>;
-    /// Takes a whole cursor from a session's state that has no version.
-    fn resume_unversioned(&self, _cursor: &Value) -> serde_json::Result<Box<dyn Position>> {
-        Ok(self.start())
-    }
 }
 
 /// Reads a thread that no hook has reported, and gives each kind of trouble that it had.
@@ -107,11 +102,11 @@ impl Reading<'_> {
     pub fn hand_over(&mut self, mut evidence: Vec<Evidence>) {
         if evidence
             .iter()
-            .any(|it| matches!(it, Evidence::Request(it) if lacks_a_count(&it.record)))
+            .any(|it| matches!(it, Evidence::Request(it) if it.request.lacks_a_count()))
         {
             evidence.push(Evidence::NotUnderstood("usage with an absurd count".to_owned()));
         }
-        self.classifier.clean(&mut evidence);
+        evidence.iter_mut().for_each(|it| self.classifier.privacy.clean_evidence(it));
         (self.take)(evidence, self.context);
     }
 
@@ -137,10 +132,10 @@ pub struct Context {
     /// Empty while it is not known.
     pub path: PathBuf,
     /// The session, turn, subagent and model of the rows being read. Its time is the latest row's.
-    pub place: Record,
+    pub place: Place,
     /// How much of the file comes before the row being read.
     pub offset: u64,
-    /// Whether to rebuild what hooks would have sent, as an import does.
+    /// Whether to give events too, as for an import, which has no hooks.
     pub replaying: bool,
     /// While replaying, what the latest row has in common with its copies in other files.
     pub row_identity: Option<i64>,
@@ -153,11 +148,13 @@ pub struct Context {
 impl Context {
     /// The start of the thread that an import has found this head of.
     pub fn for_import(path: &Path, agent_tool: &str, head: &Head) -> Context {
-        let mut place = Record::default();
-        place.set(Field::AgentTool, agent_tool);
-        place.set_some(Field::AgentId, head.agent_id.as_deref());
         let part = head.part.as_ref().map(|part| part.key.clone());
-        place.set_some(Field::SessionId, head.session_id.as_deref().filter(|_| part.is_some()));
+        let place = Place {
+            agent_tool: Some(agent_tool.into()),
+            session: known(head.session_id.as_deref().filter(|_| part.is_some())),
+            subagent: known(head.agent_id.as_deref()),
+            ..Place::default()
+        };
         let first_folder = head.folder.clone();
         Context {
             part,
@@ -171,7 +168,7 @@ impl Context {
 
     /// Gives the rows that follow the project of a working directory.
     pub fn enter_folder(&mut self, classifier: &Classifier, folder: &str, root: Option<&str>) {
-        self.place.set(Field::Project, classifier.projects.of(folder, root));
+        self.place.project.update(Some(&classifier.projects.of(folder, root)));
         self.note_folder(folder);
     }
 

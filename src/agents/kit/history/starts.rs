@@ -4,35 +4,34 @@
 //! gets the event itself.
 
 use super::Context;
-use crate::model::event::{Announcement, Event, Evidence, rebuilt};
-use crate::model::record::{Field, Record, event_type};
+use crate::model::event::{Announcement, CallAccount, Event, Evidence, Learned, Note, Place};
+use crate::model::record::event_type;
 
 impl Context {
-    /// `prompt` is rebuilt at this place, which is already in the new turn.
-    pub fn turn_start(&self, prompt: Record) -> Evidence {
+    /// The context's place is already in the new turn.
+    pub fn turn_start(&self, prompt: Note) -> Evidence {
         if self.replaying {
-            return Evidence::Replayed(Box::new(Event::of(prompt)));
+            return Evidence::Event(Event::TurnStarted(prompt));
         }
-        let turn_id = self.place.str(Field::TurnId).to_owned();
-        Evidence::Announced(Announcement::Turn { turn_id, at: prompt.time })
+        let turn = self.place.turn.or_empty().into();
+        Evidence::Announced(Announcement::Turn { turn, at: prompt.place.time })
     }
 
     /// `input` is the hash of the call's input.
-    pub fn call_start(&self, record: Record, input: String) -> Evidence {
+    pub fn call_start(&self, call: CallAccount, input: String) -> Evidence {
         if self.replaying {
-            Evidence::Replayed(Box::new(Event::of(record)))
+            Evidence::Event(Event::call_started(call))
         } else {
-            Evidence::Announced(Announcement::Call { record, input })
+            Evidence::Announced(Announcement::Call { call, input })
         }
     }
 
-    pub fn wait_start(&self, place: &Record, tool_use_id: &str) -> Evidence {
+    pub fn wait_start(&self, place: &Place, call: &str) -> Evidence {
         if self.replaying {
-            let mut request = rebuilt(place, event_type::PERMISSION_REQUEST, tool_use_id);
-            request.set(Field::ToolUseId, tool_use_id);
-            return Evidence::Replayed(Box::new(Event::of(request)));
+            let note = Note::of_step(place, event_type::PERMISSION_REQUEST, call);
+            let call = CallAccount { id: Some(call.into()), ..CallAccount::of(note) };
+            return Evidence::Event(Event::WaitStarted(call));
         }
-        let tool_use_id = tool_use_id.to_owned();
-        Evidence::Announced(Announcement::Wait { tool_use_id, at: place.time })
+        Evidence::Announced(Announcement::Wait { call: call.into(), at: place.time })
     }
 }

@@ -8,7 +8,8 @@ use super::folder_of;
 use super::messages::{Message, Reader};
 use crate::agents::kit::history::{Format, Head, Rank, Reading, Trouble, places, small_json_file};
 use crate::enrich::json::Lenient;
-use crate::model::record::{Field, time};
+use crate::model::event::Learned;
+use crate::model::record::time;
 
 pub enum Files {
     /// `storage/session/PROJECT/SESSION.json`, with `storage/message` and `storage/part`.
@@ -85,10 +86,10 @@ impl Format for Files {
         let created = time::of_millis(&session["time"]["created"]);
         let place = &mut reading.context.place;
         place.time = created.unwrap_or_default();
-        place.set(
-            if place.has(Field::SessionId) { Field::AgentId } else { Field::SessionId },
-            id.as_str(),
-        );
+        match place.session {
+            Some(_) => place.subagent.update(Some(&id)),
+            None => place.session.update(Some(&id)),
+        }
         let mut reader = Reader::begin(session.text("version"), reading);
 
         let files = json_files_in(&root.join("message").join(&id));

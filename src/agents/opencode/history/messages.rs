@@ -1,4 +1,4 @@
-//! Replays a session's stored messages as the events that the plugin would have sent.
+//! Reads a session's stored messages.
 
 use semver::Version;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use crate::agents::opencode::calls::{ToolPart, WORDING};
 use crate::agents::opencode::replies::{ABORTED, Reply};
 use crate::agents::opencode::{AGENT, servers};
 use crate::enrich::json::Lenient;
-use crate::model::event::{Certainty, Ending, Evidence, rebuilt};
+use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned, Note};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{EventId, Field, Outcome, event_type};
 
@@ -96,7 +96,7 @@ pub struct Reader {
 
 /// One session can be in several databases.
 fn hand_over(reading: &mut Reading, row: &[&str], evidence: Vec<Evidence>) {
-    let thread = reading.context.place.str(Field::AgentId);
+    let thread = reading.context.place.subagent.or_empty();
     reading.context.row_identity = Some(EventId::derived(&[&[thread], row].concat()).head());
     reading.hand_over(evidence);
 }
@@ -108,7 +108,7 @@ impl Reader {
         let folder = reading.context.first_folder.as_deref().unwrap_or_default();
         let servers = servers::configured(user_folder.as_deref(), folder.as_ref());
         reading.context.enter_first_folder(reading.classifier);
-        reading.hand_over(Vec::from_iter(version.map(|it| Evidence::Version(it.to_owned()))));
+        reading.hand_over(Vec::from_iter(version.map(|it| Evidence::Version(it.into()))));
         Reader { servers, is_turn_running: false, last_reply_at: None }
     }
 
@@ -117,7 +117,7 @@ impl Reader {
         context.place.time =
             time::of_millis(&info["time"]["created"]).unwrap_or(context.place.time);
         // The oldest sessions name their folder only here.
-        if let Some(cwd) = info["path"].path("cwd").filter(|_| !context.place.has(Field::Project)) {
+        if let Some(cwd) = info["path"].path("cwd").filter(|_| context.place.project.is_none()) {
             context.enter_folder(reading.classifier, cwd, info["path"].path("root"));
         }
         match info.text("role").unwrap_or_default() {
@@ -133,13 +133,8 @@ impl Reader {
 
     /// Ends the turn, unless its last reply has.
     pub fn end_turn(&mut self, outcome: Outcome, reading: &Reading) -> Option<Evidence> {
-        let place = &reading.context.place;
-        let turn_id = place.str(Field::TurnId).to_owned();
-        std::mem::take(&mut self.is_turn_running).then_some(Evidence::TurnEnded {
-            turn_id,
-            at: place.time,
-            outcome,
-        })
+        let was_running = std::mem::take(&mut self.is_turn_running);
+        was_running.then(|| Evidence::turn_ended(&reading.context.place, outcome))
     }
 
     /// A prompt that is typed during a reply joins its turn. So does what OpenCode itself says in
@@ -152,22 +147,24 @@ impl Reader {
             return;
         }
         if !(is_during_reply || prompt.is_none() && self.is_turn_running) {
-            place.set(Field::TurnId, message.id.as_str());
+            place.turn.update(Some(message.id.as_str()));
         }
         self.is_turn_running = true;
-        if let Some(text) = prompt.filter(|_| !place.has(Field::AgentId)) {
-            let mut record = rebuilt(place, event_type::PROMPT, &message.id);
-            reading.classifier.describe_prompt(&WORDING, &mut record, text);
-            record.set_some(Field::Trigger, message.info.text("sender"));
-            hand_over(reading, &[&message.id], vec![reading.context.turn_start(record)]);
+        if let Some(text) = prompt.filter(|_| place.subagent.is_none()) {
+            let mut prompt = Note::of_step(place, event_type::PROMPT, &message.id);
+            reading.classifier.describe_prompt(&WORDING, &mut prompt, text);
+            prompt.details.set_some(Field::Trigger, message.info.text("sender"));
+            hand_over(reading, &[&message.id], vec![reading.context.turn_start(prompt)]);
         }
     }
 
     fn read_reply(&mut self, message: &Message, reading: &mut Reading) {
         let info = &message.info;
         let place = &mut reading.context.place;
-        place.set_some(Field::Model, info.text("modelID"));
-        place.set_subagent_type(info.any_text(&["agent", "mode"]));
+        place.model.update(info.text("modelID"));
+        if !place.is_on_main_thread() {
+            place.subagent_type.update(info.any_text(&["agent", "mode"]));
+        }
         let calls: Vec<ToolPart> = message.parts.iter().filter_map(ToolPart::read).collect();
         let last_call_at = calls.iter().filter_map(|call| call.started).max();
         let steps = message.of_type("step-finish").collect();
@@ -194,27 +191,21 @@ impl Reader {
         let classifier = reading.classifier;
         let place = &mut reading.context.place;
         place.time = call.started.unwrap_or(place.time);
-        let mut record = rebuilt(place, event_type::PRE_TOOL, call.id);
-        call.describe(classifier, &self.servers, &mut record);
-        let mut evidence = vec![reading.context.call_start(record.clone(), String::new())];
-        if let Some(agent_id) = call.subagent() {
-            let (agent_id, tool_use_id) = (agent_id.to_owned(), call.id.to_owned());
-            evidence.push(Evidence::Spawned { agent_id, tool_use_id });
-        }
+        let mut account = CallAccount::start(place, call.id);
+        call.describe(classifier, &self.servers, &mut account);
+        let mut evidence = vec![reading.context.call_start(account.clone(), String::new())];
+        evidence.extend(call.subagent().map(|subagent| Evidence::spawned(subagent, call.id)));
         hand_over(reading, &[message_id, call.id, "start"], evidence);
         if !call.has_ended() {
             return;
         }
-        call.close(classifier, &mut record);
+        call.close(classifier, &mut account);
         // The database does not show whether the user was asked.
-        let elapsed = call.ended.map(|ended| ended - record.time);
-        record.set_some(
-            Field::DurationMs,
-            elapsed.and_then(|it| call_duration(it, Asking::Possible)),
-        );
-        record.time = call.ended.unwrap_or(record.time);
-        reading.context.place.time = record.time;
-        let ending = Ending { record, certainty: Certainty::Stated, post_follows: false };
+        let elapsed = call.ended.map(|ended| ended - account.place.time);
+        account.duration_ms = elapsed.and_then(|it| call_duration(it, Asking::Possible));
+        account.place.time = call.ended.unwrap_or(account.place.time);
+        reading.context.place.time = account.place.time;
+        let ending = Ending { call: account, certainty: Certainty::Stated, post_follows: false };
         hand_over(reading, &[message_id, call.id, "end"], vec![Evidence::CallEnded(ending)]);
     }
 }

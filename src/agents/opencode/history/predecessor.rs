@@ -12,7 +12,7 @@ use crate::agents::kit::history::{Head, Reading, Trouble};
 use crate::agents::opencode::replies::ABORTED;
 use crate::enrich::classify::number_after;
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{Evidence, RequestReport, notice, set_stated_cost};
+use crate::model::event::{Note, Request};
 use crate::model::record::time::SECOND;
 use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type};
 
@@ -100,14 +100,14 @@ fn state_of(result: &Value) -> Value {
 fn report_cost(database: &Database, id: &str, reading: &mut Reading) -> Result<(), Trouble> {
     let sql = "SELECT cost FROM sessions WHERE id = ? AND parent_session_id IS NULL AND cost > 0";
     for dollars in database.all(sql, [id], |row| row.to_object()["cost"].as_f64())? {
-        let mut sum = notice(&reading.context.place, event_type::MODEL_REQUEST, id);
-        sum.remove(Field::TurnId);
-        sum.fill_from(&reading.context.place, &[Field::Model]);
-        sum.set(Field::Trigger, SUM_OF_REQUESTS);
-        sum.set(Field::Outcome, Outcome::Ok);
-        set_stated_cost(&mut sum, dollars);
+        let mut sum =
+            Request::of(Note::of_step(&reading.context.place, event_type::MODEL_REQUEST, id));
+        sum.place.turn = None;
+        sum.details.set(Field::Trigger, SUM_OF_REQUESTS);
+        sum.outcome = Some(Outcome::Ok);
+        sum.set_stated_cost(dollars);
         reading.context.row_identity = None;
-        reading.hand_over(vec![Evidence::Request(RequestReport::new(sum, true))]);
+        reading.hand_over(vec![sum.into()]);
     }
     Ok(())
 }

@@ -13,9 +13,7 @@ use crate::agents::kit::install::Places;
 use crate::agents::opencode::replies::{ABORTED, usage_in};
 use crate::enrich::classify::prompts::PERSON;
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{
-    Evidence, RequestReport, Usage, notice, set_stated_cost, skill_activated,
-};
+use crate::model::event::{Evidence, Note, Request, Usage, skill_activated};
 use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type, time};
 use crate::system::config::environment::variable;
 
@@ -93,16 +91,17 @@ impl Thread<'_> {
         if rest == Usage::default() || counts.iter().any(|count| *count < 0) {
             return;
         }
-        let mut sum = notice(&reading.context.place, event_type::MODEL_REQUEST, self.id);
-        sum.remove(Field::TurnId);
-        sum.set(Field::Trigger, SUM_OF_REQUESTS);
-        sum.set(Field::Outcome, Outcome::Ok);
+        let mut sum =
+            Request::of(Note::once(&reading.context.place, event_type::MODEL_REQUEST, self.id));
+        sum.place.turn = None;
+        sum.details.set(Field::Trigger, SUM_OF_REQUESTS);
+        sum.outcome = Some(Outcome::Ok);
         rest.write_to(&mut sum);
         if let Some(dollars) = self.session["cost"].as_f64().filter(|it| *it > spent.dollars) {
-            set_stated_cost(&mut sum, dollars - spent.dollars);
+            sum.set_stated_cost(dollars - spent.dollars);
         }
         reading.context.row_identity = None;
-        reading.hand_over(vec![Evidence::Request(RequestReport::new(sum, true))]);
+        reading.hand_over(vec![sum.into()]);
     }
 }
 

@@ -6,54 +6,26 @@
 mod printed;
 mod source;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Reader;
-use super::calls::{Kind, Named, OpenCall, remember};
+use super::calls::started;
+use super::open_calls::{InnerInput, Named, OpenCall, Script, Work};
+use super::rows::Output;
 use crate::agents::codex::outcomes::Report;
-use crate::agents::codex::tools::{SHELL, WORDING, plain_name};
+use crate::agents::codex::tools::{SHELL, plain_name};
+use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::{ExitOne, number_after};
-use crate::enrich::json;
-use crate::model::event::Evidence;
+use crate::model::event::Learned;
+use crate::model::record::Outcome;
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Outcome, Record};
 use printed::Printed;
-use source::{Flow, Source};
+use source::Source;
 
 const PATCH: &str = "apply_patch";
 /// How the errors begin of a command that could not be started.
 const START_FAILURES: &[&str] =
     &["exec_command failed", "execution error", "Failed to create unified exec"];
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Script {
-    /// The calls that leave no event of their own.
-    calls: Vec<OpenCall>,
-    /// It makes just one call, of whatever kind.
-    is_single: bool,
-    flow: Flow,
-    /// It runs its commands with the tool that throws an error on any exit code but 0.
-    commands_throw: bool,
-    /// How many of its commands should leave an event, and how many have.
-    events_due: usize,
-    events_seen: usize,
-    /// One of those events was of a command that never ran.
-    has_told_refusal: bool,
-    /// Only an import keeps these, so that no command is saved with a session's state.
-    #[serde(skip)]
-    inputs: Vec<Input>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Input {
-    /// Empty for a command that should leave an event.
-    id: String,
-    named: Named,
-    is_exact: bool,
-    has_started: bool,
-}
 
 /// How far a script has come.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,12 +38,7 @@ enum Status {
 }
 
 impl Script {
-    pub(super) fn note_command_row(&mut self, has_run: bool) {
-        self.events_seen += 1;
-        self.has_told_refusal |= !has_run;
-    }
-
-    fn input_of(&self, id: &str) -> Option<&Input> {
+    fn input_of(&self, id: &str) -> Option<&InnerInput> {
         self.inputs.iter().find(|input| input.id == id)
     }
 
@@ -84,7 +51,7 @@ impl Script {
         let command = command.clone();
         for round in 1..times {
             let id = format!("{}.{round}", command.id);
-            self.inputs.push(Input { id: id.clone(), has_started: false, ..input.clone() });
+            self.inputs.push(InnerInput { id: id.clone(), has_started: false, ..input.clone() });
             commands.push(OpenCall { id, ..command.clone() });
             self.is_single = false;
         }
@@ -146,7 +113,7 @@ impl Script {
 }
 
 fn is_command(call: &OpenCall) -> bool {
-    matches!(call.kind, Kind::Command(_) | Kind::Poll { .. })
+    matches!(call.kind, Work::Command(_) | Work::Poll { .. })
 }
 
 fn blocked_command(error: &str) -> Option<&str> {
@@ -171,10 +138,10 @@ impl Reader<'_> {
             Script { is_single: sites.len() == 1, flow, commands_throw, ..Script::default() };
         for (number, site) in sites.into_iter().enumerate() {
             let (kind, named) = self.recognise(site.tool, site.arguments.into());
-            let is_command = matches!(kind, Kind::Command(_));
+            let is_command = matches!(kind, Work::Command(_));
             let leaves_event = match kind {
-                Kind::Command(_) | Kind::Poll { .. } => self.memory.is_paginated,
-                Kind::Mcp => true,
+                Work::Command(_) | Work::Poll { .. } => self.memory.is_paginated,
+                Work::Mcp => true,
                 _ => matches!(&*plain_name(site.tool), PATCH | "web.run"),
             };
             let named = named.filter(|_| self.context.replaying && (is_command || !leaves_event));
@@ -184,7 +151,7 @@ impl Reader<'_> {
                 String::new()
             };
             let is_exact = is_command && !site.is_computed;
-            script.inputs.extend(named.map(|named| Input {
+            script.inputs.extend(named.map(|named| InnerInput {
                 id: id.clone(),
                 named,
                 is_exact,
@@ -202,27 +169,27 @@ impl Reader<'_> {
     }
 
     fn start_inner(&mut self, script: &mut Script, id: &str, at: Nanos) {
-        let is_due = |input: &&mut Input| input.id == id && !id.is_empty() && !input.has_started;
+        let is_due =
+            |input: &&mut InnerInput| input.id == id && !id.is_empty() && !input.has_started;
         let Some(input) = script.inputs.iter_mut().find(is_due) else { return };
         input.has_started = true;
-        let mut start =
-            self.start_of(id, &input.named, &Record { time: at, ..self.place().clone() });
+        let mut call = self.start_of(id, &input.named, at);
         // Calls whose input is not known whole must not look like repeats of one.
         if !input.is_exact {
-            start.record.remove(Field::Fingerprint);
+            call.tool.fingerprint = None;
         }
-        self.evidence.push(Evidence::Replayed(Box::new(start)));
+        self.evidence.push(started(call));
     }
 
-    pub(super) fn script_output(&mut self, mut call: OpenCall, output: &Value) {
-        let heading = json::first_text(output);
+    pub(super) fn script_output(&mut self, mut call: OpenCall, output: &Output) {
+        let heading = output.text();
         let duration = self.elapsed(&call);
-        let Kind::Script(script) = &mut call.kind else { return };
+        let Work::Script(script) = &mut call.kind else { return };
         if let Some(cell) = number_after(heading, "Script running with cell ID ") {
             for inner in script.calls.clone() {
                 self.start_inner(script, &inner.id, inner.started);
             }
-            return remember(&mut self.memory.calls.cells, (cell, call));
+            return self.memory.calls.cells.add(cell, call);
         }
         let status = match heading.lines().next().unwrap_or_default() {
             "Script completed" => Status::Completed,
@@ -256,32 +223,25 @@ impl Reader<'_> {
         }
 
         for inner in untold.iter().filter(|inner| !inner.id.is_empty()) {
-            let mut record = self.ending_of(&inner.id);
-            record.set_some(Field::DurationMs, duration.filter(|_| script.is_single));
+            let mut ending = self.ending_of(&inner.id);
+            ending.duration_ms = duration.filter(|_| script.is_single);
             match (status, printed.error.filter(|_| script.is_single)) {
                 // Any other tool that fails ends the script.
                 (Status::Completed, _) if !is_command(inner) && !script.flow.catches => {
-                    record.close_with(Outcome::Ok)
+                    ending.close_with(Outcome::Ok)
                 }
                 (Status::Failed, Some(cause)) if !is_command(inner) => {
-                    self.close_by_error(&mut record, cause)
+                    Report::close_by_error(self.classifier, &mut ending, cause)
                 }
                 (Status::Terminated, _) if script.is_single => {
-                    record.close_with(Outcome::Interrupted)
+                    ending.close_with(Outcome::Interrupted)
                 }
                 (Status::Other, _) => {
-                    _ = Report::read(heading).close(self.classifier, &mut record, ExitOne::Failure)
+                    _ = Report::read(heading).close(self.classifier, &mut ending, ExitOne::Failure)
                 }
                 _ => {}
             }
-            let is_stated = record.has(Field::Outcome);
-            self.end_by_wording(record, is_stated, false);
-        }
-    }
-
-    fn close_by_error(&self, record: &mut Record, cause: &str) {
-        if !Report::read(cause).close(self.classifier, record, ExitOne::Failure) {
-            self.classifier.fail_call(&WORDING, record, cause, None);
+            self.end_by_wording(ending, false);
         }
     }
 
@@ -304,8 +264,8 @@ impl Reader<'_> {
         if !is_untold {
             return;
         }
-        let mut record = self.ending_of("");
-        record.set(Field::ToolName, tool_name);
+        let mut ending = self.ending_of("");
+        ending.tool.name.update(Some(tool_name));
         if self.context.replaying {
             let next =
                 script.inputs.iter().filter(|input| input.id.is_empty()).nth(script.events_seen);
@@ -314,11 +274,10 @@ impl Reader<'_> {
                 None => next.filter(|_| tool_name == SHELL).map(|it| it.named.input.clone()).into(),
             };
             let named = Named { tool_name: tool_name.to_owned(), input };
-            let start = self.start_of(script_id, &named, self.place());
-            self.evidence.push(Evidence::Replayed(Box::new(start)));
-            record.set(Field::ToolUseId, script_id);
+            self.evidence.push(started(self.start_of(script_id, &named, self.at)));
+            ending.id = Some(script_id.into());
         }
-        self.close_by_error(&mut record, error);
-        self.end_by_wording(record, true, false);
+        Report::close_by_error(self.classifier, &mut ending, error);
+        self.end_by_wording(ending, false);
     }
 }

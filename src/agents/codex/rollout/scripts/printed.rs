@@ -9,6 +9,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::agents::codex::outcomes::Report;
+use crate::agents::codex::rollout::rows::Output;
+use crate::agents::kit::shapes::HasText;
 use crate::enrich::json::{self, Lenient};
 
 const ERROR_HEADING: &str = "Script error:\n";
@@ -25,12 +27,11 @@ pub struct Printed<'a> {
 
 impl<'a> Printed<'a> {
     /// The first block of an output is its status.
-    pub fn read(output: &'a Value, has_failed: bool) -> Printed<'a> {
-        let mut texts: Vec<&str> = match output {
-            Value::Array(blocks) => blocks.iter().skip(1).map(json::first_text).collect(),
-            whole => {
-                Vec::from_iter(json::first_text(whole).split_once("\nOutput:\n").map(|it| it.1))
-            }
+    pub fn read(output: &'a Output, has_failed: bool) -> Printed<'a> {
+        let mut texts: Vec<&str> = if output.is_list {
+            output.iter().skip(1).map(HasText::text).collect()
+        } else {
+            Vec::from_iter(output.text().split_once("\nOutput:\n").map(|it| it.1))
         };
         let mut printed = Printed::default();
         if let Some(last) = texts.last_mut().filter(|_| has_failed)

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::agents::codex::rollout::open_calls::Flow;
 
 const MAX_CALLS: usize = 64;
 const STRING: &str = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`"#;
@@ -19,20 +20,6 @@ pub struct Site<'a> {
     pub arguments: Map<String, Value>,
     /// A part of its command is worked out as the script runs.
     pub is_computed: bool,
-}
-
-/// How a script runs its calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Flow {
-    pub has_loop: bool,
-    pub is_parallel: bool,
-    /// It goes on after a call has thrown an error.
-    pub catches: bool,
-    /// It may pass over some of its calls.
-    pub has_branch: bool,
-    /// It uses its results in another order than it gets them.
-    pub reorders: bool,
 }
 
 #[derive(Default)]
