@@ -28,6 +28,9 @@ pub struct Classify {
     /// The project's name, instead of its repository's
     #[arg(long, value_name = "NAME")]
     source_app: Option<String>,
+    /// The output is JSON with or without this
+    #[arg(long)]
+    json: bool,
 }
 
 impl Classify {

@@ -223,3 +223,23 @@ fn format_5_keeps_its_records_and_sends_only_those_that_were_captured() {
     let account = sandbox.logs_account();
     assert_eq!([&account["delivered"], &account["filtered"]], [2, 3]);
 }
+
+/// Its sessions hold calls in each stage, a wait, a subagent, a failed request, a notify payload and
+/// hooks without ids. The records are those that the version which saved it went on to make.
+fn assert_unsettled_work_settles(store: &[u8], records: &str) {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", gunzip(store));
+    sandbox.finish();
+
+    let expected = records.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert_eq!(sandbox.events(), Vec::from_iter(expected));
+    assert_eq!(sandbox.status()["store"]["unreadable"], json!({}));
+}
+
+#[test]
+fn format_4_settles_all_that_its_sessions_held() {
+    assert_unsettled_work_settles(
+        include_bytes!("../data/format-4-unsettled/store.db.gz"),
+        include_str!("../data/format-4-unsettled/records.jsonl"),
+    );
+}

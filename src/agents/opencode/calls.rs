@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::servers::split_mcp_name;
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::{AllowRules, Allowance};
 use crate::enrich::classify::edits::{Lines, Replacement};
 use crate::enrich::classify::prompts::SYSTEM;
@@ -13,7 +14,7 @@ use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_outpu
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
 use crate::model::event::{CallAccount, Learned};
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::Nanos;
 use crate::model::record::{ErrorType, Field, Outcome, ToolType};
 
 /// A popular plugin ends the messages that it sends in the user's name with this.
@@ -104,8 +105,8 @@ impl<'a> ToolPart<'a> {
             error: error.strip_prefix("Error: ").unwrap_or(error),
             error_kind: state.text("errorKind").unwrap_or_default(),
             metadata: &state["metadata"],
-            started: time::of_millis(&state["time"]["start"]),
-            ended: time::of_millis(&state["time"]["end"]),
+            started: time_of_millis(&state["time"]["start"]),
+            ended: time_of_millis(&state["time"]["end"]),
         })
     }
 

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::calls::{ToolPart, WORDING};
 use super::replies::{ABORTED, Reply};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
 use crate::enrich::classify::{Classifier, is_trigger};
 use crate::enrich::json::Lenient;
 use crate::model::event::{CallAccount, Event, Evidence, Learned, Note, SentEvent, SessionStart};
-use crate::model::record::time::{self, MILLI};
+use crate::model::record::time::MILLI;
 use crate::model::record::{Field, Outcome, event_type};
 use crate::spool::Header;
 
@@ -141,7 +142,7 @@ fn describe(
                 id: message.text("id")?,
                 message,
                 steps: payload.items("steps").iter().collect(),
-                last_call_at: time::of_millis(&payload["lastCallAt"]),
+                last_call_at: time_of_millis(&payload["lastCallAt"]),
                 attempts: payload.int("attempts"),
             };
             return Some(reply.requests(classifier, &account.place));

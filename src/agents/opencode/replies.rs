@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::agents::kit::history::timing::request_duration;
+use crate::agents::kit::history::timing::{request_duration, time_of_millis};
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::Lenient;
 use crate::model::event::{Evidence, Learned, Place, Request, Usage};
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Outcome, Source};
 
 pub const ABORTED: &str = "MessageAbortedError";
@@ -41,7 +41,7 @@ impl Reply<'_> {
         }
         let mut request = self.request(classifier, place, self.id, last);
         if let Some(request) = request.as_mut().filter(|_| earlier.is_empty()) {
-            let span = time::of_millis(&self.message["time"]["created"]).zip(self.ended());
+            let span = time_of_millis(&self.message["time"]["created"]).zip(self.ended());
             request.duration_ms = span.and_then(|(start, end)| request_duration(end - start));
             request.attempts = self.attempts.filter(|count| *count > 1);
         }
@@ -50,7 +50,7 @@ impl Reply<'_> {
     }
 
     fn ended(&self) -> Option<Nanos> {
-        let stated = |key| time::of_millis(&self.message["time"][key]);
+        let stated = |key| time_of_millis(&self.message["time"][key]);
         stated("streamed").or(self.last_call_at).or(stated("completed"))
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
@@ -46,8 +47,21 @@ pub struct Backend {
     #[arg(long, value_name = "FILE", requires = "grafana_user")]
     token_file: Option<PathBuf>,
     /// How much is stored and exported [default: summary is stored, metadata exported]
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", value_parser = level_parser())]
     content: Option<Content>,
+}
+
+fn level_parser() -> impl TypedValueParser<Value = Content> {
+    let levels = [
+        (Content::Metadata, "Ids, classification, outcomes, sizes, times and tokens"),
+        (
+            Content::Summary,
+            "Also one short line: the command, the path, the start of a prompt or an error",
+        ),
+        (Content::Full, "Also prompts, replies, and tool input and output, each capped"),
+    ];
+    let values = levels.map(|(level, help)| PossibleValue::new(level.name()).help(help));
+    PossibleValuesParser::new(values).try_map(|name| name.parse())
 }
 
 /// A token from a file or standard input, as people save one.

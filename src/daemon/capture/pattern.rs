@@ -18,7 +18,7 @@ pub struct Matcher {
 
 /// One meaning of a pattern.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Reading {
+struct Meaning {
     /// The folder that the pattern names before its first wildcard.
     start: PathBuf,
     /// The rest, as a glob for each name.
@@ -27,10 +27,10 @@ struct Reading {
 
 impl Matcher {
     pub fn new(pattern: &FolderPattern, homes: &[PathBuf]) -> Matcher {
-        let readings = readings_of(pattern, homes);
+        let meanings = readings_of(pattern, homes);
         Matcher {
-            globs: readings.iter().filter_map(Reading::compile).collect(),
-            starts: readings.into_iter().map(|reading| reading.start).collect(),
+            globs: meanings.iter().filter_map(Meaning::compile).collect(),
+            starts: meanings.into_iter().map(|meaning| meaning.start).collect(),
             links: Vec::new(),
         }
     }
@@ -58,25 +58,25 @@ impl Matcher {
     }
 }
 
-impl Reading {
-    fn with_all_wildcards(root: &Path, names: &[&str]) -> Reading {
+impl Meaning {
+    fn with_all_wildcards(root: &Path, names: &[&str]) -> Meaning {
         let plain_length = names.iter().take_while(|name| globset::escape(name) == **name).count();
         let (plain, wild) = names.split_at(plain_length);
-        Reading {
+        Meaning {
             start: root.join(PathBuf::from_iter(plain)),
             globs: wild.iter().map(|name| name.to_string()).collect(),
         }
     }
 
     /// Folders have names such as `[NDA] Acme`, which as a glob would not match themselves.
-    fn with_stars_alone(root: &Path, names: &[&str]) -> Reading {
+    fn with_stars_alone(root: &Path, names: &[&str]) -> Meaning {
         let plain_length = names.iter().take_while(|name| !name.contains('*')).count();
         let (plain, wild) = names.split_at(plain_length);
         let escape_all_but_stars = |name: &&str| {
             let pieces: Vec<String> = name.split('*').map(globset::escape).collect();
             pieces.join("*")
         };
-        Reading {
+        Meaning {
             start: root.join(PathBuf::from_iter(plain)),
             globs: wild.iter().map(escape_all_but_stars).collect(),
         }
@@ -93,7 +93,7 @@ impl Reading {
     }
 }
 
-fn readings_of(pattern: &FolderPattern, homes: &[PathBuf]) -> BTreeSet<Reading> {
+fn readings_of(pattern: &FolderPattern, homes: &[PathBuf]) -> BTreeSet<Meaning> {
     let mut names: Vec<&str> = pattern.as_str().split('/').filter(|it| !it.is_empty()).collect();
     while names.len() > 1 && names.last() == Some(&"**") {
         names.pop();
@@ -103,7 +103,7 @@ fn readings_of(pattern: &FolderPattern, homes: &[PathBuf]) -> BTreeSet<Reading> 
         _ => (vec![PathBuf::from("/")], &names[..]),
     };
     let both_readings = |root: &PathBuf| {
-        [Reading::with_all_wildcards(root, names), Reading::with_stars_alone(root, names)]
+        [Meaning::with_all_wildcards(root, names), Meaning::with_stars_alone(root, names)]
     };
     roots.iter().flat_map(both_readings).collect()
 }

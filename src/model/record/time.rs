@@ -38,11 +38,6 @@ pub fn plausible(time: Nanos) -> Option<Nanos> {
     (1..230 * 365 * DAY).contains(&time).then_some(time)
 }
 
-/// Reads a time that a history gives in milliseconds.
-pub fn of_millis(millis: &serde_json::Value) -> Option<Nanos> {
-    plausible((millis.as_f64()? as i64).checked_mul(MILLI)?)
-}
-
 /// Reads a time in a history.
 pub fn written(text: &str) -> Option<Nanos> {
     plausible(from_rfc3339(text)?)

@@ -11,11 +11,12 @@ use serde_json::Value;
 use super::conversation::{Conversation, End};
 use super::{transcript, workspace};
 use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::history::{Format, Head, Reading, Trouble, small_json_file};
 use crate::enrich::classify::{Exit, number_after};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::Learned;
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::Nanos;
 use crate::system::queue::take_first;
 
 /// Words in the names of the results that are failures.
@@ -48,7 +49,7 @@ fn description_in(database: &Database) -> Result<Value, Trouble> {
 }
 
 fn created_at(description: &Value) -> Nanos {
-    time::of_millis(&description["createdAt"]).unwrap_or_default()
+    time_of_millis(&description["createdAt"]).unwrap_or_default()
 }
 
 fn blob(database: &Database, id: &str) -> Result<Vec<u8>, Trouble> {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::conversation::{Conversation, End};
 use super::workspace;
 use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::history::{Format, Head, Part, Reading, Trouble, places, small_json_file};
 use crate::enrich::classify::Exit;
 use crate::enrich::json::{self, Lenient};
@@ -52,8 +53,8 @@ fn folders_by_conversation(path: &Path, database: &Database) -> HashMap<String, 
 }
 
 fn head_of(id: &str, conversation: &Value, folders: &HashMap<String, String>) -> Head {
-    let started = time::of_millis(&conversation["createdAt"]).unwrap_or_default();
-    let modified = time::of_millis(&conversation["lastUpdatedAt"]).unwrap_or(started);
+    let started = time_of_millis(&conversation["createdAt"]).unwrap_or_default();
+    let modified = time_of_millis(&conversation["lastUpdatedAt"]).unwrap_or(started);
     let mut head = Head::of_part(id.to_owned(), started, modified);
     if let Some(parent) =
         conversation["subagentInfo"].any_text(&["rootParentConversationId", "parentComposerId"])
@@ -121,7 +122,7 @@ impl Format for Editor {
             .place
             .subagent_type
             .update(described["subagentInfo"].text("subagentTypeName"));
-        let started = time::of_millis(&described["createdAt"]);
+        let started = time_of_millis(&described["createdAt"]);
         let mut conversation = Conversation::begin(reading);
         conversation.move_to(started);
         conversation.use_model(described["modelConfig"].text("modelName"));
@@ -151,8 +152,8 @@ fn read_bubble(bubble: &Value, conversation: &mut Conversation) {
     let created = bubble.text("createdAt").and_then(time::written);
     conversation.move_to(
         created
-            .or(time::of_millis(&bubble["createdAt"]))
-            .or(time::of_millis(&bubble["timingInfo"]["clientEndTime"])),
+            .or(time_of_millis(&bubble["createdAt"]))
+            .or(time_of_millis(&bubble["timingInfo"]["clientEndTime"])),
     );
     conversation.use_model(bubble["modelInfo"].text("modelName"));
     if bubble.int("type") == Some(FROM_USER) {

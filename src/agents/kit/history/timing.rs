@@ -1,9 +1,11 @@
-//! Says which spans between a transcript's rows can be taken for work.
+//! Reads a history's times, and says which spans between its rows can be taken for work.
 //!
 //! A transcript does not show a permission prompt, or a laptop that slept. A span that could hold
 //! either is no duration at all, since one such call would outweigh thousands of real ones.
 
-use crate::model::record::time::{HOUR, MILLI, MINUTE, Nanos, SECOND};
+use serde_json::Value;
+
+use crate::model::record::time::{self, HOUR, MILLI, MINUTE, Nanos, SECOND};
 
 /// Within this time a person can hardly have read and answered a prompt.
 const TOO_QUICK_FOR_A_PERSON: Nanos = 2 * SECOND;
@@ -16,6 +18,11 @@ pub enum Asking {
     /// The user may have been asked something meanwhile.
     Possible,
     RuledOut,
+}
+
+/// Reads a time that is given in milliseconds.
+pub fn time_of_millis(millis: &Value) -> Option<Nanos> {
+    time::plausible((millis.as_f64()? as i64).checked_mul(MILLI)?)
 }
 
 /// A call's duration in milliseconds, given the time from its row to its result's.

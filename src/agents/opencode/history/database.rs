@@ -12,9 +12,10 @@ use serde_json::Value;
 use super::messages::{Message, Reader};
 use super::{folder_of, predecessor, version_2};
 use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::history::{Format, Head, Reading, Trouble};
 use crate::enrich::json::Lenient;
-use crate::model::record::time::{self, MILLI};
+use crate::model::record::time::MILLI;
 
 pub struct Databases;
 
@@ -114,12 +115,12 @@ impl Format for Databases {
         if tables.of_sessions().next().is_none() {
             return predecessor::read(&database, &id, reading);
         }
-        let created = time::of_millis(&session["time_created"]);
+        let created = time_of_millis(&session["time_created"]);
         reading.context.place.time = created.unwrap_or_default();
         let mut reader = Reader::begin(session.text("version"), reading);
         // A fork starts with copies that are older than itself.
         let is_own = |info: &Value| {
-            time::of_millis(&info["time"]["created"]).is_none_or(|it| Some(it) >= created)
+            time_of_millis(&info["time"]["created"]).is_none_or(|it| Some(it) >= created)
         };
 
         let mut old_ids = Vec::new();

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::folder_of;
 use super::messages::{Message, Reader};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::history::{Format, Head, Rank, Reading, Trouble, places, small_json_file};
 use crate::enrich::json::Lenient;
 use crate::model::event::Learned;
-use crate::model::record::time;
 
 pub enum Files {
     /// `storage/session/PROJECT/SESSION.json`, with `storage/message` and `storage/part`.
@@ -73,7 +73,7 @@ impl Format for Files {
             session_id: Some(id_of(path)),
             parent_thread: owned(session.text("parentID")),
             agent_version: owned(session.text("version")),
-            started: time::of_millis(&session["time"]["created"]).unwrap_or_default(),
+            started: time_of_millis(&session["time"]["created"]).unwrap_or_default(),
             folder: folder_of(owned(session.path("directory")), owned(project.path("worktree"))),
             ..Head::default()
         }])
@@ -83,7 +83,7 @@ impl Format for Files {
         let path = reading.context.path.clone();
         let (id, root) = (id_of(&path), self.root(&path).ok_or(Trouble::UnknownFormat)?);
         let session = reading.unless_lost(small_json_file(&path)).unwrap_or_default();
-        let created = time::of_millis(&session["time"]["created"]);
+        let created = time_of_millis(&session["time"]["created"]);
         let place = &mut reading.context.place;
         place.time = created.unwrap_or_default();
         match place.session {
@@ -118,8 +118,7 @@ impl Format for Files {
             };
             message.mend_tokens(session.text("version"));
             // A fork starts with copies that are older than itself.
-            if time::of_millis(&message.info["time"]["created"])
-                .is_none_or(|it| Some(it) >= created)
+            if time_of_millis(&message.info["time"]["created"]).is_none_or(|it| Some(it) >= created)
             {
                 reader.read(&message, reading);
             }

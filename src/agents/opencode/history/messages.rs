@@ -4,13 +4,13 @@ use semver::Version;
 use serde_json::Value;
 
 use crate::agents::kit::history::Reading;
-use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::agents::kit::history::timing::{Asking, call_duration, time_of_millis};
 use crate::agents::opencode::calls::{ToolPart, WORDING};
 use crate::agents::opencode::replies::{ABORTED, Reply};
 use crate::agents::opencode::{AGENT, servers};
 use crate::enrich::json::Lenient;
 use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned, Note};
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Outcome, event_type};
 
 /// From these versions on, `input` leaves out what was read from the cache, and a total says whether
@@ -114,8 +114,7 @@ impl Reader {
 
     pub fn read(&mut self, message: &Message, reading: &mut Reading) {
         let (info, context) = (&message.info, &mut *reading.context);
-        context.place.time =
-            time::of_millis(&info["time"]["created"]).unwrap_or(context.place.time);
+        context.place.time = time_of_millis(&info["time"]["created"]).unwrap_or(context.place.time);
         // The oldest sessions name their folder only here.
         if let Some(cwd) = info["path"].path("cwd").filter(|_| context.place.project.is_none()) {
             context.enter_folder(reading.classifier, cwd, info["path"].path("root"));
@@ -173,7 +172,7 @@ impl Reader {
         for call in &calls {
             self.read_call(&message.id, call, reading);
         }
-        let completed = time::of_millis(&info["time"]["completed"]);
+        let completed = time_of_millis(&info["time"]["completed"]);
         let place = &mut reading.context.place;
         place.time = completed.unwrap_or(place.time);
         self.last_reply_at = completed;

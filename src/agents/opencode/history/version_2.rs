@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::messages::{Message, Reader};
 use crate::agents::kit::history::database::{Database, bounded};
+use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::kit::history::{Reading, Trouble};
 use crate::agents::kit::install::Places;
 use crate::agents::opencode::replies::{ABORTED, usage_in};
 use crate::enrich::classify::prompts::PERSON;
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{Evidence, Note, Request, Usage, skill_activated};
-use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type, time};
+use crate::model::record::{Field, Outcome, SUM_OF_REQUESTS, event_type};
 use crate::system::config::environment::variable;
 
 /// The types of message that hold nothing to count. `shell` is a command that the user ran.
@@ -47,7 +48,7 @@ impl Thread<'_> {
             "SELECT id, type, {} AS data FROM session_message WHERE session_id = ? ORDER BY time_created, rowid",
             bounded("data")
         );
-        let created = time::of_millis(&self.session["time_created"]);
+        let created = time_of_millis(&self.session["time_created"]);
         let last_copied = reading.context.place.time;
         let (mut spent, mut is_whole) = (Spent::default(), self.copied.is_empty());
         database.each(&sql, [self.id], |row| {
@@ -58,8 +59,7 @@ impl Thread<'_> {
                 is_whole = false;
                 return Ok(());
             };
-            let at =
-                time::of_millis(&data["time"]["created"]).unwrap_or(reading.context.place.time);
+            let at = time_of_millis(&data["time"]["created"]).unwrap_or(reading.context.place.time);
             let row_type = row.text("type").unwrap_or_default();
             // A fork starts with copies that are older than itself. Copying adds notes to old messages.
             let is_added_note = row_type == "synthetic" && at < last_copied;
