@@ -25,12 +25,13 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 10] = [
+    let benches: [(&str, fn()); 11] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
         ("disk", disk::writes),
         ("drain", backlog::drain),
+        ("distant", backlog::distant),
         ("gateway", throughput::gateway),
         ("transcript", throughput::transcript),
         ("import", import::history),

@@ -16,6 +16,18 @@ const MAX_SPAN: Nanos = 30 * MINUTE;
 /// What one item of structured metadata adds to a block, whatever its text.
 const METADATA_ITEM_BYTES: usize = 8;
 
+/// How much of Loki's block and window a batch may take.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    /// It may have to be sent again as it is.
+    Small,
+    /// Loki can be asked which entries from this time on it has. A batch of only those may exceed a
+    /// block.
+    LargeSince(Nanos),
+    /// It never reaches Loki.
+    Unlimited,
+}
+
 /// The room that some log entries take in Loki's open block, and the times that they span.
 #[derive(Clone, Copy)]
 pub struct Footprint {
@@ -65,16 +77,21 @@ impl Footprint {
         Footprint { bytes: self.bytes + other.bytes, period }
     }
 
-    pub fn fits_one_batch(self) -> bool {
-        let is_short = |period: Period| period.newest.saturating_sub(period.oldest) <= MAX_SPAN;
-        self.bytes <= MAX_BYTES && self.period.is_none_or(is_short)
+    pub fn fits(self, allowance: Allowance) -> bool {
+        let Some(Period { oldest, newest }) = self.period else { return true };
+        let is_short = newest.saturating_sub(oldest) <= MAX_SPAN;
+        match allowance {
+            Allowance::Unlimited => true,
+            Allowance::LargeSince(time) if oldest >= time => is_short,
+            Allowance::LargeSince(_) | Allowance::Small => is_short && self.bytes <= MAX_BYTES,
+        }
     }
 
     /// Adds more entries if the whole still fits one batch, and says whether it did. The first are
     /// always added, since they have to be sent somehow.
-    pub fn try_add(&mut self, more: Footprint) -> bool {
+    pub fn try_add(&mut self, more: Footprint, allowance: Allowance) -> bool {
         let whole = self.plus(more);
-        let is_added = self.bytes == 0 || whole.fits_one_batch();
+        let is_added = self.bytes == 0 || whole.fits(allowance);
         if is_added {
             *self = whole;
         }

@@ -20,7 +20,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 pub use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
-pub use footprint::Footprint;
+pub use footprint::{Allowance, Footprint};
 pub use items::Item;
 
 use crate::model::record::Value;

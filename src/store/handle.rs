@@ -20,6 +20,11 @@ pub enum Change {
         stream: Stream,
         done: Acknowledgement,
     },
+    /// A large batch of logs, which ends with the record `through`, is about to go to `url`.
+    AnnounceLargeBatch {
+        url: String,
+        through: i64,
+    },
     CountUnreadable(Vec<UnreadableRow>),
     /// A reader has met damage. Only the writer can repair the store, and it may never touch the
     /// damaged page itself.
@@ -63,6 +68,7 @@ impl Writer {
             Change::Acknowledge { exporter, stream, done } => {
                 self.acknowledge(&exporter, stream, &done)
             }
+            Change::AnnounceLargeBatch { url, through } => self.announce_large_batch(&url, through),
             Change::CountUnreadable(rows) => self.count_unreadable(&rows),
             Change::Verify => self.verify(),
             Change::SetSentTotals { exporter, totals } => self.set_sent_totals(&exporter, &totals),

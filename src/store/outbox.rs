@@ -118,7 +118,18 @@ pub struct NativeBatch {
     pub body: Vec<u8>,
 }
 
+/// The note goes by the address, so that it holds for an exporter that is renamed.
+fn large_batch_note(url: &str) -> String {
+    format!("large batches to {url}")
+}
+
 impl Store {
+    /// The last record that may have gone to `url` in a large batch, or 0.
+    pub fn end_of_large_batches(&self, url: &str) -> Result<i64> {
+        let noted = self.note(&large_batch_note(url))?.and_then(|bytes| bytes.try_into().ok());
+        Ok(noted.map_or(0, i64::from_be_bytes))
+    }
+
     /// The streams of the exporters in the last good config.
     pub fn streams(&self) -> Result<Vec<(String, Stream)>> {
         let named =
@@ -260,6 +271,11 @@ impl Store {
 }
 
 impl Writer {
+    pub fn announce_large_batch(&self, url: &str, through: i64) -> Result<()> {
+        let end = self.end_of_large_batches(url)?.max(through);
+        self.set_note(&large_batch_note(url), &end.to_be_bytes())
+    }
+
     pub fn acknowledge(
         &mut self,
         exporter: &str,

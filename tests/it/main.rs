@@ -31,6 +31,7 @@ mod init_agents;
 mod insight;
 mod keep_out;
 mod kills;
+mod large_batches;
 mod layout;
 mod memory;
 mod older_histories;

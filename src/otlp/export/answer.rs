@@ -25,6 +25,9 @@ const PARTIAL_REFUSALS: &[&str] = &[
     "missing required labels",
 ];
 
+/// Loki refuses a request with these words before it has stored any of it.
+const OVER_TENANTS_RATE: &str = "ingestion rate limit exceeded";
+
 /// Loki refuses every entry with these words until its operator changes a setting.
 const METADATA_IS_OFF: &str = "includes structured metadata, but this feature is disallowed";
 const ALLOW_METADATA: &str = "in Loki, set limits_config.allow_structured_metadata: true, which \
@@ -77,6 +80,21 @@ impl Answer {
 
     pub fn timed_out(message: String) -> Answer {
         Answer { fate: Fate::TimedOut, message, fix: Some(CHECK_LINK) }
+    }
+
+    /// Whether a reply's message is that of Loki, which stores before it answers. A collector
+    /// answers 200, and may still hold the data in its queue.
+    pub fn is_lokis_success(message: &str) -> bool {
+        message == "HTTP 204"
+    }
+
+    /// Whether the batch has to be sent again, though the backend may have stored some of it.
+    pub fn leaves_doubt(&self) -> bool {
+        match self.fate {
+            Fate::Delivered | Fate::Refused(_) | Fate::Doubtful => false,
+            Fate::TooLarge | Fate::TimedOut => true,
+            Fate::Retry { .. } => !self.message.to_lowercase().contains(OVER_TENANTS_RATE),
+        }
     }
 
     pub fn accepted(signal: Signal, status: &str, partial: Option<PartialSuccess>) -> Answer {

@@ -2,15 +2,17 @@
 //!
 //! Each stream of each exporter is one task behind one cursor, with one request in flight. The
 //! cursor moves only when the backend has answered, and the next request waits until that is
-//! stored.
+//! stored, unless Loki can be asked what it has.
 
 mod answer;
 mod attributes;
 mod batch_size;
 pub mod client;
 mod destination;
+mod large_batches;
 mod lead_in;
 mod logs;
+mod loki;
 pub mod metrics;
 mod retry_after;
 pub mod sampling;

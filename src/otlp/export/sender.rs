@@ -11,10 +11,11 @@ use tokio::task::JoinHandle;
 use super::answer::{Answer, Fate, Share};
 use super::batch_size::BatchSize;
 use super::destination::Destination;
+use super::large_batches::LargeBatches;
 use super::retry_after::SendNow;
 use super::sampling::{self, Pace, Round};
-use super::source::{self, Outgoing};
-use super::transport::Transport;
+use super::source::{self, Bounds, Outgoing};
+use super::transport::{Transport, safe_to_show};
 use super::unanswered::Unanswered;
 use crate::model::record::time::{self, Nanos};
 use crate::otlp::Batch;
@@ -23,6 +24,8 @@ use crate::store::{Acknowledgement, Change, Handle, Hold, Reply, Store, Stream};
 const MAX_ROWS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const CHECK_QUERIES: &str = "the backlog is kept until Loki answers queries; with verify = false it \
+    is sent at once, and some records may then count twice";
 
 pub struct Sender {
     destination: Arc<Destination>,
@@ -32,6 +35,7 @@ pub struct Sender {
     send_now: watch::Receiver<SendNow>,
     unanswered: Unanswered,
     size: BatchSize,
+    large_batches: LargeBatches,
     failures: u32,
     /// When the totals were last answered, by the clock that does not jump and by the one that
     /// stamps samples.
@@ -39,6 +43,8 @@ pub struct Sender {
     last_answer: Option<Nanos>,
     /// The batch that follows the last one that was acknowledged.
     read_ahead: Option<JoinHandle<Result<Option<Outgoing>>>>,
+    /// The acknowledgement of a large batch, which is stored while the next batch is in flight.
+    storing: Option<JoinHandle<Result<()>>>,
 }
 
 /// Where a stream stands after one round.
@@ -69,6 +75,7 @@ impl Sender {
     ) -> Self {
         let size = BatchSize::default();
         Sender {
+            large_batches: LargeBatches::new(&destination, stream),
             destination,
             stream,
             transport,
@@ -80,6 +87,7 @@ impl Sender {
             sampled: Instant::now(),
             last_answer: None,
             read_ahead: None,
+            storing: None,
         }
     }
 
@@ -107,6 +115,8 @@ impl Sender {
                     () = tokio::time::sleep(until_resampling), if is_totals => {}
                 },
                 Err(error) => {
+                    self.read_ahead = None;
+                    self.large_batches.note_failure();
                     // If this fails too, the store takes no writes, which the daemon reports
                     // itself.
                     let _ = self.report_stall(&error).await;
@@ -138,34 +148,80 @@ impl Sender {
         &self,
         in_flight_through: Option<i64>,
     ) -> JoinHandle<Result<Option<Outgoing>>> {
-        let (store, destination, stream) =
-            (self.store.clone(), self.destination.clone(), self.stream);
-        let rows = self.size.at_most(MAX_ROWS);
-        let read =
-            move |store: &Store| source::next(store, &destination, stream, rows, in_flight_through);
-        tokio::spawn(async move { store.read(read).await })
+        let (store, to, stream) = (self.store.clone(), self.destination.clone(), self.stream);
+        let url = to.exporter.shown_url(stream.signal);
+        let bounds =
+            Bounds { rows: self.size.at_most(MAX_ROWS), allowance: self.large_batches.allowance() };
+        let read = move |store: &Store| source::next(store, &to, stream, bounds, in_flight_through);
+        tokio::spawn(async move {
+            let outgoing = store.read(read).await?;
+            if let Some(Outgoing { is_large: true, done, .. }) = &outgoing {
+                store.write(Change::AnnounceLargeBatch { url, through: done.through }).await?;
+            }
+            Ok(outgoing)
+        })
     }
 
     async fn send_next(&mut self) -> Result<Backlog> {
+        self.large_batches.recover(&self.store).await?;
         let was_read_ahead = self.read_ahead.is_some();
+        if !was_read_ahead {
+            self.finish_storing().await?;
+        }
         let reading = self.read_ahead.take().unwrap_or_else(|| self.start_reading(None));
-        let Some(Outgoing { batch, units, done, more }) = reading.await?? else {
+        let Some(mut outgoing) = reading.await?? else {
             // Records may have come since an earlier read found none.
             return Ok(if was_read_ahead { Backlog::Remains } else { Backlog::WasEmpty });
         };
+        if !self.drop_stored(&mut outgoing).await? {
+            return Ok(Backlog::Remains);
+        }
+        let trial = self.large_batches.entry_for_trial(&outgoing);
+        let Outgoing { batch, units, mut done, ids_behind, is_large } = outgoing;
+        let has_more = ids_behind > 0;
         // In a backlog, the next batch is prepared while the backend answers this one.
         self.read_ahead =
-            (more && self.failures == 0).then(|| self.start_reading(Some(done.through)));
-        let outcome = self.send_and_record(batch, units, done).await;
-        if !matches!(outcome, Ok(true)) {
-            self.read_ahead = None;
-            return outcome.map(|_| Backlog::Remains);
+            (has_more && self.failures == 0).then(|| self.start_reading(Some(done.through)));
+        if !self.deliver(batch, units, &mut done).await? {
+            return Ok(Backlog::Remains);
         }
-        if self.stream == Stream::LOGS && !more {
+        let is_in_loki =
+            done.reply.as_ref().is_some_and(|it| Answer::is_lokis_success(&it.message));
+        self.finish_storing().await?;
+        if is_large && has_more {
+            // If this is lost, Loki is asked about the batch, so nothing needs to wait for it.
+            self.storing = Some(tokio::spawn(self.record(done)));
+        } else {
+            self.record(done).await?;
+        }
+        if let Some(entry) = trial.filter(|_| is_in_loki) {
+            self.large_batches.run_trial(entry).await;
+        }
+        if self.stream == Stream::LOGS && !has_more {
             // The backlog that the metrics report has changed.
             self.store.announce();
         }
-        Ok(if more { Backlog::Remains } else { Backlog::Cleared })
+        Ok(if has_more { Backlog::Remains } else { Backlog::Cleared })
+    }
+
+    async fn finish_storing(&mut self) -> Result<()> {
+        match self.storing.take() {
+            Some(storing) => storing.await?,
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves out what Loki already has. Says no if it could not be asked, and has then paused
+    /// already.
+    async fn drop_stored(&mut self, outgoing: &mut Outgoing) -> Result<bool> {
+        self.transport.retry_after.wait(&mut self.send_now).await;
+        let Err(error) = self.large_batches.drop_stored(outgoing).await else { return Ok(true) };
+        let words = format!("cannot ask Loki whether it has the last batch: {error:#}");
+        let message = safe_to_show(&words, &self.destination.exporter);
+        let fix = Some(CHECK_QUERIES.to_owned());
+        let reply = Reply { time: time::now(), ok: false, message, fix, hold: None };
+        self.back_off(reply, None).await?;
+        Ok(false)
     }
 
     fn until_resampling(&self) -> Duration {
@@ -193,29 +249,17 @@ impl Sender {
         if round.has_new_values {
             self.store.write(round.change_to_save(&to.name, false)?).await?;
         }
-        let done = std::mem::take(&mut round.done);
-        if !self.send_and_record(Some(round.batch(&to.resource)), round.units, done).await? {
+        let mut done = std::mem::take(&mut round.done);
+        if !self.deliver(Some(round.batch(&to.resource)), round.units, &mut done).await? {
             return Ok(Backlog::Remains);
         }
+        self.record(done).await?;
         if round.has_new_values {
             self.store.write(round.change_to_save(&to.name, true)?).await?;
         }
         self.sampled = Instant::now();
         self.last_answer = Some(time::now());
         Ok(Backlog::Cleared)
-    }
-
-    async fn send_and_record(
-        &mut self,
-        batch: Option<Batch>,
-        units: i64,
-        mut done: Acknowledgement,
-    ) -> Result<bool> {
-        let is_answered = self.deliver(batch, units, &mut done).await?;
-        if is_answered {
-            self.record(done).await?;
-        }
-        Ok(is_answered)
     }
 
     /// Sends a batch in as many parts as it takes. Says no if none of it was answered, so that it
@@ -257,7 +301,11 @@ impl Sender {
         self.transport.retry_after.wait(&mut self.send_now).await;
         let items = batch.items();
         let started = Instant::now();
-        let Answer { fate, message, fix } = self.unanswered.watch(self.transport.send(batch)).await;
+        let answer = self.unanswered.watch(self.transport.send(batch)).await;
+        if answer.leaves_doubt() {
+            self.large_batches.note_failure();
+        }
+        let Answer { fate, message, fix } = answer;
         let fix = fix.map(str::to_owned);
         let reply =
             Reply { time: time::now(), ok: fate == Fate::Delivered, message, fix, hold: None };
@@ -318,9 +366,10 @@ impl Sender {
         self.record(Acknowledgement { reply: Some(reply), ..Acknowledgement::default() }).await
     }
 
-    async fn record(&self, done: Acknowledgement) -> Result<()> {
-        let exporter = self.destination.name.clone();
-        self.store.write(Change::Acknowledge { exporter, stream: self.stream, done }).await
+    fn record(&self, done: Acknowledgement) -> impl Future<Output = Result<()>> + use<> {
+        let (store, exporter) = (self.store.clone(), self.destination.name.clone());
+        let change = Change::Acknowledge { exporter, stream: self.stream, done };
+        async move { store.write(change).await }
     }
 }
 

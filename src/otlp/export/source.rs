@@ -9,7 +9,7 @@ use super::destination::Destination;
 use super::{logs, traces};
 use crate::model::record::{Field, time};
 use crate::otlp::gateway::Content;
-use crate::otlp::{Batch, Footprint};
+use crate::otlp::{Allowance, Batch, Footprint};
 use crate::store::{Acknowledgement, Kind, Page, RowKind, Store, Stream};
 use crate::system::config::Signal;
 
@@ -25,8 +25,17 @@ pub struct Outgoing {
     /// How many units of the account it carries.
     pub units: i64,
     pub done: Acknowledgement,
-    /// More waits behind it.
-    pub more: bool,
+    /// How many ids wait behind it.
+    pub ids_behind: i64,
+    /// Loki must be asked what it has before any of this is sent again.
+    pub is_large: bool,
+}
+
+/// The most that a batch may hold.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub rows: usize,
+    pub allowance: Allowance,
 }
 
 /// The part of a stream that is still to be sent: the ids in `after + 1..=end`.
@@ -36,6 +45,7 @@ struct Backlog<'a> {
     signal: Signal,
     after: i64,
     end: i64,
+    bounds: Bounds,
 }
 
 /// `in_flight_through` is the end of a batch that has been read and not yet acknowledged.
@@ -43,17 +53,17 @@ pub fn next(
     store: &Store,
     to: &Destination,
     stream: Stream,
-    limit: usize,
+    bounds: Bounds,
     in_flight_through: Option<i64>,
 ) -> Result<Option<Outgoing>> {
     let Some(position) = store.position(&to.name, stream)? else { return Ok(None) };
     let after = in_flight_through.map_or(position, |through| through.max(position));
     let end = store.end_of(stream)?;
-    let backlog = Backlog { store, to, signal: stream.signal, after, end };
+    let backlog = Backlog { store, to, signal: stream.signal, after, end, bounds };
     match stream {
         _ if after >= end => Ok(None),
-        Stream { native: true, .. } => backlog.native(limit).map(Some),
-        Stream { native: false, .. } => backlog.records(limit).map(Some),
+        Stream { native: true, .. } => backlog.native().map(Some),
+        Stream { native: false, .. } => backlog.records().map(Some),
     }
 }
 
@@ -61,7 +71,7 @@ impl Backlog<'_> {
     fn outgoing_through(&self, through: i64) -> Outgoing {
         Outgoing {
             done: Acknowledgement { after: self.after, through, ..Acknowledgement::default() },
-            more: through < self.end,
+            ids_behind: self.end - through,
             ..Outgoing::default()
         }
     }
@@ -73,7 +83,8 @@ impl Backlog<'_> {
         outgoing
     }
 
-    fn native(&self, limit: usize) -> Result<Outgoing> {
+    fn native(&self) -> Result<Outgoing> {
+        let Bounds { rows: limit, allowance } = self.bounds;
         let rows = self.store.native_after(self.signal, self.after, limit, BATCH_BYTES)?;
         let mut batch = Batch::decode(self.signal, &[])?;
         let mut footprint = Footprint::EMPTY;
@@ -81,7 +92,7 @@ impl Backlog<'_> {
         for row in &rows {
             let decoded = Batch::decode(self.signal, &row.body);
             match self.store.unless_unreadable(RowKind::NativeBatch, row.id, decoded) {
-                Some(request) if footprint.try_add(Footprint::of_batch(&request)) => {
+                Some(request) if footprint.try_add(Footprint::of_batch(&request), allowance) => {
                     batch.append(request)
                 }
                 Some(_) => break,
@@ -100,10 +111,14 @@ impl Backlog<'_> {
         })
     }
 
-    fn records(&self, limit: usize) -> Result<Outgoing> {
+    fn records(&self) -> Result<Outgoing> {
         let is_logs = self.signal == Signal::Logs;
-        let (page, mut lines) =
-            if is_logs { self.read_logs(limit)? } else { (self.read_spans(limit)?, Vec::new()) };
+        let mut footprint = Footprint::EMPTY;
+        let (page, mut lines) = if is_logs {
+            self.read_logs(&mut footprint)?
+        } else {
+            (self.read_spans()?, Vec::new())
+        };
         let Page { mut rows, reached, first_unreadable } = page;
         let through = match first_unreadable {
             Some(id) if id == self.after + 1 => {
@@ -117,6 +132,8 @@ impl Backlog<'_> {
         rows.retain(|row| is_logs || traces::has_span(&row.record));
         lines.truncate(rows.len());
         let mut outgoing = self.outgoing_through(through);
+        outgoing.is_large = matches!(self.bounds.allowance, Allowance::LargeSince(_))
+            && !footprint.fits(Allowance::Small);
         outgoing.units =
             rows.iter().filter(|row| Kind::of(&row.record) != Kind::Canary).count() as i64;
         outgoing.done.filtered = self.store.count_between(self.after, through)? - outgoing.units;
@@ -131,9 +148,9 @@ impl Backlog<'_> {
     }
 
     /// Reads as many records as fit one batch, and gives the lines of those that are not imported.
-    fn read_logs(&self, limit: usize) -> Result<(Page, Vec<String>)> {
+    fn read_logs(&self, footprint: &mut Footprint) -> Result<(Page, Vec<String>)> {
+        let Bounds { rows: limit, allowance } = self.bounds;
         let mut bytes_read = 0;
-        let mut footprint = Footprint::EMPTY;
         let mut lines = Vec::new();
         let page = self.store.after_while(self.after, &[], limit, |row, body_bytes| {
             if bytes_read >= BODY_BYTES {
@@ -144,7 +161,7 @@ impl Backlog<'_> {
                 return true;
             }
             let line = logs::line_of(&row.record, self.to.exporter.content);
-            let fits = footprint.try_add(logs::footprint(row, &line));
+            let fits = footprint.try_add(logs::footprint(row, &line), allowance);
             if fits {
                 lines.push(line);
             }
@@ -153,8 +170,8 @@ impl Backlog<'_> {
         Ok((page, lines))
     }
 
-    fn read_spans(&self, limit: usize) -> Result<Page> {
+    fn read_spans(&self) -> Result<Page> {
         let kinds = [Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone];
-        self.store.after(self.after, &kinds, limit, BODY_BYTES)
+        self.store.after(self.after, &kinds, self.bounds.rows, BODY_BYTES)
     }
 }

@@ -26,7 +26,7 @@ use crate::agents::{self, Agent, Native};
 use crate::enrich::classify::privacy::clean_id;
 use crate::model::record::time::{self, Nanos};
 use crate::otlp::resource::{is_loki_label, machine_attributes};
-use crate::otlp::{self, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
+use crate::otlp::{self, Allowance, Any, Batch, Footprint, KeyValue, Logs, Resource, attribute};
 use crate::system::config::{Config, listed};
 
 /// A queued request is sent whole, so it must stay near the size of a batch.
@@ -117,7 +117,8 @@ impl Gateway {
 /// Encodes a batch as requests of a bounded size, each with its number of items.
 pub fn in_pieces(mut batch: Batch, pieces: &mut Vec<(usize, Vec<u8>)>) {
     let items = batch.items();
-    let fits = Footprint::of_batch(&batch).fits_one_batch() && batch.size() <= MAX_QUEUED_BYTES;
+    let fits =
+        Footprint::of_batch(&batch).fits(Allowance::Small) && batch.size() <= MAX_QUEUED_BYTES;
     if !fits && items > 1 {
         let later = batch.split_off_half();
         in_pieces(batch, pieces);

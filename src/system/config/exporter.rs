@@ -33,6 +33,9 @@ pub struct Exporter {
     /// Whether the gateway's data goes here too.
     #[serde(default = "yes")]
     pub native: bool,
+    /// Whether the logs may end up in a Loki, whose limits then bound their batches.
+    #[serde(default = "yes")]
+    pub reaches_loki: bool,
     #[serde(default = "yes")]
     pub gzip: bool,
     #[serde(default = "ten_seconds", with = "humantime_serde")]

@@ -60,6 +60,8 @@ pub struct Received {
     pub metrics: Vec<(Pairs, Metric)>,
     /// Every request, stored or not: when it came, its headers and its plain body.
     pub requests: Vec<(i64, HeaderMap, Vec<u8>)>,
+    /// What every query is answered with, in place of its result.
+    pub query_failure: Option<StatusCode>,
     /// Decides from a request's signal and plain body.
     script: Option<Script>,
 }
@@ -98,7 +100,11 @@ impl Backend {
             );
         let query = async |State(backend): State<Backend>,
                            Query(parameters): Query<HashMap<String, String>>| {
-            axum::Json(backend.received().loki.query_range(&parameters))
+            let received = backend.received();
+            match received.query_failure {
+                Some(status) => Err(status),
+                None => Ok(axum::Json(received.loki.query_range(&parameters))),
+            }
         };
         let router = axum::Router::new()
             .route("/otlp/v1/{signal}", post(receive))

@@ -44,6 +44,8 @@ pub struct Loki {
     pub demoted: Vec<&'static str>,
     /// Closes blocks as Loki does, after which it no longer knows their entries for repeats.
     pub closes_blocks: bool,
+    /// Leaves out of a query's result what is over three hours old, as Loki does until it flushes.
+    pub hides_old_entries: bool,
     newest: HashMap<Pairs, i64>,
     open_blocks: HashMap<Pairs, Block>,
 }
@@ -145,23 +147,30 @@ impl Loki {
         in_window
     }
 
-    /// Evaluates `{a="b"}` followed by `| json` and `| a="b"` stages.
+    /// Evaluates `{a="b"}` followed by `| json`, `| a="b"` and `| a=~"b|c"` stages.
     pub fn select(&self, query: &str) -> Vec<&Entry> {
         let matcher = |text: &str| {
-            text.trim().split_once('=').map(|(name, value)| {
-                (name.to_owned(), serde_json::from_str::<String>(value).unwrap())
-            })
+            let (name, value) = text.trim().split_once('=')?;
+            let unquoted = |value| serde_json::from_str::<String>(value).unwrap();
+            let values = match value.strip_prefix('~') {
+                Some(choices) => unquoted(choices).split('|').map(str::to_owned).collect(),
+                None => vec![unquoted(value)],
+            };
+            Some((name.to_owned(), values))
         };
         let (selector, stages) = query.trim_start_matches('{').split_once('}').unwrap();
+        let selector: Vec<_> = selector.split(',').filter_map(matcher).collect();
+        let stages: Vec<_> = stages.split("| ").skip(1).map(|it| (it, matcher(it))).collect();
         let holds = |entry: &&Entry| {
             let mut known = entry.metadata.clone();
             known.extend(entry.labels.clone());
             selector
-                .split(',')
-                .filter_map(matcher)
-                .all(|(name, value)| entry.labels.get(&name) == Some(&value))
-                && stages.split('|').skip(1).all(|stage| match matcher(stage) {
-                    Some((name, value)) => known.get(&name).map_or("", String::as_str) == value,
+                .iter()
+                .all(|(name, values)| entry.labels.get(name).is_some_and(|it| values.contains(it)))
+                && stages.iter().all(|(stage, matcher)| match matcher {
+                    Some((name, values)) => {
+                        values.contains(known.get(name).unwrap_or(&String::new()))
+                    }
                     None => {
                         assert_eq!(stage.trim(), "json");
                         let parsed: serde_json::Map<String, Value> =
@@ -183,6 +192,9 @@ impl Loki {
         let number = |name: &str| parameters[name].parse::<i64>().unwrap();
         let mut found = self.select(&parameters["query"]);
         found.retain(|entry| (number("start")..number("end")).contains(&entry.time));
+        if self.hides_old_entries {
+            found.retain(|entry| entry.time > super::now() - 180 * MINUTE);
+        }
         found.sort_by_key(|entry| entry.time);
         let stream = |entry: &&Entry| json!({"stream": entry.labels, "values": [[entry.time.to_string(), entry.line, {"structuredMetadata": entry.metadata}]]});
         let result: Vec<Value> =
