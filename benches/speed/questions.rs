@@ -3,12 +3,14 @@
 use crate::backlog::fill_spool;
 use crate::support::*;
 use crate::workload::Workload;
-use crate::{median_millis, millis, sandbox};
+use crate::{baseline, millis, percentile, sandbox};
 
 const DAY: i64 = 86_400_000_000_000;
 const DAYS: i64 = 30;
 /// They make a thirtieth of a million records.
 const EVENTS_IN_DAY: i64 = 26_300;
+const RUNS: usize = 9;
+const CONFIG: &str = "[store]\nmax_size = '100GiB'\nmax_age = '1000d'";
 const WEEK: [&str; 2] = ["--since", "7d"];
 
 /// Copies the one day that was captured to each day before it, as other sessions.
@@ -39,23 +41,40 @@ fn repeat_day(store: &rusqlite::Connection) {
     ));
 }
 
-pub fn run() {
-    let sandbox = sandbox("[store]\nmax_size = '100GiB'\nmax_age = '1000d'");
-    fill_spool(&sandbox, &mut Workload::new(3, sandbox.root.path()), EVENTS_IN_DAY);
+fn fill_store(sandbox: &Sandbox) {
+    fill_spool(sandbox, &mut Workload::new(3, sandbox.root.path()), EVENTS_IN_DAY);
     sandbox.finish();
     sandbox.run(&["stop"]).ok();
-    let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
-    repeat_day(&store);
+    repeat_day(&sandbox.store());
+}
+
+/// The median time of each program. They take turns, so that all meet the same load.
+fn medians(sandboxes: &[Sandbox], question: &[&str]) -> Vec<f64> {
+    let mut times = vec![Vec::new(); sandboxes.len()];
+    for _ in 0..RUNS {
+        for (sandbox, times) in sandboxes.iter().zip(&mut times) {
+            times.push(millis(|| drop(sandbox.run(question).ok())));
+        }
+    }
+    times.into_iter().map(|times| percentile(times, 50)).collect()
+}
+
+pub fn run() {
+    let mut sandboxes = vec![sandbox(CONFIG)];
+    sandboxes.extend(baseline(CONFIG));
+    sandboxes.iter().for_each(fill_store);
+    let sandbox = &sandboxes[0];
+    let store = sandbox.store();
 
     let sql = "SELECT count(*), sum(length(body)) FROM timeline t CROSS JOIN records USING (id) WHERE t.time > ?";
     let mut in_week = 0;
     let mut read_week =
         || in_week = store.query_row(sql, [now() - 7 * DAY], |row| row.get(0)).unwrap();
     read_week();
-    let baseline = millis(read_week);
+    let by_sqlite = millis(read_week);
     let in_week: i64 = in_week;
     println!(
-        "  {} records, of which SQLite reads the week's {in_week} in {baseline:.0} ms",
+        "  {} records, of which SQLite reads the week's {in_week} in {by_sqlite:.0} ms",
         sandbox.status()["records"]["kept"]
     );
     let of_week = |question: &[&'static str]| [question, &WEEK].concat();
@@ -72,7 +91,14 @@ pub fn run() {
         of_week(&["findings"]),
         vec!["compare", "--before", "7d..84h", "--after", "84h..now"],
     ] {
-        let took = median_millis(9, || drop(sandbox.run(&question).ok()));
-        println!("  {took:4.0} ms ({:.2} x)  {}", took / baseline, question.join(" "));
+        let took = medians(&sandboxes, &question);
+        let earlier = took.get(1).map(|it| format!("; the baseline takes {it:3.0} ms"));
+        println!(
+            "  {:4.0} ms ({:.2} x{})  {}",
+            took[0],
+            took[0] / by_sqlite,
+            earlier.unwrap_or_default(),
+            question.join(" ")
+        );
     }
 }
