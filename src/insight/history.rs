@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::num::{NonZeroI64, NonZeroU32};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -12,7 +14,9 @@ use super::figures::Role;
 use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
 use crate::model::summary::is_continuation;
-use crate::store::{Entry, FieldsKey, Store};
+use crate::store::{Entry, FieldsKey, Kind, Store};
+
+const USUAL_STEPS_IN_TURN: usize = 32;
 
 /// What a step has in common with all steps of the same dimensions.
 pub struct Names {
@@ -61,10 +65,14 @@ pub fn group_by_names<'a, K: Ord>(
     key_of: impl Fn(&'a Names) -> Option<K>,
 ) -> BTreeMap<K, Vec<&'a Step>> {
     let mut places: BTreeMap<K, usize> = BTreeMap::new();
-    let mut place_of_names: HashMap<usize, Option<usize>> = HashMap::default();
+    let mut place_of_names: Vec<Option<Option<usize>>> = Vec::new();
     let mut groups: Vec<Vec<&Step>> = Vec::new();
     for step in steps {
-        let place = place_of_names.entry(step.names.number).or_insert_with(|| {
+        let number = step.names.number;
+        if number >= place_of_names.len() {
+            place_of_names.resize(number + 1, None);
+        }
+        let place = place_of_names[number].get_or_insert_with(|| {
             Some(*places.entry(key_of(&step.names)?).or_insert_with(|| {
                 groups.push(Vec::new());
                 groups.len() - 1
@@ -79,23 +87,26 @@ pub fn group_by_names<'a, K: Ord>(
 
 /// A thread or a turn, with the key of its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct InSession(Option<i64>, Option<u32>);
+pub struct InSession(Option<NonZeroI64>, Option<NonZeroU32>);
 
+/// A week has over 100,000 of these, and the time to go over them grows with their size.
 pub struct Step {
     pub names: Rc<Names>,
     /// Its record's id in the store.
     pub id: i64,
     pub time: Nanos,
-    pub thread: InSession,
-    pub turn: InSession,
+    /// The key of its session.
+    pub session: Option<NonZeroI64>,
+    thread: Option<NonZeroU32>,
+    turn: Option<NonZeroU32>,
     /// A call's or request's duration, or a turn's wall time.
     pub ms: i64,
     pub wait_ms: Option<i64>,
     /// A request's or turn's cost. For a call, its share of the request that read its result.
     pub usd: Option<f64>,
     pub tokens: i64,
-    pub fingerprint: Option<u32>,
-    pub error_fingerprint: Option<u32>,
+    pub fingerprint: Option<NonZeroU32>,
+    pub error_fingerprint: Option<NonZeroU32>,
     /// It ran several programs, so its failure may be any one's, and the others may have done their
     /// work.
     pub is_compound: bool,
@@ -147,15 +158,20 @@ impl Step {
         self.names.name(field)
     }
 
-    /// The key of its session.
-    pub fn session(&self) -> Option<i64> {
-        self.thread.0
+    pub fn thread(&self) -> InSession {
+        InSession(self.session, self.thread)
+    }
+
+    pub fn turn(&self) -> InSession {
+        InSession(self.session, self.turn)
     }
 }
 
 #[derive(Default)]
 pub struct History {
     pub steps: Vec<Step>,
+    /// Most rules look only at the calls.
+    places_of_calls: Vec<usize>,
     names_by_key: HashMap<FieldsKey, Rc<Names>>,
     names_by_text: HashMap<String, Rc<Names>>,
     /// For each thread, the calls whose results the model has not read yet.
@@ -164,8 +180,17 @@ pub struct History {
 
 impl History {
     pub fn read(store: &Store, filter: &Filter) -> Result<History> {
+        History::of_kinds(store, filter, &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone])
+    }
+
+    /// Without the requests, a call has no cost.
+    pub fn read_calls_and_turns(store: &Store, filter: &Filter) -> Result<History> {
+        History::of_kinds(store, filter, &[Kind::Call, Kind::Turn])
+    }
+
+    fn of_kinds(store: &Store, filter: &Filter, kinds: &[Kind]) -> Result<History> {
         let mut history = History::default();
-        store.scan_work(filter, |entry| history.add(entry))?;
+        store.scan_work(filter, kinds, |entry| history.add(entry))?;
         Ok(history)
     }
 
@@ -177,8 +202,9 @@ impl History {
             names,
             id: entry.id,
             time: entry.time,
-            thread: InSession(entry.session, links.thread),
-            turn: InSession(entry.session, links.turn),
+            session: entry.session.and_then(NonZeroI64::new),
+            thread: links.thread,
+            turn: links.turn,
             ms: measures.duration_ms.filter(|_| !is_untimed).unwrap_or(0),
             wait_ms: measures.wait_ms,
             usd: measures.cost_usd,
@@ -191,8 +217,11 @@ impl History {
             return self.extend_turn(&step, entry.fields.has(Field::TurnRequests));
         }
         if step.is_call() {
-            self.unread.entry(step.thread).or_default().push(self.steps.len());
-        } else if let Some(read) = self.unread.get_mut(&step.thread).filter(|_| step.is_request()) {
+            self.places_of_calls.push(self.steps.len());
+            self.unread.entry(step.thread()).or_default().push(self.steps.len());
+        } else if step.is_request()
+            && let Some(read) = self.unread.get_mut(&step.thread())
+        {
             let share = step.usd.map(|cost| cost / read.len() as f64);
             for place in read.drain(..) {
                 self.steps[place].usd = share;
@@ -212,15 +241,51 @@ impl History {
         names.clone()
     }
 
+    fn names(&self) -> impl Iterator<Item = &Names> {
+        self.names_by_text.values().map(Rc::as_ref)
+    }
+
     /// The distinct names of its calls.
     pub fn names_of_calls(&self) -> impl Iterator<Item = &Names> {
-        let all = self.names_by_text.values().map(Rc::as_ref);
-        all.filter(|names| matches!(names.role, Role::Call { .. }))
+        self.names().filter(|names| matches!(names.role, Role::Call { .. }))
+    }
+
+    /// As [`group_by_names`] over all steps, which it spares itself if no names have a key.
+    pub fn grouped<'a, K: Ord>(
+        &'a self,
+        key_of: impl Fn(&'a Names) -> Option<K>,
+    ) -> BTreeMap<K, Vec<&'a Step>> {
+        if self.names().all(|names| key_of(names).is_none()) {
+            return BTreeMap::new();
+        }
+        group_by_names(self.steps.iter(), key_of)
+    }
+
+    /// The steps that each thread took in each turn. The turns come in the order of their starts,
+    /// which is also that of their steps in memory.
+    pub fn by_thread_and_turn(&self) -> Vec<Vec<&Step>> {
+        let mut places = HashMap::default();
+        let mut turns: Vec<Vec<&Step>> = Vec::new();
+        for step in &self.steps {
+            let place = *places.entry((step.thread(), step.turn)).or_insert(turns.len());
+            if place == turns.len() {
+                turns.push(Vec::with_capacity(USUAL_STEPS_IN_TURN));
+            }
+            turns[place].push(step);
+        }
+        turns
+    }
+
+    pub fn during(&self, period: RangeInclusive<Nanos>) -> &[Step] {
+        let start = self.steps.partition_point(|step| step.time < *period.start());
+        let later = &self.steps[start..];
+        &later[..later.partition_point(|step| step.time <= *period.end())]
     }
 
     /// A turn that a Stop hook continued is still one turn. Its cost is unknown if either part's is.
     fn extend_turn(&mut self, continuation: &Step, has_requests: bool) {
-        let is_its_summary = |step: &&mut Step| step.turn == continuation.turn && step.is_turn();
+        let is_its_summary =
+            |step: &&mut Step| step.turn() == continuation.turn() && step.is_turn();
         let Some(summary) = self.steps.iter_mut().rfind(is_its_summary) else { return };
         summary.ms += continuation.ms;
         if has_requests || continuation.usd.is_some() {
@@ -229,11 +294,11 @@ impl History {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Step> + Clone {
-        self.steps.iter().filter(|step| step.is_call())
+        self.places_of_calls.iter().map(|place| &self.steps[*place])
     }
 
     pub fn decided_calls(&self) -> impl Iterator<Item = &Step> + Clone {
-        self.steps.iter().filter(|step| step.is_decided_call())
+        self.calls().filter(|call| call.is_decided_call())
     }
 }
 

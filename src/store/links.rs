@@ -1,5 +1,7 @@
 //! Packs what ties a record to others into one column of its narrow row.
 
+use std::num::NonZeroU32;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::record::{Field, Record};
@@ -7,11 +9,11 @@ use crate::model::record::{Field, Record};
 /// Equal texts have equal hashes. They are compared only within one session, where 32 bits do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Links {
-    pub thread: Option<u32>,
+    pub thread: Option<NonZeroU32>,
     /// The user's turn.
-    pub turn: Option<u32>,
-    pub fingerprint: Option<u32>,
-    pub error_fingerprint: Option<u32>,
+    pub turn: Option<NonZeroU32>,
+    pub fingerprint: Option<NonZeroU32>,
+    pub error_fingerprint: Option<NonZeroU32>,
     /// The call ran several programs or subcommands.
     pub is_compound: bool,
 }
@@ -19,7 +21,7 @@ pub struct Links {
 impl Links {
     pub fn of(record: &Record) -> Links {
         // Zero is how an absent hash is stored.
-        let hash = |text: Option<&str>| text.map(|text| (xxh3_64(text.as_bytes()) as u32).max(1));
+        let hash = |text: Option<&str>| NonZeroU32::new((xxh3_64(text?.as_bytes()) as u32).max(1));
         Links {
             thread: hash(record.text(Field::AgentId)),
             turn: hash(record.root_turn()),
@@ -35,15 +37,22 @@ impl Links {
     pub(super) fn to_bytes(self) -> Vec<u8> {
         let hashes = [self.thread, self.turn, self.fingerprint, self.error_fingerprint];
         let mut bytes = vec![u8::from(self.is_compound)];
-        bytes.extend(hashes.iter().flat_map(|hash| hash.unwrap_or(0).to_le_bytes()));
+        bytes.extend(hashes.iter().flat_map(|hash| hash.map_or(0, NonZeroU32::get).to_le_bytes()));
         bytes
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Links> {
         let (flag, rest) = bytes.split_first()?;
-        let hashes: [[u8; 4]; 4] = rest.as_chunks().0.try_into().ok()?;
-        let [thread, turn, fingerprint, error_fingerprint] =
-            hashes.map(|hash| Some(u32::from_le_bytes(hash)).filter(|hash| *hash != 0));
-        Some(Links { thread, turn, fingerprint, error_fingerprint, is_compound: *flag == 1 })
+        let [thread, turn, fingerprint, error_fingerprint] = rest.as_chunks().0 else {
+            return None;
+        };
+        let hash = |bytes: &[u8; 4]| NonZeroU32::new(u32::from_le_bytes(*bytes));
+        Some(Links {
+            thread: hash(thread),
+            turn: hash(turn),
+            fingerprint: hash(fingerprint),
+            error_fingerprint: hash(error_fingerprint),
+            is_compound: *flag == 1,
+        })
     }
 }

@@ -207,9 +207,14 @@ impl Store {
         self.answer(&Question { filter, kinds, needed, needs_links: false }, visit)
     }
 
-    /// Visits the calls, requests, turns and milestones that match, each with its links.
-    pub fn scan_work(&self, filter: &Filter, visit: impl FnMut(&Entry)) -> Result<()> {
-        let question = Question { filter, kinds: LINKED_KINDS, needed: &[], needs_links: true };
+    /// Visits what matches, each with its links. `kinds` must be among the [`LINKED_KINDS`].
+    pub fn scan_work(
+        &self,
+        filter: &Filter,
+        kinds: &[Kind],
+        visit: impl FnMut(&Entry),
+    ) -> Result<()> {
+        let question = Question { filter, kinds, needed: &[], needs_links: true };
         self.answer(&question, visit)
     }
 

@@ -119,7 +119,7 @@ pub fn compare(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> R
     );
     store.ask_from(periods[0].start);
     let read = |range: &Range<Nanos>| {
-        History::read(
+        History::read_calls_and_turns(
             store,
             &Filter { since: Some(range.start), until: Some(range.end), ..filter.clone() },
         )

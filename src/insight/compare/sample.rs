@@ -67,7 +67,7 @@ fn by_turn(calls: &WeightedSteps) -> Vec<TurnCalls> {
     let mut turns = Vec::new();
     let mut places = HashMap::default();
     for &(call, weight_of_each) in calls {
-        let place = *places.entry((call.turn, weight_of_each.to_bits())).or_insert_with(|| {
+        let place = *places.entry((call.turn(), weight_of_each.to_bits())).or_insert_with(|| {
             turns.push(TurnCalls { weight_of_each, by_family: BTreeMap::new() });
             turns.len() - 1
         });

@@ -1,6 +1,6 @@
 //! Makes the findings about one stretch of one session.
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use super::finding::weight;
 use super::pattern::{Identity, Pattern, Subject};
@@ -46,24 +46,38 @@ fn is_polling(call: &Step) -> bool {
             || ["wait", "Wait", "Output", "Monitor"].iter().any(|word| name.contains(word)))
 }
 
+/// The loops, and then the spend without progress, each in the order of the sessions.
+pub fn within_turns(history: &History) -> Vec<Pattern<'_>> {
+    let (mut repeated, mut spent) = (Vec::new(), Vec::new());
+    for steps in history.by_thread_and_turn() {
+        repeated.extend(loops(&steps, history));
+        spent.extend(spend_without_progress(&steps));
+    }
+    for found in [&mut repeated, &mut spent] {
+        found.sort_by_key(|pattern| (pattern.cited[0].thread(), pattern.cited[0].turn()));
+    }
+    repeated.extend(spent);
+    repeated
+}
+
 /// The same call, or the same failure, again and again with nothing new tried between. An edit is
 /// something new.
-pub fn loops(history: &History) -> Vec<Pattern<'_>> {
-    let mut found = Vec::new();
-    let turns = group(history.calls(), |call| Some((call.thread, call.turn)));
-    for calls in turns.into_values().filter(|calls| calls.len() >= MIN_REPEATS) {
-        let mut tried = HashSet::default();
-        let mut stretch = Vec::new();
-        for call in calls {
-            // A call that could not be read equals no other.
-            if changes_things(call) && call.fingerprint.is_none_or(|it| tried.insert(it)) {
-                found.extend(loop_in(&stretch, history));
-                stretch.clear();
-            }
-            stretch.push(call);
-        }
-        found.extend(loop_in(&stretch, history));
+fn loops<'a>(steps: &[&'a Step], history: &'a History) -> Vec<Pattern<'a>> {
+    let calls: Vec<&Step> = steps.iter().copied().filter(|step| step.is_call()).collect();
+    if calls.len() < MIN_REPEATS {
+        return Vec::new();
     }
+    let mut tried = HashSet::with_capacity(calls.len());
+    let mut found = Vec::new();
+    let mut start = 0;
+    for (place, call) in calls.iter().enumerate() {
+        // A call that could not be read equals no other.
+        if changes_things(call) && call.fingerprint.is_none_or(|it| tried.insert(it)) {
+            found.extend(loop_in(&calls[start..place], history));
+            start = place;
+        }
+    }
+    found.extend(loop_in(&calls[start..], history));
     found
 }
 
@@ -104,79 +118,59 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
     }
     pattern.identity = Identity::Episode;
     if first.failed() {
-        let later =
-            history.steps[history.steps.partition_point(|it| it.time < first.time)..].iter();
+        let later = history.during(first.time..=Nanos::MAX).iter();
         let is_peer = |call: &&'a Step| call.is_decided_call() && tool_of(call) == tool_of(first);
         pattern.peers = later.filter(is_peer).collect();
     }
     Some(pattern)
 }
 
-pub fn spend_without_progress(history: &History) -> Vec<Pattern<'_>> {
+fn spend_without_progress<'a>(steps: &[&'a Step]) -> Vec<Pattern<'a>> {
     let mut found = Vec::new();
     // A call of unknown outcome may well have been progress.
     let is_progress = |step: &&Step| {
         step.is_call() && matches!(step.outcome(), Some(Outcome::Ok | Outcome::Unknown))
     };
-    for steps in group(history.steps.iter(), |step| Some((step.thread, step.turn))).into_values() {
-        for stretch in steps.split(is_progress).filter(|it| it.len() >= MIN_FRUITLESS_REQUESTS) {
-            let requests: Vec<&Step> = stretch
-                .iter()
-                .copied()
-                .filter(|step| step.is_request() && step.tokens > 0)
-                .collect();
-            let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
-            // A request that leads to no call is a poll of a slow command, or its call went unseen.
-            let is_fruitless = |step: &&&Step| {
-                step.is_call() && matches!(step.outcome(), Some(Outcome::Error | Outcome::Denied))
-            };
-            let kept_failing = 2 * stretch.iter().filter(is_fruitless).count() > requests.len();
-            if kept_failing
-                && requests.len() >= MIN_FRUITLESS_REQUESTS
-                && tokens >= MIN_FRUITLESS_TOKENS
-            {
-                let message = format!(
-                    "{} model requests in a row used {tokens} tokens without one tool call that succeeded.",
-                    requests.len()
-                );
-                let suggestion =
+    for stretch in steps.split(is_progress).filter(|it| it.len() >= MIN_FRUITLESS_REQUESTS) {
+        let requests: Vec<&Step> =
+            stretch.iter().copied().filter(|step| step.is_request() && step.tokens > 0).collect();
+        let tokens: i64 = requests.iter().map(|request| request.tokens).sum();
+        // A request that leads to no call is a poll of a slow command, or its call went unseen.
+        let is_fruitless = |step: &&&Step| {
+            step.is_call() && matches!(step.outcome(), Some(Outcome::Error | Outcome::Denied))
+        };
+        let kept_failing = 2 * stretch.iter().filter(is_fruitless).count() > requests.len();
+        if kept_failing
+            && requests.len() >= MIN_FRUITLESS_REQUESTS
+            && tokens >= MIN_FRUITLESS_TOKENS
+        {
+            let message = format!(
+                "{} model requests in a row used {tokens} tokens without one tool call that succeeded.",
+                requests.len()
+            );
+            let suggestion =
                     "Read that session with `hooktel show ID`; remove what blocked the agent, or cap its turns."
                         .to_owned();
-                let count = requests.len();
-                let pattern = Pattern::new(
-                    "spend_without_progress",
-                    "",
-                    &requests,
-                    count,
-                    message,
-                    suggestion,
-                );
-                found.push(of_session(pattern));
-            }
+            let count = requests.len();
+            let pattern =
+                Pattern::new("spend_without_progress", "", &requests, count, message, suggestion);
+            found.push(of_session(pattern));
         }
     }
     found
 }
 
 pub fn retry_storms(history: &History) -> Vec<Pattern<'_>> {
-    let requests = history.steps.iter().filter(|step| step.is_request());
+    let wasted = |request: &Step| request.retries() + i64::from(request.failed());
+    let troubled = history.steps.iter().filter(|step| step.is_request() && wasted(step) > 0);
     let mut found = Vec::new();
-    for requests in group(requests, |request| Some(request.session())).into_values() {
-        let wasted = |request: &Step| request.retries() + i64::from(request.failed());
-        let troubled: Vec<&Step> =
-            requests.iter().copied().filter(|request| wasted(request) > 0).collect();
-        for spell in troubled.chunk_by(|earlier, later| later.time - earlier.time <= STORM_WINDOW) {
+    for (session, troubled) in group(troubled, |request| Some(request.session)) {
+        let spells = troubled.chunk_by(|earlier, later| later.time - earlier.time <= STORM_WINDOW);
+        for spell in spells.filter(|spell| spell.len() >= STORM_REQUESTS) {
             let attempts: i64 = spell.iter().map(|request| wasted(request)).sum();
-            let during = requests
-                .iter()
-                .filter(|request| {
-                    (spell[0].time..=spell[spell.len() - 1].time).contains(&request.time)
-                })
-                .count();
-            if spell.len() >= STORM_REQUESTS
-                && attempts >= STORM_ATTEMPTS
-                && attempts * 2 >= during as i64
-            {
+            let steps = history.during(spell[0].time..=spell[spell.len() - 1].time).iter();
+            let during = steps.filter(|step| step.is_request() && step.session == session).count();
+            if attempts >= STORM_ATTEMPTS && attempts * 2 >= during as i64 {
                 let message = format!(
                     "{} of {during} model requests were retried or failed, with {attempts} failed attempts in all.",
                     spell.len()

@@ -54,8 +54,7 @@ fn patterns_in(history: &History) -> Vec<Pattern<'_>> {
         rates::failing_subagents,
         rates::idle_skills,
         waits::permission_waits,
-        episodes::loops,
-        episodes::spend_without_progress,
+        episodes::within_turns,
         episodes::retry_storms,
     ];
     rules.iter().flat_map(|rule| rule(history)).collect()

@@ -171,7 +171,7 @@ pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 }
 
 pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
-    let of_type = group_by_names(history.steps.iter(), |step| step.text(Field::SubagentType));
+    let of_type = history.grouped(|step| step.text(Field::SubagentType));
     let finding = |(name, steps): (&str, Vec<&'a Step>)| {
         let is_dispatch =
             |step: &&Step| step.is_decided_call() && step.names.tool_type == Some(ToolType::Agent);
@@ -202,7 +202,7 @@ pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 }
 
 pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
-    let activations = group_by_names(history.steps.iter(), |step| {
+    let activations = history.grouped(|step| {
         step.text(Field::Skill)
             .filter(|_| step.name(Field::EventType) == event_type::SKILL_ACTIVATED)
     });
@@ -212,12 +212,12 @@ pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
     let is_work = |call: &&Step| call.text(Field::Skill).is_none();
     let mut work: HashMap<InSession, Cluster> = HashMap::default();
     for call in history.decided_calls().filter(is_work) {
-        let turn = work.entry(call.turn).or_insert(Cluster { weight: 1.0, ..Cluster::default() });
+        let turn = work.entry(call.turn()).or_insert(Cluster { weight: 1.0, ..Cluster::default() });
         turn.hits += usize::from(call.failed());
         turn.trials += 1;
     }
     let finding = |(skill, uses): (&str, Vec<&Step>)| {
-        let turns: HashSet<InSession> = uses.iter().map(|step| step.turn).collect();
+        let turns: HashSet<InSession> = uses.iter().map(|step| step.turn()).collect();
         let side = |has_skill: bool| {
             let of_side = work.iter().filter(|(turn, _)| turns.contains(*turn) == has_skill);
             let clusters: Vec<Cluster> = of_side.map(|(_, cluster)| *cluster).collect();
@@ -238,7 +238,7 @@ pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
         let suggestion =
             "Read what fails in those turns, and add what is missing to the skill.".to_owned();
         let in_its_turns =
-            history.decided_calls().filter(is_work).filter(|it| turns.contains(&it.turn));
+            history.decided_calls().filter(is_work).filter(|it| turns.contains(&it.turn()));
         let peers: Vec<&Step> = in_its_turns.collect();
         let failed = failures(&peers).0;
         let pattern =
