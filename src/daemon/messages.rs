@@ -23,7 +23,8 @@ pub enum Message {
     Posted(Posted, Reply<PostedOutcome>),
     Native(Vec<Delivery>, Reply<()>),
     Change(Change, Reply<()>),
-    Revise(Revision, Reply<()>),
+    /// The reply says how many records were new.
+    Revise(Revision, Reply<usize>),
     Forget(Subject, Reply<Extent>),
     /// Stores finished records, and with them a note. The reply says how many were new.
     Append {

@@ -111,8 +111,7 @@ impl Pipeline {
             }
             Message::Revise(revision, reply) => {
                 self.has_news = true;
-                self.writer.revise(revision)?;
-                Answer::Done(reply)
+                Answer::Added(reply, self.writer.revise(revision)?)
             }
             Message::Forget(subject, reply) => Answer::Forgotten(reply, self.forget(&subject)?),
             Message::Append { records, note, reply } => {

@@ -58,7 +58,7 @@ async fn carry_out(daemon: &Daemon, request: Request) -> Result<Response> {
         Request::Retry => daemon.send_now.send_modify(|_| {}),
         Request::Append { records, note } => response.added = daemon.append(records, note).await?,
         Request::Revise(revision) => {
-            daemon.ask_writer(|reply| Message::Revise(revision, reply)).await?
+            response.added = daemon.ask_writer(|reply| Message::Revise(revision, reply)).await?
         }
         Request::Forget(subject) => {
             response.forgotten = daemon.ask_writer(|reply| Message::Forget(subject, reply)).await?

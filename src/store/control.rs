@@ -47,7 +47,7 @@ pub enum Request {
         records: Vec<Record>,
         note: Option<(String, String)>,
     },
-    /// Correct what an earlier import has stored.
+    /// Store what an import has found, and correct what an earlier one has stored.
     Revise(Revision),
     /// Delete something from the store and its files.
     Forget(Subject),
@@ -119,7 +119,7 @@ impl DaemonState {
 pub struct Response {
     pub error: Option<String>,
     pub daemon_state: DaemonState,
-    /// How many of the appended records were new.
+    /// How many of the appended or imported records were new.
     pub added: usize,
     /// The folders that were looked for in vain.
     pub unseen: Vec<PathBuf>,

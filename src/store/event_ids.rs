@@ -34,7 +34,7 @@ pub(super) struct RecentIds {
     ids: HashMap<EventId, i64>,
     indexed_through: i64,
     read_through: i64,
-    /// This connection is the writer's, which adds each new record itself.
+    /// The writer adds each new record itself, and some readers have no use for them.
     is_always_current: bool,
 }
 
@@ -58,6 +58,14 @@ impl Store {
         }
         let sql = "SELECT id FROM event_ids CROSS JOIN records USING (id) WHERE head = ? AND event_id = ?";
         self.one(sql, params![head_of(event_id), event_id.0])
+    }
+
+    /// Makes finding a record by its event id quicker, for a reader that looks for none of those
+    /// that are stored from now on.
+    pub fn load_recent_ids(&self) -> Result<()> {
+        self.snapshot(|| self.read_recent_ids())?;
+        self.recent_ids.borrow_mut().is_always_current = true;
+        Ok(())
     }
 
     fn read_recent_ids(&self) -> Result<()> {
@@ -84,12 +92,6 @@ impl RecentIds {
 }
 
 impl Writer {
-    pub(super) fn load_recent_ids(&self) -> Result<()> {
-        self.read_recent_ids()?;
-        self.recent_ids.borrow_mut().is_always_current = true;
-        Ok(())
-    }
-
     pub(super) fn note_event_id(&self, event_id: EventId, id: i64) {
         self.recent_ids.borrow_mut().ids.insert(event_id, id);
     }

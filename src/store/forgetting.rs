@@ -45,6 +45,7 @@ impl Writer {
             self.run(sql, [Kind::Forgotten as i64, row.id])?;
         }
         self.run("DELETE FROM shapes WHERE id NOT IN (SELECT shape FROM timeline)", [])?;
+        self.run("DELETE FROM import_ledger", [])?;
         for (key, name) in &selection.whole_sessions {
             // What was forgotten by its time is kept out by that time.
             if matches!(subject, Subject::Before(_)) {

@@ -1,6 +1,6 @@
 //! Remembers what was forgotten, by hashes, so that no transcript or late event brings it back.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rusqlite::params;
@@ -9,10 +9,10 @@ use super::{Kind, Store, Subject, Writer};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Record};
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub struct Forgotten {
     /// Each subject with the time up to which it is forgotten.
-    until: HashMap<EventId, Nanos>,
+    until: BTreeMap<EventId, Nanos>,
     latest: Option<Nanos>,
 }
 
@@ -87,7 +87,7 @@ impl Store {
     pub fn forgotten(&self) -> Result<Forgotten> {
         let sql = "SELECT subject, before FROM forgotten WHERE length(subject) = 16";
         let rows = self.all(sql, [], |row| Ok((EventId(row.get(0)?), row.get(1)?)))?;
-        let until: HashMap<EventId, Nanos> = rows.into_iter().collect();
+        let until: BTreeMap<EventId, Nanos> = rows.into_iter().collect();
         Ok(Forgotten { latest: until.values().max().copied(), until })
     }
 }

@@ -1,11 +1,12 @@
 //! Packs what ties a record to others into one column of its narrow row.
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::record::{Field, Record};
 
 /// Equal texts have equal hashes. They are compared only within one session, where 32 bits do.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Links {
     pub thread: Option<u32>,
     /// The user's turn.

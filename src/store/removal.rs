@@ -109,6 +109,9 @@ impl Writer {
             }
         }
         self.set_counter(Counter::RemovedUpTo, removed_up_to)?;
+        for key in &sessions {
+            self.run("UPDATE sessions SET revisions = revisions + 1 WHERE key = ?", [key])?;
+        }
         self.drop_empty_sessions(sessions)?;
         self.drop_spent_runs(self.counter(Counter::RemovedThroughId)?)?;
         self.owes_sweep |= !imported.is_empty();

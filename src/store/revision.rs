@@ -1,4 +1,4 @@
-//! Corrects imported records. They never leave the machine, so unlike all others they can change.
+//! Adds and corrects imported records. They never leave the machine, so unlike all others they can change.
 //!
 //! The accounts rely on ids without gaps. So a record that should not exist leaves an empty row,
 //! which no reader is shown and which retention removes in its turn.
@@ -9,30 +9,33 @@ use anyhow::Result;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, SessionName, Stored, UnreadPlace, Writer};
+use super::{Appended, Encoded, Kind, LedgerChange, SessionName, Stored, UnreadPlace, Writer};
 use crate::model::check::SessionCheck;
 use crate::model::record::{EventId, Field, Record};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
+    pub added: Vec<Encoded>,
     /// Each takes the place of the imported record with its event id.
     pub corrected: Vec<Record>,
     /// The event ids of imported records that should not exist.
     pub withdrawn: Vec<String>,
     pub checks: Vec<(SessionName, SessionCheck)>,
     /// Each takes the place of what is kept for its agent.
-    #[serde(default)]
     pub unread: Vec<(String, Vec<UnreadPlace>)>,
+    pub ledger: Vec<LedgerChange>,
 }
 
 impl Revision {
     pub fn size(&self) -> usize {
-        self.corrected.len() + self.withdrawn.len() + self.checks.len()
+        let records = self.added.len() + self.corrected.len() + self.withdrawn.len();
+        records + self.checks.len() + self.unread.len() + self.ledger.len()
     }
 }
 
 impl Writer {
-    pub fn revise(&mut self, revision: Revision) -> Result<()> {
+    /// Gives how many of the added records were new.
+    pub fn revise(&mut self, revision: Revision) -> Result<usize> {
         let mut sessions = BTreeSet::new();
         for record in &revision.corrected {
             if let Some(old) = self.take_from_timeline(record.event_id(), &mut sessions)? {
@@ -53,7 +56,18 @@ impl Writer {
         for (agent_tool, unread) in revision.unread {
             self.save_unread(&agent_tool, &unread)?;
         }
-        Ok(())
+        revision.ledger.iter().try_for_each(|change| self.change_ledger(change))?;
+        self.add_imported(&revision.added)
+    }
+
+    fn add_imported(&mut self, records: &[Encoded]) -> Result<usize> {
+        // `forget` may have run since the import looked.
+        let forgotten = self.forgotten()?;
+        let mut added = 0;
+        for record in records.iter().filter(|record| !forgotten.covers(&record.outline)) {
+            added += usize::from(self.append_encoded(record)? == Appended::New);
+        }
+        Ok(added)
     }
 
     /// Gives the record if it is an imported one, and adds its session to `sessions`.
@@ -97,7 +111,7 @@ impl Writer {
 
     /// A session that is left with no records has no times, and so is not listed.
     pub(super) fn describe_session_anew(&self, key: i64) -> Result<()> {
-        let sql = "UPDATE sessions SET
+        let sql = "UPDATE sessions SET revisions = revisions + 1,
             (first_time, last_time, last_id) = (
                 SELECT min(time), max(time), max(coalesce(max(id), 0), sessions.last_id) FROM records
                 WHERE session = ?1 AND kind NOT IN (?2, ?3)),

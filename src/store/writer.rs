@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use rusqlite::{OpenFlags, params};
 
 use super::counters::Counter;
-use super::timeline::LINKED_KINDS;
+use super::encoded::{Encoded, NarrowRow, shape_of};
 use super::{
-    Change, Kind, Links, Measures, PAGE_SIZE, Store, WorkingSpace, event_ids, migrations, salvage,
-    sharing, side_file,
+    Change, Kind, Links, PAGE_SIZE, Store, WorkingSpace, event_ids, migrations, salvage, sharing,
+    side_file,
 };
 use crate::model::record::time::{self, MINUTE, Nanos};
-use crate::model::record::{Field, Record, event_type};
+use crate::model::record::{EventId, Field, Record, event_type};
 use crate::system::platform;
 
 /// Loki refuses an entry that is an hour behind its stream's newest, or ten minutes ahead of its
@@ -251,17 +251,38 @@ impl Writer {
             return Ok(Appended::Duplicate);
         }
         let stamp = self.give_stamp(record);
-        let kind = Kind::of(record);
-        let session = self.session_key_of(record)?;
+        let (body, shape) = (record.body(), shape_of(record));
+        self.insert(event_id, stamp, record, [&body, &shape], &NarrowRow::of(record))
+    }
+
+    pub(super) fn append_encoded(&mut self, encoded: &Encoded) -> Result<Appended> {
+        let Encoded { outline, body, shape, row } = encoded;
+        let event_id = outline.event_id().context("a record has no event_id")?;
+        if self.has_record(event_id)? {
+            return Ok(Appended::Duplicate);
+        }
+        // An imported record is never exported, so its stamp only starts its retention.
+        self.insert(event_id, time::now(), outline, [body.get(), shape.get()], row)
+    }
+
+    fn insert(
+        &mut self,
+        event_id: EventId,
+        stamp: Nanos,
+        outline: &Record,
+        [body, shape]: [&str; 2],
+        row: &NarrowRow,
+    ) -> Result<Appended> {
+        let session = self.session_key_of(outline)?;
         let id = self.last_id + 1;
-        let row = params![id, event_id.0, record.time, stamp, kind as i64, session, record.body()];
-        self.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+        let values = params![id, event_id.0, row.time, stamp, row.kind, session, body];
+        self.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
         self.last_id = id;
         self.note_event_id(event_id, id);
-        self.imported_ids.extend(record.has(Field::Imported).then_some(id));
-        self.add_to_timeline(record, id, session)?;
-        self.count(Counter::Records, i64::from(kind != Kind::Canary));
-        self.add_to_session(record, id, session);
+        self.imported_ids.extend(outline.has(Field::Imported).then_some(id));
+        self.add_narrow_row(shape, row, id, session)?;
+        self.count(Counter::Records, i64::from(row.kind != Kind::Canary as i64));
+        self.add_to_session(outline, id, session);
         Ok(Appended::New)
     }
 
@@ -274,7 +295,6 @@ impl Writer {
     /// A record whose stamp is not its own time keeps that time in a field.
     fn give_stamp(&mut self, record: &mut Record) -> Nanos {
         let now = time::now();
-        // An imported record is never exported, so its stamp only starts its retention.
         if record.has(Field::Imported) {
             return now;
         }
@@ -298,43 +318,50 @@ impl Writer {
         id: i64,
         session: Option<i64>,
     ) -> Result<()> {
-        let shape = self.shape_of(record, id)?;
-        let [input, output, cache_read, cache_write] = Field::TOKENS.map(|field| record.int(field));
-        let Measures { duration_ms, wait_ms, cost_usd, .. } = Measures::of(record);
-        let kind = Kind::of(record);
-        let links = LINKED_KINDS.contains(&kind).then(|| Links::of(record).to_bytes());
+        self.add_narrow_row(&shape_of(record), &NarrowRow::of(record), id, session)
+    }
+
+    fn add_narrow_row(
+        &mut self,
+        shape: &str,
+        row: &NarrowRow,
+        id: i64,
+        session: Option<i64>,
+    ) -> Result<()> {
+        let shape = self.shape_id(shape, id)?;
+        let [input, output, cache_read, cache_write] = row.tokens;
+        let links = row.links.map(Links::to_bytes);
         let row = params![
-            record.time,
+            row.time,
             id,
-            kind as i64,
+            row.kind,
             shape,
             session,
-            duration_ms,
+            row.duration_ms,
             input,
             output,
             cache_read,
             cache_write,
-            cost_usd,
-            wait_ms,
+            row.cost_usd,
+            row.wait_ms,
             links
         ];
         self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             .map(drop)
     }
 
-    fn shape_of(&mut self, record: &Record, record_id: i64) -> Result<i64> {
-        let body = record.body_of(Field::is_dimension);
-        if let Some((shape, last_id)) = self.shapes.get_mut(&body) {
+    fn shape_id(&mut self, body: &str, record_id: i64) -> Result<i64> {
+        if let Some((shape, last_id)) = self.shapes.get_mut(body) {
             *last_id = record_id.max(*last_id);
             return Ok(*shape);
         }
-        let shape = match self.one("SELECT id FROM shapes WHERE body = ?", [&body])? {
+        let shape = match self.one("SELECT id FROM shapes WHERE body = ?", [body])? {
             Some(shape) => shape,
             None => self
-                .one("INSERT INTO shapes (body, last_id) VALUES (?, 0) RETURNING id", [&body])?
+                .one("INSERT INTO shapes (body, last_id) VALUES (?, 0) RETURNING id", [body])?
                 .context("no id for a new shape")?,
         };
-        self.shapes.insert(body, (shape, record_id));
+        self.shapes.insert(body.to_owned(), (shape, record_id));
         Ok(shape)
     }
 }

@@ -1,176 +1,143 @@
-//! Finds transcripts, and sorts them into families.
-//!
-//! A family is a session's files with its subagents' and with those that repeat its rows. Within a
-//! family an original comes before its copies, and a thread before the subagents that it started.
+//! Outlines the threads in each history file, from the ledger if the file has not changed.
 
-use std::collections::{HashMap, HashSet};
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::UNIX_EPOCH;
 
-use serde::{Serialize, Serializer};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use crate::agents::Agent;
-use crate::agents::kit::history::{Format, Head, Trouble};
+use super::ledger::{Digest, Disk, Fact, Key, Ledger};
+use super::listing::Listed;
+use super::summary::Unread;
+use super::workers;
+use crate::agents::kit::history::{Head, Trouble};
 use crate::model::record::time::{self, Nanos};
+use crate::system::platform;
 
-pub struct Transcript {
-    pub agent: &'static Agent,
-    pub format: &'static dyn Format,
-    pub path: PathBuf,
-    pub bytes: u64,
+/// All that is needed to find a thread's family and its place in it. It holds no name.
+#[derive(Clone, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Outline {
+    /// It changes with anything in the thread's head.
+    head: Digest,
+    part: Option<Digest>,
+    pub own_id: Option<Digest>,
+    /// The ids that tie it to its relatives.
+    pub ids: Vec<Digest>,
+    /// What its head says of a repository.
+    pub repository: Option<Digest>,
+    pub is_subagents: bool,
+    pub is_fork: bool,
+    pub is_snapshot: bool,
+    pub has_folder: bool,
+    pub started: Nanos,
     pub modified: Nanos,
-    pub head: Head,
+    pub bytes: u64,
 }
 
-impl Transcript {
-    fn is_subagents(&self) -> bool {
-        self.head.agent_id.is_some() || self.head.parent_thread.is_some()
+/// What the ledger keeps of a file.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileEntry {
+    pub own: Fact,
+    /// The other files that its heads came from.
+    consulted: Vec<Fact>,
+    pub outlines: Vec<Outline>,
+}
+
+pub struct File<'a> {
+    pub listed: &'a Listed<'a>,
+    pub entry: FileEntry,
+    /// An unchanged file is opened only when one of these is needed.
+    heads: OnceLock<Result<Vec<Head>, Trouble>>,
+}
+
+impl<'a> File<'a> {
+    fn open(listed: &'a Listed, disk: &Disk) -> Result<File<'a>, Trouble> {
+        let Listed { path, format, source } = listed;
+        let own = disk.fact_of(path);
+        let metadata = path.metadata()?;
+        let modified = metadata.modified()?.duration_since(UNIX_EPOCH).map_or(0, time::span);
+        let (heads, opened) = platform::noting_opened(|| format.heads(path));
+        let heads = heads?;
+        let bytes = metadata.len() / heads.len().max(1) as u64;
+        let outline = |head| Outline::of(head, source.agent.tool, modified, bytes, disk.key);
+        let outlines = heads.iter().map(outline).collect();
+        let entry = FileEntry { own, consulted: disk.consulted_for(path, opened), outlines };
+        Ok(File { listed, entry, heads: OnceLock::from(Ok(heads)) })
     }
 
-    fn ids(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Head { session_id, parent_thread, shared_ids, .. } = &self.head;
+    /// The head behind one of its outlines.
+    pub fn head(&self, place: usize, key: &Key) -> Result<&Head, Trouble> {
+        let heads = self.heads.get_or_init(|| self.listed.format.heads(&self.listed.path));
+        let heads = heads.as_ref().map_err(|trouble| *trouble)?;
+        let is_wanted = |head: &&Head| part_of(head, key) == self.entry.outlines[place].part;
+        // A database can have gained or lost threads since it was listed.
+        let head = heads.get(place).filter(is_wanted).or_else(|| heads.iter().find(is_wanted));
+        head.ok_or(Trouble::Missing)
+    }
+}
+
+impl Listed<'_> {
+    pub fn unread(&self, trouble: Trouble) -> Unread {
+        Unread { agent_tool: self.source.agent.tool, path: self.path.clone(), trouble }
+    }
+}
+
+fn part_of(head: &Head, key: &Key) -> Option<Digest> {
+    head.part.as_ref().map(|part| key.digest(&part.key))
+}
+
+impl Outline {
+    fn of(head: &Head, agent_tool: &str, modified: Nanos, bytes: u64, key: &Key) -> Outline {
+        let Head { session_id, agent_id, parent_thread, shared_ids, folder, .. } = head;
+        let digest_of_id = |id: &String| key.digest((agent_tool, id));
         let ids = session_id.iter().chain(parent_thread).chain(shared_ids);
-        ids.map(|id| (self.agent.tool, id.as_str()))
+        let names_repository = head.is_in_repository && folder.is_some();
+        Outline {
+            head: key.digest(format!("{head:?}")),
+            part: part_of(head, key),
+            own_id: agent_id.as_ref().or(session_id.as_ref()).map(digest_of_id),
+            ids: ids.map(digest_of_id).collect(),
+            repository: names_repository.then(|| key.digest((folder, &head.remote, &head.branch))),
+            is_subagents: agent_id.is_some() || parent_thread.is_some(),
+            is_fork: head.is_fork,
+            is_snapshot: head.is_snapshot,
+            has_folder: folder.is_some(),
+            started: head.started,
+            modified: head.part.as_ref().map_or(modified, |part| part.modified),
+            bytes,
+        }
     }
 }
 
-/// A file or folder that could not be read, or not all of it.
-#[derive(Clone, PartialEq, Serialize)]
-pub struct Unread {
-    pub agent_tool: &'static str,
-    pub path: PathBuf,
-    #[serde(rename = "cause", serialize_with = "in_words")]
-    pub trouble: Trouble,
-}
-
-fn in_words<S: Serializer>(trouble: &Trouble, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(trouble.cause())
-}
-
-#[derive(Default)]
-pub struct Found {
-    pub transcripts: Vec<Transcript>,
-    pub unread: Vec<Unread>,
-    /// Links and variables can lead to one place in several ways.
-    seen: HashSet<(&'static str, PathBuf)>,
-}
-
-impl Found {
-    /// Adds the transcripts in a folder or a file.
-    pub fn look_in(&mut self, agent: &'static Agent, place: &Path) {
-        let is_new = match place.canonicalize() {
-            Ok(real) => self.seen.insert((agent.tool, real)),
-            Err(error) => error.kind() == ErrorKind::PermissionDenied,
+/// Gives the files that could be outlined, and what kept the others from it.
+pub fn outline<'a>(
+    histories: &'a [Listed],
+    disk: &Disk,
+    ledger: &mut Ledger,
+) -> Result<(Vec<File<'a>>, Vec<Unread>)> {
+    let key_of = |it: &Listed| disk.key.digest((Ledger::scope_of(it.source), &it.path));
+    let saved: Vec<Option<FileEntry>> = histories.iter().map(|it| ledger.get(key_of(it))).collect();
+    let holds = |entry: &&FileEntry| disk.upholds(&[entry.own]) && disk.upholds(&entry.consulted);
+    let (mut files, mut unread) = (Vec::new(), Vec::new());
+    workers::with(|workers| {
+        let start = |(listed, saved): (&'a Listed, _)| {
+            workers.start(move || match Option::as_ref(saved).filter(holds) {
+                Some(entry) => Ok(File { listed, entry: entry.clone(), heads: OnceLock::new() }),
+                None => File::open(listed, disk),
+            })
         };
-        if !is_new {
-            return;
-        }
-        for entry in walkdir::WalkDir::new(place).follow_links(true).sort_by_file_name() {
-            let (path, outcome) = match entry {
-                Ok(entry) if entry.file_type().is_dir() => continue,
-                Ok(entry) => (entry.path().to_owned(), self.add_file(agent, entry.path())),
-                Err(error) => {
-                    let path = error.path().unwrap_or(place).to_owned();
-                    (path, Err(std::io::Error::from(error).into()))
+        let pending: Vec<_> = histories.iter().zip(&saved).map(start).collect();
+        for ((listed, saved), file) in histories.iter().zip(&saved).zip(pending) {
+            match file.wait()? {
+                Ok(file) if saved.as_ref() == Some(&file.entry) => files.push(file),
+                Ok(file) => {
+                    ledger.save(listed.source, key_of(listed), &file.entry)?;
+                    files.push(file);
                 }
-            };
-            // A link that leads nowhere matters only if it has a history's name.
-            let matters =
-                |it: &Trouble| *it != Trouble::Missing || agent.format_of(&path).is_some();
-            if let Some(trouble) = outcome.err().filter(matters) {
-                self.unread.push(Unread { agent_tool: agent.tool, path, trouble });
+                Err(trouble) => unread.push(listed.unread(trouble)),
             }
         }
-    }
-
-    fn add_file(&mut self, agent: &'static Agent, path: &Path) -> Result<(), Trouble> {
-        let Some(format) = agent.format_of(path) else { return Ok(()) };
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Ok(());
-        }
-        let changed = metadata.modified()?.duration_since(UNIX_EPOCH).map_or(0, time::span);
-        let heads = format.heads(path)?;
-        let bytes = metadata.len() / heads.len().max(1) as u64;
-        for head in heads {
-            let modified = head.part.as_ref().map_or(changed, |part| part.modified);
-            let path = path.to_owned();
-            self.transcripts.push(Transcript { agent, format, path, bytes, modified, head });
-        }
         Ok(())
-    }
-}
-
-/// The families of which any file was written to since a time, the oldest first.
-pub fn families(mut transcripts: Vec<Transcript>, since: Option<Nanos>) -> Vec<Vec<Transcript>> {
-    keep_best_sources(&mut transcripts);
-    let leaders = leaders_of(&transcripts);
-    let mut families: Vec<Vec<Transcript>> = transcripts.iter().map(|_| Vec::new()).collect();
-    for (transcript, leader) in transcripts.into_iter().zip(leaders) {
-        families[leader].push(transcript);
-    }
-    families.retain(|family| family.iter().any(|transcript| Some(transcript.modified) >= since));
-    for family in &mut families {
-        // A copy starts when its original does. Unless one says that it is a fork, or only one has
-        // a folder, the longer file is taken for the copy. Of snapshots, the latest is the original.
-        family.sort_by_key(|it| {
-            let Head { started, is_fork, is_snapshot, folder, .. } = &it.head;
-            let order = if *is_snapshot { -started } else { *started };
-            (it.is_subagents(), order, *is_fork, folder.is_none(), it.bytes)
-        });
-    }
-    families.sort_by_key(|family| family[0].head.started);
-    families
-}
-
-/// An agent can keep one thread in several formats.
-fn keep_best_sources(transcripts: &mut Vec<Transcript>) {
-    let thread_of = |it: &Transcript| {
-        let own_id = it.head.agent_id.as_ref().or(it.head.session_id.as_ref());
-        Some((it.agent.tool, own_id?.clone()))
-    };
-    let mut best = HashMap::new();
-    for transcript in transcripts.iter() {
-        let rank = transcript.format.rank();
-        let known = best.entry(thread_of(transcript)).or_insert(rank);
-        *known = rank.min(*known);
-    }
-    best.remove(&None);
-    transcripts.retain(|it| best.get(&thread_of(it)).is_none_or(|rank| it.format.rank() == *rank));
-}
-
-/// For each transcript, the place of one that stands for its family.
-fn leaders_of(transcripts: &[Transcript]) -> Vec<usize> {
-    fn leader(links: &mut [usize], mut place: usize) -> usize {
-        while links[place] != place {
-            links[place] = links[links[place]];
-            place = links[place];
-        }
-        place
-    }
-
-    let mut links: Vec<usize> = (0..transcripts.len()).collect();
-    let mut first_with_id = HashMap::new();
-    for (place, transcript) in transcripts.iter().enumerate() {
-        for id in transcript.ids() {
-            let relative = *first_with_id.entry(id).or_insert(place);
-            let own_leader = leader(&mut links, place);
-            links[own_leader] = leader(&mut links, relative);
-        }
-    }
-    (0..transcripts.len()).map(|place| leader(&mut links, place)).collect()
-}
-
-/// The session of a subagent whose file names only the thread that started it.
-pub fn root_session<'a>(family: &'a [Transcript], subagent: &'a Head) -> Option<&'a str> {
-    let mut thread = subagent.parent_thread.as_deref()?;
-    for _ in family {
-        let parent = family.iter().find(|it| it.head.session_id.as_deref() == Some(thread));
-        match parent.and_then(|parent| parent.head.parent_thread.as_deref()) {
-            Some(grandparent) => thread = grandparent,
-            None => break,
-        }
-    }
-    Some(thread)
+    })?;
+    Ok((files, unread))
 }

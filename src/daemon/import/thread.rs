@@ -4,7 +4,7 @@ use crate::agents::kit::history::Head;
 use crate::model::record::{Field, Record};
 
 /// A session's main thread, or one of its subagents.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pub session_id: String,
     pub agent_id: Option<String>,
@@ -16,6 +16,11 @@ impl Thread {
             session_id: record.str(Field::SessionId).to_owned(),
             agent_id: record.text(Field::AgentId).map(str::to_owned),
         }
+    }
+
+    pub fn has(&self, record: &Record) -> bool {
+        self.session_id == record.str(Field::SessionId)
+            && self.agent_id.as_deref() == record.text(Field::AgentId)
     }
 
     pub fn of_file(head: &Head) -> Option<Thread> {

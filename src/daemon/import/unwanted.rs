@@ -3,12 +3,10 @@
 //! Their files are read all the same, so that a copy of their rows in another session's file is
 //! known for a copy.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
-use super::Summary;
 use super::replay::ReadFamily;
+use super::summary::Tally;
 use crate::daemon::capture::{Folder, Folders, Rules};
 use crate::model::record::Field;
 use crate::store::{Forgotten, Placement, Store};
@@ -25,20 +23,21 @@ impl Unwanted<'_> {
         Ok(Unwanted { store, rules, folders: Folders::default(), forgotten: store.forgotten()? })
     }
 
-    pub fn remove_from(&mut self, read: &mut ReadFamily, summary: &mut Summary) -> Result<()> {
-        let of_rows = read.row_times.keys().map(|thread| &thread.session_id);
-        let session_ids: BTreeSet<String> = read.sessions.keys().chain(of_rows).cloned().collect();
-        for session_id in session_ids {
+    pub fn remove_from(&mut self, read: &mut ReadFamily) -> Result<Tally> {
+        let mut tally = Tally::default();
+        for session_id in read.session_ids() {
             let paths = read.folders.remove(&session_id).unwrap_or_default();
             if self.is_left_out(&session_id, &paths)? {
-                summary.sessions_left_out += usize::from(!session_id.is_empty());
-                remove_session(read, &session_id);
+                tally.sessions_left_out += usize::from(!session_id.is_empty());
             } else if self.remove_forgotten(read, &session_id) {
-                summary.sessions_forgotten += 1;
-                remove_session(read, &session_id);
+                tally.sessions_forgotten += 1;
+            } else {
+                continue;
             }
+            read.sessions.remove(&session_id);
+            read.coverage.leave_out(&session_id);
         }
-        Ok(())
+        Ok(tally)
     }
 
     /// Takes a session's forgotten records out, and says whether that is all of it.
@@ -76,11 +75,4 @@ impl Unwanted<'_> {
         let at_end = at_start.map(|placement| self.rules.place_again(placement, &folders));
         Ok(!at_end.is_some_and(Placement::is_kept))
     }
-}
-
-/// Without its rows, nothing that is stored of the session is corrected or removed either.
-fn remove_session(read: &mut ReadFamily, session_id: &str) {
-    read.sessions.remove(session_id);
-    read.untimed.retain(|thread| thread.session_id != session_id);
-    read.row_times.retain(|thread, _| thread.session_id != session_id);
 }

@@ -3,10 +3,13 @@
 //! No other module calls the system in a way of its own, and no signature here shows one system's
 //! types. A port to another system is one more module that offers the names below.
 
+mod opened;
 #[cfg(unix)]
 mod unix;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 
 #[cfg(unix)]
 use unix as system;
@@ -27,8 +30,11 @@ pub use system::{
 pub use system::{
     FileIdentity, FileRevision, PATHS_IGNORE_CASE, administrators_folder, allocate_file,
     append_to_private_file, create_files_privately, create_private_dir, create_private_file,
-    default_folders, free_space, open_regular, replace_file,
+    default_folders, free_space, replace_file,
 };
+
+// Telling whether a file has changed.
+pub use opened::{FileState, Opened, noting_opened};
 
 // What an administrator sets up for all users.
 pub use system::{
@@ -50,6 +56,12 @@ pub use system::{
 
 // Memory.
 pub use system::{give_back_free_memory, keep_heaps_small};
+
+/// Opens a file for reading, unless it is a pipe or a device, which could block for ever.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    opened::note(path);
+    system::open_regular(path)
+}
 
 pub fn user_home() -> Option<PathBuf> {
     std::env::home_dir()

@@ -111,7 +111,7 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 /// Tells a file or folder from another that later takes its name.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Hash)]
 pub struct FileIdentity(u64);
 
 impl FileIdentity {
@@ -125,7 +125,7 @@ impl FileIdentity {
 }
 
 /// Changes whenever a file is edited or replaced.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub struct FileRevision {
     identity: FileIdentity,
     length: u64,
@@ -134,11 +134,33 @@ pub struct FileRevision {
 
 impl FileRevision {
     pub fn at(path: &Path) -> Option<FileRevision> {
-        let metadata = fs::metadata(path).ok()?;
-        Some(FileRevision {
-            identity: FileIdentity::of(&metadata),
+        fs::metadata(path).ok().as_ref().map(FileRevision::of)
+    }
+
+    fn of(metadata: &Metadata) -> FileRevision {
+        FileRevision {
+            identity: FileIdentity::of(metadata),
             length: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
-        })
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.length == 0
+    }
+}
+
+/// Also changes with a file's permissions, and when an edit's time is set back.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub struct FileStamp {
+    revision: FileRevision,
+    changed: (i64, i64),
+}
+
+impl FileStamp {
+    pub fn at(path: &Path) -> Option<FileStamp> {
+        let metadata = fs::metadata(path).ok()?;
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        Some(FileStamp { revision: FileRevision::of(&metadata), changed })
     }
 }

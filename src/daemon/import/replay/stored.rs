@@ -1,29 +1,36 @@
 //! Tells whether a request in a file is a copy of one that the store already has.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
-use super::files::Transcript;
-use super::thread::Thread;
+use crate::daemon::import::families::Transcript;
+use crate::daemon::import::thread::Thread;
 use crate::enrich::session::prompt_size;
 use crate::model::record::{Field, Record};
 use crate::store::{Kind, SessionName, Store};
 
 pub struct StoredRequests<'a> {
     store: &'a Store,
-    family: &'a [Transcript],
+    family: &'a [Transcript<'a>],
     /// The stored requests of each session's main thread, where that thread's file is missing.
     of_main_threads: HashMap<String, Vec<Record>>,
+    /// The sessions under which the store has any of the copies.
+    pub owners_of_copies: BTreeSet<String>,
 }
 
 impl<'a> StoredRequests<'a> {
     pub fn new(store: &'a Store, family: &'a [Transcript]) -> Self {
-        StoredRequests { store, family, of_main_threads: HashMap::new() }
+        StoredRequests {
+            store,
+            family,
+            of_main_threads: HashMap::new(),
+            owners_of_copies: BTreeSet::new(),
+        }
     }
 
     fn has_file_of(&self, thread: &Thread) -> bool {
-        self.family.iter().any(|it| Thread::of_file(&it.head).as_ref() == Some(thread))
+        self.family.iter().any(|it| Thread::of_file(it.head).as_ref() == Some(thread))
     }
 
     /// Whether the store has a request under another thread, and not by a mistake in these files.
@@ -36,7 +43,9 @@ impl<'a> StoredRequests<'a> {
         let is_at_hand =
             self.has_file_of(&owner) || self.has_file_of(&Thread::main_of(&owner.session_id));
         let can_move = owner.session_id == thread.session_id || stored.record.has(Field::Imported);
-        Ok(owner != *thread && !(is_at_hand && can_move))
+        let is_elsewhere = owner != *thread && !(is_at_hand && can_move);
+        self.owners_of_copies.extend(is_elsewhere.then_some(owner.session_id));
+        Ok(is_elsewhere)
     }
 
     /// A side question's copy of a reply has another id. Where the session's own file is not at

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::subagents::period_of;
+use crate::daemon::import::replay::period_of;
 use crate::enrich::session::prompt_size;
 use crate::model::record::time::{self, MINUTE, Nanos, SECOND};
 use crate::model::record::{EventId, Field, Record, event_type};

@@ -1,0 +1,67 @@
+//! Hashes what the ledger keeps, with a key that changes whenever all files must be read again.
+
+use std::hash::{Hash, Hasher};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::VERSION;
+use crate::daemon::import::listing::{ChosenBy, Source};
+use crate::store::Store;
+use crate::system::config::{Config, Installation};
+use crate::system::home::Home;
+use crate::system::platform::FileState;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub(super) i64);
+
+/// Some subject, such as a file, and the state that it was in.
+#[derive(Clone, Copy, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Fact(pub(super) Digest, pub(super) Digest);
+
+pub struct Key([u8; 32]);
+
+impl Key {
+    pub fn new(
+        installation: &Installation,
+        home: &Home,
+        config: &Config,
+        store: &Store,
+        sources: &[Source],
+    ) -> Result<Key> {
+        let secret = installation.fingerprint_key.as_bytes();
+        let own = Key(blake3::derive_key("hooktel ledger of imports", secret));
+        // Two builds of one version can differ in their readers and their prices.
+        let program = std::env::current_exe().ok().map(|path| FileState::at(&path));
+        // With other places, a file that is there can seem to be missing.
+        let named = sources.iter().filter(|source| source.chosen_by == ChosenBy::User);
+        let named = Vec::from_iter(named.map(|source| &source.places));
+        let settings = (serde_json::to_string(config)?, &home.user_home, named);
+        let last_repair = store.last_salvage()?.map(|salvage| salvage.time);
+        Ok(Key(own.hash((VERSION, program, settings, store.forgotten()?, last_repair))))
+    }
+
+    pub fn digest(&self, value: impl Hash) -> Digest {
+        let [a, b, c, d, e, f, g, h, ..] = self.hash(value);
+        Digest(i64::from_le_bytes([a, b, c, d, e, f, g, h]))
+    }
+
+    /// Only this very program needs to get the same bytes from [`Hash`] again.
+    fn hash(&self, value: impl Hash) -> [u8; 32] {
+        let mut bytes = Bytes(Vec::with_capacity(256));
+        value.hash(&mut bytes);
+        blake3::keyed_hash(&self.0, &bytes.0).into()
+    }
+}
+
+struct Bytes(Vec<u8>);
+
+impl Hasher for Bytes {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.0)
+    }
+}

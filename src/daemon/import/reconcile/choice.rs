@@ -1,0 +1,31 @@
+//! Chooses which of a session's records may be stored.
+
+use std::collections::HashSet;
+
+use super::known::Known;
+use super::{captured, overlap};
+use crate::model::record::{EventId, Field, Record};
+
+/// Keeps those that are new, and those that may replace a stored one. `is_settling` says that the
+/// daemon still follows the session.
+pub fn keep_storable(read: &mut Vec<Record>, session_id: &str, known: &Known, is_settling: bool) {
+    let live = known.captured(session_id);
+    let missed = (!live.is_empty()).then(|| captured::missed(read, &live, is_settling));
+    let counted_before = counted_before(read, session_id, known);
+    let is_wanted = |id: EventId| match known.stored.get(&id) {
+        Some(stored) => known.coverage.can_replace(id, stored),
+        None if counted_before.contains(&id) => false,
+        None => missed.as_ref().is_none_or(|missed| missed.contains(&id)),
+    };
+    let mut taken = HashSet::new();
+    read.retain(|record| record.event_id().is_some_and(|id| is_wanted(id) && taken.insert(id)));
+}
+
+/// The new requests that the store has under other ids.
+fn counted_before(read: &[Record], session_id: &str, known: &Known) -> HashSet<EventId> {
+    let requests = || read.iter().filter(|record| record.has_tokens());
+    let mut from_elsewhere = known.apart_from(session_id, requests());
+    from_elsewhere.retain(|record| record.has_tokens());
+    let is_new = |it: &&Record| it.has(Field::EventId) && known.stored_as(it).is_none();
+    overlap::counted_before(&Vec::from_iter(requests().filter(is_new)), &from_elsewhere)
+}

@@ -1,0 +1,151 @@
+//! Holds what a family's files say against what the store has.
+//!
+//! First the stored records go that the files disprove. Then, for each session, `choice` keeps the
+//! records that may be stored, `turns` adds them up, and whatever differs from the store is sent.
+
+mod captured;
+mod choice;
+mod known;
+mod overlap;
+mod turns;
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::families::Transcript;
+use super::outbox::{Change, Outbox};
+use super::projects;
+use super::replay::{ReadFamily, ReadSession};
+use super::summary::Tally;
+use crate::model::check::{SessionCheck, Totals};
+use crate::model::record::{EventId, Field, Record};
+use crate::store::{SessionName, Store};
+use crate::system::config::{Config, Prices};
+use known::Known;
+use turns::Turns;
+
+pub struct Reconciler<'a> {
+    store: &'a Store,
+    config: &'a Config,
+    prices: Prices,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn new(store: &'a Store, config: &'a Config) -> Self {
+        Reconciler { store, config, prices: Prices::with_overrides(&config.prices) }
+    }
+
+    pub fn reconcile(
+        &self,
+        read: ReadFamily,
+        family: &[Transcript],
+        outbox: &mut Outbox,
+    ) -> Result<Tally> {
+        let mut tally = Tally::default();
+        let Some(first) = family.first() else { return Ok(tally) };
+        let agent_tool = first.file.source.agent.tool;
+        let ReadFamily { mut sessions, coverage, guessed_projects, .. } = read;
+        for session_id in coverage.session_ids() {
+            sessions.entry(session_id.clone()).or_default();
+        }
+        let mut known = Known::load(self.store, agent_tool, &sessions, coverage)?;
+        for id in known.remove_disproved(sessions.values().flat_map(|it| &it.records)) {
+            outbox.put(Change::Withdraw(id))?;
+        }
+        for (session_id, mut session) in sessions {
+            let name = SessionName { session_id, agent_tool: agent_tool.to_owned() };
+            self.prepare(&name, &mut session.records, &known, &guessed_projects)?;
+            let check = send_records(&name.session_id, session, &known, outbox)?;
+            tally.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
+            tally.sessions_that_disagree += usize::from(check.totals.is_some_and(|it| !it.agree()));
+            if !known.captured(&name.session_id).is_empty() {
+                let is_own =
+                    |it: &&Transcript| it.head.session_id.as_ref() == Some(&name.session_id);
+                tally.files_already_captured += family.iter().filter(is_own).count();
+            }
+            self.send_check(name, check, &known, first, outbox)?;
+        }
+        Ok(tally)
+    }
+
+    /// Leaves the records that may be stored, each complete but for a turn's sums.
+    fn prepare(
+        &self,
+        name: &SessionName,
+        records: &mut Vec<Record>,
+        known: &Known,
+        guessed_projects: &HashSet<String>,
+    ) -> Result<()> {
+        projects::keep_stored(records, &known.stored, guessed_projects);
+        choice::keep_storable(records, &name.session_id, known, self.store.is_settling(name)?);
+        let has_own_file = known.coverage.has_own_file(&name.session_id);
+        for record in records {
+            // Only the session's own file says which turn started a subagent.
+            if !has_own_file && let Some(stored) = known.stored_as(record) {
+                record
+                    .fill_from(stored, &[Field::TurnId, Field::RootTurnId, Field::InSubagentType]);
+            }
+            record.set(Field::Imported, true);
+            self.config.label(record);
+            self.prices.apply(record);
+        }
+        Ok(())
+    }
+
+    fn send_check(
+        &self,
+        mut name: SessionName,
+        mut check: SessionCheck,
+        known: &Known,
+        first: &Transcript,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        // A check made from a subagent's file alone must not replace that of the whole session.
+        if !known.coverage.has_own_file(&name.session_id) && self.store.check_of(&name)?.is_some() {
+            return Ok(());
+        }
+        let is_captured = !known.captured(&name.session_id).is_empty();
+        if name.session_id.is_empty() {
+            // Files that name no session must not replace each other's check.
+            name.session_id = EventId::derived(&[&first.file.path.to_string_lossy()]).to_string();
+        }
+        let saved = self.store.check_of(&name)?.map(|saved| saved.check).unwrap_or_default();
+        if is_captured {
+            // The shapes of its hooks' payloads are in no transcript.
+            let of_hooks =
+                saved.unknown_shapes.iter().filter(|(shape, _)| shape.starts_with("hook "));
+            check.unknown_shapes.extend(of_hooks.map(|(shape, count)| (shape.clone(), *count)));
+        }
+        if check == saved || check.is_empty() && saved.is_empty() {
+            return Ok(());
+        }
+        outbox.put(Change::Check(name, check))
+    }
+}
+
+/// Sends the records that differ from the store, and gives the session's check as it then is.
+fn send_records(
+    session_id: &str,
+    session: ReadSession,
+    known: &Known,
+    outbox: &mut Outbox,
+) -> Result<SessionCheck> {
+    let ReadSession { records, mut check, stated_tokens } = session;
+    let staying = known.apart_from(session_id, records.iter());
+    let (mut summaries, others): (Vec<_>, Vec<_>) =
+        records.into_iter().partition(turns::is_summary);
+    let turns = Turns::of(others.iter().chain(staying));
+    summaries.iter_mut().for_each(|summary| turns.give_sums(summary));
+    let stated = stated_tokens.filter(|stated| *stated > 0);
+    check.totals = stated.map(|stated| Totals { stated, counted: turns.tokens() });
+    check.turns_without_requests = turns.count_without_requests(&summaries) as i64;
+    for record in others.into_iter().chain(summaries) {
+        match known.stored_as(&record) {
+            Some(stored) if *stored == record => {}
+            Some(_) => outbox.put(Change::Correct(record))?,
+            None => outbox.put(Change::Add(record))?,
+        }
+    }
+    Ok(check)
+}

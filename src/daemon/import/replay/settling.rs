@@ -1,0 +1,145 @@
+//! Settles one thread's evidence into records, as the daemon would have done had it seen the hooks.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use super::rows::Origin;
+use crate::enrich::session::{Output, Session, add_row};
+use crate::model::event::{Evidence, Kind, closing_id};
+use crate::model::record::time::Nanos;
+use crate::model::record::{EventId, Field, Record, event_type};
+
+pub struct Settling {
+    session: Session,
+    records: Vec<Record>,
+    pub requests: Vec<Record>,
+    /// The place of each among the requests.
+    request_places: HashMap<EventId, usize>,
+    closed_calls: HashSet<EventId>,
+    /// The turns with a request that belongs to another session.
+    copied_turns: HashSet<String>,
+    has_copies: bool,
+    pub is_untimed: bool,
+    version: Option<String>,
+    /// The agent's latest total of the thread's tokens.
+    pub stated_tokens: Option<i64>,
+    has_request_since_total: bool,
+    last_row: Nanos,
+    may_be_running: bool,
+}
+
+impl Settling {
+    pub fn new() -> Self {
+        Settling {
+            session: Session::imported(),
+            records: Vec::new(),
+            requests: Vec::new(),
+            request_places: HashMap::new(),
+            closed_calls: HashSet::new(),
+            copied_turns: HashSet::new(),
+            has_copies: false,
+            is_untimed: false,
+            version: None,
+            stated_tokens: None,
+            has_request_since_total: false,
+            last_row: 0,
+            may_be_running: false,
+        }
+    }
+
+    pub fn set_version(&mut self, version: String, at: Nanos) {
+        self.version = Some(version.clone());
+        self.session.replay(Evidence::Version(version), at);
+    }
+
+    /// Takes note of a row that was left out, and of the turn that its request was in.
+    pub fn note_copy(&mut self, turn_id: Option<&str>) {
+        self.has_copies = true;
+        self.copied_turns.extend(turn_id.map(str::to_owned));
+    }
+
+    /// Takes what a row says that is no copy.
+    pub fn take(&mut self, origin: &Origin, evidence: Vec<Evidence>) {
+        self.last_row = self.last_row.max(origin.time);
+        self.may_be_running |= origin.may_be_running;
+        for mut item in evidence {
+            match &mut item {
+                Evidence::CallEnded(ending) | Evidence::CommandEnded(ending) => {
+                    ending.post_follows = false
+                }
+                Evidence::Replayed(event) => {
+                    if let Kind::CallStarted(start) = &mut event.kind {
+                        start.id_was_closed =
+                            self.closed_calls.contains(&closing_id(&event.record));
+                    }
+                }
+                Evidence::TokensStated { tokens, .. } => {
+                    self.stated_tokens = Some(*tokens);
+                    self.has_request_since_total = false;
+                }
+                Evidence::Request(report) => {
+                    let Some(id) = report.record.event_id() else { continue };
+                    self.add_to_request(id, &mut report.record);
+                }
+                _ => {}
+            }
+            self.session.replay(item, origin.time);
+        }
+        self.keep_output();
+    }
+
+    /// A request can be spread over several rows.
+    fn add_to_request(&mut self, id: EventId, row: &mut Record) {
+        self.has_request_since_total |= row.has_tokens();
+        row.set_some(Field::AgentVersion, self.version.as_deref());
+        match self.request_places.entry(id) {
+            Entry::Occupied(place) => add_row(&mut self.requests[*place.get()], row),
+            Entry::Vacant(place) => {
+                place.insert(self.requests.len());
+                self.requests.push(row.clone());
+            }
+        }
+    }
+
+    fn keep_output(&mut self) {
+        for output in self.session.take_output() {
+            let (Output::Record(record) | Output::TurnEnded { summary: record, .. }) = output
+            else {
+                continue;
+            };
+            if record.closes_call() {
+                self.closed_calls.extend(record.event_id());
+            }
+            // A call's start adds nothing to its closing record, and a file's end is not its
+            // subagent's failure.
+            if !matches!(record.event_type(), event_type::PRE_TOOL | event_type::SUBAGENT_STOP) {
+                self.records.push(record);
+            }
+        }
+    }
+
+    /// The agent's own total, if it covers just the requests that were read.
+    pub fn comparable_total(&self) -> Option<i64> {
+        self.stated_tokens.filter(|_| !self.has_copies && !self.has_request_since_total)
+    }
+
+    pub fn finish(mut self) -> Vec<Record> {
+        if self.may_be_running {
+            self.session.stop_waiting(self.last_row);
+        } else {
+            self.session.finish(self.last_row);
+        }
+        self.keep_output();
+        let Settling { mut records, mut requests, mut copied_turns, is_untimed, .. } = self;
+        // A turn that went on after its copied part is this thread's own.
+        for request in &requests {
+            copied_turns.remove(request.str(Field::TurnId));
+        }
+        records.retain(|record| !copied_turns.contains(record.str(Field::TurnId)));
+        if is_untimed {
+            records.retain(|record| record.event_type() != event_type::TURN_SUMMARY);
+        }
+        records.append(&mut requests);
+        records
+    }
+}

@@ -1,0 +1,39 @@
+//! Has `status` and `doctor` tell what could not be read in an agent's own places.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::listing::{ChosenBy, Source};
+use super::outbox::Change;
+use super::summary::Unread;
+use crate::store::{Store, UnreadPlace};
+
+pub fn changes(store: &Store, sources: &[Source], troubles: &[Unread]) -> Result<Vec<Change>> {
+    let saved = store.unread_places()?;
+    let mut changes = Vec::new();
+    for source in sources.iter().filter(|source| source.chosen_by == ChosenBy::Agent) {
+        let agent_tool = source.agent.tool;
+        let places = places_with_trouble(source, troubles);
+        if !saved.iter().filter(|it| it.agent_tool == agent_tool).eq(&places) {
+            changes.push(Change::Unread(agent_tool, places));
+        }
+    }
+    Ok(changes)
+}
+
+/// A transcript's path names a project and a session, so only its place is kept.
+fn places_with_trouble(source: &Source, troubles: &[Unread]) -> Vec<UnreadPlace> {
+    let mut counts = BTreeMap::new();
+    for unread in troubles.iter().filter(|it| it.agent_tool == source.agent.tool) {
+        let place = source.places.iter().find(|place| unread.path.starts_with(place));
+        *counts.entry((place.unwrap_or(&unread.path), unread.trouble)).or_default() += 1;
+    }
+    let places = counts.into_iter().map(|((place, trouble), files)| UnreadPlace {
+        agent_tool: source.agent.tool.to_owned(),
+        place: place.display().to_string(),
+        trouble,
+        files,
+    });
+    places.collect()
+}

@@ -1,0 +1,73 @@
+//! Turns a record into the values of its rows, so that an import can spare the writer that work.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::timeline::LINKED_KINDS;
+use super::{Kind, Links, Measures};
+use crate::model::record::time::Nanos;
+use crate::model::record::{Field, Record};
+
+/// What the writer has to know of a record, for its session's row and to tell if it is forgotten.
+const OUTLINE: [Field; 7] = [
+    Field::EventId,
+    Field::EventType,
+    Field::AgentTool,
+    Field::SessionId,
+    Field::Project,
+    Field::TurnWallMs,
+    Field::Imported,
+];
+
+/// A finished record of an import. Its JSON reaches the store as it is.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Encoded {
+    pub(super) outline: Record,
+    pub(super) body: Box<RawValue>,
+    pub(super) shape: Box<RawValue>,
+    pub(super) row: NarrowRow,
+}
+
+impl Encoded {
+    pub fn of(mut record: Record) -> Result<Encoded> {
+        let body = RawValue::from_string(record.body())?;
+        let shape = RawValue::from_string(shape_of(&record))?;
+        let row = NarrowRow::of(&record);
+        record.retain(|field| OUTLINE.contains(&field));
+        Ok(Encoded { outline: record, body, shape, row })
+    }
+}
+
+/// The fields that many records share.
+pub(super) fn shape_of(record: &Record) -> String {
+    record.body_of(Field::is_dimension)
+}
+
+/// The columns of the timeline that follow from the record alone.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct NarrowRow {
+    pub time: Nanos,
+    pub kind: i64,
+    pub duration_ms: Option<i64>,
+    pub tokens: [Option<i64>; 4],
+    pub cost_usd: Option<f64>,
+    pub wait_ms: Option<i64>,
+    pub links: Option<Links>,
+}
+
+impl NarrowRow {
+    pub fn of(record: &Record) -> NarrowRow {
+        let Measures { duration_ms, wait_ms, cost_usd, .. } = Measures::of(record);
+        let kind = Kind::of(record);
+        NarrowRow {
+            time: record.time,
+            kind: kind as i64,
+            duration_ms,
+            tokens: Field::TOKENS.map(|field| record.int(field)),
+            cost_usd,
+            wait_ms,
+            links: LINKED_KINDS.contains(&kind).then(|| Links::of(record)),
+        }
+    }
+}
