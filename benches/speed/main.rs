@@ -4,7 +4,9 @@
 //!     cargo bench -- hook drain   # some
 //!
 //! `HOOKTEL` names another binary to time, and `HOOKTEL_BASELINE` an earlier one to time beside it.
-//! `HOOKTEL_PEER` is a peer's hook command, and `HOOKTEL_IMPORT_PEER` one that reads a history.
+//! `HOOKTEL_PEER` is a peer's hook command, and `HOOKTEL_IMPORT_PEER` one that reads a history,
+//! such as `ccusage daily --offline`. `HOOKTEL_IMPORT_HOME` names a home with real histories, of
+//! which `import` times a copy.
 
 mod backlog;
 mod disk;

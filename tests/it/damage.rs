@@ -40,7 +40,7 @@ fn ids(records: &[Value]) -> BTreeSet<String> {
     records.iter().map(|it| text(it, "event_id").to_owned()).collect()
 }
 
-fn zero_page(sandbox: &Sandbox, number: usize) {
+pub fn zero_page(sandbox: &Sandbox, number: usize) {
     let mut bytes = sandbox.read_bytes("home/state/store.db");
     bytes[(number - 1) * PAGE..number * PAGE].fill(0);
     sandbox.write("home/state/store.db", bytes);

@@ -51,5 +51,6 @@ mod stored_format;
 mod succession;
 mod support;
 mod tags;
+mod unchanged_files;
 mod understanding;
 mod verdicts;
