@@ -1,6 +1,7 @@
 //! Turns a record into the values of its rows, so that an import can spare the writer that work.
 
 use anyhow::Result;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -20,22 +21,35 @@ const OUTLINE: [Field; 7] = [
     Field::Imported,
 ];
 
-/// A finished record of an import. Its JSON reaches the store as it is.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Encoded {
-    pub(super) outline: Record,
-    pub(super) body: Box<RawValue>,
-    pub(super) shape: Box<RawValue>,
-    pub(super) row: NarrowRow,
+/// Finished records of an import. Their JSON reaches the store as it is.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct EncodedRecords {
+    pub(super) records: Vec<Encoded>,
+    pub(super) shapes: Vec<String>,
+    #[serde(skip)]
+    places_of_shapes: HashMap<String, usize>,
 }
 
-impl Encoded {
-    pub fn of(mut record: Record) -> Result<Encoded> {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Encoded {
+    pub outline: Record,
+    pub body: Box<RawValue>,
+    /// Its place among the shapes.
+    pub shape: usize,
+    pub row: NarrowRow,
+}
+
+impl EncodedRecords {
+    pub fn push(&mut self, mut record: Record) -> Result<()> {
         let body = RawValue::from_string(record.body())?;
-        let shape = RawValue::from_string(shape_of(&record))?;
+        let shape = *self.places_of_shapes.entry(shape_of(&record)).or_insert_with_key(|shape| {
+            self.shapes.push(shape.clone());
+            self.shapes.len() - 1
+        });
         let row = NarrowRow::of(&record);
         record.retain(|field| OUTLINE.contains(&field));
-        Ok(Encoded { outline: record, body, shape, row })
+        self.records.push(Encoded { outline: record, body, shape, row });
+        Ok(())
     }
 }
 

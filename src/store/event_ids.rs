@@ -5,9 +5,8 @@
 //! grows in sorted batches. The ids of later records are kept in memory, and any connection can
 //! read those from the records themselves. No id is ever in neither place.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
+use foldhash::HashMap;
 use rusqlite::params;
 
 use super::counters::Counter;

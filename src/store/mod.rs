@@ -54,7 +54,6 @@ use rusqlite::{
 pub use checks::SavedCheck;
 pub use counters::{Counter, CounterGroup, NativeCount};
 pub use cursors::WantedStream;
-pub use encoded::Encoded;
 pub use forgotten::Forgotten;
 pub use handle::{Change, Handle};
 pub use import_ledger::{LedgerChange, SessionHash, Standing};

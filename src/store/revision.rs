@@ -5,17 +5,18 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Appended, Encoded, Kind, LedgerChange, SessionName, Stored, UnreadPlace, Writer};
+use super::encoded::EncodedRecords;
+use super::{Appended, Kind, LedgerChange, SessionName, Stored, UnreadPlace, Writer};
 use crate::model::check::SessionCheck;
 use crate::model::record::{EventId, Field, Record};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
-    pub added: Vec<Encoded>,
+    pub added: EncodedRecords,
     /// Each takes the place of the imported record with its event id.
     pub corrected: Vec<Record>,
     /// The event ids of imported records that should not exist.
@@ -28,7 +29,7 @@ pub struct Revision {
 
 impl Revision {
     pub fn size(&self) -> usize {
-        let records = self.added.len() + self.corrected.len() + self.withdrawn.len();
+        let records = self.added.records.len() + self.corrected.len() + self.withdrawn.len();
         records + self.checks.len() + self.unread.len() + self.ledger.len()
     }
 }
@@ -60,12 +61,13 @@ impl Writer {
         self.add_imported(&revision.added)
     }
 
-    fn add_imported(&mut self, records: &[Encoded]) -> Result<usize> {
+    fn add_imported(&mut self, encoded: &EncodedRecords) -> Result<usize> {
         // `forget` may have run since the import looked.
         let forgotten = self.forgotten()?;
         let mut added = 0;
-        for record in records.iter().filter(|record| !forgotten.covers(&record.outline)) {
-            added += usize::from(self.append_encoded(record)? == Appended::New);
+        for record in encoded.records.iter().filter(|record| !forgotten.covers(&record.outline)) {
+            let shape = encoded.shapes.get(record.shape).context("a record has no shape")?;
+            added += usize::from(self.append_encoded(record, shape)? == Appended::New);
         }
         Ok(added)
     }

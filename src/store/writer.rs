@@ -1,9 +1,9 @@
 //! Appends records to the store. Their ids rise without a gap, and an event id is stored only once.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use foldhash::{HashMap, HashMapExt};
 use rusqlite::{OpenFlags, params};
 
 use super::counters::Counter;
@@ -255,14 +255,14 @@ impl Writer {
         self.insert(event_id, stamp, record, [&body, &shape], &NarrowRow::of(record))
     }
 
-    pub(super) fn append_encoded(&mut self, encoded: &Encoded) -> Result<Appended> {
-        let Encoded { outline, body, shape, row } = encoded;
+    pub(super) fn append_encoded(&mut self, encoded: &Encoded, shape: &str) -> Result<Appended> {
+        let Encoded { outline, body, row, .. } = encoded;
         let event_id = outline.event_id().context("a record has no event_id")?;
         if self.has_record(event_id)? {
             return Ok(Appended::Duplicate);
         }
         // An imported record is never exported, so its stamp only starts its retention.
-        self.insert(event_id, time::now(), outline, [body.get(), shape.get()], row)
+        self.insert(event_id, time::now(), outline, [body.get(), shape], row)
     }
 
     fn insert(
@@ -295,9 +295,6 @@ impl Writer {
     /// A record whose stamp is not its own time keeps that time in a field.
     fn give_stamp(&mut self, record: &mut Record) -> Nanos {
         let now = time::now();
-        if record.has(Field::Imported) {
-            return now;
-        }
         let earliest = self.newest_stamp.min(now) - MAX_SKEW;
         let stamp = if record.time > now + MAX_SKEW { now } else { record.time.max(earliest) };
         if stamp != record.time {

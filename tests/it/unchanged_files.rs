@@ -32,7 +32,7 @@ fn import(sandbox: &Sandbox) -> [u64; 2] {
 #[test]
 fn only_the_family_of_a_file_that_grew_is_read_again() {
     let sandbox = Sandbox::new("");
-    sandbox.copy_case("tokens-codex-fork-replay");
+    sandbox.copy_case("sessions-codex-old-subagent");
     let mut growing = session("s1", START);
     growing.save(&sandbox);
     session("s2", START).save(&sandbox);
@@ -43,10 +43,10 @@ fn only_the_family_of_a_file_that_grew_is_read_again() {
 
     growing.prompt("more").answer([1, 1]).save(&sandbox);
     assert_eq!(import(&sandbox), [1, 3]);
-    let fork = files_under(&sandbox.path("codex")).pop().unwrap();
-    std::fs::write(&fork, std::fs::read(&fork).unwrap()).unwrap();
+    let subagent = files_under(&sandbox.path("codex")).pop().unwrap();
+    std::fs::write(&subagent, std::fs::read(&subagent).unwrap()).unwrap();
     assert_eq!(import(&sandbox), [2, 2]);
-    std::fs::remove_file(fork).unwrap();
+    std::fs::remove_file(subagent).unwrap();
     assert_eq!(import(&sandbox), [1, 2]);
 }
 
@@ -157,6 +157,19 @@ fn a_file_that_a_reader_consults_counts_as_its_history_does() {
 }
 
 #[test]
+fn a_file_outside_the_agents_places_can_be_consulted_too() {
+    let sandbox = Sandbox::new("");
+    sandbox.copy_case("project-gemini-copied-chats");
+    std::fs::remove_dir_all(sandbox.path(".gemini/tmp").join("ab".repeat(32))).unwrap();
+    std::fs::remove_file(sandbox.path(".gemini/tmp/teashop/.project_root")).unwrap();
+    import(&sandbox);
+    assert_eq!(import(&sandbox), [0, 1]);
+    sandbox.write(".gemini/projects.json", r#"{"projects": {"/gone/menus": "teashop"}}"#);
+    assert_eq!(import(&sandbox), [1, 0]);
+    assert_eq!(import(&sandbox), [0, 1]);
+}
+
+#[test]
 fn a_change_that_is_only_in_a_databases_log_is_seen() {
     let sandbox = Sandbox::new("");
     let database = sandbox.write_database(
@@ -258,12 +271,12 @@ fn a_repair_and_forget_have_everything_read_again() {
     assert_eq!(import(&sandbox), [2, 0]);
     assert_eq!(import(&sandbox), [0, 2]);
 
-    let before = sandbox.events().len();
+    let before = figures(&sandbox.events());
     sandbox.run(&["stop"]).ok();
     let sql = "SELECT max(pageno) FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'";
     let page = sandbox.store().query_one(sql, [], |row| row.get(0)).unwrap();
     crate::damage::zero_page(&sandbox, page);
     sandbox.run(&["doctor"]);
     assert_eq!(import(&sandbox), [2, 0]);
-    assert_eq!(sandbox.events().len(), before);
+    assert_eq!(figures(&sandbox.events()), before);
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use crate::model::check::SessionCheck;
 use crate::model::record::{EventId, Record};
 use crate::store::control::{self, PATIENCE, Request};
-use crate::store::{Encoded, LedgerChange, Revision, SessionName, UnreadPlace};
+use crate::store::{LedgerChange, Revision, SessionName, UnreadPlace};
 use crate::system::home::Home;
 
 const CHANGES_PER_REQUEST: usize = 2000;
@@ -62,7 +62,7 @@ impl Outbox {
     pub fn put(&mut self, change: Change) -> Result<()> {
         let next = &mut self.next;
         match change {
-            Change::Add(record) => next.added.push(Encoded::of(record)?),
+            Change::Add(record) => next.added.push(record)?,
             Change::Correct(record) => next.corrected.push(record),
             Change::Withdraw(id) => next.withdrawn.push(id.to_string()),
             Change::Check(name, check) => next.checks.push((name, check)),

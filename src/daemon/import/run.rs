@@ -25,7 +25,7 @@ use crate::store::Store;
 use crate::system::config::Config;
 
 /// How much of the files may be read ahead, which bounds the memory that their records take.
-const BYTES_AHEAD: u64 = 64 << 20;
+const BYTES_AHEAD: u64 = 128 << 20;
 
 /// In bytes of the files that have to be read.
 #[derive(Clone, Copy)]
@@ -55,6 +55,11 @@ pub struct Step<'a> {
 impl Step<'_> {
     fn bytes_to_read(&self) -> u64 {
         if self.unchanged.is_some() { 0 } else { self.family.bytes() }
+    }
+
+    /// While one worker reads a huge family, there must be room for the others to go on.
+    fn weight(&self) -> u64 {
+        self.bytes_to_read().min(BYTES_AHEAD / 2)
     }
 }
 
@@ -128,18 +133,19 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let mut progress = Progress { done: 0, total: plan.iter().map(Step::bytes_to_read).sum() };
         let (mut to_start, mut started) = (plan.into_iter(), VecDeque::new());
-        let mut bytes_started = 0;
+        let mut bytes_ahead = 0;
         let least_ahead = 2 * workers::count();
         workers::with(|workers| {
             loop {
-                while (started.len() < least_ahead || bytes_started - progress.done < BYTES_AHEAD)
+                while (started.len() < least_ahead || bytes_ahead < BYTES_AHEAD)
                     && let Some(step) = to_start.next()
                 {
-                    bytes_started += step.bytes_to_read();
+                    bytes_ahead += step.weight();
                     let ahead = step.unchanged.is_none().then(|| self.start(&step, workers));
                     started.push_back((step, ahead));
                 }
                 let Some((step, ahead)) = started.pop_front() else { return Ok(()) };
+                bytes_ahead -= step.weight();
                 if !self.skip_if_unchanged(&step) {
                     let read = self.read_in_turn(&step, ahead, workers)?;
                     self.import(&step, read, outbox)?;

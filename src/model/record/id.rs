@@ -38,8 +38,12 @@ impl EventId {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let mut bytes = [0; 16];
-        hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
+        let digits: &[u8; 32] = text.as_bytes().try_into().ok()?;
+        // Digits and letters come at random, so a branch for each would mostly be mispredicted.
+        let is_hex = digits.iter().fold(true, |is_hex, digit| is_hex & digit.is_ascii_hexdigit());
+        let value = |digit: u8| (digit & 0x0f) + 9 * (digit >> 6);
+        let byte = |at: usize| value(digits[2 * at]) << 4 | value(digits[2 * at + 1]);
+        is_hex.then(|| Self(std::array::from_fn(byte)))
     }
 
     /// The first eight bytes: the time of a fresh id, a short hash of a derived one.
@@ -51,5 +55,19 @@ impl EventId {
 impl std::fmt::Display for EventId {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_32_hex_digits_are_an_id() {
+        let text = "0123456789abcdefFEDCBA9876543210";
+        assert_eq!(EventId::parse(text).unwrap().to_string(), text.to_lowercase());
+        for wrong in [&text[1..], &format!("{text}0"), &text.replace('f', "g")] {
+            assert_eq!(EventId::parse(wrong), None, "{wrong}");
+        }
     }
 }

@@ -105,9 +105,20 @@ impl Record {
     /// The chosen fields as one flat JSON object.
     pub fn body_of(&self, chosen: impl Fn(Field) -> bool) -> String {
         let mut bytes = Vec::with_capacity(768);
-        let fields = self.iter().filter(|(field, _)| chosen(*field));
-        serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut bytes), fields)
-            .expect("fields are plain values");
+        bytes.push(b'{');
+        for (field, value) in self.iter().filter(|(field, _)| chosen(*field)) {
+            if bytes.len() > 1 {
+                bytes.push(b',');
+            }
+            write_in_quotes(&mut bytes, field.name());
+            bytes.push(b':');
+            match value {
+                // Escaping looks at one byte at a time, and few texts need it.
+                Value::Text(text) if is_plain(text) => write_in_quotes(&mut bytes, text),
+                _ => serde_json::to_writer(&mut bytes, value).expect("fields are plain values"),
+            }
+        }
+        bytes.push(b'}');
         String::from_utf8(bytes).expect("JSON is UTF-8")
     }
 
@@ -287,6 +298,18 @@ impl Record {
     }
 }
 
+/// Whether JSON has a text as it is. Without an early end, this tests many bytes at once.
+fn is_plain(text: &str) -> bool {
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    !text.bytes().fold(false, |found, byte| found | is_special(byte))
+}
+
+fn write_in_quotes(bytes: &mut Vec<u8>, plain: &str) {
+    bytes.push(b'"');
+    bytes.extend_from_slice(plain.as_bytes());
+    bytes.push(b'"');
+}
+
 impl Serialize for Fields {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(field, value)| (field, value)))
@@ -343,5 +366,24 @@ impl<'de> Deserialize<'de> for Value {
             }
         }
         deserializer.deserialize_any(Scalar)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_is_what_serde_makes_of_the_fields() {
+        let mut record = Record::default();
+        assert_eq!(record.body(), "{}");
+        record.set(Field::CostUsd, 0.000_000_1);
+        record.set(Field::Imported, true);
+        for letter in ('\0'..='\u{80}').chain(['é', '\u{2028}']) {
+            for field in [Field::EventId, Field::Summary] {
+                record.set(field, format!("a{letter}"));
+            }
+            assert_eq!(record.body(), serde_json::to_string(&record.fields).unwrap());
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Tells whether files are as they were.
 //!
-//! A hash does not lead back to its path, so only the files in the listing can be looked at. What
-//! rests on any other file is always done again.
+//! A hash does not lead back to its path, so only those files can be looked at that are in the
+//! listing, or that a reader has opened during this import. What rests on any other is done again.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{Digest, Fact, Key};
 use crate::daemon::import::listing::{Listing, Source};
@@ -14,13 +15,26 @@ pub struct Disk<'a> {
     pub key: &'a Key,
     sources: &'a [Source],
     listed: HashMap<Digest, &'a Path>,
+    /// What readers have opened outside the places, such as an agent's list of projects.
+    outside: Mutex<HashMap<Digest, PathBuf>>,
+}
+
+/// Only within the places does a file that is not known count as missing.
+#[derive(Hash)]
+enum State {
+    InPlaces(FileState),
+    Outside(FileState),
 }
 
 impl<'a> Disk<'a> {
     pub fn new(key: &'a Key, sources: &'a [Source], listing: &'a Listing) -> Disk<'a> {
         let paths = listing.histories.iter().map(|it| &it.path).chain(&listing.others);
         let listed = paths.map(|path| (key.digest(path), path.as_path())).collect();
-        Disk { key, sources, listed }
+        Disk { key, sources, listed, outside: Mutex::default() }
+    }
+
+    fn outside(&self) -> MutexGuard<'_, HashMap<Digest, PathBuf>> {
+        self.outside.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn fact_of(&self, path: &Path) -> Fact {
@@ -29,8 +43,12 @@ impl<'a> Disk<'a> {
 
     fn fact(&self, path: &Path, state: FileState) -> Fact {
         let is_in = |source: &Source| source.places.iter().any(|place| path.starts_with(place));
-        let known_state = self.sources.iter().any(is_in).then_some(state);
-        Fact(self.key.digest(path), self.key.digest(known_state))
+        let digest = self.key.digest(path);
+        if self.sources.iter().any(is_in) {
+            return Fact(digest, self.key.digest(State::InPlaces(state)));
+        }
+        self.outside().insert(digest, path.to_owned());
+        Fact(digest, self.key.digest(State::Outside(state)))
     }
 
     /// The facts of what was opened in order to read a history, apart from its own file.
@@ -46,9 +64,16 @@ impl<'a> Disk<'a> {
     }
 
     pub fn upholds(&self, facts: &[Fact]) -> bool {
-        facts.iter().all(|Fact(path, state)| {
-            let now = self.listed.get(path).map(|path| FileState::at(path)).unwrap_or_default();
-            self.key.digest(Some(now)) == *state
-        })
+        facts.iter().all(|Fact(path, state)| self.key.digest(self.state_of(path)) == *state)
+    }
+
+    fn state_of(&self, path: &Digest) -> State {
+        if let Some(path) = self.listed.get(path) {
+            return State::InPlaces(FileState::at(path));
+        }
+        match self.outside().get(path) {
+            Some(path) => State::Outside(FileState::at(path)),
+            None => State::InPlaces(FileState::default()),
+        }
     }
 }
