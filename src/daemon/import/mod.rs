@@ -16,6 +16,7 @@ mod projects;
 mod reader;
 mod reconcile;
 mod replay;
+mod repositories;
 mod run;
 mod summary;
 mod thread;
@@ -36,10 +37,11 @@ use crate::store::{Counter, Store};
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
 use families::{Family, Member};
-use ledger::{Disk, Key, Ledger, Repositories};
+use ledger::{Disk, Key, Ledger};
 use listing::Listing;
 use outbox::Change;
 use reader::Reader;
+use repositories::Repositories;
 use run::Run;
 
 /// What to import.

@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 
 use super::families::{Family, Transcript};
-use super::ledger::{Disk, Fact, Repositories};
+use super::ledger::{Disk, Fact};
 use super::replay::{Claims, ReadFamily, Replay};
+use super::repositories::Repositories;
 use crate::agents::kit::history::Trouble;
 use crate::enrich::classify::Classifier;
 use crate::model::record::time::Nanos;
@@ -81,7 +82,7 @@ impl<'a> Reader<'a> {
         for (place, transcript) in places.into_iter().zip(&transcripts) {
             let (own_troubles, opened) = platform::noting_opened(|| replay.read(transcript));
             troubles.extend(own_troubles?.into_iter().map(|trouble| (place, trouble)));
-            consulted.extend(self.disk.consulted_for(&transcript.file.path, opened));
+            consulted.extend(self.disk.consulted_for_rows(transcript.file, opened));
         }
         let family = replay.finish()?;
         let of_heads = transcripts.iter().filter_map(|it| it.head.folder.as_ref());

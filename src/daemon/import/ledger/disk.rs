@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Digest, Fact, Key};
-use crate::daemon::import::listing::{Listing, Source};
+use super::key::{Digest, Fact, Key};
+use crate::daemon::import::listing::{ChosenBy, Listed, Listing, Source};
 use crate::system::platform::{FileState, Opened};
 
 pub struct Disk<'a> {
@@ -41,10 +41,13 @@ impl<'a> Disk<'a> {
         self.fact(path, FileState::at(path))
     }
 
+    fn is_in_places(&self, path: &Path) -> bool {
+        self.sources.iter().flat_map(|source| &source.places).any(|place| path.starts_with(place))
+    }
+
     fn fact(&self, path: &Path, state: FileState) -> Fact {
-        let is_in = |source: &Source| source.places.iter().any(|place| path.starts_with(place));
         let digest = self.key.digest(path);
-        if self.sources.iter().any(is_in) {
+        if self.is_in_places(path) {
             return Fact(digest, self.key.digest(State::InPlaces(state)));
         }
         self.outside().insert(digest, path.to_owned());
@@ -61,6 +64,15 @@ impl<'a> Disk<'a> {
         folders.retain(|folder| !history.starts_with(folder));
         let of_files = opened.iter().map(|(path, state)| self.fact(path, *state));
         of_files.chain(folders.into_iter().map(|folder| self.fact_of(folder))).collect()
+    }
+
+    /// Beyond an agent's own places, a reader of rows only looks at how a working folder is set up
+    /// today, as at its MCP servers. That says no more of an old session when it changes.
+    pub fn consulted_for_rows(&self, history: &Listed, mut opened: Opened) -> Vec<Fact> {
+        if history.source.chosen_by == ChosenBy::Agent {
+            opened.retain(|path, _| self.is_in_places(path));
+        }
+        self.consulted_for(&history.path, opened)
     }
 
     pub fn upholds(&self, facts: &[Fact]) -> bool {

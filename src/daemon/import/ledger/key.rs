@@ -17,7 +17,7 @@ pub struct Digest(pub(super) i64);
 
 /// Some subject, such as a file, and the state that it was in.
 #[derive(Clone, Copy, PartialEq, Hash, Serialize, Deserialize)]
-pub struct Fact(pub(super) Digest, pub(super) Digest);
+pub struct Fact(pub Digest, pub Digest);
 
 pub struct Key([u8; 32]);
 

@@ -8,7 +8,7 @@
 //! | the family's own files | they make the key of its entry |
 //! | the other files that its readers opened | [`Disk`] |
 //! | its sessions in the store | [`Sessions`] |
-//! | what all heads say of its folders | [`Repositories`] |
+//! | what all heads say of its folders | `Repositories` |
 //! | which of its requests earlier families have | `Claims` |
 //!
 //! No entry holds a path, a name or an id. Each is hashed, and compared with the hashes of what is
@@ -16,7 +16,6 @@
 
 mod disk;
 mod key;
-mod repositories;
 mod sessions;
 
 use std::collections::{HashMap, HashSet};
@@ -27,7 +26,6 @@ use serde::de::DeserializeOwned;
 
 pub use disk::Disk;
 pub use key::{Digest, Fact, Key};
-pub use repositories::Repositories;
 pub use sessions::{SessionFact, Sessions};
 
 use super::listing::{ChosenBy, Source};

@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Digest, Fact, Key};
-use crate::daemon::import::families::Member;
+use super::families::Member;
+use super::ledger::{Digest, Fact, Key};
 use crate::enrich::classify::project::Projects;
 
 pub struct Repositories<'a> {
