@@ -30,7 +30,7 @@ Examples:
 
 pub const IMPORT: &str = "\
 Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.
-A session that hooks captured gets only what they missed.
+It skips the files that have not changed. A session that hooks captured gets only what they missed.
 
 Examples:
   hooktel import

@@ -42,10 +42,11 @@ pub struct Standing {
 }
 
 impl Store {
-    /// The entries of one scope, by their keys.
-    pub fn import_ledger(&self, scope: &str) -> Result<Vec<(i64, Vec<u8>)>> {
-        let sql = "SELECT key, CAST(entry AS BLOB) FROM import_ledger WHERE scope = ?";
-        self.all(sql, [scope], |row| Ok(row.try_into()?))
+    /// The entries of some scopes, by their keys.
+    pub fn import_ledger(&self, scopes: &[String]) -> Result<Vec<(i64, Vec<u8>)>> {
+        let sql = "SELECT key, CAST(entry AS BLOB) FROM import_ledger
+                   WHERE scope IN (SELECT value FROM json_each(?))";
+        self.all(sql, [serde_json::to_string(scopes)?], |row| Ok(row.try_into()?))
     }
 
     /// The standing of each session that the store knows. The records that name no session stand

@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{Digest, Disk, Fact, Key, Ledger};
 use super::listing::Listed;
 use super::summary::Unread;
-use super::workers;
+use super::workers::{self, Pending};
 use crate::agents::kit::history::{Head, Trouble};
 use crate::model::record::time::{self, Nanos};
 use crate::system::platform;
+
+/// Looking at one unchanged file takes less time than handing it to a worker.
+const FILES_PER_JOB: usize = 32;
 
 /// All that is needed to find a thread's family and its place in it. It holds no name.
 #[derive(Clone, PartialEq, Hash, Serialize, Deserialize)]
@@ -51,6 +54,13 @@ pub struct File<'a> {
 }
 
 impl<'a> File<'a> {
+    fn of(listed: &'a Listed, saved: Option<&FileEntry>, disk: &Disk) -> Result<File<'a>, Trouble> {
+        match saved.filter(|entry| disk.upholds(&[entry.own]) && disk.upholds(&entry.consulted)) {
+            Some(entry) => Ok(File { listed, entry: entry.clone(), heads: OnceLock::new() }),
+            None => File::open(listed, disk),
+        }
+    }
+
     fn open(listed: &'a Listed, disk: &Disk) -> Result<File<'a>, Trouble> {
         let Listed { path, format, source } = listed;
         let own = disk.fact_of(path);
@@ -116,28 +126,24 @@ pub fn outline<'a>(
     ledger: &mut Ledger,
 ) -> Result<(Vec<File<'a>>, Vec<Unread>)> {
     let key_of = |it: &Listed| disk.key.digest((Ledger::scope_of(it.source), &it.path));
-    let saved: Vec<Option<FileEntry>> = histories.iter().map(|it| ledger.get(key_of(it))).collect();
-    let holds = |entry: &&FileEntry| disk.upholds(&[entry.own]) && disk.upholds(&entry.consulted);
-    let (mut files, mut unread) = (Vec::new(), Vec::new());
-    workers::with(|workers| {
-        let start = |(listed, saved): (&'a Listed, _)| {
-            workers.start(move || match Option::as_ref(saved).filter(holds) {
-                Some(entry) => Ok(File { listed, entry: entry.clone(), heads: OnceLock::new() }),
-                None => File::open(listed, disk),
-            })
-        };
-        let pending: Vec<_> = histories.iter().zip(&saved).map(start).collect();
-        for ((listed, saved), file) in histories.iter().zip(&saved).zip(pending) {
-            match file.wait()? {
-                Ok(file) if saved.as_ref() == Some(&file.entry) => files.push(file),
-                Ok(file) => {
-                    ledger.save(listed.source, key_of(listed), &file.entry)?;
-                    files.push(file);
-                }
-                Err(trouble) => unread.push(listed.unread(trouble)),
-            }
-        }
-        Ok(())
+    let saved = Vec::from_iter(histories.iter().map(|it| (it, ledger.get(key_of(it)))));
+    let outline_all = |some: &[(&'a Listed, Option<FileEntry>)]| {
+        Vec::from_iter(some.iter().map(|(listed, saved)| File::of(listed, saved.as_ref(), disk)))
+    };
+    let outlined = workers::with(|workers| {
+        let jobs = saved.chunks(FILES_PER_JOB).map(|some| workers.start(move || outline_all(some)));
+        Vec::from_iter(jobs).into_iter().map(Pending::wait).collect::<Result<Vec<_>>>()
     })?;
+    let (mut files, mut unread) = (Vec::new(), Vec::new());
+    for ((listed, saved), file) in saved.iter().zip(outlined.into_iter().flatten()) {
+        match file {
+            Ok(file) if saved.as_ref() == Some(&file.entry) => files.push(file),
+            Ok(file) => {
+                ledger.save(listed.source, key_of(listed), &file.entry)?;
+                files.push(file);
+            }
+            Err(trouble) => unread.push(listed.unread(trouble)),
+        }
+    }
     Ok((files, unread))
 }

@@ -56,7 +56,12 @@ pub struct Wanted {
 pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Result<Summary> {
     let config = Config::load(home)?;
     let installation = Installation::load_or_create(home)?;
-    control::ask(home, &Request::Sync, PATIENCE)?;
+    let listing = workers::with(|workers| {
+        let listing = workers.start(|| Listing::of(&wanted.sources));
+        // This may have to start the daemon.
+        control::ask(home, &Request::Sync, PATIENCE)?;
+        listing.wait()
+    })?;
     let store = Store::open(&home.store_file())?;
     let expired_before = store.counter(Counter::RecordsExpired)?;
     let key = Key::new(&installation, home, &config, &store, &wanted.sources)?;
@@ -65,7 +70,6 @@ pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Resu
         ledger.disregard();
     }
 
-    let listing = Listing::of(&wanted.sources);
     let disk = Disk::new(&key, &wanted.sources, &listing);
     let (files, unopened) = files::outline(&listing.histories, &disk, &mut ledger)?;
     let members = Member::all_of(&files);

@@ -10,7 +10,7 @@ use crate::daemon::import::listing::{ChosenBy, Source};
 use crate::store::Store;
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
-use crate::system::platform::FileState;
+use crate::system::platform::FileRevision;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub(super) i64);
@@ -32,7 +32,7 @@ impl Key {
         let secret = installation.fingerprint_key.as_bytes();
         let own = Key(blake3::derive_key("hooktel ledger of imports", secret));
         // Two builds of one version can differ in their readers and their prices.
-        let program = std::env::current_exe().ok().map(|path| FileState::at(&path));
+        let program = std::env::current_exe().ok().and_then(|path| FileRevision::at(&path));
         // With other places, a file that is there can seem to be missing.
         let named = sources.iter().filter(|source| source.chosen_by == ChosenBy::User);
         let named = Vec::from_iter(named.map(|source| &source.places));

@@ -49,11 +49,8 @@ impl Ledger {
     }
 
     pub fn load(store: &Store, sources: &[Source]) -> Result<Ledger> {
-        let mut saved = HashMap::new();
-        for source in sources {
-            let entries = store.import_ledger(&Ledger::scope_of(source))?;
-            saved.extend(entries.into_iter().map(|(key, entry)| (Digest(key), entry)));
-        }
+        let entries = store.import_ledger(&Vec::from_iter(sources.iter().map(Ledger::scope_of)))?;
+        let saved = entries.into_iter().map(|(key, entry)| (Digest(key), entry)).collect();
         Ok(Ledger { saved, asked_for: HashSet::new(), changes: Vec::new() })
     }
 
