@@ -4,6 +4,9 @@ use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
 
 /// Stops the daemon and changes its store.
+const BACK_TO_FORMAT_5: &str =
+    "DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions; PRAGMA user_version = 5";
+
 fn damage(sandbox: &Sandbox, sql: &str) {
     sandbox.run(&["stop"]).ok();
     let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
@@ -35,12 +38,12 @@ fn a_store_that_an_infinite_price_stopped_works_again() {
     // This is what version 0.1.1 wrote with `input = inf`.
     damage(
         &sandbox,
-        r#"PRAGMA user_version = 5;
-           UPDATE records SET body = replace(body, '"cost_usd":0.002', '"cost_usd":null');
+        r#"UPDATE records SET body = replace(body, '"cost_usd":0.002', '"cost_usd":null');
            UPDATE session_states SET state = replace(state, '"cost_usd":0.002', '"cost_usd":null');
            UPDATE timeline SET cost = 9e999 WHERE cost IS NOT NULL;
            UPDATE series SET value = CAST('{"start":1,"sum":null}' AS BLOB) WHERE key LIKE '%cost%'"#,
     );
+    damage(&sandbox, BACK_TO_FORMAT_5);
     backend.always(Behaviour::Accept);
     sandbox.hook_bytes("codex", request("afterwards"));
     sandbox.finish();
@@ -125,10 +128,8 @@ fn a_total_that_has_a_secret_for_a_label_is_sent_no_more() {
     let sandbox = Sandbox::exporting(&backend.url, "signals = ['metrics']");
     sandbox.hook(&bash("PostToolUse", "c1", "rsync"));
     sandbox.flush();
-    damage(
-        &sandbox,
-        "PRAGMA user_version = 5; UPDATE series SET key = replace(key, 'rsync', 'q7XvB2nLp9ZtR4wKc8Jd')",
-    );
+    damage(&sandbox, "UPDATE series SET key = replace(key, 'rsync', 'q7XvB2nLp9ZtR4wKc8Jd')");
+    damage(&sandbox, BACK_TO_FORMAT_5);
     sandbox.hook(&bash("PostToolUse", "c2", "terraform"));
     sandbox.flush();
     let sent = backend.all_bytes();

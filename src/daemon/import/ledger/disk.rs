@@ -66,11 +66,15 @@ impl<'a> Disk<'a> {
         of_files.chain(folders.into_iter().map(|folder| self.fact_of(folder))).collect()
     }
 
-    /// Beyond an agent's own places, a reader of rows only looks at how a working folder is set up
+    /// Away from an agent's own place, a reader of rows only looks at how a working folder is set up
     /// today, as at its MCP servers. That says no more of an old session when it changes.
     pub fn consulted_for_rows(&self, history: &Listed, mut opened: Opened) -> Vec<Fact> {
-        if history.source.chosen_by == ChosenBy::Agent {
-            opened.retain(|path, _| self.is_in_places(path));
+        let Source { places, chosen_by, .. } = history.source;
+        let place = places.iter().find(|place| history.path.starts_with(place));
+        if *chosen_by == ChosenBy::Agent
+            && let Some(around) = place.and_then(|place| place.parent())
+        {
+            opened.retain(|path, _| path.starts_with(around));
         }
         self.consulted_for(&history.path, opened)
     }
