@@ -3,10 +3,10 @@
 use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
 
-/// Stops the daemon and changes its store.
 const BACK_TO_FORMAT_5: &str =
     "DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions; PRAGMA user_version = 5";
 
+/// Stops the daemon and changes its store.
 fn damage(sandbox: &Sandbox, sql: &str) {
     sandbox.run(&["stop"]).ok();
     let store = rusqlite::Connection::open(sandbox.path("home/state/store.db")).unwrap();
