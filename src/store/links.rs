@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::record::{Field, Record};
 
 /// Equal texts have equal hashes. They are compared only within one session, where 32 bits do.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Links {
     pub thread: Option<NonZeroU32>,
     /// The user's turn.
