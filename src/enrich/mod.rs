@@ -2,6 +2,7 @@
 
 pub mod classify;
 pub mod json;
+mod memo;
 pub mod redact;
 pub mod session;
 pub mod shell;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Classifier, Wording, edits, git_output};
 use crate::enrich::json::{self, Lenient};
 use crate::enrich::shell::{self, Language};
-use crate::model::event::{CallAccount, Learned};
+use crate::model::event::{CallAccount, Details, Learned};
 use crate::model::record::{Field, ToolType};
 
 /// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__`
@@ -69,18 +69,7 @@ impl Classifier {
         let mut command = String::new();
         if family == ToolType::Bash {
             command = command_line(&input[wording.command_key]);
-            let found = shell::analyse(
-                &command,
-                language_of(wording, name, input),
-                &self.vocabulary,
-                &self.privacy.redactor,
-            );
-            details.set(Field::BashCli, found.cli);
-            details.set_some(Field::BashSubcommand, found.subcommand);
-            details.set_some(Field::BashRunner, found.runner);
-            details.set(Field::BashClis, found.clis.join(","));
-            details.set(Field::BashSubcommands, found.subcommands.join(","));
-            details.set_some(Field::Cut, found.cut.then_some(true));
+            details.overlay(&self.describe_command(&command, language_of(wording, name, input)));
         }
         // Calls whose input could not be read must not look like repeats of one.
         if !input.is_null() && (family != ToolType::Bash || !command.is_empty()) {
@@ -93,6 +82,20 @@ impl Classifier {
             }
         }
         git_output::describe_intent(details, &command, input);
+    }
+
+    fn describe_command(&self, command: &str, language: Language) -> Details {
+        self.described_commands.recall(&format!("{language:?} {command}"), || {
+            let found = shell::analyse(command, language, &self.vocabulary, &self.privacy.redactor);
+            let mut details = Details::default();
+            details.set(Field::BashCli, found.cli);
+            details.set_some(Field::BashSubcommand, found.subcommand);
+            details.set_some(Field::BashRunner, found.runner);
+            details.set(Field::BashClis, found.clis.join(","));
+            details.set(Field::BashSubcommands, found.subcommands.join(","));
+            details.set_some(Field::Cut, found.cut.then_some(true));
+            details
+        })
     }
 }
 

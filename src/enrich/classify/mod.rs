@@ -10,7 +10,6 @@ mod errors;
 mod exit_codes;
 pub mod failure;
 mod git_output;
-mod memo;
 pub mod privacy;
 pub mod project;
 pub mod prompts;
@@ -20,6 +19,7 @@ pub use errors::{api_error_type, mentions, number_after, opening};
 pub use exit_codes::{Exit, ExitOne};
 pub use git_output::note_git_output;
 
+use crate::enrich::memo::Memo;
 use crate::enrich::shell::Language;
 use crate::model::event::Details;
 use crate::system::checkouts::Branches;
@@ -57,7 +57,9 @@ pub struct Classifier {
     pub branches: Branches,
     fingerprint_key: [u8; 32],
     /// The fields that follow from a failed command's output, which hooks and history all repeat.
-    described_outputs: memo::Memo<Details>,
+    described_outputs: Memo<Details>,
+    /// Likewise those that follow from a command.
+    described_commands: Memo<Details>,
 }
 
 impl Classifier {
@@ -67,7 +69,8 @@ impl Classifier {
             vocabulary: config.shell.clone(),
             projects,
             branches: Branches::default(),
-            described_outputs: Default::default(),
+            described_outputs: Memo::default(),
+            described_commands: Memo::default(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),
         }
     }

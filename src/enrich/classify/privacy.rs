@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::memo::Memo;
+use crate::enrich::memo::Memo;
 use crate::enrich::redact::{self, Redactor};
 use crate::model::event::Details;
 use crate::model::record::{self, Class, Content, EventId, Field, Record, Tags};

@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::memo::Memo;
 pub use names::names_a_secret;
 
 pub const MASK: &str = "[REDACTED]";
@@ -37,14 +38,16 @@ static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The built-in rules, and the user's own patterns.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Redactor {
     own: Vec<Regex>,
+    /// Most texts have no secret, and a command is redacted for several fields.
+    is_clean: Memo<bool>,
 }
 
 impl Redactor {
     pub fn new(own: Vec<Regex>) -> Self {
-        Redactor { own }
+        Redactor { own, is_clean: Memo::default() }
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -76,8 +79,7 @@ impl Redactor {
         self.own.iter().any(|pattern| pattern.find_iter(text).any(|found| !found.is_empty()))
     }
 
-    /// A part of the text, redacted in the light of all of it.
-    fn redact_part<'a>(&self, text: &'a str, part: Range<usize>) -> Cow<'a, str> {
+    fn find_secrets(&self, text: &str) -> Vec<Range<usize>> {
         let mut secrets: Vec<Range<usize>> = Vec::new();
         patterns::find_secrets(text, &mut secrets);
         // Blanks of the same length keep each secret in its place.
@@ -92,6 +94,16 @@ impl Redactor {
                 .flat_map(|pattern| pattern.find_iter(text))
                 .map(|secret| secret.range()),
         );
+        secrets
+    }
+
+    /// A part of the text, redacted in the light of all of it.
+    fn redact_part<'a>(&self, text: &'a str, part: Range<usize>) -> Cow<'a, str> {
+        let mut found = None;
+        if self.is_clean.recall(text, || found.insert(self.find_secrets(text)).is_empty()) {
+            return text[part].into();
+        }
+        let mut secrets = found.unwrap_or_else(|| self.find_secrets(text));
         secrets.retain(|secret| {
             !secret.is_empty() && secret.start < part.end && secret.end > part.start
         });

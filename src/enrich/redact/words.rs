@@ -46,7 +46,23 @@ static LABEL_OF_ID: LazyLock<Regex> = LazyLock::new(|| {
 static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"\.[a-z][a-z0-9]{0,4}$"));
 
 fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_/+.~!@#$%^&*".contains(&byte)
+    byte.is_ascii_alphanumeric()
+        || matches!(
+            byte,
+            b'-' | b'_'
+                | b'/'
+                | b'+'
+                | b'.'
+                | b'~'
+                | b'!'
+                | b'@'
+                | b'#'
+                | b'$'
+                | b'%'
+                | b'^'
+                | b'&'
+                | b'*'
+        )
 }
 
 /// The words that are long enough to be a secret, less a full stop or Markdown's stars at their

@@ -45,10 +45,12 @@ pub fn read(script: &str) -> Script {
     let mut commands = Vec::new();
     let mut functions = Vec::new();
     let mut ahead = vec![(tree.root_node(), false)];
+    let mut cursor = tree.walk();
     while let Some((node, substituted)) = ahead.pop() {
+        let kind = node.kind();
         let text = &kept[node.byte_range()];
         let is_stray = || node.parent().is_some_and(|parent| parent.is_error());
-        let words = match node.kind() {
+        let words = match kind {
             // Past such an error, the parser may take the inside of a string for commands.
             _ if node.is_missing() || node.is_error() && node.child_count() == 0 => break,
             _ if !node.is_named() && text.contains(['"', '\'']) && is_stray() => break,
@@ -65,9 +67,9 @@ pub fn read(script: &str) -> Script {
         };
         let words = words.filter(|words| !is_expression(&words[0]));
         commands.extend(words.map(|words| Command { words, substituted }));
-        let substituted = substituted || node.kind() == "sub_expression";
+        let substituted = substituted || kind == "sub_expression";
         let first_new = ahead.len();
-        ahead.extend(node.children(&mut node.walk()).map(|child| (child, substituted)));
+        ahead.extend(node.children(&mut cursor).map(|child| (child, substituted)));
         ahead[first_new..].reverse();
     }
     commands.retain(|command| !functions.contains(&command.words[0].to_lowercase()));

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Reader;
-use super::open_calls::{Named, OpenCall, Work};
+use super::open_calls::{Command, Named, OpenCall, Work};
 use super::rows::ResponseItem;
 use crate::agents::codex::tools::{QUESTIONS, SHELL, describe_tool, fails_silently};
-use crate::enrich::classify::{ExitOne, command_line};
+use crate::enrich::classify::command_line;
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{CallAccount, CallStart, Event, Evidence};
 use crate::model::record::time::Nanos;
@@ -77,7 +77,11 @@ impl Reader<'_> {
         match name {
             "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" => {
                 let command = arguments.get("cmd").unwrap_or(&arguments["command"]);
-                let kind = Work::Command(ExitOne::of(self.classifier, command));
+                let kind = Work::Command(if self.context.replaying {
+                    Command::read_later(command)
+                } else {
+                    Command::read_now(self.classifier, command)
+                });
                 (kind, named(SHELL, json!({"command": script_of(command)})))
             }
             "write_stdin" => {

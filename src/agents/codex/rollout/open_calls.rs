@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::enrich::classify::ExitOne;
+use crate::enrich::classify::{Classifier, ExitOne};
 use crate::model::record::time::Nanos;
 use crate::system::queue::push_bounded;
 
@@ -77,7 +77,7 @@ pub struct OpenCall {
 /// What a call does, which decides how its output is read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
-    Command(ExitOne),
+    Command(Command),
     Poll {
         process: i64,
         interrupts: bool,
@@ -91,6 +91,34 @@ pub enum Work {
     Question,
     Mcp,
     Builtin,
+}
+
+/// What must be known of a command to read its exit code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Command {
+    exit_one: ExitOne,
+    #[serde(skip)]
+    unread: Option<Value>,
+}
+
+impl Command {
+    /// For a session that is saved, and so must not keep the command's text.
+    pub fn read_now(classifier: &Classifier, text: &Value) -> Command {
+        Command { exit_one: ExitOne::of(classifier, text), unread: None }
+    }
+
+    /// Few commands exit with 1, so most need never be read for this.
+    pub fn read_later(text: &Value) -> Command {
+        Command { unread: Some(text.clone()), ..Command::default() }
+    }
+
+    pub fn exit_one(&self, classifier: &Classifier, exit_code: Option<i64>) -> ExitOne {
+        match &self.unread {
+            Some(text) if exit_code == Some(1) => ExitOne::of(classifier, text),
+            _ => self.exit_one,
+        }
+    }
 }
 
 /// A call's tool and input, as the hooks name them.

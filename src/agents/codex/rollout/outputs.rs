@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::Reader;
-use super::open_calls::{OpenCall, Script, Work};
+use super::open_calls::{Command, OpenCall, Script, Work};
 use super::rows::{Output, ResponseItem};
 use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{SHELL, WORDING};
@@ -51,7 +51,7 @@ impl Reader<'_> {
             let kind = if output.text().starts_with("Script ") {
                 Work::Script(Script::default())
             } else {
-                Work::Command(ExitOne::Failure)
+                Work::Command(Command::default())
             };
             OpenCall { id: id.to_owned(), kind, started: self.at }
         });
@@ -79,12 +79,13 @@ impl Reader<'_> {
                 let started = self.at - report.wall_ms.unwrap_or(0) * MILLI;
                 self.memory.calls.processes.add(process, OpenCall { started, ..call });
             }
-            (Work::Command(exit_one), None) => {
+            (Work::Command(command), None) => {
                 let mut ending = self.ending_of(&call.id);
                 // The rows around a script's command are the whole script's.
                 let by_rows = self.elapsed(&call).filter(|_| !report.lacks_output);
                 ending.duration_ms = report.wall_ms.filter(|millis| *millis > 0).or(by_rows);
-                report.close(self.classifier, &mut ending, *exit_one);
+                let exit_one = command.exit_one(self.classifier, report.exit_code);
+                report.close(self.classifier, &mut ending, exit_one);
                 self.end_command(ending);
             }
             (&Work::Poll { process, interrupts }, _) => {
@@ -99,7 +100,8 @@ impl Reader<'_> {
     }
 
     fn end_polled(&mut self, command: &OpenCall, report: &Report, was_interrupted: bool) {
-        let Work::Command(exit_one) = command.kind else { return };
+        let Work::Command(polled) = &command.kind else { return };
+        let exit_one = polled.exit_one(self.classifier, report.exit_code);
         let mut ending = self.ending_of(&command.id);
         if was_interrupted && report.exit_code != Some(0) {
             ending.close_with(Outcome::Interrupted);

@@ -1,15 +1,15 @@
 //! Remembers what was worked out from a text, since agents repeat most of what they say.
 
-use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// When it is full, it starts anew.
 const CAPACITY: usize = 4096;
 
 /// It keeps a hash of each text, and so no secret.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Memo<T>(Mutex<HashMap<u128, T>>);
 
 impl<T: Clone> Memo<T> {
