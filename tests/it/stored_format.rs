@@ -243,3 +243,11 @@ fn format_4_settles_all_that_its_sessions_held() {
         include_str!("../data/format-4-unsettled/records.jsonl"),
     );
 }
+
+#[test]
+fn format_6_settles_all_that_its_sessions_held() {
+    assert_unsettled_work_settles(
+        include_bytes!("../data/format-6/store.db.gz"),
+        include_str!("../data/format-6/records.jsonl"),
+    );
+}
