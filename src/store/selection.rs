@@ -183,14 +183,29 @@ impl Store {
             already_sent: BTreeMap::new(),
         };
         // An exporter that has left the config still has what it was sent.
-        let sql = "SELECT exporter, min(start), max(position) FROM cursors
-                   WHERE stream IN ('logs', 'traces') GROUP BY exporter";
-        let cursors: Vec<(String, i64, i64)> =
-            self.all(sql, params![], |row| Ok(row.try_into()?))?;
-        for (exporter, start, position) in cursors {
-            let was_sent = |row: &&Row| !row.is_imported && row.id > start && row.id <= position;
-            extent.already_sent.insert(exporter, selection.rows.iter().filter(was_sent).count());
+        let sql = "SELECT DISTINCT exporter FROM cursors WHERE stream IN ('logs', 'traces')";
+        for exporter in self.all(sql, params![], |row| Ok(row.get::<_, String>(0)?))? {
+            let sent = self.count_sent(&exporter, &selection.rows)?;
+            extent.already_sent.insert(exporter, sent);
         }
         Ok(extent)
+    }
+
+    /// The cursor of the traces also passes the records that have no span, and sends nothing of them.
+    fn count_sent(&self, exporter: &str, rows: &[Row]) -> Result<usize> {
+        let passed_by = |stream: &str| {
+            let sql = "SELECT start, position FROM cursors WHERE exporter = ? AND stream = ?";
+            let ids =
+                |row: &rusqlite::Row| Ok(row.get::<_, i64>(0)? + 1..row.get::<_, i64>(1)? + 1);
+            anyhow::Ok(self.all(sql, [exporter, stream], ids)?.pop().unwrap_or_default())
+        };
+        let (logs, traces) = (passed_by("logs")?, passed_by("traces")?);
+        let mut count = 0;
+        for Row { id, .. } in rows.iter().filter(|row| !row.is_imported) {
+            let was_sent = logs.contains(id)
+                || traces.contains(id) && self.by_id(*id)?.is_some_and(|it| it.record.has_span());
+            count += usize::from(was_sent);
+        }
+        Ok(count)
     }
 }

@@ -13,14 +13,11 @@ fn a_daemon_whose_files_are_deleted_loses_nothing_that_comes_later() {
         sandbox.hook(&bash("Note", "before", "ls"));
         sandbox.flush();
         let old = sandbox.daemon_pid().unwrap();
-        assert!(
-            sandbox
-                .as_user("sh")
-                .args(["-c", &format!("rm -r ../home/{deleted}")])
-                .status()
-                .unwrap()
-                .success()
-        );
+        // The daemon can add a file to a folder while that is being emptied.
+        eventually("the files are deleted", || {
+            let script = format!("rm -r ../home/{deleted}");
+            sandbox.as_user("sh").args(["-c", &script]).status().unwrap().success()
+        });
         if !deleted.contains("store.db") {
             // A process that has ended is a zombie until it is reaped.
             eventually("the old daemon leaves", || {

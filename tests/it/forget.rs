@@ -70,6 +70,18 @@ fn a_session_goes_from_the_store_its_log_and_the_queues_and_is_never_sent() {
 }
 
 #[test]
+fn a_record_without_a_span_has_not_been_sent_to_a_backend_of_traces() {
+    let backend = Backend::start();
+    let sandbox = Sandbox::exporting(&backend.url, &format!("signals = ['traces']\n{KEEPS_ALL}"));
+    hook_in(&sandbox, "s1", "shop", payload("SessionStart", json!({})));
+    hook_in(&sandbox, "s1", "shop", bash("PostToolUse", "c1", "cargo test"));
+    sandbox.finish();
+    let outcome = forget(&sandbox, &["--session", "s1"]);
+    // The call and its turn have spans, and the session's start has none.
+    assert_eq!(json!([outcome["records"], outcome["already_sent"]]), json!([3, {"main": 2}]));
+}
+
+#[test]
 fn a_project_takes_its_open_calls_totals_findings_and_set_up_with_it() {
     let backend = Backend::start();
     let sandbox = Sandbox::exporting(&backend.url, KEEPS_ALL);

@@ -260,6 +260,16 @@ impl Record {
         self.has(Field::ToolType) && self.has(Field::Outcome)
     }
 
+    /// Whether it is exported as a span too.
+    pub fn has_span(&self) -> bool {
+        self.root_turn().is_some()
+            && match self.event_type() {
+                event_type::MODEL_REQUEST | event_type::TURN_SUMMARY => true,
+                event_type::SUBAGENT_STOP => self.has(Field::DurationMs),
+                _ => self.closes_call(),
+            }
+    }
+
     /// The user's turn that this record belongs to. A subagent can have turn ids of its own.
     pub fn root_turn(&self) -> Option<&str> {
         self.text(Field::RootTurnId).or(self.text(Field::TurnId))

@@ -129,7 +129,7 @@ impl Backlog<'_> {
             None => reached,
         };
         rows.retain(|row| row.id <= through && !row.record.has(Field::Imported));
-        rows.retain(|row| is_logs || traces::has_span(&row.record));
+        rows.retain(|row| is_logs || row.record.has_span());
         lines.truncate(rows.len());
         let mut outgoing = self.outgoing_through(through);
         outgoing.is_large = matches!(self.bounds.allowance, Allowance::LargeSince(_))

@@ -59,15 +59,6 @@ pub fn link_of(record: &Record) -> Option<(Vec<u8>, Vec<u8>)> {
     Some((id_in_session(record, "trace", turn).0.to_vec(), span))
 }
 
-pub fn has_span(record: &Record) -> bool {
-    record.root_turn().is_some()
-        && match record.event_type() {
-            event_type::MODEL_REQUEST | event_type::TURN_SUMMARY => true,
-            event_type::SUBAGENT_STOP => record.has(Field::DurationMs),
-            _ => record.closes_call(),
-        }
-}
-
 pub fn encode(rows: &[Stored], machine: &Resource) -> Traces {
     let have_same_tags = |one: &Stored, next: &Stored| {
         one.record.get(Field::ResourceAttributes) == next.record.get(Field::ResourceAttributes)
