@@ -54,7 +54,32 @@ impl Import {
             bar.set_position(done);
         });
         bar.finish_and_clear();
-        if self.json { output::json(&summary?) } else { print(&summary?) }
+        let summary = summary?;
+        if self.json {
+            return output::json(&summary);
+        }
+        print(&summary)?;
+        self.print_advice(&summary)
+    }
+
+    fn print_advice(&self, summary: &Summary) -> Result<()> {
+        let changes = summary.records_added + summary.records_corrected + summary.records_removed;
+        let has_found_none = summary.files + summary.files_unchanged == 0;
+        if changes > 0 {
+            say!("Next: `hooktel report` or `hooktel findings`.")
+        } else if has_found_none && !summary.troubles.is_empty() {
+            Ok(())
+        } else if has_found_none && self.since.is_some() {
+            say!("No history was found that has been written to since then.")
+        } else if has_found_none {
+            let variables = AGENTS.iter().filter_map(|agent| agent.recipe.folder.variable());
+            let variables = Vec::from_iter(variables).join(", ");
+            say!("If an agent keeps them elsewhere, name the folder, or set one of {variables}.")
+        } else if self.paths.is_empty() || summary.files == 0 {
+            say!("Nothing was new.")
+        } else {
+            say!("Nothing was new: these were read before, or are not this agent's transcripts.")
+        }
     }
 
     fn source(&self, agent: &'static Agent) -> Result<Source> {
@@ -106,29 +131,15 @@ fn print(summary: &Summary) -> Result<()> {
     if summary.store_is_full {
         say!("The oldest records did not fit in store.max_size. Raise that, and import again.")?;
     }
-    if tally.rows_not_understood > 0 || tally.sessions_that_disagree > 0 {
+    if tally.rows_not_understood > 0 {
+        let rows = counted(tally.rows_not_understood, "row");
+        say!("It did not understand {rows}. `hooktel status` has the details.")?;
+    }
+    if tally.sessions_that_disagree > 0 {
+        let sessions = counted(tally.sessions_that_disagree, "session");
         say!(
-            "It did not understand {}, and differs from the agent's own totals in {}. `hooktel status` has the details.",
-            counted(tally.rows_not_understood, "row"),
-            counted(tally.sessions_that_disagree, "session")
+            "It differs from the agent's own totals in {sessions}. `hooktel status` has the details."
         )?;
     }
-    print_advice(summary)
-}
-
-fn print_advice(summary: &Summary) -> Result<()> {
-    let changes = summary.records_added + summary.records_corrected + summary.records_removed;
-    if changes == 0 && summary.files_unchanged > 0 {
-        say!("Nothing was new.")
-    } else if summary.files == 0 && !summary.troubles.is_empty() {
-        Ok(())
-    } else if summary.files == 0 {
-        let variables = AGENTS.iter().filter_map(|agent| agent.recipe.folder.variable());
-        let variables = Vec::from_iter(variables).join(", ");
-        say!("If an agent keeps them elsewhere, name the folder, or set one of {variables}.")
-    } else if changes == 0 {
-        say!("Nothing was new: these were read before, or are not this agent's transcripts.")
-    } else {
-        say!("Next: `hooktel report` or `hooktel findings`.")
-    }
+    Ok(())
 }

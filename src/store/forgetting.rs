@@ -11,6 +11,7 @@ use rusqlite::params;
 use super::{Counter, Kind, Selection, SessionName, Store, Subject, Writer};
 use crate::model::check::SessionCheck;
 use crate::model::dropped::Dropped;
+use crate::model::record::EventId;
 use crate::model::record::time::Nanos;
 use crate::system::config::Signal;
 
@@ -22,6 +23,12 @@ impl Store {
     pub fn forgotten_rows(&self) -> Result<i64> {
         let sql = "SELECT count(*) FROM records WHERE kind >= 5 AND kind = ?";
         Ok(self.one(sql, [Kind::Forgotten as i64])?.unwrap_or(0))
+    }
+
+    pub fn has_forgotten(&self, event_id: EventId) -> Result<bool> {
+        let Some(id) = self.id_of(event_id)? else { return Ok(false) };
+        let kind = self.one("SELECT kind FROM records WHERE id = ?", [id])?;
+        Ok(kind == Some(Kind::Forgotten as i64))
     }
 
     pub fn owes_rewrite(&self) -> Result<bool> {

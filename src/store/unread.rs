@@ -10,7 +10,7 @@ use crate::model::trouble::Trouble;
 const FAMILY: &str = "unread histories";
 
 /// The files with one kind of trouble in one of an agent's places.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnreadPlace {
     pub agent_tool: String,
     /// A folder, or a database.

@@ -113,7 +113,9 @@ fn layouts(random: &mut fastrand::Rng) -> (String, String) {
 fn init_is_idempotent_and_uninstall_undoes_exactly_it() {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..40 {
-        let (sandbox, (json, toml)) = (Sandbox::new(""), layouts(&mut random));
+        // The system could lend a port of its own choice to another test, and `init` would then move.
+        let sandbox = Sandbox::new("listen = '127.0.0.1:14319'");
+        let (json, toml) = layouts(&mut random);
         sandbox.write(CLAUDE, &json);
         sandbox.write(CODEX, &toml);
         let before = (settings(&sandbox, CLAUDE), toml_of(&sandbox, CODEX));

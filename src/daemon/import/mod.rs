@@ -96,7 +96,7 @@ pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Resu
         ..run.into_summary()
     };
     listing.unread.iter().chain(&unopened).for_each(|unread| summary.note(unread.clone()));
-    let unread = unread::changes(&store, &wanted.sources, &summary.troubles)?;
+    let unread = unread::changes(&store, wanted, &summary.troubles)?;
     let mut notes = unread.into_iter().chain(ledger.into_changes().map(Change::Ledger));
     outbox::with(home, |outbox| notes.try_for_each(|change| outbox.put(change)))?;
     Ok(summary)

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::families::{Family, Transcript};
 use super::ledger::{Disk, Fact};
-use super::replay::{Claims, ReadFamily, Replay};
+use super::replay::{Claims, ReadFamily, Replay, StoredRequests};
 use super::repositories::Repositories;
 use crate::agents::kit::history::Trouble;
 use crate::enrich::classify::Classifier;
@@ -77,7 +77,9 @@ impl<'a> Reader<'a> {
                 Err(trouble) => troubles.push((place, trouble)),
             }
         }
-        let mut replay = Replay::new(self.classifier, store, &self.claims, &transcripts);
+        let forgotten = store.forgotten()?;
+        let stored = StoredRequests::new(store, &forgotten, &transcripts);
+        let mut replay = Replay::new(self.classifier, stored, &self.claims, &transcripts);
         let mut consulted = Vec::new();
         for (place, transcript) in places.into_iter().zip(&transcripts) {
             let (own_troubles, opened) = platform::noting_opened(|| replay.read(transcript));

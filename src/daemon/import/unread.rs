@@ -4,18 +4,30 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::Wanted;
 use super::listing::{ChosenBy, Source};
 use super::outbox::Change;
 use super::summary::Unread;
 use crate::store::{Store, UnreadPlace};
 
-pub fn changes(store: &Store, sources: &[Source], troubles: &[Unread]) -> Result<Vec<Change>> {
+pub fn changes(store: &Store, wanted: &Wanted, troubles: &[Unread]) -> Result<Vec<Change>> {
     let saved = store.unread_places()?;
     let mut changes = Vec::new();
-    for source in sources.iter().filter(|source| source.chosen_by == ChosenBy::Agent) {
+    for source in wanted.sources.iter().filter(|source| source.chosen_by == ChosenBy::Agent) {
         let agent_tool = source.agent.tool;
-        let places = places_with_trouble(source, troubles);
-        if !saved.iter().filter(|it| it.agent_tool == agent_tool).eq(&places) {
+        let saved = saved.iter().filter(|it| it.agent_tool == agent_tool);
+        let mut places = places_with_trouble(source, troubles);
+        // An import of only the latest files cannot tell that an older one has been mended.
+        for earlier in saved.clone().filter(|_| wanted.since.is_some()) {
+            match places
+                .iter_mut()
+                .find(|it| (&it.place, it.trouble) == (&earlier.place, earlier.trouble))
+            {
+                Some(place) => place.files = place.files.max(earlier.files),
+                None => places.push(earlier.clone()),
+            }
+        }
+        if !saved.eq(&places) {
             changes.push(Change::Unread(agent_tool, places));
         }
     }

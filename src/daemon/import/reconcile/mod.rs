@@ -9,15 +9,14 @@ mod known;
 mod overlap;
 mod turns;
 
-use std::collections::HashSet;
-
 use anyhow::Result;
 
 use super::families::Transcript;
 use super::outbox::{Change, Outbox};
-use super::projects;
+use super::projects::{self, Guesses};
 use super::replay::{ReadFamily, ReadSession};
 use super::summary::Tally;
+use crate::enrich::classify::privacy::Privacy;
 use crate::model::check::{SessionCheck, Totals};
 use crate::model::record::{EventId, Field, Record};
 use crate::store::{SessionName, Store};
@@ -29,11 +28,13 @@ pub struct Reconciler<'a> {
     store: &'a Store,
     config: &'a Config,
     prices: Prices,
+    privacy: Privacy,
 }
 
 impl<'a> Reconciler<'a> {
     pub fn new(store: &'a Store, config: &'a Config) -> Self {
-        Reconciler { store, config, prices: Prices::with_overrides(&config.prices) }
+        let (prices, privacy) = (Prices::with_overrides(&config.prices), Privacy::new(config));
+        Reconciler { store, config, prices, privacy }
     }
 
     pub fn reconcile(
@@ -45,7 +46,7 @@ impl<'a> Reconciler<'a> {
         let mut tally = Tally::default();
         let Some(first) = family.first() else { return Ok(tally) };
         let agent_tool = first.file.source.agent.tool;
-        let ReadFamily { mut sessions, coverage, guessed_projects, .. } = read;
+        let ReadFamily { mut sessions, coverage, guesses, .. } = read;
         for session_id in coverage.session_ids() {
             sessions.entry(session_id.clone()).or_default();
         }
@@ -55,7 +56,7 @@ impl<'a> Reconciler<'a> {
         }
         for (session_id, mut session) in sessions {
             let name = SessionName { session_id, agent_tool: agent_tool.to_owned() };
-            self.prepare(&name, &mut session.records, &known, &guessed_projects)?;
+            self.prepare(&name, &mut session.records, &known, &guesses)?;
             let check = send_records(&name.session_id, session, &known, outbox)?;
             tally.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
             tally.sessions_that_disagree += usize::from(check.totals.is_some_and(|it| !it.agree()));
@@ -75,9 +76,9 @@ impl<'a> Reconciler<'a> {
         name: &SessionName,
         records: &mut Vec<Record>,
         known: &Known,
-        guessed_projects: &HashSet<String>,
+        guesses: &Guesses,
     ) -> Result<()> {
-        projects::keep_stored(records, &known.stored, guessed_projects);
+        projects::keep_stored(records, &known.stored, guesses, &self.privacy);
         choice::keep_storable(records, &name.session_id, known, self.store.is_settling(name)?);
         let has_own_file = known.coverage.has_own_file(&name.session_id);
         for record in records {

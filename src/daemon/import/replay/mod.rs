@@ -17,22 +17,21 @@ use anyhow::Result;
 
 pub use claims::{Claim, Claims};
 pub use coverage::Coverage;
+pub use stored::StoredRequests;
 pub use subagents::period_of;
 
 use super::families::Transcript;
-use super::projects;
+use super::projects::{self, Guesses};
 use super::thread::Thread;
 use crate::agents::kit::history::Trouble;
 use crate::enrich::classify::Classifier;
 use crate::model::check::SessionCheck;
 use crate::model::event::{Evidence, RequestReport};
 use crate::model::record::{EventId, Record};
-use crate::store::Store;
 use copies::Copies;
 use coverage::FileRows;
 use rows::{Origin, Row};
 use settling::Settling;
-use stored::StoredRequests;
 
 /// What a family's files say of one session.
 #[derive(Default)]
@@ -50,8 +49,7 @@ pub struct ReadFamily {
     pub coverage: Coverage,
     /// The working directories in each session's files, beginning with the first.
     pub folders: HashMap<String, Vec<String>>,
-    /// The projects that those can be given from their paths alone.
-    pub guessed_projects: HashSet<String>,
+    pub guesses: Guesses,
     pub claim: Claim,
     /// The stored sessions that have the originals of requests in these files.
     pub owners_of_copies: BTreeSet<String>,
@@ -84,7 +82,7 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     pub fn new(
         classifier: &'a Classifier,
-        store: &'a Store,
+        stored: StoredRequests<'a>,
         claims: &'a Claims,
         family: &'a [Transcript],
     ) -> Self {
@@ -92,7 +90,7 @@ impl<'a> Replay<'a> {
             classifier,
             family,
             seen_rows: HashSet::new(),
-            copies: Copies::new(claims, StoredRequests::new(store, family)),
+            copies: Copies::new(claims, stored),
             threads: BTreeMap::new(),
             relayed: Vec::new(),
             dispatches: HashMap::new(),
@@ -112,7 +110,7 @@ impl<'a> Replay<'a> {
             folders.extend_from_slice(&end.folders);
         }
         for folder in &end.folders {
-            self.read.guessed_projects.extend(self.classifier.projects.names_by_path(folder));
+            self.read.guesses.add(&self.classifier.projects, folder);
         }
         self.read.coverage.add_file(transcript.head, file_rows);
         Ok(end.troubles)
@@ -134,7 +132,7 @@ impl<'a> Replay<'a> {
                     self.dispatches.entry(subagent.to_string()).or_insert(call.to_string());
                 }
                 Evidence::Untimed => self.settling(thread).is_untimed = true,
-                _ if is_repeat => self.settling(thread).note_copy(None),
+                _ if is_repeat => self.settling(thread).has_copies = true,
                 Evidence::NotUnderstood(shape) => {
                     self.read.session(thread).check.add_unknown(shape)
                 }
@@ -167,7 +165,7 @@ impl<'a> Replay<'a> {
         requests_in(&mut evidence).for_each(|report| self.copies.tell_apart(report));
         for report in requests_in(&mut evidence) {
             if self.copies.is_copy(thread, report)? {
-                self.settling(thread).note_copy(report.request.place.turn.as_deref());
+                self.settling(thread).note_copy(&report.request);
                 return Ok(());
             }
         }

@@ -18,7 +18,7 @@ pub struct Settling {
     closed_calls: HashSet<EventId>,
     /// The turns with a request that belongs to another session.
     copied_turns: HashSet<String>,
-    has_copies: bool,
+    pub has_copies: bool,
     pub is_untimed: bool,
     version: Option<Name>,
     /// The agent's latest total of the thread's tokens.
@@ -52,10 +52,23 @@ impl Settling {
         self.session.replay(Evidence::Version(version), at);
     }
 
-    /// Takes note of a row that was left out, and of the turn that its request was in.
-    pub fn note_copy(&mut self, turn_id: Option<&str>) {
+    /// Takes note of a request that was left out, since it belongs to another session.
+    pub fn note_copy(&mut self, request: &Request) {
         self.has_copies = true;
-        self.copied_turns.extend(turn_id.map(str::to_owned));
+        self.copied_turns.extend(request.place.turn.as_deref().map(str::to_owned));
+        if self.requests.is_empty() {
+            self.drop_copied_start(request.place.time);
+        }
+    }
+
+    /// A fork starts with its copies, so the prompts before a copied request are copies too. With
+    /// the original's file at hand, they would have been known by their rows.
+    fn drop_copied_start(&mut self, at: Nanos) {
+        self.records.retain(|record| record.event_type() == event_type::SESSION_TITLED);
+        self.session = Session::imported();
+        if let Some(version) = self.version.take() {
+            self.set_version(version, at);
+        }
     }
 
     /// Takes what a row says that is no copy.

@@ -8,10 +8,11 @@ use crate::daemon::import::families::Transcript;
 use crate::daemon::import::thread::Thread;
 use crate::model::event::{Request, Tokens};
 use crate::model::record::{Field, Record};
-use crate::store::{Kind, SessionName, Store};
+use crate::store::{Forgotten, Kind, SessionName, Store};
 
 pub struct StoredRequests<'a> {
     store: &'a Store,
+    forgotten: &'a Forgotten,
     family: &'a [Transcript<'a>],
     /// The stored requests of each session's main thread, where that thread's file is missing.
     of_main_threads: HashMap<String, Vec<Record>>,
@@ -20,9 +21,10 @@ pub struct StoredRequests<'a> {
 }
 
 impl<'a> StoredRequests<'a> {
-    pub fn new(store: &'a Store, family: &'a [Transcript]) -> Self {
+    pub fn new(store: &'a Store, forgotten: &'a Forgotten, family: &'a [Transcript]) -> Self {
         StoredRequests {
             store,
+            forgotten,
             family,
             of_main_threads: HashMap::new(),
             owners_of_copies: BTreeSet::new(),
@@ -37,7 +39,9 @@ impl<'a> StoredRequests<'a> {
     pub fn belongs_elsewhere(&mut self, thread: &Thread, request: &Request) -> Result<bool> {
         let stored = request.event_id.map(|id| self.store.by_event_id(id)).transpose()?;
         let Some(stored) = stored.flatten() else {
-            return self.repeats_stored_reply(thread, request);
+            return Ok(
+                self.copies_forgotten(request)? || self.repeats_stored_reply(thread, request)?
+            );
         };
         let owner = Thread::of(&stored.record);
         let is_at_hand =
@@ -46,6 +50,14 @@ impl<'a> StoredRequests<'a> {
         let is_elsewhere = owner != *thread && !(is_at_hand && can_move);
         self.owners_of_copies.extend(is_elsewhere.then_some(owner.session_id));
         Ok(is_elsewhere)
+    }
+
+    /// The forgotten request itself is no copy. It is taken out later, with the rest of its session.
+    fn copies_forgotten(&self, request: &Request) -> Result<bool> {
+        let Some(id) = request.event_id.filter(|_| !self.forgotten.is_empty()) else {
+            return Ok(false);
+        };
+        Ok(!self.forgotten.covers_place(&request.place) && self.store.has_forgotten(id)?)
     }
 
     /// A side question's copy of a reply has another id. Where the session's own file is not at
