@@ -109,6 +109,13 @@ deserialize_tolerantly! {
     Blocks<'a, T> where T;
 }
 
+/// Reads a member so that `None` means only that its key is missing.
+pub fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Text<'a>(Option<Cow<'a, str>>);
 

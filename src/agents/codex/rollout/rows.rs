@@ -7,7 +7,7 @@ use serde_json::Value;
 use sonic_rs::JsonValueTrait;
 
 use crate::agents::kit::shapes::{
-    Blocks, Flag, HasText, List, Members, Number, Object, Text, TextOr, Words,
+    Blocks, Flag, HasText, List, Members, Number, Object, Text, TextOr, Words, even_if_null,
 };
 use crate::enrich::json::{self, Lenient};
 use crate::model::record::time::{self, MILLI, Nanos};
@@ -184,12 +184,6 @@ pub struct Settings<'a> {
     /// A null ends the tier, and a missing key leaves it as it is.
     #[serde(deserialize_with = "even_if_null")]
     pub service_tier: Option<Text<'a>>,
-}
-
-fn even_if_null<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
 }
 
 #[derive(Default, Deserialize)]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Reader;
 use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work};
 use crate::agents::kit::history::timing::{Asking, call_duration};
+use crate::agents::kit::shapes::HasText;
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned};
 use crate::model::record::time::Nanos;
@@ -32,14 +33,13 @@ fn hash_of(id: &str) -> i64 {
 impl Reader<'_> {
     pub(super) fn start_call(&mut self) {
         let data = self.data;
-        let Some((id, name)) = data.text("toolCallId").zip(data.text("toolName")) else {
+        let Some((id, name)) = data.tool_call_id.get().zip(data.tool_name.get()) else {
             return self.evidence.push(Evidence::NotUnderstood("call without id or name".into()));
         };
-        let server = data.any_text(&["mcpConfigServerName", "mcpServerName"]);
-        let call =
-            Call { name, input: &data["arguments"], mcp: server.zip(data.text("mcpToolName")) };
+        let server = data.mcp_config_server_name.get().or(data.mcp_server_name.get());
+        let call = Call { name, input: &data.arguments, mcp: server.zip(data.mcp_tool_name.get()) };
         let mut account = CallAccount::start(&self.place, id);
-        account.place.model.update(data.text("model"));
+        account.place.model.update(data.model.get());
         call.describe(self.classifier, &mut account);
         let open = OpenCall {
             id_hash: hash_of(id),
@@ -54,13 +54,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn start_wait(&mut self) {
-        if let Some(id) = self.data["permissionRequest"].text("toolCallId") {
+        if let Some(id) = self.data.permission_request.tool_call_id.get() {
             self.evidence.push(self.context.wait_start(&self.place, id));
         }
     }
 
     pub(super) fn end_wait(&mut self) {
-        let Some(id) = self.data.text("toolCallId") else { return };
+        let Some(id) = self.data.tool_call_id.get() else { return };
         let at = self.place.time;
         for call in self.memory.open_calls.iter_mut().filter(|call| call.id_hash == hash_of(id)) {
             call.started = at;
@@ -71,15 +71,15 @@ impl Reader<'_> {
     /// The end of a background command is a result of its own, under an id that no call has.
     pub(super) fn end_call(&mut self) {
         let (classifier, data) = (self.classifier, self.data);
-        let id = data.text("toolCallId").unwrap_or_default();
+        let id = data.tool_call_id.str();
         let is_its_own = |call: &OpenCall| call.id_hash == hash_of(id);
         let Some(call) = take_first(&mut self.memory.open_calls, is_its_own) else { return };
         let mut account = CallAccount::end(&self.place, id, Source::Transcript);
-        let error = json::first_text(&data["error"]);
-        match data["error"].text("code") {
-            _ if data.is_true("success") => {
-                let exit_code = data["shellExecution"].int("exitCode");
-                let text = json::first_text(&data["result"]);
+        let error = json::first_text(&data.error);
+        match data.error.text("code") {
+            _ if data.success.is_set() => {
+                let exit_code = data.shell_execution.exit_code.int();
+                let text = data.result.text();
                 call.work.close(classifier, &mut account, text, exit_code);
             }
             Some("denied" | "rejected") => classifier.deny_call(&mut account, error),

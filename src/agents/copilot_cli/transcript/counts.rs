@@ -23,8 +23,8 @@ pub struct Counts {
     pub credit_units: i64,
 }
 
-pub fn credit_units(stated: &Value) -> i64 {
-    stated.as_f64().filter(|units| (0.0..MOST_UNITS).contains(units)).unwrap_or(0.0) as i64
+pub fn credit_units(stated: Option<f64>) -> i64 {
+    stated.filter(|units| (0.0..MOST_UNITS).contains(units)).unwrap_or(0.0) as i64
 }
 
 pub fn set_credits(request: &mut Request, units: i64) {
@@ -47,7 +47,11 @@ impl Counts {
             output: count(&["outputTokens", "output", "output_tokens"]),
             cache_read: count(&["cacheReadTokens", "cachedInput", "cache_read_tokens"]),
             cache_write: count(&["cacheWriteTokens", "cache_write_tokens"]),
-            credit_units: credits.map(credit_units).into_iter().max().unwrap_or(0),
+            credit_units: credits
+                .map(|it| credit_units(it.as_f64()))
+                .into_iter()
+                .max()
+                .unwrap_or(0),
         }
     }
 

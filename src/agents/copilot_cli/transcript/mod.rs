@@ -7,6 +7,7 @@ mod calls;
 mod counts;
 mod early;
 mod requests;
+mod rows;
 mod run;
 mod session_store;
 mod sums;
@@ -23,14 +24,14 @@ pub use session_store::SessionStore;
 use super::tools::WORDING;
 use super::{SESSIONS_FOLDER, TRANSCRIPT};
 use crate::agents::kit::history::{Context, Head, RowReader};
-use crate::agents::kit::shapes::{Flag, Text};
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::prompts::{PARENT_AGENT, PERSON};
-use crate::enrich::json::{self, Lenient};
+use crate::enrich::json;
 use crate::model::event::{Evidence, Learned, Note, Place, compaction, known, skill_activated};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{EventId, Field, Outcome, event_type};
 use crate::system::config::file;
+use rows::{Data, Folder, Row};
 
 /// The words before the dot in a row's type. Most of their rows hold nothing to count.
 const FAMILIES: &[&str] = &[
@@ -51,19 +52,6 @@ const FAMILIES: &[&str] = &[
     "user",
 ];
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Row<'a> {
-    #[serde(borrow)]
-    r#type: Text<'a>,
-    id: Text<'a>,
-    timestamp: Text<'a>,
-    agent_id: Text<'a>,
-    /// It repeats a row of the file that this one has taken over from.
-    checkpoint: Flag,
-    data: Value,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
@@ -83,7 +71,7 @@ struct Reader<'a> {
     /// The row's own time and thread.
     place: Place,
     id: &'a str,
-    data: &'a Value,
+    data: &'a Data<'a>,
     evidence: Vec<Evidence>,
 }
 
@@ -122,7 +110,7 @@ impl RowReader for Memory {
         context.place.time = at;
         context.row_identity = Some(EventId::derived(&[id, &at.to_string()]).head());
         // Old versions know a subagent only by the call that started it.
-        let subagent = known(row.agent_id.stated().or(row.data.text("parentToolCallId")));
+        let subagent = known(row.agent_id.stated().or(row.data.parent_tool_call_id.get()));
         let place = Place { subagent, ..context.place.clone() };
         if context.replaying {
             context.place = place.clone();
@@ -135,7 +123,7 @@ impl RowReader for Memory {
 
     fn finish(&mut self, classifier: &Classifier, context: &mut Context) -> Vec<Evidence> {
         context.place.subagent = None;
-        let (place, data, evidence) = (context.place.clone(), &Value::Null, Vec::new());
+        let (place, data, evidence) = (context.place.clone(), &Data::default(), Vec::new());
         let mut reader =
             Reader { classifier, context, memory: self, place, id: "", data, evidence };
         reader.take_stored_requests(Nanos::MAX);
@@ -144,17 +132,18 @@ impl RowReader for Memory {
     }
 
     fn read_head(row: &Value, _path: &Path, head: &mut Head) -> bool {
-        if row["type"] == "session.start" {
-            let (data, context) = (&row["data"], &row["data"]["context"]);
-            head.session_id = data.text("sessionId").map(str::to_owned);
-            head.agent_version = version_in(data).map(str::to_owned);
-            head.started = row.text("timestamp").and_then(time::written).unwrap_or_default();
-            head.folder = context.any_text(&["gitRoot", "cwd"]).map(str::to_owned);
-            head.is_in_repository = context.text("gitRoot").is_some();
-            head.remote = context.text("repository").map(str::to_owned);
-            head.branch = context.text("branch").map(str::to_owned);
+        let row = Row::deserialize(row).unwrap_or_default();
+        if row.r#type == "session.start" {
+            let (data, folder) = (&row.data, &row.data.context);
+            head.session_id = data.session_id.get().map(str::to_owned);
+            head.agent_version = data.version().map(str::to_owned);
+            head.started = row.timestamp.get().and_then(time::written).unwrap_or_default();
+            head.folder = folder.git_root.get().or(folder.cwd.get()).map(str::to_owned);
+            head.is_in_repository = folder.git_root.get().is_some();
+            head.remote = folder.repository.get().map(str::to_owned);
+            head.branch = folder.branch.get().map(str::to_owned);
         }
-        row["type"] != "session.journal_link"
+        row.r#type != "session.journal_link"
     }
 
     fn complete_head(path: &Path, head: &mut Head) {
@@ -178,10 +167,6 @@ fn folder_beside(transcript: &Path) -> Option<String> {
     Some(folder.trim().trim_matches(['"', '\'']).to_owned())
 }
 
-fn version_in(start: &Value) -> Option<&str> {
-    start.text("copilotVersion").filter(|version| *version != "unknown")
-}
-
 impl Reader<'_> {
     fn read_row(&mut self, row_type: &str) {
         if matches!(
@@ -195,18 +180,18 @@ impl Reader<'_> {
             "session.start" => self.start_session(),
             "session.resume" => {
                 self.end_run_without_sums();
-                self.enter_folder(&self.data["context"]);
+                self.enter_folder(&self.data.context);
             }
-            "session.context_changed" => self.enter_folder(self.data),
+            "session.context_changed" => self.enter_folder(&self.data.new_folder()),
             "user.message" => self.user_message(),
             "assistant.turn_start" => self.start_request(),
-            "hook.start" if self.data["hookType"] == "errorOccurred" => self.note_failed_attempt(),
+            "hook.start" if self.data.hook_type == "errorOccurred" => self.note_failed_attempt(),
             "session.usage_record" => self.usage_record(),
             "session.usage_checkpoint" => self.checkpoint(),
             "assistant.message" => self.reply(),
             "session.compaction_complete" => {
                 self.compaction();
-                if self.data["success"] != false {
+                if self.data.success.0 != Some(false) {
                     self.evidence.push(Evidence::Derived(compaction(&self.place, None)));
                 }
             }
@@ -219,7 +204,7 @@ impl Reader<'_> {
             "permission.completed" => self.end_wait(),
             "tool.execution_complete" => self.end_call(),
             "subagent.started" => self.link_subagent(),
-            "skill.invoked" | "skill.invoked_ref" if self.data["trigger"] == "user-invoked" => {
+            "skill.invoked" | "skill.invoked_ref" if self.data.trigger == "user-invoked" => {
                 self.typed_skill()
             }
             _ if row_type.split_once('.').is_some_and(|(it, _)| FAMILIES.contains(&it)) => {}
@@ -228,24 +213,24 @@ impl Reader<'_> {
     }
 
     fn start_session(&mut self) {
-        let version = version_in(self.data);
+        let version = self.data.version();
         let parsed = version.and_then(|text| semver::Version::parse(text).ok());
         let shows_waits = parsed.is_some_and(|version| version >= calls::SHOWS_WAITS_FROM);
         let (started, stored) = (self.place.time, std::mem::take(&mut self.memory.stored));
         *self.memory = Memory { shows_waits, started, stored, ..Memory::default() };
         if self.context.replaying {
-            self.context.place.session.update(self.data.text("sessionId"));
+            self.context.place.session.update(self.data.session_id.get());
         }
         self.context.place.turn = None;
         self.evidence.extend(version.map(|version| Evidence::Version(version.into())));
-        self.enter_folder(&self.data["context"]);
+        self.enter_folder(&self.data.context);
     }
 
     /// In live capture every hook names the folder.
-    fn enter_folder(&mut self, context: &Value) {
-        let Some(cwd) = context.text("cwd").filter(|_| self.context.replaying) else { return };
-        self.context.enter_folder(self.classifier, cwd, context.text("gitRoot"));
-        self.context.place.git_branch = known(context.text("branch"));
+    fn enter_folder(&mut self, folder: &Folder) {
+        let Some(cwd) = folder.cwd.get().filter(|_| self.context.replaying) else { return };
+        self.context.enter_folder(self.classifier, cwd, folder.git_root.get());
+        self.context.place.git_branch = known(folder.branch.get());
     }
 
     /// Old versions name no folder in their first row, and that row can be lost.
@@ -260,11 +245,11 @@ impl Reader<'_> {
 
     /// It also speaks in the user's name to deliver a skill, and to go on by itself.
     fn user_message(&mut self) {
-        let text = self.data.text("content").unwrap_or_default();
-        let source = self.data.text("source").unwrap_or_default();
-        let is_empty = text.is_empty() && self.data.items("attachments").is_empty();
+        let text = self.data.content.str();
+        let source = self.data.source.str();
+        let is_empty = text.is_empty() && self.data.attachments.is_empty();
         let sender = match source.split('-').next().unwrap_or_default() {
-            _ if is_empty || self.data.is_true("isAutopilotContinuation") => None,
+            _ if is_empty || self.data.is_autopilot_continuation.is_set() => None,
             "agent" => Some(PARENT_AGENT),
             "schedule" => Some("schedule"),
             "skill" | "system" | "autopilot" | "instruction" | "jit" | "thinking" | "snippy" => {
@@ -276,9 +261,9 @@ impl Reader<'_> {
             return;
         }
         let place = &mut self.context.place;
-        let joins_turn = self.data["delivery"] == "steering" && place.turn.is_some();
+        let joins_turn = self.data.delivery == "steering" && place.turn.is_some();
         if !joins_turn {
-            place.turn.update(Some(self.data.text("interactionId").unwrap_or(self.id)));
+            place.turn.update(Some(self.data.interaction_id.get().unwrap_or(self.id)));
         }
         let mut prompt = Note::of_step(place, event_type::PROMPT, self.id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
@@ -293,12 +278,12 @@ impl Reader<'_> {
     }
 
     fn link_subagent(&mut self) {
-        let Some(call) = self.data.text("toolCallId") else { return };
+        let Some(call) = self.data.tool_call_id.get() else { return };
         self.evidence.push(Evidence::spawned(self.place.subagent.as_deref().unwrap_or(call), call));
     }
 
     fn typed_skill(&mut self) {
-        let Some(skill) = self.data.text("name") else { return };
+        let Some(skill) = self.data.name.get() else { return };
         self.evidence.push(Evidence::Derived(skill_activated(&self.place, skill, PERSON, self.id)));
     }
 }

@@ -69,13 +69,12 @@ impl Reader<'_> {
     pub(super) fn note_failed_attempt(&mut self) {
         let thread = self.thread();
         if let Some(request) = self.memory.requests.in_flight.get_mut(&thread) {
-            request.failed_attempts +=
-                i64::from(self.data["input"]["errorContext"] == "model_call");
+            request.failed_attempts += i64::from(self.data.input.error_context == "model_call");
         }
     }
 
     pub(super) fn usage_record(&mut self) {
-        let usage = &self.data["usage"];
+        let usage = &self.data.usage;
         let counts = Counts::read(usage);
         let mut request = self.new_request(usage.text("model"));
         counts.write_to(&mut request);
@@ -107,17 +106,16 @@ impl Reader<'_> {
         if self.place.subagent.is_some() {
             return;
         }
-        self.context.place.model.update(self.data.text("model"));
+        self.context.place.model.update(self.data.model.get());
         // No hook ends an imported turn.
-        let has_more_chunks = self.data.count("chunkIndex") + 1 < self.data.count("chunkCount");
-        if self.context.replaying && self.data.items("toolRequests").is_empty() && !has_more_chunks
-        {
+        let has_more_chunks = self.data.chunk_index.count() + 1 < self.data.chunk_count.count();
+        if self.context.replaying && self.data.tool_requests.is_empty() && !has_more_chunks {
             self.end_turn(Outcome::Ok);
         }
     }
 
     pub(super) fn compaction(&mut self) {
-        let usage = &self.data["compactionTokensUsed"];
+        let usage = &self.data.compaction_tokens_used;
         let counts = Counts::read(usage);
         self.memory.requests.run.note_compaction();
         if counts.total() > 0 && self.memory.stored.is_new(counts, Work::Compaction) {
@@ -132,13 +130,13 @@ impl Reader<'_> {
 
     /// An MCP server that does not start is an error of the session too.
     pub(super) fn failure(&mut self) {
-        let status = self.data.int("statusCode");
-        let is_of_model = matches!(self.data.text("errorType"), Some("query" | "model_call"));
+        let status = self.data.status_code.int();
+        let is_of_model = matches!(self.data.error_type.get(), Some("query" | "model_call"));
         if status.is_none() && !is_of_model {
             return;
         }
         let mut request = self.new_request(None);
-        let message = self.data.text("message").unwrap_or_default();
+        let message = self.data.message.str();
         self.classifier.fail_request(&mut request, status, message);
         if let Some(sent) = self.take_in_flight() {
             request.duration_ms = request_duration(request.place.time - sent.started);

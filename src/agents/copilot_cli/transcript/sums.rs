@@ -9,7 +9,6 @@ use super::Reader;
 use super::counts::{Counts, credit_units, hash_of, set_credits};
 use super::requests::Requests;
 use super::run::Run;
-use crate::enrich::json::Lenient;
 use crate::model::event::{Evidence, Request, Tokens};
 use crate::model::record::{Field, SUM_OF_REQUESTS};
 
@@ -34,7 +33,7 @@ impl Requests {
 
     /// Some versions' sums run on across a resume, and others' start anew. The output of this run's
     /// replies shows which these do.
-    fn do_sums_run_on(&self, sums: &[(&String, Counts)]) -> bool {
+    fn do_sums_run_on(&self, sums: &[(&str, Counts)]) -> bool {
         let stated: i64 = sums.iter().map(|(_, counts)| counts.output).sum();
         let so_far: i64 = self.counted.values().map(|counts| counts.output).sum();
         let earlier = so_far - self.run.stored_output();
@@ -45,10 +44,10 @@ impl Requests {
 
 impl Reader<'_> {
     pub(super) fn note_reply(&mut self) {
-        let output = self.data.count("outputTokens");
+        let output = self.data.output_tokens.count();
         self.memory.requests.output_of_replies += output;
         if self.context.replaying && output > 0 && self.place.time >= self.memory.started {
-            let mut reply = self.new_request(self.data.text("model"));
+            let mut reply = self.new_request(self.data.model.get());
             Counts { output, ..Counts::default() }.write_to(&mut reply);
             reply.tokens = Tokens { output: reply.tokens.output, ..Tokens::default() };
             reply.details.remove(&[Field::ContextTokens]);
@@ -59,7 +58,7 @@ impl Reader<'_> {
     /// The credits since the checkpoint before are those of the replies between them together.
     pub(super) fn checkpoint(&mut self) {
         let run = &mut self.memory.requests.run;
-        let total = credit_units(&self.data["totalNanoAiu"]);
+        let total = credit_units(self.data.total_nano_aiu.float());
         let earlier = std::mem::replace(&mut run.credit_units, total);
         let since = run.replies.split_off(run.replies_before_checkpoint);
         let added = if total >= earlier { total - earlier } else { total };
@@ -80,18 +79,18 @@ impl Reader<'_> {
     }
 
     pub(super) fn totals(&mut self) {
-        let models = self.data["modelMetrics"].as_object().into_iter().flatten();
+        let models = self.data.model_metrics.iter();
         let mut sums = Vec::from_iter(models.map(|(model, metrics)| {
-            let credit_units = credit_units(&metrics["totalNanoAiu"]);
-            (model, Counts { credit_units, ..Counts::read(&metrics["usage"]) })
+            let credit_units = credit_units(metrics.total_nano_aiu.float());
+            (model, Counts { credit_units, ..Counts::read(&metrics.usage) })
         }));
-        let of_session = credit_units(&self.data["totalNanoAiu"]);
+        let of_session = credit_units(self.data.total_nano_aiu.float());
         if let [(_, only @ Counts { credit_units: 0, .. })] = &mut sums[..] {
             only.credit_units = of_session;
         }
         let requests = &mut self.memory.requests;
         requests.run.credit_units = of_session;
-        if requests.has_usage_records || self.data.get("accountingSnapshot").is_some() {
+        if requests.has_usage_records || self.data.accounting_snapshot.is_some() {
             let stated: i64 = sums.iter().map(|(_, counts)| counts.total()).sum();
             let tokens = stated + requests.of_compactions;
             requests.has_usage_records = true;
@@ -106,7 +105,7 @@ impl Reader<'_> {
     }
 
     /// Reports what the sums have beyond the requests that are counted, and gives its output.
-    fn report_sums(&mut self, sums: &[(&String, Counts)]) -> i64 {
+    fn report_sums(&mut self, sums: &[(&str, Counts)]) -> i64 {
         let requests = &self.memory.requests;
         let known =
             if requests.do_sums_run_on(sums) { &requests.counted } else { &requests.run.stored };
