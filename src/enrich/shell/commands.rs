@@ -361,7 +361,8 @@ impl<'a> Walker<'a> {
     /// Notes what one command runs, given the values of its words.
     fn run(&mut self, values: &[String], setting: &Setting) -> Ran {
         let mut runner = setting.runner.clone();
-        let program = |family: String, subcommand, runner| Program {
+        let program = |family: String, subcommand, arguments, runner| Program {
+            arguments,
             is_glue: programs::is_glue(&family, setting.language),
             family,
             subcommand,
@@ -377,8 +378,8 @@ impl<'a> Walker<'a> {
                     ..it
                 }));
             }
-            Resolved::Program { family, subcommand } => {
-                self.found.push(program(family, subcommand, runner))
+            Resolved::Program { family, subcommand, arguments } => {
+                self.found.push(program(family, subcommand, arguments, runner))
             }
             Resolved::Script { shell, language, text } => {
                 let before = self.found.len();
@@ -389,7 +390,7 @@ impl<'a> Walker<'a> {
                     &Setting { runner: runner.clone(), substituted, language, ..*setting },
                 );
                 if self.found.len() == before {
-                    self.found.push(program(shell, None, runner));
+                    self.found.push(program(shell, None, Vec::new(), runner));
                 }
                 return Ran::Script;
             }

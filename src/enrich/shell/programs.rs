@@ -7,6 +7,8 @@ pub struct Program {
     pub family: String,
     pub subcommand: Option<String>,
     pub runner: Option<String>,
+    /// They are not redacted, so they must not be stored.
+    pub arguments: Vec<String>,
     /// It stands inside `$(...)`.
     pub substituted: bool,
     /// It only prepares for the work, or tells of it.
@@ -25,6 +27,7 @@ pub enum Resolved {
     Program {
         family: String,
         subcommand: Option<String>,
+        arguments: Vec<String>,
     },
     /// A string that `shell` runs as a script.
     Script {
@@ -437,14 +440,19 @@ pub fn resolve(
     let mut word = first.as_str();
     loop {
         let Some(family) = family(word, vocabulary) else {
-            return Resolved::Program { family: UNKNOWN.to_owned(), subcommand: None };
+            return Resolved::Program {
+                family: UNKNOWN.to_owned(),
+                subcommand: None,
+                arguments: arguments.to_vec(),
+            };
         };
         let for_posix = || Some((Language::Posix, inline_script(&family, arguments)?));
         if let Some((language, text)) = windows_script(&family, arguments).or_else(for_posix) {
             return Resolved::Script { shell: family, language, text };
         }
         let Some(inner) = inner_command(&family, arguments, vocabulary) else {
-            return Resolved::Program { subcommand: subcommand(&family, arguments), family };
+            let subcommand = subcommand(&family, arguments);
+            return Resolved::Program { family, subcommand, arguments: arguments.to_vec() };
         };
         // `watch` hands its words to a shell.
         if family == "watch" {

@@ -112,6 +112,11 @@ fields! {
     Skill "skill" Name,
     Outcome "outcome" Word,
     ErrorType "error_type" Word,
+    Check "check" Word,
+    CheckOutcome "check_outcome" Word,
+    LintRules "lint_rules" Name,
+    Risk "risk" Word,
+    Correction "correction" Word,
     ExitCode "exit_code" Word,
     StatusCode "status_code" Word,
     Background "background" Word,
@@ -135,6 +140,8 @@ fields! {
     CacheWrite1hTokens "cache_write_1h_tokens" Value,
     ContextTokens "context_tokens" Value,
     ContextWindow "context_window" Value,
+    CacheMissTokens "cache_miss_tokens" Value,
+    CacheMissCause "cache_miss_cause" Word,
     WebSearches "web_searches" Value,
     ServiceTier "service_tier" Name,
     CostUsd "cost_usd" Value,
@@ -156,6 +163,8 @@ fields! {
     TurnToolMs "turn_tool_ms" Value,
     TurnWaitMs "turn_wait_ms" Value,
     TurnOtherMs "turn_other_ms" Value,
+    TurnCheck "turn_check" Word,
+    TurnSkills "turn_skills" Word,
     LimitWindowMs "limit_window_ms" Value,
     LimitUsedPercent "limit_used_percent" Value,
     LimitResetsAt "limit_resets_at" Value,
@@ -202,12 +211,13 @@ impl Field {
     /// Whether many records share each value, so that the store can index records by their
     /// combination.
     pub fn is_dimension(self) -> bool {
-        matches!(self.class(), Class::Word | Class::Name) && !self.is_list()
+        self.class() == Class::Word || self.class() == Class::Name && !self.is_list()
     }
 
     /// Whether it can hold several values, joined by commas.
     pub fn is_list(self) -> bool {
-        matches!(self, Field::BashClis | Field::BashSubcommands | Field::Commit)
+        use Field::*;
+        matches!(self, BashClis | BashSubcommands | Commit | Check | LintRules | Risk | TurnSkills)
     }
 }
 

@@ -4,7 +4,10 @@ use strum::VariantNames;
 
 use super::search::has_words;
 use super::time::Nanos;
-use super::{ErrorType, Field, Outcome, Record, Source, ToolType, Value, event_type};
+use super::{
+    CacheMissCause, Check, CheckOutcome, Correction, ErrorType, Field, Outcome, Record, Risk,
+    Source, ToolType, TurnCheck, Value, event_type,
+};
 
 /// `FIELD=VALUE` or `FIELD!=VALUE`. An absent field equals the empty value, as in LogQL. A list
 /// equals each of its values.
@@ -45,6 +48,12 @@ impl std::str::FromStr for Condition {
             Field::ToolType => ToolType::VARIANTS,
             Field::Outcome => Outcome::VARIANTS,
             Field::ErrorType => ErrorType::VARIANTS,
+            Field::Check => Check::VARIANTS,
+            Field::CheckOutcome => CheckOutcome::VARIANTS,
+            Field::TurnCheck => TurnCheck::VARIANTS,
+            Field::Risk => Risk::VARIANTS,
+            Field::Correction => Correction::VARIANTS,
+            Field::CacheMissCause => CacheMissCause::VARIANTS,
             _ => &[],
         };
         // A misspelt word would match nothing, which reads as "no failures".

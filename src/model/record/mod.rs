@@ -18,7 +18,10 @@ pub use id::EventId;
 pub use search::mentions;
 pub use tags::Tags;
 use time::{MILLI, Nanos};
-pub use words::{ErrorType, Outcome, Source, ToolType, event_type};
+pub use words::{
+    CacheMissCause, Check, CheckOutcome, Correction, ErrorType, Outcome, Risk, Source, ToolType,
+    TurnCheck, event_type,
+};
 
 pub const SCHEMA_VERSION: i64 = 1;
 /// The `trigger` of a `ModelRequest` that stands for several, of which the agent gives only the sum.

@@ -5,133 +5,52 @@ use strum::{EnumString, IntoStaticStr, VariantNames};
 
 use super::Value;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumString,
-    IntoStaticStr,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Source {
-    Hook,
-    Notify,
-    Http,
-    Native,
-    Transcript,
-    Derived,
+macro_rules! words {
+    ($($(#[$about:meta])* $set:ident { $($(#[$meaning:meta])* $word:ident,)* })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, EnumString, IntoStaticStr, VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $set {
+            $($(#[$meaning])* $word),*
+        }
+
+        impl From<$set> for Value {
+            fn from(word: $set) -> Value {
+                <&str>::from(word).into()
+            }
+        }
+    )*};
 }
 
-impl From<Source> for Value {
-    fn from(word: Source) -> Value {
-        <&str>::from(word).into()
+words! {
+    Source { Hook, Notify, Http, Native, Transcript, Derived, }
+
+    ToolType { Builtin, Mcp, Skill, Agent, Bash, }
+
+    Outcome { Ok, Error, Denied, Interrupted, Abandoned, Unknown, }
+
+    ErrorType {
+        ExitCode, NotFound, Timeout, InvalidInput, Permission, ToolError, RateLimit, ApiError,
     }
-}
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumString,
-    IntoStaticStr,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ToolType {
-    Builtin,
-    Mcp,
-    Skill,
-    Agent,
-    Bash,
-}
+    /// What a command verifies about the code.
+    Check { Test, Lint, Typecheck, Build, }
 
-impl From<ToolType> for Value {
-    fn from(word: ToolType) -> Value {
-        <&str>::from(word).into()
+    CheckOutcome { Passed, Failed, Unknown, }
+
+    /// How the checks went that followed a turn's last edit of code.
+    TurnCheck { Passed, Failed, None, Unknown, }
+
+    Risk {
+        ForcePush, DiscardWork, RecursiveDelete, PipeToShell, SkipChecks, SecretFile, SecretInText,
     }
-}
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumString,
-    IntoStaticStr,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Outcome {
-    Ok,
-    Error,
-    Denied,
-    Interrupted,
-    Abandoned,
-    Unknown,
-}
+    /// What the person did before they told the agent why.
+    Correction { Refusal, Interrupt, }
 
-impl From<Outcome> for Value {
-    fn from(word: Outcome) -> Value {
-        <&str>::from(word).into()
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    EnumString,
-    IntoStaticStr,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ErrorType {
-    ExitCode,
-    NotFound,
-    Timeout,
-    InvalidInput,
-    Permission,
-    ToolError,
-    RateLimit,
-    ApiError,
-}
-
-impl From<ErrorType> for Value {
-    fn from(word: ErrorType) -> Value {
-        <&str>::from(word).into()
-    }
+    CacheMissCause { Pause, ModelChange, Other, }
 }
 
 /// The event types that hooktel makes or acts on. Any other hook name is kept as it came.
