@@ -141,9 +141,14 @@ impl Step {
         self.outcome() == Some(Outcome::Ok)
     }
 
-    /// It is a call that counts towards a failure rate.
+    /// It ran a test, a linter, a type checker or a build.
+    pub fn is_check(&self) -> bool {
+        self.text(Field::Check).is_some()
+    }
+
+    /// It is a call that counts towards a failure rate. A red check is ordinary work, and does not.
     pub fn is_decided_call(&self) -> bool {
-        self.is_call() && (self.failed() || self.passed())
+        self.is_call() && !self.is_check() && (self.failed() || self.passed())
     }
 
     pub fn is(&self, event_type: &str) -> bool {
