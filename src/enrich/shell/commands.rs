@@ -7,7 +7,8 @@ use std::slice::Iter;
 use brush_parser::Token;
 
 use super::programs::{self, Program, Resolved};
-use super::{Language, MAX_COMMAND, Vocabulary, cmd, language, powershell, words};
+use super::{Joint, Language, MAX_COMMAND, Redirection, Vocabulary};
+use super::{cmd, language, powershell, words};
 
 const MAX_DEPTH: usize = 16;
 /// How much text is tokenized in all: each level of nesting reads its part again.
@@ -32,8 +33,8 @@ impl Setting {
 #[derive(PartialEq)]
 enum Open {
     Subshell,
-    /// `<(...)`, with the words so far of the command that it is an argument of.
-    ProcessSubstitution(Vec<String>),
+    /// `<(...)`, with the words and redirections so far of the command that it is an argument of.
+    ProcessSubstitution(Vec<String>, Vec<Redirection>),
     Case,
 }
 
@@ -48,6 +49,9 @@ struct FunctionBody {
 struct ScriptState {
     /// The words of the present command so far.
     command: Vec<String>,
+    redirections: Vec<Redirection>,
+    /// The `2` of a `2>` whose operator comes next.
+    descriptor: String,
     open: Vec<Open>,
     /// How many of `open` are process substitutions.
     process_substitutions: usize,
@@ -59,8 +63,9 @@ struct ScriptState {
 
 impl ScriptState {
     fn close_bracket(&mut self) {
-        if let Some(Open::ProcessSubstitution(outer_command)) = self.open.pop() {
+        if let Some(Open::ProcessSubstitution(outer_command, redirections)) = self.open.pop() {
             self.command = outer_command;
+            self.redirections = redirections;
             self.process_substitutions -= 1;
         }
     }
@@ -70,6 +75,8 @@ pub struct Walker<'a> {
     vocabulary: &'a Vocabulary,
     work: usize,
     found: Vec<Program>,
+    /// Where the program of the latest command is among those found.
+    latest: Option<usize>,
     /// The programs in each function's body, held back until its first call.
     functions: BTreeMap<String, Vec<Program>>,
     /// The script that is being read as a POSIX shell's has turned out to be PowerShell's.
@@ -111,6 +118,7 @@ impl<'a> Walker<'a> {
             vocabulary,
             work: 0,
             found: Vec::new(),
+            latest: None,
             functions: BTreeMap::new(),
             is_misread: false,
             cut: false,
@@ -136,8 +144,9 @@ impl<'a> Walker<'a> {
         match setting.language {
             Language::PowerShell => self.powershell_script(script, &inner(Language::PowerShell)),
             Language::Cmd => {
-                for command in cmd::commands(script) {
+                for (command, joint) in cmd::commands(script) {
                     self.run(&command, &inner(Language::Cmd));
+                    self.join(joint, Vec::new());
                 }
             }
             language @ (Language::Posix | Language::Unknown) => {
@@ -159,6 +168,16 @@ impl<'a> Walker<'a> {
         for command in script.commands {
             let substituted = setting.substituted || command.substituted;
             self.run(&command.words, &Setting { substituted, ..setting.clone() });
+            self.join(command.joint, command.redirections);
+        }
+    }
+
+    /// Says what follows the latest command. A new line after `&&` changes nothing.
+    fn join(&mut self, joint: Joint, redirections: Vec<Redirection>) {
+        let Some(program) = self.latest.and_then(|at| self.found.get_mut(at)) else { return };
+        program.redirections.extend(redirections);
+        if joint != Joint::Sequence {
+            program.joint = joint;
         }
     }
 
@@ -180,6 +199,7 @@ impl<'a> Walker<'a> {
             setting.substituted = is_substituted || state.process_substitutions > 0;
         }
         self.command(&state.command, &setting);
+        self.join(Joint::Sequence, state.redirections);
     }
 
     fn word(
@@ -213,6 +233,7 @@ impl<'a> Walker<'a> {
             return;
         }
         if names_descriptor(token, tokens) {
+            word.clone_into(&mut state.descriptor);
             return;
         }
         let was_keyword = match starts_command {
@@ -231,18 +252,22 @@ impl<'a> Walker<'a> {
         state: &mut ScriptState,
         setting: &Setting,
     ) {
+        let descriptor = std::mem::take(&mut state.descriptor);
         match token.to_str() {
             "<" | ">" if next_is(tokens, "(") => {
                 tokens.next();
                 let outer_command = std::mem::take(&mut state.command);
-                state.open.push(Open::ProcessSubstitution(outer_command));
+                let redirections = std::mem::take(&mut state.redirections);
+                state.open.push(Open::ProcessSubstitution(outer_command, redirections));
                 state.process_substitutions += 1;
             }
             // The tag, the body and the tag again follow.
             "<<" | "<<-" => drop(tokens.nth(2)),
-            _ if is_redirection(token) => {
+            operator if is_redirection(token) => {
                 if let Some(target) = tokens.next_if(|next| matches!(next, Token::Word(..))) {
                     self.substitutions(target.to_str(), setting);
+                    let file = words::unquote(target.to_str());
+                    state.redirections.extend(Redirection::of(&(descriptor + operator), file));
                 }
             }
             "(" if next_is(tokens, ")") => {
@@ -264,6 +289,7 @@ impl<'a> Walker<'a> {
             separator => {
                 let command = std::mem::take(&mut state.command);
                 self.command(&command, setting);
+                self.join(Joint::of(separator), std::mem::take(&mut state.redirections));
                 match separator {
                     ")" if state.open.last() != Some(&Open::Case) => state.close_bracket(),
                     ";;" | ";&" | ";;&" => self.skip_pattern(tokens, setting),
@@ -341,12 +367,18 @@ impl<'a> Walker<'a> {
     fn substitutions(&mut self, word: &str, setting: &Setting) {
         let has_backquotes =
             setting.language != Language::Unknown || language::is_backquoted_command(word);
+        let latest = self.latest;
         for script in words::substitutions(word, has_backquotes) {
             self.script(script, &Setting { substituted: true, runner: None, ..*setting });
         }
+        self.latest = latest;
     }
 
     fn command(&mut self, command: &[String], setting: &Setting) {
+        // What follows the end of a group belongs to the group's last command.
+        if command.is_empty() {
+            return;
+        }
         let (assignments, rest) =
             command.split_at(command.iter().take_while(|word| words::is_assignment(word)).count());
         assignments.iter().for_each(|word| self.substitutions(word, setting));
@@ -360,6 +392,14 @@ impl<'a> Walker<'a> {
 
     /// Notes what one command runs, given the values of its words.
     fn run(&mut self, values: &[String], setting: &Setting) -> Ran {
+        let first_new = self.found.len();
+        let ran = self.add_programs(values, setting);
+        let is_own = |at: &usize| self.found[*at].substituted == setting.substituted;
+        self.latest = (first_new..self.found.len()).rfind(is_own);
+        ran
+    }
+
+    fn add_programs(&mut self, values: &[String], setting: &Setting) -> Ran {
         let mut runner = setting.runner.clone();
         let program = |family: String, subcommand, arguments, runner| Program {
             arguments,
@@ -368,6 +408,8 @@ impl<'a> Walker<'a> {
             subcommand,
             runner,
             substituted: setting.substituted,
+            joint: Joint::Sequence,
+            redirections: Vec::new(),
         };
         match programs::resolve(values, self.vocabulary, &mut runner) {
             Resolved::Nothing => {}

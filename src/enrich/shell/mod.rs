@@ -3,6 +3,7 @@
 
 mod cmd;
 mod commands;
+mod joints;
 mod language;
 mod powershell;
 mod programs;
@@ -13,6 +14,7 @@ mod words;
 use crate::enrich::redact::Redactor;
 use crate::system::config::Vocabulary;
 use commands::{Setting, Walker};
+pub use joints::{Joint, Redirection};
 pub use language::Language;
 pub use programs::Program;
 use secrets::SafeNames;

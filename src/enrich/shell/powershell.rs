@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+use super::{Joint, Redirection};
+
 /// Its syntax tree takes some hundred times the size of a script.
 const MAX_SCRIPT: usize = 64 << 10;
 /// The parser reports once for every hundred steps, and can take very many to get past an error.
@@ -15,6 +17,8 @@ pub struct Command {
     pub words: Vec<String>,
     /// It stands inside `$(...)`.
     pub substituted: bool,
+    pub joint: Joint,
+    pub redirections: Vec<Redirection>,
 }
 
 #[derive(Default)]
@@ -66,7 +70,12 @@ pub fn read(script: &str) -> Script {
             _ => None,
         };
         let words = words.filter(|words| !is_expression(&words[0]));
-        commands.extend(words.map(|words| Command { words, substituted }));
+        commands.extend(words.map(|words| Command {
+            words,
+            substituted,
+            joint: joint_at(&kept[node.end_byte()..]),
+            redirections: redirections_of(node, &kept),
+        }));
         let substituted = substituted || kind == "sub_expression";
         let first_new = ahead.len();
         ahead.extend(node.children(&mut cursor).map(|child| (child, substituted)));
@@ -74,6 +83,23 @@ pub fn read(script: &str) -> Script {
     }
     commands.retain(|command| !functions.contains(&command.words[0].to_lowercase()));
     Script { commands, cut: script.len() > MAX_SCRIPT }
+}
+
+/// The operator with which the rest of a script starts.
+fn joint_at(rest: &str) -> Joint {
+    let rest = rest.trim_start_matches([' ', '\t', ')']);
+    let operator = ["&&", "||", "|", "&"].into_iter().find(|it| rest.starts_with(it));
+    operator.map_or(Joint::Sequence, Joint::of)
+}
+
+fn redirections_of(command: Node, script: &str) -> Vec<Redirection> {
+    let Some(elements) = command.child_by_field_name("command_elements") else { return Vec::new() };
+    let text = |node: Node| script[node.byte_range()].trim();
+    elements
+        .children(&mut elements.walk())
+        .filter(|element| element.kind() == "redirection")
+        .filter_map(|it| Redirection::of(text(it.child(0)?), unquote(text(it.child(1)?))))
+        .collect()
 }
 
 /// The grammar takes some ranges, amounts and members for commands: `1..5`, `300KB`, `.Name`.

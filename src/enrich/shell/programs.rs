@@ -1,6 +1,6 @@
 //! Finds the program that a simple command runs, through wrappers and runners.
 
-use super::{Language, UNKNOWN, Vocabulary, cmd, words};
+use super::{Joint, Language, Redirection, UNKNOWN, Vocabulary, cmd, words};
 
 #[derive(Clone)]
 pub struct Program {
@@ -13,6 +13,8 @@ pub struct Program {
     pub substituted: bool,
     /// It only prepares for the work, or tells of it.
     pub is_glue: bool,
+    pub joint: Joint,
+    pub redirections: Vec<Redirection>,
 }
 
 pub fn is_glue(family: &str, language: Language) -> bool {

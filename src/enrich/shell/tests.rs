@@ -35,6 +35,34 @@ fn every_subcommand_is_listed_once_with_the_main_one_first() {
     assert_eq!(found.subcommands, ["commit", "add", "push", "pr"]);
 }
 
+/// Each program with its files and the operator that follows it.
+fn joined(command: &str) -> Vec<String> {
+    let describe = |program: Program| {
+        let files = program.redirections.iter().map(|it| format!(" {:?}:{}", it.stream, it.file));
+        format!("{}{} {:?}", program.family, String::from_iter(files), program.joint)
+    };
+    programs_in(command, &Vocabulary::default()).into_iter().map(describe).collect()
+}
+
+#[test]
+fn a_program_knows_its_files_and_the_operator_that_follows_it() {
+    for (command, expected) in [
+        ("a $(x) 2>&1 | b &&\n c || d & e", "a Pipe, b And, c Or, d Background, e Sequence"),
+        (
+            "a <in >'o t' 2>>log; b &>all",
+            "a Input:in Output:o t Errors:log Sequence, b Output:all Sequence",
+        ),
+        ("(a && b) >log | c", "a And, b Output:log Pipe, c Sequence"),
+        ("bash -c 'a; b' | c", "a Sequence, b Pipe, c Sequence"),
+        ("a; X=$(b) && c", "a Sequence, c Sequence"),
+        ("a 2>log <(b | c) && d", "a Errors:log And, d Sequence"),
+        ("pwsh -c 'a 2>&1 | b; c > log && d'", "a Pipe, b Sequence, c Output:log And, d Sequence"),
+        ("cmd /c 'a && b | c & d'", "a And, b Pipe, c Sequence, d Sequence"),
+    ] {
+        assert_eq!(joined(command).join(", "), expected, "{command}");
+    }
+}
+
 #[test]
 fn users_extend_the_tables() {
     let own: Vocabulary = toml::from_str(
