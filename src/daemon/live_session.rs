@@ -143,6 +143,17 @@ impl LiveSession {
     fn follow(&mut self, place: usize, classifier: &Classifier, now: Nanos, must_exist: bool) {
         let is_backlog = time::now() - now >= SECOND;
         let limits = Limits { until: is_backlog.then_some(now + SECOND), must_exist };
+        self.read(place, classifier, now, limits);
+    }
+
+    /// Reads what was written before a hook, and nothing that followed from it.
+    pub fn catch_up(&mut self, classifier: &Classifier, now: Nanos) {
+        for place in 0..self.cursors.len() {
+            self.read(place, classifier, now, Limits { until: Some(now), must_exist: false });
+        }
+    }
+
+    fn read(&mut self, place: usize, classifier: &Classifier, now: Nanos, limits: Limits) {
         let troubles = self.cursors[place].follow(classifier, limits, &mut |evidence, _| {
             for item in evidence {
                 self.session.learn_from_transcript(item, now);

@@ -196,6 +196,9 @@ impl Pipeline {
             if lacks_ids && history.is_some() {
                 live.expect_transcript();
             }
+            if live.session.needs_transcripts_before(&sent.event) {
+                live.catch_up(classifier, place.time);
+            }
             live.session.observe(sent);
             // Before the first turn, a transcript does not exist or holds only history.
             let is_in_turn = lacks_ids || place.turn.is_some() || live.session.makes_turn_ids();

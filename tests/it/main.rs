@@ -8,6 +8,7 @@ mod api;
 mod bad_rows;
 mod capture;
 mod corpus;
+mod corrections;
 mod cursor;
 mod damage;
 mod environment;

@@ -112,6 +112,19 @@ const DENIALS: &[(&str, &str)] = &[
     ("denied by ", ""),
 ];
 
+/// How the notices start that a person has refused a call. The second is a subagent's.
+const REFUSALS: &[&str] = &["The user doesn't want to ", "Permission for this tool use was denied"];
+/// What stands before the person's reason in such a notice.
+const BEFORE_REASON: &[&str] = &["he user said:", "reason for the rejection:"];
+/// What Claude Code can add after it.
+const AFTER_REASON: &[&str] = &["\n\nNote: The user's next message", "<system-reminder>"];
+/// How the reasons start that Claude Code writes itself when a person picks from a menu.
+const STOCK_REASONS: &[&str] = &[
+    "The user wants to clarify these questions",
+    "The user has indicated they have provided enough answers",
+    "User chose to stay in plan mode",
+];
+
 /// How the notice starts that the user has stopped the agent.
 pub const INTERRUPTION: &str = "[Request interrupted";
 
@@ -231,6 +244,19 @@ pub fn fail(classifier: &Classifier, call: &mut CallAccount, text: &str) {
     classifier.fail_call(&WORDING, call, text, exit_code);
 }
 
+/// The reason that a person typed when they refused a call.
+pub fn typed_reason(notice: &str) -> Option<&str> {
+    if !REFUSALS.iter().any(|start| notice.starts_with(start)) {
+        return None;
+    }
+    let first_line = notice.lines().next()?;
+    let ends = BEFORE_REASON.iter().filter_map(|mark| Some(first_line.find(mark)? + mark.len()));
+    let rest = notice[ends.min()?..].trim_start();
+    let end = AFTER_REASON.iter().filter_map(|mark| rest.find(mark)).min().unwrap_or(rest.len());
+    let is_stock = STOCK_REASONS.iter().any(|start| rest.starts_with(start));
+    (!is_stock).then_some(&rest[..end])
+}
+
 /// Reads an outcome from the text that the model got, for a call that is known or likely not to
 /// have succeeded.
 pub fn close_by_wording(classifier: &Classifier, call: &mut CallAccount, text: &str) -> bool {
@@ -255,7 +281,7 @@ pub fn close_by_wording(classifier: &Classifier, call: &mut CallAccount, text: &
     } else if asks
         || DENIALS.iter().any(|(start, phrase)| line.starts_with(start) && line.contains(phrase))
     {
-        classifier.deny_call(call, text);
+        classifier.refuse_call(call, text, typed_reason(text));
     } else if CANCELLATIONS.iter().any(|start| line.starts_with(start))
         || invalid && line.starts_with("cancelled")
     {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::tools::{Call, NOTIFICATION, WORDING};
+use super::tools::{Call, NOTIFICATION, WORDING, deny};
 use super::wire::Hook;
 use super::{FOLDER_VARIABLE, SESSIONS_FOLDER, TRANSCRIPT, USUAL_FOLDER};
 use crate::agents::kit::hooks::event_of_hook;
@@ -75,7 +75,7 @@ fn describe(classifier: &Classifier, hook: &Hook, account: &mut CallAccount) {
         (event_type::POST_TOOL, Some(call)) => {
             call.describe(classifier, account);
             match hook.result_type {
-                Some("denied" | "rejected") => classifier.deny_call(account, hook.result),
+                Some("denied" | "rejected") => deny(classifier, account, hook.result),
                 Some("failure") => classifier.fail_call(&WORDING, account, hook.result, None),
                 _ => call.work(classifier).close(classifier, account, hook.result, None),
             }

@@ -111,6 +111,7 @@ impl Call<'_> {
                 Work::Command(ExitOne::of(classifier, &self.input["command"]))
             }
             "task" if self.input.text("mode") == Some("background") => Work::Launch,
+            "exit_plan_mode" => Work::Plan,
             _ => Work::Other,
         }
     }
@@ -122,6 +123,8 @@ pub enum Work {
     Command(ExitOne),
     /// It starts a subagent, and does not wait for it.
     Launch,
+    /// It asks the person to approve a plan.
+    Plan,
     Other,
 }
 
@@ -147,7 +150,10 @@ impl Work {
                 account.close_with(Outcome::Ok);
                 account.details.set(Field::Background, true);
             }
-            (Work::Other, _) => {
+            (Work::Plan, _) if text.starts_with("Plan not approved") => {
+                classifier.refuse_call(account, text, feedback_on_plan(text))
+            }
+            (Work::Plan | Work::Other, _) => {
                 account.close_with(Outcome::Ok);
                 note_git_output(&mut account.details, text);
             }
@@ -171,4 +177,15 @@ fn exit_code_in(note: &str) -> Option<i64> {
 fn says_running(note: &str) -> bool {
     let phrases = ["command started in", "is still running", "waiting for command"];
     phrases.iter().any(|phrase| note.contains(phrase))
+}
+
+/// Closes a call that a person, a rule or a hook has refused.
+pub fn deny(classifier: &Classifier, account: &mut CallAccount, notice: &str) {
+    let typed = notice.strip_prefix("The user rejected this tool call. User feedback:");
+    classifier.refuse_call(account, notice, typed);
+}
+
+fn feedback_on_plan(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("Plan not approved. User feedback:")?;
+    rest.split("\n\nPlease update the plan based on this feedback").next()
 }

@@ -48,6 +48,9 @@ impl Report<'_> {
             _ if self.is_error => close_refused_or_failed(classifier, call, text, account),
             Some(ToolType::Bash) => self.close_command(classifier, call, text, account),
             Some(ToolType::Agent) => close_delegation(classifier, text, account),
+            _ if call.name == "exit_plan_mode" && text.starts_with("Plan rejected.") => {
+                classifier.refuse_call(account, text, feedback_on_plan(text))
+            }
             _ => {
                 account.close_with(Outcome::Ok);
                 note_git_output(&mut account.details, text);
@@ -96,6 +99,10 @@ impl Report<'_> {
 fn without_wrapper(text: &str) -> &str {
     let inner = text.strip_prefix("<untrusted_context>\n");
     inner.map_or(text, |inner| inner.strip_suffix("\n</untrusted_context>").unwrap_or(inner))
+}
+
+fn feedback_on_plan(text: &str) -> Option<&str> {
+    text.strip_prefix("Plan rejected. User feedback:")?.split("\n\nThe plan is stored at").next()
 }
 
 fn close_refused_or_failed(

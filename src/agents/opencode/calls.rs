@@ -65,6 +65,8 @@ const INVALID: &str = "invalid";
 /// The built-in tools that have an underscore, as every MCP tool does.
 const JOINED_NAMES: &[&str] = &["apply_patch", "plan_enter", "plan_exit", "task_status"];
 const REJECTION: &str = "The user rejected permission";
+/// In a rejection, this stands before the reason that the person typed.
+const FEEDBACK: &str = "with the following feedback:";
 const DENIALS: &[&str] = &[
     REJECTION,
     "The user has specified a rule",
@@ -188,7 +190,9 @@ impl<'a> ToolPart<'a> {
         if self.error_kind == "permission.rejected"
             || DENIALS.iter().any(|start| self.error.starts_with(start))
         {
-            classifier.deny_call(account, self.error);
+            let feedback =
+                self.error.strip_prefix(REJECTION).and_then(|it| it.split_once(FEEDBACK));
+            classifier.refuse_call(account, self.error, feedback.map(|(_, typed)| typed));
         } else if self.metadata.is_true("interrupted")
             || matches!(self.error_kind, "aborted" | "tool.interrupted")
             || matches!(self.error, "Tool execution aborted" | "Cancelled" | "Command cancelled")

@@ -5,6 +5,7 @@
 
 mod calls;
 mod cleaning;
+mod corrections;
 pub mod edits;
 mod errors;
 mod exit_codes;

@@ -1,11 +1,10 @@
 //! Tells a person's prompt from what agents send to the model in the same way.
 
 use super::{Classifier, Wording};
-use crate::model::event::{Evidence, Note, Place};
+pub use crate::model::event::PERSON;
+use crate::model::event::{Details, Evidence, Note, Place};
 use crate::model::record::{Field, event_type};
 
-/// The `trigger` of a prompt that a person wrote.
-pub const PERSON: &str = "user";
 /// The `trigger` of a title that the agent chose.
 pub const AGENT: &str = "agent";
 pub const PARENT_AGENT: &str = "parent_agent";
@@ -30,6 +29,12 @@ pub fn inside<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     Some(rest.split(&format!("</{tag}>")).next()?.trim())
 }
 
+/// A path can start with a slash too, but it has another one or a dot.
+fn is_slash_command(typed: &str) -> bool {
+    let name = typed.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    name.is_some_and(|name| !name.is_empty() && !name.contains(['/', '.', '*']))
+}
+
 impl Wording {
     /// The `trigger` of a prompt, as far as its text tells.
     pub fn sender_of(&self, prompt: &str) -> &'static str {
@@ -47,8 +52,14 @@ impl Classifier {
         let details = &mut note.details;
         details.set(Field::Trigger, sender);
         details.set(Field::InputBytes, prompt.len());
-        self.privacy.set_line(details, Field::Summary, (wording.typed)(prompt));
+        self.describe_typed(details, (wording.typed)(prompt));
         self.privacy.add_text(details, "prompt", prompt);
+    }
+
+    /// Sets what follows from a prompt as it was typed, before the agent expanded it.
+    pub fn describe_typed(&self, details: &mut Details, typed: &str) {
+        self.privacy.set_line(details, Field::Summary, typed);
+        details.set_some(Field::SlashCommand, is_slash_command(typed).then_some(true));
     }
 
     /// A title is content, so there is no record of it at the metadata level. `author` is

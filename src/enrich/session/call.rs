@@ -16,8 +16,14 @@ pub const EVIDENCE_WAIT: Nanos = 700 * MILLI;
 /// How long a call waits for a hook that may have been overtaken by a later one.
 pub const GRACE: Nanos = 500 * MILLI;
 /// What an ending says about how a call went.
-pub const RESULT: &[Field] =
-    &[Field::ErrorType, Field::ExitCode, Field::Error, Field::ErrorFingerprint, Field::Background];
+pub const RESULT: &[Field] = &[
+    Field::ErrorType,
+    Field::ExitCode,
+    Field::Error,
+    Field::ErrorFingerprint,
+    Field::Background,
+    Field::Correction,
+];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {

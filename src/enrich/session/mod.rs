@@ -39,8 +39,8 @@ pub use forgetting::IsForgotten;
 use crate::model::check::SessionCheck;
 use crate::model::dropped::Dropped;
 use crate::model::event::{
-    CallStart, Event, Evidence, Lacks, Learned, MissingIds, Note, Place, SentEvent, SessionStart,
-    SubagentId, TurnEnd, fill, keep_proven_effects, prefer,
+    CallStart, Event, Evidence, Interruption, Lacks, Learned, MissingIds, Note, Place, SentEvent,
+    SessionStart, SubagentId, TurnEnd, fill, keep_proven_effects, prefer,
 };
 use crate::model::record::time::{Nanos, SECOND};
 use crate::model::record::{EventId, Field, Outcome, Record, Source};
@@ -110,6 +110,7 @@ pub struct Session {
     deliveries: deliveries::Deliveries,
     checker: checker::Checker,
     attention: activity::Attention,
+    interruption: Interruption,
     /// Notify payloads that wait for their hook.
     notices: Vec<Event>,
     /// The ids of the latest settled records.
@@ -241,8 +242,8 @@ impl Session {
                 stop.event_id.into_iter().for_each(|id| self.mark_done(id));
                 self.end_thread(stop.place.subagent.as_ref(), now);
             }
-            Event::TurnStarted(_)
-            | Event::CallEnded(..)
+            Event::TurnStarted(prompt) => self.interruption.follow(prompt),
+            Event::CallEnded(..)
             | Event::ServerAnswered(_)
             | Event::SubagentStarted(_)
             | Event::InHelperThread(_)
@@ -266,6 +267,11 @@ impl Session {
             other if other.place().turn.is_none() => made_ids.name(&mut other.note_mut().place),
             _ => {}
         }
+    }
+
+    /// Whether only the transcripts can tell how the turn before this event ended.
+    pub fn needs_transcripts_before(&self, event: &Event) -> bool {
+        matches!(event, Event::TurnStarted(_)) && self.turns.any_running()
     }
 
     pub fn makes_turn_ids(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::call::{GRACE, Stage, ending};
-use crate::model::event::{Certainty, Note, SubagentId, TurnEnd};
+use crate::model::event::{Certainty, Interruption, Note, SubagentId, TurnEnd};
 use crate::model::record::Outcome;
 use crate::model::record::time::Nanos;
 
@@ -45,6 +45,9 @@ impl Session {
 
     pub(super) fn interrupt_thread(&mut self, interrupt: &Note, end: TurnEnd) {
         let (thread, now) = (interrupt.place.subagent.as_ref(), interrupt.place.time);
+        if thread.is_none() {
+            self.interruption = Interruption::Unexplained;
+        }
         let stopped = self.interrupt_subagents(&interrupt.place);
         for call in &mut self.calls.open {
             let is_hit = call.is_in(thread) || stopped.iter().any(|it| call.is_in(Some(it)));

@@ -6,6 +6,7 @@
 //! also how those that wait in a session are saved.
 
 mod call;
+mod corrections;
 mod details;
 mod effects;
 mod evidence;
@@ -19,6 +20,7 @@ mod skills;
 mod usage;
 
 pub use call::{CallAccount, Tool};
+pub use corrections::{Interruption, PERSON};
 pub use details::Details;
 pub use effects::{COMMITS, EDIT, OPENS_PULL_REQUEST, fill_effects, keep_proven_effects};
 pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};

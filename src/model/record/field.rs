@@ -117,6 +117,7 @@ fields! {
     LintRules "lint_rules" Name,
     Risk "risk" Word,
     Correction "correction" Word,
+    SlashCommand "slash_command" Value,
     ExitCode "exit_code" Word,
     StatusCode "status_code" Word,
     Background "background" Word,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Reader;
 use super::rows::{Block, Line};
 use crate::agents::claude_code::tools::{
-    EDITING_TOOLS, Invocation, QUESTIONS, WORDING, close_by_wording, describe_tool,
+    EDITING_TOOLS, Invocation, QUESTIONS, WORDING, close_by_wording, describe_tool, typed_reason,
 };
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
@@ -141,7 +141,7 @@ impl Reader<'_> {
                 || stated.background_task_id.get().is_some();
             details.set_some(Field::Background, is_launch.then_some(true));
         } else if line.tool_denial_kind.stated().is_some() {
-            call.close_with(Outcome::Denied);
+            self.classifier.refuse_call(call, "", typed_reason(text));
         } else if !close_by_wording(self.classifier, call, text) {
             // Old versions give a failed command's output without its exit code.
             let some_code = (tool == Some("Bash")).then_some(1);

@@ -116,8 +116,7 @@ impl Reader<'_> {
         let details = &mut note.details;
         // A skill is shown as it was typed, which is also how a hook gets it.
         if let Some((name, arguments)) = typed_skill(prompt) {
-            let typed = format!("/{name} {arguments}");
-            self.classifier.privacy.set_line(details, Field::Summary, &typed);
+            self.classifier.describe_typed(details, &format!("/{name} {arguments}"));
         }
         if let Some(sender) = sender.filter(|kind| *kind != "human")
             && details.str(Field::Trigger) == PERSON

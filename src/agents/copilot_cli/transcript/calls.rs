@@ -4,7 +4,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
-use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work};
+use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work, deny};
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
 use crate::enrich::json::{self, Lenient};
@@ -82,7 +82,7 @@ impl Reader<'_> {
                 let text = data.result.text();
                 call.work.close(classifier, &mut account, text, exit_code);
             }
-            Some("denied" | "rejected") => classifier.deny_call(&mut account, error),
+            Some("denied" | "rejected") => deny(classifier, &mut account, error),
             // A resume writes this for a call that was running when the run before it was killed.
             Some("interrupted") => {
                 account.close_with(Outcome::Abandoned);

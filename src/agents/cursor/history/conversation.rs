@@ -10,7 +10,9 @@ use crate::agents::cursor::tools::{WORDING, describe_tool};
 use crate::agents::kit::history::Reading;
 use crate::enrich::classify::prompts::inside;
 use crate::enrich::classify::{Classifier, Exit, ExitOne};
-use crate::model::event::{CallAccount, CallId, Evidence, Learned, Note, Place, Request, Usage};
+use crate::model::event::{
+    CallAccount, CallId, Evidence, Interruption, Learned, Note, Place, Request, Usage,
+};
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Outcome, ToolType, event_type};
 
@@ -43,6 +45,7 @@ pub struct Conversation<'a> {
     place: Place,
     steps: usize,
     latest_call: Option<CallId>,
+    interruption: Interruption,
     evidence: Vec<Evidence>,
     spawned: Vec<Evidence>,
 }
@@ -70,6 +73,7 @@ impl<'a> Conversation<'a> {
             place,
             steps: 0,
             latest_call: None,
+            interruption: Interruption::None,
             evidence: Vec::new(),
             spawned: Vec::new(),
         }
@@ -102,6 +106,7 @@ impl<'a> Conversation<'a> {
         self.place.turn.update(Some(key.as_str()));
         let mut prompt = Note::of_step(&self.place, event_type::PROMPT, &key);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
+        self.interruption.follow(&mut prompt);
         self.evidence.push(Evidence::Derived(prompt));
     }
 
@@ -133,7 +138,17 @@ impl<'a> Conversation<'a> {
 
     pub fn add_call(&mut self, call: CallAccount) {
         self.latest_call.clone_from(&call.id);
+        // If another call follows a cancelled one, the turn was not stopped.
+        self.interruption = match call.outcome {
+            Some(Outcome::Interrupted) => Interruption::Unexplained,
+            _ => Interruption::None,
+        };
         self.evidence.push(Evidence::Derived(call.into()));
+    }
+
+    /// The person has stopped the turn.
+    pub fn interrupt(&mut self) {
+        self.interruption = Interruption::Unexplained;
     }
 
     /// The latest call has started this subagent.

@@ -106,6 +106,8 @@ fn read_rows(
         for row in rows {
             if row["role"] == "user" {
                 conversation.message(&text_of(&row["message"]["content"]));
+            } else if row["type"] == "turn_ended" && row["status"] == "aborted" {
+                conversation.interrupt();
             }
             for block in
                 row["message"].items("content").iter().filter(|it| it["type"] == "tool_use")

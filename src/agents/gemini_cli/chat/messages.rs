@@ -245,7 +245,7 @@ impl Reader<'_> {
         let mut prompt = Note::of_step(&self.context.place, event_type::PROMPT, id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
         if !as_typed.is_empty() {
-            self.classifier.privacy.set_line(&mut prompt.details, Field::Summary, as_typed);
+            self.classifier.describe_typed(&mut prompt.details, as_typed);
         }
         self.evidence.push(self.context.turn_start(prompt));
     }
