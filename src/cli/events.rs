@@ -8,9 +8,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Selection, output};
+use crate::enrich::classify::privacy::MAX_LINE;
 use crate::enrich::redact::printable;
 use crate::insight;
-use crate::model::record::{Field, Filter, Record, time};
+use crate::model::record::{Condition, Field, Filter, Record, Test, time};
 use crate::store::control;
 use crate::store::{Measures, Order, Store, Stored};
 use crate::system::home::Home;
@@ -23,6 +24,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 Examples:
   hooktel events --follow
   hooktel events --since 1h --where outcome=error
+  hooktel events --where summary~migrate --where 'duration_ms>5000'
   hooktel events --where session_id=last --json")]
 pub struct Events {
     #[command(flatten)]
@@ -42,6 +44,7 @@ impl Events {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
         let filter: Filter = insight::resolve(&store, self.selection.into())?;
+        note_short_lines(&filter);
         let mut printer = Printer { json: self.json, short_ids: HashMap::new(), printed: 0 };
         let limit = self.limit.or((!self.json).then_some(SHOWN_BY_DEFAULT));
         let mut cursor = store.snapshot(|| {
@@ -74,6 +77,18 @@ impl Events {
             }
             cursor = page.reached;
         }
+    }
+}
+
+/// Without this, a search of cut lines that finds nothing would read as an all-clear.
+fn note_short_lines(filter: &Filter) {
+    let searches_line = |it: &&Condition| {
+        matches!(it.field, Field::Summary | Field::Error)
+            && matches!(it.test, Test::Contains(_) | Test::Lacks(_))
+    };
+    if let Some(condition) = filter.conditions.iter().find(searches_line) {
+        let name = condition.field.name();
+        eprintln!("`{name}` holds at most {MAX_LINE} bytes, so what comes later is not searched.");
     }
 }
 

@@ -161,8 +161,9 @@ struct Selection {
     /// Up to this time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     until: Option<Nanos>,
-    /// Only records with this value; FIELD!=VALUE excludes; repeatable
-    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    /// Only records that meet this: FIELD=VALUE, FIELD~TEXT (contains), != or !~, or for numbers >, <, >= or <=. In a
+    /// shell, quote those with > or <: 'cost_usd>1'. Repeatable
+    #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
 }
 

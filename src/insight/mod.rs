@@ -46,9 +46,11 @@ pub fn percent(share: f64) -> String {
 /// A filter in the store's terms, in which an agent's flag has become its `agent_tool`.
 pub fn resolve(store: &Store, mut filter: Filter) -> Result<Filter> {
     for condition in &mut filter.conditions {
-        if let (Field::AgentTool, Some(agent)) = (condition.field, agents::named(&condition.value))
+        if condition.field == Field::AgentTool
+            && let Some(name) = condition.whole_value_mut()
+            && let Some(agent) = agents::named(name)
         {
-            condition.value = agent.tool.to_owned();
+            *name = agent.tool.to_owned();
         }
     }
     let filter = store.resolve(filter)?;

@@ -16,8 +16,8 @@ pub struct Selection {
     pub since: Option<String>,
     /// The end, in the same forms. The default is now.
     pub until: Option<String>,
-    /// Conditions that must all hold, each "FIELD=VALUE" or "FIELD!=VALUE", such as
-    /// "tool_type=bash" or "session_id=last".
+    /// Conditions that must all hold: "FIELD=VALUE", "FIELD~TEXT" (contains, in any case), != and !~, or for numbers
+    /// >, <, >= and <=. Such as "session_id=last" or "cost_usd>1". `summary` and `error` hold only 200 bytes.
     pub r#where: Vec<String>,
     /// The `next_cursor` of the answer before, to get the rest of a list.
     pub cursor: Option<String>,
@@ -76,7 +76,7 @@ pub struct CompareQuestion {
     pub before: Option<String>,
     /// The later period, such as "7d..now".
     pub after: Option<String>,
-    /// Conditions, each "FIELD=VALUE".
+    /// Conditions, such as "project=shop", "model~opus" or "duration_ms>1000".
     #[serde(default)]
     pub r#where: Vec<String>,
 }

@@ -72,12 +72,12 @@ impl Store {
             "`since` is later than `until`; swap them"
         );
         for condition in &mut filter.conditions {
-            let may_stand_for_id = condition.value == "last" || condition.value.len() >= SHORTEST;
             if condition.field == Field::SessionId
-                && may_stand_for_id
-                && let Some(session) = self.session(&condition.value)?
+                && let Some(id) = condition.whole_value_mut()
+                && (id == "last" || id.len() >= SHORTEST)
+                && let Some(session) = self.session(id)?
             {
-                condition.value = session.session_id;
+                *id = session.session_id;
             }
         }
         Ok(filter)

@@ -74,6 +74,14 @@ test("the feed keeps to `until`, and an unknown parameter filters nothing", asyn
   await exactly(feed, 3);
 });
 
+test("each `where` is a filter of its own", async (t) => {
+  const fill = (box) => ["git push", "git log", "make"].forEach((command) => box.spool(call(command, command)));
+  const { page, feed } = await start(t, "view=overview&where=summary~GIT&where=summary!~log", { fill });
+  await exactly(feed, 1);
+  await follow(page, "Remove the filter summary!~log");
+  await exactly(feed, 2);
+});
+
 test("a filter that cannot be read is an error, and not a live page", async (t) => {
   const { page } = await start(t, "view=overview");
   await page.goto(`${page.url()}&outcome=failed`);

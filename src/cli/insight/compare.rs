@@ -76,8 +76,9 @@ pub struct Compare {
     /// The later period
     #[arg(long, value_name = "START..END", value_parser = parse_period, requires = "before")]
     after: Option<Range<Nanos>>,
-    /// Only records with this value; repeatable
-    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    /// Only records that meet this: FIELD=VALUE, FIELD~TEXT (contains), != or !~, or for numbers >, <, >= or <=. In a
+    /// shell, quote those with > or <: 'cost_usd>1'. Repeatable
+    #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
     /// Print JSON
     #[arg(long)]

@@ -215,6 +215,26 @@ impl Field {
         self.class() == Class::Word || self.class() == Class::Name && !self.is_list()
     }
 
+    /// The name of most numbers ends in their unit.
+    pub fn is_number(self) -> bool {
+        use Field::*;
+        let units = ["_ms", "_bytes", "_tokens", "_usd", "_percent", "_code"];
+        let counts = [
+            LinesAdded,
+            LinesRemoved,
+            ContextWindow,
+            WebSearches,
+            Attempts,
+            TurnCalls,
+            TurnFailures,
+            TurnRequests,
+            TurnRetries,
+        ];
+        units.iter().any(|unit| self.name().ends_with(unit))
+            || counts.contains(&self)
+            || matches!(self, PullRequest | SchemaVersion)
+    }
+
     /// Whether it can hold several values, joined by commas.
     pub fn is_list(self) -> bool {
         use Field::*;

@@ -1,6 +1,7 @@
 //! Defines the record, which is a time and a flat set of fields.
 
 pub mod calendar;
+mod condition;
 mod field;
 mod filter;
 mod id;
@@ -12,8 +13,9 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub use condition::{Condition, Test};
 pub use field::{Class, Content, Field, nearest_names};
-pub use filter::{Condition, Filter};
+pub use filter::Filter;
 pub use id::EventId;
 pub use search::mentions;
 pub use tags::Tags;

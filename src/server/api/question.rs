@@ -62,7 +62,8 @@ impl Parameters {
         named.unwrap_or_else(TimeZone::system)
     }
 
-    /// `since`, `until` and `q`, and any field's name with the value that it must have.
+    /// `since`, `until` and `q`, any field's name with the value that it must have, and `where` with
+    /// any condition.
     fn filter(&self) -> Result<Filter, Mistake> {
         let moment = |name| self.text(name).map(parse_moment).transpose().map_err(Mistake);
         let mut filter = Filter {
@@ -73,6 +74,9 @@ impl Parameters {
         };
         for (name, value) in self.0.iter().filter(|(name, _)| Field::named(name).is_some()) {
             filter.conditions.push(format!("{name}={value}").parse().map_err(Mistake)?);
+        }
+        for condition in self.all("where") {
+            filter.conditions.push(condition.parse().map_err(Mistake)?);
         }
         Ok(filter)
     }

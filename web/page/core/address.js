@@ -2,8 +2,9 @@
 
 /** @typedef {Record<string, string | number | null>} Changes A null removes its parameter. */
 
-const FIELDS = (document.documentElement.dataset.fields ?? "").split(" ");
-/** With the filters on fields, these go along from one view to the next. */
+/** A field's name takes the value that it must have, and `where` takes any condition. */
+const FILTERS = ["where", ...(document.documentElement.dataset.fields ?? "").split(" ")];
+/** With the filters, these go along from one view to the next. */
 const SHARED = ["since", "until", "q"];
 const CHOICES = /^(view|session|tab|order|after|turns?|by|all|cited|mark|event|dialog|(sort|page)(_\w+)?)$/;
 const PAGES = /^(after|page)$/;
@@ -21,8 +22,8 @@ export const chosen = (name) => here().get(name);
 
 export const viewName = () => chosen("view") ?? "sessions";
 
-/** The filters on fields, as pairs of name and value. */
-export const conditions = () => [...here()].filter(([name]) => FIELDS.includes(name));
+/** The filters, as pairs of name and value. */
+export const conditions = () => [...here()].filter(([name]) => FILTERS.includes(name));
 
 export function period() {
   const until = chosen("until");
@@ -41,7 +42,7 @@ export const choices = (...names) => new URLSearchParams([...here()].filter(([na
  * @param {string[]} names
  */
 export function question(...names) {
-  const parameters = choices("until", ...FIELDS, ...names);
+  const parameters = choices("until", ...FILTERS, ...names);
   const { since } = period();
   if (since !== ALL_TIME) parameters.set("since", since);
   parameters.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
@@ -71,11 +72,22 @@ export function link(changes) {
 }
 
 /**
+ * This address without one filter. Others may have the same name.
+ * @param {string} name
+ * @param {string} value
+ */
+export function linkWithout(name, value) {
+  const parameters = new URL(link({ page: null }), location.href).searchParams;
+  parameters.delete(name, value);
+  return changed(parameters, {});
+}
+
+/**
  * Another view, with the same period, filters and search.
  * @param {string} view
  * @param {Changes} changes
  */
-export const linkTo = (view, changes = {}) => changed(choices(...SHARED, ...FIELDS), { view, ...changes });
+export const linkTo = (view, changes = {}) => changed(choices(...SHARED, ...FILTERS), { view, ...changes });
 
 /**
  * Another view, with nothing carried over that could hide what the link is about.
@@ -92,7 +104,7 @@ export function tidyAddress() {
   const parameters = here();
   parameters.delete("code");
   parameters.delete("token");
-  const isKnown = (/** @type {string} */ name) => FIELDS.includes(name) || SHARED.includes(name) || CHOICES.test(name);
+  const isKnown = (/** @type {string} */ name) => FILTERS.includes(name) || SHARED.includes(name) || CHOICES.test(name);
   const unknown = [...new Set(parameters.keys())].filter((name) => !isKnown(name));
   for (const name of unknown) parameters.delete(name);
   // The overview is the view that every filter applies to.

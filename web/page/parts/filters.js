@@ -1,6 +1,6 @@
 // The period, the filters and the search, and what to say when they leave nothing.
 
-import { ALL_TIME, chosen, conditions, link, period } from "../core/address.js";
+import { ALL_TIME, chosen, conditions, link, linkWithout, period } from "../core/address.js";
 import { answerTo } from "../core/answers.js";
 import { redraw } from "../core/drawing.js";
 import { moment } from "../core/format.js";
@@ -37,14 +37,10 @@ export function periodInWords() {
 
 /**
  * @param {string} words
- * @param {Record<string, null>} removed
+ * @param {string} href The address without it.
  */
-function chip(words, removed) {
-  return h(
-    "a",
-    { key: words, class: "chip clip", href: link(removed), "aria-label": `Remove the filter ${words}` },
-    `${words} ×`,
-  );
+function chip(words, href) {
+  return h("a", { key: words, class: "chip clip", href, "aria-label": `Remove the filter ${words}` }, `${words} ×`);
 }
 
 /**
@@ -60,8 +56,10 @@ export function filterBar(title) {
     { class: "row" },
     h("h1", {}, title),
     h("div", { class: "chooser", role: "group", "aria-label": "Period" }, [...RANGES.keys()].map(range)),
-    (until || !RANGES.has(since)) && chip(periodInWords(), { since: null, until: null }),
-    conditions().map(([name, value]) => chip(`${name} = ${value}`, { [name]: null })),
+    (until || !RANGES.has(since)) && chip(periodInWords(), link({ since: null, until: null })),
+    conditions().map(([name, value]) =>
+      chip(name === "where" ? value : `${name} = ${value}`, linkWithout(name, value)),
+    ),
   );
 }
 
