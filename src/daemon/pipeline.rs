@@ -341,6 +341,10 @@ impl Pipeline {
             Output::TurnEnded { mut summary, opened_by } => {
                 let records = self.writer.of_turn(&summary, opened_by)?;
                 summary::complete(&mut summary, &records);
+                if summary::is_continuation(&summary) {
+                    let records = self.writer.of_turn(&summary, None)?;
+                    summary::describe_whole_turn(&mut summary, &records);
+                }
                 self.store_settled(name, summary)?;
             }
             Output::Dropped(reason) => self.writer.count(Counter::PayloadsDropped(reason), 1),

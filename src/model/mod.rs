@@ -7,3 +7,4 @@ pub mod event;
 pub mod record;
 pub mod summary;
 pub mod trouble;
+mod turn_check;

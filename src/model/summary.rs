@@ -1,13 +1,16 @@
 //! Works out what a turn did and where its time went, from its records.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use crate::model::record::time::{MILLI, Nanos};
 use crate::model::record::{Field, Outcome, Record, event_type};
+use crate::model::turn_check;
 
 /// The `trigger` of a summary that covers what a turn did after its first one.
 pub const CONTINUED: &str = "continued";
+
+const MAX_SKILLS: usize = 8;
 
 const TURN_TOKENS: [Field; 4] = [
     Field::TurnInputTokens,
@@ -22,14 +25,35 @@ pub fn periods(record: &Record) -> (Range<Nanos>, Range<Nanos>) {
     (start..record.time, start - record.span_of(Field::WaitMs)..start)
 }
 
+fn of_turn<'a>(summary: &Record, records: impl IntoIterator<Item = &'a Record>) -> Vec<&'a Record> {
+    records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId)).collect()
+}
+
+/// Sets `turn_check` and `turn_skills`. They are no sums, so even a continuation needs all of its
+/// turn's records for them.
+pub fn describe_whole_turn<'a>(
+    summary: &mut Record,
+    records: impl IntoIterator<Item = &'a Record>,
+) {
+    let (calls, others): (Vec<_>, Vec<_>) =
+        of_turn(summary, records).into_iter().partition(|record| record.closes_call());
+    summary.set_some(Field::TurnCheck, turn_check::of(calls));
+    let activations = others.iter().filter(|it| it.event_type() == event_type::SKILL_ACTIVATED);
+    let names = activations.filter_map(|activation| activation.text(Field::Skill));
+    // A comma would make two skills of one.
+    let skills: BTreeSet<String> = names.map(|name| name.replace(',', " ")).collect();
+    summary.set_some(Field::Cut, (skills.len() > MAX_SKILLS).then_some(true));
+    summary.set(Field::TurnSkills, Vec::from_iter(skills.into_iter().take(MAX_SKILLS)).join(","));
+}
+
 /// Fills in a `TurnSummary` from the records of its turn, those of its subagents included.
 pub fn complete<'a>(summary: &mut Record, records: impl IntoIterator<Item = &'a Record>) {
     let (mut started_ids, mut closed_ids) = (HashSet::new(), Vec::new());
     let (mut failures, mut requests) = (0_i64, Vec::new());
     let (mut waits, mut tools) = (Vec::new(), Vec::new());
-    for record in
-        records.into_iter().filter(|record| record.root_turn() == summary.text(Field::TurnId))
-    {
+    let records = of_turn(summary, records);
+    describe_whole_turn(summary, records.iter().copied());
+    for record in records {
         if record.event_type() == event_type::PRE_TOOL {
             started_ids.extend(record.text(Field::ToolUseId));
         }

@@ -154,13 +154,14 @@ impl Store {
         Ok((through - after).max(0) - self.one(sql, [after, through])?.unwrap_or(0))
     }
 
-    /// The calls, their starts and the requests of one turn, given a record that none of them
-    /// precedes.
+    /// The calls, their starts, the skills and the requests of one turn, given a record that none
+    /// of them precedes.
     pub fn of_turn(&self, summary: &Record, opened_by: Option<EventId>) -> Result<Vec<Record>> {
         let first: Option<i64> = opened_by.map(|id| self.id_of(id)).transpose()?.flatten();
         let sql = format!(
             "{SELECT} WHERE session = (SELECT key FROM sessions WHERE session_id = ? AND agent_tool = ?)
-             AND id >= ? AND (kind IN (1, 2) OR kind = 0 AND instr(body, 'PreToolUse'))
+             AND id >= ?
+             AND (kind IN (1, 2) OR instr(body, 'SkillActivated') OR kind = 0 AND instr(body, 'PreToolUse'))
              AND instr(body, ?) ORDER BY id"
         );
         let turn = serde_json::to_string(summary.str(Field::TurnId))?;

@@ -12,7 +12,7 @@ use super::wire::{Call, Hook};
 use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::kit::shapes::Object;
 use crate::agents::{Decoded, WorkingFolder};
-use crate::enrich::classify::{Classifier, api_error_type, is_trigger, prompts};
+use crate::enrich::classify::{Classifier, Printed, api_error_type, is_trigger, prompts};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
     CallAccount, Certainty, Ending, Event, Evidence, Learned, MissingIds, Note, SentEvent,
@@ -48,7 +48,9 @@ fn event_of(classifier: &Classifier, hook: &Hook, mut call: CallAccount) -> Sent
     let mut evidence = Vec::new();
     let is_call = call.tool.family.is_some();
     match hook.name {
-        event_type::POST_TOOL if is_call => evidence.extend(close_call(&hook.call, &mut call)),
+        event_type::POST_TOOL if is_call => {
+            evidence.extend(close_call(classifier, &hook.call, &mut call))
+        }
         event_type::POST_TOOL_FAILURE if is_call => close_failed_call(classifier, hook, &mut call),
         "PostToolBatch" => {
             evidence.extend(hook.batch.iter().filter_map(|it| batch_ending(classifier, it, &call)));
@@ -108,7 +110,7 @@ fn describe(classifier: &Classifier, hook: &Hook, call: &mut CallAccount) {
 }
 
 /// Gives the subagent that the call has started, if it has.
-fn close_call(sent: &Call, call: &mut CallAccount) -> Option<Evidence> {
+fn close_call(classifier: &Classifier, sent: &Call, call: &mut CallAccount) -> Option<Evidence> {
     let result = Object::<ToolResult>::deserialize(sent.response).unwrap_or_default();
     call.close_with(if result.interrupted.is_set() { Outcome::Interrupted } else { Outcome::Ok });
     let details = &mut call.details;
@@ -119,6 +121,12 @@ fn close_call(sent: &Call, call: &mut CallAccount) -> Option<Evidence> {
     if result.status == "async_launched" || result.background_task_id.get().is_some() {
         details.set(Field::Background, true);
     }
+    result.judge_checks(
+        classifier,
+        call,
+        &sent.tool.checks(classifier),
+        json::first_text(sent.response),
+    );
     Some(Evidence::spawned(result.agent_id.get()?, sent.id?))
 }
 
@@ -129,6 +137,7 @@ fn close_failed_call(classifier: &Classifier, hook: &Hook, call: &mut CallAccoun
         call.close_with(Outcome::Interrupted);
     } else {
         fail(classifier, call, text);
+        classifier.judge_checks(call, &hook.call.tool.checks(classifier), Printed::All(text));
     }
 }
 

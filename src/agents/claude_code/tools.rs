@@ -8,14 +8,16 @@ use crate::agents::{AllowRules, Allowance};
 use crate::enrich::classify::edits::{Lines, Replacement};
 use crate::enrich::classify::prompts::{SYSTEM, after_elements};
 use crate::enrich::classify::{
-    Classifier, Wording, note_git_output, number_after, opening, split_mcp_name,
+    Classifier, Printed, Wording, note_git_output, number_after, opening, split_mcp_name,
 };
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Details, Learned};
 use crate::model::record::{Field, Outcome, ToolType};
 
 pub const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "Write", "NotebookEdit"];
+const SHELLS: &[&str] = &["Bash", "PowerShell"];
 pub const QUESTIONS: &[&str] =
     &["AskUserQuestion", "ExitPlanMode", "exit_plan_mode", "EnterPlanMode"];
 /// The `trigger` of a call that marks a task as done.
@@ -39,6 +41,7 @@ pub const WORDING: Wording = Wording {
         "message",
         "prompt",
     ],
+    editing_tools: EDITING_TOOLS,
     replacement: Some(Replacement {
         old: "old_string",
         new: "new_string",
@@ -163,6 +166,13 @@ pub struct Invocation<'a> {
     pub input: &'a Value,
 }
 
+impl Invocation<'_> {
+    pub fn checks(&self, classifier: &Classifier) -> Checks {
+        let shell = self.name.filter(|name| SHELLS.contains(name));
+        shell.map(|name| classifier.checks_in(&WORDING, name, self.input)).unwrap_or_default()
+    }
+}
+
 pub fn describe_tool(classifier: &Classifier, tool: Invocation, call: &mut CallAccount) {
     let Invocation { name: Some(name), input, mcp_server: configured } = tool else { return };
     let family = match (name, split_mcp_name(name, configured)) {
@@ -177,7 +187,7 @@ pub fn describe_tool(classifier: &Classifier, tool: Invocation, call: &mut CallA
             call.tool.server.update(input.text("server"));
             ToolType::Mcp
         }
-        ("Bash" | "PowerShell", _) => ToolType::Bash,
+        _ if SHELLS.contains(&name) => ToolType::Bash,
         ("Skill", _) => {
             let skill = input.any_text(&["skill", "command"]);
             call.details.set_some(Field::Skill, skill.map(|skill| skill.trim_start_matches('/')));
@@ -205,6 +215,9 @@ pub struct ToolResult<'a> {
     content: Text<'a>,
     structured_patch: List<Object<Hunk<'a>>>,
     stdout: Text<'a>,
+    stderr: Text<'a>,
+    /// The file that holds an output which was too long to be given whole.
+    persisted_output_path: Text<'a>,
     pub interrupted: Flag,
     pub status: Text<'a>,
     pub agent_id: Text<'a>,
@@ -230,6 +243,25 @@ impl ToolResult<'_> {
             let lines = self.structured_patch.iter().flat_map(|hunk| hunk.lines.iter());
             Lines::of_hunks(lines.map(Text::str)).write_to(details);
         }
+    }
+
+    /// `text` is what the model got.
+    pub fn judge_checks(
+        &self,
+        classifier: &Classifier,
+        call: &mut CallAccount,
+        checks: &Checks,
+        text: &str,
+    ) {
+        if checks.is_empty() {
+            return;
+        }
+        let streams = self.stdout.stated().map(|stdout| format!("{stdout}\n{}", self.stderr.str()));
+        let output = streams.as_deref().unwrap_or(text).trim_end();
+        let is_cut =
+            self.persisted_output_path.get().is_some() || text.starts_with("<persisted-output>");
+        let printed = if is_cut { Printed::Part(output) } else { Printed::All(output) };
+        classifier.judge_checks(call, checks, printed);
     }
 
     /// `text` is what the model got.

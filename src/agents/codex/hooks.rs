@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::settings::EVENTS;
-use super::tools::{WORDING, describe_tool, fails_silently};
+use super::tools::{WORDING, checks_in, describe_tool, fails_silently};
 use super::wire::Hook;
 use super::{id_in_thread, usage};
 use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
-use crate::enrich::classify::{Classifier, is_trigger};
+use crate::enrich::classify::{Classifier, Printed, is_trigger};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
     CallAccount, CallEnd, Event, Evidence, Learned, Note, Request, RequestReport, SentEvent,
@@ -47,6 +47,11 @@ fn event_of(classifier: &Classifier, hook: &Hook, mut call: CallAccount) -> Even
     let family = call.tool.family;
     if let (event_type::POST_TOOL, Some(family)) = (hook.name, family) {
         close_call(classifier, family, hook.call.response, &mut call);
+        let checks =
+            checks_in(classifier, hook.call.tool_name.unwrap_or_default(), hook.call.input);
+        // A command that was polled gives only what it has printed since the last poll.
+        let printed = Printed::Part(json::first_text(hook.call.response));
+        classifier.judge_checks(&mut call, &checks, printed);
     }
     let mut event = event_of_hook(call);
     match &mut event {

@@ -57,7 +57,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &["apply_patch"],
+        editing: tools::WORDING.editing_tools,
         questions: tools::QUESTIONS,
         hosted: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
         stand_ins: &[StandIn {

@@ -1,12 +1,12 @@
 //! Reads evidence from Codex's native log events, and states its gateway policy.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::outcomes::{Report, exit_one_of_arguments};
+use super::outcomes::{Report, command_in};
 use super::tools::WORDING;
 use super::usage;
 use crate::agents::{Native, NativePolicy};
-use crate::enrich::classify::Classifier;
+use crate::enrich::classify::{Classifier, ExitOne, Printed};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
     CallAccount, Certainty, Ending, Evidence, Learned, Place, Request, skill_activated,
@@ -112,15 +112,21 @@ fn tool_result(classifier: &Classifier, log: &Value, place: &Place) -> Option<Ev
     call.duration_ms = log.int("duration_ms");
     call.tool.server.update(log.text("mcp_server"));
     let arguments = log.text("arguments").filter(|_| is_command).unwrap_or_default();
-    let exit_one = json::parse(arguments.as_bytes(), false)
-        .map(|arguments| exit_one_of_arguments(classifier, &arguments.value))
-        .unwrap_or_default();
+    let arguments: Value =
+        json::parse(arguments.as_bytes(), false).map(|it| it.value).unwrap_or_default();
+    let command = command_in(&arguments);
+    let exit_one = ExitOne::of(classifier, command);
     // `success` is true for a command that exits 3.
     match (success, is_command) {
         (true, false) => call.close_with(Outcome::Ok),
         _ if report.close(classifier, &mut call, exit_one) => {}
         (true, true) => call.close_with(Outcome::Unknown),
         (false, _) => classifier.fail_call(&WORDING, &mut call, output, None),
+    }
+    if is_command {
+        let checks = classifier.checks_in(&WORDING, name, &json!({"command": command}));
+        // Telemetry can shorten an output.
+        classifier.judge_checks(&mut call, &checks, Printed::Part(&report.output));
     }
     Some(Evidence::CallEnded(Ending { call, certainty: Certainty::Worded, post_follows: success }))
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::tools::WORDING;
-use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, number_after};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed, mentions, number_after};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::CallAccount;
 use crate::model::record::{Field, Outcome};
@@ -32,8 +32,8 @@ const FAILURES: &[&str] = &[
 ];
 
 /// `arguments` are those of any of Codex's shell tools.
-pub fn exit_one_of_arguments(classifier: &Classifier, arguments: &Value) -> ExitOne {
-    ExitOne::of(classifier, arguments.get("cmd").unwrap_or(&arguments["command"]))
+pub fn command_in(arguments: &Value) -> &Value {
+    arguments.get("cmd").unwrap_or(&arguments["command"])
 }
 
 /// What Codex tells the model of a command or a patch. Each version has one of three forms.
@@ -105,6 +105,10 @@ impl Report {
 
     pub fn of_exit_code(code: i64) -> Report {
         Report { exit_code: Some(code), lacks_output: true, ..Report::default() }
+    }
+
+    pub fn printed(&self) -> Printed<'_> {
+        if self.lacks_output { Printed::Part("") } else { Printed::All(&self.output) }
     }
 
     pub fn is_refusal(&self) -> bool {

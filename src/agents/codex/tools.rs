@@ -9,6 +9,7 @@ use super::prompts;
 use crate::enrich::classify::{Classifier, Wording, split_mcp_name};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Learned};
 use crate::model::record::{Field, ToolType};
 
@@ -33,6 +34,7 @@ pub const WORDING: Wording = Wording {
         "message",
         "prompt",
     ],
+    editing_tools: &["apply_patch"],
     replacement: None,
     invalid_inputs: &["unsupported call"],
     exit_code_line: None,
@@ -104,6 +106,10 @@ pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, call: &
             .filter(|found| found.get(1).is_none());
         call.details.set_some(Field::Skill, read.map(|found| found[2].to_owned()));
     }
+}
+
+pub fn checks_in(classifier: &Classifier, name: &str, input: &Value) -> Checks {
+    if name == SHELL { classifier.checks_in(&WORDING, name, input) } else { Checks::default() }
 }
 
 /// Only a command gets a Post hook if it fails.

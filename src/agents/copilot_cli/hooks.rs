@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::tools::{Call, NOTIFICATION, WORDING, deny};
+use super::tools::{Call, NOTIFICATION, WORDING, deny, printed};
 use super::wire::Hook;
 use super::{FOLDER_VARIABLE, SESSIONS_FOLDER, TRANSCRIPT, USUAL_FOLDER};
 use crate::agents::kit::hooks::event_of_hook;
@@ -79,6 +79,7 @@ fn describe(classifier: &Classifier, hook: &Hook, account: &mut CallAccount) {
                 Some("failure") => classifier.fail_call(&WORDING, account, hook.result, None),
                 _ => call.work(classifier).close(classifier, account, hook.result, None),
             }
+            classifier.judge_checks(account, &call.checks(classifier), printed(hook.result));
         }
         (event_type::POST_TOOL_FAILURE, Some(call)) => {
             call.describe(classifier, account);

@@ -50,7 +50,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &["create", "edit", "apply_patch", "str_replace_editor"],
+        editing: tools::WORDING.editing_tools,
         questions: tools::QUESTIONS,
         hosted: &[],
         stand_ins: &[

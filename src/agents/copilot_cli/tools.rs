@@ -6,9 +6,10 @@ use serde_json::Value;
 use crate::agents::{AllowRules, Allowance};
 use crate::enrich::classify::edits::{Lines, Replacement};
 use crate::enrich::classify::prompts::{SYSTEM, after_elements};
-use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed, Wording, note_git_output};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Learned};
 use crate::model::record::{Field, Outcome, ToolType};
 
@@ -22,6 +23,7 @@ pub const WORDING: Wording = Wording {
     command_key: "command",
     language: Language::Posix,
     subject_keys: &["path", "command", "pattern", "url", "query", "skill", "description", "intent"],
+    editing_tools: &["create", "edit", "apply_patch", "str_replace_editor"],
     replacement: Some(Replacement { old: "old_str", new: "new_str", everywhere: &[] }),
     invalid_inputs: &[": required", "json input", "invalid inputs", "' does not exist."],
     exit_code_line: None,
@@ -99,9 +101,20 @@ impl Call<'_> {
         };
         classifier.describe_call(&WORDING, account, name, family, input);
         classifier.privacy.add_detail(&mut account.details, "input", input);
+        // One tool of early versions both edits and views.
+        if input.text("command") == Some("view") {
+            account.details.remove(&[Field::Edited]);
+        }
         // The tool that takes this text refuses to overwrite a file.
         if let Some(content) = input["file_text"].as_str().filter(|_| family == ToolType::Builtin) {
             Lines::of_new_file(content).write_to(&mut account.details);
+        }
+    }
+
+    pub fn checks(&self, classifier: &Classifier) -> Checks {
+        match SHELLS.contains(&self.name) {
+            true => classifier.checks_in(&WORDING, self.name, self.input),
+            false => Checks::default(),
         }
     }
 
@@ -159,6 +172,11 @@ impl Work {
             }
         }
     }
+}
+
+/// What a command has printed, given the text that the model got.
+pub fn printed(text: &str) -> Printed<'_> {
+    Printed::All(split_note(text).0)
 }
 
 /// A command's output, and the note in angle brackets on the line after it.

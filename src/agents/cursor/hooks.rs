@@ -9,7 +9,7 @@ use super::settings::OWN_NAMES;
 use super::tools::{MCP_PREFIX, WORDING, describe_tool};
 use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::{Decoded, WorkingFolder};
-use crate::enrich::classify::{Classifier, Exit, ExitOne, is_trigger};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed, is_trigger};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
     CallAccount, CallEnd, Delivery, Event, Evidence, Learned, Note, Place, Request, SentEvent,
@@ -126,7 +126,7 @@ fn describe(classifier: &Classifier, hook: &Hook, payload: &Value, account: &mut
             describe_tool(classifier, name, hook.input, account);
             match hook.name {
                 "postToolUse" => close_call(classifier, hook, &payload["tool_output"], account),
-                "postToolUseFailure" => close_failed_call(classifier, payload, account),
+                "postToolUseFailure" => close_failed_call(classifier, hook, payload, account),
                 _ => return,
             }
             account.duration_ms = hook.duration_ms;
@@ -171,9 +171,23 @@ fn close_call(classifier: &Classifier, hook: &Hook, output: &Value, account: &mu
         }
         _ => account.close_with(Outcome::Ok),
     }
+    let streams = ["output", "stdout", "stderr"].map(|key| output[key].as_str());
+    judge_checks(classifier, hook, &Vec::from_iter(streams.into_iter().flatten()), account);
 }
 
-fn close_failed_call(classifier: &Classifier, payload: &Value, account: &mut CallAccount) {
+fn judge_checks(classifier: &Classifier, hook: &Hook, streams: &[&str], account: &mut CallAccount) {
+    if account.details.has(Field::Check) && !streams.is_empty() {
+        let checks = classifier.checks_in(&WORDING, account.tool.name.or_empty(), hook.input);
+        classifier.judge_checks(account, &checks, Printed::All(&streams.join("\n")));
+    }
+}
+
+fn close_failed_call(
+    classifier: &Classifier,
+    hook: &Hook,
+    payload: &Value,
+    account: &mut CallAccount,
+) {
     let message = payload.text("error_message").unwrap_or_default();
     classifier.privacy.add_detail(&mut account.details, "error", &payload["error_message"]);
     match payload.text("failure_type") {
@@ -187,6 +201,7 @@ fn close_failed_call(classifier: &Classifier, payload: &Value, account: &mut Cal
         _ if account.tool.family == Some(ToolType::Bash) => {
             classifier.fail_call(&WORDING, account, message, Some(1));
             account.details.remove(&[Field::ExitCode]);
+            judge_checks(classifier, hook, &[message], account);
         }
         _ => classifier.fail_call(&WORDING, account, message, None),
     }

@@ -39,19 +39,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &[
-            "Write",
-            "StrReplace",
-            "Delete",
-            "ApplyPatch",
-            "EditNotebook",
-            "search_replace",
-            "write",
-            "edit_file",
-            "edit_file_v2",
-            "apply_patch",
-            "delete_file",
-        ],
+        editing: tools::WORDING.editing_tools,
         questions: &["AskQuestion"],
         hosted: &[],
         stand_ins: &[

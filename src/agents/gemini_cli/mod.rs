@@ -41,7 +41,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &["replace", "write_file"],
+        editing: tools::WORDING.editing_tools,
         questions: &["ask_user", "exit_plan_mode"],
         hosted: &[],
         stand_ins: &[

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::tools::{Call, SHELL, WORDING};
 use crate::enrich::classify::edits::Lines;
-use crate::enrich::classify::{Classifier, Exit, ExitOne, mentions, note_git_output};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed, mentions, note_git_output};
 use crate::enrich::json::Lenient;
 use crate::model::event::CallAccount;
 use crate::model::record::{ErrorType, Field, Outcome, ToolType};
@@ -73,6 +73,7 @@ impl Report<'_> {
         text: &str,
         account: &mut CallAccount,
     ) {
+        let checks = classifier.checks_in(&WORDING, call.name, call.input);
         if text.starts_with("Command was automatically cancelled") {
             classifier.fail_call(&WORDING, account, text, None);
             account.details.set(Field::ErrorType, ErrorType::Timeout);
@@ -89,9 +90,11 @@ impl Report<'_> {
                 _ => ExitOne::Failure,
             };
             classifier.close_command(&WORDING, account, exit, exit_one);
+            classifier.judge_checks(account, &checks, Printed::All(exit.output));
         } else {
             // An option has a model summarise the output, which can lose its last lines.
             account.close_with(Outcome::Unknown);
+            classifier.judge_checks(account, &checks, Printed::Part(text));
         }
     }
 }

@@ -20,6 +20,7 @@ pub const WORDING: Wording = Wording {
     command_key: "command",
     language: Language::Unknown,
     subject_keys: &["command", "file_path", "pattern", "dir_path", "query", "name", "prompt"],
+    editing_tools: &["replace", "write_file"],
     replacement: Some(Replacement {
         old: "old_string",
         new: "new_string",

@@ -96,6 +96,7 @@ const WORDING: Wording = Wording {
     command_key: "line",
     language: Language::Unknown,
     subject_keys: &["line"],
+    editing_tools: &[],
     replacement: None,
     invalid_inputs: &[],
     exit_code_line: None,

@@ -10,7 +10,7 @@ use crate::agents::kit::history::timing::time_of_millis;
 use crate::agents::{AllowRules, Allowance};
 use crate::enrich::classify::edits::{Lines, Replacement};
 use crate::enrich::classify::prompts::SYSTEM;
-use crate::enrich::classify::{Classifier, Exit, ExitOne, Wording, note_git_output};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed, Wording, note_git_output};
 use crate::enrich::json::Lenient;
 use crate::enrich::shell::Language;
 use crate::model::event::{CallAccount, Learned};
@@ -34,6 +34,7 @@ pub const WORDING: Wording = Wording {
         "name",
         "description",
     ],
+    editing_tools: &["edit", "write", "apply_patch", "patch", "multiedit"],
     replacement: Some(Replacement {
         old: "oldString",
         new: "newString",
@@ -174,6 +175,8 @@ impl<'a> ToolPart<'a> {
             account.details.set(Field::ErrorType, ErrorType::InvalidInput);
         } else if SHELLS.contains(&self.tool) {
             self.close_command(classifier, account);
+            let checks = classifier.checks_in(&WORDING, self.tool, self.input);
+            classifier.judge_checks(account, &checks, Printed::All(self.output));
         } else {
             account.close_with(Outcome::Ok);
             note_git_output(&mut account.details, self.output);

@@ -45,7 +45,7 @@ pub static AGENT: Agent = Agent {
     recipe: settings::RECIPE,
     sources: sources::SOURCES,
     tools: Tools {
-        editing: &["edit", "write", "apply_patch", "patch", "multiedit"],
+        editing: calls::WORDING.editing_tools,
         questions: &["question", "plan_exit"],
         hosted: &[],
         stand_ins: &[

@@ -22,6 +22,7 @@ const WORDING: Wording = Wording {
     command_key: "command",
     language: Language::Unknown,
     subject_keys: &["command", "description"],
+    editing_tools: &[],
     replacement: None,
     invalid_inputs: &[],
     exit_code_line: None,

@@ -2,11 +2,19 @@
 
 use serde_json::Value;
 
-use super::{Classifier, Wording, edits, git_output};
+use super::{Classifier, Wording, edited, edits, git_output};
 use crate::enrich::json::{self, Lenient};
+use crate::enrich::shell::checks::Checks;
 use crate::enrich::shell::{self, Language};
 use crate::model::event::{CallAccount, Details, Learned};
 use crate::model::record::{Field, ToolType};
+
+/// What follows from a command's text.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Described {
+    details: Details,
+    checks: Checks,
+}
 
 /// Splits `mcp__SERVER__TOOL`. With the configured name at hand, a server whose name has `__`
 /// splits correctly too.
@@ -69,13 +77,18 @@ impl Classifier {
         let mut command = String::new();
         if family == ToolType::Bash {
             command = command_line(&input[wording.command_key]);
-            details.overlay(&self.describe_command(&command, language_of(wording, name, input)));
+            details.overlay(
+                &self.describe_command(&command, language_of(wording, name, input)).details,
+            );
         }
         // Calls whose input could not be read must not look like repeats of one.
         if !input.is_null() && (family != ToolType::Bash || !command.is_empty()) {
             call.tool.fingerprint = Some(self.fingerprint(name, input).into());
         }
         if family == ToolType::Builtin {
+            if wording.editing_tools.contains(&name) {
+                details.set_some(Field::Edited, edited::kind_of(subject));
+            }
             match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {
                 Some(lines) => lines.write_to(details),
                 None => self.describe_patch(details, &edits::changes_in_patch(input)),
@@ -84,7 +97,13 @@ impl Classifier {
         git_output::describe_intent(details, &command, input);
     }
 
-    fn describe_command(&self, command: &str, language: Language) -> Details {
+    /// The checks that a call of a shell tool asks for.
+    pub fn checks_in(&self, wording: &Wording, name: &str, input: &Value) -> Checks {
+        let command = command_line(&input[wording.command_key]);
+        self.describe_command(&command, language_of(wording, name, input)).checks
+    }
+
+    fn describe_command(&self, command: &str, language: Language) -> Described {
         self.described_commands.recall(&format!("{language:?} {command}"), || {
             let found = shell::analyse(command, language, &self.vocabulary, &self.privacy.redactor);
             let mut details = Details::default();
@@ -94,7 +113,8 @@ impl Classifier {
             details.set(Field::BashClis, found.clis.join(","));
             details.set(Field::BashSubcommands, found.subcommands.join(","));
             details.set_some(Field::Cut, found.cut.then_some(true));
-            details
+            details.set(Field::Check, found.checks.kinds());
+            Described { details, checks: found.checks }
         })
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 use similar::{Algorithm, DiffTag};
 
-use super::Classifier;
 use super::privacy::MAX_LINE;
+use super::{Classifier, edited};
 use crate::enrich::json::Lenient;
 use crate::model::event::Details;
 use crate::model::record::{Content, Field};
@@ -104,6 +104,7 @@ impl Classifier {
         if changes.is_empty() {
             return;
         }
+        call.set_some(Field::Edited, edited::kind_of(changes.iter().map(|change| change.path)));
         let known = || changes.iter().filter_map(|change| change.lines);
         call.set(Field::LinesAdded, known().map(|lines| lines.added).sum::<usize>());
         if known().count() == changes.len() {

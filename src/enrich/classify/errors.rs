@@ -113,7 +113,7 @@ impl Classifier {
     }
 
     /// Gives `error` and `error_fingerprint`.
-    fn describe_error(&self, text: &str, kind: ErrorType) -> Details {
+    pub(super) fn describe_error(&self, text: &str, kind: ErrorType) -> Details {
         let mut details = Details::default();
         // A tool's own message starts with its cause. A command's output can have it anywhere.
         let is_output = kind == ErrorType::ExitCode;

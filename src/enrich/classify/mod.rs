@@ -4,8 +4,10 @@
 //! Captured text reaches an event only through [`privacy::Privacy`].
 
 mod calls;
+mod checks;
 mod cleaning;
 mod corrections;
+mod edited;
 pub mod edits;
 mod errors;
 mod exit_codes;
@@ -16,6 +18,7 @@ pub mod project;
 pub mod prompts;
 
 pub use calls::{command_line, split_mcp_name};
+pub use checks::Printed;
 pub use errors::{api_error_type, mentions, number_after, opening};
 pub use exit_codes::{Exit, ExitOne};
 pub use git_output::note_git_output;
@@ -38,6 +41,8 @@ pub struct Wording {
     pub language: Language,
     /// The input keys that best say what a call was about, the best first.
     pub subject_keys: &'static [&'static str],
+    /// Built-in tools that change files. Each names its file by a subject key, or takes a patch.
+    pub editing_tools: &'static [&'static str],
     pub replacement: Option<edits::Replacement>,
     /// Phrases, in lower case, with which it refuses a call's input.
     pub invalid_inputs: &'static [&'static str],
@@ -60,7 +65,7 @@ pub struct Classifier {
     /// The fields that follow from a failed command's output, which hooks and history all repeat.
     described_outputs: Memo<Details>,
     /// Likewise those that follow from a command.
-    described_commands: Memo<Details>,
+    described_commands: Memo<calls::Described>,
 }
 
 impl Classifier {

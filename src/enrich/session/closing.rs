@@ -3,7 +3,7 @@
 use super::call::{Call, Permission, RESULT, ending};
 use super::reuse::IdUse;
 use crate::model::event::{
-    CallAccount, Certainty, EDIT, Ending, Learned, fill, fill_effects, prefer,
+    CHECK, CallAccount, Certainty, EDIT, Ending, Learned, fill, fill_check, fill_effects, prefer,
 };
 use crate::model::record::time::{MILLI, Nanos};
 use crate::model::record::{Field, Outcome, ToolType, event_type};
@@ -74,6 +74,11 @@ fn set_outcome(closing: &mut CallAccount, call: &Call, ending: &Ending) {
     if told.outcome == Some(outcome) {
         closing.details.fill_from(&told.details, RESULT);
     }
+    // Such a Post has judged its checks without their exit code.
+    let by_post = closing.details.only(CHECK);
+    closing.details.remove(CHECK);
+    fill_check(&mut closing.details, &told.details);
+    fill_check(&mut closing.details, &by_post);
 }
 
 /// Mends what a Post without a duration of its own gets wrong.

@@ -19,6 +19,7 @@ const MAX_WORK: usize = 3 * MAX_COMMAND;
 pub struct Setting {
     depth: usize,
     substituted: bool,
+    is_in_loop: bool,
     runner: Option<String>,
     language: Language,
 }
@@ -55,6 +56,7 @@ struct ScriptState {
     open: Vec<Open>,
     /// How many of `open` are process substitutions.
     process_substitutions: usize,
+    open_loops: usize,
     /// The function that has just been named, and whose body may come next.
     function: Option<String>,
     /// For each open `{`, the function that it is the body of, if any.
@@ -189,7 +191,7 @@ impl<'a> Walker<'a> {
             tokens.windows(2).any(|pair| is_operator(&pair[0], ";") && is_operator(&pair[1], "&"))
                 || tokens.first().is_some_and(|first| is_operator(first, "&"));
         let mut tokens = tokens.iter().peekable();
-        let is_substituted = setting.substituted;
+        let (is_substituted, is_in_loop) = (setting.substituted, setting.is_in_loop);
         let mut state = ScriptState::default();
         while let Some(token) = tokens.next() {
             match token {
@@ -197,6 +199,7 @@ impl<'a> Walker<'a> {
                 Token::Operator(..) => self.operator(token, &mut tokens, &mut state, &setting),
             }
             setting.substituted = is_substituted || state.process_substitutions > 0;
+            setting.is_in_loop = is_in_loop || state.open_loops > 0;
         }
         self.command(&state.command, &setting);
         self.join(Joint::Sequence, state.redirections);
@@ -215,6 +218,8 @@ impl<'a> Walker<'a> {
         match word {
             _ if !starts_command => {}
             "function" => state.function = tokens.peek().map(|name| name.to_str().to_owned()),
+            "do" => state.open_loops += 1,
+            "done" => state.open_loops = state.open_loops.saturating_sub(1),
             "{" => {
                 let first_program = self.found.len();
                 state.braces.push(just_named.map(|name| FunctionBody { name, first_program }));
@@ -408,6 +413,7 @@ impl<'a> Walker<'a> {
             subcommand,
             runner,
             substituted: setting.substituted,
+            is_in_loop: setting.is_in_loop,
             joint: Joint::Sequence,
             redirections: Vec::new(),
         };

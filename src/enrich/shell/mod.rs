@@ -1,6 +1,7 @@
 //! Finds the program that does the work in a shell command. It only reads the command, and never
 //! runs any of it.
 
+pub mod checks;
 mod cmd;
 mod commands;
 mod joints;
@@ -13,6 +14,7 @@ mod words;
 
 use crate::enrich::redact::Redactor;
 use crate::system::config::Vocabulary;
+use checks::Checks;
 use commands::{Setting, Walker};
 pub use joints::{Joint, Redirection};
 pub use language::Language;
@@ -33,6 +35,7 @@ pub struct Analysis {
     pub clis: Vec<String>,
     /// The distinct subcommands of those programs, `subcommand` first.
     pub subcommands: Vec<String>,
+    pub checks: Checks,
     /// The command went past a limit of size or nesting, and only part of it was read.
     pub cut: bool,
 }
@@ -47,6 +50,7 @@ pub fn analyse(
     let mut walker = Walker::new(vocabulary);
     walker.script(kept, &Setting::of(language));
     let mut found = walker.programs();
+    let checks = Checks::among(&found, kept, vocabulary);
     let safe = SafeNames::in_command(kept, redactor);
     let is_our_word =
         |name: &str| name == UNKNOWN || vocabulary.aliases.values().any(|alias| alias == name);
@@ -73,6 +77,7 @@ pub fn analyse(
         runner: main.and_then(|program| program.runner.clone()),
         clis,
         subcommands,
+        checks,
         cut: walker.cut || kept.len() < command.len() || has_too_many,
     }
 }

@@ -13,6 +13,7 @@ pub struct Program {
     pub substituted: bool,
     /// It only prepares for the work, or tells of it.
     pub is_glue: bool,
+    pub is_in_loop: bool,
     pub joint: Joint,
     pub redirections: Vec<Redirection>,
 }

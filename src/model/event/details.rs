@@ -56,6 +56,10 @@ impl Details {
         self.0.str(field)
     }
 
+    pub fn int(&self, field: Field) -> Option<i64> {
+        self.0.int(field)
+    }
+
     /// Lets redaction go over every field.
     pub fn clean(&mut self, clean: impl FnOnce(&mut Record)) {
         clean(&mut self.0);

@@ -22,7 +22,9 @@ mod usage;
 pub use call::{CallAccount, Tool};
 pub use corrections::{Interruption, PERSON};
 pub use details::Details;
-pub use effects::{COMMITS, EDIT, OPENS_PULL_REQUEST, fill_effects, keep_proven_effects};
+pub use effects::{
+    CHECK, COMMITS, EDIT, OPENS_PULL_REQUEST, fill_check, fill_effects, keep_proven_effects,
+};
 pub use evidence::{Announcement, Certainty, Ending, Evidence, RequestReport};
 pub use ids::{CallId, Learned, Name, RequestId, SubagentId, TurnId, fill, known, prefer};
 pub use note::Note;

@@ -126,6 +126,7 @@ fields! {
     WaitMs "wait_ms" Value,
     InputBytes "input_bytes" Value,
     OutputBytes "output_bytes" Value,
+    Edited "edited" Word,
     LinesAdded "lines_added" Value,
     LinesRemoved "lines_removed" Value,
     Commit "commit" Value,

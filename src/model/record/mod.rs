@@ -21,8 +21,8 @@ pub use search::mentions;
 pub use tags::Tags;
 use time::{MILLI, Nanos};
 pub use words::{
-    CacheMissCause, Check, CheckOutcome, Correction, ErrorType, Outcome, Risk, Source, ToolType,
-    TurnCheck, event_type,
+    CacheMissCause, Check, CheckOutcome, Correction, Edited, ErrorType, Outcome, Risk, Source,
+    ToolType, TurnCheck, event_type,
 };
 
 pub const SCHEMA_VERSION: i64 = 1;

@@ -40,6 +40,9 @@ words! {
 
     CheckOutcome { Passed, Failed, Unknown, }
 
+    /// What kind of file an edit changed. The first needs a check most.
+    Edited { Code, Prose, Scratch, }
+
     /// How the checks went that followed a turn's last edit of code.
     TurnCheck { Passed, Failed, None, Unknown, }
 

@@ -30,7 +30,7 @@ pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
 pub use system::SystemConfig;
 
-use crate::model::record::{Content, Field, Record, Tags};
+use crate::model::record::{Check, Content, Field, Record, Tags};
 use crate::system::home::Home;
 
 /// Gives the value of an environment variable.
@@ -171,6 +171,8 @@ pub struct Vocabulary {
     pub runners: Vec<String>,
     /// Other names for a program, such as `k = "kubectl"`.
     pub aliases: BTreeMap<String, String>,
+    /// How commands start that are checks, such as `test = ["./do unit"]`.
+    pub checks: BTreeMap<Check, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

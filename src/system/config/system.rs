@@ -15,7 +15,8 @@ const EXPORT: &str = "export";
 /// A user adds to these lists instead of replacing them, since they keep something out.
 const ADDED_TO: [&str; 2] = ["capture.exclude", "redact.patterns"];
 /// These tables take keys of any name.
-const OPEN_TABLES: [&str; 4] = [EXPORT, "prices", "shell.aliases", "identity.resource_attributes"];
+const OPEN_TABLES: [&str; 5] =
+    [EXPORT, "prices", "shell.aliases", "shell.checks", "identity.resource_attributes"];
 
 pub struct SystemConfig {
     pub path: PathBuf,

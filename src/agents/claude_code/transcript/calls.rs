@@ -10,6 +10,7 @@ use crate::agents::claude_code::tools::{
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::privacy::clean_id;
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Certainty, Ending, Event, Evidence, Learned, Note};
 use crate::model::record::time::{HOUR, MILLI, Nanos, SECOND};
 use crate::model::record::{Field, Outcome, Source, event_type};
@@ -32,6 +33,8 @@ pub struct OpenCall {
     started: Nanos,
     /// A progress row has given the time at which it really began.
     is_start_known: bool,
+    #[serde(default, skip_serializing_if = "Checks::is_empty")]
+    checks: Checks,
 }
 
 fn cleaned(id: &str) -> String {
@@ -45,19 +48,20 @@ impl Reader<'_> {
         let (Some(id), Some(name)) = (block.id.get(), block.name.get()) else {
             return self.report("tool_use without id or name".to_owned());
         };
+        let tool = Invocation { name: Some(name), mcp_server: None, input: &block.input };
         let open = OpenCall {
             id: cleaned(id),
             tool_name: self.classifier.privacy.redactor.line(name, 128),
             thread: self.place().subagent.or_empty().to_owned(),
             started: self.at,
             is_start_known: false,
+            checks: tool.checks(self.classifier),
         };
         let open_calls = &mut self.memory.open_calls;
         open_calls.retain(|earlier| earlier.id != open.id);
         push_bounded(open_calls, MAX_OPEN, open);
         if self.context.replaying {
             let mut call = CallAccount::start(self.place(), id);
-            let tool = Invocation { name: Some(name), mcp_server: None, input: &block.input };
             self.classifier.privacy.add_detail(&mut call.details, "input", tool.input);
             describe_tool(self.classifier, tool, &mut call);
             self.evidence.push(Evidence::Event(Event::call_started(call)));
@@ -80,6 +84,10 @@ impl Reader<'_> {
         let mut call = CallAccount::end(self.place(), id, Source::Transcript);
         let open = self.take_open(id);
         self.close(line, result, open.as_ref().map(|it| it.tool_name.as_str()), &mut call);
+        if let Some(open) = &open {
+            let text = result.content.text();
+            line.tool_use_result.judge_checks(self.classifier, &mut call, &open.checks, text);
+        }
         if let Some(subagent) = line.tool_use_result.agent_id.get() {
             self.evidence.push(Evidence::spawned(subagent, id));
         }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Reader;
 use super::open_calls::{Command, Named, OpenCall, Work};
 use super::rows::ResponseItem;
+use crate::agents::codex::outcomes::command_in;
 use crate::agents::codex::tools::{QUESTIONS, SHELL, describe_tool, fails_silently};
 use crate::enrich::classify::command_line;
 use crate::enrich::json::{self, Lenient};
@@ -59,6 +60,7 @@ impl Reader<'_> {
             ("exec", Some(source)) => (Work::Script(self.script(id, source)), None),
             (name, _) => self.recognise(name, arguments_of(item)),
         };
+        let checks = named.as_ref().map(|it| it.checks(self.classifier)).unwrap_or_default();
         if let Some(named) = named.filter(|_| self.context.replaying) {
             if named.input.text("command").is_some_and(checkouts::may_switch) {
                 self.memory.calls.branch_switch = Some(id.to_owned());
@@ -68,7 +70,7 @@ impl Reader<'_> {
         if matches!(kind, Work::Command(_)) && !self.memory.is_paginated {
             self.evidence.push(Evidence::ResultWillFollow(id.into()));
         }
-        self.memory.calls.add(OpenCall { id: id.to_owned(), kind, started: self.at });
+        self.memory.calls.add(OpenCall { id: id.to_owned(), kind, started: self.at, checks });
     }
 
     /// Says what a call does, and how it is named if it counts as one.
@@ -76,7 +78,7 @@ impl Reader<'_> {
         let named = |tool_name: &str, input| Some(Named { tool_name: tool_name.to_owned(), input });
         match name {
             "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" => {
-                let command = arguments.get("cmd").unwrap_or(&arguments["command"]);
+                let command = command_in(&arguments);
                 let kind = Work::Command(if self.context.replaying {
                     Command::read_later(command)
                 } else {

@@ -11,7 +11,7 @@ use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
 use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::edits::{FileChange, Lines};
-use crate::enrich::classify::{ExitOne, note_git_output};
+use crate::enrich::classify::{ExitOne, Printed, note_git_output};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{CallAccount, CallStart, Certainty, Ending, Event, Evidence, Learned};
 use crate::model::record::time::MILLI;
@@ -154,6 +154,11 @@ impl Reader<'_> {
             self.enter_branch(checkouts::switched_to(output));
         }
         let named = Named { tool_name: SHELL.to_owned(), input: json!({"command": script}) };
+        self.classifier.judge_checks(
+            &mut call,
+            &named.checks(self.classifier),
+            Printed::All(output),
+        );
         self.end_stated(call, Some(named), certainty);
     }
 

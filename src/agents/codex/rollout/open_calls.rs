@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agents::codex::tools::checks_in;
 use crate::enrich::classify::{Classifier, ExitOne};
+use crate::enrich::shell::checks::Checks;
 use crate::model::record::time::Nanos;
 use crate::system::queue::push_bounded;
 
@@ -72,6 +74,8 @@ pub struct OpenCall {
     pub id: String,
     pub kind: Work,
     pub started: Nanos,
+    #[serde(default, skip_serializing_if = "Checks::is_empty")]
+    pub checks: Checks,
 }
 
 /// What a call does, which decides how its output is read.
@@ -126,6 +130,12 @@ impl Command {
 pub struct Named {
     pub tool_name: String,
     pub input: Value,
+}
+
+impl Named {
+    pub fn checks(&self, classifier: &Classifier) -> Checks {
+        checks_in(classifier, &self.tool_name, &self.input)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,8 +12,9 @@ use crate::agents::codex::outcomes::Report;
 use crate::agents::codex::tools::{SHELL, WORDING};
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
-use crate::enrich::classify::ExitOne;
+use crate::enrich::classify::{ExitOne, Printed};
 use crate::enrich::json::{self, Lenient};
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Certainty, Ending, Evidence};
 use crate::model::record::time::MILLI;
 use crate::model::record::{Field, Outcome, Source};
@@ -53,7 +54,7 @@ impl Reader<'_> {
             } else {
                 Work::Command(Command::default())
             };
-            OpenCall { id: id.to_owned(), kind, started: self.at }
+            OpenCall { id: id.to_owned(), kind, started: self.at, checks: Checks::default() }
         });
         match call.kind {
             Work::Script(_) => self.script_output(call, output),
@@ -86,6 +87,7 @@ impl Reader<'_> {
                 ending.duration_ms = report.wall_ms.filter(|millis| *millis > 0).or(by_rows);
                 let exit_one = command.exit_one(self.classifier, report.exit_code);
                 report.close(self.classifier, &mut ending, exit_one);
+                self.classifier.judge_checks(&mut ending, &call.checks, report.printed());
                 self.end_command(ending);
             }
             (&Work::Poll { process, interrupts }, _) => {
@@ -107,6 +109,12 @@ impl Reader<'_> {
             ending.close_with(Outcome::Interrupted);
         } else {
             report.close(self.classifier, &mut ending, exit_one);
+            // The earlier answers had the rest of its output.
+            self.classifier.judge_checks(
+                &mut ending,
+                &command.checks,
+                Printed::Part(&report.output),
+            );
         }
         if report.wall_ms >= Some(SHORTEST_TRUE_WAIT_MS) {
             ending.duration_ms = call_duration(self.at - command.started, Asking::RuledOut);

@@ -4,10 +4,11 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
-use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work, deny};
+use crate::agents::copilot_cli::tools::{Call, QUESTIONS, WORDING, Work, deny, printed};
 use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
 use crate::enrich::json::{self, Lenient};
+use crate::enrich::shell::checks::Checks;
 use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Outcome, Source};
@@ -24,6 +25,8 @@ pub struct OpenCall {
     /// When it began, or when it was allowed to.
     started: Nanos,
     is_question: bool,
+    #[serde(default, skip_serializing_if = "Checks::is_empty")]
+    checks: Checks,
 }
 
 fn hash_of(id: &str) -> i64 {
@@ -46,6 +49,7 @@ impl Reader<'_> {
             work: call.work(self.classifier),
             started: self.place.time,
             is_question: QUESTIONS.contains(&name),
+            checks: call.checks(self.classifier),
         };
         self.memory.open_calls.retain(|earlier| earlier.id_hash != open.id_hash);
         remember(&mut self.memory.open_calls, open);
@@ -81,6 +85,7 @@ impl Reader<'_> {
                 let exit_code = data.shell_execution.exit_code.int();
                 let text = data.result.text();
                 call.work.close(classifier, &mut account, text, exit_code);
+                classifier.judge_checks(&mut account, &call.checks, printed(text));
             }
             Some("denied" | "rejected") => deny(classifier, &mut account, error),
             // A resume writes this for a call that was running when the run before it was killed.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::agents::cursor::tools::{WORDING, describe_tool};
 use crate::agents::kit::history::Reading;
 use crate::enrich::classify::prompts::inside;
-use crate::enrich::classify::{Classifier, Exit, ExitOne};
+use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed};
 use crate::model::event::{
     CallAccount, CallId, Evidence, Interruption, Learned, Note, Place, Request, Usage,
 };
@@ -122,12 +122,18 @@ impl<'a> Conversation<'a> {
         call.event_id = Some(call.closing_id());
         describe_tool(classifier, name, input, &mut call);
         let is_command = call.tool.family == Some(ToolType::Bash);
+        let checks = || classifier.checks_in(&WORDING, name, input);
         match end {
             End::Exited(exit) if is_command => {
                 let exit_one = ExitOne::of(classifier, &input["command"]);
-                classifier.close_command(&WORDING, &mut call, exit, exit_one)
+                classifier.close_command(&WORDING, &mut call, exit, exit_one);
+                classifier.judge_checks(&mut call, &checks(), Printed::All(exit.output));
             }
             End::NotStated | End::Exited(_) => call.close_with(Outcome::Unknown),
+            End::Passed if is_command => {
+                call.close_with(Outcome::Ok);
+                classifier.judge_checks(&mut call, &checks(), Printed::Part(""));
+            }
             End::Passed => call.close_with(Outcome::Ok),
             End::Failed(cause) => classifier.fail_call(&WORDING, &mut call, cause, None),
             End::Denied => call.close_with(Outcome::Denied),

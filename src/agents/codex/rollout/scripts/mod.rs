@@ -151,6 +151,7 @@ impl Reader<'_> {
                 String::new()
             };
             let is_exact = is_command && !site.is_computed;
+            let checks = named.as_ref().map(|it| it.checks(self.classifier)).unwrap_or_default();
             script.inputs.extend(named.map(|named| InnerInput {
                 id: id.clone(),
                 named,
@@ -159,7 +160,7 @@ impl Reader<'_> {
             }));
             script.events_due += usize::from(leaves_event && is_command);
             if !leaves_event {
-                script.calls.push(OpenCall { id, kind, started: self.at });
+                script.calls.push(OpenCall { id, kind, started: self.at, checks });
             }
         }
         // Only the script's end shows whether it came to the others.

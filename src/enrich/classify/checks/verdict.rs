@@ -1,0 +1,135 @@
+//! Weighs a command's exit code and its output, to say how its checks went.
+
+use super::reading::{Printed, Reading};
+use super::signs::Sign;
+use crate::enrich::shell::checks::{Checks, Filter, Run, Voice};
+use crate::model::record::Check;
+use crate::model::record::CheckOutcome::{self, Failed, Passed, Unknown};
+
+/// An agent trims the blank lines around an output, so `head` may have kept a few more.
+const TRIMMED_LINES: usize = 2;
+/// A check that could not start has little to say.
+const MAX_LINES_WITHOUT_RUN: usize = 25;
+
+/// How a command ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Succeeded,
+    Failed,
+    /// It has ended by itself, and no source says with what exit code.
+    Unstated,
+    /// It was stopped, or it goes on running.
+    Unfinished,
+}
+
+/// Gives `None` if no check came to run.
+pub fn judge(checks: &Checks, end: End, printed: Printed) -> Option<CheckOutcome> {
+    let is_proven = |run: &&Run| run.is_required && end == End::Succeeded;
+    let open: Vec<&Run> = checks.runs.iter().filter(|run| !is_proven(run)).collect();
+    if open.is_empty() {
+        return Some(Passed);
+    }
+    let reading = Reading::of(printed, &checks.echoes);
+    if could_not_start(&reading) {
+        return (checks.runs.len() > 1).then_some(Unknown);
+    }
+    if end == End::Failed && checks.own_the_exit_code {
+        return Some(Failed);
+    }
+    let evidence = Evidence { checks, end, reading };
+    let outcomes = Vec::from_iter(open.iter().map(|run| evidence.outcome_of(run)));
+    [Failed, Unknown, Passed].into_iter().find(|outcome| outcomes.contains(outcome))
+}
+
+fn could_not_start(reading: &Reading) -> bool {
+    let has_run = |sign| matches!(sign, Sign::Failed | Sign::Passed(_) | Sign::PartPassed);
+    reading.has(Sign::NotRun)
+        && reading.lines <= MAX_LINES_WITHOUT_RUN
+        && !reading.signs().any(has_run)
+}
+
+struct Evidence<'a> {
+    checks: &'a Checks,
+    end: End,
+    reading: Reading,
+}
+
+impl Evidence<'_> {
+    fn outcome_of(&self, run: &Run) -> CheckOutcome {
+        let has = |sign| self.reading.has(sign);
+        if let Some(outcome) = self.echoed_outcome(run) {
+            return outcome;
+        }
+        let lists_files = run.checker.voice == Voice::Lists && has(Sign::File);
+        let has_only_checks = !self.checks.share_the_output;
+        if has(Sign::Failed) || has_only_checks && (has(Sign::TaskFailed) || lists_files) {
+            return Failed;
+        }
+        if self.has_clean_summary(run) && !has(Sign::TaskFailed) {
+            return Passed;
+        }
+        if has(Sign::TaskFailed) {
+            return if run.checker.voice == Voice::Announces { Failed } else { Unknown };
+        }
+        if self.is_without_complaint(run) {
+            return Passed;
+        }
+        // Tests log errors as they go, so only at their end does an error show that they broke off.
+        let may_go_on = run.checker.kinds.contains(&Check::Test) && !self.shows_all_of(run);
+        if has(Sign::Trouble) && has_only_checks && !may_go_on { Failed } else { Unknown }
+    }
+
+    fn echoed_outcome(&self, run: &Run) -> Option<CheckOutcome> {
+        let printed =
+            |wanted| self.reading.echoed.iter().filter(move |(it, _)| Some(*it) == wanted);
+        let codes = Vec::from_iter(printed(run.echo_of_code).filter_map(|(_, code)| *code));
+        if codes.iter().any(|code| *code != 0) || printed(run.echo_of_failure).next().is_some() {
+            return Some(Failed);
+        }
+        // In a loop, a line can be printed for one round and not for another.
+        let has_passed =
+            printed(run.echo_of_pass).next().is_some() && !self.reading.has(Sign::Failed);
+        (has_passed || !codes.is_empty()).then_some(Passed)
+    }
+
+    fn shows_end_of(&self, run: &Run) -> bool {
+        let is_within = |most: usize| {
+            self.reading.is_blank && self.reading.lines == 0
+                || self.reading.lines + TRIMMED_LINES < most
+        };
+        self.reading.has_end
+            && self.end != End::Unfinished
+            && run.view.most_lines.is_none_or(is_within)
+    }
+
+    fn shows_all_of(&self, run: &Run) -> bool {
+        self.shows_end_of(run) && run.view.filter == Filter::None
+    }
+
+    fn has_clean_summary(&self, run: &Run) -> bool {
+        let is_its_own = |kinds: &[Check]| run.checker.kinds.iter().all(|it| kinds.contains(it));
+        let would_show_failure = self.shows_end_of(run) && run.view.filter <= Filter::KeepsFailures;
+        self.reading.signs().any(|sign| match sign {
+            Sign::Passed(kinds) => is_its_own(kinds) && self.end != End::Unfinished,
+            Sign::PartPassed => {
+                is_its_own(&[Check::Test]) && would_show_failure && !self.checks.have_time_limit
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether it has ended in plain sight, without the words that it would have failed with.
+    fn is_without_complaint(&self, run: &Run) -> bool {
+        // After a failure of something else, it may never have started.
+        let has_run = self.end != End::Failed && !self.reading.has(Sign::NotRun);
+        if !has_run || !self.shows_all_of(run) || self.checks.have_time_limit {
+            return false;
+        }
+        let has = |sign| self.reading.has(sign);
+        let is_test = run.checker.kinds.contains(&Check::Test);
+        match run.checker.voice {
+            Voice::Announces if !self.reading.is_blank => !has(Sign::Trouble),
+            _ => !is_test && !has(Sign::Doubt) && !has(Sign::File) && !has(Sign::Trouble),
+        }
+    }
+}

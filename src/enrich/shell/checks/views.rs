@@ -1,0 +1,98 @@
+//! Says how much of a check's output gets past the programs that read it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::enrich::shell::joints::Stream;
+use crate::enrich::shell::programs::listed;
+use crate::enrich::shell::{Joint, Program};
+
+/// How many lines `head` keeps unless it is told.
+const USUAL_HEAD: usize = 10;
+/// Programs that pass on the end of what they get.
+const KEEPING_THE_END: &str = "tail tee cat out-string out-host tee-object get-content";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Filter {
+    None,
+    /// It drops lines, but not those that tell of a failed test.
+    KeepsFailures,
+    /// It may drop anything.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub filter: Filter,
+    /// Only so many of the first lines are kept.
+    pub most_lines: Option<usize>,
+}
+
+/// The file that takes a program's stream.
+fn file_of(program: &Program, stream: Stream) -> Option<&str> {
+    let redirection = program.redirections.iter().rfind(|it| it.stream == stream)?;
+    Some(&redirection.file)
+}
+
+fn filter_of_search(arguments: &[String]) -> Filter {
+    let is_short_option = |word: &&String| word.starts_with('-') && !word.starts_with("--");
+    let has_option =
+        |letter| arguments.iter().filter(is_short_option).any(|it| it.contains(letter));
+    let choices = arguments.iter().flat_map(|word| word.split('|'));
+    let mut choices = choices.map(|choice| choice.trim_matches(['(', ')', '^', '\\']));
+    // A longer pattern, such as `FAIL.*Cart`, lets only some failures through.
+    let is_failure = |choice: &str| {
+        matches!(choice, "FAIL" | "FAILED" | "test result" | "test result:")
+            || has_option('i') && choice == "fail"
+    };
+    match has_option('v') {
+        false if choices.any(is_failure) => Filter::KeepsFailures,
+        _ => Filter::Unknown,
+    }
+}
+
+fn first_number(arguments: &[String]) -> Option<usize> {
+    let digits =
+        |word: &String| word.trim_start_matches(|it: char| !it.is_ascii_digit()).parse().ok();
+    arguments.iter().find_map(digits)
+}
+
+impl View {
+    /// `pipeline` starts with the check, and `later` are the pipelines that follow it.
+    pub fn of(pipeline: &[Program], later: &[&[Program]]) -> View {
+        let mut view = View { filter: Filter::None, most_lines: None };
+        let (Some((check, readers)), Some(last)) = (pipeline.split_first(), pipeline.last()) else {
+            return view;
+        };
+        readers.iter().for_each(|reader| view.pass_through(reader));
+        if file_of(check, Stream::Errors).is_some() || last.joint == Joint::Background {
+            view.filter = Filter::Unknown;
+        }
+        if let Some(file) = pipeline.iter().find_map(|program| file_of(program, Stream::Output)) {
+            let reads_it = |readers: &&&[Program]| readers[0].arguments.iter().any(|it| it == file);
+            match later.iter().find(reads_it) {
+                Some(readers) => readers.iter().for_each(|reader| view.pass_through(reader)),
+                None => view.filter = Filter::Unknown,
+            }
+        }
+        view
+    }
+
+    fn pass_through(&mut self, reader: &Program) {
+        let has = |option: &str| reader.arguments.iter().any(|it| it.eq_ignore_ascii_case(option));
+        let mut keep_first = || {
+            let lines = first_number(&reader.arguments).unwrap_or(USUAL_HEAD);
+            self.most_lines = Some(self.most_lines.unwrap_or(lines).min(lines));
+            Filter::None
+        };
+        let filter = match reader.family.to_lowercase().as_str() {
+            "head" if !reader.arguments.iter().any(|it| it.starts_with("-c")) => keep_first(),
+            "select-object" | "select" if has("-first") => keep_first(),
+            "select-object" | "select" if has("-last") => Filter::None,
+            "grep" | "egrep" | "rg" | "select-string" => filter_of_search(&reader.arguments),
+            // What `head` has left can no longer be counted.
+            name if listed(KEEPING_THE_END, name) && self.most_lines.is_none() => Filter::None,
+            _ => Filter::Unknown,
+        };
+        self.filter = self.filter.max(filter);
+    }
+}
