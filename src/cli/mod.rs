@@ -94,7 +94,7 @@ enum Command {
     Findings(insight::Findings),
     /// Note that something changed now, for `compare`
     Mark(insight::Mark),
-    /// Compare the periods before and after a change
+    /// Tell whether a change, a skill or a model makes a difference
     Compare(insight::Compare),
     /// Fill the store from the agents' existing transcripts
     Import(import::Import),

@@ -189,8 +189,8 @@ impl History {
     }
 
     /// Without the requests, a call has no cost.
-    pub fn read_calls_and_turns(store: &Store, filter: &Filter) -> Result<History> {
-        History::of_kinds(store, filter, &[Kind::Call, Kind::Turn])
+    pub fn read_without_requests(store: &Store, filter: &Filter) -> Result<History> {
+        History::of_kinds(store, filter, &[Kind::Call, Kind::Turn, Kind::Milestone])
     }
 
     fn of_kinds(store: &Store, filter: &Filter, kinds: &[Kind]) -> Result<History> {
@@ -293,6 +293,10 @@ impl History {
             |step: &&mut Step| step.turn() == continuation.turn() && step.is_turn();
         let Some(summary) = self.steps.iter_mut().rfind(is_its_summary) else { return };
         summary.ms += continuation.ms;
+        // A Stop hook often asks for the very checks that the turn lacked.
+        if continuation.text(Field::TurnCheck).is_some() {
+            summary.names = continuation.names.clone();
+        }
         if has_requests || continuation.usd.is_some() {
             summary.usd = summary.usd.zip(continuation.usd).map(|(first, rest)| first + rest);
         }

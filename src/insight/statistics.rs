@@ -3,9 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-const Z_95: f64 = 1.96;
-/// A comparison makes five tests. At 1% each, it claims a change that is not there at most 5% of
-/// the time.
+pub const Z_95: f64 = 1.96;
 const Z_99: f64 = 2.576;
 
 /// Student's t, by the first terms of its expansion around the normal quantile.
@@ -30,17 +28,16 @@ pub struct Cluster {
     pub weight: f64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Weighted {
-    pub value: f64,
-    pub weight: f64,
-}
-
-/// How many observations of equal weight these are worth, by Kish's formula.
-pub fn effective_count(weights: impl Iterator<Item = f64>) -> f64 {
-    let add = |(sum, squares): (f64, f64), weight: f64| (sum + weight, squares + weight * weight);
-    let (sum, squares) = weights.fold((0.0, 0.0), add);
-    if squares > 0.0 { sum * sum / squares } else { 0.0 }
+/// Wilson's interval, which holds for small samples and for shares near 0 and 1.
+pub fn wilson(share: f64, trials: f64, z: f64) -> Estimate {
+    let (p, n) = (share, trials);
+    let (centre, scale) = (p + z * z / (2.0 * n), 1.0 + z * z / n);
+    let reach = z * (p * (1.0 - p) / n + z * z / (4.0 * n * n)).sqrt();
+    Estimate {
+        value: p,
+        low: ((centre - reach) / scale).max(0.0),
+        high: ((centre + reach) / scale).min(1.0),
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,16 +72,8 @@ impl Rate {
         Some(Rate { value, trials: weight.powi(2) / squared_weight / design_effect.max(1.0) })
     }
 
-    /// Wilson's interval, which holds for small samples and for rates near 0 and 1.
     fn interval(self, z: f64) -> Estimate {
-        let (p, n) = (self.value, self.trials);
-        let (centre, scale) = (p + z * z / (2.0 * n), 1.0 + z * z / n);
-        let reach = z * (p * (1.0 - p) / n + z * z / (4.0 * n * n)).sqrt();
-        Estimate {
-            value: p,
-            low: ((centre - reach) / scale).max(0.0),
-            high: ((centre + reach) / scale).min(1.0),
-        }
+        wilson(self.value, self.trials, z)
     }
 
     pub fn estimate(self) -> Estimate {
@@ -95,44 +84,5 @@ impl Rate {
     pub fn exceeds(self, other: Rate) -> bool {
         let (own, other) = (self.interval(Z_99), other.interval(Z_99));
         own.value - other.value > f64::hypot(own.value - own.low, other.high - other.value)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Mean {
-    value: f64,
-    error: f64,
-    count: f64,
-}
-
-impl Mean {
-    /// Gives `None` if the values are worth fewer than `least_count`, which must be at least 2.
-    pub fn of(values: &[Weighted], least_count: usize) -> Option<Mean> {
-        let count = effective_count(values.iter().map(|it| it.weight));
-        if count.round() < least_count as f64 {
-            return None;
-        }
-        let weight: f64 = values.iter().map(|it| it.weight).sum();
-        let value = values.iter().map(|it| it.weight * it.value).sum::<f64>() / weight;
-        let spread: f64 = values.iter().map(|it| (it.weight * (it.value - value)).powi(2)).sum();
-        let error = (spread * count / (count - 1.0)).sqrt() / weight;
-        Some(Mean { value, error, count })
-    }
-
-    fn reach(self, z: f64) -> f64 {
-        self.error * student(z, self.count - 1.0)
-    }
-
-    pub fn estimate(self) -> Estimate {
-        Estimate {
-            value: self.value,
-            low: (self.value - self.reach(Z_95)).max(0.0),
-            high: self.value + self.reach(Z_95),
-        }
-    }
-
-    /// At 99%. The small margin keeps two constant series from differing by rounding.
-    pub fn exceeds(self, other: Mean) -> bool {
-        self.value - other.value > f64::hypot(self.reach(Z_99), other.reach(Z_99)) + 1e-9
     }
 }

@@ -24,7 +24,6 @@ use crate::health::verdict::Verdict;
 use crate::insight::budget::{self, Standing};
 use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding};
-use crate::insight::marks;
 use crate::insight::permissions::{self, Permissions};
 use crate::insight::replay::explanation::{Explanation, explain};
 use crate::insight::replay::{self, Replay};
@@ -240,32 +239,18 @@ impl Server {
         .await
     }
 
-    /// Compares the periods before and after a change: did it reduce failures, or move them into
-    /// the shell? Gives failure rates with confidence intervals, the tool mix, and time and cost
-    /// per turn, or says that there is not enough data.
+    /// Did a change help? Compares the periods before and after it, or the turns with and without a
+    /// skill, or two models or agent versions. Weighs failures, cost per turn, checked turns and
+    /// corrections, with confidence intervals, and says how much more work an open question needs.
     #[tool(annotations(read_only_hint = true))]
     async fn compare(
         &self,
         Parameters(question): Parameters<CompareQuestion>,
     ) -> Result<Json<Answer<Comparison>>, String> {
         self.answer(move |store| {
-            let period = |text: &str| {
-                crate::model::record::moment::parse_period(text).map_err(|error| anyhow!(error))
-            };
-            let filter = Selection { r#where: question.r#where, ..Selection::default() }
-                .filter(store, None)?;
-            let comparison = match (&question.before, &question.after) {
-                (Some(before), Some(after)) => {
-                    compare::compare(store, &filter, &[period(before)?, period(after)?])?
-                }
-                (None, None) => {
-                    let marks = marks::all(store)?;
-                    let mark = marks::choose(&marks, question.mark.as_deref(), &filter)?;
-                    compare::around(store, &filter, mark, &marks)?
-                }
-                _ => anyhow::bail!("give both `before` and `after`, or neither"),
-            };
-            Ok(Answer::new(comparison, None))
+            let (selection, question) = question.parts()?;
+            let filter = selection.filter(store, None)?;
+            Ok(Answer::new(compare::answer(store, &filter, question)?, None))
         })
         .await
     }

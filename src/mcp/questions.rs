@@ -1,12 +1,13 @@
 //! Defines the arguments of the MCP tools. Their comments are what a model reads.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::insight::compare::Question;
 use crate::insight::{self, report, sessions};
-use crate::model::record::moment::parse_moment;
-use crate::model::record::{Condition, Filter};
+use crate::model::record::moment::{parse_moment, parse_period};
+use crate::model::record::{Condition, Field, Filter};
 use crate::store::Store;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -76,9 +77,43 @@ pub struct CompareQuestion {
     pub before: Option<String>,
     /// The later period, such as "7d..now".
     pub after: Option<String>,
+    /// Instead of periods: compare the turns that used this skill with like turns that did not.
+    pub skill: Option<String>,
+    /// Instead of periods: a field, such as model or agent_version, whose two `values` to compare.
+    pub by: Option<String>,
+    /// The two values of `by`. The verdict says how the second stands against the first.
+    #[serde(default)]
+    pub values: Vec<String>,
+    /// With `skill` or `by`: the start, such as "90d". The default is 30 days before the end.
+    pub since: Option<String>,
+    /// With `skill` or `by`: the end. The default is now.
+    pub until: Option<String>,
     /// Conditions, such as "project=shop", "model~opus" or "duration_ms>1000".
     #[serde(default)]
     pub r#where: Vec<String>,
+}
+
+impl CompareQuestion {
+    pub fn parts(self) -> Result<(Selection, Question)> {
+        let period = |text: &str| parse_period(text).map_err(|error| anyhow!(error));
+        let periods = match (&self.before, &self.after) {
+            (Some(before), Some(after)) => Some([period(before)?, period(after)?]),
+            (None, None) => None,
+            _ => bail!("give both `before` and `after`, or neither"),
+        };
+        let field = self.by.map(|name| name.parse::<Field>()).transpose();
+        let field = field.map_err(|error| anyhow!(error))?;
+        ensure!(field.is_some() || self.values.is_empty(), "`values` needs `by`");
+        let question = match (self.mark, periods, self.skill, field) {
+            (mark, None, None, None) => Question::Mark(mark),
+            (None, Some(periods), None, None) => Question::Periods(periods),
+            (None, None, Some(skill), None) => Question::Skill(skill),
+            (None, None, None, Some(field)) => Question::Values(field, self.values),
+            _ => bail!("give only one of `mark`, `before` and `after`, `skill`, and `by`"),
+        };
+        let Self { since, until, r#where, .. } = self;
+        Ok((Selection { since, until, r#where, cursor: None }, question))
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -145,15 +145,15 @@ fn a_change_is_judged_once_there_is_enough_work_in_its_own_project() {
         table(&Vec::from_iter(judgements), &["project", "subject", "verdict"])
     };
     user.start("claude-code", "project");
-    user.work("project", "make", 36, Some(3));
+    user.work("project", "rsync", 36, Some(3));
     user.sandbox.write("project/CLAUDE.md", "Use uv.");
     user.start("claude-code", "project");
-    user.work("elsewhere", "make", 36, None);
-    user.work("project", "make", 29, None);
+    user.work("elsewhere", "rsync", 36, None);
+    user.work("project", "rsync", 29, None);
     assert_eq!(judged(), json!([]));
 
-    user.work("project", "make", 7, None);
-    user.work("project", "make", 100, None);
+    user.work("project", "rsync", 7, None);
+    user.work("project", "rsync", 100, None);
     assert_eq!(judged(), json!([["project", "CLAUDE.md added", "fewer_failures"]]));
     let findings = user.ask(&["findings"]);
     let message = "In project, CLAUDE.md added. The change reduced failures. That is by 36 calls before and 36 after";
@@ -165,9 +165,9 @@ fn a_change_is_judged_once_there_is_enough_work_in_its_own_project() {
 #[test]
 fn a_move_to_another_project_is_no_verdict_and_the_mark_is_named() {
     let user = User::new(Sandbox::new(""));
-    user.work("a", "make", 36, Some(3));
+    user.work("a", "rsync", 36, Some(3));
     user.sandbox.run(&["mark", "everywhere"]).ok();
-    user.work("b", "make", 36, None);
+    user.work("b", "rsync", 36, None);
     assert_eq!(user.ask(&["compare"])["verdict"], "not_enough_data");
     user.sandbox.run(&["mark", "in-b", "--project", "b"]).ok();
     let comparison = user.ask(&["compare"]);
@@ -187,25 +187,25 @@ fn a_finding_names_its_error_and_the_form_that_worked_and_yields_once_it_is_fixe
     let backend = Backend::start();
     let user = User::new(Sandbox::exporting(&backend.url, ""));
     user.work("a", "ls", 100, None);
-    user.work("a", "pytest -q", 14, Some(1));
-    user.work("a", "make", 20, Some(2));
+    user.work("a", "alembic -q", 14, Some(1));
+    user.work("a", "rsync", 20, Some(2));
     let subjects = |findings: &Value| {
         table(&Vec::from_iter(findings.as_array().unwrap()), &["subject", "fixed"])
     };
-    assert_eq!(subjects(&user.ask(&["findings"])), json!([["pytest", false], ["make", false]]));
+    assert_eq!(subjects(&user.ask(&["findings"])), json!([["alembic", false], ["rsync", false]]));
 
-    user.work("b", "uv run pytest -q", 6, None);
+    user.work("b", "uv run alembic -q", 6, None);
     assert_eq!(table(&[&user.ask(&["findings"])[0]], &["fixed", "forms"]), json!([[false, null]]));
-    user.work("a", "uv run pytest -q", 14, None);
+    user.work("a", "uv run alembic -q", 14, None);
     let findings = user.ask(&["findings"]);
-    assert_eq!(subjects(&findings), json!([["make", false], ["pytest", true]]));
+    assert_eq!(subjects(&findings), json!([["rsync", false], ["alembic", true]]));
     let message = text(&findings[1], "message");
     assert!(
         message.contains("14 times, was \"") && message.contains("No module named 'teapot'"),
         "{message}"
     );
     assert!(
-        message.contains("`pytest` failed 14 of 14 times, while `uv run pytest` passed 14 of 14"),
+        message.contains("`alembic` failed 14 of 14 times, while `uv run alembic` passed 14 of 14"),
         "{message}"
     );
     let exported = backend.records();
@@ -216,10 +216,10 @@ fn a_finding_names_its_error_and_the_form_that_worked_and_yields_once_it_is_fixe
 #[test]
 fn a_condition_on_calls_picks_among_the_findings_and_makes_none() {
     let user = User::new(Sandbox::new(""));
-    user.work("shop", "make", 300, Some(25));
-    user.work("shop", "pytest", 30, Some(2));
+    user.work("shop", "rsync", 300, Some(25));
+    user.work("shop", "alembic", 30, Some(2));
     let all = user.ask(&["findings"]);
-    assert!(all.to_string().contains("pytest failed 15 of 30"), "{all}");
+    assert!(all.to_string().contains("alembic failed 15 of 30"), "{all}");
     assert_eq!(user.ask(&["findings", "--where", "outcome=error"]), all);
-    assert_eq!(user.ask(&["findings", "--where", "bash_cli=make"]), json!([]));
+    assert_eq!(user.ask(&["findings", "--where", "bash_cli=rsync"]), json!([]));
 }

@@ -152,7 +152,7 @@ fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
     );
     for round in 0..2 {
         (0..40).for_each(|n| {
-            call(&sandbox, 10, &format!("b{round}{n}"), &format!("make {n}"), 1000, None)
+            call(&sandbox, 10, &format!("b{round}{n}"), &format!("curl {n}"), 1000, None)
         });
         sandbox.flush();
     }

@@ -1,16 +1,18 @@
 //! Runs the commands `mark` and `compare`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Result, anyhow};
+use clap::{ArgGroup, Args};
 
-use crate::cli::output::{self, Left, counted, local, money, or_dash, say};
-use crate::insight::compare::{self, Comparison, Period};
+use crate::cli::Selection;
+use crate::cli::output::{self, Left, counted, local, or_dash, say};
+use crate::insight::compare::{self, Comparison, Measure, Question, Side};
 use crate::insight::{self, Estimate, marks, percent};
 use crate::model::record::moment::{parse_moment, parse_period};
-use crate::model::record::time::{self, Nanos, spoken};
-use crate::model::record::{Condition, Field, Filter};
+use crate::model::record::time::{self, Nanos};
+use crate::model::record::{Field, Filter};
 use crate::store::control::{self, PATIENCE, Request};
 use crate::system::config::Config;
 use crate::system::home::Home;
@@ -64,40 +66,49 @@ impl Mark {
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  hooktel compare --mark use-github-mcp\n  hooktel compare --before 14d..7d --after 7d..now --where project=shop"
+    group(ArgGroup::new("sides").args(["mark", "before", "skill", "by"])),
+    after_help = "--skill and --by look at the last 30 days unless --since is given.\n\nExamples:\n  hooktel compare --mark use-github-mcp\n  hooktel compare --before 14d..7d --after 7d..now --where project=shop\n  hooktel compare --skill release-notes\n  hooktel compare --by agent_version 2.1.72 2.1.80 --since 90d"
 )]
 pub struct Compare {
     /// Compare the periods on each side of the mark with this label or event id [default: the latest]
-    #[arg(long, value_name = "LABEL", conflicts_with = "before")]
+    #[arg(long, value_name = "LABEL")]
     mark: Option<String>,
     /// The earlier period
     #[arg(long, value_name = "START..END", value_parser = parse_period, requires = "after")]
     before: Option<Range<Nanos>>,
     /// The later period
-    #[arg(long, value_name = "START..END", value_parser = parse_period, requires = "before")]
+    #[arg(long, value_name = "START..END", value_parser = parse_period, requires = "before", conflicts_with_all = ["mark", "skill", "by"])]
     after: Option<Range<Nanos>>,
-    /// Only records that meet this: FIELD=VALUE, FIELD~TEXT (contains), != or !~, or for numbers >, <, >= or <=. In a
-    /// shell, quote those with > or <: 'cost_usd>1'. Repeatable
-    #[arg(long = "where", value_name = "CONDITION")]
-    conditions: Vec<Condition>,
+    /// Compare the turns that used this skill with like turns that did not
+    #[arg(long, value_name = "NAME")]
+    skill: Option<String>,
+    /// Compare two values of a field, such as model; the field alone lists its values
+    #[arg(long, num_args = 1..=3, value_names = ["FIELD", "FIRST", "SECOND"], action = clap::ArgAction::Set)]
+    by: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Compare {
+    fn question(&self) -> Result<Question> {
+        if let Some(periods) = self.before.clone().zip(self.after.clone()) {
+            return Ok(Question::Periods(periods.into()));
+        }
+        if let Some((name, values)) = self.by.split_first() {
+            let field = name.parse::<Field>().map_err(|error| anyhow!(error))?;
+            return Ok(Question::Values(field, values.to_vec()));
+        }
+        Ok(self.skill.clone().map_or_else(|| Question::Mark(self.mark.clone()), Question::Skill))
+    }
+
     pub fn run(self, home: &Home) -> Result<()> {
+        let question = self.question()?;
         let store = control::open_store(home)?;
-        let filter =
-            insight::resolve(&store, Filter { conditions: self.conditions, ..Filter::default() })?;
-        let comparison = match self.before.zip(self.after) {
-            Some(periods) => compare::compare(&store, &filter, &periods.into())?,
-            None => {
-                let marks = marks::all(&store)?;
-                let mark = marks::choose(&marks, self.mark.as_deref(), &filter)?;
-                compare::around(&store, &filter, mark, &marks)?
-            }
-        };
+        let filter = insight::resolve(&store, Filter::from(self.selection))?;
+        let comparison = compare::answer(&store, &filter, question)?;
         if self.json { output::json(&comparison) } else { print_comparison(&comparison) }
     }
 }
@@ -115,45 +126,69 @@ fn print_mark(mark: &marks::Mark) -> Result<()> {
     say!("")
 }
 
-fn print_comparison(comparison: &Comparison) -> Result<()> {
-    comparison.mark.as_ref().map_or(Ok(()), print_mark)?;
-    let interval = |estimate: Option<Estimate>, show: fn(f64) -> String| {
-        estimate.map_or("not enough data".to_owned(), |it| {
-            format!("{} ({} to {})", show(it.value), show(it.low), show(it.high))
-        })
+fn interval(estimate: Option<Estimate>, measure: Measure) -> String {
+    estimate.map_or("not enough data".to_owned(), |it| {
+        let [value, low, high] = [it.value, it.low, it.high].map(|number| measure.show(number));
+        format!("{value} ({low} to {high})")
+    })
+}
+
+fn family_cell(side: &Side, name: &str) -> String {
+    or_dash(side.tool_mix.get(name).map(|family| {
+        let share = percent(family.share);
+        match family.failure_rate {
+            None => format!("{share} of calls"),
+            rate => format!("{share} of calls, failing {}", interval(rate, Measure::FailureRate)),
+        }
+    }))
+}
+
+fn rows_of(sides: [&Side; 2]) -> Vec<Vec<String>> {
+    let row = |name: &str, cell: &dyn Fn(&Side) -> String| {
+        Vec::from_iter([name.to_owned()].into_iter().chain(sides.map(cell)))
     };
-    let periods = [&comparison.before, &comparison.after];
-    let row = |name: &str, cell: &dyn Fn(&Period) -> String| {
-        [name.to_owned()].into_iter().chain(periods.map(cell)).collect::<Vec<_>>()
+    let estimated = |name: &str, measure, estimate_of: fn(&Side) -> Option<Estimate>| {
+        row(name, &|side| interval(estimate_of(side), measure))
     };
     let mut rows = vec![
-        vec![String::new(), "before".to_owned(), "after".to_owned()],
+        row("", &|it| it.name.clone()),
         row("from", &|it| local(&it.since)),
         row("to", &|it| local(&it.until)),
-        row("calls", &|it| format!("{} in {}", it.calls, counted(it.turns, "turn"))),
-        row("compared", &|it| format!("{} in the same projects and agents", it.compared_calls)),
-        row("failure rate", &|it| interval(it.failure_rate, percent)),
+        row("turns", &|it| format!("{} in {}", it.turns, counted(it.sessions, "session"))),
+        row("calls", &|it| format!("{}, of which {} are compared", it.calls, it.compared_calls)),
+        estimated("failure rate", Measure::FailureRate, |it| it.failure_rate),
     ];
-    for name in
-        periods.iter().flat_map(|it| it.tool_mix.keys()).collect::<std::collections::BTreeSet<_>>()
-    {
-        let cell = |it: &Period| {
-            or_dash(it.tool_mix.get(name).map(|family| {
-                format!(
-                    "{} of calls{}",
-                    percent(family.share),
-                    family.failure_rate.map_or(String::new(), |rate| format!(
-                        ", failing {}",
-                        interval(Some(rate), percent)
-                    ))
-                )
-            }))
-        };
-        rows.push(row(&format!("  {name}"), &cell));
+    for name in BTreeSet::from_iter(sides.iter().flat_map(|it| it.tool_mix.keys())) {
+        rows.push(row(&format!("  {name}"), &|side| family_cell(side, name)));
     }
-    rows.push(row("time per turn", &|it| interval(it.ms_per_turn, |millis| spoken(millis as i64))));
-    rows.push(row("cost per turn", &|it| interval(it.usd_per_turn, money)));
-    output::table("", &[Left, Left, Left], &rows)?;
-    say!("\n{} Ranges are 95% confidence intervals.", comparison.message)?;
-    comparison.changes.iter().try_for_each(|change| say!("  - {change}"))
+    rows.extend([
+        estimated("time per turn", Measure::TimePerTurn, |it| it.ms_per_turn),
+        estimated("  a typical turn", Measure::TimePerTurn, |it| it.typical_ms_per_turn),
+        estimated("cost per turn", Measure::CostPerTurn, |it| it.usd_per_turn),
+        estimated("  a typical turn", Measure::CostPerTurn, |it| it.typical_usd_per_turn),
+        estimated("corrections per turn", Measure::CorrectionsPerTurn, |it| {
+            it.corrections_per_turn
+        }),
+        row("code-editing turns", &|it| it.editing_turns.to_string()),
+        estimated("  ended checked", Measure::CheckedTurns, |it| it.checked_share),
+        row("checks (not judged)", &|Side { checks, .. }| {
+            format!(
+                "{} passed, {} failed, {} unknown",
+                checks.passed, checks.failed, checks.unknown
+            )
+        }),
+    ]);
+    rows
+}
+
+fn print_comparison(comparison: &Comparison) -> Result<()> {
+    comparison.mark.as_ref().map_or(Ok(()), print_mark)?;
+    output::table("", &[Left, Left, Left], &rows_of([&comparison.before, &comparison.after]))?;
+    say!("\nTurns are matched by {}. Ranges are 95% confidence intervals.", comparison.likeness())?;
+    say!("\n{}", comparison.message)?;
+    comparison.changes.iter().try_for_each(|change| say!("  - {change}"))?;
+    if !comparison.open_questions.is_empty() {
+        say!("\nStill open:")?;
+    }
+    comparison.open_questions.iter().try_for_each(|question| say!("  - {}", question.message))
 }

@@ -1,135 +1,126 @@
-//! Weighs the work of two periods so that each project and agent counts equally in both.
+//! Weighs the work of two sides so that each kind of turn counts equally in both.
 //!
 //! Without that, moving from a hard project to an easy one would look like an improvement.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::insight::history::{History, Step, group_by_names};
-use crate::insight::statistics::{Cluster, Mean, Rate, Weighted, effective_count};
-use crate::model::record::{Field, ToolType};
+use super::average::{Average, Observation, Scale, Tally};
+use super::turn::Turn;
+use crate::model::record::Field;
+use crate::model::summary::CONTINUED;
 
-const MIN_TURNS: usize = 10;
-
-type WeightedSteps<'a> = Vec<(&'a Step, f64)>;
-
-/// Calls that passed or failed.
-#[derive(Clone, Copy, Default)]
-pub struct Counts {
-    pub calls: usize,
-    pub failures: usize,
+/// Something that two turns must have in common to be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Likeness {
+    Project,
+    AgentTool,
+    Model,
+    /// What prompted the turn, such as a person or a finished task.
+    Trigger,
+    /// Whether the turn opens its session, and so starts with an empty context.
+    PlaceInSession,
 }
 
-pub type Hits = fn(Option<ToolType>, Counts) -> usize;
+impl Likeness {
+    pub fn field(self) -> Option<Field> {
+        match self {
+            Likeness::Project => Some(Field::Project),
+            Likeness::AgentTool => Some(Field::AgentTool),
+            Likeness::Model => Some(Field::Model),
+            Likeness::Trigger => Some(Field::Trigger),
+            Likeness::PlaceInSession => None,
+        }
+    }
 
-/// The calls that one turn made in one project.
-struct TurnCalls {
-    weight_of_each: f64,
-    by_family: BTreeMap<Option<ToolType>, Counts>,
+    pub fn noun(self) -> &'static str {
+        match self {
+            Likeness::Project => "project",
+            Likeness::AgentTool => "agent",
+            Likeness::Model => "model",
+            Likeness::Trigger => "kind of prompt",
+            Likeness::PlaceInSession => "place in the session",
+        }
+    }
+
+    pub fn of<'a>(self, turn: &Turn<'a>) -> &'a str {
+        match self.field() {
+            // A turn that is open or was continued names no trigger, and most are a person's.
+            Some(Field::Trigger) => {
+                let trigger = turn.step.text(Field::Trigger).filter(|_| turn.step.is_turn());
+                trigger.filter(|word| *word != CONTINUED).unwrap_or(USUAL_TRIGGER)
+            }
+            Some(field) => turn.step.name(field),
+            None if turn.is_first => "first",
+            None => "later",
+        }
+    }
+}
+
+const USUAL_TRIGGER: &str = "user";
+
+/// One measure on both sides.
+#[derive(Clone, Copy)]
+pub struct Averages {
+    pub sides: [Option<Average>; 2],
+    pub basis: Basis,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    /// The sides have no like turns, so each average only describes its own side.
+    Unmatched,
+    /// Both sides lie in the same single session, so no difference between sessions is at work.
+    OneSession,
+    Sessions,
 }
 
 pub struct Sample<'a> {
-    pub history: &'a History,
-    /// The calls and the turns of the work that both periods have.
-    calls: Vec<TurnCalls>,
-    turns: WeightedSteps<'a>,
-    /// It is 0 if the periods have no work in common, and each is only described by itself.
-    pub compared_calls: usize,
-    /// How many calls of equal weight the compared ones are worth.
-    pub worth: usize,
-}
-
-/// The weights are Mantel and Haenszel's: work counts most where both periods have much of it.
-fn matched<'a>(
-    histories: [&'a History; 2],
-    is_wanted: fn(&Step) -> bool,
-) -> [WeightedSteps<'a>; 2] {
-    let [before, mut after] = histories.map(|history| {
-        let wanted = history.steps.iter().filter(|step| is_wanted(step));
-        group_by_names(wanted, |names| {
-            Some((names.name(Field::Project), names.name(Field::AgentTool)))
-        })
-    });
-    let mut sides = [Vec::new(), Vec::new()];
-    for (stratum, earlier) in before {
-        let Some(later) = after.remove(&stratum) else { continue };
-        let weight = (earlier.len() * later.len()) as f64 / (earlier.len() + later.len()) as f64;
-        for (side, steps) in sides.iter_mut().zip([earlier, later]) {
-            let weight_of_each = weight / steps.len() as f64;
-            side.extend(steps.into_iter().map(|step| (step, weight_of_each)));
-        }
-    }
-    sides
-}
-
-fn by_turn(calls: &WeightedSteps) -> Vec<TurnCalls> {
-    let mut turns = Vec::new();
-    let mut places = HashMap::default();
-    for &(call, weight_of_each) in calls {
-        let place = *places.entry((call.turn(), weight_of_each.to_bits())).or_insert_with(|| {
-            turns.push(TurnCalls { weight_of_each, by_family: BTreeMap::new() });
-            turns.len() - 1
-        });
-        let counts = turns[place].by_family.entry(call.names.tool_type).or_default();
-        counts.calls += 1;
-        counts.failures += usize::from(call.failed());
-    }
-    turns
+    pub sides: [&'a [Turn<'a>]; 2],
+    /// For each turn, the number that it shares with those that are like it.
+    kinds: [Vec<usize>; 2],
+    kind_count: usize,
 }
 
 impl<'a> Sample<'a> {
-    pub fn pair(histories: [&'a History; 2]) -> [Sample<'a>; 2] {
-        let calls = matched(histories, Step::is_decided_call);
-        let mut turns = matched(histories, Step::is_turn);
-        [0, 1].map(|side| Sample {
-            history: histories[side],
-            calls: by_turn(&calls[side]),
-            turns: std::mem::take(&mut turns[side]),
-            compared_calls: calls[side].len(),
-            worth: effective_count(calls[side].iter().map(|(_, weight)| *weight)).round() as usize,
-        })
+    pub fn of(sides: [&'a [Turn<'a>]; 2], alike: &[Likeness]) -> Sample<'a> {
+        let mut numbers: HashMap<Vec<&str>, usize> = HashMap::default();
+        let mut kind_of = |turn: &Turn<'a>| {
+            let next = numbers.len();
+            *numbers.entry(alike.iter().map(|it| it.of(turn)).collect()).or_insert(next)
+        };
+        let kinds = sides.map(|turns| turns.iter().map(&mut kind_of).collect());
+        Sample { sides, kinds, kind_count: numbers.len() }
     }
 
-    /// The same sample, or all of its period's work if none of that could be matched.
-    pub fn or_whole(self) -> Sample<'a> {
-        if !self.calls.is_empty() || !self.turns.is_empty() {
-            return self;
+    /// The weights are Mantel and Haenszel's: work counts most where both sides have much of it.
+    pub fn averages(&self, scale: Scale, tally_of: impl Fn(&Turn) -> Option<Tally>) -> Averages {
+        let tallies = [0, 1].map(|side| {
+            let turns = self.sides[side].iter().zip(&self.kinds[side]);
+            Vec::from_iter(turns.filter_map(|(turn, kind)| {
+                Some((turn.session(), *kind, tally_of(turn).filter(|tally| tally.count > 0)?))
+            }))
+        });
+        let mut counts = vec![[0.0; 2]; self.kind_count];
+        for (side, tallies) in tallies.iter().enumerate() {
+            tallies.iter().for_each(|(_, kind, tally)| counts[*kind][side] += tally.count as f64);
         }
-        let all = |is_wanted: fn(&Step) -> bool| -> WeightedSteps {
-            let wanted = self.history.steps.iter().filter(|step| is_wanted(step));
-            wanted.map(|step| (step, 1.0)).collect()
+        let is_matched = counts.iter().any(|[first, second]| first * second > 0.0);
+        let observations = [0, 1].map(|side| {
+            Vec::from_iter(tallies[side].iter().filter_map(|&(session, kind, tally)| {
+                let (own, other) = (counts[kind][side], counts[kind][1 - side]);
+                let weight_of_each = if is_matched { other / (own + other) } else { 1.0 };
+                (weight_of_each > 0.0).then_some(Observation { session, tally, weight_of_each })
+            }))
+        });
+        let mut sessions = observations.iter().flatten().map(|it| it.session);
+        let basis = match sessions.next().filter(|_| is_matched) {
+            None => Basis::Unmatched,
+            Some(first) if sessions.all(|session| session == first) => Basis::OneSession,
+            Some(_) => Basis::Sessions,
         };
-        Sample { calls: by_turn(&all(Step::is_decided_call)), turns: all(Step::is_turn), ..self }
-    }
-
-    /// A rate among the calls of one family, or of all. `hits` says how many of a family's count.
-    pub fn rate(&self, among: Option<ToolType>, hits: Hits) -> Option<Rate> {
-        let cluster = |turn: &TurnCalls| {
-            let mut cluster = Cluster { weight: turn.weight_of_each, ..Cluster::default() };
-            for (family, counts) in &turn.by_family {
-                if among.is_none() || among == *family {
-                    cluster.hits += hits(*family, *counts);
-                    cluster.trials += counts.calls;
-                }
-            }
-            (cluster.trials > 0).then_some(cluster)
-        };
-        Rate::of_clusters(&Vec::from_iter(self.calls.iter().filter_map(cluster)))
-    }
-
-    fn per_turn(&self, value_of: fn(&Step) -> Option<f64>) -> Option<Mean> {
-        let weighted = |(turn, weight): &(&Step, f64)| {
-            Some(Weighted { value: value_of(turn)?, weight: *weight })
-        };
-        Mean::of(&Vec::from_iter(self.turns.iter().filter_map(weighted)), MIN_TURNS)
-    }
-
-    pub fn time(&self) -> Option<Mean> {
-        self.per_turn(|turn| (turn.ms > 0).then_some(turn.ms as f64))
-    }
-
-    pub fn cost(&self) -> Option<Mean> {
-        self.per_turn(|turn| turn.usd)
+        Averages { sides: observations.map(|side| Average::of(scale, &side)), basis }
     }
 }

@@ -16,7 +16,7 @@ use crate::store::{Kind, Store};
 const CHANGE_JUDGED: &str = "change_judged";
 /// A change is judged when this many calls have followed it. Looking after every call would sooner
 /// or later find a difference by chance.
-const LOOKS: [usize; 3] = [MIN_CALLS, 4 * MIN_CALLS, 16 * MIN_CALLS];
+const LOOKS: [usize; 4] = [MIN_CALLS, 4 * MIN_CALLS, 16 * MIN_CALLS, 64 * MIN_CALLS];
 
 /// The latest judgement of each mark, by the mark's event id.
 fn judgements(store: &Store, filter: &Filter) -> Result<BTreeMap<String, Record>> {
@@ -25,8 +25,8 @@ fn judgements(store: &Store, filter: &Filter) -> Result<BTreeMap<String, Record>
     Ok(matching.filter_map(|it| Some((it.text(Field::MarkId)?.to_owned(), it))).collect())
 }
 
-fn has_verdict(judgement: &Record, verdict: Conclusion) -> bool {
-    judgement.str(Field::Verdict) == <&str>::from(verdict)
+fn verdict_of(judgement: &Record) -> Option<Conclusion> {
+    judgement.str(Field::Verdict).parse().ok()
 }
 
 fn suggestion(mark_id: &str) -> String {
@@ -39,9 +39,7 @@ pub fn judged(store: &Store, filter: &Filter) -> Result<Vec<Finding>> {
         let suggestion = suggestion(&mark_id);
         let whole = judgement.str(Field::Message);
         let message = whole.strip_suffix(&suggestion).unwrap_or(whole).trim_end().to_owned();
-        let did_harm = [Conclusion::MoreFailures, Conclusion::MovedToShell]
-            .into_iter()
-            .any(|verdict| has_verdict(&judgement, verdict));
+        let did_harm = verdict_of(&judgement).is_some_and(Conclusion::is_harm);
         Finding {
             identity: mark_id.clone(),
             evidence: Evidence::of(1, 1, vec![mark_id]),
@@ -65,7 +63,8 @@ pub fn due(store: &Store, recent: &History) -> Result<Vec<Finding>> {
             after.contains(&call.time) && call.text(Field::Project) == mark.project.as_deref()
         });
         let last_judgement = earlier.get(&mark.event_id);
-        let is_open = last_judgement.is_none_or(|it| has_verdict(it, Conclusion::NoClearChange));
+        let is_open =
+            last_judgement.is_none_or(|it| verdict_of(it) == Some(Conclusion::NoClearChange));
         if !has_news || !is_open {
             continue;
         }
@@ -85,7 +84,8 @@ pub fn due(store: &Store, recent: &History) -> Result<Vec<Finding>> {
 fn decided_calls(store: &Store, filter: &Filter) -> Result<usize> {
     let mut calls = 0;
     store.scan(filter, &[Kind::Call], &[], |call| {
-        calls += usize::from(matches!(call.fields.outcome(), Some(Outcome::Ok | Outcome::Error)));
+        let is_decided = matches!(call.fields.outcome(), Some(Outcome::Ok | Outcome::Error));
+        calls += usize::from(is_decided && !call.fields.has(Field::Check));
     })?;
     Ok(calls)
 }
@@ -105,9 +105,13 @@ fn judgement(mark: &Mark, comparison: &Comparison, identity: String) -> Option<F
     if !comparison.changes.is_empty() {
         message += &format!(": {}", comparison.changes.join("; "));
     }
+    message += ".";
+    if comparison.verdict == Conclusion::NoClearChange {
+        message.extend(comparison.open_questions.iter().map(|it| format!(" {}", it.message)));
+    }
     let mut finding = Finding {
         identity,
-        ..Finding::new(CHANGE_JUDGED, &mark.label, message + ".", suggestion(&mark.event_id))
+        ..Finding::new(CHANGE_JUDGED, &mark.label, message, suggestion(&mark.event_id))
     };
     finding.place.set(Field::MarkId, mark.event_id.as_str());
     finding.place.set(Field::Verdict, <&str>::from(comparison.verdict));

@@ -7,6 +7,7 @@ mod finding;
 mod limits;
 mod pattern;
 mod rates;
+mod skills;
 mod waits;
 
 use anyhow::Result;
@@ -61,7 +62,8 @@ fn patterns_in(history: &History) -> Vec<Pattern<'_>> {
 }
 
 fn in_history(store: &Store, history: &History) -> Result<Vec<Finding>> {
-    patterns_in(history).into_iter().map(|pattern| pattern.into_finding(store)).collect()
+    let patterns = patterns_in(history).into_iter().map(|pattern| pattern.into_finding(store));
+    patterns.chain(skills::without_gain(store, history)?.into_iter().map(Ok)).collect()
 }
 
 /// The rules compare each step with those around it, so they must see whole stretches of work. A

@@ -61,9 +61,12 @@
  * @typedef {{event_id: string, label: string, time: string, automatic: boolean}
  *   & Record<"project" | "agent_tool" | "message", string | null>} Mark
  * @typedef {{value: number, low: number, high: number} | null} Estimate
- * @typedef {{calls: number, turns: number, tool_mix: Record<string, {share: number, failure_rate: Estimate} | undefined>}
- *   & Record<"failure_rate" | "ms_per_turn" | "usd_per_turn", Estimate>} Period
- * @typedef {{mark: Mark, verdict: string, message: string, changes: string[], before: Period, after: Period}} Comparison
+ * @typedef {{tool_mix: Record<string, {share: number, failure_rate: Estimate} | undefined>}
+ *   & Record<"calls" | "turns" | "sessions", number>
+ *   & Record<"failure_rate" | "check_failure_rate" | "checked_share" | "corrections_per_turn", Estimate>
+ *   & Record<"ms_per_turn" | "typical_ms_per_turn" | "usd_per_turn" | "typical_usd_per_turn", Estimate>} Period
+ * @typedef {{mark: Mark, verdict: string, message: string, changes: string[], open_questions: {message: string}[],
+ *   before: Period, after: Period}} Comparison
  * @typedef {{id: string, finding: string, subject: string, message: string, suggestion: string, cited: number,
  *   fixed: boolean, stake_ms: number, stake_usd: number | null, session_id: string | null,
  *   evidence: {event_ids: string[]}}} Finding

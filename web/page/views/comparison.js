@@ -1,7 +1,7 @@
 // The marks, and whether the change at one of them helped.
 
 import { link } from "../core/address.js";
-import { counted, duration, joined, moment, money, percent } from "../core/format.js";
+import { counted, duration, exact, joined, moment, money, percent } from "../core/format.js";
 import { h } from "../core/render.js";
 import { markingLink, marks } from "../parts/marking.js";
 import { plainTable, table } from "../parts/table.js";
@@ -13,7 +13,14 @@ import { card, cardWith, empty, note } from "../parts/widgets.js";
  * @typedef {{name: string, valueIn: (period: Period) => Child}} Measure
  */
 
-const TONES = new Map(Object.entries({ fewer_failures: "good", more_failures: "bad", moved_to_shell: "bad" }));
+const GOOD = ["fewer_failures", "lower_cost", "more_checked", "fewer_corrections"];
+const BAD = ["more_failures", "moved_to_shell", "higher_cost", "less_checked", "more_corrections"];
+
+/** @param {string} verdict */
+function toneOf(verdict) {
+  if (GOOD.includes(verdict)) return "good";
+  return BAD.includes(verdict) ? "bad" : undefined;
+}
 
 /**
  * @param {Estimate | undefined} estimate
@@ -35,16 +42,23 @@ function measuresOf(family) {
   ];
 }
 
+/** @type {Measure[]} */
+const MEASURES = [
+  { name: "Turns", valueIn: (period) => `${period.turns} in ${counted(period.sessions, "session")}` },
+  { name: "Calls", valueIn: (period) => exact(period.calls) },
+  { name: "Failure rate", valueIn: (period) => interval(period.failure_rate, percent) },
+  { name: "Time per turn", valueIn: (period) => interval(period.ms_per_turn, duration) },
+  { name: "Time of a typical turn", valueIn: (period) => interval(period.typical_ms_per_turn, duration) },
+  { name: "Cost per turn", valueIn: (period) => interval(period.usd_per_turn, money) },
+  { name: "Cost of a typical turn", valueIn: (period) => interval(period.typical_usd_per_turn, money) },
+  { name: "Code-editing turns that ended checked", valueIn: (period) => interval(period.checked_share, percent) },
+  { name: "Corrections per turn", valueIn: (period) => interval(period.corrections_per_turn, (it) => it.toFixed(2)) },
+  { name: "Red checks (not judged)", valueIn: (period) => interval(period.check_failure_rate, percent) },
+];
+
 /** @param {Comparison} comparison */
-export function comparisonCard({ mark, verdict, message, changes, before, after }) {
-  /** @type {Measure[]} */
-  const measures = [
-    { name: "Calls", valueIn: (period) => `${period.calls} in ${counted(period.turns, "turn")}` },
-    { name: "Failure rate", valueIn: (period) => interval(period.failure_rate, percent) },
-    { name: "Time per turn", valueIn: (period) => interval(period.ms_per_turn, duration) },
-    { name: "Cost per turn", valueIn: (period) => interval(period.usd_per_turn, money) },
-    ...Object.keys({ ...before.tool_mix, ...after.tool_mix }).flatMap(measuresOf),
-  ];
+export function comparisonCard({ mark, verdict, message, changes, open_questions, before, after }) {
+  const measures = [...MEASURES, ...Object.keys({ ...before.tool_mix, ...after.tool_mix }).flatMap(measuresOf)];
   /** @type {import("../parts/table.js").Column<Measure>[]} */
   const columns = [
     { heading: "With 95% intervals", cell: (measure) => measure.name },
@@ -57,10 +71,11 @@ export function comparisonCard({ mark, verdict, message, changes, before, after 
     h(
       "p",
       {},
-      h("strong", { class: TONES.get(verdict) }, message),
+      h("strong", { class: toneOf(verdict) }, message),
       changes.length > 0 && ` In detail, ${changes.join("; ")}.`,
     ),
     plainTable("Before and after", columns, measures, (measure) => measure.name),
+    open_questions.length > 0 && note(`Still open: ${open_questions.map((it) => it.message).join(" ")}`),
   );
 }
 

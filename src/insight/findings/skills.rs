@@ -1,0 +1,133 @@
+//! Finds the skills whose turns go clearly worse than like turns, and no better in any way.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{Evidence, Finding};
+use crate::insight::compare::{Comparison, MIN_TURNS, Measure, Shift, Turn, turns_of};
+use crate::insight::history::History;
+use crate::model::record::Field;
+use crate::store::Store;
+use crate::system::platform;
+
+const CITED: usize = 5;
+
+/// A way in which a turn can go badly. Cost is none: a skill often stands for a large job.
+struct Harm {
+    measure: Measure,
+    /// Nobody would rewrite a skill over a smaller difference.
+    least: f64,
+    shows_in: fn(&Turn) -> bool,
+    advice: &'static str,
+}
+
+const HARMS: [Harm; 3] = [
+    Harm {
+        measure: Measure::FailureRate,
+        least: 0.1,
+        shows_in: |turn| turn.calls().failed > 0,
+        advice: "Read what fails in those turns, and mend the commands and paths that the skill gives.",
+    },
+    Harm {
+        measure: Measure::CheckedTurns,
+        least: 0.2,
+        shows_in: |turn| turn.ended_checked == Some(false),
+        advice: "Make the project's tests the skill's last step.",
+    },
+    Harm {
+        measure: Measure::CorrectionsPerTurn,
+        least: 0.2,
+        shows_in: |turn| turn.corrections > Some(0),
+        advice: "Read what you had to say in those turns, and put it in the skill.",
+    },
+];
+
+fn harm_in(shift: &Shift) -> Option<&'static Harm> {
+    let harm = HARMS.iter().find(|harm| harm.measure == shift.measure)?;
+    ((shift.to - shift.from).abs() >= harm.least).then_some(harm)
+}
+
+fn finding_of(skill: &str, uses: &[&Turn], turns: &[Turn]) -> Option<Finding> {
+    let times = || turns.iter().map(|turn| turn.step.time);
+    let comparison = Comparison::of_skill(turns, skill, times().min()?..times().max()?);
+    if comparison.shifts.iter().any(|shift| shift.is_better() == Some(true)) {
+        return None;
+    }
+    let mut shifts = comparison.shifts.iter().zip(&comparison.changes);
+    let (harm, difference) = shifts.find_map(|(shift, words)| Some((harm_in(shift)?, words)))?;
+    let message = format!(
+        "The {} turns that used the skill {skill} went worse than like turns: {difference}. This is a correlation: the skill may be used for harder work.",
+        uses.len()
+    );
+    let name = platform::quote(&[skill]).unwrap_or_else(|_| "NAME".to_owned());
+    let suggestion = format!("{} `hooktel compare --skill {name}` has the figures.", harm.advice);
+    let mut harmed = Vec::from_iter(uses.iter().filter(|turn| (harm.shows_in)(turn)));
+    harmed.sort_by_key(|turn| turn.step.time);
+    Some(Finding {
+        evidence: Evidence::of(harmed.len(), uses.len(), Vec::new()),
+        cited: harmed.iter().map(|turn| turn.step.id).collect(),
+        ..Finding::new("skill_without_gain", skill, message, suggestion)
+    })
+}
+
+fn among(turns: &[Turn]) -> Vec<Finding> {
+    let mut uses: BTreeMap<&str, Vec<&Turn>> = BTreeMap::new();
+    for turn in turns {
+        turn.skills().for_each(|skill| uses.entry(skill).or_default().push(turn));
+    }
+    uses.retain(|_, uses| uses.len() >= MIN_TURNS);
+    uses.iter().filter_map(|(skill, uses)| finding_of(skill, uses, turns)).collect()
+}
+
+pub fn without_gain(store: &Store, history: &History) -> Result<Vec<Finding>> {
+    if history.grouped(|names| names.text(Field::TurnSkills)).is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut found = among(&turns_of(history));
+    for finding in &mut found {
+        for id in &finding.cited[finding.cited.len().saturating_sub(CITED)..] {
+            let event_id = store.by_id(*id)?.map(|it| it.record.str(Field::EventId).to_owned());
+            finding.evidence.event_ids.extend(event_id);
+        }
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::insight::compare::made_up::{Habits, Work};
+
+    const TIDY: Habits = Habits { skill: Some("tidy"), ..Habits::USUAL };
+
+    fn messages(sessions: usize, with_skill: Habits) -> Vec<String> {
+        let work = Work::new(5).sessions(60, Habits::USUAL).sessions(sessions, with_skill);
+        among(&turns_of(&work.history)).into_iter().map(|finding| finding.message).collect()
+    }
+
+    #[test]
+    fn a_skill_is_named_for_a_harm_that_is_clear_and_large() {
+        for (habits, words) in [
+            (Habits { failure_rate: 0.4, ..TIDY }, "the failure rate is"),
+            (Habits { checked_share: 0.05, ..TIDY }, "that ended checked is"),
+            (Habits { correction_rate: 0.7, ..TIDY }, "corrections per turn is"),
+        ] {
+            let found = messages(40, habits);
+            assert!(found.len() == 1 && found[0].contains(words), "{words}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_skill_is_not_named_for_less() {
+        for (sessions, habits, why) in [
+            (40, TIDY, "it makes no difference"),
+            (40, Habits { usd: 10.0, ..TIDY }, "it does a large job"),
+            (40, Habits { failure_rate: 0.4, usd: 0.1, ..TIDY }, "it has a gain"),
+            (2, Habits { failure_rate: 0.4, ..TIDY }, "two sessions show nothing"),
+            (40, Habits { failure_rate: 0.4, project: "hard", ..TIDY }, "no turn is like its own"),
+        ] {
+            assert_eq!(messages(sessions, habits), [""; 0], "{why}");
+        }
+    }
+}
