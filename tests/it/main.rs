@@ -46,6 +46,7 @@ mod recordings;
 mod reimport;
 mod retention;
 mod reused_ids;
+mod risks;
 mod routes;
 mod samples;
 mod scopes;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Classifier, Wording, edited, edits, git_output};
+use super::{Classifier, Wording, edited, edits, git_output, risks};
 use crate::enrich::json::{self, Lenient};
 use crate::enrich::shell::checks::Checks;
 use crate::enrich::shell::{self, Language};
@@ -74,6 +74,7 @@ impl Classifier {
         details.set(Field::InputBytes, json::text_size(input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));
         self.privacy.set_line(details, Field::Summary, subject.unwrap_or_default());
+        risks::describe_file_access(wording, details, name, input);
         let mut command = String::new();
         if family == ToolType::Bash {
             command = command_line(&input[wording.command_key]);
@@ -110,6 +111,7 @@ impl Classifier {
             details.set(Field::BashCli, found.cli);
             details.set_some(Field::BashSubcommand, found.subcommand);
             details.set_some(Field::BashRunner, found.runner);
+            risks::set_risks(&mut details, found.risks);
             details.set(Field::BashClis, found.clis.join(","));
             details.set(Field::BashSubcommands, found.subcommands.join(","));
             details.set_some(Field::Cut, found.cut.then_some(true));

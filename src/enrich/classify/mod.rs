@@ -16,6 +16,7 @@ mod git_output;
 pub mod privacy;
 pub mod project;
 pub mod prompts;
+mod risks;
 
 pub use calls::{command_line, split_mcp_name};
 pub use checks::Printed;

@@ -1,6 +1,6 @@
 //! Tells a person's prompt from what agents send to the model in the same way.
 
-use super::{Classifier, Wording};
+use super::{Classifier, Wording, risks};
 pub use crate::model::event::PERSON;
 use crate::model::event::{Details, Evidence, Note, Place};
 use crate::model::record::{Field, event_type};
@@ -53,6 +53,7 @@ impl Classifier {
         details.set(Field::Trigger, sender);
         details.set(Field::InputBytes, prompt.len());
         self.describe_typed(details, (wording.typed)(prompt));
+        risks::describe_prompt(details, prompt);
         self.privacy.add_text(details, "prompt", prompt);
     }
 

@@ -1,5 +1,6 @@
 //! Finds secrets in text and replaces them.
 
+mod credentials;
 mod names;
 mod patterns;
 mod randomness;
@@ -15,6 +16,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::memo::Memo;
+pub use credentials::has_credential;
 pub use names::names_a_secret;
 
 pub const MASK: &str = "[REDACTED]";

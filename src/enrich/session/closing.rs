@@ -47,6 +47,7 @@ pub fn closing_of(mut call: Call, last_seen: Nanos) -> CallAccount {
     }
     set_durations(&mut closing, &call);
     set_effects(&mut closing, &call);
+    closing.details.fill_from(&call.first.details, &[Field::Risk]);
     closing.event_id = Some(match call.id_use {
         IdUse::First => closing.closing_id(),
         IdUse::Again | IdUse::PerhapsAgain => {

@@ -7,6 +7,7 @@ use std::slice::Iter;
 use brush_parser::Token;
 
 use super::programs::{self, Program, Resolved};
+use super::variables::Variables;
 use super::{Joint, Language, MAX_COMMAND, Redirection, Vocabulary};
 use super::{cmd, language, powershell, words};
 
@@ -83,6 +84,7 @@ pub struct Walker<'a> {
     functions: BTreeMap<String, Vec<Program>>,
     /// The script that is being read as a POSIX shell's has turned out to be PowerShell's.
     is_misread: bool,
+    pub variables: Variables,
     pub cut: bool,
 }
 
@@ -123,6 +125,7 @@ impl<'a> Walker<'a> {
             latest: None,
             functions: BTreeMap::new(),
             is_misread: false,
+            variables: Variables::default(),
             cut: false,
         }
     }
@@ -167,6 +170,7 @@ impl<'a> Walker<'a> {
     fn powershell_script(&mut self, script: &str, setting: &Setting) {
         let script = powershell::read(script);
         self.cut |= script.cut;
+        script.assignments.iter().for_each(|text| self.variables.note_assignment(text));
         for command in script.commands {
             let substituted = setting.substituted || command.substituted;
             self.run(&command.words, &Setting { substituted, ..setting.clone() });
@@ -323,6 +327,8 @@ impl<'a> Walker<'a> {
                 self.skip_parentheses(tokens, setting)
             }
             "for" | "select" => {
+                let head = tokens.clone().take_while(|token| matches!(token, Token::Word(..)));
+                self.variables.note_loop(head.map(Token::to_str));
                 self.skip_until(tokens, setting, |token| matches!(token, Token::Operator(..)))
             }
             "function" => drop(tokens.next()),
@@ -384,6 +390,7 @@ impl<'a> Walker<'a> {
         if command.is_empty() {
             return;
         }
+        self.variables.note_command(command);
         let (assignments, rest) =
             command.split_at(command.iter().take_while(|word| words::is_assignment(word)).count());
         assignments.iter().for_each(|word| self.substitutions(word, setting));

@@ -8,17 +8,23 @@ mod joints;
 mod language;
 mod powershell;
 mod programs;
+mod risks;
 mod secrets;
 mod subcommands;
+mod variables;
 mod words;
 
-use crate::enrich::redact::Redactor;
+use std::collections::BTreeSet;
+
+use crate::enrich::redact::{self, Redactor};
+use crate::model::record::Risk;
 use crate::system::config::Vocabulary;
 use checks::Checks;
 use commands::{Setting, Walker};
 pub use joints::{Joint, Redirection};
 pub use language::Language;
 pub use programs::Program;
+pub use risks::holds_secrets;
 use secrets::SafeNames;
 
 /// The longest command that is read whole.
@@ -31,6 +37,7 @@ pub struct Analysis {
     pub cli: String,
     pub subcommand: Option<String>,
     pub runner: Option<String>,
+    pub risks: BTreeSet<Risk>,
     /// The distinct programs, glue aside, `cli` first.
     pub clis: Vec<String>,
     /// The distinct subcommands of those programs, `subcommand` first.
@@ -52,6 +59,10 @@ pub fn analyse(
     let mut found = walker.programs();
     let checks = Checks::among(&found, kept, vocabulary);
     let safe = SafeNames::in_command(kept, redactor);
+    let mut risks = risks::find(kept, &found, &walker.variables);
+    if safe.hides_any() && redact::has_credential(kept) {
+        risks.insert(Risk::SecretInText);
+    }
     let is_our_word =
         |name: &str| name == UNKNOWN || vocabulary.aliases.values().any(|alias| alias == name);
     found.retain(|program| is_our_word(&program.family) || safe.allows(&program.family));
@@ -75,6 +86,7 @@ pub fn analyse(
         cli: main.map_or(UNKNOWN, |program| &program.family).to_owned(),
         subcommand: main.and_then(|program| program.subcommand.clone()),
         runner: main.and_then(|program| program.runner.clone()),
+        risks,
         clis,
         subcommands,
         checks,

@@ -24,6 +24,8 @@ pub struct Command {
 #[derive(Default)]
 pub struct Script {
     pub commands: Vec<Command>,
+    /// The first line of each, such as `$name = 1`.
+    pub assignments: Vec<String>,
     /// A limit has cut it short.
     pub cut: bool,
 }
@@ -48,6 +50,7 @@ pub fn read(script: &str) -> Script {
     let Some(tree) = parse(&kept) else { return Script { cut: true, ..Script::default() } };
     let mut commands = Vec::new();
     let mut functions = Vec::new();
+    let mut assignments = Vec::new();
     let mut ahead = vec![(tree.root_node(), false)];
     let mut cursor = tree.walk();
     while let Some((node, substituted)) = ahead.pop() {
@@ -63,6 +66,10 @@ pub fn read(script: &str) -> Script {
             }
             "function_name" => {
                 functions.push(text.to_lowercase());
+                None
+            }
+            "assignment_expression" => {
+                assignments.extend(text.lines().next().map(str::to_owned));
                 None
             }
             "command" => words_of(node, &kept),
@@ -82,7 +89,7 @@ pub fn read(script: &str) -> Script {
         ahead[first_new..].reverse();
     }
     commands.retain(|command| !functions.contains(&command.words[0].to_lowercase()));
-    Script { commands, cut: script.len() > MAX_SCRIPT }
+    Script { commands, assignments, cut: script.len() > MAX_SCRIPT }
 }
 
 /// The operator with which the rest of a script starts.

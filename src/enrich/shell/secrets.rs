@@ -25,6 +25,11 @@ impl SafeNames {
         SafeNames { visible_words: Some(words.map(str::to_owned).collect()) }
     }
 
+    /// Whether redaction found anything to hide in the command.
+    pub fn hides_any(&self) -> bool {
+        self.visible_words.is_some()
+    }
+
     pub fn allows(&self, name: &str) -> bool {
         !redact::looks_random(name) && self.is_visible(name)
     }

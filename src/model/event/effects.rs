@@ -57,6 +57,7 @@ pub fn fill_effects(own: &mut Details, other: &Details) {
 
 pub fn keep_proven_effects(record: &mut Record) {
     let has_ended = record.closes_call();
+    let is_prompt = record.event_type() == crate::model::record::event_type::PROMPT;
     let has_passed = has_ended && record.outcome() == Some(Outcome::Ok);
     // A commit stands even if a later part of its command, such as a push, has failed.
     let has_run_git = has_ended && record.str(Field::BashClis).split(',').any(|it| it == "git");
@@ -68,6 +69,8 @@ pub fn keep_proven_effects(record: &mut Record) {
         Field::Edited => has_passed,
         Field::Commit | Field::CommitBranch => has_run_git,
         Field::PullRequest => has_opened,
+        // Several hooks describe one call, whose risk must count once.
+        Field::Risk => has_ended || is_prompt,
         _ => has_passed || !EDIT.contains(&field),
     });
     // A command can switch branches, or commit in another checkout than the session's.

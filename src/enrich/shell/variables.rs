@@ -1,0 +1,42 @@
+//! Collects the variables that a command sets. Their values must not be stored.
+
+use super::programs::listed;
+use super::words;
+
+/// These take assignments as their arguments.
+const SETTERS: &str = "export local declare readonly env cross-env sudo";
+
+#[derive(Default)]
+pub struct Variables {
+    /// Each name with its value as it is written. A name can be there several times.
+    assignments: Vec<(String, String)>,
+}
+
+impl Variables {
+    /// Takes the words of one of a POSIX shell's simple commands.
+    pub fn note_command(&mut self, command: &[String]) {
+        let is_setting = |word: &&String| words::is_assignment(word) || listed(SETTERS, word);
+        for word in command.iter().take_while(is_setting) {
+            self.note_assignment(&words::unquote(word));
+        }
+    }
+
+    /// Takes `NAME=value`, or PowerShell's `$env:NAME = 'value'`.
+    pub fn note_assignment(&mut self, text: &str) {
+        let Some((name, value)) = text.split_once('=') else { return };
+        let name = name.trim().trim_start_matches('$').trim_start_matches("env:");
+        let value = value.trim().trim_matches(['"', '\'']);
+        self.assignments.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Takes the words that follow a `for`.
+    pub fn note_loop<'a>(&mut self, mut head: impl Iterator<Item = &'a str>) {
+        let (Some(name), Some("in")) = (head.next(), head.next()) else { return };
+        self.assignments.extend(head.map(|value| (name.to_owned(), words::unquote(value))));
+    }
+
+    pub fn values_of<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.assignments.iter().filter(move |(name, _)| name == wanted);
+        named.map(|(_, value)| value.as_str())
+    }
+}
