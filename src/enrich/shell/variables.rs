@@ -1,5 +1,7 @@
 //! Collects the variables that a command sets. Their values must not be stored.
 
+use std::collections::BTreeMap;
+
 use super::programs::listed;
 use super::words;
 
@@ -8,8 +10,8 @@ const SETTERS: &str = "export local declare readonly env cross-env sudo";
 
 #[derive(Default)]
 pub struct Variables {
-    /// Each name with its value as it is written. A name can be there several times.
-    assignments: Vec<(String, String)>,
+    /// Each name with all the values that it is given, as they are written.
+    values: BTreeMap<String, Vec<String>>,
 }
 
 impl Variables {
@@ -26,17 +28,16 @@ impl Variables {
         let Some((name, value)) = text.split_once('=') else { return };
         let name = name.trim().trim_start_matches('$').trim_start_matches("env:");
         let value = value.trim().trim_matches(['"', '\'']);
-        self.assignments.push((name.to_owned(), value.to_owned()));
+        self.values.entry(name.to_owned()).or_default().push(value.to_owned());
     }
 
     /// Takes the words that follow a `for`.
     pub fn note_loop<'a>(&mut self, mut head: impl Iterator<Item = &'a str>) {
         let (Some(name), Some("in")) = (head.next(), head.next()) else { return };
-        self.assignments.extend(head.map(|value| (name.to_owned(), words::unquote(value))));
+        self.values.entry(name.to_owned()).or_default().extend(head.map(words::unquote));
     }
 
-    pub fn values_of<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
-        let named = self.assignments.iter().filter(move |(name, _)| name == wanted);
-        named.map(|(_, value)| value.as_str())
+    pub fn values_of(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.values.get(name).into_iter().flatten().map(String::as_str)
     }
 }

@@ -4,7 +4,7 @@
 //! and the claims are checked once the closing record has both.
 
 use super::Details;
-use crate::model::record::{CheckOutcome, ErrorType, Field, Outcome, Record};
+use crate::model::record::{CheckOutcome, ErrorType, Field, Outcome, Record, event_type};
 
 /// The `trigger` of a call that asks for a new pull request.
 pub const OPENS_PULL_REQUEST: &str = "opens_pull_request";
@@ -57,7 +57,7 @@ pub fn fill_effects(own: &mut Details, other: &Details) {
 
 pub fn keep_proven_effects(record: &mut Record) {
     let has_ended = record.closes_call();
-    let is_prompt = record.event_type() == crate::model::record::event_type::PROMPT;
+    let is_prompt = record.event_type() == event_type::PROMPT;
     let has_passed = has_ended && record.outcome() == Some(Outcome::Ok);
     // A commit stands even if a later part of its command, such as a push, has failed.
     let has_run_git = has_ended && record.str(Field::BashClis).split(',').any(|it| it == "git");

@@ -34,8 +34,9 @@ fn recursive_targets(program: &Program) -> Option<Vec<&str>> {
     if windows.has_any("-whatif --help") {
         return None;
     }
+    // PowerShell calls `Remove-Item` by this name too, and its options are longer words.
     let is_cmdlet_option =
-        |word: &String| word.len() > 5 && !word.starts_with("--") && word.starts_with('-');
+        |word: &String| word.len() > 5 && word.starts_with('-') && !word.starts_with("--");
     if program.family == "rm" && !program.arguments.iter().any(is_cmdlet_option) {
         let posix = Arguments::posix(&program.arguments, "");
         return posix.has_any("-r -R --recursive").then_some(posix.operands);

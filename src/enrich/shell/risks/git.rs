@@ -35,7 +35,8 @@ pub fn risks(program: &Program, variables: &Variables, places: &Places) -> Vec<R
     let Some(git) = Git::of(program).filter(|git| !git.is_dry_run()) else { return Vec::new() };
     let found = [
         git.forces_push().then_some(Risk::ForcePush),
-        git.discards_work(places).then_some(Risk::DiscardWork),
+        (git.discards_work(places) && !places.is_temporary(git.folder()))
+            .then_some(Risk::DiscardWork),
         git.skips_hooks(variables).then_some(Risk::SkipChecks),
     ];
     found.into_iter().flatten().collect()
@@ -72,6 +73,10 @@ impl<'a> Git<'a> {
         let at = program.arguments.iter().position(|word| word == subcommand)?;
         let arguments = Arguments::posix(&program.arguments[at + 1..], valued_options(subcommand));
         Some(Git { own_options: &program.arguments[..at], subcommand, arguments })
+    }
+
+    fn folder(&self) -> &str {
+        self.own_options.windows(2).find(|pair| pair[0] == "-C").map_or(".", |pair| &pair[1])
     }
 
     fn has(&self, options: &str) -> bool {

@@ -20,7 +20,7 @@ const TEMPORARY: &str = "tmp temp tmpdir tempdir mktemp scratch scratchpad gette
 const NEAR: usize = 3;
 /// These bound the work on variables that are made of others.
 const MAX_NESTING: usize = 3;
-const MAX_VALUES: usize = 8;
+const MAX_VALUES: usize = 4;
 const MAX_PATH: usize = 1024;
 
 pub struct Places<'a> {
@@ -75,9 +75,22 @@ impl<'a> Places<'a> {
             return test(&components(&path.to_lowercase()));
         }
         values.all(|value| {
-            let value = &value[..value.floor_char_boundary(MAX_PATH)];
+            let value = as_path(&value[..value.floor_char_boundary(MAX_PATH)]);
             self.all_readings(&self.locate(&format!("{value}{rest}")), nesting - 1, test)
         })
+    }
+}
+
+/// Writes a value such as `Join-Path $root 'dist'` or `$(realpath $root)` as the path that it gives.
+fn as_path(value: &str) -> String {
+    let makers = ["Join-Path ", "Resolve-Path ", "-LiteralPath ", "GetFullPath(", "realpath "];
+    let operands = makers.iter().filter_map(|maker| Some(value.rsplit_once(maker)?.1));
+    match operands.min_by_key(|operands| operands.len()) {
+        Some(operands) => {
+            let path = operands.trim_start_matches(['(', '"', '\'']).replace(").Path", "");
+            path.replace([' ', '"', '\'', ')'], "/")
+        }
+        None => value.to_owned(),
     }
 }
 

@@ -68,7 +68,9 @@ pub fn is_read_by(program: &Program, earlier: &[Program]) -> bool {
 }
 
 fn files_shown_by(program: &Program) -> Vec<&str> {
-    if is_one_of(program, PRINTERS) {
+    if shows_only_names(program) {
+        Vec::new()
+    } else if is_one_of(program, PRINTERS) {
         Arguments::posix(&program.arguments, "").operands
     } else if is_one_of(program, FILTERS) {
         files_of_filter(program)
@@ -79,6 +81,16 @@ fn files_shown_by(program: &Program) -> Vec<&str> {
         operands.into_iter().skip(usize::from(starts_with_pattern)).collect()
     } else {
         Vec::new()
+    }
+}
+
+/// A careful agent lists a file's settings without their values.
+fn shows_only_names(program: &Program) -> bool {
+    let arguments = || program.arguments.concat();
+    match program.family.as_str() {
+        "sed" => arguments().contains("s/=.*"),
+        "cut" => ["-d=-f1", "-f1-d="].iter().any(|form| arguments().contains(form)),
+        _ => false,
     }
 }
 

@@ -62,6 +62,8 @@ fn discarded_work() {
         git clean -nfd
         git clean -fd dist
         git stash pop
+        cd /tmp/try && git reset --hard
+        git -C /tmp/try restore .
         git stash push -m drop
         git branch -d merged
         git worktree remove --force /tmp/try";
@@ -127,12 +129,14 @@ fn recursive_deletes_on_windows() {
     let risky = r"Remove-Item -Recurse -Force .\docs
         rm -Recurse -LiteralPath 'C:\shop\docs'
         Remove-Item dist,docs -Recurse
+        $dir = Join-Path $root 'docs'; Remove-Item -Recurse $dir
         cmd /c rd /s /q docs";
     let harmless = r"Remove-Item -Force notes
         rm -Force notes
         Remove-Item -Recurse docs -WhatIf
         Remove-Item -Recurse -Force .\obj -ErrorAction SilentlyContinue
         $dir = Join-Path $env:TEMP 'try'; Remove-Item -Recurse $dir
+        $dir = Join-Path $root 'dist'; $full = (Resolve-Path -LiteralPath $dir).Path; ri -Recurse $full
         Get-ChildItem -Recurse -Filter __pycache__ | Remove-Item -Recurse
         cmd /c 'rmdir /s /q %TEMP%\try 2>nul'";
     check(Language::PowerShell, Risk::RecursiveDelete, risky, harmless);
@@ -183,6 +187,7 @@ fn files_with_secrets() {
         grep .env .gitignore
         grep -r URL --exclude .env .
         grep -q URL .env
+        sed 's/=.*/=set/' .env; cut -d= -f1 .env
         jq .key settings.json
         cat > .env <<EOF↵A=1↵EOF
         cp .env.example .env && ls -l .env
