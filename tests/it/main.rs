@@ -7,6 +7,7 @@ mod answers;
 mod api;
 mod bad_rows;
 mod capture;
+mod checks;
 mod compare;
 mod conditions;
 mod corpus;

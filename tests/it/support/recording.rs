@@ -90,9 +90,15 @@ impl Recording {
     }
 
     pub fn play(&self, sandbox: &Sandbox, capture: Capture) {
+        self.play_changed(sandbox, capture, &[]);
+    }
+
+    /// Each change replaces one text by another, wherever it stands in the steps.
+    pub fn play_changed(&self, sandbox: &Sandbox, capture: Capture, changes: &[(&str, &str)]) {
         let packed = std::fs::read(root().join(&self.name).join("steps.jsonl.gz")).unwrap();
         let steps = String::from_utf8(gunzip(&packed)).unwrap();
         let steps = steps.replace("{home}", sandbox.root.path().to_str().unwrap());
+        let steps = changes.iter().fold(steps, |steps, (old, new)| steps.replace(old, new));
         for line in steps.lines() {
             match (serde_json::from_str(line).unwrap(), capture) {
                 (Step::Hook(hook), Capture::Live) => hook.run(sandbox),

@@ -58,3 +58,6 @@ impl Classifier {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

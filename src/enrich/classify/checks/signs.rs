@@ -35,6 +35,7 @@ const FAILED: &[&str] = &[
     // Go.
     r"--- FAIL: |FAIL$|FAIL\s+\S|DONE \d+ tests.* \d+ (?:failure|error)|[1-9]\d* issues:$",
     r#"\{"Time":.*"Action":"fail""#,
+    r".*import cycle not allowed|go: updates to go.mod needed|\S+\.go:\d+:\d+: .* \([a-z]\w+\)$",
     // Rust.
     r"test result: FAILED|test \S+ .*\.\.\. FAILED|error\[E\d+\]|Diff in \S+",
     r"error: (?:could not compile|test failed|doctest failed|test run failed|aborting due|\d+ targets? failed)",
@@ -44,17 +45,20 @@ const FAILED: &[&str] = &[
     r"(?:FAILED|ERROR) \S+(?:::|\.py)|\S+::\S+ (?:FAILED|ERROR)\b|=+ (?:FAILURES|ERRORS) =|FAILED \(",
     r"Found [1-9]\d* (?:errors?(?:\.| in |$| \(\d+ fixed, [1-9])|diagnostics?)|\[\*\] \d+ fixable",
     r"\S+\.pyi?:\d+:\d+: [A-Z]+\d+:? |\S+\.pyi?:\d+(?::\d+)?(?::| -) error: |[1-9]\d* errors?, \d+ warnings?",
-    r"[Ww]ould reformat|\d+ files? would be reformatted",
+    r"[Ww]ould reformat|\d+ files? would be reformatted|(?:=+ )?no tests ran in ",
+    r"[A-Z]{1,5}\d{3,4} (?:\[\*\] |`)|unformatted: ",
     // Jest, Vitest, Mocha, Playwright, Bun and Node.js.
     r"(?:Tests?|Test Suites|Test Files):? +(?:.* )?[1-9]\d* failed|Errors +[1-9]\d* errors?$",
     r"[1-9]\d* (?:failing|fail|failed)$|(?:ℹ|#) fail [1-9]|✖ failing tests|not ok \d|\(fail\) ",
     r"No tests? (?:files )?found,? exiting with code 1|(?:⎯)+ (?:Failed|Unhandled|Startup)|● .* › ",
     r"● Test suite failed|Jest: .*coverage threshold|ERROR: Coverage for |✘ +\d+ ",
+    r"\d+\) \[\w+\] › ",
     // TypeScript, ESLint, Stylelint, Biome, Oxlint, Prettier and bundlers.
     r"(?:\S.*[:-] )?error TS\d+: |(?:✖|⚠) \d+ problems? \([1-9]|\d+:\d+ +(?:error|✖) +\S",
     r"ESLint found too many warnings|Found \d+ warnings? and [1-9]\d* errors?|× Some (?:errors|warnings) were",
     r"\[warn\] Code style issues|svelte-check found [1-9]|error during build|Failed to compile",
     r"(?:✗|x) Build failed|> Build (?:error occurred|failed)|.* compiled with \d+ errors?|✘ \[ERROR\]",
+    r"(?:×|x) [a-z-]+\([a-z/-]+\): |\S+\.md:\d+\S* (?:error )?MD\d{3}/|\^-* SC\d{4}|\^-+\^ SC\d{4}",
     // Maven, Gradle and .NET.
     r"(?:\[\w+\] )?BUILD FAIL(?:URE|ED)|FAILURE: Build|\d+ tests? completed, \d+ failed|.* > .* FAILED$",
     r"\[ERROR\] (?:Tests run:|Failed to execute goal|COMPILATION ERROR)|> Task \S+ FAILED|e: \S+\.kts?:",
@@ -62,7 +66,7 @@ const FAILED: &[&str] = &[
     r".*: error [A-Z]+\d*: |[1-9]\d* Error\(s\)",
     // Minitest, RSpec, RuboCop, PHPUnit, Pest, PHPStan and PHP_CodeSniffer.
     r"\d+ (?:runs|tests), \d+ assertions, (?:[1-9]\d* failures|0 failures, [1-9])",
-    r"\d+ examples?, (?:[1-9]\d* failures?|.* occurred outside)|rspec \./\S+ # ",
+    r"\d+ examples?, (?:[1-9]\d* failures?|.* occurred outside)|rspec \./\S+ # |\d+\) (?:Failure|Error):$",
     r"\d+ files? inspected, [1-9]\d* offenses? detected(?:$|, \d+ offenses? autocorrectable)",
     r"(?:FAILURES|ERRORS)!$|Tests: \d+, Assertions: \d+.* (?:Errors|Failures): |\[ERROR\] Found \d+ error",
     r"FOUND [1-9]\d* ERRORS?|Errors parsing ",
@@ -84,6 +88,7 @@ const TROUBLE: &[&str] = &[
     r"(?i:error|fatal)(?:\[\w+\])?: |[\w.:]*(?:Error|Exception)(?: \[\w+\])?: |level=error |E {3}\S",
     r".*: syntax errors? |.*\((?:Load|Name|NoMethod|Syntax)Error\)$|(?:PHP )?(?:Parse|Fatal) error: ",
     r"Oops! Something went wrong|ERROR: |\[error\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
+    r"at .*:\d+:\d+\)?(?: \{)?$|× \S|go: (?:cannot|go.mod|no )|no (?:required module|Go files)|stat \S+: ",
 ];
 
 const NOT_RUN: &[&str] = &[
@@ -94,6 +99,7 @@ const NOT_RUN: &[&str] = &[
     r"error: (?:could not find `Cargo.toml`|no such command|[Jj]ustfile does not contain)",
     r#"task: Task ".*" does not exist|No projects matched the filters|error: No packages matched"#,
     r".*This is not the tsc command|npm error could not determine executable",
+    r"npm error enoent Could not read package.json|Error: Failed to run \S+ Is it installed",
 ];
 
 const TESTS_PASSED: &[&str] = &[
@@ -118,6 +124,7 @@ const TYPES_PASSED: &[&str] = &[
 
 const BUILD_PASSED: &[&str] = &[
     r"✓ built in |Build succeeded|.* compiled successfully|\[100%\] Built target|Build complete!",
+    r"○ +\(Static\) |ƒ +\(Dynamic\) ",
 ];
 
 const DOUBT: &[&str] = &[

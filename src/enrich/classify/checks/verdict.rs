@@ -2,7 +2,7 @@
 
 use super::reading::{Printed, Reading};
 use super::signs::Sign;
-use crate::enrich::shell::checks::{Checks, Filter, Run, Voice};
+use crate::enrich::shell::checks::{Checks, Echo, Filter, Run, Voice};
 use crate::model::record::Check;
 use crate::model::record::CheckOutcome::{self, Failed, Passed, Unknown};
 
@@ -82,7 +82,11 @@ impl Evidence<'_> {
     fn echoed_outcome(&self, run: &Run) -> Option<CheckOutcome> {
         let printed =
             |wanted| self.reading.echoed.iter().filter(move |(it, _)| Some(*it) == wanted);
-        let codes = Vec::from_iter(printed(run.echo_of_code).filter_map(|(_, code)| *code));
+        let mut codes = Vec::from_iter(printed(run.echo_of_code).filter_map(|(_, code)| *code));
+        // Any program can print a bare number, so only the last is taken for the code.
+        if run.echo_of_code == Some(Echo::of_line("")) {
+            codes = Vec::from_iter(codes.pop());
+        }
         if codes.iter().any(|code| *code != 0) || printed(run.echo_of_failure).next().is_some() {
             return Some(Failed);
         }
@@ -93,10 +97,8 @@ impl Evidence<'_> {
     }
 
     fn shows_end_of(&self, run: &Run) -> bool {
-        let is_within = |most: usize| {
-            self.reading.is_blank && self.reading.lines == 0
-                || self.reading.lines + TRIMMED_LINES < most
-        };
+        let lines = self.reading.lines;
+        let is_within = |most: usize| lines == 0 || lines + TRIMMED_LINES < most;
         self.reading.has_end
             && self.end != End::Unfinished
             && run.view.most_lines.is_none_or(is_within)
@@ -127,8 +129,10 @@ impl Evidence<'_> {
         }
         let has = |sign| self.reading.has(sign);
         let is_test = run.checker.kinds.contains(&Check::Test);
+        let is_alone = self.checks.runs.len() == 1 && !self.checks.share_the_output;
         match run.checker.voice {
             Voice::Announces if !self.reading.is_blank => !has(Sign::Trouble),
+            Voice::Silent if is_alone => self.reading.is_blank,
             _ => !is_test && !has(Sign::Doubt) && !has(Sign::File) && !has(Sign::Trouble),
         }
     }

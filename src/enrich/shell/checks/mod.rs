@@ -122,7 +122,10 @@ impl Run {
         let on_success = &later[..chain.min(later.len())];
         let only_echoes = on_success.iter().all(|it| it.echo().is_some());
         let has_alternative = pipelines[at + on_success.len()].joint == Joint::Or;
-        let on_failure = later.get(chain).filter(|_| only_echoes && has_alternative);
+        let mut before = pipelines[..at].iter().rev().take_while(|it| it.joint != Joint::Sequence);
+        let is_sure_to_run = before.all(|it| is_among(HARMLESS, &it.programs[0]));
+        let on_failure =
+            later.get(chain).filter(|_| is_sure_to_run && only_echoes && has_alternative);
         let readers = Vec::from_iter(later.iter().map(|it| it.programs));
         Run {
             view: View::of(&own.programs[place..], &readers),
@@ -152,7 +155,9 @@ impl Checks {
         let pipelines = pipelines(&programs);
         let last_chain = start_of_last_chain(&pipelines);
         let mut checks = Checks {
-            have_time_limit: command.contains("timeout "),
+            have_time_limit: command
+                .split([' ', '\n', ';', '('])
+                .any(|it| listed("timeout gtimeout", it)),
             echoes: programs.iter().filter_map(Echo::by).collect(),
             ..Checks::default()
         };
@@ -189,3 +194,6 @@ impl Checks {
         self.runs.iter().any(|run| run.checker.kinds.contains(&kind))
     }
 }
+
+#[cfg(test)]
+mod tests;

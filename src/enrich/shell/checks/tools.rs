@@ -10,9 +10,11 @@ use crate::model::record::Check::{self, Build, Lint, Test, Typecheck};
 /// How a tool lets on that it has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Voice {
-    /// By its exit code, and in whatever words it likes.
+    /// In whatever words it likes.
     Free,
-    /// Also in known words at the end of its output, whatever went wrong.
+    /// By saying anything, since it prints nothing when all is well.
+    Silent,
+    /// In known words at the end of its output, whatever went wrong.
     Announces,
     /// Only by listing files. Its exit code is 0 even so.
     Lists,
@@ -32,7 +34,9 @@ const COMMANDS: &[(Check, Voice, &[&str])] = &[
     (Lint, Voice::Announces, &["cargo clippy"]),
     (Typecheck, Voice::Announces, &["cargo check|c"]),
     (Lint, Voice::Lists, &["gofmt|gofumpt|goimports -l|-d"]),
-    (Build, Voice::Free, &["go test -c", "tsc -b|--build"]),
+    (Build, Voice::Silent, &["go build", "go test -c", "tsc -b|--build"]),
+    (Lint, Voice::Silent, &["go vet", "eslint|flake8|pyflakes|staticcheck|shellcheck|py_compile"]),
+    (Typecheck, Voice::Silent, &["tsc|tsgo|vue-tsc"]),
     (Test, Voice::Free, TEST_RUNNERS),
     (Lint, Voice::Free, LINTERS),
     (Typecheck, Voice::Free, TYPE_CHECKERS),
@@ -49,14 +53,13 @@ const TEST_RUNNERS: &[&str] = &[
     "ruby -Itest",
 ];
 const LINTERS: &[&str] = &[
-    "eslint|oxlint|stylelint|standard|xo|markdownlint|markdownlint-cli2|flake8|pylint|pyflakes",
-    "pycodestyle|staticcheck|revive|golint|rubocop|standardrb|phpcs|ktlint|detekt|checkstyle",
-    "clang-tidy|cppcheck|shellcheck|actionlint|yamllint|hadolint|swiftlint|py_compile",
+    "oxlint|stylelint|standard|xo|markdownlint|markdownlint-cli2|pylint|pycodestyle",
+    "revive|golint|rubocop|standardrb|phpcs|ktlint|detekt|checkstyle",
+    "clang-tidy|cppcheck|actionlint|yamllint|hadolint|swiftlint|luacheck",
     "Invoke-ScriptAnalyzer",
     "biome check|lint|ci|format",
     "ruff check",
     "golangci-lint|pre-commit|prek run",
-    "go vet",
     "deno|next|ng|expo lint",
     "mix credo",
     "dart|flutter analyze",
@@ -74,13 +77,13 @@ const LINTERS: &[&str] = &[
     "bash|sh|zsh -n",
 ];
 const TYPE_CHECKERS: &[&str] = &[
-    "tsc|tsgo|vue-tsc|svelte-check|mypy|pyright|basedpyright|psalm",
+    "svelte-check|mypy|pyright|basedpyright|psalm",
     "ty|pyrefly|deno|astro|flow|steep check",
     "phpstan analyse|analyze",
     "srb tc",
 ];
 const BUILDS: &[&str] = &[
-    "go|dotnet|swift|zig|bazel|vite|next|nuxt|astro|ng|nest|bun|react-scripts|tauri build",
+    "dotnet|swift|zig|bazel|vite|next|nuxt|astro|ng|nest|bun|react-scripts|tauri build",
     "webpack|rollup|tsup|esbuild|rustc|javac|kotlinc|msbuild|MSBuild|gcc|g++|cc|c++|clang|clang++",
     "meson|mix|sbt compile",
     "cmake --build",
@@ -93,7 +96,8 @@ const INQUIRIES: &str = "--help -h -help --version -version -V --list -list --li
 /// The same as a first operand.
 const INQUIRING_OPERANDS: &str = "help version list init watch";
 /// Options of the tools above that take a value and can come before an operand.
-const VALUED: &str = "-C -Z --manifest-path --config --color --cwd";
+const VALUED: &str = "-C -Z --manifest-path --config --color --cwd --import --require";
+const INTERPRETERS: &str = "bash sh zsh pwsh python php ruby node tsx";
 
 /// A program that runs the tasks which its operands name.
 struct TaskRunner {
@@ -194,6 +198,9 @@ fn fits(command: &str, family: &str, arguments: &[String]) -> bool {
         return false;
     }
     let mut operands = operands(arguments, VALUED).into_iter();
+    // What follows a script's name is for that script.
+    let script_at = operands.clone().next().filter(|_| listed(INTERPRETERS, family));
+    let arguments = script_at.map_or(arguments, |(at, _)| &arguments[..at]);
     words.all(|choices| match choices.starts_with('-') {
         true => arguments.iter().any(|word| is_among(choices, word)),
         false => operands.next().is_some_and(|(_, word)| is_among(choices, word)),
@@ -245,7 +252,7 @@ fn built_in(family: &str, arguments: &[String]) -> Option<Checker> {
 /// Finds a check in a script that is run by itself, or is handed to its interpreter.
 fn scripted(family: &str, arguments: &[String]) -> Option<Checker> {
     let free = |kind| Checker { kinds: vec![kind], voice: Voice::Free };
-    if !listed("bash sh zsh pwsh python php ruby", family) {
+    if !listed(INTERPRETERS, family) {
         return tasks::kind_of_script(family).map(free);
     }
     let (at, path) = *operands(arguments, "-I -r -c -e -d").first()?;
@@ -271,7 +278,9 @@ impl TaskRunner {
             Operands::Script => {
                 let (at, name) = *operands.first()?;
                 if let Some(tool) = built_in(name, &arguments[at + 1..]) {
-                    return Some(tool);
+                    // The runner may add lines of its own.
+                    let voice = if tool.voice == Voice::Silent { Voice::Free } else { tool.voice };
+                    return Some(Checker { voice, ..tool });
                 }
                 // These commands are the package manager's own.
                 let is_own = !has_verb && listed("ci validate", name) && family != "just";

@@ -1,0 +1,204 @@
+use serde::Deserialize;
+
+use super::*;
+use crate::enrich::redact::Redactor;
+use crate::enrich::shell::{self, Language};
+use crate::system::config::Vocabulary;
+use CheckOutcome::{Failed, Passed, Unknown};
+
+/// What a real tool printed for a tiny project, once with a fault and once without.
+#[derive(Deserialize)]
+struct Sample {
+    command: String,
+    has_fault: bool,
+    output: String,
+}
+
+fn samples() -> impl Iterator<Item = Sample> {
+    let lines = include_str!("../../../../tests/data/checks.jsonl").lines();
+    lines.map(|line| serde_json::from_str(line).unwrap())
+}
+
+fn output_of(command: &str, has_fault: bool) -> String {
+    samples().find(|it| it.command == command && it.has_fault == has_fault).unwrap().output
+}
+
+fn judged(command: &str, end: End, printed: Printed) -> Option<CheckOutcome> {
+    let found =
+        shell::analyse(command, Language::Unknown, &Vocabulary::default(), &Redactor::default());
+    assert!(!found.checks.is_empty(), "{command}");
+    verdict::judge(&found.checks, end, printed)
+}
+
+#[track_caller]
+fn assert_cases(end: End, cases: &[(&str, &str, CheckOutcome)]) {
+    for (command, output, expected) in cases {
+        assert_eq!(judged(command, end, Printed::All(output)), Some(*expected), "{command}");
+    }
+}
+
+#[test]
+fn the_output_of_each_real_tool_tells_how_it_went() {
+    let is_misjudged = |sample: &Sample| {
+        let expected = if sample.has_fault { Failed } else { Passed };
+        let command = format!("{} || true", sample.command);
+        judged(&command, End::Succeeded, Printed::All(&sample.output)) != Some(expected)
+    };
+    let wrong = Vec::from_iter(samples().filter(is_misjudged).map(|it| (it.command, it.output)));
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_part_of_an_output_never_gives_the_opposite_result() {
+    let mut wrong = Vec::new();
+    for sample in samples() {
+        let lines = Vec::from_iter(sample.output.lines());
+        let opposite = if sample.has_fault { Passed } else { Failed };
+        for count in [3, 5, 10, 20] {
+            let start = &lines[..count.min(lines.len())];
+            let end = &lines[lines.len().saturating_sub(count)..];
+            for (reader, kept) in [("head", start), ("tail", end)] {
+                let command = format!("{} 2>&1 | {reader} -{count}", sample.command);
+                let output = kept.join("\n");
+                if judged(&command, End::Succeeded, Printed::All(output.trim())) == Some(opposite) {
+                    wrong.push((command, output));
+                }
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn exit_code_0_proves_a_pass_only_where_it_is_the_checks_own() {
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("cd api && pytest > log", "", Passed),
+            ("pytest && git diff | tail", "", Passed),
+            ("set -o pipefail; pytest | wc", "", Passed),
+            ("set -e\npytest\ngit status", "", Passed),
+            ("pytest | wc", "", Unknown),
+            ("pytest; git status", "", Unknown),
+            ("pytest || true", "", Unknown),
+            ("test -f done || pytest", "", Unknown),
+            ("pytest > log &", "", Unknown),
+            ("for it in a b; do pytest $it; done", "", Unknown),
+            ("set -o pipefail; set +o pipefail; pytest | wc", "", Unknown),
+        ],
+    );
+}
+
+#[test]
+fn another_exit_code_blames_a_check_only_if_nothing_else_can_have_failed() {
+    let (green, red) = (output_of("pytest -q", false), output_of("pytest -q", true));
+    assert_cases(
+        End::Failed,
+        &[
+            ("cd api && pytest", "", Failed),
+            ("go vet ./... && go test ./...", "", Failed),
+            ("pip install . && pytest", "ERROR: No matching distribution", Unknown),
+            ("pytest && git push", &green, Passed),
+            ("pytest && git push", &red, Failed),
+            ("pytest | grep FAILED", "", Unknown),
+            ("git pull && tsc | head", "", Unknown),
+        ],
+    );
+}
+
+#[test]
+fn what_a_command_echoes_counts() {
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("pytest > log; echo \"exit: $?\"", "exit: 1", Failed),
+            ("pytest > log; echo $?", "0", Passed),
+            ("pytest | wc -l; echo \"exit: $?\"", "9\nexit: 0", Unknown),
+            ("pytest | wc -l; echo \"exit: ${PIPESTATUS[0]}\"", "9\nexit: 2", Failed),
+            ("pytest | wc -l; echo ${PIPESTATUS[0]}", "9\n0", Passed),
+            ("pytest > log && echo Good || echo Bad", "Good", Passed),
+            ("pytest > log && echo Good || echo Bad", "Bad", Failed),
+            ("which pytest && pytest || echo None", "None", Unknown),
+            ("tsc | head; echo 'No error above?'", "No error above?", Passed),
+            ("dotnet test | Out-Null; Write-Host \"code $LASTEXITCODE\"", "code 1", Failed),
+        ],
+    );
+}
+
+#[test]
+fn silence_is_a_pass_only_where_a_complaint_would_show() {
+    let errors = output_of("tsc --noEmit", true);
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("tsc 2>&1 | head -20", "", Passed),
+            ("go vet ./... 2>&1 | tail", "", Passed),
+            ("tsc > log; cat log", "", Passed),
+            ("tsc > log; cat log", &errors, Failed),
+            ("npx tsc 2>&1 | Select-Object -Last 5", "", Passed),
+            ("tsc | grep cart", "", Unknown),
+            ("go vet 2>/dev/null | head", "", Unknown),
+            ("timeout 5 tsc | head", "", Unknown),
+            ("tsc | tail", "Some new words", Unknown),
+        ],
+    );
+}
+
+#[test]
+fn some_passing_tests_say_nothing_of_those_that_were_cut_off() {
+    let green = output_of("go test ./cart", false);
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("go test -timeout 60s ./... | tail -1", &green, Passed),
+            ("go test ./... | grep -E '^(ok|FAIL)'", &green, Passed),
+            ("go test ./... | grep ok", &green, Unknown),
+            ("go test ./... | head -1", &green, Unknown),
+            ("go test ./... || true", &format!("{green}\n... [90 lines truncated] ..."), Unknown),
+        ],
+    );
+    assert_eq!(judged("go test | tee log", End::Succeeded, Printed::Part(&green)), Some(Unknown));
+    assert_eq!(judged("go test", End::Unfinished, Printed::All(&green)), Some(Unknown));
+}
+
+#[test]
+fn a_check_that_could_not_start_is_none() {
+    for (command, end, output) in [
+        ("pytest", End::Failed, "bash: line 1: pytest: command not found"),
+        ("npm run lint | tail", End::Succeeded, "npm error Missing script: \"lint\""),
+        ("cd api && cargo test", End::Failed, "bash: line 1: cd: api: No such file or directory"),
+    ] {
+        assert_eq!(judged(command, end, Printed::All(output)), None, "{command}");
+    }
+}
+
+#[test]
+fn a_linters_rules_are_named_with_the_most_frequent_first() {
+    for (command, expected) in [
+        ("eslint cart.js", "no-unused-vars,prefer-const,no-debugger"),
+        ("oxlint -D correctness cart.js", "no-unused-vars,no-debugger"),
+        (
+            "biome lint cart.js",
+            "lint/correctness/noUnusedVariables,lint/style/useConst,lint/suspicious/noDebugger",
+        ),
+        ("stylelint a.css", "color-no-invalid-hex"),
+        ("ruff check cart.py", "F401"),
+        ("flake8 cart.py", "F401,E225"),
+        ("pylint cart.py", "W0611"),
+        ("golangci-lint run ./cart", "errcheck"),
+        ("cargo clippy -- -D warnings", "unused_variables,clippy::needless_return"),
+        ("rubocop cart.rb", "Style/StringLiterals"),
+        ("shellcheck s.sh", "SC2086"),
+        ("prettier --check cart.js", ""),
+        ("pytest", ""),
+    ] {
+        let rules = rules::named_in(&output_of(command, true), |_| true);
+        assert_eq!(rules.join(","), expected, "{command}");
+    }
+}
+
+#[test]
+fn rules_are_few_and_pass_redaction() {
+    let output = String::from_iter((1..9).map(|it| format!("a.py:1:1: E50{it} Too long\n")));
+    assert_eq!(rules::named_in(&output, |it| it != "E502").join(","), "E501,E503,E504,E505,E506");
+}
