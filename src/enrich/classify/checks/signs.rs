@@ -81,13 +81,14 @@ const TASK_FAILED: &[&str] = &[
     r"task: Failed to run task|npm (?:ERR!|error) |ELIFECYCLE|\[?ERR_PNPM_|\[ELIFECYCLE\]|error Command failed",
     r#"error: script ".*" exited with code|error: ".*" exited with code|(?:\S+ \S+ )?Exited with code [1-9]"#,
     r"ERROR +run failed|Failed: +\S+#|NX .* failed|rake aborted!|Script .* returned with error code",
+    r"\[ERROR\] (?:-> )?\[Help \d+\]",
 ];
 
 const TROUBLE: &[&str] = &[
     r"(?:vet: )?\S+\.go:\d+:\d+: |panic: |thread '.*panicked at|Traceback \(most recent call last\)",
     r"(?i:error|fatal)(?:\[\w+\])?: |[\w.:]*(?:Error|Exception)(?: \[\w+\])?: |level=error |E {3}\S",
-    r".*: syntax errors? |.*\((?:Load|Name|NoMethod|Syntax)Error\)$|(?:PHP )?(?:Parse|Fatal) error: ",
-    r"Oops! Something went wrong|ERROR: |\[error\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
+    r".*: syntax errors?\b|.*\((?:Load|Name|NoMethod|Syntax)Error\)$|(?:PHP )?(?:Parse|Fatal) error: ",
+    r"Oops! Something went wrong|ERROR: |\[(?i:error)\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
     r"at .*:\d+:\d+\)?(?: \{)?$|× \S|go: (?:cannot|go.mod|no )|no (?:required module|Go files)|stat \S+: ",
 ];
 
@@ -104,7 +105,7 @@ const NOT_RUN: &[&str] = &[
 
 const TESTS_PASSED: &[&str] = &[
     r"(?:=+ )?\d+ passed(?:, \d+ \w+)* in [\d.]+s|OK(?: \(.*\))?$|OK, but ",
-    r"(?:Tests|Test Suites|Test Files):? +(?:\d+ (?:skipped|todo), )*\d+ passed|\d+ passing \(|\d+ passed \(",
+    r"(?:Tests|Test Suites|Test Files):? +(?:\d+ (?:skipped|todo), )*\d+ passed|\d+ passed \(",
     r"0 fail$|(?:ℹ|#) fail 0|Summary \[.* \d+ passed|DONE \d+ tests|Passed! +- Failed: +0|Test Run Successful",
     r"\d+ (?:runs|tests), \d+ assertions, 0 failures, 0 errors|\d+ examples?, 0 failures|100% tests passed",
     r"Test summary: .*failed: 0|Tests Passed: \d+, Failed: 0",
@@ -155,7 +156,10 @@ const SIGNS: &[(Sign, &[&str])] = &[
     ),
     (
         Sign::PartPassed,
-        &[r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))|PASS$|test result: ok|\?\s.*no test files"],
+        &[
+            r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))|PASS$|test result: ok|\?\s.*no test files",
+            r"\d+ passing \(",
+        ],
     ),
     (Sign::File, &[r"(?:diff )?[\w./\\-]+\.\w+(?:\.orig \S+)?$"]),
     (Sign::Doubt, DOUBT),

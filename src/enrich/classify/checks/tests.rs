@@ -179,7 +179,7 @@ fn a_linters_rules_are_named_with_the_most_frequent_first() {
         ("oxlint -D correctness cart.js", "no-unused-vars,no-debugger"),
         (
             "biome lint cart.js",
-            "lint/correctness/noUnusedVariables,lint/style/useConst,lint/suspicious/noDebugger",
+            "lint/style/useConst,lint/correctness/noUnusedVariables,lint/suspicious/noDebugger",
         ),
         ("stylelint a.css", "color-no-invalid-hex"),
         ("ruff check cart.py", "F401"),

@@ -7,7 +7,9 @@ use crate::model::record::Check;
 use crate::model::record::CheckOutcome::{self, Failed, Passed, Unknown};
 
 /// An agent trims the blank lines around an output, so `head` may have kept a few more.
-const TRIMMED_LINES: usize = 2;
+const TRIMMED_LINES: usize = 3;
+/// A task runner says that it has failed within so many lines of its end.
+const LAST_WORDS: usize = 3;
 /// A check that could not start has little to say.
 const MAX_LINES_WITHOUT_RUN: usize = 25;
 
@@ -75,7 +77,8 @@ impl Evidence<'_> {
             return Passed;
         }
         // Tests log errors as they go, so only at their end does an error show that they broke off.
-        let may_go_on = run.checker.kinds.contains(&Check::Test) && !self.shows_all_of(run);
+        let may_go_on =
+            run.checker.kinds.contains(&Check::Test) && !self.shows_unfiltered_end_of(run);
         if has(Sign::Trouble) && has_only_checks && !may_go_on { Failed } else { Unknown }
     }
 
@@ -96,15 +99,17 @@ impl Evidence<'_> {
         (has_passed || !codes.is_empty()).then_some(Passed)
     }
 
-    fn shows_end_of(&self, run: &Run) -> bool {
+    /// Whether a limit on the lines has had nothing to drop.
+    fn is_within(&self, limit: Option<usize>) -> bool {
         let lines = self.reading.lines;
-        let is_within = |most: usize| lines == 0 || lines + TRIMMED_LINES < most;
-        self.reading.has_end
-            && self.end != End::Unfinished
-            && run.view.most_lines.is_none_or(is_within)
+        lines == 0 || limit.is_none_or(|most| lines + TRIMMED_LINES < most)
     }
 
-    fn shows_all_of(&self, run: &Run) -> bool {
+    fn shows_end_of(&self, run: &Run) -> bool {
+        self.reading.has_end && self.end != End::Unfinished && self.is_within(run.view.first_lines)
+    }
+
+    fn shows_unfiltered_end_of(&self, run: &Run) -> bool {
         self.shows_end_of(run) && run.view.filter == Filter::None
     }
 
@@ -124,16 +129,22 @@ impl Evidence<'_> {
     fn is_without_complaint(&self, run: &Run) -> bool {
         // After a failure of something else, it may never have started.
         let has_run = self.end != End::Failed && !self.reading.has(Sign::NotRun);
-        if !has_run || !self.shows_all_of(run) || self.checks.have_time_limit {
+        if !has_run || !self.shows_unfiltered_end_of(run) || self.checks.have_time_limit {
             return false;
         }
         let has = |sign| self.reading.has(sign);
         let is_test = run.checker.kinds.contains(&Check::Test);
         let is_alone = self.checks.runs.len() == 1 && !self.checks.share_the_output;
+        let has_last_words = run.view.last_lines.is_none_or(|kept| kept >= LAST_WORDS);
+        // A build stops at its error, while a linter can end on any line of its report.
+        let shows_enough =
+            run.checker.kinds == [Check::Build] || self.is_within(run.view.last_lines);
         match run.checker.voice {
-            Voice::Announces if !self.reading.is_blank => !has(Sign::Trouble),
-            Voice::Silent if is_alone => self.reading.is_blank,
-            _ => !is_test && !has(Sign::Doubt) && !has(Sign::File) && !has(Sign::Trouble),
+            Voice::Announces if has_last_words => !has(Sign::Trouble),
+            _ if is_test => false,
+            _ if self.reading.is_blank => true,
+            Voice::Silent if is_alone => false,
+            _ => shows_enough && !has(Sign::Doubt) && !has(Sign::File) && !has(Sign::Trouble),
         }
     }
 }

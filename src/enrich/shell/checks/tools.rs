@@ -29,10 +29,7 @@ pub struct Checker {
 /// Commands that are checks. Each is a program with its first operands, and the first to fit counts.
 /// A word that starts with a dash is an option that must be there, and `|` sets choices apart.
 const COMMANDS: &[(Check, Voice, &[&str])] = &[
-    (Build, Voice::Announces, &["cargo test --no-run", "cargo build|b"]),
-    (Test, Voice::Announces, &["cargo test|t|llvm-cov|tarpaulin", "cargo nextest run|r"]),
-    (Lint, Voice::Announces, &["cargo clippy"]),
-    (Typecheck, Voice::Announces, &["cargo check|c"]),
+    (Build, Voice::Free, &["cargo test --no-run"]),
     (Lint, Voice::Lists, &["gofmt|gofumpt|goimports -l|-d"]),
     (Build, Voice::Silent, &["go build", "go test -c", "tsc -b|--build"]),
     (Lint, Voice::Silent, &["go vet", "eslint|flake8|pyflakes|staticcheck|shellcheck|py_compile"]),
@@ -49,6 +46,8 @@ const TEST_RUNNERS: &[&str] = &[
     "go|bun|deno|dotnet|swift|zig|flutter|dart|mix|rails|hatch|meson|bazel|sbt test",
     "playwright|ng|react-scripts|manage.py|django-admin|artisan test",
     "cypress|codecept|coverage run",
+    "cargo test|t|llvm-cov|tarpaulin",
+    "cargo nextest run|r",
     "node|tsx --test",
     "ruby -Itest",
 ];
@@ -59,6 +58,7 @@ const LINTERS: &[&str] = &[
     "Invoke-ScriptAnalyzer",
     "biome check|lint|ci|format",
     "ruff check",
+    "cargo clippy",
     "golangci-lint|pre-commit|prek run",
     "deno|next|ng|expo lint",
     "mix credo",
@@ -80,12 +80,14 @@ const TYPE_CHECKERS: &[&str] = &[
     "svelte-check|mypy|pyright|basedpyright|psalm",
     "ty|pyrefly|deno|astro|flow|steep check",
     "phpstan analyse|analyze",
+    "cargo check|c",
     "srb tc",
 ];
 const BUILDS: &[&str] = &[
     "dotnet|swift|zig|bazel|vite|next|nuxt|astro|ng|nest|bun|react-scripts|tauri build",
     "webpack|rollup|tsup|esbuild|rustc|javac|kotlinc|msbuild|MSBuild|gcc|g++|cc|c++|clang|clang++",
     "meson|mix|sbt compile",
+    "cargo build|b",
     "cmake --build",
 ];
 

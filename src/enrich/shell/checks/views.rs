@@ -6,10 +6,10 @@ use crate::enrich::shell::joints::Stream;
 use crate::enrich::shell::programs::listed;
 use crate::enrich::shell::{Joint, Program};
 
-/// How many lines `head` keeps unless it is told.
-const USUAL_HEAD: usize = 10;
-/// Programs that pass on the end of what they get.
-const KEEPING_THE_END: &str = "tail tee cat out-string out-host tee-object get-content";
+/// How many lines `head` and `tail` keep unless they are told.
+const USUAL_LINES: usize = 10;
+/// Programs that pass on all that they get.
+const COPYING: &str = "tee cat out-string out-host tee-object get-content";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Filter {
@@ -24,7 +24,9 @@ pub enum Filter {
 pub struct View {
     pub filter: Filter,
     /// Only so many of the first lines are kept.
-    pub most_lines: Option<usize>,
+    pub first_lines: Option<usize>,
+    /// Likewise of the last.
+    pub last_lines: Option<usize>,
 }
 
 /// The file that takes a program's stream.
@@ -59,7 +61,7 @@ fn first_number(arguments: &[String]) -> Option<usize> {
 impl View {
     /// `pipeline` starts with the check, and `later` are the pipelines that follow it.
     pub fn of(pipeline: &[Program], later: &[&[Program]]) -> View {
-        let mut view = View { filter: Filter::None, most_lines: None };
+        let mut view = View { filter: Filter::None, first_lines: None, last_lines: None };
         let (Some((check, readers)), Some(last)) = (pipeline.split_first(), pipeline.last()) else {
             return view;
         };
@@ -79,18 +81,22 @@ impl View {
 
     fn pass_through(&mut self, reader: &Program) {
         let has = |option: &str| reader.arguments.iter().any(|it| it.eq_ignore_ascii_case(option));
-        let mut keep_first = || {
-            let lines = first_number(&reader.arguments).unwrap_or(USUAL_HEAD);
-            self.most_lines = Some(self.most_lines.unwrap_or(lines).min(lines));
+        let keep = |kept: &mut Option<usize>| {
+            let lines = first_number(&reader.arguments).unwrap_or(USUAL_LINES);
+            *kept = Some(kept.unwrap_or(lines).min(lines));
             Filter::None
         };
         let filter = match reader.family.to_lowercase().as_str() {
-            "head" if !reader.arguments.iter().any(|it| it.starts_with("-c")) => keep_first(),
-            "select-object" | "select" if has("-first") => keep_first(),
-            "select-object" | "select" if has("-last") => Filter::None,
-            "grep" | "egrep" | "rg" | "select-string" => filter_of_search(&reader.arguments),
             // What `head` has left can no longer be counted.
-            name if listed(KEEPING_THE_END, name) && self.most_lines.is_none() => Filter::None,
+            _ if self.first_lines.is_some() => Filter::Unknown,
+            "head" if !reader.arguments.iter().any(|it| it.starts_with("-c")) => {
+                keep(&mut self.first_lines)
+            }
+            "tail" => keep(&mut self.last_lines),
+            "select-object" | "select" if has("-first") => keep(&mut self.first_lines),
+            "select-object" | "select" if has("-last") => keep(&mut self.last_lines),
+            "grep" | "egrep" | "rg" | "select-string" => filter_of_search(&reader.arguments),
+            name if listed(COPYING, name) => Filter::None,
             _ => Filter::Unknown,
         };
         self.filter = self.filter.max(filter);
