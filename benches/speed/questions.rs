@@ -29,7 +29,7 @@ fn repeat_day(store: &rusqlite::Connection) {
              INSERT INTO records SELECT id + {id}, randomblob(16), time - {back}, stamp, kind, session + {key}, body
                  FROM records WHERE id <= {records};
              INSERT INTO timeline SELECT time - {back}, id + {id}, kind, shape, session + {key}, duration, input, output,
-                 cache_read, cache_write, cost, wait, links FROM timeline WHERE id <= {records};"
+                 cache_read, cache_write, cost, wait, links, cache_write_1h, searches FROM timeline WHERE id <= {records};"
         ));
     }
     let total = records * DAYS;

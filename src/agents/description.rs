@@ -31,6 +31,7 @@ pub struct Agent {
     pub recipe: Recipe,
     pub sources: Sources,
     pub tools: Tools,
+    pub levers: Levers,
     /// The events that it owes besides those of sessions, turns, calls and subagents.
     pub owed_events: &'static [OwedEvent],
     /// Why a turn can lack requests although all is set up well, as a message says it.
@@ -203,6 +204,10 @@ impl NativePolicy {
 pub struct Tools {
     /// Built-in tools that change files.
     pub editing: &'static [&'static str],
+    /// Built-in tools that read a file, whose path is then the call's `summary`.
+    pub reading: &'static [&'static str],
+    /// Tools that only keep the agent's own to-do list.
+    pub planning: &'static [&'static str],
     /// Tools whose whole work is to wait for the user, whatever the permissions.
     pub questions: &'static [&'static str],
     /// Tools that the provider runs, for which no hook fires.
@@ -211,6 +216,50 @@ pub struct Tools {
     pub stand_ins: &'static [StandIn],
     /// The error says why no rule can be suggested for this agent.
     pub allow_rules: Result<AllowRules, &'static str>,
+}
+
+/// What its user can change to waste less. tests/agents/test_advice.py tries each setting.
+pub struct Levers {
+    /// The file of instructions for one project.
+    pub project_instructions: &'static str,
+    /// Where the instructions for all of a user's projects go.
+    pub user_instructions: &'static str,
+    /// What the user types to have the context replaced by a summary.
+    pub compact: &'static str,
+    /// It keeps the main conversation in the provider's cache for an hour.
+    pub long_cache: Option<Setting>,
+    /// It has the context compacted by the time that it has [`COMPACT_AT`] tokens.
+    pub early_compaction: Option<Setting>,
+    /// It rings the terminal's bell when the agent waits for the user.
+    pub bell: Option<Setting>,
+    pub remedies: &'static [Remedy],
+}
+
+pub const COMPACT_AT: i64 = 200_000;
+
+impl Levers {
+    /// All that can be assumed of an agent that is not known.
+    pub const COMMON: Levers = Levers {
+        project_instructions: "AGENTS.md",
+        user_instructions: "each project's AGENTS.md",
+        compact: "/compact",
+        long_cache: None,
+        early_compaction: None,
+        bell: None,
+        remedies: &[],
+    };
+}
+
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub place: &'static str,
+    pub text: &'static str,
+}
+
+/// A line of instructions that prevents one of the errors of the agent's own tools.
+pub struct Remedy {
+    pub error_has: &'static str,
+    pub line: &'static str,
 }
 
 /// How the user tells an agent not to ask before some calls.

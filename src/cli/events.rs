@@ -142,7 +142,9 @@ fn amounts(record: &Record) -> Option<String> {
             time::spoken(record.int(Field::LimitWindowMs)?)
         ));
     }
-    let [input, replied, read, written] = Measures::of(record).tokens?.map(output::count);
+    let billed = Measures::of(record).tokens?;
+    let [input, replied, read, written] =
+        [billed.input, billed.output, billed.cache_read, billed.cache_write].map(output::count);
     let cost = record.float(Field::CostUsd).map(|cost| format!(", {}", output::money(cost)));
     Some(format!(
         "{input} in, {replied} out, {read} cache read, {written} cache write{}",

@@ -10,7 +10,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::enrich::redact::printable;
-pub use crate::insight::words::{count, counted, money};
+pub use crate::insight::words::{cents, count, counted, money};
 use crate::model::record::time;
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);

@@ -1,5 +1,6 @@
 //! Works out what an event means: it parses commands, redacts, classifies and settles.
 
+pub mod cache;
 pub mod classify;
 pub mod json;
 mod memo;

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::dollars;
+use crate::model::billed::Billed;
 use crate::model::record::{Field, Outcome, Record, event_type};
 use crate::store::{Entry, FieldsKey, Measures};
 
@@ -120,7 +121,8 @@ impl Tally {
                 }
             }
             Role::Request { is_partly_priced } => {
-                let [input, output, cache_read, cache_write] = measures.tokens.unwrap_or_default();
+                let Billed { input, output, cache_read, cache_write, .. } =
+                    measures.tokens.unwrap_or_default();
                 figures.requests += 1;
                 figures.model_ms += measures.duration_ms.unwrap_or(0);
                 figures.untimed_requests += u64::from(measures.duration_ms.is_none());

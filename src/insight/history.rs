@@ -11,23 +11,51 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::figures::Role;
+use crate::agents::{self, Agent};
+use crate::model::billed::Billed;
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type};
+use crate::model::record::{
+    Check, CheckOutcome, Field, Filter, Outcome, Record, ToolType, event_type,
+};
 use crate::model::summary::is_continuation;
 use crate::store::{Entry, FieldsKey, Kind, Store};
 
 const USUAL_STEPS_IN_TURN: usize = 32;
 
+/// What one of an agent's own tools is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    Edit,
+    Read,
+    Plan,
+    Ask,
+}
+
+impl Job {
+    fn of(agent: &Agent, tool_name: &str) -> Option<Job> {
+        let tools = &agent.tools;
+        let jobs = [
+            (Job::Edit, tools.editing),
+            (Job::Read, tools.reading),
+            (Job::Plan, tools.planning),
+            (Job::Ask, tools.questions),
+        ];
+        jobs.into_iter().find(|(_, names)| names.contains(&tool_name)).map(|(job, _)| job)
+    }
+}
+
 /// What a step has in common with all steps of the same dimensions.
 pub struct Names {
     /// Its place among those of its history, by which what follows from it can be remembered.
-    number: usize,
+    pub number: usize,
     pub fields: Record,
     /// Each field's text at that field's place, which is quicker to reach than in `fields`.
     texts: Vec<Option<String>>,
     pub tool_type: Option<ToolType>,
+    pub job: Option<Job>,
     role: Role,
     outcome: Option<Outcome>,
+    check_outcome: Option<CheckOutcome>,
     retries: i64,
     is_turn: bool,
 }
@@ -36,7 +64,10 @@ impl Names {
     fn of(record: &Record, number: usize) -> Rc<Names> {
         let mut fields = record.clone();
         fields.retain(Field::is_dimension);
+        let agent = agents::named(record.str(Field::AgentTool));
         Rc::new(Names {
+            job: agent.and_then(|agent| Job::of(agent, record.str(Field::ToolName))),
+            check_outcome: record.str(Field::CheckOutcome).parse().ok(),
             number,
             texts: Field::ALL.iter().map(|field| fields.text(*field).map(str::to_owned)).collect(),
             tool_type: record.tool_type(),
@@ -133,17 +164,32 @@ impl Step {
         self.names.retries
     }
 
+    /// A check goes by all its evidence, so that a pipe which hides its exit code changes nothing.
     pub fn failed(&self) -> bool {
-        self.outcome() == Some(Outcome::Error)
+        match self.names.check_outcome {
+            Some(outcome) => outcome == CheckOutcome::Failed,
+            None => self.outcome() == Some(Outcome::Error),
+        }
     }
 
     pub fn passed(&self) -> bool {
-        self.outcome() == Some(Outcome::Ok)
+        match self.names.check_outcome {
+            Some(outcome) => outcome == CheckOutcome::Passed,
+            None => self.outcome() == Some(Outcome::Ok),
+        }
+    }
+
+    pub fn does(&self, job: Job) -> bool {
+        self.names.job == Some(job)
     }
 
     /// It ran a test, a linter, a type checker or a build.
     pub fn is_check(&self) -> bool {
         self.text(Field::Check).is_some()
+    }
+
+    pub fn runs(&self, check: Check) -> bool {
+        self.name(Field::Check).split(',').any(|kind| kind == <&str>::from(check))
     }
 
     /// It is a call that counts towards a failure rate. A red check is ordinary work, and does not.
@@ -167,6 +213,10 @@ impl Step {
         InSession(self.session, self.thread)
     }
 
+    pub fn is_on_main_thread(&self) -> bool {
+        self.thread.is_none()
+    }
+
     pub fn turn(&self) -> InSession {
         InSession(self.session, self.turn)
     }
@@ -177,6 +227,8 @@ pub struct History {
     pub steps: Vec<Step>,
     /// Most rules look only at the calls.
     places_of_calls: Vec<usize>,
+    /// The places of the requests that have tokens, each with its counts.
+    billed: Vec<(usize, Billed)>,
     names_by_key: HashMap<FieldsKey, Rc<Names>>,
     names_by_text: HashMap<String, Rc<Names>>,
     /// For each thread, the calls whose results the model has not read yet.
@@ -186,6 +238,17 @@ pub struct History {
 impl History {
     pub fn read(store: &Store, filter: &Filter) -> Result<History> {
         History::of_kinds(store, filter, &[Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone])
+    }
+
+    /// A step's id is then its record's place among `records`.
+    pub fn of_records(records: &[Record]) -> History {
+        let mut history = History::default();
+        for (record, id) in records.iter().zip(0..) {
+            if matches!(Kind::of(record), Kind::Call | Kind::Request | Kind::Milestone) {
+                history.add(&Entry::whole(id, None, record));
+            }
+        }
+        history
     }
 
     /// Without the requests, a call has no cost.
@@ -213,7 +276,7 @@ impl History {
             ms: measures.duration_ms.filter(|_| !is_untimed).unwrap_or(0),
             wait_ms: measures.wait_ms,
             usd: measures.cost_usd,
-            tokens: measures.tokens.unwrap_or_default().iter().sum(),
+            tokens: measures.tokens.unwrap_or_default().tokens(),
             fingerprint: links.fingerprint,
             error_fingerprint: links.error_fingerprint,
             is_compound: links.is_compound,
@@ -232,6 +295,7 @@ impl History {
                 self.steps[place].usd = share;
             }
         }
+        self.billed.extend(measures.tokens.map(|billed| (self.steps.len(), billed)));
         self.steps.push(step);
     }
 
@@ -304,6 +368,10 @@ impl History {
 
     pub fn calls(&self) -> impl Iterator<Item = &Step> + Clone {
         self.places_of_calls.iter().map(|place| &self.steps[*place])
+    }
+
+    pub fn billed_requests(&self) -> impl Iterator<Item = (&Step, Billed)> {
+        self.billed.iter().map(|(place, billed)| (&self.steps[*place], *billed))
     }
 
     pub fn decided_calls(&self) -> impl Iterator<Item = &Step> + Clone {

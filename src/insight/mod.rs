@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod compare;
+mod conversation;
 pub mod feed;
 pub mod figures;
 pub mod findings;
@@ -15,6 +16,7 @@ pub mod replay;
 pub mod report;
 pub mod sessions;
 mod statistics;
+mod token_kinds;
 pub mod unused;
 pub mod words;
 

@@ -108,7 +108,7 @@ pub fn overview(store: &Store, filter: &Filter, zone: &TimeZone) -> Result<Overv
         bucket.calls += u64::from(matches!(role, Role::Call { .. }));
         bucket.passed += u64::from(matches!(role, Role::Call { outcome: Outcome::Ok, .. }));
         bucket.failures += u64::from(matches!(role, Role::Call { outcome: Outcome::Error, .. }));
-        bucket.tokens += entry.measures.tokens.unwrap_or_default().iter().sum::<i64>();
+        bucket.tokens += entry.measures.tokens.unwrap_or_default().tokens();
     })?;
     let (mut total, mut prompts) = (Tally::default(), 0);
     let groups: Vec<(Record, Tally)> = combinations.values.into_iter().zip(tallies).collect();

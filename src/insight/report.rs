@@ -11,6 +11,7 @@ use strum::VariantNames;
 
 use super::figures::{Combinations, Figures, Role, Tally};
 use super::pull_requests::Attribution;
+use super::token_kinds::{Splitter, TokenKind};
 use crate::model::record::calendar::{Interval, Unit};
 use crate::model::record::time::Nanos;
 use crate::model::record::{Field, Filter, nearest_names};
@@ -21,14 +22,19 @@ pub enum Grouping {
     Time(Unit),
     /// A call or a request counts for the pull request that its work went into.
     PullRequest,
+    /// A request counts in the row of each kind of token that it used, and calls in none.
+    TokenKind,
     Field(Field),
 }
+
+const TOKEN_KIND: &str = "token_kind";
 
 impl Grouping {
     pub fn name(self) -> &'static str {
         match self {
             Grouping::Time(unit) => unit.into(),
             Grouping::PullRequest => Field::PullRequest.name(),
+            Grouping::TokenKind => TOKEN_KIND,
             Grouping::Field(field) => field.name(),
         }
     }
@@ -42,8 +48,9 @@ impl std::str::FromStr for Grouping {
             (Ok(unit), _) => Ok(Grouping::Time(unit)),
             (_, Some(Field::PullRequest)) => Ok(Grouping::PullRequest),
             (_, Some(field)) => Ok(Grouping::Field(field)),
+            _ if name == TOKEN_KIND => Ok(Grouping::TokenKind),
             (_, None) => {
-                let fields = Field::ALL.iter().map(|field| field.name());
+                let fields = Field::ALL.iter().map(|field| field.name()).chain([TOKEN_KIND]);
                 let advice = nearest_names(name, Unit::VARIANTS.iter().copied().chain(fields));
                 Err(format!("no field is called {name:?}; {advice}"))
             }
@@ -127,6 +134,7 @@ struct RowKey {
     /// For each unit of time that is grouped by, the number of an interval.
     intervals: [Option<usize>; Unit::VARIANTS.len()],
     pull_request: Option<i64>,
+    token_kind: Option<TokenKind>,
 }
 
 fn completed(asked: &[Grouping]) -> Vec<Grouping> {
@@ -166,72 +174,126 @@ pub fn report_in(
     sort: Option<Sort>,
 ) -> Result<Report> {
     let by = completed(by);
-    let (mut fields, mut timetables) = (Vec::new(), Vec::new());
-    for grouping in &by {
-        match *grouping {
-            Grouping::Field(field) => fields.push(field),
-            Grouping::Time(unit) => timetables.push(Timetable::of(unit, zone)),
-            Grouping::PullRequest => {}
-        }
-    }
+    let field_of = |grouping: &Grouping| match grouping {
+        Grouping::Field(field) => Some(*field),
+        _ => None,
+    };
+    let fields: Vec<Field> = by.iter().filter_map(field_of).collect();
     let mut filter = filter.clone();
     let attribution =
         Attribution::for_question(store, &mut filter, by.contains(&Grouping::PullRequest))?;
     let is_about_skills = fields.contains(&Field::Skill) || filter.pinned(Field::Skill).is_some();
-    let mut kinds = vec![Kind::Call, Kind::Request];
+    let is_about_tokens = by.contains(&Grouping::TokenKind);
+    let mut kinds = vec![Kind::Request];
+    kinds.extend((!is_about_tokens).then_some(Kind::Call));
     kinds.extend(is_about_skills.then_some(Kind::Milestone));
 
-    let mut combinations = Combinations::new(&fields);
-    let mut tallies: HashMap<RowKey, Tally> = HashMap::default();
+    let mut table = Table::new(&by, &fields, zone);
+    let mut splitter = Splitter::new(store.prices.as_deref());
     store.scan(&filter, &kinds, &fields, |entry| {
-        let (combination, role) = combinations.place(entry);
+        let (combination, role) = table.combinations.place(entry);
         let pull_request = attribution.number_for(entry);
         if matches!(role, Role::Other) || !attribution.admits(pull_request) {
             return;
         }
         let pull_request = pull_request.filter(|_| by.contains(&Grouping::PullRequest));
-        let mut key = RowKey { combination, pull_request, ..RowKey::default() };
-        for (interval, timetable) in key.intervals.iter_mut().zip(&mut timetables) {
-            *interval = timetable.place(entry.time);
+        let key = RowKey { combination, pull_request, ..table.key_at(entry.time) };
+        if is_about_tokens {
+            table.total.add(role, &entry.measures);
+            for (token_kind, part) in splitter.split(entry) {
+                table.tallies.entry(RowKey { token_kind, ..key }).or_default().add(role, &part);
+            }
+        } else {
+            table.tallies.entry(key).or_default().add(role, &entry.measures);
         }
-        tallies.entry(key).or_default().add(role, &entry.measures);
     })?;
 
-    let finish = |tally: Tally| Figures {
-        skill_activations: is_about_skills.then_some(tally.skill_activations),
-        ..tally.finish()
-    };
-    let mut total = Tally::default();
-    let mut rows = Vec::new();
-    for (key, tally) in tallies {
-        let value_of = |grouping: Grouping| match grouping {
-            Grouping::Field(it) => {
-                combinations.values[key.combination].get(it).map(|it| it.to_string())
+    let mut report = table.finish(is_about_skills);
+    order(&mut report.rows, &by, sort);
+    Ok(report)
+}
+
+/// A report that is still being added up.
+struct Table<'a> {
+    by: &'a [Grouping],
+    combinations: Combinations<'a>,
+    timetables: Vec<Timetable>,
+    tallies: HashMap<RowKey, Tally>,
+    /// It is kept up only where the rows overlap. Otherwise it is their sum.
+    total: Tally,
+}
+
+impl<'a> Table<'a> {
+    fn new(by: &'a [Grouping], fields: &'a [Field], zone: &TimeZone) -> Self {
+        let timetable_of = |grouping: &Grouping| match grouping {
+            Grouping::Time(unit) => Some(Timetable::of(*unit, zone)),
+            _ => None,
+        };
+        Table {
+            by,
+            combinations: Combinations::new(fields),
+            timetables: by.iter().filter_map(timetable_of).collect(),
+            tallies: HashMap::default(),
+            total: Tally::default(),
+        }
+    }
+
+    fn key_at(&mut self, moment: Nanos) -> RowKey {
+        let mut key = RowKey::default();
+        for (interval, timetable) in key.intervals.iter_mut().zip(&mut self.timetables) {
+            *interval = timetable.place(moment);
+        }
+        key
+    }
+
+    fn value_of(&self, key: &RowKey, grouping: Grouping) -> Option<String> {
+        match grouping {
+            Grouping::Field(field) => {
+                self.combinations.values[key.combination].get(field).map(|it| it.to_string())
             }
             Grouping::PullRequest => key.pull_request.map(|number| number.to_string()),
+            Grouping::TokenKind => key.token_kind.map(|kind| <&str>::from(kind).to_owned()),
             Grouping::Time(unit) => {
-                let place = timetables.iter().position(|timetable| timetable.unit == unit)?;
-                Some(timetables[place].intervals[key.intervals[place]?].label.clone())
+                let place = self.timetables.iter().position(|timetable| timetable.unit == unit)?;
+                Some(self.timetables[place].intervals[key.intervals[place]?].label.clone())
             }
-        };
-        total.merge(&tally);
-        let group = by.iter().map(|it| (it.name().to_owned(), value_of(*it))).collect();
-        rows.push(Row { group, figures: finish(tally) });
+        }
     }
-    order(&mut rows, &by, sort);
-    let by = by.iter().map(|grouping| grouping.name().to_owned()).collect();
-    Ok(Report { by, rows, total: finish(total) })
+
+    fn finish(mut self, is_about_skills: bool) -> Report {
+        let finish = |tally: Tally| Figures {
+            skill_activations: is_about_skills.then_some(tally.skill_activations),
+            ..tally.finish()
+        };
+        let mut rows = Vec::new();
+        for (key, tally) in std::mem::take(&mut self.tallies) {
+            if !self.by.contains(&Grouping::TokenKind) {
+                self.total.merge(&tally);
+            }
+            let cell = |it: &Grouping| (it.name().to_owned(), self.value_of(&key, *it));
+            rows.push(Row { group: self.by.iter().map(cell).collect(), figures: finish(tally) });
+        }
+        let by = self.by.iter().map(|grouping| grouping.name().to_owned()).collect();
+        Report { by, rows, total: finish(self.total) }
+    }
 }
 
 /// Each sort keeps the order of the one before it among rows that are equal.
 fn order(rows: &mut [Row], by: &[Grouping], sort: Option<Sort>) {
     let size = |row: &Row| (row.figures.skill_activations, row.figures.calls, row.figures.requests);
     rows.sort_by(|left, right| (size(right), &left.group).cmp(&(size(left), &right.group)));
+    if by.contains(&Grouping::TokenKind) {
+        sort_by(rows, Sort::Cost);
+    }
     for grouping in by.iter().rev().filter(|grouping| matches!(grouping, Grouping::Time(_))) {
         rows.sort_by(|left, right| left.group[grouping.name()].cmp(&right.group[grouping.name()]));
     }
     if let Some(sort) = sort {
-        let value = |row: &Row| sort.value_in(&row.figures);
-        rows.sort_by(|left, right| value(right).total_cmp(&value(left)));
+        sort_by(rows, sort);
     }
+}
+
+fn sort_by(rows: &mut [Row], sort: Sort) {
+    let value = |row: &Row| sort.value_in(&row.figures);
+    rows.sort_by(|left, right| value(right).total_cmp(&value(left)));
 }

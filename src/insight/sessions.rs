@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::figures::{Figures, Role, Tally};
 use crate::enrich::classify::prompts::PERSON;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Filter, Record, event_type};
+use crate::model::record::{Field, Filter, Record, TurnCheck, event_type};
+use crate::model::summary::is_continuation;
 use crate::store::{Entry, Kind, SessionRow, Store};
 
 /// The figure whose largest values come first, after the sessions that wait.
@@ -24,6 +25,56 @@ pub enum Sort {
     /// The time of its calls and model requests
     Time,
     Failures,
+    /// What the changes that `findings` suggests would have saved in it
+    Waste,
+}
+
+/// What a change would have saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Stake {
+    pub usd: f64,
+    pub ms: i64,
+}
+
+impl Stake {
+    /// To rank time against money, ten minutes count as a dollar.
+    pub fn weight(self) -> f64 {
+        self.usd + self.ms as f64 / 600_000.0
+    }
+}
+
+impl std::iter::Sum for Stake {
+    fn sum<I: Iterator<Item = Stake>>(stakes: I) -> Stake {
+        stakes.fold(Stake::default(), |sum, it| Stake { usd: sum.usd + it.usd, ms: sum.ms + it.ms })
+    }
+}
+
+/// Works out the waste in the work that a filter chooses, by the keys of the sessions.
+pub type FindWaste = fn(&Store, &Filter) -> Result<HashMap<i64, Stake>>;
+
+/// How many of the turns that edited code ended with each `turn_check`.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct TurnChecks {
+    pub passed: usize,
+    pub failed: usize,
+    pub none: usize,
+    pub unknown: usize,
+}
+
+impl TurnChecks {
+    pub fn turns(&self) -> usize {
+        self.passed + self.failed + self.none + self.unknown
+    }
+
+    fn of(turns: &[TurnCheck]) -> TurnChecks {
+        let count = |wanted| turns.iter().filter(|it| **it == wanted).count();
+        TurnChecks {
+            passed: count(TurnCheck::Passed),
+            failed: count(TurnCheck::Failed),
+            none: count(TurnCheck::None),
+            unknown: count(TurnCheck::Unknown),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -44,6 +95,12 @@ pub struct Session {
     pub last_time: String,
     /// The prompts that a person sent.
     pub prompts: usize,
+    pub turn_checks: TurnChecks,
+    /// The `turn_check` of its last turn that edited code.
+    pub turn_check: Option<&'static str>,
+    /// Only a list that is sorted by waste has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waste: Option<Stake>,
     /// They cover the whole session, whatever the period that was asked for.
     #[serde(flatten)]
     pub figures: Figures,
@@ -97,6 +154,8 @@ struct Contents {
     prompts: Vec<i64>,
     users_title: Option<i64>,
     agents_title: Option<i64>,
+    turn_checks: Vec<TurnCheck>,
+    has_last_turn_edited: bool,
 }
 
 impl Contents {
@@ -113,8 +172,19 @@ impl Contents {
                 (event_type::PROMPT, PERSON) => self.prompts.push(entry.id),
                 (event_type::SESSION_TITLED, PERSON) => self.users_title = Some(entry.id),
                 (event_type::SESSION_TITLED, _) => self.agents_title = Some(entry.id),
+                (event_type::TURN_SUMMARY, _) => self.add_turn(fields),
                 _ => {}
             }
+        }
+    }
+
+    /// What a turn did after a Stop hook had sent it back replaces what its first summary said.
+    fn add_turn(&mut self, summary: &Record) {
+        self.has_last_turn_edited &= is_continuation(summary);
+        if let Ok(check) = summary.str(Field::TurnCheck).parse() {
+            self.turn_checks.pop_if(|_| self.has_last_turn_edited);
+            self.turn_checks.push(check);
+            self.has_last_turn_edited = true;
         }
     }
 
@@ -129,11 +199,18 @@ struct Candidate {
     row: SessionRow,
     contents: Contents,
     figures: Figures,
+    waste: Option<Stake>,
 }
 
 /// The sessions that were active in the filter's period, have a record that meets its conditions,
 /// and have all the words of its search. One that waits is listed whatever the period.
-pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> Result<Matches> {
+pub fn list(
+    store: &Store,
+    filter: &Filter,
+    sort: Sort,
+    page: Range<usize>,
+    find_waste: FindWaste,
+) -> Result<Matches> {
     let mut rows = store.sessions_active_or_waiting(filter.range())?;
     keep_matching(store, filter, &mut rows)?;
     // The longest wait comes first.
@@ -151,11 +228,15 @@ pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> R
         if let Some(search) = &filter.search {
             candidates = with_words(store, candidates, search)?;
         }
+        if sort == Sort::Waste {
+            add_waste(store, &mut candidates, find_waste)?;
+        }
         let size = |it: &Candidate| match sort {
             Sort::Last => 0.0,
             Sort::Cost => it.figures.cost_usd.unwrap_or(-1.0),
             Sort::Time => it.figures.work_ms() as f64,
             Sort::Failures => it.figures.failures as f64,
+            Sort::Waste => it.waste.unwrap_or_default().weight(),
         };
         candidates.sort_by(|left, right| {
             urgency(&left.row).cmp(&urgency(&right.row)).then(size(right).total_cmp(&size(left)))
@@ -167,7 +248,19 @@ pub fn list(store: &Store, filter: &Filter, sort: Sort, page: Range<usize>) -> R
     Ok(Matches { sessions, total })
 }
 
-/// The sessions that [`list`] would give and that have cost more than an amount, the dearest first.
+/// Like the other figures, the waste covers each session as a whole.
+fn add_waste(store: &Store, candidates: &mut [Candidate], find_waste: FindWaste) -> Result<()> {
+    let rows = || candidates.iter().map(|candidate| &candidate.row);
+    let Some(since) = rows().map(|row| row.first_time).min() else { return Ok(()) };
+    let until = rows().map(|row| row.last_time.saturating_add(1)).max();
+    let by_session = find_waste(store, &Filter { since: Some(since), until, ..Filter::default() })?;
+    for candidate in candidates {
+        candidate.waste = Some(by_session.get(&candidate.row.key).copied().unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// The sessions that [`list`] would give and that have cost more than an amount, the highest first.
 pub fn dearer_than(store: &Store, filter: &Filter, dollars: f64) -> Result<Vec<Session>> {
     let mut rows = store.sessions_active_or_waiting(filter.range())?;
     keep_matching(store, filter, &mut rows)?;
@@ -230,7 +323,7 @@ fn examine(store: &Store, rows: Vec<SessionRow>) -> Result<Vec<Candidate>> {
 
     let mut contents: HashMap<i64, Contents> =
         rows.iter().map(|row| (row.key, Contents::default())).collect();
-    let kinds = [Kind::Call, Kind::Request, Kind::Milestone, Kind::Title];
+    let kinds = [Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone, Kind::Title];
     for (scan, only) in &scans {
         store.scan(scan, &kinds, &[], |entry| {
             // Two agents can give their sessions the same id.
@@ -243,7 +336,7 @@ fn examine(store: &Store, rows: Vec<SessionRow>) -> Result<Vec<Candidate>> {
     let candidate = |row: SessionRow| {
         let mut contents = contents.remove(&row.key).unwrap_or_default();
         let figures = std::mem::take(&mut contents.tally).finish();
-        Candidate { row, contents, figures }
+        Candidate { row, contents, figures, waste: None }
     };
     Ok(rows.into_iter().map(candidate).collect())
 }
@@ -276,7 +369,7 @@ fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result
 }
 
 fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
-    let Candidate { row, contents, figures } = candidate;
+    let Candidate { row, contents, figures, waste } = candidate;
     let title = contents.telling_records().find_map(|id| store.summary_of(id).transpose());
     Ok(Session {
         short_id: store.short_id(&row.session_id)?,
@@ -290,6 +383,9 @@ fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
         first_time: time::to_rfc3339(row.first_time),
         last_time: time::to_rfc3339(row.last_time),
         prompts: contents.prompts.len(),
+        turn_checks: TurnChecks::of(&contents.turn_checks),
+        turn_check: contents.turn_checks.last().map(Into::into),
+        waste,
         figures,
     })
 }

@@ -4,6 +4,11 @@ pub fn money(dollars: f64) -> String {
     if dollars < 0.1 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
 }
 
+/// For an estimate, and for a column in which the points line up.
+pub fn cents(dollars: f64) -> String {
+    if 0.0 < dollars && dollars < 0.005 { "<$0.01".to_owned() } else { format!("${dollars:.2}") }
+}
+
 pub fn count(number: i64) -> String {
     match number {
         ..10_000 => number.to_string(),

@@ -23,20 +23,22 @@ use crate::health::status::Status;
 use crate::health::verdict::Verdict;
 use crate::insight::budget::{self, Standing};
 use crate::insight::compare::{self, Comparison};
-use crate::insight::findings::{self, Finding};
+use crate::insight::findings::{self, Finding, Listed};
 use crate::insight::permissions::{self, Permissions};
 use crate::insight::replay::explanation::{Explanation, explain};
 use crate::insight::replay::{self, Replay};
 use crate::insight::report::{self, Grouping, Report};
 use crate::insight::sessions::{self, Session};
 use crate::insight::unused::{self, Unused};
+use crate::insight::words::counted;
 use crate::model::record::Filter;
 use crate::store;
 use crate::store::control;
 use crate::system::home::Home;
 use paging::{Answer, MAX_ROWS, Page};
 use questions::{
-    CompareQuestion, EventsQuestion, ReportQuestion, Selection, SessionQuestion, SessionsQuestion,
+    CompareQuestion, EventsQuestion, FindingsQuestion, ReportQuestion, Selection, SessionQuestion,
+    SessionsQuestion,
 };
 
 const USUAL_SESSIONS: usize = 20;
@@ -129,15 +131,21 @@ impl Server {
             let SessionsQuestion { search, sort, limit, selection } = question;
             let mut page = Page::at(selection.cursor.as_deref(), limit.unwrap_or(USUAL_SESSIONS))?;
             let filter = Filter { search, ..selection.filter(store, None)? };
-            let listing = sessions::list(store, &filter, sort, page.rows.clone())?;
+            let listing = sessions::list(
+                store,
+                &filter,
+                sort,
+                page.rows.clone(),
+                findings::waste_by_session,
+            )?;
             page.note_length(listing.total);
             Ok(page.answer(listing.sessions))
         })
         .await
     }
 
-    /// Retells one session: its prompts, calls, subagents and compactions in order; its context
-    /// size over time, with the results that grew it most and cache rewrites; and the files,
+    /// Retells one session: its prompts, calls, subagents and compactions in order; what its
+    /// money paid for; its context size over time, with the results that grew it most and cache rewrites; and the files,
     /// commits and pull requests that it made.
     #[tool(annotations(read_only_hint = true))]
     async fn show(
@@ -220,21 +228,38 @@ impl Server {
             .await
     }
 
-    /// Problems worth fixing, such as concentrated failures, loops, permission waits and spend over
-    /// budget, each with evidence and a suggestion, the costliest first. It also has the verdicts
-    /// on recent changes to instructions, skills and MCP servers. Covers 7 days unless `since` is
-    /// given. An empty list means that nothing stands out from chance, or that nothing ran.
+    /// What was wasted and what to change, the most at stake first: cache misses, large results,
+    /// needless round trips, lint rules, slow or missing checks, failures, waits and the user's
+    /// corrections. Each has its evidence, what the change would have saved, and where one is known
+    /// the line to paste. Show that line to the user; never apply it yourself. It also has the
+    /// verdicts on recent changes to instructions, skills and MCP servers. Covers 7 days unless
+    /// `since` is given.
     #[tool(annotations(read_only_hint = true))]
     async fn findings(
         &self,
-        Parameters(question): Parameters<Selection>,
+        Parameters(FindingsQuestion { all, selection }): Parameters<FindingsQuestion>,
     ) -> Result<Json<Answer<Vec<Finding>>>, String> {
         self.answer(move |store| {
-            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
-            let filter = question.filter(store, Some("7d"))?;
-            let mut found = findings::find(store, &filter, store.config.budget)?;
-            page.keep(&mut found);
-            Ok(page.answer(found))
+            let mut page = Page::at(selection.cursor.as_deref(), MAX_ROWS)?;
+            let filter = selection.filter(store, Some("7d"))?;
+            let mut found =
+                findings::find(store, &filter, store.config.budget, Listed::all_if(all))?;
+            page.keep(&mut found.listed);
+            let mut left_out = Vec::new();
+            if found.left_out > 0 {
+                left_out.push(format!(
+                    "{}, which `all` lists",
+                    counted(found.left_out, "smaller finding")
+                ));
+            }
+            for finding in found.listed.iter_mut().filter(|it| it.items.len() > MAX_ROWS) {
+                let rest = finding.items.drain(MAX_ROWS..).len();
+                left_out.push(format!(
+                    "{rest} items of {}, which a shorter period lists",
+                    finding.finding
+                ));
+            }
+            Ok(page.answer(found.listed).leaving_out(left_out))
         })
         .await
     }

@@ -47,7 +47,7 @@ impl Selection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReportQuestion {
-    /// What to group by: hour, day, week, month, tool_type (the default), tool_name, bash_cli,
+    /// What to group by: hour, day, week, month, token_kind, tool_type (the default), tool_name, bash_cli,
     /// mcp_server, mcp_tool, skill, subagent_type, model, project, git_branch, pull_request,
     /// session_id or another field.
     #[serde(default)]
@@ -135,6 +135,16 @@ pub struct SessionsQuestion {
     pub sort: sessions::Sort,
     /// How many sessions to return: 20 by default, 50 at most.
     pub limit: Option<usize>,
+    #[serde(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FindingsQuestion {
+    /// Also list those that are worth less than a dollar or ten minutes.
+    #[serde(default)]
+    pub all: bool,
     #[serde(flatten)]
     pub selection: Selection,
 }

@@ -1,5 +1,6 @@
 //! Defines events and records, which every other part speaks in.
 
+pub mod billed;
 pub mod check;
 pub mod derived_ids;
 pub mod dropped;

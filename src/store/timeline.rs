@@ -9,6 +9,7 @@ use rusqlite::{Row, params};
 
 use super::repricing::Repricer;
 use super::{Kind, Links, Store};
+use crate::model::billed::Billed;
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Filter, Record, event_type};
 
@@ -20,8 +21,8 @@ pub struct Measures {
     /// For a turn, its wall time.
     pub duration_ms: Option<i64>,
     pub wait_ms: Option<i64>,
-    /// In the order of [`Field::TOKENS`].
-    pub tokens: Option<[i64; 4]>,
+    /// It is absent if no token was counted.
+    pub tokens: Option<Billed>,
     pub cost_usd: Option<f64>,
 }
 
@@ -30,9 +31,7 @@ impl Measures {
         Measures {
             duration_ms: record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)),
             wait_ms: record.int(Field::WaitMs),
-            tokens: record
-                .has_tokens()
-                .then(|| Field::TOKENS.map(|field| record.int(field).unwrap_or(0))),
+            tokens: record.has_tokens().then(|| Billed::of(record)),
             cost_usd: record.float(Field::CostUsd).or(record.float(Field::TurnCostUsd)),
         }
     }
@@ -153,14 +152,18 @@ impl NarrowRow {
         let mut links = Links::default();
         let tokens = [number(5)?, number(6)?, number(7)?, number(8)?];
         if tokens.iter().any(Option::is_some) {
-            measures.tokens = Some(tokens.map(Option::unwrap_or_default));
+            let [input, output, cache_read, cache_write] = tokens.map(Option::unwrap_or_default);
+            let [cache_write_1h, searches] =
+                [number(10)?, number(11)?].map(Option::unwrap_or_default);
+            measures.tokens =
+                Some(Billed { input, output, cache_read, cache_write, cache_write_1h, searches });
         }
         if measures.tokens.is_some() || needs_links || fields.has(Field::CostSource) {
             measures.cost_usd = row.get(9).ok()?;
         }
         if needs_links {
-            measures.wait_ms = number(10)?;
-            links = Links::from_bytes(row.get_ref(11).ok()?.as_blob().ok()?)?;
+            measures.wait_ms = number(12)?;
+            links = Links::from_bytes(row.get_ref(13).ok()?.as_blob().ok()?)?;
             // A price that was added since may give the turn a cost.
             if measures.cost_usd.is_none() && fields.event_type() == event_type::TURN_SUMMARY {
                 return None;
@@ -228,8 +231,8 @@ impl Store {
         let (source, session_id) = source(filter);
         let link_columns = if needs_links { ", t.wait, t.links" } else { "" };
         let sql = format!(
-            "SELECT t.id, t.shape, t.session, t.time, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost
-             {link_columns} FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time, t.id"
+            "SELECT t.id, t.shape, t.session, t.time, t.duration, t.input, t.output, t.cache_read, t.cache_write, t.cost,
+             t.cache_write_1h, t.searches {link_columns} FROM {source} AND (1 << t.kind) & ?4 ORDER BY t.time, t.id"
         );
         let period = self.period_to_scan(filter)?;
         let mut statement = self.connection.prepare_cached(&sql)?;

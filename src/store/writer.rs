@@ -341,9 +341,11 @@ impl Writer {
             cache_write,
             row.cost_usd,
             row.wait_ms,
-            links
+            links,
+            row.cache_write_1h,
+            row.searches
         ];
-        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self.run("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             .map(drop)
     }
 

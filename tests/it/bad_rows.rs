@@ -4,7 +4,9 @@ use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
 
 const BACK_TO_FORMAT_5: &str =
-    "DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions; PRAGMA user_version = 5";
+    "DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions;
+     ALTER TABLE timeline DROP COLUMN cache_write_1h; ALTER TABLE timeline DROP COLUMN searches;
+     PRAGMA user_version = 5";
 
 /// Stops the daemon and changes its store.
 fn damage(sandbox: &Sandbox, sql: &str) {

@@ -61,3 +61,4 @@ mod tags;
 mod unchanged_files;
 mod understanding;
 mod verdicts;
+mod waste;

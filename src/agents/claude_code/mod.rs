@@ -11,7 +11,7 @@ mod tools;
 mod transcript;
 mod wire;
 
-use super::{Agent, History, OwedEvent, Payloads, Route, StandIn, Tools};
+use super::{Agent, History, Levers, OwedEvent, Payloads, Remedy, Route, Setting, StandIn, Tools};
 use crate::agents::kit::history::JsonLines;
 use crate::model::event::Lacks;
 use crate::model::record::{EventId, Field};
@@ -57,6 +57,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: EDITING_TOOLS,
+        reading: &["Read"],
+        planning: &["TodoWrite", "TaskCreate", "TaskUpdate"],
         questions: tools::QUESTIONS,
         hosted: &[],
         stand_ins: &[
@@ -67,6 +69,24 @@ pub static AGENT: Agent = Agent {
             StandIn { programs: &["find", "fd", "ls"], tool: "Glob", always: false },
         ],
         allow_rules: Ok(tools::ALLOW_RULES),
+    },
+    levers: Levers {
+        project_instructions: "CLAUDE.md",
+        user_instructions: "~/.claude/CLAUDE.md",
+        compact: "/compact",
+        long_cache: Some(setting(r#""promptCacheTtl": "1h""#)),
+        early_compaction: Some(setting(r#""autoCompactWindow": 200000"#)),
+        bell: Some(setting(r#""preferredNotifChannel": "terminal_bell""#)),
+        remedies: &[
+            Remedy {
+                error_has: "String to replace not found",
+                line: "Read the lines that you are about to edit, unless you have just seen them.",
+            },
+            Remedy {
+                error_has: "modified since read",
+                line: "After a formatter or a script has run, read a file again before you edit it.",
+            },
+        ],
     },
     owed_events: &[
         OwedEvent {
@@ -87,4 +107,8 @@ pub static AGENT: Agent = Agent {
 /// Not tied to a session, because a fork copies earlier requests into its own transcript.
 fn request_event_id(request_id: &str) -> EventId {
     EventId::derived(&[AGENT.tool, "request", request_id])
+}
+
+const fn setting(text: &'static str) -> Setting {
+    Setting { place: "~/.claude/settings.json", text }
 }

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Agent, History, Notify, Payloads, Route, StandIn, Tools};
+use super::{Agent, History, Levers, Notify, Payloads, Remedy, Route, Setting, StandIn, Tools};
 use crate::agents::kit::history::{JsonLines, places};
 use crate::agents::kit::install::Places;
 use crate::enrich::json::Lenient;
@@ -58,6 +58,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: tools::WORDING.editing_tools,
+        reading: &[],
+        planning: &["update_plan"],
         questions: tools::QUESTIONS,
         hosted: &[rollout::WEB_SEARCH, rollout::IMAGE_GENERATION],
         stand_ins: &[StandIn {
@@ -66,6 +68,18 @@ pub static AGENT: Agent = Agent {
             always: true,
         }],
         allow_rules: Err("a rule would also let it run outside the sandbox"),
+    },
+    levers: Levers {
+        user_instructions: "~/.codex/AGENTS.md",
+        early_compaction: Some(Setting {
+            place: "~/.codex/config.toml, above its first table",
+            text: "model_auto_compact_token_limit = 200000",
+        }),
+        remedies: &[Remedy {
+            error_has: "Failed to find expected lines",
+            line: "Copy a patch's context lines from the file as it is now, and keep each hunk small.",
+        }],
+        ..Levers::COMMON
     },
     owed_events: &[],
     why_no_requests: None,

@@ -12,7 +12,7 @@ mod wire;
 
 use std::path::PathBuf;
 
-use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
+use super::{Agent, History, Levers, Native, NativePolicy, Payloads, StandIn, Tools};
 use crate::agents::kit::history::{JsonLines, places};
 use crate::agents::kit::install::Places;
 use crate::model::event::Lacks;
@@ -51,6 +51,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: tools::WORDING.editing_tools,
+        reading: &["view"],
+        planning: &["update_todo", "report_intent"],
         questions: tools::QUESTIONS,
         hosted: &[],
         stand_ins: &[
@@ -62,6 +64,7 @@ pub static AGENT: Agent = Agent {
         ],
         allow_rules: Ok(tools::ALLOW_RULES),
     },
+    levers: Levers { user_instructions: "~/.copilot/copilot-instructions.md", ..Levers::COMMON },
     owed_events: &[],
     why_no_requests: Some(
         "an old Copilot CLI gives only a sum for each run, which belongs to no turn; upgrade it",

@@ -10,7 +10,7 @@ mod settings;
 mod sources;
 mod tools;
 
-use super::{Agent, History, Payloads, StandIn, Tools};
+use super::{Agent, History, Levers, Payloads, StandIn, Tools};
 use crate::model::event::Lacks;
 
 pub static AGENT: Agent = Agent {
@@ -40,6 +40,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: tools::WORDING.editing_tools,
+        reading: &["Read", "read_file", "read_file_v2"],
+        planning: &["TodoWrite", "todo_write"],
         questions: &["AskQuestion"],
         hosted: &[],
         stand_ins: &[
@@ -48,6 +50,7 @@ pub static AGENT: Agent = Agent {
         ],
         allow_rules: Err("hooktel knows no rules for this agent"),
     },
+    levers: Levers { compact: "/summarize", ..Levers::COMMON },
     owed_events: &[],
     why_no_requests: Some("Cursor counts tokens only in its editor, so nothing can fill these in"),
     worktree_layouts: &[r"/\.cursor/worktrees/([^/]+)/[^/]+"],

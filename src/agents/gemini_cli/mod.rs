@@ -12,7 +12,7 @@ mod sources;
 mod tools;
 mod trust;
 
-use super::{Agent, History, Payloads, StandIn, Tools};
+use super::{Agent, History, Levers, Payloads, StandIn, Tools};
 use crate::model::event::{Lacks, Usage};
 
 pub static AGENT: Agent = Agent {
@@ -42,6 +42,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: tools::WORDING.editing_tools,
+        reading: &["read_file"],
+        planning: &["write_todos"],
         questions: &["ask_user", "exit_plan_mode"],
         hosted: &[],
         stand_ins: &[
@@ -52,6 +54,12 @@ pub static AGENT: Agent = Agent {
             StandIn { programs: &["find", "fd", "ls"], tool: "glob", always: true },
         ],
         allow_rules: Ok(tools::ALLOW_RULES),
+    },
+    levers: Levers {
+        project_instructions: "GEMINI.md",
+        user_instructions: "~/.gemini/GEMINI.md",
+        compact: "/compress",
+        ..Levers::COMMON
     },
     owed_events: &[],
     why_no_requests: None,

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Agent, Decoded, History, Native, NativePolicy, Payloads, Sources, Tools};
+use super::{Agent, Decoded, History, Levers, Native, NativePolicy, Payloads, Sources, Tools};
 use crate::agents::kit::history::{Followed, Position, Reading};
 use crate::agents::kit::hooks::event_of_hook;
 use crate::agents::kit::install::{Events, Folder, Inspection, MovedBy, Places, Recipe};
@@ -82,11 +82,14 @@ pub static AGENT: Agent = Agent {
     },
     tools: Tools {
         editing: &[],
+        reading: &[],
+        planning: &[],
         questions: &[],
         hosted: &[],
         stand_ins: &[],
         allow_rules: Err("hooktel knows no rules for this agent"),
     },
+    levers: Levers::COMMON,
     owed_events: &[],
     why_no_requests: None,
     worktree_layouts: &[],

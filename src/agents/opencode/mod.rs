@@ -12,7 +12,7 @@ mod servers;
 mod settings;
 mod sources;
 
-use super::{Agent, History, Native, NativePolicy, Payloads, StandIn, Tools};
+use super::{Agent, History, Levers, Native, NativePolicy, Payloads, StandIn, Tools};
 use crate::model::event::Lacks;
 
 const METADATA: &str = "\
@@ -46,6 +46,8 @@ pub static AGENT: Agent = Agent {
     sources: sources::SOURCES,
     tools: Tools {
         editing: calls::WORDING.editing_tools,
+        reading: &["read"],
+        planning: &["todowrite"],
         questions: &["question", "plan_exit"],
         hosted: &[],
         stand_ins: &[
@@ -57,6 +59,7 @@ pub static AGENT: Agent = Agent {
         ],
         allow_rules: Ok(calls::ALLOW_RULES),
     },
+    levers: Levers { user_instructions: "~/.config/opencode/AGENTS.md", ..Levers::COMMON },
     owed_events: &[],
     why_no_requests: None,
     worktree_layouts: &[],

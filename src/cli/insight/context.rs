@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::cli::output::{self, Left, Right, count, counted, local, money, say, shortened};
 use crate::insight::percent;
 use crate::insight::replay::context::{CacheRewrite, Context, Jump};
+use crate::model::record::CacheMissCause;
 use crate::model::record::time::spoken;
 
 const CHART_WIDTH: usize = 60;
@@ -83,8 +84,8 @@ pub fn print_rewrites(rewrites: &[CacheRewrite]) -> Result<()> {
     let extra = rewrites.iter().filter_map(|it| it.extra_usd).reduce(|sum, extra| sum + extra);
     let lack = if rewrites.iter().any(|it| it.extra_usd.is_none()) { "+" } else { "" };
     say!(
-        "\nThe cache had expired after {}, so the context was paid for anew{}:",
-        counted(rewrites.len(), "pause"),
+        "\nThe context was paid for again in {} that missed the cache{}:",
+        counted(rewrites.len(), "request"),
         extra.map(|extra| format!(", at {}{lack} extra", money(extra))).unwrap_or_default()
     )?;
     let mut largest: Vec<&CacheRewrite> = rewrites.iter().collect();
@@ -92,7 +93,11 @@ pub fn print_rewrites(rewrites: &[CacheRewrite]) -> Result<()> {
     let row = |rewrite: &CacheRewrite| {
         vec![
             local(&rewrite.time),
-            format!("after {}", spoken(rewrite.pause_ms)),
+            match rewrite.cause.parse() {
+                Ok(CacheMissCause::Pause) => format!("after {}", spoken(rewrite.pause_ms)),
+                Ok(CacheMissCause::ModelChange) => "another model".to_owned(),
+                _ => "cause unknown".to_owned(),
+            },
             format!("{} tokens", count(rewrite.tokens)),
             rewrite.extra_usd.map(|extra| format!("{} extra", money(extra))).unwrap_or_default(),
         ]

@@ -4,14 +4,18 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::cli::Selection;
-use crate::cli::output::{self, counted, money, say};
-use crate::insight;
-use crate::insight::findings::{self, Evidence, Finding};
+use crate::cli::output::{self, Left, Right, cents, counted, say, shortened};
+use crate::insight::findings::{self, Evidence, Finding, Item, Listed};
+use crate::insight::sessions::Stake;
+use crate::insight::{self, percent};
 use crate::model::record::Filter;
 use crate::model::record::time::{self, DAY, spoken};
 use crate::store::control;
 use crate::store::{Kind, Store};
 use crate::system::home::Home;
+
+const LISTED_ITEMS: usize = 8;
+const ITEM_WIDTH: usize = 110;
 
 #[derive(Args)]
 #[command(
@@ -20,6 +24,9 @@ use crate::system::home::Home;
 pub struct Findings {
     #[command(flatten)]
     selection: Selection,
+    /// Also list those that are worth less than a dollar or ten minutes
+    #[arg(long)]
+    all: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -32,20 +39,33 @@ impl Findings {
         filter.since.get_or_insert(filter.until.unwrap_or_else(time::now) - 7 * DAY);
         let filter = insight::resolve(&store, filter)?;
         let budget = store.config.budget;
-        let found = store.snapshot(|| findings::find(&store, &filter, budget))?;
+        let listed = Listed::all_if(self.all);
+        let found = store.snapshot(|| findings::find(&store, &filter, budget, listed))?;
+        let left_out = format!(
+            "`--all` lists {} worth less than a dollar or ten minutes.",
+            counted(found.left_out, "more finding")
+        );
         if self.json {
-            return output::json(&found);
+            if found.left_out > 0 {
+                eprintln!("{left_out}");
+            }
+            return output::json(&found.listed);
         }
-        if found.is_empty() {
+        if found.listed.is_empty() && found.left_out == 0 {
             return say!("{}", why_none(&store, &filter)?);
         }
-        for (number, finding) in found.iter().enumerate() {
-            if number > 0 {
+        let mut has_begun = print_headline(&found)?;
+        for (finding, number) in found.listed.iter().zip(1..) {
+            if std::mem::replace(&mut has_begun, true) {
                 say!("")?;
             }
-            print_finding(&store, number + 1, finding)?;
+            print_finding(&store, number, finding)?;
         }
-        Ok(())
+        match found.left_out {
+            0 => Ok(()),
+            _ if has_begun => say!("\n{left_out}"),
+            _ => say!("Nothing in this period is worth acting on. {left_out}"),
+        }
     }
 }
 
@@ -59,20 +79,73 @@ fn why_none(store: &Store, filter: &Filter) -> Result<&'static str> {
     })
 }
 
+/// Gives `None` for nothing at all.
+fn amount(stake: Stake) -> Option<String> {
+    let parts =
+        [(stake.usd > 0.0).then(|| cents(stake.usd)), (stake.ms > 0).then(|| spoken(stake.ms))];
+    parts.into_iter().flatten().reduce(|cost, time| format!("{cost} and {time}"))
+}
+
+/// Says whether there was one.
+fn print_headline(found: &findings::Findings) -> Result<bool> {
+    let stake = found.stake();
+    let Some(saving) = amount(stake) else { return Ok(false) };
+    let share = found.spent_usd.filter(|_| stake.usd > 0.0).map(|spent| {
+        format!(
+            " That is {} of the {} that this work cost.",
+            percent(stake.usd / spent),
+            cents(spent)
+        )
+    });
+    say!("These changes would have saved about {saving}.{}", share.unwrap_or_default())?;
+    Ok(true)
+}
+
 fn print_finding(store: &Store, number: usize, finding: &Finding) -> Result<()> {
-    let time = (finding.stake_ms > 0).then(|| spoken(finding.stake_ms));
-    let stakes: Vec<String> = time.into_iter().chain(finding.stake_usd.map(money)).collect();
-    let remark = match stakes.as_slice() {
+    let remark = match (amount(finding.stake()), amount(finding.cost())) {
         _ if finding.fixed => " (looks fixed)".to_owned(),
-        [] => String::new(),
-        _ => format!(" ({} at stake)", stakes.join(" and ")),
+        (Some(stake), _) => format!(" ({stake} at stake)"),
+        (None, Some(cost)) => format!(" (it cost {cost})"),
+        (None, None) => String::new(),
     };
-    say!("{number}. {}{remark}", finding.finding)?;
-    say!("   {}\n   {}", finding.message, finding.suggestion)?;
-    if let Some(session_id) = &finding.session_id {
-        say!("   Session: {}", store.short_id(session_id)?)?;
+    say!("{number}. {}: {}{remark}", finding.finding, finding.subject)?;
+    say!("   {}", finding.message)?;
+    print_items(&finding.items)?;
+    say!("   {}", finding.suggestion)?;
+    if let Some(paste) = &finding.paste {
+        say!("   For {}:", paste.place)?;
+        paste.text.lines().try_for_each(|line| say!("     {line}"))?;
     }
-    let Evidence { count, event_ids, .. } = &finding.evidence;
+    if let Some(arithmetic) = &finding.arithmetic {
+        say!("   Stake: {arithmetic}.")?;
+    }
+    print_evidence(store, finding)
+}
+
+fn print_items(items: &[Item]) -> Result<()> {
+    let mut rows = Vec::new();
+    for item in items.iter().take(LISTED_ITEMS) {
+        let stake = amount(Stake { usd: item.stake_usd.unwrap_or(0.0), ms: item.stake_ms });
+        let row =
+            |times: String, name: &str, stake| vec![times, shortened(name, ITEM_WIDTH), stake];
+        rows.push(row(format!("{}×", item.count), &item.name, stake.unwrap_or_default()));
+        rows.extend(item.alike.iter().map(|wording| row(String::new(), wording, String::new())));
+    }
+    output::table("     ", &[Right, Left, Right], &rows)?;
+    output::rest("     ", items.len(), LISTED_ITEMS)
+}
+
+fn print_evidence(store: &Store, finding: &Finding) -> Result<()> {
+    let Evidence { count, event_ids, sessions, session_ids, .. } = &finding.evidence;
+    let named = if session_ids.is_empty() { finding.session_id.as_slice() } else { session_ids };
+    let short_ids: Vec<String> =
+        named.iter().map(|id| store.short_id(id)).collect::<Result<_>>()?;
+    match (short_ids.as_slice(), sessions.saturating_sub(short_ids.len())) {
+        ([], _) => {}
+        ([only], 0) => say!("   Session: {only}")?,
+        (all, 0) => say!("   Sessions: {}", all.join(", "))?,
+        (some, more) => say!("   Sessions: {} and {more} more", some.join(", "))?,
+    }
     match event_ids.last() {
         Some(latest) => {
             say!("   Evidence: {}, the latest with event_id={latest}", counted(count, "event"))

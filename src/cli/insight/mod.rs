@@ -1,5 +1,6 @@
 //! Runs the commands that answer questions about stored records.
 
+mod anatomy;
 mod budget;
 mod compare;
 mod context;

@@ -23,11 +23,12 @@ use crate::system::home::Home;
 Examples:
   hooktel report --since today --by project --by model --sort cost
   hooktel report --since 30d --by day
+  hooktel report --by token_kind --by model
   hooktel report --by bash_cli --by bash_subcommand --where project=shop
   hooktel report --by pull_request --csv > spend.csv
   hooktel report --session last")]
 pub struct Report {
-    /// Group by hour, day, week, month or a field; repeatable [default: tool_type]
+    /// Group by hour, day, week, month, token_kind or a field; repeatable [default: tool_type]
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     by: Vec<Grouping>,
     /// Put the rows with the most of this first [default: oldest first, then most calls]
@@ -60,6 +61,8 @@ impl Report {
             print_csv(&report)
         } else if report.rows.is_empty() {
             say!("{}", why_empty(&store, &filter)?)
+        } else if self.by.contains(&Grouping::TokenKind) {
+            print_token_kinds(&report)
         } else {
             let is_about_spend = self.by.iter().any(|by| !matches!(by, Grouping::Field(_)));
             let usual = if is_about_spend && report.total.cost_usd.is_some() {
@@ -136,6 +139,26 @@ fn print_table(report: &report::Report, charted: Sort) -> Result<()> {
     lines.push(last_line);
     output::table("", &columns, &lines)?;
     print_gaps(total)
+}
+
+fn print_token_kinds(report: &report::Report) -> Result<()> {
+    let report::Report { by, rows, total } = report;
+    let headings = ["tokens", "cost", "share"].map(str::to_owned);
+    let mut lines = vec![[by.as_slice(), &headings].concat()];
+    for Row { group, figures } in rows {
+        let mut line: Vec<String> = by.iter().map(|name| or_dash(group[name].clone())).collect();
+        let share =
+            figures.cost_usd.zip(total.cost_usd).map(|(part, all)| part / all.max(f64::EPSILON));
+        line.extend([tokens(figures), cost(figures), or_dash(share.map(percent))]);
+        line.push(bar(share.unwrap_or(0.0), 16));
+        lines.push(line);
+    }
+    let mut last_line = vec![String::new(); by.len()];
+    last_line[0] = "total".to_owned();
+    last_line.extend([tokens(total), cost(total)]);
+    lines.push(last_line);
+    output::table("", &[vec![Left; by.len()], vec![Right; 3], vec![Left]].concat(), &lines)?;
+    print_gaps(&Figures { untimed_requests: 0, ..total.clone() })
 }
 
 fn print_csv(report: &report::Report) -> Result<()> {

@@ -5,11 +5,11 @@ use clap::Args;
 
 use super::figures::cost;
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, or_dash, say, shortened};
-use crate::insight;
-use crate::insight::sessions::{self, Session, Sort, Wait, WaitKind};
-use crate::model::record::Filter;
+use crate::cli::output::{self, Left, Right, cents, or_dash, say, shortened};
+use crate::insight::sessions::{self, Session, Sort, Stake, Wait, WaitKind};
+use crate::insight::{self, findings};
 use crate::model::record::time::{self, spoken};
+use crate::model::record::{Filter, TurnCheck};
 use crate::store::control;
 use crate::system::home::Home;
 
@@ -24,6 +24,7 @@ Sessions that wait for you come first, whatever the period. Figures cover each s
 Examples:
   hooktel sessions
   hooktel sessions --since monday --sort cost
+  hooktel sessions --sort waste
   hooktel sessions --search 'tax rounding' --where project=shop")]
 pub struct Sessions {
     #[command(flatten)]
@@ -48,7 +49,9 @@ impl Sessions {
         let search = (!self.search.is_empty()).then(|| self.search.join(" "));
         let filter = insight::resolve(&store, Filter { search, ..self.selection.into() })?;
         let limit = self.limit.unwrap_or(if self.json { usize::MAX } else { SHOWN_BY_DEFAULT });
-        let listing = store.snapshot(|| sessions::list(&store, &filter, self.sort, 0..limit))?;
+        let listing = store.snapshot(|| {
+            sessions::list(&store, &filter, self.sort, 0..limit, findings::waste_by_session)
+        })?;
         let (shown, total) = (listing.sessions.len(), listing.total);
         let cut =
             format!("These are {shown} of {total} sessions. `--limit {total}` shows them all.");
@@ -92,26 +95,35 @@ pub fn describe_wait(wait: &Wait) -> String {
     format!("has waited {} for {need}{detail}", age_of(&wait.since))
 }
 
+/// How many of the turns that edited code ended checked, and whether the last was failing.
+fn checked(session: &Session) -> String {
+    let checks = session.turn_checks;
+    let is_failing = session.turn_check == Some(TurnCheck::Failed.into());
+    let remark = if is_failing { " failing" } else { "" };
+    or_dash((checks.turns() > 0).then(|| format!("{}/{}{remark}", checks.passed, checks.turns())))
+}
+
+fn waste(stake: Stake) -> String {
+    let time = (stake.ms > 0).then(|| spoken(stake.ms));
+    let parts = Vec::from_iter((stake.usd > 0.0).then(|| cents(stake.usd)).into_iter().chain(time));
+    or_dash((!parts.is_empty()).then(|| parts.join(", ")))
+}
+
 fn print_table(sessions: &[Session]) -> Result<()> {
-    let headings = [
-        "session",
-        "state",
-        "last event",
-        "agent",
-        "project",
-        "branch",
-        "time",
-        "calls",
-        "failed",
-        "cost",
-        "title",
-    ];
-    let mut lines = vec![headings.map(str::to_owned).to_vec()];
+    let mut headings = vec!["session", "state", "last event", "agent", "project", "branch"];
+    let mut columns = vec![Left, Left, Right, Left, Left, Left];
+    headings.extend(["time", "calls", "failed", "checked", "cost"]);
+    headings.extend(sessions.iter().find_map(|session| session.waste).map(|_| "waste"));
+    columns.resize(headings.len(), Right);
+    headings.push("title");
+    columns.push(Left);
+
+    let mut lines = vec![headings.into_iter().map(str::to_owned).collect()];
     for session in sessions {
         let figures = &session.figures;
         let cell =
             |text: &Option<String>, width| or_dash(text.as_ref().map(|it| shortened(it, width)));
-        lines.push(vec![
+        let mut line = vec![
             session.short_id.clone(),
             session.state.clone(),
             format!("{} ago", age_of(&session.last_time)),
@@ -121,10 +133,12 @@ fn print_table(sessions: &[Session]) -> Result<()> {
             or_dash((figures.work_ms() > 0).then(|| spoken(figures.work_ms()))),
             figures.calls.to_string(),
             figures.failures.to_string(),
+            checked(session),
             cost(figures),
-            cell(&session.title, TITLE_WIDTH),
-        ]);
+        ];
+        line.extend(session.waste.map(waste));
+        line.push(cell(&session.title, TITLE_WIDTH));
+        lines.push(line);
     }
-    let columns = [Left, Left, Right, Left, Left, Left, Right, Right, Right, Right, Left];
     output::table("", &columns, &lines)
 }

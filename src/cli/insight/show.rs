@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::anatomy::print_anatomy;
 use super::context::print_context;
 use super::explanation::print_explanation;
 use super::figures::{cost, print_gaps, tokens};
@@ -12,7 +13,8 @@ use crate::insight::figures::Figures;
 use crate::insight::replay::changes::{Changes, Edits};
 use crate::insight::replay::steps::{Step, StepKind};
 use crate::insight::replay::{self, Replay, explanation};
-use crate::insight::sessions::Session;
+use crate::insight::sessions::{Session, TurnChecks};
+use crate::model::record::TurnCheck;
 use crate::model::record::time::{self, spoken};
 use crate::store::control;
 use crate::system::home::Home;
@@ -26,7 +28,7 @@ pub struct Show {
     /// The session's id, the start of it, or `last`
     #[arg(default_value = "last")]
     session: String,
-    /// Leave out the calls that succeeded
+    /// Leave out the calls that succeeded, but for failed checks and risks
     #[arg(long, conflicts_with = "json")]
     brief: bool,
     /// Print JSON
@@ -42,13 +44,13 @@ impl Show {
             return output::json(&replay);
         }
         if self.brief {
-            replay
-                .steps
-                .retain(|it| it.kind != StepKind::Call || it.outcome.as_deref() != Some("ok"));
+            replay.steps.retain(|step| !step.is_uneventful());
         }
         print_heading(&replay.session)?;
         print_steps(&replay.steps)?;
         print_totals(&replay)?;
+        print_risks(&replay.steps)?;
+        print_anatomy(&replay.anatomy)?;
         print_context(&replay.context)?;
         print_changes(&replay.changes)?;
         print_gaps(&replay.session.figures)
@@ -82,12 +84,31 @@ fn print_steps(steps: &[Step]) -> Result<()> {
         }
         let inside =
             step.in_subagent.as_ref().map(|name| format!("  [{name}] ")).unwrap_or_default();
-        output::line(format!("{clock}  {inside}{}", describe(step)).trim_end())?;
+        say!("{clock}  {inside}{}{}", describe(step).trim_end(), badges(step))?;
         if let Some(cause) = step.error.as_ref().or(step.error_type.as_ref()) {
             say!("{:14}→ {cause}", "")?;
         }
     }
     Ok(())
+}
+
+fn badges(step: &Step) -> String {
+    let check = step.check.as_ref().zip(step.check_outcome.as_ref());
+    let badges = [
+        check.map(|(kinds, outcome)| format!("{kinds} {outcome}")),
+        step.risk.as_ref().map(|risks| format!("risk: {risks}")),
+        step.correction.as_ref().map(|_| "correction".to_owned()),
+    ];
+    badges.into_iter().flatten().map(|badge| format!("  [{badge}]")).collect()
+}
+
+fn remark_on(turn_check: TurnCheck) -> &'static str {
+    match turn_check {
+        TurnCheck::Passed => " Its checks passed after its last edit.",
+        TurnCheck::Failed => " A check was failing after its last edit.",
+        TurnCheck::None => " No check followed its last edit.",
+        TurnCheck::Unknown => " How its last checks went is not known.",
+    }
 }
 
 fn describe(step: &Step) -> String {
@@ -122,7 +143,9 @@ fn describe(step: &Step) -> String {
         }
         StepKind::TurnEnded => {
             let facts = [outcome.map(str::to_owned), duration, step.cost_usd.map(money)];
-            format!("The turn ended: {}.", Vec::from_iter(facts.into_iter().flatten()).join(", "))
+            let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+            let turn_check = step.turn_check.as_ref().and_then(|word| word.parse().ok());
+            format!("The turn ended: {facts}.{}", turn_check.map_or("", remark_on))
         }
     }
 }
@@ -148,7 +171,28 @@ fn print_totals(replay: &Replay) -> Result<()> {
         let name = subagents.subagent_type.as_deref().unwrap_or("other");
         say!("  of that, in {name} subagents: {}", work(&subagents.figures))?;
     }
-    Ok(())
+    let TurnChecks { passed, failed, none, unknown } = session.turn_checks;
+    let ends =
+        [(passed, "checked"), (failed, "failing"), (none, "unchecked"), (unknown, "unknown")];
+    let ends =
+        ends.iter().filter(|(turns, _)| *turns > 0).map(|(turns, end)| format!("{turns} {end}"));
+    match Vec::from_iter(ends).join(", ").as_str() {
+        "" => Ok(()),
+        ends => say!("Turns that edited code: {ends}"),
+    }
+}
+
+fn print_risks(steps: &[Step]) -> Result<()> {
+    let row = |step: &Step| {
+        let summary = shortened(step.summary.as_deref().unwrap_or_default(), CALL_WIDTH);
+        let outcome = step.outcome.clone().unwrap_or_default();
+        Some(vec![output::local(&step.time), step.risk.clone()?, outcome, summary])
+    };
+    let rows: Vec<_> = steps.iter().filter_map(row).collect();
+    if !rows.is_empty() {
+        say!("\nRisks:")?;
+    }
+    output::table("  ", &[Left, Left, Left, Left], &rows)
 }
 
 fn lines(edits: &Edits) -> String {

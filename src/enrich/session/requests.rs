@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::Session;
 use super::deadline::Deadline;
 use super::forgetting::IsForgotten;
+use super::{Output, Session};
+use crate::enrich::cache::Watch;
 use crate::model::event::{
-    Learned, Name, PromptSize, Request, RequestId, RequestReport, TurnId, fill,
+    Learned, Name, PromptSize, Request, RequestId, RequestReport, SubagentId, TurnId, fill,
 };
 use crate::model::record::time::{DAY, MILLI, MINUTE, Nanos, SECOND};
-use crate::model::record::{Field, Outcome, Source};
-use crate::system::queue::{push_bounded, remember};
+use crate::model::record::{Field, Outcome, Record, Source};
+use crate::system::queue::{push_bounded, remember, take_first};
 
 const PATIENCE: Nanos = 2 * SECOND;
 /// An agent exports its logs every five seconds unless told otherwise.
@@ -23,6 +24,7 @@ const PATIENCE_WHILE_INCOMPLETE: Nanos = 10 * MINUTE;
 const MAX_PENDING: usize = 64;
 /// A side question repeats the whole context, and the largest holds about this many replies.
 const MAX_REPLIES: usize = 2048;
+const MAX_WATCHED_SUBAGENTS: usize = 32;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,6 +44,9 @@ pub struct Requests {
     replies: VecDeque<i32>,
     /// Models with the largest prompt that each takes.
     windows: VecDeque<(Name, i64)>,
+    main_cache: Watch,
+    /// Those of the subagents that made a request most lately.
+    subagents_caches: VecDeque<(SubagentId, Watch)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -180,6 +185,14 @@ impl Requests {
         request
     }
 
+    fn mark_cache_miss(&mut self, subagent: Option<SubagentId>, request: &mut Record) {
+        let Some(subagent) = subagent else { return self.main_cache.mark(request) };
+        let known = take_first(&mut self.subagents_caches, |(id, _)| *id == subagent);
+        let (id, mut watch) = known.unwrap_or((subagent, Watch::default()));
+        watch.mark(request);
+        push_bounded(&mut self.subagents_caches, MAX_WATCHED_SUBAGENTS, (id, watch));
+    }
+
     pub fn start(&mut self, id: &Option<RequestId>, at: Nanos) {
         self.are_hooked = true;
         if !self.started.iter().any(|(known, _)| known == id) {
@@ -309,9 +322,13 @@ impl Session {
 
     pub(super) fn release_requests(&mut self, due_by: Deadline) {
         while let Some(at) = self.requests.pending.iter().position(|it| it.deadline <= due_by) {
-            let request = self.requests.release(at);
+            let mut request = self.requests.release(at);
             request.event_id.into_iter().for_each(|id| self.mark_done(id));
-            self.emit(request.into());
+            self.inherit(&mut request.place);
+            let subagent = request.place.subagent.clone();
+            let mut record = Record::from(request);
+            self.requests.mark_cache_miss(subagent, &mut record);
+            self.output.push(Output::Record(record));
         }
     }
 }

@@ -6,10 +6,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::insight::history::Step;
-use crate::insight::history::group;
-use crate::model::record::Field;
-use crate::store::Store;
+use crate::agents;
+use crate::insight::history::{Step, group};
+use crate::model::record::{Field, Record};
 
 /// Past this many calls, forms are told apart by their runner alone, for which no body is read.
 const MAX_COMMANDS_READ: usize = 400;
@@ -31,7 +30,7 @@ pub struct Forms {
     pub working: Form,
 }
 
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Form {
     /// Captured text: the start of the command.
     pub command: String,
@@ -39,7 +38,35 @@ pub struct Form {
     pub failures: usize,
 }
 
-pub fn commonest_error(store: &Store, cited: &[&Step]) -> Result<Option<CommonestError>> {
+/// A line of instructions, and the calls that following it would have spared.
+pub struct Cure<'a> {
+    pub line: String,
+    pub spares: Vec<&'a Step>,
+}
+
+/// Reads a step's record.
+pub type Read<'a> = &'a dyn Fn(&Step) -> Result<Record>;
+
+/// The agent's known remedy for the most of some failures of its own tools.
+pub fn remedy<'a>(read: Read, failed: &[&'a Step]) -> Result<Option<(CommonestError, Cure<'a>)>> {
+    let mut by_remedy: BTreeMap<[&str; 2], Vec<&Step>> = BTreeMap::new();
+    for call in failed.iter().filter(|call| call.names.job.is_some()) {
+        let Some(agent) = agents::named(call.name(Field::AgentTool)) else { continue };
+        let record = read(call)?;
+        let known =
+            agent.levers.remedies.iter().find(|it| record.str(Field::Error).contains(it.error_has));
+        if let Some(remedy) = known {
+            by_remedy.entry([remedy.error_has, remedy.line]).or_default().push(call);
+        }
+    }
+    let best = by_remedy.into_iter().max_by_key(|(_, calls)| calls.len());
+    Ok(best.filter(|(_, calls)| calls.len() >= LEAST_CALLS).map(|([error, line], spares)| {
+        let error = CommonestError { error: error.to_owned(), count: spares.len() };
+        (error, Cure { line: line.to_owned(), spares })
+    }))
+}
+
+pub fn commonest_error(read: Read, cited: &[&Step]) -> Result<Option<CommonestError>> {
     let failed = cited.iter().copied().filter(|step| step.failed());
     let by_cause = group(failed, |call| {
         let exit_code = call.names.fields.int(Field::ExitCode);
@@ -48,8 +75,8 @@ pub fn commonest_error(store: &Store, cited: &[&Step]) -> Result<Option<Commones
     let latest_of = |calls: &[&Step]| calls.last().map(|call| call.id);
     let commonest = by_cause.iter().max_by_key(|(_, calls)| (calls.len(), latest_of(calls)));
     let Some(((_, error_type, exit_code), calls)) = commonest else { return Ok(None) };
-    let latest = latest_of(calls).map(|id| store.by_id(id)).transpose()?.flatten();
-    let error = match (latest.as_ref().and_then(|it| it.record.text(Field::Error)), exit_code) {
+    let latest = calls.last().map(|call| read(call)).transpose()?;
+    let error = match (latest.as_ref().and_then(|it| it.text(Field::Error)), exit_code) {
         (Some(text), _) => text.to_owned(),
         (None, Some(code)) => format!("exit code {code}"),
         (None, None) => (*error_type).to_owned(),
@@ -58,22 +85,32 @@ pub fn commonest_error(store: &Store, cited: &[&Step]) -> Result<Option<Commones
 }
 
 /// `calls` all have the same project, program and subcommand.
-pub fn working_form(store: &Store, calls: &[&Step]) -> Result<Option<Forms>> {
-    let mut forms: BTreeMap<String, Form> = BTreeMap::new();
+pub fn working_form<'a>(read: Read, calls: &[&'a Step]) -> Result<Option<(Forms, Cure<'a>)>> {
+    let mut by_form: BTreeMap<String, Vec<&Step>> = BTreeMap::new();
     for call in calls.iter().filter(|call| call.text(Field::BashCli).is_some()) {
-        let body = if calls.len() <= MAX_COMMANDS_READ { store.by_id(call.id)? } else { None };
-        let command = form_of(call, body.as_ref().and_then(|it| it.record.text(Field::Summary)));
-        let form = forms.entry(command.clone()).or_insert(Form { command, ..Form::default() });
-        form.calls += 1;
-        form.failures += usize::from(call.failed());
+        let record = (calls.len() <= MAX_COMMANDS_READ).then(|| read(call)).transpose()?;
+        let command = form_of(call, record.as_ref().and_then(|it| it.text(Field::Summary)));
+        by_form.entry(command).or_default().push(call);
     }
+    let describe = |(command, calls): (&String, &Vec<&Step>)| Form {
+        command: command.clone(),
+        calls: calls.len(),
+        failures: calls.iter().filter(|call| call.failed()).count(),
+    };
     let share_failed = |form: &Form| form.failures as f64 / form.calls as f64;
-    let tried = || forms.values().filter(|form| form.calls >= LEAST_CALLS);
+    let tried = || by_form.iter().map(describe).filter(|form| form.calls >= LEAST_CALLS);
     let failing =
         tried().filter(|it| share_failed(it) >= FAILING_SHARE).max_by_key(|it| it.failures);
     let working =
         tried().filter(|it| 1.0 - share_failed(it) >= WORKING_SHARE).max_by_key(|it| it.calls);
-    Ok(failing.cloned().zip(working.cloned()).map(|(failing, working)| Forms { failing, working }))
+    Ok(failing.zip(working).map(|(failing, working)| {
+        let line = format!(
+            "Run `{}`. Do not run it as `{}`, which fails here.",
+            working.command, failing.command
+        );
+        let spares = by_form.remove(&failing.command).unwrap_or_default();
+        (Forms { failing, working }, Cure { line, spares })
+    }))
 }
 
 /// A command up to its program and subcommand, such as `uv run pytest` or `CI=1 npm test`.

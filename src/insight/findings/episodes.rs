@@ -2,18 +2,16 @@
 
 use foldhash::{HashSet, HashSetExt};
 
-use super::finding::weight;
+use super::causes::Cure;
 use super::pattern::{Identity, Pattern, Subject};
-use crate::agents;
 use crate::enrich::shell;
-use crate::insight::history::group;
-use crate::insight::history::{History, Step};
+use crate::insight::history::{History, Job, Step, group};
 use crate::model::record::time::{MINUTE, Nanos};
 use crate::model::record::{Field, Outcome, ToolType};
 
 const MIN_REPEATS: usize = 5;
-/// Nobody would act on repeats that succeed and are known to cost less, a minute counting as a dollar.
-const MIN_HARMLESS_STAKE: f64 = 0.25;
+/// Nobody would act on repeats that succeed and are known to cost less.
+const MIN_HARMLESS_COST: f64 = 0.25;
 const MIN_PAUSE_MS: i64 = 2000;
 const MIN_FRUITLESS_REQUESTS: usize = 8;
 const MIN_FRUITLESS_TOKENS: i64 = 100_000;
@@ -28,13 +26,10 @@ fn of_session(pattern: Pattern) -> Pattern {
 
 /// Whether a call may have changed what a repeat of an earlier call will find.
 fn changes_things(call: &Step) -> bool {
-    let edits = || {
-        let agent = agents::named(call.name(Field::AgentTool));
-        agent.is_some_and(|agent| agent.tools.editing.contains(&call.name(Field::ToolName)))
-    };
     let may_have_passed = call.passed() || call.outcome() == Some(Outcome::Unknown);
     call.is_compound
-        || may_have_passed && (call.names.tool_type != Some(ToolType::Builtin) || edits())
+        || may_have_passed
+            && (call.names.tool_type != Some(ToolType::Builtin) || call.does(Job::Edit))
 }
 
 /// Asking again is how an agent waits. A `sleep` in front of a command shows only in its duration.
@@ -102,20 +97,16 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
         "The agent {how} {tool} {} times in one turn, with no change between.",
         calls.len()
     );
-    let suggestion = match first.passed() {
-        true => {
-            "If it was waiting for something, give it a command that returns only when that is done."
-        }
-        false => {
-            "Tell it to stop and report after two identical failures, and give it the fact that it was missing."
-        }
-    };
-    let mut pattern =
-        Pattern::new("loop", tool, &calls, steps().count(), message, suggestion.to_owned());
-    let stake = pattern.stake_usd.map(|cost| weight(pattern.stake_ms, cost));
-    if calls.iter().all(|call| call.passed()) && stake.is_some_and(|it| it < MIN_HARMLESS_STAKE) {
+    let suggestion =
+        "hooktel cannot tell why. `hooktel show` with the session's id has the calls.".to_owned();
+    let mut pattern = Pattern::new("loop", tool, &calls, steps().count(), message, suggestion);
+    let is_harmless = calls.iter().all(|call| call.passed());
+    if is_harmless && first.usd.is_some() && pattern.cost.weight() < MIN_HARMLESS_COST {
         return None;
     }
+    let line = "If a call fails twice in the same way, do not repeat it: find the cause, or ask."
+        .to_owned();
+    pattern.cure = first.failed().then(|| Cure { line, spares: calls[2..].to_vec() });
     pattern.identity = Identity::Episode;
     if first.failed() {
         let later = history.during(first.time..=Nanos::MAX).iter();
@@ -127,9 +118,10 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
 
 fn spend_without_progress<'a>(steps: &[&'a Step]) -> Vec<Pattern<'a>> {
     let mut found = Vec::new();
-    // A call of unknown outcome may well have been progress.
+    // A call of unknown outcome may well have been progress, and a red check is ordinary work.
     let is_progress = |step: &&Step| {
-        step.is_call() && matches!(step.outcome(), Some(Outcome::Ok | Outcome::Unknown))
+        step.is_check()
+            || step.is_call() && matches!(step.outcome(), Some(Outcome::Ok | Outcome::Unknown))
     };
     for stretch in steps.split(is_progress).filter(|it| it.len() >= MIN_FRUITLESS_REQUESTS) {
         let requests: Vec<&Step> =
@@ -149,7 +141,7 @@ fn spend_without_progress<'a>(steps: &[&'a Step]) -> Vec<Pattern<'a>> {
                 requests.len()
             );
             let suggestion =
-                    "Read that session with `hooktel show ID`; remove what blocked the agent, or cap its turns."
+                    "hooktel cannot tell what blocked the agent. `hooktel show --brief` with the session's id has the errors."
                         .to_owned();
             let count = requests.len();
             let pattern =
@@ -176,11 +168,12 @@ pub fn retry_storms(history: &History) -> Vec<Pattern<'_>> {
                     spell.len()
                 );
                 let suggestion =
-                    "Check the provider's status and your rate limits; run fewer agents at once, or switch model."
-                        .to_owned();
-                let pattern = Pattern::new("retry_storm", "", spell, during, message, suggestion);
+                    "The provider or the network failed, which no setting mends.".to_owned();
+                let mut pattern =
+                    Pattern::new("retry_storm", "", spell, during, message, suggestion);
                 // A failed attempt is not billed.
-                found.push(Pattern { stake_usd: None, ..of_session(pattern) });
+                pattern.cost.usd = 0.0;
+                found.push(of_session(pattern));
             }
         }
     }

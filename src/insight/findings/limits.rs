@@ -29,7 +29,8 @@ pub fn days_over_budget(store: &Store, filter: &Filter, budget: Budget) -> Resul
             format!("See where it went with `hooktel sessions --since {day} --sort cost`.");
         Some(Finding {
             evidence: Evidence::of(requests as usize, requests as usize, Vec::new()),
-            stake_usd: Some(dollars(cost - limit)),
+            cost_usd: Some(dollars(cost - limit)),
+            is_unpriced: true,
             is_urgent: day == today,
             ..Finding::new(OVER_BUDGET, &day, message, suggestion)
         })
@@ -50,12 +51,12 @@ pub fn sessions_over_budget(
             money(cost),
             money(limit)
         );
-        let suggestion =
-            "`hooktel show ID` says why. A new session starts with a small context.".to_owned();
+        let suggestion = format!("`hooktel show {}` says why.", session.short_id);
         let requests = session.figures.requests as usize;
         let mut finding = Finding {
             evidence: Evidence::of(requests, requests, Vec::new()),
-            stake_usd: Some(dollars(cost - limit)),
+            cost_usd: Some(dollars(cost - limit)),
+            is_unpriced: true,
             is_urgent: matches!(session.state.as_str(), "running" | "waiting"),
             ..Finding::new(OVER_BUDGET, &session.session_id, message, suggestion)
         };

@@ -3,24 +3,24 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use anyhow::Result;
 
-use super::condition;
+use super::causes::{self, Cure};
 use super::pattern::{Identity, Pattern, failures};
+use super::phrases::condition;
+use super::work::Work;
 use crate::agents;
 use crate::enrich::shell;
-use crate::insight::history::{History, InSession, Step, group_by_names};
+use crate::insight::history::{History, Step, group_by_names};
 use crate::insight::percent;
-use crate::insight::statistics::{Cluster, Rate};
+use crate::insight::statistics::Rate;
 use crate::model::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_CALLS: usize = 20;
 const MIN_USES: usize = 10;
 /// A failure rate is high when even the low end of its interval is above this.
 const HIGH: f64 = 0.15;
-const DOMINANT: f64 = 0.85;
-/// Nobody would rewrite a skill over a smaller difference in the failure rate.
-const LEAST_HARM: f64 = 0.1;
+const DOMINANT: f64 = 0.5;
 
 /// Shell programs, and a word in the name of an MCP server that does their job.
 const SERVERS: &[(&str, &str)] = &[
@@ -32,31 +32,34 @@ const SERVERS: &[(&str, &str)] = &[
     ("docker", "docker"),
 ];
 
+/// These fail to say that something is not there, which is what they were asked.
+const LOOKUPS: &[&str] = &["which", "where", "Get-Command", "command", "type", "pgrep", "lsof"];
+
 fn is_high(rate: Option<Rate>) -> bool {
     rate.is_some_and(|rate| rate.estimate().low > HIGH)
 }
 
-/// What failures can gather in: a field, what its values are called, and what to do about one.
-const PLACES: [(Field, &str, &str); 3] = [
-    (
-        Field::BashCli,
-        "shell program",
-        "put the invocation that works in the project's instructions or in a skill",
-    ),
-    (
-        Field::McpServer,
-        "MCP server",
-        "check the server's credentials and its tools' descriptions, or take it out",
-    ),
-    (Field::ToolType, "tool family", "tell the agent the precondition that it keeps missing"),
+/// What failures can gather in: a field, and what its values are called.
+const PLACES: [(Field, &str); 3] = [
+    (Field::BashCli, "shell program"),
+    (Field::McpServer, "MCP server"),
+    (Field::ToolName, "tool"),
 ];
 
+fn without_advice(field: Field, name: &str) -> String {
+    format!(
+        "hooktel knows no one change for these. `hooktel events --where {} --where outcome=error` lists them.",
+        condition(field, name)
+    )
+}
+
 pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
-    // A family is named only for failures that no program or server in it accounts for.
+    // A tool is named only for failures that no program or server behind it accounts for.
     let mut unexplained: Vec<&Step> = history.decided_calls().collect();
+    unexplained.retain(|call| !LOOKUPS.contains(&call.name(Field::BashCli)));
     let (mut all, mut all_failed) = (unexplained.len(), failures(&unexplained).0.len());
     let mut found = Vec::new();
-    for (field, noun, advice) in PLACES {
+    for (field, noun) in PLACES {
         let mut groups: Vec<_> =
             group_by_names(unexplained.iter().copied(), |call| call.text(field))
                 .into_iter()
@@ -80,10 +83,7 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
                 calls.len(),
                 elsewhere.unwrap_or_default()
             );
-            let suggestion = format!(
-                "Read its errors with `hooktel events --where {} --where outcome=error`, then {advice}.",
-                condition(field, name)
-            );
+            let suggestion = without_advice(field, name);
             (all, all_failed) = (all - calls.len(), all_failed - failed.len());
             unexplained.retain(|call| call.text(field) != Some(name));
             let pattern = Pattern::new(
@@ -98,6 +98,48 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
         }
     }
     found
+}
+
+/// A red check is ordinary work, unless it is red only when it is started in one way.
+pub fn misstarted_checks<'a>(work: &Work<'a>) -> Result<Vec<Pattern<'a>>> {
+    let is_judged =
+        |call: &&Step| call.is_check() && !call.is_compound && (call.failed() || call.passed());
+    let mut found = Vec::new();
+    let by_program =
+        group_by_names(work.history.calls().filter(is_judged), |it| it.text(Field::BashCli));
+    for (program, runs) in by_program {
+        let (failed, rate) = failures(&runs);
+        if failed.len() < MIN_USES || !is_high(rate) {
+            continue;
+        }
+        let message =
+            format!("The shell program {program} failed {} of {} calls.", failed.len(), runs.len());
+        let suggestion = without_advice(Field::BashCli, program);
+        let mut pattern = Pattern::new(
+            "concentrated_failures",
+            program,
+            &failed,
+            runs.len(),
+            message,
+            suggestion,
+        );
+        pattern.identity = Identity::Lasting(format!("check {program}"));
+        pattern.peers = runs;
+        let read = &|step: &Step| work.record_of(step);
+        let cure = causes::working_form(read, &pattern.calls_of_failing_job())?;
+        // Tests that fail in their own ways were not started wrongly.
+        let error = cure
+            .as_ref()
+            .map(|(_, cure)| causes::commonest_error(read, &cure.spares))
+            .transpose()?;
+        if cure
+            .zip(error.flatten())
+            .is_some_and(|((forms, _), error)| 2 * error.count > forms.failing.failures)
+        {
+            found.push(pattern);
+        }
+    }
+    Ok(found)
 }
 
 pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
@@ -138,10 +180,12 @@ pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
                 failed.len(),
                 calls.len()
             );
-            let suggestion = format!("Add a line to the agent's instructions: use {better} instead of {program}.");
+            let suggestion = without_advice(Field::BashCli, program);
+            let line = format!("Use {better} instead of `{program}` in the shell.");
             Pattern {
                 identity: Identity::Lasting(format!("{agent} {program}")),
                 peers: calls.clone(),
+                cure: Some(Cure { line, spares: failed.clone() }),
                 ..Pattern::new("shell_instead_of_tool", program, &failed, calls.len(), message, suggestion)
             }
         })
@@ -151,23 +195,26 @@ pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 
 pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
     let servers = group_by_names(history.calls(), |call| call.text(Field::McpServer));
-    // A lone server always has all MCP calls, so it is held against every tool.
-    let (field, rivals): (&str, Vec<&Step>) = if servers.len() > 1 {
-        ("MCP", servers.values().flatten().copied().collect())
-    } else {
-        ("tool", history.calls().collect())
+    let all_calls = history.calls().count();
+    let all_ms = history.calls().map(|call| call.ms).sum::<i64>().max(1);
+    let finding = |(server, calls): (&str, Vec<&'a Step>)| {
+        let of_calls = calls.len() as f64 / all_calls as f64;
+        let of_time = calls.iter().map(|call| call.ms).sum::<i64>() as f64 / all_ms as f64;
+        if calls.len() < MIN_CALLS || of_calls.max(of_time) < DOMINANT {
+            return None;
+        }
+        let message = format!(
+            "The MCP server {server} carries {} of all tool calls and {} of their time.",
+            percent(of_calls),
+            percent(of_time)
+        );
+        let suggestion = format!(
+            "That may be as it should be. `hooktel report --by mcp_tool --where {}` shows its tools.",
+            condition(Field::McpServer, server)
+        );
+        Some(Pattern::new("dominant_mcp_server", server, &calls, all_calls, message, suggestion))
     };
-    let time = |calls: &[&Step]| calls.iter().map(|call| call.ms).sum::<i64>() as f64;
-    let finding = |(server, calls): (&&str, &Vec<&'a Step>)| {
-        let (of_calls, of_time) =
-            (calls.len() as f64 / rivals.len() as f64, time(calls) / time(&rivals).max(1.0));
-        (calls.len() >= MIN_CALLS && of_calls.max(of_time) >= DOMINANT).then(|| {
-            let message = format!("The MCP server {server} carries {} of all {field} calls and {} of their time.", percent(of_calls), percent(of_time));
-            let suggestion = format!("See which of its tools with `hooktel report --by mcp_tool --where {}`; batch or cache those, and drop the servers that `hooktel unused` lists.", condition(Field::McpServer, server));
-            Pattern::new("dominant_mcp_server", server, calls, rivals.len(), message, suggestion)
-        })
-    };
-    servers.iter().filter_map(finding).collect()
+    servers.into_iter().filter_map(finding).collect()
 }
 
 pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
@@ -191,7 +238,7 @@ pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
             failed.len()
         );
         let suggestion = format!(
-            "See what fails inside with `hooktel report --by tool_name --where {}`; narrow its description, or give it the tools it lacks.",
+            "hooktel knows no one change for these. `hooktel report --by tool_name --where {}` shows what fails inside.",
             condition(Field::InSubagentType, name)
         );
         let pattern = Pattern::new("failing_subagent", name, &failed, count, message, suggestion);
@@ -199,51 +246,4 @@ pub fn failing_subagents<'a>(history: &'a History) -> Vec<Pattern<'a>> {
         Some(if dispatches_tell_all { Pattern { peers: dispatches, ..pattern } } else { pattern })
     };
     of_type.into_iter().filter_map(finding).collect()
-}
-
-pub fn idle_skills(history: &History) -> Vec<Pattern<'_>> {
-    let activations = history.grouped(|step| {
-        step.text(Field::Skill)
-            .filter(|_| step.name(Field::EventType) == event_type::SKILL_ACTIVATED)
-    });
-    if activations.is_empty() {
-        return Vec::new();
-    }
-    let is_work = |call: &&Step| call.text(Field::Skill).is_none();
-    let mut work: HashMap<InSession, Cluster> = HashMap::default();
-    for call in history.decided_calls().filter(is_work) {
-        let turn = work.entry(call.turn()).or_insert(Cluster { weight: 1.0, ..Cluster::default() });
-        turn.hits += usize::from(call.failed());
-        turn.trials += 1;
-    }
-    let finding = |(skill, uses): (&str, Vec<&Step>)| {
-        let turns: HashSet<InSession> = uses.iter().map(|step| step.turn()).collect();
-        let side = |has_skill: bool| {
-            let of_side = work.iter().filter(|(turn, _)| turns.contains(*turn) == has_skill);
-            let clusters: Vec<Cluster> = of_side.map(|(_, cluster)| *cluster).collect();
-            let calls: usize = clusters.iter().map(|cluster| cluster.trials).sum();
-            let is_enough = clusters.len() >= MIN_USES && calls >= MIN_CALLS;
-            Some((Rate::of_clusters(&clusters).filter(|_| is_enough)?, calls))
-        };
-        let ((rate, calls), (usual, _)) = (side(true)?, side(false)?);
-        if !rate.exceeds(usual) || rate.value - usual.value < LEAST_HARM {
-            return None;
-        }
-        let message = format!(
-            "In the {} turns that use the skill {skill}, {} of calls fail, against {} in other turns. This is a correlation: it may be used for harder work.",
-            turns.len(),
-            percent(rate.value),
-            percent(usual.value)
-        );
-        let suggestion =
-            "Read what fails in those turns, and add what is missing to the skill.".to_owned();
-        let in_its_turns =
-            history.decided_calls().filter(is_work).filter(|it| turns.contains(&it.turn()));
-        let peers: Vec<&Step> = in_its_turns.collect();
-        let failed = failures(&peers).0;
-        let pattern =
-            Pattern::new("skill_without_gain", skill, &failed, calls, message, suggestion);
-        Some(Pattern { peers, ..pattern })
-    };
-    activations.into_iter().filter_map(finding).collect()
 }

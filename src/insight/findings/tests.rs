@@ -1,6 +1,6 @@
-use super::*;
+use super::{History, Pattern, pattern, patterns_in, rates};
 use crate::model::record::time::SECOND;
-use crate::model::record::{EventId, Outcome, Source, event_type};
+use crate::model::record::{EventId, Field, Outcome, Record, Source, event_type};
 use crate::store::Entry;
 
 #[derive(Default)]
@@ -88,7 +88,7 @@ fn concentrated_failures() {
             10,
             5
         ))),
-        ["bash"]
+        ["Bash"]
     );
     assert_eq!(found(usual().calls(&shell("git"), 5, 5)), NONE, "too few");
     assert_eq!(
@@ -114,7 +114,10 @@ fn shell_instead_of_tool() {
 #[test]
 fn dominant_server() {
     let found = |work: Work| work.subjects("dominant_mcp_server");
-    assert_eq!(found(usual().calls(&server("docs"), 95, 0).calls(&server("jira"), 5, 0)), ["docs"]);
+    assert_eq!(
+        found(usual().calls(&server("docs"), 120, 0).calls(&server("jira"), 5, 0)),
+        ["docs"]
+    );
     assert_eq!(found(usual().calls(&server("docs"), 60, 0).calls(&server("jira"), 40, 0)), NONE);
     assert_eq!(found(usual().calls(&server("docs"), 30, 0)), NONE, "it is merely the only one");
 }
@@ -127,26 +130,6 @@ fn failing_subagent() {
             .subjects("failing_subagent")
     };
     assert_eq!([found(12, 6), found(3, 3), found(40, 2)], [vec!["scout"], vec![], vec![]]);
-}
-
-#[test]
-fn skill_without_gain() {
-    let with_skill = |turns: usize, failing_turns: usize| {
-        let mut work = Work::default().calls(&builtin("Read"), 300, 15);
-        for turn in 0..turns {
-            work.turn += 1;
-            work.add(event_type::SKILL_ACTIVATED, &[(Field::Skill, "tidy")], |_| {});
-            (0..3).for_each(|number| {
-                work.call(&builtin("Read"), number == 0 && turn < failing_turns)
-            });
-        }
-        let found = patterns_in(&work.history);
-        found.into_iter().find(|it| it.finding == "skill_without_gain").map(|it| it.message)
-    };
-    assert!(with_skill(20, 16).unwrap().contains("27% of calls fail, against 5%"));
-    assert_eq!(with_skill(20, 4), None, "7% against 5% is chance");
-    assert_eq!(with_skill(2000, 600), None, "10% against 5% is real, but too little");
-    assert_eq!(with_skill(6, 6), None, "too few turns");
 }
 
 #[test]
@@ -206,7 +189,7 @@ fn spend_without_progress() {
         patterns_in(&work.history)
             .into_iter()
             .find(|it| it.finding == "spend_without_progress")
-            .and_then(|it| it.stake_usd)
+            .map(|it| it.cost.usd)
     };
     assert_eq!([found(10, true), found(10, false), found(3, true)], [Some(2.5), None, None]);
     let mut without_hooks = Work::default();
@@ -239,21 +222,4 @@ fn a_fix_needs_more_passes_than_chance_would_give() {
         rates::concentrated_failures(&work.history)[0].passes_since_fix()
     };
     assert_eq!([passes(0), passes(6), passes(7)], [None, None, Some(7)]);
-}
-
-#[test]
-fn permission_waits() {
-    let lost_minutes = |tool: &str, waits: &[i64]| {
-        let mut work = usual();
-        for minutes in waits {
-            work.add("", &builtin(tool), |record| {
-                record.close_with(Outcome::Ok);
-                record.set(Field::WaitMs, minutes * 60_000);
-            });
-        }
-        waits::permission_waits(&work.history).pop().map(|it| it.stake_ms / 60_000)
-    };
-    assert_eq!(lost_minutes("Edit", &[2, 3, 600]), Some(20), "a night counts as 15 minutes");
-    assert_eq!(lost_minutes("Edit", &[1, 1, 1]), None);
-    assert_eq!(lost_minutes("AskUserQuestion", &[9, 9, 9]), None, "no rule can answer it");
 }

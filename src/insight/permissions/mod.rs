@@ -41,6 +41,17 @@ pub struct Row {
     pub why_no_rule: Option<&'static str>,
 }
 
+impl Row {
+    /// Whether one of its rules would have let a call of its command run without a prompt.
+    pub(super) fn spares(&self, call: &Record) -> bool {
+        let format =
+            agents::named(&self.agent_tool).and_then(|it| it.tools.allow_rules.as_ref().ok());
+        let allowances = safety::allowances(call).unwrap_or_default();
+        let mut rules = allowances.iter().filter_map(|allowance| (format?.write)(allowance));
+        rules.any(|rule| self.allow_rules.contains(&rule))
+    }
+}
+
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Prompts {
     pub prompts: usize,
@@ -79,7 +90,7 @@ fn was_granted(call: &Record) -> bool {
     matches!(call.outcome(), Some(Outcome::Ok | Outcome::Error | Outcome::Unknown))
 }
 
-fn command_of(call: &Record) -> String {
+pub(super) fn command_of(call: &Record) -> String {
     let fields: &[Field] = match call.tool_type() {
         Some(ToolType::Bash) => &[Field::BashRunner, Field::BashCli, Field::BashSubcommand],
         Some(ToolType::Mcp) if call.has(Field::McpTool) => &[Field::McpServer, Field::McpTool],

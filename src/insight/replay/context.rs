@@ -7,18 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{name_of_call, text_of};
+use crate::insight::conversation::{Conversations, LARGE_TOKENS, Request};
 use crate::insight::dollars;
-use crate::model::record::time::{self, MILLI, MINUTE, Nanos};
+use crate::insight::history::Step;
+use crate::model::record::time::{self, MILLI};
 use crate::model::record::{Field, Record, event_type};
-use crate::system::config::Prices;
-
-/// A smaller growth from one request to the next is ordinary work.
-const LEAST_JUMP: i64 = 5000;
-/// Providers keep a prompt in their cache for at least this long.
-const CACHE_LIFE: Nanos = 5 * MINUTE;
-const LEAST_REWRITE: i64 = 10_000;
-/// How many requests in a row can be made on the side of a conversation.
-const MAX_ASIDES: usize = 3;
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Context {
@@ -32,7 +25,7 @@ pub struct Context {
     /// Each growth from one request to the next of which results and prompts brought at least 5,000
     /// tokens, the largest first.
     pub jumps: Vec<Jump>,
-    /// Each time that the context was paid for anew because its cache had expired, in order.
+    /// Each time that the context was paid for again because it was not read from the cache, in order.
     pub cache_rewrites: Vec<CacheRewrite>,
 }
 
@@ -69,9 +62,12 @@ pub struct Cause {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct CacheRewrite {
     pub time: String,
+    /// `pause`, `model_change` or `other`.
+    pub cause: &'static str,
+    /// The time since the request before.
     pub pause_ms: i64,
     pub tokens: i64,
-    /// What reading those tokens from the cache would have saved, by the price table.
+    /// What reading those tokens from the cache would have saved.
     pub extra_usd: Option<f64>,
 }
 
@@ -96,127 +92,69 @@ pub fn compactions(records: &[Record]) -> Vec<&Record> {
                 event_type::COMPACTION => found.push(record),
                 _ => found[earlier] = record,
             }
-        } else if size_of(record).is_some() {
+        } else if record.has_tokens() && !record.has(Field::Trigger) {
             ongoing.remove(&thread);
         }
     }
     found
 }
 
-/// The context of a request that belongs to a conversation. One made on the side has a trigger.
-fn size_of(record: &Record) -> Option<i64> {
-    let is_request = record.event_type() == event_type::MODEL_REQUEST;
-    let parts = [Field::InputTokens, Field::CacheReadTokens, Field::CacheWriteTokens];
-    let size = parts.iter().filter_map(|part| record.int(*part)).fold(0, i64::saturating_add);
-    (is_request && size > 0 && !record.has(Field::Trigger)).then_some(size)
-}
-
-#[derive(Clone, Copy)]
-struct Request<'a> {
-    record: &'a Record,
-    size: i64,
-    began: Nanos,
-    /// How many compactions its thread had had by then.
-    compactions: usize,
-}
-
-/// One thread's requests, without the small ones that an agent makes on the side unannounced.
-fn conversation<'a>(thread: &[&'a Record], compacted_at: &[Nanos]) -> Vec<Request<'a>> {
-    let request = |record: &&'a Record| {
-        Some(Request {
-            record,
-            size: size_of(record)?,
-            began: record.time - record.span_of(Field::DurationMs),
-            compactions: compacted_at.partition_point(|at| *at < record.time),
-        })
-    };
-    let all: Vec<Request> = thread.iter().filter_map(request).collect();
-    let mut kept: Vec<Request> = Vec::new();
-    for (place, request) in all.iter().enumerate() {
-        let is_aside = kept.last().is_some_and(|previous| {
-            let goes_on = |next: &Request| {
-                next.compactions == previous.compactions && next.size >= previous.size
-            };
-            let mut following = all[place + 1..].iter().take(MAX_ASIDES);
-            request.size < previous.size / 2 && following.any(goes_on)
-        });
-        if !is_aside {
-            kept.push(*request);
-        }
-    }
-    kept
-}
-
-/// `records` are one session's, in order of time.
-pub fn of(records: &[Record], prices: Option<&Prices>) -> Context {
-    let mut threads: BTreeMap<Option<&str>, Vec<&Record>> = BTreeMap::new();
-    for record in records {
-        threads.entry(record.text(Field::AgentId)).or_default().push(record);
-    }
-    let compactions = compactions(records);
+/// `records` are one session's, in order of time, and `conversations` are made of them.
+pub(super) fn of(records: &[Record], conversations: &Conversations) -> Context {
     let mut context = Context::default();
-    for (subagent, thread) in threads {
-        let own = compactions.iter().filter(|sign| sign.text(Field::AgentId) == subagent);
-        let compacted_at: Vec<Nanos> = own.map(|sign| sign.time).collect();
-        let requests = conversation(&thread, &compacted_at);
-        for stretch in requests.chunk_by(|earlier, later| earlier.compactions == later.compactions)
-        {
+    for conversation in conversations.values() {
+        for stretch in conversation.stretches() {
             for (place, [previous, request]) in stretch.array_windows().enumerate() {
-                // Each model has a cache of its own, and counts the same text differently.
-                if previous.record.get(Field::Model) == request.record.get(Field::Model) {
-                    context.jumps.extend(jump(
-                        previous,
-                        request,
-                        &thread,
-                        stretch.len() - place - 1,
-                    ));
-                    context.cache_rewrites.extend(cache_rewrite(previous, request, prices));
-                }
+                let carriers = stretch.len() - place - 1;
+                context.jumps.extend(jump(previous, request, records, carriers));
+                context.cache_rewrites.extend(cache_rewrite(previous, request));
             }
         }
-        if subagent.is_none() {
-            context.compactions = compacted_at.into_iter().map(time::to_rfc3339).collect();
-            context.describe_sizes(&requests);
+        if conversation.requests[0].step.is_on_main_thread() {
+            context.describe_sizes(&conversation.requests, records);
         }
     }
+    let own = compactions(records).into_iter().filter(|sign| !sign.has(Field::AgentId));
+    context.compactions = own.map(|sign| time::to_rfc3339(sign.time)).collect();
     context.jumps.sort_by_key(|jump| Reverse(jump.tokens - jump.reply_tokens));
     context.cache_rewrites.sort_by(|left, right| left.time.cmp(&right.time));
     context
 }
 
+pub(super) fn record_of<'a>(step: &Step, records: &'a [Record]) -> &'a Record {
+    &records[step.id as usize]
+}
+
 impl Context {
-    fn describe_sizes(&mut self, requests: &[Request]) {
+    fn describe_sizes(&mut self, requests: &[Request], records: &[Record]) {
         let size = |request: &Request| Size {
-            time: time::to_rfc3339(request.record.time),
-            context_tokens: request.size,
-            cost_usd: request.record.float(Field::CostUsd),
+            time: time::to_rfc3339(request.step.time),
+            context_tokens: request.size(),
+            cost_usd: request.step.usd,
         };
         self.sizes = requests.iter().map(size).collect();
-        let peak = requests.iter().max_by_key(|request| request.size);
-        self.peak_tokens = peak.map(|request| request.size);
-        self.context_window = peak.and_then(|request| request.record.int(Field::ContextWindow));
+        let peak = requests.iter().max_by_key(|request| request.size());
+        self.peak_tokens = peak.map(Request::size);
+        self.context_window =
+            peak.and_then(|request| record_of(request.step, records).int(Field::ContextWindow));
     }
 }
 
 fn jump(
     previous: &Request,
     request: &Request,
-    thread: &[&Record],
+    records: &[Record],
     requests: usize,
 ) -> Option<Jump> {
-    let tokens = request.size - previous.size;
-    let reply_tokens = previous.record.int(Field::OutputTokens).unwrap_or(0);
-    if tokens - reply_tokens < LEAST_JUMP {
+    if request.growth < LARGE_TOKENS {
         return None;
     }
-    // A call's result can come while the reply that asked for it is still being written.
-    let [first, end] = [previous, request]
-        .map(|it| thread.partition_point(|record| record.time <= it.began + MILLI));
-    let cause = |record: &&Record| {
+    let cause = |step: &&Step| {
+        let record = record_of(step, records);
         let (name, size) = match record.event_type() {
             _ if record.closes_call() => (name_of_call(record), Field::OutputBytes),
             // A short prompt does not explain it. The agent has added something of its own then.
-            event_type::PROMPT if record.int(Field::InputBytes) >= Some(LEAST_JUMP) => {
+            event_type::PROMPT if record.int(Field::InputBytes) >= Some(LARGE_TOKENS) => {
                 ("prompt".to_owned(), Field::InputBytes)
             }
             _ => return None,
@@ -229,47 +167,25 @@ fn jump(
             bytes: record.int(size),
         })
     };
-    let mut causes: Vec<Cause> = thread[first.min(end)..end].iter().filter_map(cause).collect();
+    let mut causes: Vec<Cause> = request.news.iter().filter_map(cause).collect();
     causes.sort_by_key(|cause| Reverse(cause.bytes));
-    let subagent_type = request.record.text(Field::InSubagentType).unwrap_or("subagent");
-    let in_subagent = request.record.has(Field::AgentId).then(|| subagent_type.to_owned());
-    let time = time::to_rfc3339(request.began);
-    Some(Jump { time, tokens, reply_tokens, requests, in_subagent, causes })
-}
-
-fn cache_rewrite(
-    previous: &Request,
-    request: &Request,
-    prices: Option<&Prices>,
-) -> Option<CacheRewrite> {
-    let count = |it: &Request, field| it.record.int(field).unwrap_or(0);
-    let was_cached =
-        count(previous, Field::CacheReadTokens) + count(previous, Field::CacheWriteTokens) > 0;
-    let pause = request.began - previous.record.time;
-    let tokens = previous.size.min(request.size) - count(request, Field::CacheReadTokens);
-    let is_rewritten = tokens >= LEAST_REWRITE && tokens >= previous.size / 2;
-    (was_cached && pause >= CACHE_LIFE && is_rewritten).then(|| CacheRewrite {
+    let subagent_type = request.step.text(Field::InSubagentType).unwrap_or("subagent");
+    Some(Jump {
         time: time::to_rfc3339(request.began),
-        pause_ms: pause / MILLI,
-        tokens,
-        extra_usd: prices.and_then(|prices| saving_if_read(request.record, tokens, prices)),
+        tokens: request.size() - previous.size(),
+        reply_tokens: previous.billed.output,
+        requests,
+        in_subagent: (!request.step.is_on_main_thread()).then(|| subagent_type.to_owned()),
+        causes,
     })
 }
 
-/// How much less a request would have cost, had it read `tokens` more of its prompt from the cache.
-fn saving_if_read(request: &Record, tokens: i64, prices: &Prices) -> Option<f64> {
-    let count = |field| request.int(field).unwrap_or(0);
-    let written = tokens.min(count(Field::CacheWriteTokens));
-    let still_written = count(Field::CacheWriteTokens) - written;
-    let mut cached = request.clone();
-    cached.set(Field::CacheReadTokens, count(Field::CacheReadTokens) + tokens);
-    cached.set(Field::CacheWriteTokens, still_written);
-    cached.set(Field::CacheWrite1hTokens, count(Field::CacheWrite1hTokens).min(still_written));
-    cached.set(Field::InputTokens, count(Field::InputTokens) - (tokens - written));
-    let [paid, possible] = [request.clone(), cached].map(|mut variant| {
-        variant.remove(Field::CostSource);
-        prices.apply(&mut variant);
-        variant.float(Field::CostUsd)
-    });
-    Some(dollars(paid? - possible?))
+fn cache_rewrite(previous: &Request, request: &Request) -> Option<CacheRewrite> {
+    request.miss.map(|miss| CacheRewrite {
+        time: time::to_rfc3339(request.began),
+        cause: miss.cause.into(),
+        pause_ms: (request.began - previous.step.time).max(0) / MILLI,
+        tokens: miss.tokens,
+        extra_usd: request.rates.map(|_| dollars(request.miss_usd())),
+    })
 }

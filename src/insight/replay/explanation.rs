@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::context::{self, CacheRewrite, Jump};
 use super::{records_of, text_of};
+use crate::insight::conversation;
 use crate::insight::figures::{Figures, Role};
+use crate::insight::history::History;
 use crate::insight::report::{self, Grouping, Row};
 use crate::insight::sessions;
 use crate::model::record::{Field, Filter, Outcome, Record, ToolType, event_type, time};
@@ -232,7 +234,8 @@ pub fn explain(store: &Store, wanted: &str) -> Result<Explanation> {
     tools.sort_by_key(|row| Reverse(row.figures.total_ms));
 
     let records = records_of(store, &row)?;
-    let mut context = context::of(&records, store.prices.as_deref());
+    let history = History::of_records(&records);
+    let mut context = context::of(&records, &conversation::of(&history, store.prices.as_deref()));
     context.jumps.retain(|jump| jump.tokens >= LARGE_JUMP);
     let turns = Turn::all_in(&records);
     let retried = turns.iter().filter(|turn| turn.retries > 0);

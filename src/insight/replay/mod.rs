@@ -1,5 +1,6 @@
 //! Retells one session: what happened in order, why it cost what it did, and what it changed.
 
+pub mod anatomy;
 pub mod changes;
 pub mod context;
 pub mod explanation;
@@ -14,7 +15,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::conversation;
 use super::figures::{Figures, Role, Tally};
+use super::history::History;
 use super::sessions::{self, Session};
 use crate::model::record::{Field, Filter, Record};
 use crate::store::{Measures, Order, SessionRow, Store};
@@ -42,6 +45,7 @@ pub struct Replay {
     pub steps: Vec<steps::Step>,
     /// The work inside subagents, which the session's own figures include.
     pub subagents: Vec<Subagents>,
+    pub anatomy: anatomy::Anatomy,
     pub context: context::Context,
     pub changes: changes::Changes,
 }
@@ -63,10 +67,13 @@ pub fn replay(store: &Store, wanted: &str) -> Result<Replay> {
 
 /// `records` are the session's, as [`records_of`] gives them.
 pub fn of_records(store: &Store, row: SessionRow, records: &[Record]) -> Result<Replay> {
+    let history = History::of_records(records);
+    let conversations = conversation::of(&history, store.prices.as_deref());
     Ok(Replay {
+        anatomy: anatomy::of(store, &own_records(&row), records, &conversations)?,
         steps: steps::of(records),
         subagents: subagents_in(records),
-        context: context::of(records, store.prices.as_deref()),
+        context: context::of(records, &conversations),
         changes: changes::of(store, &row, records)?,
         session: sessions::summary_of(store, row)?,
     })

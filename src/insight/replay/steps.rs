@@ -8,7 +8,7 @@ use super::context::compactions;
 use super::{name_of_call, text_of};
 use crate::enrich::classify::prompts::PERSON;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Outcome, Record, event_type};
+use crate::model::record::{CheckOutcome, Field, Outcome, Record, event_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +47,21 @@ pub struct Step {
     pub error_type: Option<String>,
     /// Captured text: why it failed or was refused.
     pub error: Option<String>,
+    /// The kinds of check that a call ran, joined by commas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// Whether they `passed` or `failed`, or that it is `unknown`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_outcome: Option<String>,
+    /// How the checks went after the last edit of a turn that edited code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_check: Option<String>,
+    /// What is risky about a call or a prompt, joined by commas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<String>,
+    /// The person gave a reason for a `refusal`, or spoke after an `interrupt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<String>,
     pub duration_ms: Option<i64>,
     pub wait_ms: Option<i64>,
     /// The cost of a whole turn.
@@ -84,10 +99,23 @@ impl Step {
             outcome: text_of(record, Field::Outcome),
             error_type: text_of(record, Field::ErrorType),
             error: text_of(record, Field::Error),
+            check: text_of(record, Field::Check),
+            check_outcome: text_of(record, Field::CheckOutcome),
+            turn_check: text_of(record, Field::TurnCheck),
+            risk: text_of(record, Field::Risk),
+            correction: text_of(record, Field::Correction),
             duration_ms: record.int(Field::DurationMs).or(record.int(Field::TurnWallMs)),
             wait_ms: record.int(Field::WaitMs),
             cost_usd: record.float(Field::TurnCostUsd),
         }
+    }
+
+    /// It is a call that succeeded, with no failed check and no risk.
+    pub fn is_uneventful(&self) -> bool {
+        self.kind == StepKind::Call
+            && self.outcome.as_deref() == Some(Outcome::Ok.into())
+            && self.check_outcome.as_deref() != Some(CheckOutcome::Failed.into())
+            && self.risk.is_none()
     }
 
     fn move_to(&mut self, began: Nanos) {

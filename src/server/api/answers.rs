@@ -14,7 +14,7 @@ use crate::health::headline::Headline;
 use crate::health::problems::Surroundings;
 use crate::health::status::Status;
 use crate::insight::feed::{self, Order};
-use crate::insight::findings::{self, Finding};
+use crate::insight::findings::{self, Finding, Listed};
 use crate::insight::listing::{Listing, offset_of};
 use crate::insight::{budget, compare, marks, overview, permissions, report, sessions, unused};
 use crate::model::record::time::Nanos;
@@ -60,7 +60,13 @@ pub fn report(store: &Store, Question { filter, parameters, .. }: &Question) -> 
 pub fn sessions(store: &Store, Question { filter, parameters, .. }: &Question) -> Result<Value> {
     let sort = parameters.choice("sort")?.unwrap_or_default();
     let list_from = |offset: usize| {
-        sessions::list(store, filter, sort, offset..offset.saturating_add(SESSION_ROWS))
+        sessions::list(
+            store,
+            filter,
+            sort,
+            offset..offset.saturating_add(SESSION_ROWS),
+            findings::waste_by_session,
+        )
     };
     let number = parameters.page("page")?;
     let asked_offset = number.saturating_sub(1).saturating_mul(SESSION_ROWS);
@@ -107,12 +113,16 @@ pub fn findings(store: &Store, asked: &Question) -> Result<Value> {
     filter.conditions.retain(|condition| condition.field != Field::Label);
     let marks = marks::all(store)?;
     let chosen = marks::choose(&marks, asked.parameters.text("label"), &filter).ok();
-    let found = findings::find(store, &filter, asked.config.budget)?;
+    let listed = Listed::all_if(asked.parameters.text("all").is_some());
+    let found = findings::find(store, &filter, asked.config.budget, listed)?;
     // Among the calls that ended in one way, every failure rate would be all or none.
     let mut compared = filter;
     compared.conditions.retain(|condition| !ENDING_FIELDS.contains(&condition.field));
     Ok(json!({
-        "findings": found.iter().map(with_id).collect::<Value>(),
+        "findings": found.listed.iter().map(with_id).collect::<Value>(),
+        "left_out": found.left_out,
+        "stake": found.stake(),
+        "spent_usd": found.spent_usd,
         "comparison": chosen.map(|mark| compare::around(store, &compared, mark, &marks)).transpose()?,
     }))
 }
@@ -120,7 +130,7 @@ pub fn findings(store: &Store, asked: &Question) -> Result<Value> {
 /// All the steps that the finding with the id `cited` rests on.
 pub fn cited(store: &Store, asked: &Question) -> Result<Value> {
     let wanted = asked.parameters.text("cited").and_then(EventId::parse);
-    let found = findings::find(store, &asked.filter, asked.config.budget)?;
+    let found = findings::find(store, &asked.filter, asked.config.budget, Listed::All)?.listed;
     let Some(finding) = found.iter().find(|finding| Some(finding.id()) == wanted) else {
         return Ok(Value::Null);
     };

@@ -45,6 +45,7 @@ const MIGRATIONS: &[Migration] = &[
             spool_note::convert,
         ],
     },
+    Migration { sql: include_str!("7.sql"), steps: &[] },
 ];
 
 /// The format that this version reads and writes.

@@ -11,6 +11,7 @@ mod installation;
 mod last_good;
 mod prices;
 mod proxy;
+mod rates;
 mod system;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Veri
 pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
 pub use prices::{Price, Prices};
+pub use rates::{Bill, Rates};
 pub use system::SystemConfig;
 
 use crate::model::record::{Check, Content, Field, Record, Tags};

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::rates::Rates;
+use crate::model::billed::Billed;
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Field, Record, SUM_OF_REQUESTS};
 
@@ -105,35 +107,34 @@ impl Price {
         }
     }
 
-    fn cost(&self, request: &Record) -> Option<Cost> {
-        let count = |field| request.int(field).unwrap_or(0);
-        let [input, output, cache_read, cache_write] = Field::TOKENS.map(count);
-        let cache_write_1h = count(Field::CacheWrite1hTokens);
-
-        let standard = self.at(request.time)?;
+    /// The rates at a time, for a request with these dimensions and a prompt of this size.
+    pub fn rates(&self, request: &Record, time: Nanos, prompt: i64) -> Option<Rates> {
+        let standard = self.at(time)?;
         let tier = standard.in_tier(request.text(Field::ServiceTier))?;
-        let prompt = input + cache_read + cache_write;
         // A sum does not say which of its requests had the rates of a long prompt.
-        let is_sum = request.str(Field::Trigger) == SUM_OF_REQUESTS;
-        if is_sum && tier.max_prompt_tokens.is_some_and(|most| prompt > most) {
+        let is_sum = || request.str(Field::Trigger) == SUM_OF_REQUESTS;
+        if tier.max_prompt_tokens.is_some_and(|most| prompt > most) && is_sum() {
             return None;
         }
-        let rates = tier.for_prompt(prompt)?;
-        let parts = [
-            (input, Some(rates.input)),
-            (output, Some(rates.output)),
-            (cache_read, rates.cache_read),
-            (cache_write - cache_write_1h, rates.cache_write),
-            (cache_write_1h, rates.cache_write_1h),
-            (count(Field::WebSearches) * 1000, rates.web_search.or(standard.web_search)),
-        ];
-        let used = || parts.iter().filter(|(units, _)| *units > 0);
-        let microdollars: f64 =
-            used().filter_map(|(units, rate)| Some(*units as f64 * (*rate)?.0)).sum();
+        let price = tier.for_prompt(prompt)?;
+        let each = |rate: Rate| rate.0 / 1e6;
+        Some(Rates {
+            input: each(price.input),
+            output: each(price.output),
+            cache_read: price.cache_read.map(each),
+            cache_write: price.cache_write.map(each),
+            cache_write_1h: price.cache_write_1h.map(each),
+            search: price.web_search.or(standard.web_search).map(|rate| rate.0 / 1e3),
+        })
+    }
+
+    fn cost(&self, request: &Record) -> Option<Cost> {
+        let billed = Billed::of(request);
+        let rates = self.rates(request, request.time, billed.context())?;
         let lacks_count = request.has(Field::Cut) || !request.has(Field::InputTokens);
         Some(Cost {
-            dollars: (microdollars.abs() * 1e3).round() / 1e9,
-            is_partial: lacks_count || used().any(|(_, rate)| rate.is_none()),
+            dollars: (rates.bill(&billed).total().abs() * 1e9).round() / 1e9,
+            is_partial: lacks_count || rates.lack_one_for(&billed),
         })
     }
 }
@@ -228,7 +229,7 @@ impl Prices {
         self.own_by_exact_name.get(model).or_else(|| self.own.get(&plain_name(model)))
     }
 
-    fn price(&self, model: &str) -> Option<&Price> {
+    pub fn price(&self, model: &str) -> Option<&Price> {
         self.own_price(model).or_else(|| BUILT_IN.get(&plain_name(model)))
     }
 

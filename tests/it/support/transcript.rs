@@ -5,6 +5,7 @@ use super::*;
 pub struct Transcript {
     session: String,
     pub branch: &'static str,
+    pub model: &'static str,
     time: jiff::Timestamp,
     turn: usize,
     pub rows: Vec<Value>,
@@ -13,7 +14,14 @@ pub struct Transcript {
 impl Transcript {
     pub fn new(session: &str, start: &str) -> Transcript {
         let time = start.parse().unwrap();
-        Transcript { session: session.to_owned(), branch: "main", time, turn: 0, rows: Vec::new() }
+        Transcript {
+            session: session.to_owned(),
+            branch: "main",
+            model: "test-model",
+            time,
+            turn: 0,
+            rows: Vec::new(),
+        }
     }
 
     pub fn pause(&mut self, seconds: i64) -> &mut Self {
@@ -50,7 +58,7 @@ impl Transcript {
             "cache_read_input_tokens": tokens[0], "cache_creation_input_tokens": tokens[1],
         });
         let message = json!({
-            "id": self.next_id("message"), "model": "test-model", "content": [block],
+            "id": self.next_id("message"), "model": self.model, "content": [block],
             "stop_reason": stop_reason, "usage": usage,
         });
         self.row(
@@ -73,6 +81,17 @@ impl Transcript {
         let has_failed = output.starts_with("Exit code");
         let result = json!({"type": "tool_result", "tool_use_id": id, "content": output, "is_error": has_failed});
         self.row(json!({"type": "user", "message": {"role": "user", "content": [result]}}))
+    }
+
+    /// Makes the last call's result come so much later, as that of a command that was seen to run.
+    pub fn taking(&mut self, seconds: i64) -> &mut Self {
+        let mut result = self.rows.pop().unwrap();
+        let id = result["message"]["content"][0]["tool_use_id"].clone();
+        let data = json!({"type": "bash_progress", "elapsedTimeSeconds": 1});
+        self.row(json!({"type": "progress", "parentToolUseID": id, "data": data}))
+            .pause(seconds - 2);
+        result["toolUseResult"] = json!({});
+        self.row(result)
     }
 
     pub fn command(&mut self, tokens: [i64; 2], command: &str, output: &str) -> &mut Self {

@@ -44,7 +44,7 @@
  *   & Record<"duration_ms" | "wait_ms" | "cost_usd", number | null>} Step
  * @typedef {{event_id: string, name: string, summary: string | null}} Cause
  * @typedef {{time: string, tokens: number, requests: number, in_subagent: string | null, causes: Cause[]}} Jump
- * @typedef {{time: string, pause_ms: number, tokens: number, extra_usd: number | null}} CacheRewrite
+ * @typedef {{time: string, cause: string, pause_ms: number, tokens: number, extra_usd: number | null}} CacheRewrite
  * @typedef {{sizes: {time: string, context_tokens: number, cost_usd: number | null}[], peak_tokens: number | null,
  *   context_window: number | null, compactions: string[], jumps: Jump[], cache_rewrites: CacheRewrite[]}} Context
  * @typedef {Record<"edits" | "lines_added" | "lines_removed" | "uncounted_edits", number>} Edits
@@ -53,6 +53,7 @@
  *   by_pull_request: ReportRow[]}} Changes
  * @typedef {Record<"wall_ms" | "model_ms" | "tool_ms" | "wait_ms" | "other_ms", number>} TimeSplit
  * @typedef {{session: Session, time: TimeSplit, context: Context, changes: Changes, open: Work[],
+ *   anatomy: {paid_for: Record<string, number> | null},
  *   subagents: (Figures & {subagent_type: string | null})[], replay: Listing<Step>, turns: Listing<Turn>}
  *   & Record<"slowest" | "failed" | "dearest" | "work", Listing<Work>>} SessionDetail
  */
@@ -69,7 +70,9 @@
  *   before: Period, after: Period}} Comparison
  * @typedef {{id: string, finding: string, subject: string, message: string, suggestion: string, cited: number,
  *   fixed: boolean, stake_ms: number, stake_usd: number | null, session_id: string | null,
- *   evidence: {event_ids: string[]}}} Finding
+ *   cost_ms: number, cost_usd: number | null, arithmetic: string | null, paste: {place: string, text: string} | null,
+ *   items: {name: string, count: number, stake_ms: number, stake_usd: number | null, alike?: string[]}[],
+ *   evidence: {event_ids: string[], session_ids: string[]}}} Finding
  */
 
 /**
@@ -109,7 +112,7 @@
  * @property {{finding: Finding, steps: Listing<Event>} | null} cited
  * @property {Event | null} event
  * @property {{records: Event[], next: string | null}} feed
- * @property {{findings: Finding[], comparison: Comparison | null}} findings
+ * @property {{findings: Finding[], left_out: number, comparison: Comparison | null}} findings
  * @property {Mark[]} marks
  * @property {{sample: boolean, is_empty: boolean, waiting: number, headline: Headline}} now
  * @property {Overview} overview

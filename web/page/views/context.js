@@ -1,4 +1,4 @@
-// A session's context, which is the prompt that every request sends again, and what made it dear.
+// A session's context, which is the prompt that every request sends again, and what made it expensive.
 
 import { link } from "../core/address.js";
 import {
@@ -20,6 +20,17 @@ import { numbers, table } from "../parts/table.js";
 import { card, cardWith, empty, note } from "../parts/widgets.js";
 
 /** @import { CacheRewrite, Context, Jump, SessionDetail } from "../core/types.js" */
+
+/** @type {Record<string, string>} */
+const MISS_CAUSES = { pause: "The pause", model_change: "Another model", other: "Not known" };
+const PAID_FOR = {
+  fixed_start: "The fixed start",
+  large_results: "Large results",
+  conversation: "The conversation",
+  cache_misses: "Cache misses",
+  output: "The model's output",
+  other: "Other",
+};
 
 /** @param {Context} context */
 export function contextChart({ sizes, compactions, peak_tokens, context_window }) {
@@ -72,6 +83,7 @@ function rewriteTable(rewrites) {
   /** @type {import("../parts/table.js").Column<CacheRewrite>[]} */
   const columns = [
     { heading: "When", cell: (rewrite) => clock(rewrite.time), sortBy: (rewrite) => rewrite.time },
+    { heading: "Cause", cell: (rewrite) => MISS_CAUSES[rewrite.cause] },
     numbers("After a pause of", (rewrite) => rewrite.pause_ms, duration),
     numbers("Tokens", (rewrite) => rewrite.tokens, count),
     numbers("Extra cost", (rewrite) => rewrite.extra_usd, money),
@@ -95,18 +107,27 @@ function subagentTable(subagents) {
   return table("subagents", columns, subagents, (row) => row.subagent_type ?? "");
 }
 
+/** @param {Record<string, number>} paidFor */
+function paidForTable(paidFor) {
+  const parts = Object.entries(PAID_FOR).map(([key, name]) => ({ name, usd: paidFor[key] }));
+  /** @type {import("../parts/table.js").Column<typeof parts[number]>[]} */
+  const columns = [{ heading: "Part", cell: (part) => part.name }, numbers("Cost", (part) => part.usd, money)];
+  return table("paid", columns, parts.filter((part) => part.usd > 0), (part) => part.name);
+}
+
 /** @param {SessionDetail} detail */
-export function contextCauses({ context, subagents }) {
+export function contextCauses({ anatomy, context, subagents }) {
   const none =
     context.sizes.length > 0
       ? "Nothing added 5,000 tokens at once."
       : "The agent has not said how large its requests were.";
   return [
+    anatomy.paid_for && card("What the money paid for", paidForTable(anatomy.paid_for)),
     card("What made the context grow", context.jumps.length > 0 ? jumpTable(context.jumps) : empty(none)),
     context.cache_rewrites.length > 0 &&
       card(
         "Paid for again",
-        note("After these pauses the provider's cache had expired."),
+        note("These requests did not find their context in the provider's cache."),
         rewriteTable(context.cache_rewrites),
       ),
     subagents.length > 0 &&

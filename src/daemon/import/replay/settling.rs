@@ -4,8 +4,9 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use super::rows::Origin;
+use crate::enrich::cache::Watch;
 use crate::enrich::session::{Output, Session};
-use crate::model::event::{Event, Evidence, Learned, Name, Request, prefer};
+use crate::model::event::{Event, Evidence, Learned, Name, Request, SubagentId, prefer};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Record, event_type};
 
@@ -148,7 +149,13 @@ impl Settling {
         if is_untimed {
             records.retain(|record| record.event_type() != event_type::TURN_SUMMARY);
         }
-        records.extend(requests.into_iter().map(Record::from));
+        let mut caches: HashMap<Option<SubagentId>, Watch> = HashMap::new();
+        for request in requests {
+            let cache = caches.entry(request.place.subagent.clone()).or_default();
+            let mut record = Record::from(request);
+            cache.mark(&mut record);
+            records.push(record);
+        }
         records
     }
 }
