@@ -218,7 +218,7 @@ pub struct Tools {
     pub allow_rules: Result<AllowRules, &'static str>,
 }
 
-/// What its user can change to waste less. tests/agents/test_advice.py tries each setting.
+/// What its user can change to waste less. Each setting is tried in the real agent.
 pub struct Levers {
     /// The file of instructions for one project.
     pub project_instructions: &'static str,

@@ -303,11 +303,14 @@ impl History {
         if let Some(known) = entry.key.and_then(|key| self.names_by_key.get(&key)) {
             return known.clone();
         }
-        let (text, number) = (entry.fields.body_of(Field::is_dimension), self.names_by_text.len());
-        let names =
-            self.names_by_text.entry(text).or_insert_with(|| Names::of(entry.fields, number));
+        let names = self.names_for(entry.fields);
         self.names_by_key.extend(entry.key.map(|key| (key, names.clone())));
-        names.clone()
+        names
+    }
+
+    fn names_for(&mut self, fields: &Record) -> Rc<Names> {
+        let (text, number) = (fields.body_of(Field::is_dimension), self.names_by_text.len());
+        self.names_by_text.entry(text).or_insert_with(|| Names::of(fields, number)).clone()
     }
 
     fn names(&self) -> impl Iterator<Item = &Names> {
@@ -353,9 +356,16 @@ impl History {
 
     /// A turn that a Stop hook continued is still one turn. Its cost is unknown if either part's is.
     fn extend_turn(&mut self, continuation: &Step, has_requests: bool) {
-        let is_its_summary =
-            |step: &&mut Step| step.turn() == continuation.turn() && step.is_turn();
-        let Some(summary) = self.steps.iter_mut().rfind(is_its_summary) else { return };
+        let is_its_summary = |step: &Step| step.turn() == continuation.turn() && step.is_turn();
+        let Some(place) = self.steps.iter().rposition(is_its_summary) else { return };
+        // A continuation tells these of its whole turn.
+        let mut fields = self.steps[place].names.fields.clone();
+        for field in [Field::TurnCheck, Field::TurnSkills] {
+            fields.set_some(field, continuation.text(field));
+        }
+        let names = self.names_for(&fields);
+        let summary = &mut self.steps[place];
+        summary.names = names;
         summary.ms += continuation.ms;
         // A Stop hook often asks for the very checks that the turn lacked.
         if continuation.text(Field::TurnCheck).is_some() {

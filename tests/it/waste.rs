@@ -235,7 +235,7 @@ fn like_corrections_are_listed_together() {
 fn long_waits_for_an_answer_have_a_cost_and_no_stake() {
     let sandbox = imported(1, |it| {
         for minutes in [1, 5, 5, 600] {
-            it.call([0, K], "AskUserQuestion", json!({}), "Yes").taking(minutes * 60);
+            it.call([0, K], "AskUserQuestion", json!({}), "Yes").taking(minutes * 60 - 1);
         }
         it.answer([0, K]);
     });

@@ -208,7 +208,10 @@ impl<'a, 'b> Misses<'a, 'b> {
             let cost = cost.map(|usd| format!(" ({})", cents(usd))).unwrap_or_default();
             parts.extend((!cases.is_empty()).then(|| format!("{} {words}{cost}", cases.len())));
         }
-        let at_prompts = self.untold.iter().filter(|it| it.cause == CacheMissCause::Other && it.request.follows_prompt());
+        let at_prompts = self
+            .untold
+            .iter()
+            .filter(|it| it.cause == CacheMissCause::Other && it.request.follows_prompt());
         match at_prompts.count() {
             0 => {}
             some => parts.push(format!("of which {some} at a new prompt")),

@@ -71,7 +71,7 @@ pub fn unchecked_turns(work: &Work) -> Result<Vec<Finding>> {
         let suggestion = match command {
             Some(_) => "Have the agent check its work before it ends a turn.",
             None => {
-                "hooktel saw no check that this project runs as a rule. Name one in the instructions, or tell hooktel of it under `[checks]` in the config."
+                "hooktel saw no check that this project runs as a rule. Name one in the instructions, or tell hooktel of it under `[shell.checks]` in the config."
             }
         };
         let mut finding = scope.finding("unchecked_turns", message, suggestion);

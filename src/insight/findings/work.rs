@@ -122,3 +122,27 @@ impl Claims {
         self.trimmed.get(&request.step.id).copied().unwrap_or(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    /// tests/agents/test_advice.py tries each setting of that file in the real agent.
+    #[test]
+    fn every_advised_setting_is_one_that_was_tried() {
+        let mut advised = json!({});
+        for agent in crate::agents::AGENTS {
+            let levers = &agent.levers;
+            let settings = [
+                ("long_cache", levers.long_cache),
+                ("early_compaction", levers.early_compaction),
+                ("bell", levers.bell),
+            ];
+            for (name, setting) in settings {
+                setting.into_iter().for_each(|it| advised[agent.tool][name] = it.text.into());
+            }
+        }
+        let tried = include_str!("../../../tests/data/advised-settings.json");
+        assert_eq!(advised, serde_json::from_str::<Value>(tried).unwrap());
+    }
+}

@@ -85,12 +85,11 @@ impl Transcript {
 
     /// Makes the last call's result come so much later, as that of a command that was seen to run.
     pub fn taking(&mut self, seconds: i64) -> &mut Self {
-        let mut result = self.rows.pop().unwrap();
+        let result = self.rows.pop().unwrap();
         let id = result["message"]["content"][0]["tool_use_id"].clone();
         let data = json!({"type": "bash_progress", "elapsedTimeSeconds": 1});
         self.row(json!({"type": "progress", "parentToolUseID": id, "data": data}))
             .pause(seconds - 2);
-        result["toolUseResult"] = json!({});
         self.row(result)
     }
 
