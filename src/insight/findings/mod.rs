@@ -14,8 +14,8 @@ mod long_context;
 mod pattern;
 mod phrases;
 mod rates;
-mod skills;
 mod round_trips;
+mod skills;
 mod slow_checks;
 mod unchecked;
 mod waits;
@@ -102,7 +102,7 @@ fn troubles_in(work: &Work, filter: &Filter, claims: &mut Claims) -> Result<Vec<
     for pattern in patterns_in(work.history).into_iter().chain(rates::misstarted_checks(work)?) {
         found.push(pattern.into_finding(work, claims)?);
     }
-    found.extend(skills::without_gain(work.store, work.history)?);
+    found.extend(skills::without_gain(work)?);
     Ok(found)
 }
 

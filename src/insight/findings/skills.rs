@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Evidence, Finding};
+use super::citing::Case;
+use super::finding::Finding;
+use super::work::Work;
 use crate::insight::compare::{Comparison, MIN_TURNS, Measure, Shift, Turn, turns_of};
-use crate::insight::history::History;
 use crate::model::record::Field;
-use crate::store::Store;
 use crate::system::platform;
-
-const CITED: usize = 5;
 
 /// A way in which a turn can go badly. Cost is none: a skill often stands for a large job.
 struct Harm {
@@ -48,7 +46,10 @@ fn harm_in(shift: &Shift) -> Option<&'static Harm> {
     ((shift.to - shift.from).abs() >= harm.least).then_some(harm)
 }
 
-fn finding_of(skill: &str, uses: &[&Turn], turns: &[Turn]) -> Option<Finding> {
+/// A finding, the turns that show the harm, and how many turns used the skill.
+type Harmful<'a> = (Finding, Vec<Case<'a>>, usize);
+
+fn finding_of<'a>(skill: &str, uses: &[&Turn<'a>], turns: &[Turn]) -> Option<Harmful<'a>> {
     let times = || turns.iter().map(|turn| turn.step.time);
     let comparison = Comparison::of_skill(turns, skill, times().min()?..times().max()?);
     if comparison.shifts.iter().any(|shift| shift.is_better() == Some(true)) {
@@ -62,16 +63,13 @@ fn finding_of(skill: &str, uses: &[&Turn], turns: &[Turn]) -> Option<Finding> {
     );
     let name = platform::quote(&[skill]).unwrap_or_else(|_| "NAME".to_owned());
     let suggestion = format!("{} `hooktel compare --skill {name}` has the figures.", harm.advice);
-    let mut harmed = Vec::from_iter(uses.iter().filter(|turn| (harm.shows_in)(turn)));
-    harmed.sort_by_key(|turn| turn.step.time);
-    Some(Finding {
-        evidence: Evidence::of(harmed.len(), uses.len(), Vec::new()),
-        cited: harmed.iter().map(|turn| turn.step.id).collect(),
-        ..Finding::new("skill_without_gain", skill, message, suggestion)
-    })
+    let harmed = uses.iter().filter(|turn| (harm.shows_in)(turn));
+    let cases = harmed.map(|turn| Case::without_stake(turn.step)).collect();
+    let finding = Finding::new("skill_without_gain", skill, message, suggestion);
+    Some((Finding { is_unpriced: true, ..finding }, cases, uses.len()))
 }
 
-fn among(turns: &[Turn]) -> Vec<Finding> {
+fn among<'a>(turns: &[Turn<'a>]) -> Vec<Harmful<'a>> {
     let mut uses: BTreeMap<&str, Vec<&Turn>> = BTreeMap::new();
     for turn in turns {
         turn.skills().for_each(|skill| uses.entry(skill).or_default().push(turn));
@@ -80,18 +78,12 @@ fn among(turns: &[Turn]) -> Vec<Finding> {
     uses.iter().filter_map(|(skill, uses)| finding_of(skill, uses, turns)).collect()
 }
 
-pub fn without_gain(store: &Store, history: &History) -> Result<Vec<Finding>> {
-    if history.grouped(|names| names.text(Field::TurnSkills)).is_empty() {
+pub fn without_gain(work: &Work) -> Result<Vec<Finding>> {
+    if work.history.grouped(|names| names.text(Field::TurnSkills)).is_empty() {
         return Ok(Vec::new());
     }
-    let mut found = among(&turns_of(history));
-    for finding in &mut found {
-        for id in &finding.cited[finding.cited.len().saturating_sub(CITED)..] {
-            let event_id = store.by_id(*id)?.map(|it| it.record.str(Field::EventId).to_owned());
-            finding.evidence.event_ids.extend(event_id);
-        }
-    }
-    Ok(found)
+    let found = among(&turns_of(work.history)).into_iter();
+    found.map(|(finding, cases, uses)| finding.citing(work, cases, uses)).collect()
 }
 
 #[cfg(test)]
@@ -103,7 +95,7 @@ mod tests {
 
     fn messages(sessions: usize, with_skill: Habits) -> Vec<String> {
         let work = Work::new(5).sessions(60, Habits::USUAL).sessions(sessions, with_skill);
-        among(&turns_of(&work.history)).into_iter().map(|finding| finding.message).collect()
+        among(&turns_of(&work.history)).into_iter().map(|(finding, ..)| finding.message).collect()
     }
 
     #[test]
