@@ -250,8 +250,8 @@ fn prompts_are_counted_and_only_safe_commands_that_were_always_granted_get_a_rul
     );
     assert!(!sandbox.path("claude").exists() && !sandbox.path("project/.claude").exists());
     assert_eq!(
-        rows(&ask(&sandbox, &["findings"]), &["finding", "subject", "stake_ms"]),
-        json!([["permission_waits", "npm", 410_000]])
+        rows(&ask(&sandbox, &["findings", "--all"]), &["finding", "stake_ms", "cost_ms"]),
+        json!([["permission_waits", 330_000, 410_000]])
     );
     let advice = sandbox.run(&["report", "--where", "event_type=PermissionRequest"]).ok().out();
     assert!(advice.contains("hooktel permissions") && !advice.contains("import"), "{advice}");
@@ -312,11 +312,12 @@ fn a_day_and_a_session_over_budget_are_findings() {
     let mut command = sandbox.command(&["findings", "--since", "2026-11-01T22:30:00Z", "--json"]);
     let later = Ran(command.env("TZ", "UTC0").output().unwrap()).ok().json();
     assert_eq!(
-        rows(&later, &["finding", "subject", "stake_usd"]),
+        rows(&later, &["finding", "subject", "cost_usd"]),
         json!([["over_budget", "2026-11-01", 0.72]])
     );
-    let all = ask(&sandbox, &["findings", "--since", "2026-10-01"]);
-    assert_eq!(rows(&all, &["session_id", "stake_usd"])[0], json!([TAX, 2.22]));
+    let mut all = ask(&sandbox, &["findings", "--since", "2026-10-01"]);
+    all.as_array_mut().unwrap().retain(|it| it["finding"] == "over_budget");
+    assert_eq!(rows(&all, &["session_id", "cost_usd"])[0], json!([TAX, 2.22]));
     assert!(of_type(&sandbox.events(), "Finding").is_empty(), "an import raises none");
 }
 

@@ -69,7 +69,7 @@ fn a_skill_and_two_models_are_set_beside_like_turns() {
 
     let printed = sandbox.run(&["compare", "--skill", "tidy"]).ok().out();
     assert!(printed.contains("This is a correlation"), "{printed}");
-    let findings = sandbox.run(&["findings", "--json"]).ok().out();
+    let findings = sandbox.run(&["findings", "--all", "--json"]).ok().out();
     assert!(
         findings.contains("the failure rate is 50% with tidy, and 0% without tidy"),
         "{findings}"

@@ -155,7 +155,7 @@ fn a_change_is_judged_once_there_is_enough_work_in_its_own_project() {
     user.work("project", "rsync", 7, None);
     user.work("project", "rsync", 100, None);
     assert_eq!(judged(), json!([["project", "CLAUDE.md added", "fewer_failures"]]));
-    let findings = user.ask(&["findings"]);
+    let findings = user.ask(&["findings", "--all"]);
     let message = "In project, CLAUDE.md added. The change reduced failures. That is by 36 calls before and 36 after";
     assert!(text(&findings[0], "message").starts_with(message), "{findings}");
     let mark = findings[0]["evidence"]["event_ids"][0].as_str().unwrap();
@@ -192,12 +192,18 @@ fn a_finding_names_its_error_and_the_form_that_worked_and_yields_once_it_is_fixe
     let subjects = |findings: &Value| {
         table(&Vec::from_iter(findings.as_array().unwrap()), &["subject", "fixed"])
     };
-    assert_eq!(subjects(&user.ask(&["findings"])), json!([["alembic", false], ["rsync", false]]));
+    assert_eq!(
+        subjects(&user.ask(&["findings", "--all"])),
+        json!([["alembic", false], ["rsync", false]])
+    );
 
     user.work("b", "uv run alembic -q", 6, None);
-    assert_eq!(table(&[&user.ask(&["findings"])[0]], &["fixed", "forms"]), json!([[false, null]]));
+    assert_eq!(
+        table(&[&user.ask(&["findings", "--all"])[0]], &["fixed", "forms"]),
+        json!([[false, null]])
+    );
     user.work("a", "uv run alembic -q", 14, None);
-    let findings = user.ask(&["findings"]);
+    let findings = user.ask(&["findings", "--all"]);
     assert_eq!(subjects(&findings), json!([["rsync", false], ["alembic", true]]));
     let message = text(&findings[1], "message");
     assert!(
@@ -218,8 +224,8 @@ fn a_condition_on_calls_picks_among_the_findings_and_makes_none() {
     let user = User::new(Sandbox::new(""));
     user.work("shop", "rsync", 300, Some(25));
     user.work("shop", "alembic", 30, Some(2));
-    let all = user.ask(&["findings"]);
+    let all = user.ask(&["findings", "--all"]);
     assert!(all.to_string().contains("alembic failed 15 of 30"), "{all}");
-    assert_eq!(user.ask(&["findings", "--where", "outcome=error"]), all);
-    assert_eq!(user.ask(&["findings", "--where", "bash_cli=rsync"]), json!([]));
+    assert_eq!(user.ask(&["findings", "--all", "--where", "outcome=error"]), all);
+    assert_eq!(user.ask(&["findings", "--all", "--where", "bash_cli=rsync"]), json!([]));
 }

@@ -349,7 +349,7 @@ fn a_repeat_after_an_edit_of_unknown_outcome_is_no_loop() {
         let sandbox = Sandbox::new("");
         sandbox.write_rows(".cursor/projects/p/agent-transcripts/c1.jsonl", &rows);
         sandbox.import();
-        let found = sandbox.run(&["findings", "--since", "2025-01-01"]).out().to_owned();
+        let found = sandbox.run(&["findings", "--all", "--since", "2025-01-01"]).out().to_owned();
         assert_eq!(found.matches("the same call").count(), loops, "{found}");
     }
 }

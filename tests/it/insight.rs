@@ -156,9 +156,9 @@ fn a_finding_is_raised_once_and_a_mark_divides_a_comparison() {
         });
         sandbox.flush();
     }
-    let found = sandbox.run(&["findings", "--json"]).ok().json();
+    let found = sandbox.run(&["findings", "--all", "--json"]).ok().json();
     assert_eq!(
-        (text(&found[0], "subject"), &found[0]["evidence"]["count"], &found[0]["stake_ms"]),
+        (text(&found[0], "subject"), &found[0]["evidence"]["count"], &found[0]["cost_ms"]),
         ("git", &json!(30), &json!(30_000))
     );
     let cited = format!("event_id={}", found[0]["evidence"]["event_ids"][0].as_str().unwrap());
@@ -311,7 +311,7 @@ fn editing_searching_and_polling_in_the_shell_are_not_loops() {
             sandbox.spool("claude-code", now() - (20 - n) * 60_000_000_000, &call);
         }
         sandbox.flush();
-        let found = sandbox.run(&["findings", "--json"]).ok().out();
+        let found = sandbox.run(&["findings", "--all", "--json"]).ok().out();
         ["\"loop\"", "\"shell_instead_of_tool\""].map(|kind| found.contains(kind))
     };
     let red = Some("Exit code 101\ntest result: FAILED");

@@ -175,7 +175,8 @@ fn format_3_keeps_its_records_links_and_wait() {
     sandbox.write("home/state/store.db", gunzip(include_bytes!("../data/format-3/store.db.gz")));
     let session = sandbox.run(&["sessions", "--json"]).ok().json();
     assert_eq!(session[0]["waits_for"]["summary"], "make");
-    let findings = sandbox.run(&["findings", "--since", "2026-01-01", "--json"]).ok().json();
+    let findings =
+        sandbox.run(&["findings", "--all", "--since", "2026-01-01", "--json"]).ok().json();
     assert_eq!(
         json!([findings[0]["finding"], findings[0]["evidence"]["count"]]),
         json!(["loop", 5])

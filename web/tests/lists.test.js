@@ -134,7 +134,7 @@ test("Findings opens on the command's period, and a finding leads to all that it
     }
   };
   const { box, page } = await start(t, "view=findings", { fill });
-  const listed = JSON.parse(box.run(["findings", "--json"]));
+  const listed = JSON.parse(box.run(["findings", "--all", "--json"]));
   await exactly(page.getByRole("article"), listed.length);
   await follow(page, "See the 130 steps that it cites");
   await page.getByText("psql -f 129.sql").waitFor();
