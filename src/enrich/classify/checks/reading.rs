@@ -58,6 +58,8 @@ pub struct Reading {
     pub echoed: Vec<(Echo, Option<u32>)>,
     /// It holds nothing but banners and echoes.
     pub is_blank: bool,
+    /// How many lines follow the last that speaks of a failure.
+    pub lines_after_failure: Option<usize>,
 }
 
 fn last_number(line: &str) -> Option<u32> {
@@ -72,6 +74,7 @@ impl Reading {
             signs: Vec::new(),
             echoed: Vec::new(),
             is_blank: true,
+            lines_after_failure: None,
         };
         for line in plain_lines(printed.text()) {
             match line.trim() {
@@ -91,6 +94,10 @@ impl Reading {
             return;
         }
         self.is_blank = false;
+        self.lines_after_failure = match self.lines_after_failure {
+            _ if signs.contains(&Sign::FailureWord) && !signs.contains(&Sign::NoFailure) => Some(0),
+            count => count.map(|count| count + 1),
+        };
         // A clean summary can count its errors too.
         let is_clean = signs.iter().any(|sign| matches!(sign, Sign::Passed(_)));
         for sign in signs {

@@ -24,6 +24,10 @@ pub enum Sign {
     File,
     /// A word or a place such as an unknown tool would complain with.
     Doubt,
+    /// It speaks of a failure, in words of any tool.
+    FailureWord,
+    /// A count of no failures.
+    NoFailure,
     /// A line that is printed however the check goes.
     Banner,
 }
@@ -46,13 +50,16 @@ const FAILED: &[&str] = &[
     r"Found [1-9]\d* (?:errors?(?:\.| in |$| \(\d+ fixed, [1-9])|diagnostics?)|\[\*\] \d+ fixable",
     r"\S+\.pyi?:\d+:\d+: [A-Z]+\d+:? |\S+\.pyi?:\d+(?::\d+)?(?::| -) error: |[1-9]\d* errors?, \d+ warnings?",
     r"[Ww]ould reformat|\d+ files? would be reformatted|(?:=+ )?no tests ran in ",
-    r"[A-Z]{1,5}\d{3,4} (?:\[\*\] |`)|unformatted: ",
+    r"[A-Z]{1,5}\d{3,4} (?:\[\*\] |`)|unformatted: |E {3,}\S",
+    // tox, Nox, and the counts of Jasmine, AVA, Cucumber, Deno and their like.
+    r"evaluation failed :\(|\S+: FAIL code |nox > (?:Session|\*) .* failed|FAILED \| ",
+    r"\d+ (?:test|spec|scenario)s?(?:, | \()[1-9]\d* fail|[1-9]\d* tests? failed",
     // Jest, Vitest, Mocha, Playwright, Bun and Node.js.
     r"(?:Tests?|Test Suites|Test Files):? +(?:.* )?[1-9]\d* failed|Errors +[1-9]\d* errors?$",
     r"[1-9]\d* (?:failing|fail|failed)$|(?:ℹ|#) fail [1-9]|✖ failing tests|not ok \d|\(fail\) ",
     r"No tests? (?:files )?found,? exiting with code 1|(?:⎯)+ (?:Failed|Unhandled|Startup)|● .* › ",
     r"● Test suite failed|Jest: .*coverage threshold|ERROR: Coverage for |✘ +\d+ ",
-    r"\d+\) \[\w+\] › ",
+    r"\d+\) \[[\w ]+\] › |[1-9]\d* errors?$|# Unhandled error between tests|The following filters did not match",
     // TypeScript, ESLint, Stylelint, Biome, Oxlint, Prettier and bundlers.
     r"(?:\S.*[:-] )?error TS\d+: |(?:✖|⚠) \d+ problems? \([1-9]|\d+:\d+ +(?:error|✖) +\S",
     r"ESLint found too many warnings|Found \d+ warnings? and [1-9]\d* errors?|× Some (?:errors|warnings) were",
@@ -86,9 +93,9 @@ const TASK_FAILED: &[&str] = &[
 
 const TROUBLE: &[&str] = &[
     r"(?:vet: )?\S+\.go:\d+:\d+: |panic: |thread '.*panicked at|Traceback \(most recent call last\)",
-    r"(?i:error|fatal)(?:\[\w+\])?: |[\w.:]*(?:Error|Exception)(?: \[\w+\])?: |level=error |E {3}\S",
+    r"(?i:error|fatal)(?:\[\w+\])?: |[\w.:]*(?:Error|Exception)(?: \[\w+\])?: |level=error |[A-Z]{1,5}\d{3,4} [A-Z]",
     r".*: syntax errors?\b|.*\((?:Load|Name|NoMethod|Syntax)Error\)$|(?:PHP )?(?:Parse|Fatal) error: ",
-    r"Oops! Something went wrong|ERROR: |\[(?i:error)\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
+    r"Oops! Something went wrong|ERROR\b|\[(?i:error)\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
     r"at .*:\d+:\d+\)?(?: \{)?$|× \S|go: (?:cannot|go.mod|no )|no (?:required module|Go files)|stat \S+: ",
 ];
 
@@ -101,6 +108,7 @@ const NOT_RUN: &[&str] = &[
     r#"task: Task ".*" does not exist|No projects matched the filters|error: No packages matched"#,
     r".*This is not the tsc command|npm error could not determine executable",
     r"npm error enoent Could not read package.json|Error: Failed to run \S+ Is it installed",
+    r"error: unrecognized subcommand|Volta error: Could not locate executable|\S+ no matches found: ",
 ];
 
 const TESTS_PASSED: &[&str] = &[
@@ -108,7 +116,8 @@ const TESTS_PASSED: &[&str] = &[
     r"(?:Tests|Test Suites|Test Files):? +(?:\d+ (?:skipped|todo), )*\d+ passed|\d+ passed \(",
     r"0 fail$|(?:ℹ|#) fail 0|Summary \[.* \d+ passed|DONE \d+ tests|Passed! +- Failed: +0|Test Run Successful",
     r"\d+ (?:runs|tests), \d+ assertions, 0 failures, 0 errors|\d+ examples?, 0 failures|100% tests passed",
-    r"Test summary: .*failed: 0|Tests Passed: \d+, Failed: 0",
+    r"Test summary: .*failed: 0|Tests Passed: \d+, Failed: 0|ok \| \d+ passed",
+    r"\d+ (?:test|spec)s?, 0 failures|\d+ tests? passed|\d+ scenarios? \(\d+ passed\)",
 ];
 
 const LINT_PASSED: &[&str] = &[
@@ -125,7 +134,7 @@ const TYPES_PASSED: &[&str] = &[
 
 const BUILD_PASSED: &[&str] = &[
     r"✓ built in |Build succeeded|.* compiled successfully|\[100%\] Built target|Build complete!",
-    r"○ +\(Static\) |ƒ +\(Dynamic\) ",
+    r"○ +\(Static\) |ƒ +\(Dynamic\) |[\d:]+ \[build\] Complete!",
 ];
 
 const DOUBT: &[&str] = &[
@@ -152,17 +161,22 @@ const SIGNS: &[(Sign, &[&str])] = &[
     (Sign::Passed(&[Lint, Typecheck, Build]), &[r"Finished \S+ (?:profile )?\[.*target\(s\)"]),
     (
         Sign::Passed(&[Test, Lint, Typecheck, Build]),
-        &[r"(?:\[INFO\] )?BUILD SUCCESS|NX +Successfully ran|Tasks: +\d+ successful"],
+        &[
+            r"(?:\[INFO\] )?BUILD SUCCESS|NX +Successfully ran|Tasks: +\d+ successful",
+            r"congratulations :\)",
+        ],
     ),
     (
         Sign::PartPassed,
         &[
             r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))|PASS$|test result: ok|\?\s.*no test files",
-            r"\d+ passing \(",
+            r"\d+ passing \(|nox > Session .* was successful",
         ],
     ),
     (Sign::File, &[r"(?:diff )?[\w./\\-]+\.\w+(?:\.orig \S+)?$"]),
     (Sign::Doubt, DOUBT),
+    (Sign::FailureWord, &[r".*\b(?i:fail|failed|failures?|failing)\b"]),
+    (Sign::NoFailure, &[r".*\b(?i:(?:0|no) (?:\w+ )?fail|fail\w*[:= ]+0\b)"]),
     (Sign::Banner, BANNER),
 ];
 

@@ -81,6 +81,8 @@ fn exit_code_0_proves_a_pass_only_where_it_is_the_checks_own() {
             ("pytest | wc", "", Unknown),
             ("pytest; git status", "", Unknown),
             ("pytest || true", "", Unknown),
+            ("rtk test pytest", "", Unknown),
+            ("make test | tail", "", Unknown),
             ("test -f done || pytest", "", Unknown),
             ("pytest > log &", "", Unknown),
             ("for it in a b; do pytest $it; done", "", Unknown),
@@ -159,6 +161,28 @@ fn some_passing_tests_say_nothing_of_those_that_were_cut_off() {
     );
     assert_eq!(judged("go test | tee log", End::Succeeded, Printed::Part(&green)), Some(Unknown));
     assert_eq!(judged("go test", End::Unfinished, Printed::All(&green)), Some(Unknown));
+}
+
+#[test]
+fn a_clean_summary_is_no_pass_if_more_may_follow() {
+    let green = output_of("pytest -q", false);
+    let command = format!("just test | head -{}", green.lines().count());
+    assert_cases(
+        End::Succeeded,
+        &[(&command, &green, Unknown), ("just test | head", &green, Passed)],
+    );
+}
+
+#[test]
+fn an_unknown_runner_has_failed_if_its_last_words_say_so() {
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("npm test | tail", "Ran the cart\nThe suite has failed", Failed),
+            ("npm test | tail", "Ran the cart\nGood: 3, failed: 0", Unknown),
+            ("npm test | tail", "Retrying a failed login\nCart\nTax\nDone", Unknown),
+        ],
+    );
 }
 
 #[test]

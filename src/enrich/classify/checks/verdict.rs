@@ -8,7 +8,7 @@ use crate::model::record::CheckOutcome::{self, Failed, Passed, Unknown};
 
 /// An agent trims the blank lines around an output, so `head` may have kept a few more.
 const TRIMMED_LINES: usize = 3;
-/// A task runner says that it has failed within so many lines of its end.
+/// A runner says that it has failed within so many lines of its end.
 const LAST_WORDS: usize = 3;
 /// A check that could not start has little to say.
 const MAX_LINES_WITHOUT_RUN: usize = 25;
@@ -76,10 +76,18 @@ impl Evidence<'_> {
         if self.is_without_complaint(run) {
             return Passed;
         }
-        // Tests log errors as they go, so only at their end does an error show that they broke off.
-        let may_go_on =
-            run.checker.kinds.contains(&Check::Test) && !self.shows_unfiltered_end_of(run);
-        if has(Sign::Trouble) && has_only_checks && !may_go_on { Failed } else { Unknown }
+        if has_only_checks && self.has_broken_off(run) { Failed } else { Unknown }
+    }
+
+    /// Whether a run that gave no known summary has failed, by signs that any tool can give.
+    fn has_broken_off(&self, run: &Run) -> bool {
+        let has_trouble = self.reading.has(Sign::Trouble);
+        if !self.shows_unfiltered_end_of(run) {
+            // Tests log errors as they go.
+            return has_trouble && !run.checker.kinds.contains(&Check::Test);
+        }
+        let ends_in_failure = self.reading.lines_after_failure.is_some_and(|it| it < LAST_WORDS);
+        run.checker.voice != Voice::Announces && (has_trouble || ends_in_failure)
     }
 
     fn echoed_outcome(&self, run: &Run) -> Option<CheckOutcome> {
@@ -116,8 +124,11 @@ impl Evidence<'_> {
     fn has_clean_summary(&self, run: &Run) -> bool {
         let is_its_own = |kinds: &[Check]| run.checker.kinds.iter().all(|it| kinds.contains(it));
         let would_show_failure = self.shows_end_of(run) && run.view.filter <= Filter::KeepsFailures;
+        // A task can print a summary for each of its packages.
+        let is_cut = run.view.first_lines.is_some_and(|most| self.reading.lines >= most);
+        let may_have_more = is_cut || self.end == End::Unfinished;
         self.reading.signs().any(|sign| match sign {
-            Sign::Passed(kinds) => is_its_own(kinds) && self.end != End::Unfinished,
+            Sign::Passed(kinds) => is_its_own(kinds) && !may_have_more,
             Sign::PartPassed => {
                 is_its_own(&[Check::Test]) && would_show_failure && !self.checks.have_time_limit
             }
@@ -140,7 +151,7 @@ impl Evidence<'_> {
         let shows_enough =
             run.checker.kinds == [Check::Build] || self.is_within(run.view.last_lines);
         match run.checker.voice {
-            Voice::Announces if has_last_words => !has(Sign::Trouble),
+            Voice::Announces if has_last_words && !self.reading.is_blank => !has(Sign::Trouble),
             _ if is_test => false,
             _ if self.reading.is_blank => true,
             Voice::Silent if is_alone => false,

@@ -170,9 +170,16 @@ impl Checks {
                     checks.runs.push(Run::new(checker, &pipelines, at, place));
                 } else if !is_among(HARMLESS, program) {
                     other_can_fail_it |= can_fail_it;
-                    checks.share_the_output |= place == 0 || !is_among(SEARCHES, program);
+                    let is_filter = place > 0 && is_among(SEARCHES, program);
+                    // A check is often tried without the changes, between two of these.
+                    let is_stash = program.subcommand.as_deref() == Some("stash");
+                    checks.share_the_output |= !is_filter && !is_stash;
                 }
             }
+        }
+        // This wrapper exits with 0 after tests that fail.
+        if command.contains("rtk test ") {
+            checks.runs.iter_mut().for_each(|run| run.is_required = false);
         }
         checks.own_the_exit_code = check_can_fail_it && !other_can_fail_it;
         checks

@@ -61,7 +61,10 @@ fn linters_type_checkers_and_builds_are_told_apart() {
             "./gradlew spotlessCheck",
         ],
     );
-    assert_all_are("typecheck", &["npx tsc --noEmit", "cargo check", "yarn type-check", "mypy ."]);
+    assert_all_are(
+        "typecheck",
+        &["npx tsc --noEmit", "cargo check", "tox -e type", "yarn type-check", "mypy ."],
+    );
     assert_all_are(
         "build",
         &[

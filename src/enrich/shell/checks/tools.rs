@@ -41,8 +41,8 @@ const COMMANDS: &[(Check, Voice, &[&str])] = &[
 ];
 
 const TEST_RUNNERS: &[&str] = &[
-    "jest|vitest|mocha|ava|tap|jasmine|pytest|py.test|unittest|nose2|tox|nox|gotestsum|ginkgo",
-    "rspec|cucumber|phpunit|pest|paratest|behat|ctest|bats|Invoke-Pester",
+    "jest|vitest|mocha|ava|tap|jasmine|pytest|py.test|unittest|nose2|gotestsum|ginkgo",
+    "rspec|cucumber|cucumber-js|phpunit|pest|paratest|behat|ctest|bats|Invoke-Pester",
     "go|bun|deno|dotnet|swift|zig|flutter|dart|mix|rails|hatch|meson|bazel|sbt test",
     "playwright|ng|react-scripts|manage.py|django-admin|artisan test",
     "cypress|codecept|coverage run",
@@ -94,7 +94,8 @@ const BUILDS: &[&str] = &[
 /// Options with which a tool only tells of itself or of its work, or never ends.
 const INQUIRIES: &str = "--help -h -help --version -version -V --list -list --list-tests --listTests \
     --list-tasks --collect-only --co --fixtures --markers --showConfig --show-config --print-config \
-    --show-settings --show-files --show-cops --init --explain --clearCache --watch --watchAll";
+    --show-settings --show-files --show-cops --init \
+    --generate-toml-config --generate-rcfile --list-sessions --listenvs --explain --clearCache --watch --watchAll";
 /// The same as a first operand.
 const INQUIRING_OPERANDS: &str = "help version list init watch";
 /// Options of the tools above that take a value and can come before an operand.
@@ -320,6 +321,20 @@ fn kinds_of_targets(family: &str, targets: &[&str], arguments: &[String]) -> Vec
     targets.iter().filter_map(kind_of).collect()
 }
 
+/// tox and Nox run tests, unless the names of their environments say otherwise.
+fn by_environments(family: &str, arguments: &[String]) -> Option<Checker> {
+    if !listed("tox nox", family) || has_option(arguments, "-l") {
+        return None;
+    }
+    let chosen = arguments.windows(2).filter(|pair| listed("-e -s --session", &pair[0]));
+    let kind_of = |name| match name {
+        "type" | "types" | "typing" => Typecheck,
+        name => tasks::kind_of(name, Lint).unwrap_or(Test),
+    };
+    let kinds = Vec::from_iter(chosen.flat_map(|pair| pair[1].split(',')).map(kind_of));
+    Some(Checker { kinds: if kinds.is_empty() { vec![Test] } else { kinds }, voice: Voice::Free })
+}
+
 /// The command that `docker exec` or `docker compose run` hands to a container.
 fn in_container<'a>(family: &str, arguments: &'a [String]) -> Option<&'a [String]> {
     const VALUED: &str = "-f --file -p --project-name --profile --env-file -e --env -w --workdir \
@@ -348,6 +363,7 @@ pub fn checker(family: &str, arguments: &[String], vocabulary: &Vocabulary) -> O
     let found = configured(family, arguments, vocabulary)
         .or_else(|| built_in(family, arguments))
         .or_else(by_task)
+        .or_else(|| by_environments(family, arguments))
         .or_else(|| scripted(family, arguments));
     found.filter(|_| !only_asks(family, arguments))
 }
