@@ -292,7 +292,7 @@ fn a_turn_names_each_skill_that_was_typed_or_chosen_in_it() {
 }
 
 #[test]
-fn a_turns_skills_are_sorted_distinct_and_redacted() {
+fn a_turns_skills_are_sorted_distinct_redacted_and_forgotten() {
     let sandbox = Sandbox::new("[store]\nmax_age = '100y'\n[redact]\npatterns = ['acme']");
     let mut session = Transcript::new("s1", "2026-09-01T10:00:00Z");
     session.prompt("Go.");
@@ -302,4 +302,6 @@ fn a_turns_skills_are_sorted_distinct_and_redacted() {
     session.answer(TOKENS).save(&sandbox);
     sandbox.import();
     assert_eq!(turns(&sandbox.events(), "turn_skills"), json!(["ship-[REDACTED],tidy"]));
+    sandbox.run(&["forget", "--yes", "--session", "s1"]).ok();
+    assert!(!contains(&sandbox.kept_bytes(), "tidy"));
 }
