@@ -187,5 +187,13 @@ fn describe(record: &Record, session: &str) -> String {
         record.event_type(),
         record.str(Field::Outcome)
     );
-    line.trim_end().to_owned()
+    let marks = [
+        Field::Risk,
+        Field::CheckOutcome,
+        Field::TurnCheck,
+        Field::CacheMissCause,
+        Field::Correction,
+    ];
+    let mark = |field: &Field| Some(format!("  [{}={}]", field.name(), record.text(*field)?));
+    line.trim_end().to_owned() + &String::from_iter(marks.iter().filter_map(mark))
 }

@@ -47,6 +47,9 @@ impl std::str::FromStr for Grouping {
         match (name.parse(), Field::named(name)) {
             (Ok(unit), _) => Ok(Grouping::Time(unit)),
             (_, Some(Field::PullRequest)) => Ok(Grouping::PullRequest),
+            (_, Some(Field::TurnCheck | Field::TurnSkills)) => Err(format!(
+                "{name} is a field of turns, and a report counts calls and requests; try `sessions`, `compare` or `events --where {name}!=`"
+            )),
             (_, Some(field)) => Ok(Grouping::Field(field)),
             _ if name == TOKEN_KIND => Ok(Grouping::TokenKind),
             (_, None) => {

@@ -176,9 +176,9 @@ impl<'a, 'b> Misses<'a, 'b> {
             count(tokens)
         );
         let suggestion = format!(
-            "Type `{}` {when} if the context is over {} tokens, or start a new session for the next task.",
+            "Type `{}` {when} if the context is over {}k tokens, or start a new session for the next task.",
             self.scope.levers().compact,
-            count(WORTH_COMPACTING)
+            WORTH_COMPACTING / 1000
         );
         let mut finding = self.scope.finding(kind, message, &suggestion);
         finding.arithmetic = Some(format!(

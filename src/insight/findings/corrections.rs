@@ -25,18 +25,8 @@ const FILLERS: &str = "a about actually again ahead all also an and any are as a
     what when which why will with would yes you your";
 
 /// Words with which people lay down a rule, and do not only steer the task at hand.
-const RULE_WORDS: &[&str] = &[
-    "don't",
-    "dont ",
-    "do not",
-    "never",
-    "always",
-    "instead",
-    "shouldn't",
-    "use ",
-    "no need",
-    "too ",
-];
+const RULE_WORDS: &[&str] =
+    &["don't", "dont ", "do not", "never", "always", "instead", "should", "no need", "use "];
 
 struct Said<'a> {
     case: Case<'a>,
@@ -46,7 +36,7 @@ struct Said<'a> {
 
 impl Said<'_> {
     fn sounds_like_rule(&self) -> bool {
-        let text = format!(" {}", self.text.to_lowercase());
+        let text = format!(" {}", self.text.to_lowercase().replace("never mind", ""));
         RULE_WORDS.iter().any(|word| text.contains(&format!(" {word}")))
     }
 }
@@ -115,7 +105,7 @@ pub fn corrections(work: &Work) -> Result<Vec<Finding>> {
         }
         let cases: Vec<Case> = all.iter().map(|said| said.case).collect();
         let message = format!(
-            "You refused a call or interrupted the agent, and told it why, {}.",
+            "You refused a call or interrupted the agent {}, and said this.",
             how_often(&cases)
         );
         let suggestion = format!(

@@ -19,6 +19,10 @@ const STORM_WINDOW: Nanos = 10 * MINUTE;
 const STORM_REQUESTS: usize = 3;
 const STORM_ATTEMPTS: i64 = 6;
 
+const AGAINST_REPEATS: &str =
+    "If a call fails twice in the same way, do not repeat it: find the cause, or ask.";
+const AGAINST_POLLING: &str = "To wait for something, run one command that returns when it is done, such as a loop with `sleep`.";
+
 /// An episode whose subject is the session itself.
 fn of_session(pattern: Pattern) -> Pattern {
     Pattern { subject: Subject::Session, identity: Identity::Episode, ..pattern }
@@ -104,9 +108,12 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
     if is_harmless && first.usd.is_some() && pattern.cost.weight() < MIN_HARMLESS_COST {
         return None;
     }
-    let line = "If a call fails twice in the same way, do not repeat it: find the cause, or ask."
-        .to_owned();
-    pattern.cure = first.failed().then(|| Cure { line, spares: calls[2..].to_vec() });
+    let line = match first.names.tool_type {
+        _ if first.failed() => Some(AGAINST_REPEATS),
+        Some(ToolType::Bash) if !first.is_check() => Some(AGAINST_POLLING),
+        _ => None,
+    };
+    pattern.cure = line.map(|line| Cure { line: line.to_owned(), spares: calls[2..].to_vec() });
     pattern.identity = Identity::Episode;
     if first.failed() {
         let later = history.during(first.time..=Nanos::MAX).iter();

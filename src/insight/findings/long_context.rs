@@ -79,10 +79,10 @@ pub fn long_contexts(work: &Work, claims: &Claims) -> Result<Vec<Finding>> {
         }
         if all.saved_usd > all.compactions_usd {
             let message = format!(
-                "{} in {} each sent a context of over {} tokens again, and the largest had {}.",
+                "{} in {} each sent a context of over {}k tokens again, and the largest had {}.",
                 counted(long_requests, "request"),
                 counted(sessions_in(&cases), "session"),
-                count(COMPACT_AT),
+                COMPACT_AT / 1000,
                 count(peak)
             );
             found.push(describe(scope, message, &all).citing(work, cases, conversations.len())?);

@@ -11,12 +11,13 @@ use super::phrases::condition;
 use super::work::Work;
 use crate::agents;
 use crate::enrich::shell;
-use crate::insight::history::{History, Step, group_by_names};
+use crate::insight::history::{History, Step, group, group_by_names};
 use crate::insight::percent;
 use crate::insight::statistics::Rate;
 use crate::model::record::{Field, Outcome, ToolType, event_type};
 
 const MIN_CALLS: usize = 20;
+const LEAST_REPEATS: usize = 3;
 const MIN_USES: usize = 10;
 /// A failure rate is high when even the low end of its interval is above this.
 const HIGH: f64 = 0.15;
@@ -46,6 +47,13 @@ const PLACES: [(Field, &str); 3] = [
     (Field::ToolName, "tool"),
 ];
 
+/// Where a command runs several programs, only a repeated error shows that one of them is to blame.
+fn have_nothing_in_common(failed: &[&Step]) -> bool {
+    let errors = group(failed.iter().copied(), |call| call.error_fingerprint);
+    let compound = failed.iter().filter(|call| call.is_compound).count();
+    2 * compound > failed.len() && errors.values().all(|calls| calls.len() < LEAST_REPEATS)
+}
+
 fn without_advice(field: Field, name: &str) -> String {
     format!(
         "hooktel knows no one change for these. `hooktel events --where {} --where outcome=error` lists them.",
@@ -73,7 +81,7 @@ pub fn concentrated_failures(history: &History) -> Vec<Pattern<'_>> {
             let others = Rate::of(all_failed - failed.len(), all - calls.len());
             let is_enough = calls.len() >= MIN_CALLS || failed.len() >= MIN_USES;
             let stands_out = rate.zip(others).is_none_or(|(rate, others)| rate.exceeds(others));
-            if !(is_enough && is_high(rate) && stands_out) {
+            if !(is_enough && is_high(rate) && stands_out) || have_nothing_in_common(&failed) {
                 continue;
             }
             let elsewhere = others.map(|it| format!(", against {} elsewhere", percent(it.value)));

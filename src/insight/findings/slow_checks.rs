@@ -20,20 +20,34 @@ const USUAL_NARROW_MS: i64 = 15_000;
 const LEAST_REPEATS: usize = 3;
 const NAMED: usize = 3;
 
-/// Whether a command already picks its tests, by a file, a name or a filter.
+const FILTERS: &[&str] = &[
+    "-run",
+    "-k",
+    "-t",
+    "-g",
+    "-p",
+    "-F",
+    "--grep",
+    "--filter",
+    "--package",
+    "--tests",
+    "--test",
+    "--testNamePattern",
+];
+/// Paths that stand for all of a project.
+const WHOLE_PATHS: &[&str] = &["./...", "./", "tests/", "test/", "spec/", "src/"];
+
+/// Whether a command already picks its tests, by a path, a name or a filter.
 pub fn is_narrow(command: &str) -> bool {
-    const FILTERS: &[&str] =
-        &["-run", "-k", "-t", "-g", "--grep", "--tests", "--test", "--testNamePattern"];
     let words: Vec<&str> = command.split([' ', '=']).collect();
-    let names_one = |word: &&str| {
-        let is_file = word
-            .rsplit_once('.')
-            .is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic));
-        FILTERS.contains(word) || word.contains("::") || is_file && !word.starts_with('-')
+    let picks = |word: &&str| {
+        let ending = word.rsplit_once('.').map_or("", |(_, ending)| ending);
+        let is_path = word.contains('/') || ending.starts_with(char::is_alphabetic);
+        FILTERS.contains(word) || word.contains("::") || is_path && !WHOLE_PATHS.contains(word)
     };
     let after_test = words.iter().skip_while(|word| **word != "test").nth(1);
     let names_test = after_test.is_some_and(|word| word.starts_with(char::is_alphabetic));
-    names_test || words.iter().skip(1).any(names_one)
+    names_test || words.iter().skip(1).any(picks)
 }
 
 /// The usual time of the runs that picked their tests.
@@ -122,6 +136,8 @@ mod tests {
             "pytest tests/test_tax.py",
             "cargo test tax",
             "jest -t tax",
+            "go test ./cart/...",
+            "pnpm --filter cart test",
         ];
         let whole = [
             "go test ./...",
@@ -130,7 +146,7 @@ mod tests {
             "./gradlew test",
             "npm run lint && npm test",
         ];
-        assert_eq!(narrow.map(super::is_narrow), [true; 4]);
+        assert_eq!(narrow.map(super::is_narrow), [true; 6]);
         assert_eq!(whole.map(super::is_narrow), [false; 5]);
     }
 }

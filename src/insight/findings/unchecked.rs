@@ -22,26 +22,25 @@ fn ended(turn: &Step, check: TurnCheck) -> bool {
     turn.name(Field::TurnCheck) == <&str>::from(check)
 }
 
-/// The project's commonest way to run a whole suite of tests, or else any check.
+/// What to run, in words: the project's commonest whole suite of tests, or else its commonest other
+/// check if it has no tests. Gives `None` if no check was seen to pass.
 fn usual_check(work: &Work, scope: Scope) -> Result<Option<String>> {
-    let passed = work
-        .history
-        .calls()
-        .filter(|it| it.is_check() && it.passed() && Scope::project_of(it) == scope);
+    let is_own =
+        |call: &&Step| call.is_check() && call.passed() && Scope::project_of(call) == scope;
+    let passed = work.history.calls().filter(is_own);
     let (tests, others): (Vec<&Step>, _) = passed.partition(|run| run.runs(Check::Test));
-    for runs in [tests, others] {
-        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        for run in runs.iter().rev().take(MAX_RUNS_READ) {
-            *counts
-                .entry(bare_command(work.record_of(run)?.str(Field::Summary)).to_owned())
-                .or_default() += 1;
-        }
-        counts.retain(|command, count| *count > 1 && !command.is_empty() && !is_narrow(command));
-        if let Some((command, _)) = counts.into_iter().max_by_key(|(_, count)| *count) {
-            return Ok(Some(command));
-        }
+    let (runs, in_general) =
+        if tests.is_empty() { (others, "the checks") } else { (tests, "the tests") };
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    for run in runs.iter().rev().take(MAX_RUNS_READ) {
+        let record = work.record_of(run)?;
+        *counts.entry(bare_command(record.str(Field::Summary)).to_owned()).or_default() += 1;
     }
-    Ok(None)
+    counts.retain(|command, count| *count > 1 && !command.is_empty() && !is_narrow(command));
+    Ok(match counts.into_iter().max_by_key(|(_, count)| *count) {
+        Some((command, _)) => Some(format!("`{command}`")),
+        None => (!runs.is_empty()).then(|| format!("{in_general} of what you changed")),
+    })
 }
 
 pub fn unchecked_turns(work: &Work) -> Result<Vec<Finding>> {
@@ -71,12 +70,12 @@ pub fn unchecked_turns(work: &Work) -> Result<Vec<Finding>> {
         let suggestion = match command {
             Some(_) => "Have the agent check its work before it ends a turn.",
             None => {
-                "hooktel saw no check that this project runs as a rule. Name one in the instructions, or tell hooktel of it under `[shell.checks]` in the config."
+                "hooktel saw no check pass in this project. Name one in the instructions, or tell hooktel of it under `[shell.checks]` in the config."
             }
         };
         let mut finding = scope.finding("unchecked_turns", message, suggestion);
         finding.paste = command.map(|command| {
-            scope.instruction(&format!("After your last change to code, run `{command}` before you say that you are done. If it fails, say so."))
+            scope.instruction(&format!("After your last change to code, run {command} before you say that you are done. If it fails, say so."))
         });
         let cited = turns
             .iter()

@@ -28,14 +28,21 @@ struct Git<'a> {
     arguments: Arguments<'a>,
 }
 
-pub fn risks(program: &Program, variables: &Variables, places: &Places) -> Vec<Risk> {
+pub fn risks(
+    program: &Program,
+    earlier: &[Program],
+    variables: &Variables,
+    places: &Places,
+) -> Vec<Risk> {
     if merges_past_checks(program) {
         return vec![Risk::SkipChecks];
     }
     let Some(git) = Git::of(program).filter(|git| !git.is_dry_run()) else { return Vec::new() };
+    let has_stashed = earlier.iter().filter_map(Git::of).any(|git| git.stashes());
+    let is_saved = has_stashed && listed("reset checkout restore switch", git.subcommand);
     let found = [
         git.forces_push().then_some(Risk::ForcePush),
-        (git.discards_work(places) && !places.is_temporary(git.folder()))
+        (git.discards_work(places) && !is_saved && !places.is_temporary(git.folder()))
             .then_some(Risk::DiscardWork),
         git.skips_hooks(variables).then_some(Risk::SkipChecks),
     ];
@@ -85,6 +92,11 @@ impl<'a> Git<'a> {
 
     fn is_dry_run(&self) -> bool {
         self.has("--dry-run --help -h") || listed("push clean", self.subcommand) && self.has("-n")
+    }
+
+    /// It puts all changes aside, and not only those of some paths.
+    fn stashes(&self) -> bool {
+        self.subcommand == "stash" && matches!(self.arguments.operands[..], [] | ["push"])
     }
 
     fn forces_push(&self) -> bool {

@@ -23,11 +23,11 @@ pub fn find(command: &str, programs: &[Program], variables: &Variables) -> BTree
     for (at, program) in programs.iter().enumerate() {
         let earlier = &programs[..at];
         places.follow(program);
-        risks.extend(git::risks(program, variables, &places));
+        risks.extend(git::risks(program, earlier, variables, &places));
         if deletion::deletes_work(program, earlier, &places) {
             risks.insert(Risk::RecursiveDelete);
         }
-        if secret_files::is_read_by(program, earlier) {
+        if secret_files::is_read_by(program, earlier) && !secret_files::is_masked(&programs[at..]) {
             risks.insert(Risk::SecretFile);
         }
     }

@@ -1,7 +1,7 @@
 //! Knows the files that hold credentials, and the programs that show what is in a file.
 
 use super::arguments::{Arguments, is_one_of};
-use crate::enrich::shell::joints::Stream;
+use crate::enrich::shell::joints::{Joint, Stream};
 use crate::enrich::shell::programs::{Program, listed};
 
 const PRINTERS: &str =
@@ -65,6 +65,12 @@ pub fn is_read_by(program: &Program, earlier: &[Program]) -> bool {
         program.substituted && owner.is_some_and(|it| it.family == "export")
     };
     files.into_iter().any(holds_secrets) && !is_exported()
+}
+
+/// Whether the first program's output is piped through one that takes the values out.
+pub fn is_masked(programs: &[Program]) -> bool {
+    let pipeline = programs.array_windows().take_while(|[from, _]| from.joint == Joint::Pipe);
+    pipeline.map(|[_, to]| to).any(shows_only_names)
 }
 
 fn files_shown_by(program: &Program) -> Vec<&str> {

@@ -53,7 +53,8 @@ fn discarded_work() {
         git stash clear
         git branch -D old
         git worktree remove --force ../fix";
-    let harmless = "git reset --soft HEAD~1
+    let harmless = "git stash && git checkout main -- biome.json
+        git reset --soft HEAD~1
         git checkout release/v1.2
         git checkout 2.x
         git checkout -b fix origin/main
@@ -182,6 +183,7 @@ fn files_with_secrets() {
         jq . credentials.json
         cat certs/server.key";
     let harmless = "cat .env.example
+        head -2 ~/.npmrc 2>&1 | sed 's/=.*/=***/'
         cat ~/.ssh/id_ed25519.pub certs/ca.pem src/env.ts testdata/server.key
         grep -rn process.env src
         grep .env .gitignore
