@@ -134,7 +134,7 @@ fn a_long_context_is_priced_against_the_compaction_that_would_have_ended_it() {
     let with_requests = |count| {
         imported(1, |it| {
             it.command([0, 10 * K], "ls", "").command([10 * K, 290 * K], "ls", "");
-            (0..count).for_each(|_| _ = it.command([300 * K, 0], "ls", ""));
+            (0..count).for_each(|n| _ = it.command([300 * K, 0], &format!("ls {n}"), ""));
         })
     };
     // Each later request reads 260,000 tokens less. The compaction costs $0.325, and $0.30 to write what follows.
