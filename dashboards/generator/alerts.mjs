@@ -52,7 +52,7 @@ function failureSpike() {
   return rule({
     uid: "failure-spike",
     title: "Tool calls are failing",
-    summary: "Over 30% of the tool calls on this machine failed in 15 minutes, and at least 10.",
+    summary: "Over 30% of the tool calls on this machine failed in 15 minutes, and at least 10. Failed checks do not count.",
     query: `(${logql.count(logql.where(decided, logql.FAILED))} >= 10) / ${logql.count(decided)}`,
     above: 0.3,
     minutes: 15,
@@ -67,6 +67,20 @@ function spendWithoutProgress() {
     title: "Spend without progress",
     summary: "A session made many model requests in a row without a tool call that succeeded.",
     query: logql.count({ ...raised, by: [logql.MACHINE, "session_id"] }),
+    above: 0,
+    minutes: 15,
+    pending: "0s",
+  });
+}
+
+function riskyAction() {
+  // A refused call did nothing.
+  const taken = logql.where(machines, 'risk!=""', 'outcome!="denied"');
+  return rule({
+    uid: "risky-action",
+    title: "A risky action was taken",
+    summary: "A call or a prompt in this project had this risk. The Overview dashboard's latest risky actions name its session.",
+    query: logql.count({ ...taken, by: [logql.MACHINE, "project", "risk"] }),
     above: 0,
     minutes: 15,
     pending: "0s",
@@ -106,7 +120,7 @@ function dailyBudget(owner, dollars) {
 }
 
 export function alerts() {
-  const rules = [failureSpike(), spendWithoutProgress(), badVerdict(), dailyBudget("user", 40), dailyBudget("team", 400)];
+  const rules = [failureSpike(), spendWithoutProgress(), riskyAction(), badVerdict(), dailyBudget("user", 40), dailyBudget("team", 400)];
   const group = { orgId: 1, name: NAME, folder: NAME, interval: "1m", rules: rules.map((builder) => builder.build()) };
   return { apiVersion: 1, groups: [group] };
 }

@@ -50,6 +50,15 @@ export function oneOf(variable) {
   return `"^(?:\${${variable}})$"`;
 }
 
+/**
+ * A filter for one value of a field that joins several by commas.
+ * @param {string} field
+ * @param {string} value
+ */
+export function listing(field, value) {
+  return `${field}=~"^(?:.*,)?${value}(?:,.*)?$"`;
+}
+
 /** @param {string[]} labels */
 function grouping(labels = []) {
   return labels.length > 0 ? ` by (${labels.join(", ")})` : "";
@@ -103,9 +112,15 @@ export function calls(scope) {
   return where(scope, 'tool_type!=""', 'outcome!=""');
 }
 
-/** @param {Scope} scope */
+/** A red check is ordinary work, and no failure of a tool. */
+export const NO_CHECK = 'check=""';
+
+/**
+ * The calls that count towards a failure rate.
+ * @param {Scope} scope
+ */
 export function decidedCalls(scope) {
-  return where(scope, 'tool_type!=""', 'outcome="ok" or outcome="error"');
+  return where(scope, 'tool_type!=""', 'outcome="ok" or outcome="error"', NO_CHECK);
 }
 
 /**
@@ -125,6 +140,7 @@ export function events(scope, eventType) {
 }
 
 export const FAILED = 'outcome="error"';
+export const ABOUT_FAILURE_RATE = "error / (ok + error), without tests, linters, type checks and builds.";
 
 /** @param {Scope} scope */
 export function failureRate(scope) {

@@ -1,6 +1,7 @@
 // The Overview dashboard: what agents did, what failed and what took the time.
 
 import { dashboard } from "./frame.mjs";
+import { cacheMisses, checks, checksByOutcome, latestRisks, risks, uncheckedTurns } from "./habits.mjs";
 import * as logql from "./logql.mjs";
 import { MILLISECONDS, RATIO, bars, breakdown, cellLink, costPanel, dashboardUrl, logLines, number, numbers } from "./panels.mjs";
 import { NAME, OWNERS, SESSION, TOOL_TYPE, WORK, filtered, variablesOf } from "./variables.mjs";
@@ -88,8 +89,8 @@ export function overview() {
   const activations = { name: "activations", query: logql.count({ ...logql.events(work, "SkillActivated"), by: ["skill"] }) };
   return dashboard("Overview", "now-6h", variablesOf([...WORK, TOOL_TYPE, SESSION, NAME]), [
     number("Tool calls", logql.count(logql.calls(tools))),
-    number("Failures", logql.countAmong(logql.calls(tools), logql.FAILED)),
-    number("Failure rate", logql.failureRate(tools), RATIO).description("error / (ok + error)"),
+    number("Failures", logql.countAmong(logql.calls(tools), logql.FAILED, logql.NO_CHECK)).description("Failed checks are counted apart."),
+    number("Failure rate", logql.failureRate(tools), RATIO).description(logql.ABOUT_FAILURE_RATE),
     number("Prompts", logql.count(prompts)),
     numbers("Tool time", toolTime).description("Untimed calls ran for an unknown time, and are missing from the sum."),
     costPanel(work),
@@ -105,5 +106,11 @@ export function overview() {
     findings(),
     beforeAndAfter("Failure rate", logql.failureRate),
     beforeAndAfter("The shell's share", (scope) => logql.share(logql.calls(scope), 'tool_type="bash"')),
+    checks(tools),
+    checksByOutcome(tools),
+    uncheckedTurns(work),
+    cacheMisses(work),
+    risks(work),
+    latestRisks(work),
   ]);
 }

@@ -50,7 +50,7 @@ export function team() {
     costPanel(work).span(6),
     number("Tokens", logql.tokens(work)).description("Input, output and cached tokens together.").span(6),
     number("Sessions", logql.sessions(work)).description("Those that made a tool call or a model request.").span(6),
-    number("Failure rate", logql.failureRate(work), RATIO).description("error / (ok + error)").span(6),
+    number("Failure rate", logql.failureRate(work), RATIO).description(logql.ABOUT_FAILURE_RATE).span(6),
     totals(),
     dailyBars("Cost per day by ${by}", logql.cost(byDay), DOLLARS)
       .description("Unpriced requests are missing from it. The table above counts them.")

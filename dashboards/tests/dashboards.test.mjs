@@ -140,6 +140,19 @@ test("the start of a session's id selects it, and its middle does not", async ()
   assert.deepEqual([await calls("fruit"), await calls("less")], [12, undefined]);
 });
 
+test("a careless session shows its red tests, its unchecked turn, its lost cache and its risks", async () => {
+  const overview = readDashboard("overview");
+  const values = (title) => shown(overview, overview.panels.find((panel) => panel.title === title), lastWeek({ session: "careless" }));
+  assert.deepEqual(inOrder(await values("Checks")), [
+    { check: "test", passed: 1, failed: 11, unknown: 1, "hidden failures": 1 },
+    { check: "test,lint", passed: 1, failed: 0, unknown: 0, "hidden failures": 0 },
+  ]);
+  assert.deepEqual(await values("Failure rate"), { "Failure rate": 0 });
+  assert.deepEqual(await values("Unchecked turns"), [{ project: "api", "edited code": 4, unchecked: 1, "left failing": 1, "ended checked": 0.25 }]);
+  assert.deepEqual(inOrder(await values("Cache misses")).map((row) => [row.cache_miss_cause, row.requests]), [["model_change", 1], ["other", 1]]);
+  assert.deepEqual(await values("Risky actions"), { force_push: 2, skip_checks: 1 });
+});
+
 test("a machine that has changed hands has not stopped reporting", async () => {
   const entry = (machine, user, daysAgo) => ({
     labels: { service_name: "claude-code-hooks", service_instance_id: machine },
@@ -188,11 +201,16 @@ function firing(uid, at, threshold) {
 
 const ALERT_TESTS = {
   "failure-spike"(uid) {
+    assert.ok(lastTruth(15 * MINUTE).where({ user: "dev", outcome: "error" }).total.calls >= 10, "the laptop's checks are red");
     assertSame(firing(uid, team.now), { desktop: lastTruth(15 * MINUTE).where({ user: "dev-ops" }).total.failureRate }, uid);
     assert.deepEqual(firing(uid, team.now + 15 * MINUTE), {});
   },
   "spend-without-progress"(uid) {
     assert.deepEqual(firing(uid, team.now), { "desktop fruitless": 1 });
+    assert.deepEqual(firing(uid, team.now + 15 * MINUTE), {});
+  },
+  "risky-action"(uid) {
+    assert.deepEqual(firing(uid, team.now), { "api force_push laptop": 1, "api force_push,skip_checks laptop": 1 });
     assert.deepEqual(firing(uid, team.now + 15 * MINUTE), {});
   },
   verdict(uid) {
@@ -226,7 +244,7 @@ test("the manual's LogQL gives the report's numbers", () => {
   const queries = documented("logql");
   const overAWeek = (comment) => team.loki.instant(queries[comment].replace(/\[\d+[hd]\]/g, "[7d]"), team.now);
   const week = lastTruth(7 * DAY);
-  const rates = valuesBy("bash_cli", overAWeek("The failure rate of each shell program that has failed"));
+  const rates = valuesBy("bash_cli", overAWeek("The failure rate of each shell program that has failed, without checks"));
   assertSame(rates, withoutZeros(figureBy(week, "bash_cli", "failureRate")), "rates");
   assertSame(valuesBy("project", overAWeek("Cost by project")), figureBy(week, "project", "cost"), "cost");
   for (const [comment, query] of Object.entries(queries)) {

@@ -103,6 +103,13 @@ test("the checks refuse what Loki would", () => {
   }
 });
 
+test("the panel of risky actions has every risk", () => {
+  const [variants] = matches(read("src/model/record/words.rs"), /^ {4}Risk \{(.*?)\}/gms);
+  const risks = matches(variants, /(\w+),/g).map((name) => name.replace(/\B[A-Z]/g, "_$&").toLowerCase());
+  const { targets } = dashboards.flatMap((it) => it.panels).find((panel) => panel.title === "Risky actions");
+  assert.deepEqual(targets.flatMap((target) => matches(target.expr, /risk=~"[^a-z]*(\w+)/g)), risks);
+});
+
 test("the dashboards import as they are, and no data never looks green", () => {
   for (const dashboard of dashboards) {
     const text = JSON.stringify(dashboard);

@@ -91,9 +91,9 @@ fn push_creates_and_then_updates_the_dashboards_and_rules() {
         let uploaded = grafana.push(&["--json"]).ok().json();
         let counts =
             ["dashboards", "alert_rules"].map(|key| uploaded[key].as_array().unwrap().len());
-        assert_eq!(counts, [4, 5]);
+        assert_eq!(counts, [4, 6]);
     }
-    assert_eq!(grafana.saved.lock().unwrap().len(), 10);
+    assert_eq!(grafana.saved.lock().unwrap().len(), 11);
     assert_eq!(grafana.get("hooktel-team")["folderUid"], "hooktel");
     let rule = grafana.get("hooktel-verdict");
     assert_eq!(rule["data"][0]["datasourceUid"], "grafanacloud-logs");
@@ -187,7 +187,7 @@ fn a_grafana_without_the_provisioning_api_gets_its_rules_as_resources() {
     let url = backend::serve(axum::Router::new().fallback(answer));
     let grafana = Grafana { url, saved, sandbox: Sandbox::new("") };
     grafana.push(&["--user-budget", "40"]).ok();
-    assert_eq!(grafana.push(&["--json"]).ok().json()["alert_rules"].as_array().unwrap().len(), 5);
+    assert_eq!(grafana.push(&["--json"]).ok().json()["alert_rules"].as_array().unwrap().len(), 6);
 
     let rule = grafana.get("hooktel-user-budget");
     assert_eq!(rule["metadata"]["annotations"]["grafana.app/folder"], "hooktel");

@@ -60,7 +60,41 @@ const cost = ({ anyFamily: { total } }) => ({ cost: total.cost, "unpriced reques
 const turnsOf = (truth) => truth.anyFamily.events("TurnSummary");
 const timeOfTurns = (truth) => mapValues(PARTS_OF_A_TURN, (field) => totalOf(turnsOf(truth), field));
 
+const countWith = (events, field, value) => events.filter((event) => event[field] === value).length;
+const having = (events, field) => events.filter((event) => field in event);
+const rowsBy = (events, field, figuresOf) =>
+  Object.entries(groupBy(events, (event) => event[field])).map(([name, own]) => ({ [field]: name, ...figuresOf(own) }));
+const checksOf = (truth) => having(truth.events(), "check_outcome");
+const risksOf = (truth) => having(truth.anyFamily.events(), "risk");
+
+const habits = {
+  Checks: (truth) =>
+    rowsBy(checksOf(truth), "check", (runs) => ({
+      passed: countWith(runs, "check_outcome", "passed"),
+      failed: countWith(runs, "check_outcome", "failed"),
+      unknown: countWith(runs, "check_outcome", "unknown"),
+      "hidden failures": countWith(runs.filter((run) => run.outcome === "ok"), "check_outcome", "failed"),
+    })),
+  "Checks by outcome": (truth) => hourly(truth, (hour) => mapValues(groupBy(checksOf(hour), (run) => run.check_outcome), countOf)),
+  "Unchecked turns": (truth) =>
+    rowsBy(having(turnsOf(truth), "turn_check").filter((turn) => turn.trigger !== "continued"), "project", (turns) => ({
+      "edited code": turns.length,
+      unchecked: countWith(turns, "turn_check", "none"),
+      "left failing": countWith(turns, "turn_check", "failed"),
+      "ended checked": countWith(turns, "turn_check", "passed") / turns.length,
+    })),
+  "Cache misses": (truth) =>
+    rowsBy(having(truth.anyFamily.events("ModelRequest"), "cache_miss_cause"), "cache_miss_cause", (misses) => ({
+      requests: misses.length,
+      tokens: totalOf(misses, "cache_miss_tokens"),
+    })),
+  "Risky actions": (truth) => mapValues(groupBy(risksOf(truth).flatMap((event) => event.risk.split(",")), String), countOf),
+  "Latest risky actions": (truth) =>
+    risksOf(truth).map((it) => [`${it.risk}:`, it.agent_tool, it.project, it.session_id, it.outcome, it.summary].join(" ")),
+};
+
 const overview = {
+  ...habits,
   "Tool calls": (truth) => ({ "Tool calls": truth.total.calls }),
   Failures: (truth) => ({ Failures: truth.total.failures }),
   "Failure rate": (truth) => ({ "Failure rate": truth.total.failureRate }),

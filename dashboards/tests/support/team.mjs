@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { entriesOf } from "../loki/ingest.mjs";
 import { Loki } from "../loki/query.mjs";
 import { Machine } from "./machine.mjs";
+import { spoolCarelessSession, spoolFruitlessSession } from "./made-up.mjs";
 import { Prometheus } from "./prometheus.mjs";
 import { Receiver } from "./receiver.mjs";
 import { Tempo } from "./tempo.mjs";
@@ -35,35 +36,6 @@ const HISTORY = [
   [2, "desktop", "claude-code/api-error", "api"],
   [2, "desktop", "codex/odd-tools", "c++"],
 ];
-
-/** A made-up session whose model asks again and again for a command that fails. */
-function spoolFruitlessSession(machine, start) {
-  let time = start;
-  const send = (hook_event_name, more) => {
-    time += 500;
-    const place = { session_id: "fruitless", prompt_id: "turn-1", model: "claude-opus-5-6" };
-    machine.spool({ agent: "claude-code", source_app: "api" }, time, { hook_event_name, ...place, ...more });
-  };
-  const usage = { input_tokens: 20_000, output_tokens: 50 };
-  const rows = Array.from({ length: 12 }, (_, index) => ({
-    type: "assistant",
-    uuid: `row-${index}`,
-    sessionId: "fruitless",
-    requestId: `request-${index}`,
-    timestamp: new Date(start + 1250 + index * 1000).toISOString(),
-    message: { id: `message-${index}`, model: "claude-opus-5-6", stop_reason: "tool_use", content: [], usage },
-  }));
-  const prompt = { type: "user", uuid: "prompt", promptId: "turn-1", timestamp: new Date(start + 1000).toISOString(), message: { content: "Fix it" } };
-  const transcript_path = machine.writeTranscript("fruitless.jsonl", [prompt, ...rows]);
-  send("SessionStart", { source: "startup" });
-  send("UserPromptSubmit", { prompt: "Fix it", transcript_path });
-  rows.forEach((_, index) => {
-    const call = { tool_name: "Bash", tool_use_id: `call-${index}`, tool_input: { command: index % 3 ? "cargo test" : "go test" } };
-    send("PreToolUse", call);
-    send("PostToolUseFailure", { ...call, error: "Exit code 1\nfailed", duration_ms: 400 });
-  });
-  send("Stop", { transcript_path });
-}
 
 export class Team {
   loki = new Loki();
@@ -111,11 +83,12 @@ export class Team {
     }
   }
 
-  /** The laptop is healthy. On the desktop calls fail, one backend refuses records, and another is down. */
+  /** The laptop is healthy, though its tests are red. On the desktop calls fail, one backend refuses records, and another is down. */
   async #playLastMinutes(url) {
     const { laptop, desktop } = this.machines;
     const start = Date.now() - MINUTE;
     laptop.spoolRecording("claude-code/subagent", "api", start);
+    spoolCarelessSession(laptop, start);
     await laptop.run("init", "--agent", "claude-code", "--native", "off");
     await laptop.run("mark", "faster tests");
     await laptop.run("flush", "--final");

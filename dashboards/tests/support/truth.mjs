@@ -3,7 +3,6 @@
 const FIELD_OF_VARIABLE = { user: "user", team: "team", project: "project", model: "model", agent: "agent_tool", session: "session_id", tool_type: "tool_type" };
 const SUMS = [
   "calls",
-  "failures",
   "total_ms",
   "timed_calls",
   "untimed_calls",
@@ -20,15 +19,17 @@ export const sum = (items, value) => items.reduce((total, item) => total + value
 /** A figure that nothing went into is absent. */
 function figuresOf(rows) {
   const sums = Object.fromEntries(SUMS.map((name) => [name, sum(rows, (row) => row[name])]));
-  const decided = sum(rows, (row) => (["ok", "error"].includes(row.outcome) ? row.calls : 0));
+  const withoutChecks = rows.filter((row) => row.check === null);
+  const failures = sum(withoutChecks, (row) => row.failures);
+  const decided = sum(withoutChecks, (row) => (["ok", "error"].includes(row.outcome) ? row.calls : 0));
   const priced = rows.filter((row) => row.cost_usd !== null);
   const given = (condition, value) => (condition ? value : undefined);
   const tokens = sums.input_tokens + sums.output_tokens + sums.cache_read_tokens + sums.cache_write_tokens;
   const ofTokens = (type) => [type, given(tokens, sums[`${type}_tokens`])];
   return {
     calls: given(sums.calls, sums.calls),
-    failures: given(sums.calls, sums.failures),
-    failureRate: given(decided, sums.failures / decided),
+    failures: given(sums.calls, failures),
+    failureRate: given(decided, failures / decided),
     time: given(sums.timed_calls, sums.total_ms),
     untimed: given(sums.timed_calls + sums.untimed_calls, sums.untimed_calls),
     cost: given(priced.length, sum(priced, (row) => row.cost_usd)),
@@ -94,7 +95,7 @@ export class Truth {
   }
 
   rows(...fields) {
-    const by = [...new Set([...fields, "outcome", "session_id"])].flatMap((field) => ["--by", field]);
+    const by = [...new Set([...fields, "outcome", "check", "session_id"])].flatMap((field) => ["--by", field]);
     return this.machines.flatMap((machine) => JSON.parse(this.#ask(machine, "report", ...by)).rows);
   }
 
