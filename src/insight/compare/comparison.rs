@@ -6,14 +6,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::contrast::Contrast;
-use super::measure::{Measure, Reading, Shift};
+use super::measure::{Measure, Reading};
 use super::need::{OpenQuestion, open_question};
 use super::sample::{Likeness, Sample};
 use super::side::{self, Side};
 use super::turn::Turn;
 use super::verdict::{self, Conclusion};
 use crate::insight::marks::Mark;
-use crate::model::record::ToolType;
 use crate::model::record::time::Nanos;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -35,9 +34,6 @@ pub struct Comparison {
     pub before: Side,
     /// The later period, the turns with the skill, or the second value.
     pub after: Side,
-    /// The differences that `changes` describes, in the same order.
-    #[serde(skip)]
-    pub shifts: Vec<Shift>,
 }
 
 impl Comparison {
@@ -53,7 +49,7 @@ impl Comparison {
         let failures = &readings[Measure::FailureRate as usize];
         let conclusion = Conclusion::of(&shifts, failures, contrast);
         let message = match conclusion {
-            Conclusion::NotEnoughData => verdict::lack_of_data(failures, &sample, contrast),
+            Conclusion::NotEnoughData => verdict::lack_of_data(failures, &sample, &alike, contrast),
             Conclusion::NoClearChange => verdict::no_difference(&readings, contrast),
             Conclusion::MovedToShell => verdict::move_to_shell(&shifts),
             _ => verdict::what_differs(&shifts, contrast),
@@ -71,24 +67,11 @@ impl Comparison {
             alike,
             before,
             after,
-            shifts,
         }
-    }
-
-    /// Compares the turns that used a skill with the others of the same period.
-    pub fn of_skill(turns: &[Turn], skill: &str, period: Range<Nanos>) -> Comparison {
-        let mut sides = [Vec::new(), Vec::new()];
-        for mut turn in turns.iter().copied() {
-            // The call that loads a skill is no work, and would thin out the failures of its turn.
-            *turn.calls_of_mut(ToolType::Skill) = Default::default();
-            sides[usize::from(turn.skills().any(|used| used == skill))].push(turn);
-        }
-        let contrast = Contrast::Skill(skill.to_owned());
-        Comparison::of([&sides[0], &sides[1]], &contrast, &[period.clone(), period])
     }
 
     /// What the compared turns have in common, in words.
     pub fn likeness(&self) -> String {
-        verdict::listed(&Vec::from_iter(self.alike.iter().map(|likeness| likeness.noun())))
+        verdict::likeness(&self.alike)
     }
 }

@@ -8,6 +8,7 @@ mod measure;
 mod need;
 mod sample;
 mod side;
+pub(super) mod skill;
 mod turn;
 mod verdict;
 
@@ -112,7 +113,7 @@ fn of_skill(store: &Store, filter: &Filter, skill: &str) -> Result<Comparison> {
     if !used().any(|name| name == skill) {
         bail!("no turn used the skill {skill:?}; {}", choices(used(), &period));
     }
-    Ok(Comparison::of_skill(&turns, skill, period))
+    Ok(skill::comparison(&turns, skill, period))
 }
 
 fn of_values(

@@ -88,7 +88,8 @@ fn count_planted_finds(turns: &[Turn]) {
         ("a third of turns get a correction", Measure::CorrectionsPerTurn, correct_a_third),
     ] {
         let splits = random_splits(turns, halves(turns), Contrast::Periods, plant).take(SPLITS);
-        let found = splits.filter(|it| it.shifts.iter().any(|shift| shift.measure == measure));
+        let found =
+            splits.filter(|it| it.changes.iter().any(|words| words.starts_with(measure.name())));
         println!("  planted, {name}: found in {} of {SPLITS}", found.count());
     }
 }

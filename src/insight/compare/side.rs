@@ -83,7 +83,7 @@ fn tool_mixes(sample: &Sample, totals: [Calls; 2]) -> [BTreeMap<String, Family>;
     mixes
 }
 
-/// `readings` are in the order of [`Measure::ALL`].
+/// `readings` has one for each measure, in their order.
 pub fn describe(
     sample: &Sample,
     readings: &[Reading],

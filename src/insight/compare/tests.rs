@@ -98,7 +98,7 @@ fn a_skill_is_compared_with_like_turns_and_called_a_correlation() {
     let easy = Habits { project: "easy", failure_rate: 0.0, usd: 0.1, ..USUAL };
     let with = |habits| {
         let work = Work::new(8).sessions(60, easy).sessions(40, USUAL).sessions(40, habits);
-        Comparison::of_skill(&turns_of(&work.history), "tidy", 0..1)
+        skill::comparison(&turns_of(&work.history), "tidy", 0..1)
     };
     assert_eq!(with(tidy).verdict, Conclusion::NoClearChange);
     assert_eq!(

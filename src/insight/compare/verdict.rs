@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::contrast::Contrast;
 use super::measure::{Direction, MIN_CALLS, MIN_SESSIONS, Measure, Reading, Shift};
-use super::sample::{Basis, Sample};
+use super::sample::{Basis, Likeness, Sample};
 use crate::insight::words::counted;
 
 #[derive(
@@ -74,11 +74,15 @@ impl Conclusion {
 }
 
 /// Joins words as in "a, b and c".
-pub fn listed(words: &[&str]) -> String {
+fn listed(words: &[&str]) -> String {
     match words {
         [earlier @ .., last] if !earlier.is_empty() => format!("{} and {last}", earlier.join(", ")),
         _ => words.concat(),
     }
+}
+
+pub fn likeness(alike: &[Likeness]) -> String {
+    listed(&Vec::from_iter(alike.iter().map(|likeness| likeness.noun())))
 }
 
 pub fn describe(shift: &Shift, contrast: &Contrast) -> String {
@@ -140,7 +144,12 @@ pub fn no_difference(readings: &[Reading], contrast: &Contrast) -> String {
     }
 }
 
-pub fn lack_of_data(failures: &Reading, sample: &Sample, contrast: &Contrast) -> String {
+pub fn lack_of_data(
+    failures: &Reading,
+    sample: &Sample,
+    alike: &[Likeness],
+    contrast: &Contrast,
+) -> String {
     let [first, second] = contrast.places();
     let on_each_side = |[one, other]: [usize; 2], noun: &str| {
         format!("{} {first} and {other} {second}", counted(one, noun))
@@ -155,11 +164,8 @@ pub fn lack_of_data(failures: &Reading, sample: &Sample, contrast: &Contrast) ->
     let (has, needed) = if is_too_few(all) {
         (on_each_side(all, "call"), MIN_CALLS)
     } else if is_too_few(worth) {
-        let worth = on_each_side(worth, "call");
-        (
-            format!("the work differs, as by its project or agent. What is alike is worth {worth}"),
-            MIN_CALLS,
-        )
+        let (alike, worth) = (likeness(alike), on_each_side(worth, "call"));
+        (format!("the work with the same {alike} is worth {worth}"), MIN_CALLS)
     } else {
         let sessions = matched.map(|side| side.map_or(0, |it| it.sessions));
         (on_each_side(sessions, "session"), MIN_SESSIONS)

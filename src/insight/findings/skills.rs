@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::citing::Case;
 use super::finding::Finding;
 use super::work::Work;
-use crate::insight::compare::{Comparison, MIN_TURNS, Measure, Shift, Turn, turns_of};
+use crate::insight::compare::{self, MIN_TURNS, Measure, Shift, Turn, turns_of};
 use crate::model::record::Field;
 use crate::system::platform;
 
@@ -50,13 +50,12 @@ fn harm_in(shift: &Shift) -> Option<&'static Harm> {
 type Harmful<'a> = (Finding, Vec<Case<'a>>, usize);
 
 fn finding_of<'a>(skill: &str, uses: &[&Turn<'a>], turns: &[Turn]) -> Option<Harmful<'a>> {
-    let times = || turns.iter().map(|turn| turn.step.time);
-    let comparison = Comparison::of_skill(turns, skill, times().min()?..times().max()?);
-    if comparison.shifts.iter().any(|shift| shift.is_better() == Some(true)) {
+    let differences = compare::skill::differences(turns, skill);
+    if differences.iter().any(|(shift, _)| shift.is_better() == Some(true)) {
         return None;
     }
-    let mut shifts = comparison.shifts.iter().zip(&comparison.changes);
-    let (harm, difference) = shifts.find_map(|(shift, words)| Some((harm_in(shift)?, words)))?;
+    let (harm, difference) =
+        differences.iter().find_map(|(shift, words)| Some((harm_in(shift)?, words)))?;
     let message = format!(
         "The {} turns that used the skill {skill} went worse than like turns: {difference}. This is a correlation: the skill may be used for harder work.",
         uses.len()
