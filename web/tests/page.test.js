@@ -126,7 +126,8 @@ for (const [screen, options] of Object.entries({ desktop: {}, phone: PHONE })) {
       await check(query);
     }
     await openTab(page, "Findings");
-    await follow(page, /that it cites/);
+    const citations = page.getByRole("link", { name: /that it cites/ });
+    await citations.first().click();
     await page.locator(".rows a").first().waitFor();
     await check("cited steps");
     await page.locator(".rows a").first().click();
