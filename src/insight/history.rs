@@ -367,10 +367,6 @@ impl History {
         let summary = &mut self.steps[place];
         summary.names = names;
         summary.ms += continuation.ms;
-        // A Stop hook often asks for the very checks that the turn lacked.
-        if continuation.text(Field::TurnCheck).is_some() {
-            summary.names = continuation.names.clone();
-        }
         if has_requests || continuation.usd.is_some() {
             summary.usd = summary.usd.zip(continuation.usd).map(|(first, rest)| first + rest);
         }

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::average::{Average, Observation, Scale, Tally};
 use super::turn::Turn;
 use crate::model::record::Field;
-use crate::model::summary::CONTINUED;
 
 /// Something that two turns must have in common to be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -47,10 +46,10 @@ impl Likeness {
 
     pub fn of<'a>(self, turn: &Turn<'a>) -> &'a str {
         match self.field() {
-            // A turn that is open or was continued names no trigger, and most are a person's.
+            // A turn that has not ended has no summary to name its trigger, and most are a person's.
             Some(Field::Trigger) => {
                 let trigger = turn.step.text(Field::Trigger).filter(|_| turn.step.is_turn());
-                trigger.filter(|word| *word != CONTINUED).unwrap_or(USUAL_TRIGGER)
+                trigger.unwrap_or(USUAL_TRIGGER)
             }
             Some(field) => turn.step.name(field),
             None if turn.is_first => "first",
