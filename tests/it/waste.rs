@@ -85,6 +85,40 @@ fn compacting_before_a_break_or_another_model_is_priced_with_its_summary() {
 }
 
 #[test]
+fn a_skills_own_model_is_blamed_on_the_skill() {
+    let sandbox = imported(3, |it| {
+        it.command([0, 10 * K], "ls", "").answer([10 * K, 180 * K]).prompt("Commit it");
+        it.call([190 * K, 0], "Skill", json!({"skill": "commit"}), "Launching skill: commit");
+        it.model = "other-model";
+        it.answer([0, 190 * K]);
+    });
+    assert_eq!(stakes(&sandbox), json!({"skill_switches_model": 5.13}));
+    assert_eq!(finding(&sandbox, "skill_switches_model")["subject"], "commit");
+}
+
+#[test]
+fn calls_that_fail_side_by_side_are_no_loop() {
+    let loops = |is_one_message: bool| {
+        let sandbox = imported(1, |it| {
+            for number in 0..6 {
+                it.command(
+                    [0, K],
+                    &format!("deploy {number}"),
+                    "Exit code 1\nerror: not logged in",
+                );
+                let reply = it.rows.len() - 2;
+                if is_one_message {
+                    (it.rows[reply]["requestId"], it.rows[reply]["message"]["id"]) =
+                        ("one".into(), "one".into());
+                }
+            }
+        });
+        findings(&sandbox).iter().filter(|it| it["finding"] == "loop").count()
+    };
+    assert_eq!([loops(false), loops(true)], [1, 0]);
+}
+
+#[test]
 fn a_needless_request_costs_one_more_reading_of_the_context() {
     let sandbox = imported(1, |it| {
         it.command([0, 100 * K], "ls", "");
@@ -120,6 +154,16 @@ fn a_large_file_is_named_and_priced_up_to_the_next_compaction() {
 }
 
 #[test]
+fn files_of_one_name_in_different_packages_are_not_one_file() {
+    let sandbox = imported(2, |it| {
+        for package in ["cart", "tax"] {
+            carry_large_file(it, &format!("{package}/src/index.ts"), "Glob");
+        }
+    });
+    assert!(findings(&sandbox).iter().all(|it| it["finding"] != "large_files"));
+}
+
+#[test]
 fn a_request_that_one_finding_spares_carries_nothing_for_another() {
     let sandbox = imported(3, |it| carry_large_file(it, "tax.rs", "TodoWrite"));
     assert_eq!(stakes(&sandbox), json!({"todo_round_trips": 0.15, "large_files": 0.69}));
@@ -146,15 +190,22 @@ fn a_long_context_is_priced_against_the_compaction_that_would_have_ended_it() {
 
 #[test]
 fn a_lint_rule_counts_once_it_has_failed_in_three_sessions() {
+    const OUTPUT: &str = "tax.py:1:8: F401 [*] `os` imported but unused\nFound 1 error.";
     let play = |it: &mut Transcript| {
-        let output = "tax.py:1:8: F401 [*] `os` imported but unused\nFound 1 error.";
-        it.command([0, 100 * K], "ruff check . | tail", output);
+        it.command([0, 100 * K], "ruff check . | tail", OUTPUT);
         edit(it, [100 * K, 0], "/nowhere/shop/tax.py");
         it.command([100 * K, 0], "ruff check .", "All checks passed!").answer([100 * K, 0]);
     };
     let lint = finding(&imported(3, play), "lint_rules");
     assert_eq!(json!([lint["items"][0]["name"], lint["stake_usd"]]), json!(["F401", 0.6]));
     assert_eq!(stakes(&imported(2, play)), json!({}));
+
+    let left_alone = imported(3, |it| {
+        it.command([0, 100 * K], "ruff check . | tail", OUTPUT);
+        edit(it, [100 * K, 0], "/nowhere/shop/notes.md");
+        it.command([100 * K, 0], "ruff check . | tail", OUTPUT).answer([100 * K, 0]);
+    });
+    assert_eq!(stakes(&left_alone), json!({}));
 }
 
 #[test]

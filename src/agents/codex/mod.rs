@@ -77,7 +77,7 @@ pub static AGENT: Agent = Agent {
         }),
         remedies: &[Remedy {
             error_has: "Failed to find expected lines",
-            line: "Copy a patch's context lines from the file as it is now, and keep each hunk small.",
+            line: "Copy a patch's context lines from the file as it is now, read as UTF-8 (in PowerShell, with `-Encoding UTF8`), and keep each hunk small.",
         }],
         ..Levers::COMMON
     },

@@ -1,11 +1,13 @@
 //! Makes the findings about context that was paid for again because the cache was missed.
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 use super::citing::{Case, deduct, how_often, stake_of};
 use super::finding::{Finding, Paste};
 use super::long_context::Compaction;
-use super::work::{Scope, Work};
+use super::skill_models::{Detour, skill_models};
+use super::work::{Claims, Scope, Work};
 use crate::enrich::cache::LONG_LIFE;
 use crate::insight::conversation::{Conversation, Request};
 use crate::insight::sessions::Stake;
@@ -22,6 +24,8 @@ struct Missed<'a, 'b> {
     cause: CacheMissCause,
     tokens: i64,
     fixed_start: i64,
+    /// A skill changed the model, and not the person.
+    is_skills: bool,
 }
 
 impl<'a> Missed<'a, '_> {
@@ -41,7 +45,7 @@ impl<'a> Missed<'a, '_> {
             self.request.miss_usd() * spared as f64 / self.tokens as f64 - compaction.summary_usd;
         let was_persons_turn =
             self.request.follows_prompt() && self.request.step.is_on_main_thread();
-        (was_persons_turn && size >= WORTH_COMPACTING)
+        (was_persons_turn && !self.is_skills && size >= WORTH_COMPACTING)
             .then_some(Case::saving(self.request.step, saving))
     }
 
@@ -58,15 +62,19 @@ struct Misses<'a, 'b> {
     untold: Vec<Missed<'a, 'b>>,
 }
 
-pub fn cache_misses(work: &Work) -> Result<Vec<Finding>> {
-    let mut found = Vec::new();
+pub fn cache_misses(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
+    let detours = Detour::all_in(work);
+    let mut found = skill_models(work, &detours, claims)?;
+    let of_skills =
+        HashSet::from_iter(detours.iter().flat_map(Detour::misses).map(|it| it.step.id));
     for (scope, conversations) in work.conversations_by(Scope::agent_of) {
         let mut misses = Misses {
             work,
             scope,
             requests: conversations.iter().flat_map(|it| &it.requests).collect(),
-            untold: conversations.iter().flat_map(|it| misses_in(it)).collect(),
+            untold: conversations.iter().flat_map(|it| misses_in(it, &of_skills)).collect(),
         };
+        misses.untold.retain(|missed| !claims.has_miss_of(missed.request));
         found.extend(misses.take_short_pauses()?);
         found.extend(misses.take_those_to_compact_for(CacheMissCause::Pause)?);
         found.extend(misses.take_those_to_compact_for(CacheMissCause::ModelChange)?);
@@ -75,11 +83,22 @@ pub fn cache_misses(work: &Work) -> Result<Vec<Finding>> {
     Ok(found)
 }
 
-fn misses_in<'a, 'b>(conversation: &'b Conversation<'a>) -> impl Iterator<Item = Missed<'a, 'b>> {
+fn misses_in<'a, 'b>(
+    conversation: &'b Conversation<'a>,
+    of_skills: &HashSet<i64>,
+) -> impl Iterator<Item = Missed<'a, 'b>> {
     let fixed_start = conversation.fixed_start();
     conversation.requests.array_windows().filter_map(move |[previous, request]| {
         let miss = request.miss?;
-        Some(Missed { previous, request, cause: miss.cause, tokens: miss.tokens, fixed_start })
+        let is_skills = of_skills.contains(&request.step.id);
+        Some(Missed {
+            previous,
+            request,
+            cause: miss.cause,
+            tokens: miss.tokens,
+            fixed_start,
+            is_skills,
+        })
     })
 }
 
@@ -163,7 +182,7 @@ impl<'a, 'b> Misses<'a, 'b> {
             ),
             _ => (
                 "model_switch",
-                "You changed the model in a large context, which the new one had not cached,",
+                "The model was changed in a large context, which the new one had not cached,",
                 "before you change the model",
             ),
         };

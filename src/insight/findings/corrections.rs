@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::citing::{Case, how_often};
 use super::finding::{Finding, Item};
 use super::work::{Scope, Work};
-use crate::insight::history::group;
+use crate::insight::history::{Step, group};
 use crate::model::record::{Correction, Field};
 
 const LEAST_CORRECTIONS: usize = 3;
@@ -24,9 +24,11 @@ const FILLERS: &str = "a about actually again ahead all also an and any are as a
     or please proceed re resume retry s should so sorry stop t that the then there these they this to try us ve wait want was we \
     what when which why will with would yes you your";
 
-/// Words with which people lay down a rule, and do not only steer the task at hand.
-const RULE_WORDS: &[&str] =
-    &["don't", "dont ", "do not", "never", "always", "instead", "should", "no need", "use "];
+/// Words with which people object or lay down a rule, and do not only name the next task.
+const OBJECTIONS: &[&str] = &[
+    " don't", " dont ", " do not", " never", " always", " instead", " should", " no need", " no,",
+    " not ", " wrong", " use ", " stop ", "不要", "不是", "不对",
+];
 
 struct Said<'a> {
     case: Case<'a>,
@@ -35,10 +37,19 @@ struct Said<'a> {
 }
 
 impl Said<'_> {
-    fn sounds_like_rule(&self) -> bool {
+    fn objects(&self) -> bool {
         let text = format!(" {}", self.text.to_lowercase().replace("never mind", ""));
-        RULE_WORDS.iter().any(|word| text.contains(&format!(" {word}")))
+        OBJECTIONS.iter().any(|words| text.contains(words))
     }
+
+    /// What follows an interrupt is often only the next task.
+    fn is_telling(&self) -> bool {
+        self.objects() || is_refusal(self.case.step)
+    }
+}
+
+fn is_refusal(step: &Step) -> bool {
+    step.name(Field::Correction) == <&str>::from(Correction::Refusal)
 }
 
 fn telling_words(text: &str) -> BTreeSet<String> {
@@ -61,7 +72,7 @@ fn are_alike(one: &Said, other: &Said) -> bool {
     (shared > 1 || shared * 2 >= all) && shared as f64 >= LEAST_LIKENESS * all as f64
 }
 
-/// Those that sound like a rule come first, then the largest groups, and then the latest.
+/// Objections come first, then the other refusals, then the largest groups, and then the latest.
 fn grouped(all: Vec<Said>) -> Vec<Vec<Said>> {
     let mut groups: Vec<Vec<Said>> = Vec::new();
     for said in all.into_iter().rev() {
@@ -71,7 +82,7 @@ fn grouped(all: Vec<Said>) -> Vec<Vec<Said>> {
         }
     }
     groups.sort_by_cached_key(|group| {
-        Reverse((group.iter().any(Said::sounds_like_rule), group.len()))
+        Reverse((group.iter().any(Said::objects), group.iter().any(Said::is_telling), group.len()))
     });
     groups
 }
@@ -91,15 +102,12 @@ pub fn corrections(work: &Work) -> Result<Vec<Finding>> {
     for (scope, steps) in group(corrected, |step| Some(Scope::project_of(step))) {
         let mut all = Vec::new();
         for step in &steps {
-            let is_refusal = step.name(Field::Correction) == <&str>::from(Correction::Refusal);
-            let text = work
-                .record_of(step)?
-                .str(if is_refusal { Field::Error } else { Field::Summary })
-                .to_owned();
+            let field = if is_refusal(step) { Field::Error } else { Field::Summary };
+            let text = work.record_of(step)?.str(field).to_owned();
             all.push(Said { case: Case::without_stake(step), words: telling_words(&text), text });
         }
         // "Go on" and "commit" correct nothing, and the metadata level keeps no words.
-        all.retain(|said| said.words.len() > 1 || said.sounds_like_rule());
+        all.retain(|said| said.words.len() > 1 || said.objects());
         if all.len() < LEAST_CORRECTIONS {
             continue;
         }
@@ -113,8 +121,9 @@ pub fn corrections(work: &Work) -> Result<Vec<Finding>> {
             scope.levers().project_instructions
         );
         let mut finding = scope.finding("corrections", message, &suggestion);
+        finding.is_unpriced =
+            all.iter().filter(|said| said.is_telling()).count() >= LEAST_CORRECTIONS;
         finding.items = grouped(all).iter().map(|group| item_of(group)).collect();
-        finding.is_unpriced = true;
         found.push(finding.citing(work, cases, steps.len())?);
     }
     Ok(found)

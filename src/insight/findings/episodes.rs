@@ -77,7 +77,16 @@ fn loops<'a>(steps: &[&'a Step], history: &'a History) -> Vec<Pattern<'a>> {
         }
     }
     found.extend(loop_in(&calls[start..], history));
+    found.retain(|pattern| !were_sent_together(&pattern.cited, steps));
     found
+}
+
+/// Calls that stand in one message repeat nothing, since the model had seen none of their results.
+fn were_sent_together(calls: &[&Step], turn: &[&Step]) -> bool {
+    let period = calls[0].time..calls[calls.len() - 1].time;
+    let requests = || turn.iter().filter(|step| step.is_request());
+    let between = requests().filter(|request| period.contains(&request.time)).count();
+    requests().next().is_some() && between + 1 < MIN_REPEATS
 }
 
 fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>> {
@@ -110,7 +119,10 @@ fn loop_in<'a>(stretch: &[&'a Step], history: &'a History) -> Option<Pattern<'a>
     }
     let line = match first.names.tool_type {
         _ if first.failed() => Some(AGAINST_REPEATS),
-        Some(ToolType::Bash) if !first.is_check() => Some(AGAINST_POLLING),
+        // An agent that does little else meanwhile is waiting for something.
+        Some(ToolType::Bash) if !first.is_check() && 3 * calls.len() >= pattern.out_of => {
+            Some(AGAINST_POLLING)
+        }
         _ => None,
     };
     pattern.cure = line.map(|line| Cure { line: line.to_owned(), spares: calls[2..].to_vec() });

@@ -18,6 +18,8 @@ use crate::model::record::{Field, ToolType};
 const LEAST_TIMES: usize = 3;
 const LEAST_SESSIONS: usize = 2;
 const NAMED: usize = 5;
+/// It takes this many to tell `packages/cart/src/index.ts` from its neighbours.
+const TELLING_PARTS: usize = 4;
 /// Plans, instructions and pictures are meant to be taken in whole.
 const READ_WHOLE: &[&str] =
     &["md", "mdx", "mdc", "rst", "txt", "pdf", "png", "jpg", "jpeg", "gif", "webp"];
@@ -36,21 +38,30 @@ struct Carried<'a, 'b> {
 }
 
 impl<'a> Carried<'a, '_> {
-    /// What tells it from other results. A file goes by its folder and name, which its copies in
+    /// What tells it from other results. A file goes by the end of its path, which its copies in
     /// other worktrees share.
     fn source(&self) -> Option<(Origin, String)> {
-        let LargeResult { call, record, .. } = &self.result;
+        let call = self.result.call;
         match call.names.tool_type? {
             _ if call.does(Job::Read) => {
-                let path = path_of(record.text(Field::Summary)?);
+                let path = self.path();
                 let ending = path.last()?.rsplit('.').next()?.to_lowercase();
-                let name = path[path.len().saturating_sub(2)..].join("/");
+                let name = path[path.len().saturating_sub(TELLING_PARTS)..].join("/");
                 (!READ_WHOLE.contains(&ending.as_str())).then_some((Origin::File, name))
             }
             ToolType::Bash => Some((Origin::Call, command_name(call)?)),
             ToolType::Mcp => Some((Origin::Call, call.text(Field::ToolName)?.to_owned())),
             _ => None,
         }
+    }
+
+    /// The parts of a file's path, from its project's folder on where the path names that.
+    fn path(&self) -> Vec<&str> {
+        let summary = self.result.record.str(Field::Summary);
+        let mut parts = Vec::from_iter(summary.split(['/', '\\']).filter(|part| !part.is_empty()));
+        let project = self.result.call.name(Field::Project);
+        let root = parts.iter().position(|part| *part == project).filter(|it| it + 1 < parts.len());
+        parts.split_off(root.map_or(0, |root| root + 1))
     }
 
     /// What sending it cost, in the requests that no other finding does away with.
@@ -70,17 +81,10 @@ impl<'a> Carried<'a, '_> {
     }
 }
 
-fn path_of(summary: &str) -> Vec<&str> {
-    summary.split(['/', '\\']).filter(|part| !part.is_empty()).collect()
-}
-
-/// The end that all of a file's paths have in common, from its project's folder on.
+/// The end that all of a file's paths have in common.
 fn path_in_project(reads: &[Carried]) -> String {
-    let mut paths = reads.iter().map(|read| path_of(read.result.record.str(Field::Summary)));
+    let mut paths = reads.iter().map(Carried::path);
     let mut common = paths.next().unwrap_or_default();
-    let project = reads[0].result.call.name(Field::Project);
-    let root = common.iter().position(|part| *part == project).map_or(0, |place| place + 1);
-    common.drain(..root.min(common.len() - 1));
     for path in paths {
         let shared =
             common.iter().rev().zip(path.iter().rev()).take_while(|(own, it)| own == it).count();

@@ -9,7 +9,7 @@ use super::finding::Finding;
 use super::phrases::listed;
 use super::work::{Claims, Scope, Work};
 use crate::insight::conversation::Request;
-use crate::insight::history::{Step, group};
+use crate::insight::history::{Job, Step, group};
 use crate::insight::sessions::Stake;
 use crate::insight::words::{cents, counted};
 use crate::model::record::time::spoken;
@@ -38,19 +38,34 @@ impl<'a> Episode<'a, '_> {
     }
 }
 
-fn episode_of<'a, 'b>(work: &'b Work<'a>, run: &'a Step) -> Result<Episode<'a, 'b>> {
+fn rules_of(work: &Work, run: &Step) -> Result<Vec<String>> {
+    let record = work.record_of(run)?;
+    Ok(record
+        .text(Field::LintRules)
+        .into_iter()
+        .flat_map(|it| it.split(','))
+        .map(str::to_owned)
+        .collect())
+}
+
+/// Only rules that the agent then mended count. It leaves a fault alone that was there before.
+fn episode_of<'a, 'b>(work: &'b Work<'a>, run: &'a Step) -> Result<Option<Episode<'a, 'b>>> {
     let later = work.requests_after(run);
     let is_in_turn = |request: &&Request| request.step.turn() == run.turn();
     let mut near =
         later.iter().take(MAX_MENDING_REQUESTS + 1).take_while(is_in_turn).enumerate().skip(1);
     let rerun = near
         .find_map(|(place, it)| Some((place, it.results().find(|call| call.runs(Check::Lint))?)));
-    let (requests, rerun_ms) = rerun.map_or((0, 0), |(place, rerun)| (place, rerun.ms));
-    let rules = work
-        .record_of(run)?
-        .text(Field::LintRules)
-        .map(|it| it.split(',').map(str::to_owned).collect());
-    Ok(Episode { run, rules: rules.unwrap_or_default(), requests: &later[..requests], rerun_ms })
+    let Some((place, rerun)) = rerun else { return Ok(None) };
+    let has_edited =
+        later[1..=place].iter().flat_map(Request::results).any(|call| call.does(Job::Edit));
+    let still_broken = rules_of(work, rerun)?;
+    if !has_edited || !rerun.passed() && still_broken.is_empty() {
+        return Ok(None);
+    }
+    let mut rules = rules_of(work, run)?;
+    rules.retain(|rule| !still_broken.contains(rule));
+    Ok(Some(Episode { run, rules, requests: &later[..place], rerun_ms: rerun.ms }))
 }
 
 pub fn lint_rules(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
@@ -58,8 +73,8 @@ pub fn lint_rules(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
     let runs = work.history.calls().filter(|call| call.runs(Check::Lint));
     for (scope, runs) in group(runs, |run| Some(Scope::project_of(run))) {
         let failed = runs.iter().filter(|run| run.failed());
-        let episodes: Vec<Episode> =
-            failed.map(|run| episode_of(work, run)).collect::<Result<_>>()?;
+        let episodes = failed.filter_map(|run| episode_of(work, run).transpose());
+        let episodes: Vec<Episode> = episodes.collect::<Result<_>>()?;
         let mut repeated: BTreeMap<&String, Vec<&Episode>> = BTreeMap::new();
         for episode in &episodes {
             episode.rules.iter().for_each(|rule| repeated.entry(rule).or_default().push(episode));
@@ -90,7 +105,7 @@ fn once_for_each_run<'a>(by_rule: &BTreeMap<String, Vec<Case<'a>>>) -> Vec<Case<
 
 fn describe(scope: Scope, by_rule: &BTreeMap<String, Vec<Case>>, cases: &[Case]) -> Finding {
     let message = format!(
-        "{} failed on {} that the agent broke in at least {LEAST_SESSIONS} sessions.",
+        "{} failed on {} that the agent had to mend in at least {LEAST_SESSIONS} sessions.",
         counted(cases.len(), "lint run"),
         counted(by_rule.len(), "rule")
     );

@@ -15,6 +15,7 @@ mod pattern;
 mod phrases;
 mod rates;
 mod round_trips;
+mod skill_models;
 mod skills;
 mod slow_checks;
 mod unchecked;
@@ -114,7 +115,7 @@ fn waste_in(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
         round_trips::round_trips(work, claims)?,
         large_results::large_results(work, claims)?,
         long_context::long_contexts(work, claims)?,
-        cache::cache_misses(work)?,
+        cache::cache_misses(work, claims)?,
         slow_checks::slow_checks(work)?,
         unchecked::unchecked_turns(work)?,
         corrections::corrections(work)?,

@@ -17,12 +17,15 @@ pub fn command_name(call: &Step) -> Option<String> {
     Some(Vec::from_iter([program].into_iter().chain(call.text(Field::BashSubcommand))).join(" "))
 }
 
-/// A command without the `cd` before it, and without what only filters its output.
-pub fn bare_command(summary: &str) -> &str {
+/// A command without the `cd` before it, and without what only filters its output. Gives `None` if
+/// more work follows that, or if the summary does not have all of it.
+pub fn bare_command(summary: &str) -> Option<&str> {
     let after_cd = summary.strip_prefix("cd ").and_then(|rest| rest.split_once(" && "));
     let command = after_cd.map_or(summary, |(_, rest)| rest);
-    let ends = [" 2>", " >", " |", ";"].map(|mark| command.find(mark).unwrap_or(command.len()));
-    command[..ends.into_iter().min().unwrap_or(0)].trim()
+    let end = [" 2>", " >", " |", ";"].iter().filter_map(|mark| command.find(mark)).min();
+    let (bare, rest) = command.split_at(end.unwrap_or(command.len()));
+    let goes_on = rest.replace("; echo", "").contains(';') || rest.contains("&&");
+    Some(bare.trim()).filter(|bare| !bare.is_empty() && !goes_on && !summary.ends_with('…'))
 }
 
 /// Such as "`a`, `b` and `c`".
@@ -45,7 +48,8 @@ mod tests {
             ("npm run lint && npm test || true", "npm run lint && npm test"),
             ("pytest; echo $?", "pytest"),
         ] {
-            assert_eq!(super::bare_command(summary), bare);
+            assert_eq!(super::bare_command(summary), Some(bare));
         }
+        assert_eq!(super::bare_command("ruff check 2>&1; pytest"), None);
     }
 }

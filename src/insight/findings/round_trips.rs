@@ -11,8 +11,8 @@ use crate::insight::words::{cents, count};
 
 struct Habit {
     finding: &'static str,
-    /// Whether the first of two requests in a row could have been left out.
-    is_needless: fn(&Request, &Request) -> bool,
+    /// Whether the first of some requests in a row could have been left out.
+    is_needless: fn(&[Request]) -> bool,
     what: &'static str,
     suggestion: &'static str,
     line: &'static str,
@@ -21,7 +21,8 @@ struct Habit {
 const HABITS: [Habit; 2] = [
     Habit {
         finding: "todo_round_trips",
-        is_needless: |_, next| reads_only(next, Job::Plan),
+        // The update needs a later call in the same turn to go with.
+        is_needless: |requests| matches!(requests, [_, next, third, ..] if reads_only(next, Job::Plan) && !third.follows_prompt() && !third.news.is_empty()),
         what: "The agent spent a whole request on its to-do list",
         suggestion: "Have it update the list beside its next call.",
         line: "Never send a to-do or plan update on its own: put it in the same message as your next tool call.",
@@ -29,7 +30,8 @@ const HABITS: [Habit; 2] = [
     Habit {
         finding: "edit_round_trips",
         // An edit's result tells nothing that the next edit needs.
-        is_needless: |request, next| {
+        is_needless: |requests| {
+            let [request, next, ..] = requests else { return false };
             reads_only(request, Job::Edit) && reads_only(next, Job::Edit) && next.news.len() == 1
         },
         what: "The agent spent a whole request on one edit, straight after another edit,",
@@ -48,9 +50,12 @@ pub fn round_trips(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
     for (scope, conversations) in work.conversations_by(Scope::agent_of) {
         let requests = conversations.iter().map(|it| it.requests.len()).sum();
         for habit in &HABITS {
-            let pairs = conversations.iter().flat_map(|it| it.requests.array_windows());
+            let onwards = conversations
+                .iter()
+                .flat_map(|it| (0..it.requests.len()).map(|at| &it.requests[at..]));
             let (mut cases, mut tokens) = (Vec::new(), 0);
-            for [request, next] in pairs.filter(|[it, next]| (habit.is_needless)(it, next)) {
+            for requests in onwards.filter(|requests| (habit.is_needless)(requests)) {
+                let (request, next) = (&requests[0], &requests[1]);
                 // Its new tokens and its reply would have gone into another request.
                 let sent_again = request.size().min(next.size());
                 let share = claims.spare(next, 1.0);

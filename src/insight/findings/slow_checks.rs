@@ -20,20 +20,7 @@ const USUAL_NARROW_MS: i64 = 15_000;
 const LEAST_REPEATS: usize = 3;
 const NAMED: usize = 3;
 
-const FILTERS: &[&str] = &[
-    "-run",
-    "-k",
-    "-t",
-    "-g",
-    "-p",
-    "-F",
-    "--grep",
-    "--filter",
-    "--package",
-    "--tests",
-    "--test",
-    "--testNamePattern",
-];
+const FILTERS: &[&str] = &["-run", "-k", "-t", "-g", "-p", "-F", "--grep", "--filter", "--package"];
 /// Paths that stand for all of a project.
 const WHOLE_PATHS: &[&str] = &["./...", "./", "tests/", "test/", "spec/", "src/"];
 
@@ -43,7 +30,10 @@ pub fn is_narrow(command: &str) -> bool {
     let picks = |word: &&str| {
         let ending = word.rsplit_once('.').map_or("", |(_, ending)| ending);
         let is_path = word.contains('/') || ending.starts_with(char::is_alphabetic);
-        FILTERS.contains(word) || word.contains("::") || is_path && !WHOLE_PATHS.contains(word)
+        FILTERS.contains(word)
+            || word.starts_with("--test")
+            || word.contains("::")
+            || is_path && !WHOLE_PATHS.contains(word)
     };
     let after_test = words.iter().skip_while(|word| **word != "test").nth(1);
     let names_test = after_test.is_some_and(|word| word.starts_with(char::is_alphabetic));
@@ -65,11 +55,11 @@ pub fn slow_checks(work: &Work) -> Result<Vec<Finding>> {
         if tests.iter().filter(|run| run.ms >= SLOW_MS).count() <= LEAST_REPEATS {
             continue;
         }
-        let command_of = |run: &Step| {
-            anyhow::Ok(bare_command(work.record_of(run)?.str(Field::Summary)).to_owned())
-        };
-        let runs: Vec<(&Step, String)> =
-            tests.iter().map(|run| Ok((*run, command_of(run)?))).collect::<Result<_>>()?;
+        let mut runs: Vec<(&Step, String)> = Vec::new();
+        for run in tests {
+            let record = work.record_of(run)?;
+            runs.extend(bare_command(record.str(Field::Summary)).map(|it| (run, it.to_owned())));
+        }
         let narrow_ms = narrow_ms(&runs);
         let by_command = repeats_in(&runs, narrow_ms);
         if !by_command.is_empty() {
@@ -88,7 +78,7 @@ pub fn slow_checks(work: &Work) -> Result<Vec<Finding>> {
 fn repeats_in<'a>(runs: &[(&'a Step, String)], narrow_ms: i64) -> BTreeMap<String, Vec<Case<'a>>> {
     let mut by_command: BTreeMap<String, Vec<Case>> = BTreeMap::new();
     let mut later = HashSet::default();
-    for (run, command) in runs.iter().rev().filter(|(_, it)| !it.is_empty() && !is_narrow(it)) {
+    for (run, command) in runs.iter().rev().filter(|(_, it)| !is_narrow(it)) {
         let is_last = later.insert((run.turn(), run.thread(), command));
         if !is_last && run.ms >= SLOW_MS.max(2 * narrow_ms) {
             let stake = Stake { usd: 0.0, ms: run.ms - narrow_ms };

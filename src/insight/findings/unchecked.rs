@@ -34,9 +34,11 @@ fn usual_check(work: &Work, scope: Scope) -> Result<Option<String>> {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     for run in runs.iter().rev().take(MAX_RUNS_READ) {
         let record = work.record_of(run)?;
-        *counts.entry(bare_command(record.str(Field::Summary)).to_owned()).or_default() += 1;
+        if let Some(command) = bare_command(record.str(Field::Summary)) {
+            *counts.entry(command.to_owned()).or_default() += 1;
+        }
     }
-    counts.retain(|command, count| *count > 1 && !command.is_empty() && !is_narrow(command));
+    counts.retain(|command, count| *count > 1 && !is_narrow(command));
     Ok(match counts.into_iter().max_by_key(|(_, count)| *count) {
         Some((command, _)) => Some(format!("`{command}`")),
         None => (!runs.is_empty()).then(|| format!("{in_general} of what you changed")),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::finding::{Finding, Paste};
 use crate::agents::{self, Levers};
@@ -84,14 +84,16 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// What the rules so far would have done away with. The extra cost of a cache miss is never in
-/// here: only the rules about the cache count that.
+/// What the rules so far would have done away with. The extra cost of a cache miss is kept apart
+/// from the rest of its request's cost.
 #[derive(Default)]
 pub struct Claims {
     /// The share of each request, by its id, that would not have been made.
     spared: HashMap<i64, f64>,
     /// The tokens that would not have been in each request's context.
     trimmed: HashMap<i64, i64>,
+    /// The requests that would not have missed the cache.
+    misses: HashSet<i64>,
 }
 
 impl Claims {
@@ -112,6 +114,14 @@ impl Claims {
         let taken = self.spare(request, share);
         let cost = request.step.usd.unwrap_or(0.0) - request.miss_usd();
         Stake { usd: taken * cost, ms: (taken * request.step.ms as f64) as i64 }
+    }
+
+    pub fn take_miss(&mut self, request: &Request) {
+        self.misses.insert(request.step.id);
+    }
+
+    pub fn has_miss_of(&self, request: &Request) -> bool {
+        self.misses.contains(&request.step.id)
     }
 
     pub fn trim(&mut self, request: &Request, tokens: i64) {
