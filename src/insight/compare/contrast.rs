@@ -1,5 +1,7 @@
 //! Says what sets the two sides of a comparison apart, and so which turns are alike.
 
+use foldhash::HashMap;
+
 use super::sample::Likeness;
 use super::turn::Turn;
 use crate::model::record::Field;
@@ -36,6 +38,9 @@ impl Contrast {
         use Likeness::{AgentTool, Model, PlaceInSession, Project, Trigger};
         let field = match self {
             Contrast::Periods => return vec![Project, AgentTool, Trigger],
+            Contrast::Skill(_) if has_own_model(first, second) => {
+                return vec![Project, AgentTool, Trigger, PlaceInSession];
+            }
             Contrast::Skill(_) => return vec![Project, AgentTool, Model, Trigger, PlaceInSession],
             Contrast::Values(field, _) => *field,
         };
@@ -49,4 +54,15 @@ impl Contrast {
         alike.retain(|likeness| !matches!(likeness, AgentTool | Model) || is_shared(*likeness));
         alike
     }
+}
+
+/// A skill can name its model. That shows in most of its turns running on one that the other turns
+/// seldom use.
+fn has_own_model(without: &[Turn], with: &[Turn]) -> bool {
+    const SELDOM: usize = 10;
+    let mut uses: HashMap<&str, usize> = HashMap::default();
+    without.iter().for_each(|turn| *uses.entry(Likeness::Model.of(turn)).or_default() += 1);
+    let is_on_rare_model =
+        |turn: &&Turn| SELDOM * uses.get(Likeness::Model.of(turn)).unwrap_or(&0) < without.len();
+    2 * with.iter().filter(is_on_rare_model).count() > with.len()
 }

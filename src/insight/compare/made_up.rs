@@ -10,6 +10,7 @@ use crate::store::Entry;
 #[derive(Clone, Copy)]
 pub struct Habits {
     pub project: &'static str,
+    pub model: &'static str,
     pub skill: Option<&'static str>,
     pub failure_rate: f64,
     pub shell_share: f64,
@@ -24,6 +25,7 @@ pub struct Habits {
 impl Habits {
     pub const USUAL: Habits = Habits {
         project: "shop",
+        model: "large",
         skill: None,
         failure_rate: 0.1,
         shell_share: 0.2,
@@ -81,6 +83,7 @@ impl Work {
         let record_of = |event_type| {
             let mut record = Record::new(event_type, Source::Hook, 0);
             record.set(Field::Project, habits.project);
+            record.set(Field::Model, habits.model);
             record.set(Field::TurnId, number.to_string());
             record
         };

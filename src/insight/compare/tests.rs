@@ -101,6 +101,8 @@ fn a_skill_is_compared_with_like_turns_and_called_a_correlation() {
         skill::comparison(&turns_of(&work.history), "tidy", 0..1)
     };
     assert_eq!(with(tidy).verdict, Conclusion::NoClearChange);
+    let on_own_model = with(Habits { model: "small", failure_rate: 0.5, ..tidy });
+    assert_eq!(on_own_model.verdict, Conclusion::MoreFailures);
     assert_eq!(
         with(Habits { checked_share: 0.95, ..tidy }).message,
         "Compared with like turns without tidy, those with tidy do better on unchecked turns. This is a correlation: the skill may be used for other work."

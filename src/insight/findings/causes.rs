@@ -101,14 +101,24 @@ pub fn working_form<'a>(read: Read, calls: &[&'a Step]) -> Result<Option<(Forms,
     let tried = || by_form.iter().map(describe).filter(|form| form.calls >= LEAST_CALLS);
     let failing =
         tried().filter(|it| share_failed(it) >= FAILING_SHARE).max_by_key(|it| it.failures);
-    let working =
-        tried().filter(|it| 1.0 - share_failed(it) >= WORKING_SHARE).max_by_key(|it| it.calls);
-    Ok(failing.zip(working).map(|(failing, working)| {
+    let Some(failing) = failing else { return Ok(None) };
+    let spares = by_form[&failing.command].clone();
+    let errors = group(spares.iter().copied(), |call| call.error_fingerprint);
+    let usual_error = errors.iter().max_by_key(|(_, calls)| calls.len()).map(|(error, _)| *error);
+    // A form that works can still have red tests, so only the same error counts against it.
+    let fails_alike = |call: &&&Step| {
+        call.failed() && (!call.is_check() || call.error_fingerprint == usual_error)
+    };
+    let works = |form: &Form| {
+        let alike = by_form[&form.command].iter().filter(fails_alike).count();
+        1.0 - alike as f64 / form.calls as f64 >= WORKING_SHARE && share_failed(form) < 0.5
+    };
+    let working = tried().filter(works).max_by_key(|it| it.calls);
+    Ok(working.map(|working| {
         let line = format!(
             "Run `{}`. Do not run it as `{}`, which fails here.",
             working.command, failing.command
         );
-        let spares = by_form.remove(&failing.command).unwrap_or_default();
         (Forms { failing, working }, Cure { line, spares })
     }))
 }

@@ -137,7 +137,7 @@ impl<'a> Pattern<'a> {
 fn apply(cure: &Cure, finding: &mut Finding, cases: &mut [Case], work: &Work, claims: &mut Claims) {
     let spared = foldhash::HashSet::from_iter(cure.spares.iter().map(|call| call.id));
     let cured = || cases.iter().filter(|case| spared.contains(&case.step.id));
-    let Some(latest) = cured().last().map(|case| case.step) else { return };
+    let Some(latest) = cured().next_back().map(|case| case.step) else { return };
     let is_in_one_project =
         cured().all(|case| Scope::project_of(case.step) == Scope::project_of(latest));
     let scope = if is_in_one_project { Scope::project_of(latest) } else { Scope::agent_of(latest) };

@@ -47,11 +47,15 @@ const PLACES: [(Field, &str); 3] = [
     (Field::ToolName, "tool"),
 ];
 
-/// Where a command runs several programs, only a repeated error shows that one of them is to blame.
+/// A command can run several programs, and fail for its arguments. Only a repeated error shows that
+/// its program is to blame.
 fn have_nothing_in_common(failed: &[&Step]) -> bool {
     let errors = group(failed.iter().copied(), |call| call.error_fingerprint);
     let compound = failed.iter().filter(|call| call.is_compound).count();
-    2 * compound > failed.len() && errors.values().all(|calls| calls.len() < LEAST_REPEATS)
+    let are_commands = failed.iter().all(|call| call.text(Field::BashCli).is_some());
+    are_commands
+        && 2 * compound.max(errors.len()) > failed.len()
+        && errors.values().all(|calls| calls.len() < LEAST_REPEATS)
 }
 
 fn without_advice(field: Field, name: &str) -> String {

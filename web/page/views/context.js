@@ -112,7 +112,12 @@ function paidForTable(paidFor) {
   const parts = Object.entries(PAID_FOR).map(([key, name]) => ({ name, usd: paidFor[key] }));
   /** @type {import("../parts/table.js").Column<typeof parts[number]>[]} */
   const columns = [{ heading: "Part", cell: (part) => part.name }, numbers("Cost", (part) => part.usd, money)];
-  return table("paid", columns, parts.filter((part) => part.usd > 0), (part) => part.name);
+  return table(
+    "paid",
+    columns,
+    parts.filter((part) => part.usd > 0),
+    (part) => part.name,
+  );
 }
 
 /** @param {SessionDetail} detail */

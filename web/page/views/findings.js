@@ -38,7 +38,8 @@ function evidenceLinks({ id, finding, subject, cited, session_id, evidence }) {
  * @param {number | null} usd
  * @param {number} millis
  */
-const amount = (usd, millis) => [usd !== null && money(usd), millis > 0 && duration(millis)].filter(Boolean).join(" and ");
+const amount = (usd, millis) =>
+  [usd !== null && money(usd), millis > 0 && duration(millis)].filter(Boolean).join(" and ");
 
 /** @param {Finding} finding */
 function badgeOf({ fixed, stake_usd, stake_ms, cost_usd, cost_ms }) {
@@ -123,7 +124,11 @@ export function findings() {
     answer &&
     (answer.findings.length + answer.left_out === 0
       ? noFindings()
-      : [note(`${counted(answer.findings.length, "finding")} ${periodInWords()}.`), answer.findings.map(findingCard), smallerFindings(answer.left_out)]);
+      : [
+          note(`${counted(answer.findings.length, "finding")} ${periodInWords()}.`),
+          answer.findings.map(findingCard),
+          smallerFindings(answer.left_out),
+        ]);
   const comparison = answer?.comparison;
   const aside = h(
     "div",
