@@ -41,7 +41,7 @@ impl Classifier {
         let details = &mut call.details;
         details.set(Field::CheckOutcome, judged.unwrap_or(CheckOutcome::Unknown));
         match judged {
-            Some(_) => details.set(Field::Check, checks.kinds()),
+            Some(_) => details.set(Field::Check, checks.possible_kinds()),
             None => details.remove(&[Field::Check]),
         }
         if judged != Some(CheckOutcome::Failed) {

@@ -12,6 +12,8 @@ pub enum Sign {
     Failed,
     /// The word of a task runner that something under it has.
     TaskFailed,
+    /// One finding of a check of these kinds. It decides only where the summary is missing.
+    Finding(&'static [Check]),
     /// An error, which a test that passes can also print.
     Trouble,
     /// There was no such check to run.
@@ -22,6 +24,8 @@ pub enum Sign {
     PartPassed,
     /// A file's name, and nothing else.
     File,
+    /// A number above zero, and nothing else.
+    Count,
     /// A word or a place such as an unknown tool would complain with.
     Doubt,
     /// It speaks of a failure, in words of any tool.
@@ -63,7 +67,7 @@ const FAILED: &[&str] = &[
     // TypeScript, ESLint, Stylelint, Biome, Oxlint, Prettier and bundlers.
     r"(?:\S.*[:-] )?error TS\d+: |(?:✖|⚠) \d+ problems? \([1-9]|\d+:\d+ +(?:error|✖) +\S",
     r"ESLint found too many warnings|Found \d+ warnings? and [1-9]\d* errors?|× Some (?:errors|warnings) were",
-    r"\[warn\] Code style issues|svelte-check found [1-9]|error during build|Failed to compile",
+    r"\[warn\] Code style issues found|svelte-check found [1-9]|error during build|Failed to compile",
     r"(?:✗|x) Build failed|> Build (?:error occurred|failed)|.* compiled with \d+ errors?|✘ \[ERROR\]",
     r"(?:×|x) [a-z-]+\([a-z/-]+\): |\S+\.md:\d+\S* (?:error )?MD\d{3}/|\^-* SC\d{4}|\^-+\^ SC\d{4}",
     // Maven, Gradle and .NET.
@@ -89,6 +93,28 @@ const TASK_FAILED: &[&str] = &[
     r#"error: script ".*" exited with code|error: ".*" exited with code|(?:\S+ \S+ )?Exited with code [1-9]"#,
     r"ERROR +run failed|Failed: +\S+#|NX .* failed|rake aborted!|Script .* returned with error code",
     r"\[ERROR\] (?:-> )?\[Help \d+\]",
+];
+
+const TEST_FINDINGS: &[&str] = &[
+    r"(?:[Ee]rror: )?expect\(.*\)\.\w|[\w.:]*Assert\w*(?:Error|Exception)\b|assertion .*failed",
+    r"thread '.*panicked at|called `\w+::unwrap\(\)` on |Error Trace:|Assert\.\w+\(\) Failure",
+    r"Failed \S.* \[[\d<][^\]]*s\]$|.* \[FAIL\]$|Failure/Error: |failures:$",
+    r"Expected: |Received: ",
+];
+
+const CODE_FINDINGS: &[&str] = &[
+    r"(?:vet: )?\S+\.go:\d+:\d+: |\S+\.\w+[:(]\d[\d:,]*\)?:? +(?:- )?(?i:error)\b",
+    r"\[warn\] \S+\.\w+$|Type error: |Module not found: |Summary: [1-9]\d* error",
+];
+
+/// A check of any kind can print these.
+const ANY_FINDINGS: &[&str] = &[
+    r"(?:✗|×|✕|✘|✖|❌) +\S|FAIL(?:ED)?: |\[FAIL(?:ED)?\] ",
+    r"(?:\S+ )?(?i:error): (?:unknown (?:flag|option)|unexpected argument|unrecognized arguments)",
+    r"(?i:error): Cannot find (?:module|package) |(?:ModuleNotFound|Import|Syntax)Error: ",
+    // A count of failures, in any tool's summary.
+    r"(?:.*(?:[,;:|/-] |— |\())?[1-9]\d* (?:\w+ )?(?:fail|failed|failures?|failing)(?:$|[,;.)]| [|/(]| in )",
+    r"(?:.*[ ,])?(?i:failed|failures): +[1-9]\d*(?:$|[,;])",
 ];
 
 const TROUBLE: &[&str] = &[
@@ -125,6 +151,7 @@ const LINT_PASSED: &[&str] = &[
     r"(?:✖|⚠) \d+ problems? \(0 errors|Found \d+ warnings? and 0 errors|All matched files use Prettier",
     r"\d+ files? would be left unchanged|\d+ files? inspected, no offenses|Syntax OK|No syntax errors detected",
     r"✔ No ESLint warnings|Your code has been rated at 10\.00/10|Checked \d+ files? in ",
+    r"\[warn\] Code style issues fixed|Summary: 0 error",
 ];
 
 const TYPES_PASSED: &[&str] = &[
@@ -151,6 +178,9 @@ const BANNER: &[&str] = &[
 const SIGNS: &[(Sign, &[&str])] = &[
     (Sign::Failed, FAILED),
     (Sign::TaskFailed, TASK_FAILED),
+    (Sign::Finding(&[Test]), TEST_FINDINGS),
+    (Sign::Finding(&[Lint, Typecheck, Build]), CODE_FINDINGS),
+    (Sign::Finding(&[Test, Lint, Typecheck, Build]), ANY_FINDINGS),
     (Sign::Trouble, TROUBLE),
     (Sign::NotRun, NOT_RUN),
     (Sign::Passed(&[Test]), TESTS_PASSED),
@@ -174,6 +204,7 @@ const SIGNS: &[(Sign, &[&str])] = &[
         ],
     ),
     (Sign::File, &[r"(?:diff )?[\w./\\-]+\.\w+(?:\.orig \S+)?$"]),
+    (Sign::Count, &[r"[1-9]\d*$"]),
     (Sign::Doubt, DOUBT),
     (Sign::FailureWord, &[r".*\b(?i:fail|failed|failures?|failing)\b"]),
     (Sign::NoFailure, &[r".*\b(?i:(?:0|no) (?:\w+ )?fail|fail\w*[:= ]+0\b)"]),

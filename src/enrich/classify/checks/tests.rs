@@ -186,6 +186,67 @@ fn an_unknown_runner_has_failed_if_its_last_words_say_so() {
 }
 
 #[test]
+fn a_finding_decides_where_the_summary_is_missing() {
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("npm test | grep Error", "AssertionError: 2 is not 3", Failed),
+            ("npm test | grep cart", "✗ cart adds tax", Failed),
+            ("npm test | grep cart", "cart: 4 good, 2 failed", Failed),
+            ("npm test | grep cart", "cart: 4 good, 0 failed", Unknown),
+            ("npm test | grep cart", "✓ cart locks after 3 failed logins", Unknown),
+            ("npm test | grep Error", "Error: no rate", Unknown),
+            ("npm test | grep Error", "Error: payment 2 failed", Unknown),
+            ("npm test | tail", "✗ no rate\n4 tests passed", Passed),
+            ("tsc | grep cart; npm test | tail", "✗ no rate\n4 tests passed", Unknown),
+            ("git pull; go build | head", "./cart.go:3:9: undefined: tax", Failed),
+            ("git pull; ruff check --all | head", "error: unexpected argument '--all'", Failed),
+        ],
+    );
+}
+
+#[test]
+fn a_count_of_failing_lines_is_a_failure() {
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("tsc | grep -c 'error TS'", "12", Failed),
+            ("go test ./... | grep ^FAIL | wc -l", "2", Failed),
+            ("go test ./... | grep ^FAIL | wc -l", "0", Unknown),
+            ("go test ./... | grep -v FAIL | wc -l", "2", Unknown),
+            ("go test -v ./... | grep -c PASS", "12", Unknown),
+        ],
+    );
+}
+
+#[test]
+fn filters_and_quiet_programs_take_no_blame_for_an_error() {
+    let error = "Error: no settings";
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("cp a b && sed -i s/x/y/ b && eslint b | sort", error, Failed),
+            ("./fetch && eslint b | sort", error, Unknown),
+        ],
+    );
+}
+
+#[test]
+fn a_doubtful_check_counts_only_if_its_output_shows_a_result() {
+    let (green, red) = (output_of("pytest -q", false), output_of("pytest -q", true));
+    for (command, output, expected) in [
+        ("./test-login.sh", "Logged in", None),
+        ("./test-login.sh", green.as_str(), Some(Passed)),
+        ("./test-login.sh | tail", "FAIL: wrong page", Some(Failed)),
+        ("npm run test:setup | tail", "npm error code 1", None),
+        ("out=$(pytest -q); echo \"$out\" | tail", red.as_str(), Some(Failed)),
+        ("out=$(pytest -q); echo done", "done", None),
+    ] {
+        assert_eq!(judged(command, End::Succeeded, Printed::All(output)), expected, "{command}");
+    }
+}
+
+#[test]
 fn a_check_that_could_not_start_is_none() {
     for (command, end, output) in [
         ("pytest", End::Failed, "bash: line 1: pytest: command not found"),

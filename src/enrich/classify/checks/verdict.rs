@@ -28,10 +28,13 @@ pub enum End {
 pub fn judge(checks: &Checks, end: End, printed: Printed) -> Option<CheckOutcome> {
     let is_proven = |run: &&Run| run.is_required && end == End::Succeeded;
     let open: Vec<&Run> = checks.runs.iter().filter(|run| !is_proven(run)).collect();
-    if open.is_empty() {
+    if open.is_empty() && !checks.are_in_doubt {
         return Some(Passed);
     }
     let reading = Reading::of(printed, &checks.echoes);
+    if checks.are_in_doubt && !reading.signs().any(is_result) {
+        return None;
+    }
     if could_not_start(&reading) {
         return (checks.runs.len() > 1).then_some(Unknown);
     }
@@ -40,7 +43,11 @@ pub fn judge(checks: &Checks, end: End, printed: Printed) -> Option<CheckOutcome
     }
     let evidence = Evidence { checks, end, reading };
     let outcomes = Vec::from_iter(open.iter().map(|run| evidence.outcome_of(run)));
-    [Failed, Unknown, Passed].into_iter().find(|outcome| outcomes.contains(outcome))
+    Some([Failed, Unknown].into_iter().find(|it| outcomes.contains(it)).unwrap_or(Passed))
+}
+
+fn is_result(sign: Sign) -> bool {
+    matches!(sign, Sign::Failed | Sign::Finding(_) | Sign::Passed(_) | Sign::PartPassed)
 }
 
 fn could_not_start(reading: &Reading) -> bool {
@@ -76,7 +83,25 @@ impl Evidence<'_> {
         if self.is_without_complaint(run) {
             return Passed;
         }
-        if has_only_checks && self.has_broken_off(run) { Failed } else { Unknown }
+        let has_failed = self.has_finding(run) || has_only_checks && self.has_broken_off(run);
+        if has_failed { Failed } else { Unknown }
+    }
+
+    /// Whether the output shows or counts a finding of this run.
+    fn has_finding(&self, run: &Run) -> bool {
+        let is_its_own = |kinds: &[Check]| run.checker.kinds.iter().any(|it| kinds.contains(it));
+        let have_tests_passed = self.reading.has(Sign::Passed(&[Check::Test]));
+        self.reading.signs().any(|sign| match sign {
+            // A test that passes can print the same.
+            Sign::Finding(kinds) if have_tests_passed && kinds.contains(&Check::Test) => false,
+            Sign::Finding(kinds) => is_its_own(kinds),
+            Sign::Count => run.view.counts_failures && self.is_alone(),
+            _ => false,
+        })
+    }
+
+    fn is_alone(&self) -> bool {
+        self.checks.runs.len() == 1 && !self.checks.share_the_output
     }
 
     /// Whether a run that gave no known summary has failed, by signs that any tool can give.
@@ -145,7 +170,6 @@ impl Evidence<'_> {
         }
         let has = |sign| self.reading.has(sign);
         let is_test = run.checker.kinds.contains(&Check::Test);
-        let is_alone = self.checks.runs.len() == 1 && !self.checks.share_the_output;
         let has_last_words = run.view.last_lines.is_none_or(|kept| kept >= LAST_WORDS);
         // A build stops at its error, while a linter can end on any line of its report.
         let shows_enough =
@@ -154,7 +178,7 @@ impl Evidence<'_> {
             Voice::Announces if has_last_words && !self.reading.is_blank => !has(Sign::Trouble),
             _ if is_test => false,
             _ if self.reading.is_blank => true,
-            Voice::Silent if is_alone => false,
+            Voice::Silent if self.is_alone() => false,
             _ => shows_enough && !has(Sign::Doubt) && !has(Sign::File) && !has(Sign::Trouble),
         }
     }

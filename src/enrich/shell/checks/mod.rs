@@ -21,8 +21,10 @@ const MAX_PROGRAMS: usize = 200;
 /// Programs that hardly ever fail, and that print nothing of their own when they do not.
 const HARMLESS: &str = "cd pushd popd export unset set true : sleep echo printf mkdir rm head tail tee \
     set-location write-host write-output select-object out-string tee-object";
-/// Programs that print only what they are given, and that fail when they find nothing.
-const SEARCHES: &str = "grep egrep rg select-string";
+/// Programs that print only what a pipe gives them.
+const FILTERS: &str = "grep egrep rg select-string sed awk cut tr sort uniq wc cat";
+/// Programs that can fail, but that print nothing such as a check would.
+const QUIET: &str = "cp mv ln touch chmod source . pwd date";
 
 /// All that must be known of a command to judge its checks. It holds none of the command's text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Checks {
     pub share_the_output: bool,
     /// A time limit may end a check before it has said anything.
     pub have_time_limit: bool,
+    /// They count as checks only if the output shows a result.
+    #[serde(default)]
+    pub are_in_doubt: bool,
     pub echoes: Vec<Echo>,
 }
 
@@ -61,6 +66,16 @@ struct Pipeline<'a> {
 
 fn is_among(list: &str, program: &Program) -> bool {
     listed(list, &program.family.to_lowercase())
+}
+
+/// `place` is the program's in its pipeline.
+fn adds_to_output(program: &Program, place: usize) -> bool {
+    let is_filter = place > 0 && is_among(FILTERS, program);
+    let edits_in_place =
+        program.family == "sed" && program.arguments.iter().any(|it| it.starts_with("-i"));
+    // A check is often tried without the changes, between two of these.
+    let is_stash = program.subcommand.as_deref() == Some("stash");
+    !(is_filter || edits_in_place || is_stash || is_among(QUIET, program))
 }
 
 fn pipelines(programs: &[Program]) -> Vec<Pipeline<'_>> {
@@ -144,12 +159,45 @@ impl Run {
 impl Checks {
     /// `programs` are those of `command`, in source order.
     pub(super) fn among(programs: &[Program], command: &str, vocabulary: &Vocabulary) -> Checks {
-        let checker_of = |it: &Program| tools::checker(&it.family, &it.arguments, vocabulary);
-        let direct = || programs.iter().filter(|program| !program.substituted);
-        if programs.len() > MAX_PROGRAMS
-            || direct().all(|it| it.is_glue || checker_of(it).is_none())
-        {
+        if programs.len() > MAX_PROGRAMS {
             return Checks::default();
+        }
+        let known = |it: &Program| tools::checker(&it.family, &it.arguments, vocabulary);
+        let possible = |it: &Program| tools::possible_checker(&it.family, &it.arguments);
+        let in_doubt = || {
+            let found = Checks::run_directly(programs, command, possible)
+                .or_else(|| Checks::captured(programs, known))?;
+            Some(Checks { are_in_doubt: true, ..found })
+        };
+        Checks::run_directly(programs, command, known).or_else(in_doubt).unwrap_or_default()
+    }
+
+    /// The checks inside `$(...)`, of whose output the command may print any part.
+    fn captured(
+        programs: &[Program],
+        checker_of: impl Fn(&Program) -> Option<Checker>,
+    ) -> Option<Checks> {
+        let run = |checker| Run {
+            checker,
+            view: View { filter: Filter::Unknown, ..View::WHOLE },
+            is_required: false,
+            echo_of_code: None,
+            echo_of_pass: None,
+            echo_of_failure: None,
+        };
+        let captured = programs.iter().filter(|it| it.substituted && !it.is_glue);
+        let runs = Vec::from_iter(captured.filter_map(checker_of).map(run));
+        (!runs.is_empty()).then(|| Checks { runs, share_the_output: true, ..Checks::default() })
+    }
+
+    fn run_directly(
+        programs: &[Program],
+        command: &str,
+        checker_of: impl Fn(&Program) -> Option<Checker>,
+    ) -> Option<Checks> {
+        let direct = || programs.iter().filter(|program| !program.substituted);
+        if direct().all(|it| it.is_glue || checker_of(it).is_none()) {
+            return None;
         }
         let programs = Vec::from_iter(direct().cloned());
         let pipelines = pipelines(&programs);
@@ -170,10 +218,7 @@ impl Checks {
                     checks.runs.push(Run::new(checker, &pipelines, at, place));
                 } else if !is_among(HARMLESS, program) {
                     other_can_fail_it |= can_fail_it;
-                    let is_filter = place > 0 && is_among(SEARCHES, program);
-                    // A check is often tried without the changes, between two of these.
-                    let is_stash = program.subcommand.as_deref() == Some("stash");
-                    checks.share_the_output |= !is_filter && !is_stash;
+                    checks.share_the_output |= adds_to_output(program, place);
                 }
             }
         }
@@ -182,15 +227,19 @@ impl Checks {
             checks.runs.iter_mut().for_each(|run| run.is_required = false);
         }
         checks.own_the_exit_code = check_can_fail_it && !other_can_fail_it;
-        checks
+        Some(checks)
     }
 
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
 
-    /// The value of `check`.
+    /// The value of `check`, as far as the command alone tells it.
     pub fn kinds(&self) -> String {
+        if self.are_in_doubt { String::new() } else { self.possible_kinds() }
+    }
+
+    pub fn possible_kinds(&self) -> String {
         let mut kinds = Vec::from_iter(self.runs.iter().flat_map(|run| &run.checker.kinds));
         kinds.sort();
         kinds.dedup();

@@ -10,7 +10,9 @@ const TYPECHECK: &str = "typecheck typechecks tsc mypy pyright phpstan psalm";
 const BUILD: &str = "build compile assemble";
 const FORMAT: &str = "fmt format formatting prettier spotless style";
 /// Tasks that run all of a project's checks.
-const EVERYTHING: &str = "ci verify validate";
+const EVERYTHING: &str = "ci verify validate quality";
+/// Words of tasks that check one thing, such as `check:links`.
+const INSPECT: &str = "check verify validate";
 /// Words of tasks that only serve a check, or that never end.
 const CHORES: &str = "watch serve server start stop up down setup prepare init install clean \
     reset seed migrate generate gen list report open deploy publish help deps";
@@ -45,7 +47,7 @@ pub fn kind_of(name: &str, plain_check: Check) -> Option<Check> {
         Some((_, kind)) => Some(*kind),
         None if has(FORMAT) => has("check verify").then_some(Check::Lint),
         None if words.iter().any(|it| !listed("check all fix", it) && !listed(EVERYTHING, it)) => {
-            None
+            listed(INSPECT, &words[0]).then_some(Check::Lint)
         }
         None if has(EVERYTHING) => Some(Check::Test),
         None => has("check").then_some(plain_check),
@@ -61,4 +63,18 @@ pub fn kind_of_script(file: &str) -> Option<Check> {
         [word] if listed("sh bash ps1 bat", ending) => kind_of(word, Check::Lint),
         _ => None,
     }
+}
+
+/// What a script or a task may check, if any word of its name speaks of a check.
+pub fn hinted_kind(name: &str) -> Option<Check> {
+    let words = words_of(name);
+    let kinds = [
+        (TEST, Check::Test),
+        (EVERYTHING, Check::Test),
+        (TYPECHECK, Check::Typecheck),
+        (LINT, Check::Lint),
+        ("check checks", Check::Lint),
+    ];
+    let found = kinds.iter().find(|(list, _)| words.iter().any(|word| listed(list, word)));
+    found.map(|(_, kind)| *kind)
 }

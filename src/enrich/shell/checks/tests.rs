@@ -3,7 +3,12 @@ use super::*;
 use crate::enrich::redact::Redactor;
 
 fn kinds(command: &str, vocabulary: &Vocabulary) -> String {
-    analyse(command, Language::Unknown, vocabulary, &Redactor::default()).checks.kinds()
+    let checks = analyse(command, Language::Unknown, vocabulary, &Redactor::default()).checks;
+    if checks.are_in_doubt {
+        format!("maybe {}{}", checks.kinds(), checks.possible_kinds())
+    } else {
+        checks.kinds()
+    }
 }
 
 #[track_caller]
@@ -28,6 +33,7 @@ fn tests_are_found_behind_runners_and_tasks() {
             "pnpm --filter web vitest run",
             "yarn workspace web test",
             "bun run e2e",
+            "pnpm with-env vitest run",
             "npx nx run web:test",
             "nx affected -t test",
             "make -j 4 -C api check",
@@ -58,6 +64,7 @@ fn linters_type_checkers_and_builds_are_told_apart() {
             "gofmt -l .",
             "npm run format:check",
             "pnpm check",
+            "npm run validate:links",
             "./gradlew spotlessCheck",
         ],
     );
@@ -82,6 +89,29 @@ fn linters_type_checkers_and_builds_are_told_apart() {
 }
 
 #[test]
+fn unlisted_tools_are_known_by_their_names() {
+    assert_all_are("test", &["cargo test-wasm -p cart", "cargo miri test", "node cart.test.js"]);
+    assert_all_are("lint", &["npx commitlint --last", "tflint", "cargo xtask lint"]);
+    assert_all_are("", &["cargo install cargo-test-all", "cargo xtask release", "cargo run test"]);
+}
+
+#[test]
+fn a_name_that_only_hints_at_a_check_leaves_a_doubt() {
+    assert_all_are(
+        "maybe test",
+        &[
+            "./test-login.sh",
+            "python tools/verify.py",
+            "pnpm test:watch",
+            "rake db:test:prepare",
+            "out=$(pytest)",
+        ],
+    );
+    assert_all_are("maybe lint", &["bash check-links.sh", "bun run tools/lint-names.ts"]);
+    assert_all_are("", &["cat test-login.sh", "node test/seed.js", "python -c 'test()'"]);
+}
+
+#[test]
 fn mentions_questions_and_chores_are_no_checks() {
     assert_all_are(
         "",
@@ -102,7 +132,6 @@ fn mentions_questions_and_chores_are_no_checks() {
             "npm ci",
             "npm install jest",
             "pnpm add -D vitest",
-            "pnpm test:watch",
             "bun run scripts/build-index.ts",
             "docker exec api pip install pytest",
             "cargo fmt",
@@ -110,9 +139,7 @@ fn mentions_questions_and_chores_are_no_checks() {
             "gofmt -l -w .",
             "mise run fmt",
             "make clean",
-            "rake db:test:prepare",
             "rails generate model test",
-            "./test-login.sh",
             "node build.js --test",
             "ruby seed.rb -c",
             "bash deploy.sh -n",

@@ -45,8 +45,10 @@ const TEST_RUNNERS: &[&str] = &[
     "rspec|cucumber|cucumber-js|phpunit|pest|paratest|behat|ctest|bats|Invoke-Pester",
     "go|bun|deno|dotnet|swift|zig|flutter|dart|mix|rails|hatch|meson|bazel|sbt test",
     "playwright|ng|react-scripts|manage.py|django-admin|artisan test",
+    "forge|anchor|hardhat|vp|rstest|gleam|lein|stack|cabal|dune|xcodebuild|wasm-pack test",
+    "shellspec|behave|busted|vscode-test",
     "cypress|codecept|coverage run",
-    "cargo test|t|llvm-cov|tarpaulin",
+    "cargo test|t|llvm-cov|tarpaulin|kani",
     "cargo nextest run|r",
     "node|tsx --test",
     "ruby -Itest",
@@ -55,7 +57,11 @@ const LINTERS: &[&str] = &[
     "oxlint|stylelint|standard|xo|markdownlint|markdownlint-cli2|pylint|pycodestyle",
     "revive|golint|rubocop|standardrb|phpcs|ktlint|detekt|checkstyle",
     "clang-tidy|cppcheck|actionlint|yamllint|hadolint|swiftlint|luacheck",
-    "Invoke-ScriptAnalyzer",
+    "Invoke-ScriptAnalyzer|knip|bandit|vulture|brakeman|vale|codespell",
+    "ultracite|vp check|lint",
+    "helm|buf|sqlfluff lint",
+    "terraform|tofu validate",
+    "nix flake check",
     "biome check|lint|ci|format",
     "ruff check",
     "cargo clippy",
@@ -85,6 +91,7 @@ const TYPE_CHECKERS: &[&str] = &[
 ];
 const BUILDS: &[&str] = &[
     "dotnet|swift|zig|bazel|vite|next|nuxt|astro|ng|nest|bun|react-scripts|tauri build",
+    "forge|anchor|vp|nix|hatch|uv|stack|cabal|dune|xcodebuild|wasm-pack|mkdocs|docusaurus build",
     "webpack|rollup|tsup|esbuild|rustc|javac|kotlinc|msbuild|MSBuild|gcc|g++|cc|c++|clang|clang++",
     "meson|mix|sbt compile",
     "cargo build|b",
@@ -101,6 +108,7 @@ const INQUIRING_OPERANDS: &str = "help version list init watch";
 /// Options of the tools above that take a value and can come before an operand.
 const VALUED: &str = "-C -Z --manifest-path --config --color --cwd --import --require";
 const INTERPRETERS: &str = "bash sh zsh pwsh python php ruby node tsx";
+const INTERPRETER_VALUED: &str = "-I -r -c -e -d";
 
 /// A program that runs the tasks which its operands name.
 struct TaskRunner {
@@ -248,8 +256,28 @@ fn configured(family: &str, arguments: &[String], vocabulary: &Vocabulary) -> Op
 
 fn built_in(family: &str, arguments: &[String]) -> Option<Checker> {
     let is_run = |command: &&str| fits(command, family, arguments);
-    let (kind, voice, _) = COMMANDS.iter().find(|(_, _, commands)| commands.iter().any(is_run))?;
+    let known = COMMANDS.iter().find(|(_, _, commands)| commands.iter().any(is_run));
+    let Some((kind, voice, _)) = known else {
+        return kind_by_name(family, arguments)
+            .map(|it| Checker { kinds: vec![it], voice: Voice::Free });
+    };
     (!does_other_work(family, arguments)).then(|| Checker { kinds: vec![*kind], voice: *voice })
+}
+
+/// Linters and Cargo's plugins are too many to list, but their names say what they do.
+fn kind_by_name(family: &str, arguments: &[String]) -> Option<Check> {
+    if family != "cargo" {
+        let start = family.strip_suffix("lint")?;
+        return (!start.is_empty() && start.bytes().all(|it| it.is_ascii_lowercase()))
+            .then_some(Lint);
+    }
+    match operands(arguments, VALUED)[..] {
+        [(_, plugin), (_, task), ..] if listed("xtask make miri insta hack", plugin) => {
+            tasks::kind_of(task, Typecheck)
+        }
+        [(_, plugin), ..] => tasks::kind_of(plugin, Typecheck),
+        [] => None,
+    }
 }
 
 /// Finds a check in a script that is run by itself, or is handed to its interpreter.
@@ -258,9 +286,9 @@ fn scripted(family: &str, arguments: &[String]) -> Option<Checker> {
     if !listed(INTERPRETERS, family) {
         return tasks::kind_of_script(family).map(free);
     }
-    let (at, path) = *operands(arguments, "-I -r -c -e -d").first()?;
+    let (at, path) = *operands(arguments, INTERPRETER_VALUED).first()?;
     let script = file_name(path);
-    let is_test_file = family == "ruby" && script.ends_with("_test.rb");
+    let is_test_file = script.ends_with("_test.rb") || script.contains(".test.");
     let by_name = tasks::kind_of_script(script).or(is_test_file.then_some(Test));
     by_name.map(free).or_else(|| built_in(script, &arguments[at + 1..]))
 }
@@ -284,6 +312,11 @@ impl TaskRunner {
                     // The runner may add lines of its own.
                     let voice = if tool.voice == Voice::Silent { Voice::Free } else { tool.voice };
                     return Some(Checker { voice, ..tool });
+                }
+                // A task such as `with-env` runs the rest of its line.
+                if let (true, Some((at, tool))) = (name.ends_with("env"), operands.get(1)) {
+                    return built_in(tool, &arguments[at + 1..])
+                        .map(|it| Checker { voice: Voice::Free, ..it });
                 }
                 // These commands are the package manager's own.
                 let is_own = !has_verb && listed("ci validate", name) && family != "just";
@@ -366,4 +399,20 @@ pub fn checker(family: &str, arguments: &[String], vocabulary: &Vocabulary) -> O
         .or_else(|| by_environments(family, arguments))
         .or_else(|| scripted(family, arguments));
     found.filter(|_| !only_asks(family, arguments))
+}
+
+/// A script or a task whose name only hints at a check, such as `test-login.sh` or `test:install`.
+pub fn possible_checker(family: &str, arguments: &[String]) -> Option<Checker> {
+    let name = match TASK_RUNNERS.iter().find(|runner| listed(runner.programs, family)) {
+        Some(runner) => {
+            let mut names = operands(arguments, runner.valued).into_iter().map(|(_, name)| name);
+            // `npm ci` installs packages.
+            names.find(|name| !listed(runner.verbs, name)).filter(|name| *name != "ci")?
+        }
+        None if listed(INTERPRETERS, family) => operands(arguments, INTERPRETER_VALUED).first()?.1,
+        None if family.contains('.') => family,
+        None => return None,
+    };
+    let kind = tasks::hinted_kind(file_name(name)).filter(|_| !only_asks(family, arguments))?;
+    Some(Checker { kinds: vec![kind], voice: Voice::Free })
 }

@@ -27,6 +27,9 @@ pub struct View {
     pub first_lines: Option<usize>,
     /// Likewise of the last.
     pub last_lines: Option<usize>,
+    /// All that is left is the number of lines that tell of a failure.
+    #[serde(default)]
+    pub counts_failures: bool,
 }
 
 /// The file that takes a program's stream.
@@ -52,6 +55,19 @@ fn filter_of_search(arguments: &[String]) -> Filter {
     }
 }
 
+/// Whether these readers are such as `grep -c FAIL` or `grep "error TS" | wc -l`.
+fn counts_failures(readers: &[Program]) -> bool {
+    const FAILURES: [&str; 7] =
+        ["FAIL", "FAILED", "--- FAIL", "(fail)", "error TS", ": error", r"error\["];
+    let (Some(search), Some(last)) = (readers.first(), readers.last()) else { return false };
+    let is_failure = |word: &String| FAILURES.contains(&word.trim_start_matches('^'));
+    let is_counted = last.family == "wc" || last.arguments.iter().any(|word| word == "-c");
+    listed("grep egrep rg", &search.family)
+        && search.arguments.iter().any(is_failure)
+        && !search.arguments.iter().any(|word| word == "-v")
+        && is_counted
+}
+
 fn first_number(arguments: &[String]) -> Option<usize> {
     let digits =
         |word: &String| word.trim_start_matches(|it: char| !it.is_ascii_digit()).parse().ok();
@@ -59,13 +75,17 @@ fn first_number(arguments: &[String]) -> Option<usize> {
 }
 
 impl View {
+    pub const WHOLE: View =
+        View { filter: Filter::None, first_lines: None, last_lines: None, counts_failures: false };
+
     /// `pipeline` starts with the check, and `later` are the pipelines that follow it.
     pub fn of(pipeline: &[Program], later: &[&[Program]]) -> View {
-        let mut view = View { filter: Filter::None, first_lines: None, last_lines: None };
+        let mut view = View::WHOLE;
         let (Some((check, readers)), Some(last)) = (pipeline.split_first(), pipeline.last()) else {
             return view;
         };
         readers.iter().for_each(|reader| view.pass_through(reader));
+        view.counts_failures = counts_failures(readers);
         if file_of(check, Stream::Errors).is_some() || last.joint == Joint::Background {
             view.filter = Filter::Unknown;
         }
