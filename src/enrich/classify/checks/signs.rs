@@ -75,6 +75,9 @@ const FAILED: &[&str] = &[
     r"\[ERROR\] (?:Tests run:|Failed to execute goal|COMPILATION ERROR)|> Task \S+ FAILED|e: \S+\.kts?:",
     r"Failed! +- Failed:|Build FAILED|Build failed with|Test Run Failed|Test summary: .*failed: [1-9]",
     r".*: error [A-Z]+\d*: |[1-9]\d* Error\(s\)",
+    // .NET speaks the system's language. Its tests' summary counts the failures first in each.
+    r"[1-9]\d* (?:Erro\(s\)|Errores|Erreur\(s\)|Fehler|个错误|個錯誤|エラー)$|(?:Errori|Ошибок): [1-9]",
+    r"[^:!]+! +(?:-|–) [^:]+: +[1-9]\d*,(?: [^:]+: +\d+,){3} ",
     // Minitest, RSpec, RuboCop, PHPUnit, Pest, PHPStan and PHP_CodeSniffer.
     r"\d+ (?:runs|tests), \d+ assertions, (?:[1-9]\d* failures|0 failures, [1-9])",
     r"\d+ examples?, (?:[1-9]\d* failures?|.* occurred outside)|rspec \./\S+ # |\d+\) (?:Failure|Error):$",
@@ -99,19 +102,23 @@ const TEST_FINDINGS: &[&str] = &[
     r"(?:[Ee]rror: )?expect\(.*\)\.\w|[\w.:]*Assert\w*(?:Error|Exception)\b|assertion .*failed",
     r"thread '.*panicked at|called `\w+::unwrap\(\)` on |Error Trace:|Assert\.\w+\(\) Failure",
     r"Failed \S.* \[[\d<][^\]]*s\]$|.* \[FAIL\]$|Failure/Error: |failures:$",
-    r"Expected: |Received: ",
+    r"Expected: |Received: |WARNING: DATA RACE|panic: test timed out",
+    r"(?i:error): Cannot find (?:module|package) |(?:ModuleNotFound|Import|Syntax)Error: ",
+    // pytest.
+    r"ERROR: (?:file or directory )?not found: |ImportError while |!+ Interrupted: \d+ error",
+    r"_+ (?:ERROR |\w+\.test_|test_)\S.* _+$|(?:\S+\.py )?[.sx]*[FE][.sxFE]* +\[ *\d+%\]$",
 ];
 
 const CODE_FINDINGS: &[&str] = &[
     r"(?:vet: )?\S+\.go:\d+:\d+: |\S+\.\w+[:(]\d[\d:,]*\)?:? +(?:- )?(?i:error)\b",
     r"\[warn\] \S+\.\w+$|Type error: |Module not found: |Summary: [1-9]\d* error",
+    r"\S+ (?:format|parse) (?:━)+$|[A-Z]{1,5}\d{3,4} [A-Z]|invalid-syntax: |error: cannot format ",
 ];
 
 /// A check of any kind can print these.
 const ANY_FINDINGS: &[&str] = &[
     r"(?:✗|×|✕|✘|✖|❌) +\S|FAIL(?:ED)?: |\[FAIL(?:ED)?\] ",
     r"(?:\S+ )?(?i:error): (?:unknown (?:flag|option)|unexpected argument|unrecognized arguments)",
-    r"(?i:error): Cannot find (?:module|package) |(?:ModuleNotFound|Import|Syntax)Error: ",
     // A count of failures, in any tool's summary.
     r"(?:.*(?:[,;:|/-] |— |\())?[1-9]\d* (?:\w+ )?(?:fail|failed|failures?|failing)(?:$|[,;.)]| [|/(]| in )",
     r"(?:.*[ ,])?(?i:failed|failures): +[1-9]\d*(?:$|[,;])",
@@ -131,7 +138,7 @@ const NOT_RUN: &[&str] = &[
     r".*ERR_PNPM_\w*NO_(?:SCRIPT|IMPORTER|PKG)|.*Command .\S+ not found|error: Script not found",
     r"g?make: \*\*\* No (?:rule to make target .[\w:-]+.\. |targets specified)|mise ERROR no task",
     r"error: (?:could not find `Cargo.toml`|no such command|[Jj]ustfile does not contain)",
-    r#"task: Task ".*" does not exist|No projects matched the filters|error: No packages matched"#,
+    r#"task: Task ".*" does not exist|No projects matched the filters|x No package found|error: No packages matched"#,
     r".*This is not the tsc command|npm error could not determine executable",
     r"npm error enoent Could not read package.json|Error: Failed to run \S+ Is it installed",
     r"error: unrecognized subcommand|Volta error: Could not locate executable|\S+ no matches found: ",
@@ -142,6 +149,7 @@ const TESTS_PASSED: &[&str] = &[
     r"(?:Tests|Test Suites|Test Files):? +(?:\d+ (?:skipped|todo), )*\d+ passed|\d+ passed \(",
     r"0 fail$|(?:ℹ|#) fail 0|Summary \[.* \d+ passed|DONE \d+ tests|Passed! +- Failed: +0|Test Run Successful",
     r"\d+ (?:runs|tests), \d+ assertions, 0 failures, 0 errors|\d+ examples?, 0 failures|100% tests passed",
+    r"[^:!]+! +(?:-|–) [^:]+: +0,(?: [^:]+: +\d+,){3} ",
     r"Test summary: .*failed: 0|Tests Passed: \d+, Failed: 0|ok \| \d+ passed",
     r"\d+ (?:test|spec)s?, 0 failures|\d+ tests? passed|\d+ scenarios? \(\d+ passed\)",
 ];
@@ -162,6 +170,7 @@ const TYPES_PASSED: &[&str] = &[
 const BUILD_PASSED: &[&str] = &[
     r"✓ built in |Build succeeded|.* compiled successfully|\[100%\] Built target|Build complete!",
     r"○ +\(Static\) |ƒ +\(Dynamic\) |[\d:]+ \[build\] Complete!",
+    r"0 (?:Error\(s\)|Erro\(s\)|Errores|Erreur\(s\)|Fehler|个错误|個錯誤|エラー)$|(?:Errori|Ошибок): 0$",
 ];
 
 const DOUBT: &[&str] = &[
@@ -200,7 +209,7 @@ const SIGNS: &[(Sign, &[&str])] = &[
         Sign::PartPassed,
         &[
             r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))|PASS$|test result: ok|\?\s.*no test files",
-            r"\d+ passing \(|nox > Session .* was successful",
+            r"\d+ passing \(|nox > Session .* was successful|[.sx]+ +\[100%\]$",
         ],
     ),
     (Sign::File, &[r"(?:diff )?[\w./\\-]+\.\w+(?:\.orig \S+)?$"]),

@@ -199,6 +199,12 @@ fn a_finding_decides_where_the_summary_is_missing() {
             ("npm test | grep Error", "Error: payment 2 failed", Unknown),
             ("npm test | tail", "✗ no rate\n4 tests passed", Passed),
             ("tsc | grep cart; npm test | tail", "✗ no rate\n4 tests passed", Unknown),
+            ("./edit; pytest | head -1", "..F.. [ 40%]", Failed),
+            ("./edit; pytest a.py | tail", "ERROR: file or directory not found: a.py", Failed),
+            ("./edit; ruff check | head -1", "E501 Line too long (99 > 88)", Failed),
+            ("biome check | grep cart", "cart.js format ━━━━━━", Failed),
+            ("biome check | grep cart", "cart.js:1:1 lint/style/useConst ━━━━━━", Unknown),
+            ("node a.js; tsc | grep cart", "Error: Cannot find module 'tax'", Unknown),
             ("git pull; go build | head", "./cart.go:3:9: undefined: tax", Failed),
             ("git pull; ruff check --all | head", "error: unexpected argument '--all'", Failed),
         ],
@@ -215,6 +221,7 @@ fn a_count_of_failing_lines_is_a_failure() {
             ("go test ./... | grep ^FAIL | wc -l", "0", Unknown),
             ("go test ./... | grep -v FAIL | wc -l", "2", Unknown),
             ("go test -v ./... | grep -c PASS", "12", Unknown),
+            ("rm *.db; pytest | grep -c FAILED", "zsh: no matches found: *.db\n3", Failed),
         ],
     );
 }
@@ -244,6 +251,21 @@ fn a_doubtful_check_counts_only_if_its_output_shows_a_result() {
     ] {
         assert_eq!(judged(command, End::Succeeded, Printed::All(output)), expected, "{command}");
     }
+}
+
+#[test]
+fn dotnet_is_understood_in_other_languages() {
+    let summary =
+        |failed| format!("Ende! - Fehler: {failed}, gut: 4, ausgelassen: 0, gesamt: 6, Dauer: 1 s");
+    assert_cases(
+        End::Succeeded,
+        &[
+            ("dotnet build | tail -3", "0 Warnung(en)\n2 Fehler", Failed),
+            ("dotnet build | grep Fehler", "0 Fehler", Passed),
+            ("dotnet test | tail -1", &summary(2), Failed),
+            ("dotnet test | tail -1", &summary(0), Passed),
+        ],
+    );
 }
 
 #[test]

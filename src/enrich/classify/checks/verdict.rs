@@ -51,7 +51,8 @@ fn is_result(sign: Sign) -> bool {
 }
 
 fn could_not_start(reading: &Reading) -> bool {
-    let has_run = |sign| matches!(sign, Sign::Failed | Sign::Passed(_) | Sign::PartPassed);
+    let has_run =
+        |sign| matches!(sign, Sign::Failed | Sign::Passed(_) | Sign::PartPassed | Sign::Count);
     reading.has(Sign::NotRun)
         && reading.lines <= MAX_LINES_WITHOUT_RUN
         && !reading.signs().any(has_run)
@@ -95,7 +96,7 @@ impl Evidence<'_> {
             // A test that passes can print the same.
             Sign::Finding(kinds) if have_tests_passed && kinds.contains(&Check::Test) => false,
             Sign::Finding(kinds) => is_its_own(kinds),
-            Sign::Count => run.view.counts_failures && self.is_alone(),
+            Sign::Count => run.view.counts_failures && !self.checks.share_the_output,
             _ => false,
         })
     }

@@ -57,8 +57,8 @@ fn filter_of_search(arguments: &[String]) -> Filter {
 
 /// Whether these readers are such as `grep -c FAIL` or `grep "error TS" | wc -l`.
 fn counts_failures(readers: &[Program]) -> bool {
-    const FAILURES: [&str; 7] =
-        ["FAIL", "FAILED", "--- FAIL", "(fail)", "error TS", ": error", r"error\["];
+    const FAILURES: [&str; 8] =
+        ["FAIL", "FAILED", "--- FAIL", "(fail)", "error TS", ": error", r"error\[", r"error\[E"];
     let (Some(search), Some(last)) = (readers.first(), readers.last()) else { return false };
     let is_failure = |word: &String| FAILURES.contains(&word.trim_start_matches('^'));
     let is_counted = last.family == "wc" || last.arguments.iter().any(|word| word == "-c");
