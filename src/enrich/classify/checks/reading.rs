@@ -98,10 +98,10 @@ impl Reading {
             _ if signs.contains(&Sign::FailureWord) && !signs.contains(&Sign::NoFailure) => Some(0),
             count => count.map(|count| count + 1),
         };
-        // A clean summary can count its errors too.
+        // A clean summary can count its errors too, or start with a cross.
         let is_clean = signs.iter().any(|sign| matches!(sign, Sign::Passed(_)));
         for sign in signs {
-            if !(self.has(sign) || is_clean && sign == Sign::Doubt) {
+            if !(self.has(sign) || is_clean && matches!(sign, Sign::Doubt | Sign::Finding(_))) {
                 self.signs.push(sign);
             }
         }

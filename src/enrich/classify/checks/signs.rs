@@ -110,7 +110,7 @@ const TEST_FINDINGS: &[&str] = &[
 ];
 
 const CODE_FINDINGS: &[&str] = &[
-    r"(?:vet: )?\S+\.go:\d+:\d+: |\S+\.\w+[:(]\d[\d:,]*\)?:? +(?:- )?(?i:error)\b",
+    r"(?:vet(?:\.exe)?: )?\S+\.go:\d+:\d+: |\S+\.\w+[:(]\d[\d:,]*\)?:? +(?:- )?(?i:error)\b",
     r"\[warn\] \S+\.\w+$|Type error: |Module not found: |Summary: [1-9]\d* error",
     r"\S+ (?:format|parse) (?:━)+$|[A-Z]{1,5}\d{3,4} [A-Z]|invalid-syntax: |error: cannot format ",
 ];
@@ -125,7 +125,7 @@ const ANY_FINDINGS: &[&str] = &[
 ];
 
 const TROUBLE: &[&str] = &[
-    r"(?:vet: )?\S+\.go:\d+:\d+: |panic: |thread '.*panicked at|Traceback \(most recent call last\)",
+    r"(?:vet(?:\.exe)?: )?\S+\.go:\d+:\d+: |panic: |thread '.*panicked at|Traceback \(most recent call last\)",
     r"(?i:error|fatal)(?:\[\w+\])?: |[\w.:]*(?:Error|Exception)(?: \[\w+\])?: |level=error |[A-Z]{1,5}\d{3,4} [A-Z]",
     r".*: syntax errors?\b|.*\((?:Load|Name|NoMethod|Syntax)Error\)$|(?:PHP )?(?:Parse|Fatal) error: ",
     r"Oops! Something went wrong|ERROR\b|\[(?i:error)\] |\S+:\d+:\d+: [CWEF]: |pattern \S+: ",
@@ -159,7 +159,7 @@ const LINT_PASSED: &[&str] = &[
     r"(?:✖|⚠) \d+ problems? \(0 errors|Found \d+ warnings? and 0 errors|All matched files use Prettier",
     r"\d+ files? would be left unchanged|\d+ files? inspected, no offenses|Syntax OK|No syntax errors detected",
     r"✔ No ESLint warnings|Your code has been rated at 10\.00/10|Checked \d+ files? in ",
-    r"\[warn\] Code style issues fixed|Summary: 0 error",
+    r"\[warn\] Code style issues fixed|Summary: 0 error|✖ 0 errors",
 ];
 
 const TYPES_PASSED: &[&str] = &[

@@ -205,6 +205,13 @@ fn a_finding_decides_where_the_summary_is_missing() {
             ("biome check | grep cart", "cart.js format ━━━━━━", Failed),
             ("biome check | grep cart", "cart.js:1:1 lint/style/useConst ━━━━━━", Unknown),
             ("node a.js; tsc | grep cart", "Error: Cannot find module 'tax'", Unknown),
+            ("go vet | head", "vet.exe: cart.go:3:9: undefined: tax", Failed),
+            (
+                "git pull; eslint .; npm test | grep cart",
+                "✖ 2 problems (0 errors, 2 warnings)",
+                Unknown,
+            ),
+            ("vale a.md | tail", "✖ 0 errors, 2 warnings", Passed),
             ("git pull; go build | head", "./cart.go:3:9: undefined: tax", Failed),
             ("git pull; ruff check --all | head", "error: unexpected argument '--all'", Failed),
         ],
