@@ -28,8 +28,9 @@ fn repeat_day(store: &rusqlite::Connection) {
                  last_id + {id} FROM sessions WHERE key <= {sessions};
              INSERT INTO records SELECT id + {id}, randomblob(16), time - {back}, stamp, kind, session + {key}, body
                  FROM records WHERE id <= {records};
-             INSERT INTO timeline SELECT time - {back}, id + {id}, kind, shape, session + {key}, duration, input, output,
-                 cache_read, cache_write, cost, wait, links, cache_write_1h, searches FROM timeline WHERE id <= {records};"
+             INSERT INTO timeline (time, id, kind, shape, session, duration, input, output, cache_read, cache_write, cost, wait, links)
+                 SELECT time - {back}, id + {id}, kind, shape, session + {key}, duration, input, output,
+                 cache_read, cache_write, cost, wait, links FROM timeline WHERE id <= {records};"
         ));
     }
     let total = records * DAYS;
@@ -81,7 +82,9 @@ pub fn run() {
     for question in [
         of_week(&["report", "--by", "day", "--by", "project", "--by", "model"]),
         of_week(&["report", "--by", "pull_request"]),
+        of_week(&["report", "--by", "token_kind"]),
         of_week(&["sessions"]),
+        of_week(&["sessions", "--sort", "waste"]),
         of_week(&["sessions", "--sort", "cost"]),
         of_week(&["sessions", "--search", "rounding 4711"]),
         vec!["show", "last"],
@@ -91,7 +94,9 @@ pub fn run() {
         of_week(&["findings"]),
         vec!["compare", "--before", "7d..84h", "--after", "84h..now"],
     ] {
-        let took = medians(&sandboxes, &question);
+        // A baseline may be too old for a question.
+        let able = sandboxes.iter().rposition(|it| it.run(&question).0.status.success()).unwrap();
+        let took = medians(&sandboxes[..=able], &question);
         let earlier = took.get(1).map(|it| format!("; the baseline takes {it:3.0} ms"));
         println!(
             "  {:4.0} ms ({:.2} x{})  {}",

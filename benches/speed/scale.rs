@@ -82,8 +82,9 @@ fn grow_to(sandbox: &Sandbox, wanted: i64) {
         run(&format!(
             "INSERT INTO records SELECT id + {shift}, randomblob(16), time - {back}, stamp, kind, session, body
                  FROM records WHERE id <= {copied};
-             INSERT INTO timeline SELECT time - {back}, id + {shift}, kind, shape, session, duration, input, output,
-                 cache_read, cache_write, cost, wait, links, cache_write_1h, searches FROM timeline WHERE id <= {copied};"
+             INSERT INTO timeline (time, id, kind, shape, session, duration, input, output, cache_read, cache_write, cost, wait, links)
+                 SELECT time - {back}, id + {shift}, kind, shape, session, duration, input, output,
+                 cache_read, cache_write, cost, wait, links FROM timeline WHERE id <= {copied};"
         ));
     }
     run(&format!(
