@@ -36,11 +36,12 @@ impl Prompt {
     fn size(&self) -> i64 {
         self.billed.context()
     }
+}
 
-    /// A compaction takes more than a fifth of a context. Dropping old reasoning takes less.
-    pub fn goes_on_from(&self, previous: &Prompt) -> bool {
-        self.size() >= previous.size() - previous.size() / 5
-    }
+/// Whether a context of one size can have grown out of one of another. A compaction takes more than
+/// a fifth of a context, and dropping old reasoning takes less.
+pub fn goes_on(previous_size: i64, size: i64) -> bool {
+    size >= previous_size - previous_size / 5
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +101,8 @@ impl Watch {
             _ if prompt.model != previous.model => CacheMissCause::ModelChange,
             _ => CacheMissCause::Other,
         };
-        (was_cached && is_miss && prompt.goes_on_from(previous)).then_some(Miss { tokens, cause })
+        (was_cached && is_miss && goes_on(previous.size(), prompt.size()))
+            .then_some(Miss { tokens, cause })
     }
 
     /// Gives the thread's next request the fields of its miss, if it had one.

@@ -9,10 +9,10 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::history::{History, InSession, Step};
-use crate::enrich::cache::{Miss, Prompt, Watch};
+use crate::enrich::cache::{Miss, Prompt, Watch, goes_on};
 use crate::model::billed::Billed;
 use crate::model::record::time::{MILLI, Nanos};
-use crate::model::record::{Field, Record, event_type};
+use crate::model::record::{Field, Record};
 use crate::system::config::{Prices, Rates};
 
 /// A smaller result is ordinary work.
@@ -33,7 +33,6 @@ pub struct Request<'a> {
     pub goes_on: bool,
     /// By how many tokens results and prompts made its context grow.
     pub growth: i64,
-    prompt: Prompt,
 }
 
 impl<'a> Request<'a> {
@@ -46,7 +45,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn follows_prompt(&self) -> bool {
-        self.news.iter().any(|step| step.is(event_type::PROMPT))
+        self.news.iter().any(|step| step.is_prompt())
     }
 
     /// What it paid for a token that did not come from the cache.
@@ -120,7 +119,7 @@ impl<'a> Conversation<'a> {
     fn link_requests(&mut self) {
         for place in 1..self.requests.len() {
             let [previous, request] = &mut self.requests[place - 1..=place] else { continue };
-            request.goes_on = request.prompt.goes_on_from(&previous.prompt);
+            request.goes_on = goes_on(previous.size(), request.size());
             // Each model counts the same text differently.
             if request.step.name(Field::Model) == previous.step.name(Field::Model) {
                 request.growth = (request.size() - previous.size() - previous.billed.output).max(0);
@@ -161,10 +160,9 @@ pub fn of<'a>(history: &'a History, prices: Option<&Prices>) -> Conversations<'a
             news,
             goes_on: false,
             growth: 0,
-            prompt,
         });
     }
-    for step in history.steps.iter().filter(|it| it.is_call() || it.is(event_type::PROMPT)) {
+    for step in history.steps.iter().filter(|it| it.is_call() || it.is_prompt()) {
         let Some((conversation, _)) = threads.get_mut(&step.thread()) else { continue };
         let place = conversation.place_of_reader(step);
         if let Some(reader) = conversation.requests.get_mut(place) {

@@ -58,6 +58,8 @@ pub struct Names {
     check_outcome: Option<CheckOutcome>,
     retries: i64,
     is_turn: bool,
+    is_prompt: bool,
+    checks: Vec<Check>,
 }
 
 impl Names {
@@ -75,6 +77,8 @@ impl Names {
             outcome: record.outcome(),
             retries: record.int(Field::Attempts).map_or(0, |attempts| (attempts - 1).max(0)),
             is_turn: record.event_type() == event_type::TURN_SUMMARY,
+            is_prompt: record.event_type() == event_type::PROMPT,
+            checks: record.str(Field::Check).split(',').filter_map(|it| it.parse().ok()).collect(),
             fields,
         })
     }
@@ -156,6 +160,10 @@ impl Step {
         self.names.is_turn
     }
 
+    pub fn is_prompt(&self) -> bool {
+        self.names.is_prompt
+    }
+
     pub fn outcome(&self) -> Option<Outcome> {
         self.names.outcome
     }
@@ -185,11 +193,11 @@ impl Step {
 
     /// It ran a test, a linter, a type checker or a build.
     pub fn is_check(&self) -> bool {
-        self.text(Field::Check).is_some()
+        !self.names.checks.is_empty()
     }
 
     pub fn runs(&self, check: Check) -> bool {
-        self.name(Field::Check).split(',').any(|kind| kind == <&str>::from(check))
+        self.names.checks.contains(&check)
     }
 
     /// It is a call that counts towards a failure rate. A red check is ordinary work, and does not.

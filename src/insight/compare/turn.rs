@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::insight::history::{History, InSession, Step};
-use crate::model::record::{CheckOutcome, Field, ToolType, TurnCheck, event_type};
+use crate::model::record::{CheckOutcome, Field, ToolType, TurnCheck};
 
 pub const FAMILIES: [ToolType; 5] =
     [ToolType::Builtin, ToolType::Mcp, ToolType::Skill, ToolType::Agent, ToolType::Bash];
@@ -133,7 +133,7 @@ pub fn turns_of(history: &History) -> Vec<Turn<'_>> {
     let mut places: HashMap<InSession, usize> = HashMap::default();
     let mut last_prompted: HashMap<Option<NonZeroI64>, usize> = HashMap::default();
     for step in &history.steps {
-        if !(step.is_call() || step.is_turn() || step.is(event_type::PROMPT)) {
+        if !(step.is_call() || step.is_turn() || step.is_prompt()) {
             continue;
         }
         let place = *places.entry(step.turn()).or_insert_with(|| {

@@ -24,7 +24,7 @@ const FORMS: &[&str] = &[
     // ESLint and Stylelint.
     r"^\s*\d+:\d+ +(?:error|✖) +\S.*  ((?:@[a-z-]+/)?(?:[a-z][a-z0-9-]*/)?[a-z][a-z0-9-]+)$",
     // Biome and Oxlint.
-    r"^\S+ (lint/[a-z0-9]+/[a-z][A-Za-z0-9]+) .*━",
+    r"^(?: *at )?\S+ (lint/[a-z0-9]+/[a-z][A-Za-z0-9]+) .*━",
     r"^\s*(?:×|x) [a-z-]+\(([a-z][a-z0-9/-]+)\): ",
     // Clippy, and the compiler's own lints.
     r"= help: for further information visit https://rust-lang\.github\.io/rust-clippy/\S+#([a-z0-9_]+)$",
@@ -66,4 +66,17 @@ pub fn named_in(output: &str, is_clean: impl Fn(&str) -> bool) -> Vec<String> {
     counts.sort_by_key(|(_, count)| Reverse(*count));
     let rules = counts.into_iter().map(|(rule, _)| rule);
     rules.filter(|rule| is_clean(rule)).take(MAX_RULES).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn biome_names_its_rule_with_or_without_a_word_before_the_place() {
+        let output =
+            "cart.ts:1:1 lint/style/useConst ━━━\n at cart.ts:2:9 lint/suspicious/noDebugger ━━━";
+        assert_eq!(
+            super::named_in(output, |_| true),
+            ["lint/style/useConst", "lint/suspicious/noDebugger"]
+        );
+    }
 }
