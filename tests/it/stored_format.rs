@@ -252,3 +252,12 @@ fn format_6_settles_all_that_its_sessions_held() {
         include_str!("../data/format-6/records.jsonl"),
     );
 }
+
+/// It has a check that is still open, and a request by which the next is judged for a cache miss.
+#[test]
+fn format_7_settles_all_that_its_sessions_held() {
+    assert_unsettled_work_settles(
+        include_bytes!("../data/format-7/store.db.gz"),
+        include_str!("../data/format-7/records.jsonl"),
+    );
+}

@@ -71,6 +71,28 @@ fn a_longer_cache_is_advised_only_where_it_saves_more_than_it_costs() {
 }
 
 #[test]
+fn a_live_miss_is_marked_also_after_a_restart() {
+    let sandbox = Sandbox::new("");
+    for (minutes_ago, cached) in [(30, 40 * K), (29, 50 * K), (1, 5 * K)] {
+        let usage =
+            json!({"input_tokens": 50 * K, "cached_input_tokens": cached, "output_tokens": 9});
+        let more = json!({"request_id": minutes_ago.to_string(), "status": "completed", "token_usage": usage});
+        sandbox.spool(
+            "codex",
+            now() - minutes_ago * 60_000_000_000,
+            &payload("PostModelRequest", more),
+        );
+        sandbox.flush();
+        sandbox.run(&["stop"]).ok();
+    }
+    let misses = table(
+        &of_type(&sandbox.events(), "ModelRequest"),
+        &["cache_miss_cause", "cache_miss_tokens"],
+    );
+    assert_eq!(misses, json!([[null, null], [null, null], ["pause", 45 * K]]));
+}
+
+#[test]
 fn compacting_before_a_break_or_another_model_is_priced_with_its_summary() {
     let sandbox = imported(1, |it| {
         it.command([0, 10 * K], "ls", "").answer([10 * K, 180 * K]);

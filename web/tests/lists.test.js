@@ -135,6 +135,7 @@ test("Findings opens on the command's period, and a finding leads to all that it
   };
   const { box, page } = await start(t, "view=findings", { fill });
   const listed = JSON.parse(box.run(["findings", "--all", "--json"]));
+  await follow(page, "Show 1 finding worth less than a dollar or ten minutes");
   await exactly(page.getByRole("article"), listed.length);
   await follow(page, "See the 130 steps that it cites");
   await page.getByText("psql -f 129.sql").waitFor();

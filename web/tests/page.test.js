@@ -68,6 +68,7 @@ test("markup in a payload stays text in every view", async (t) => {
   await showsItAsText(page.locator(".shares"));
   await showsItAsText(page.locator(".plot"));
   await openTab(page, "Findings");
+  await page.getByRole("link", { name: /worth less than a dollar/ }).click();
   await showsItAsText(page.locator("article"));
   await openTab(page, "Sessions");
   await showsItAsText(page.locator("tbody"));
