@@ -253,11 +253,12 @@ fn format_6_settles_all_that_its_sessions_held() {
     );
 }
 
-/// It has a check that is still open, and a request by which the next is judged for a cache miss.
+/// It has a cache miss, and a call with a check and a risk.
 #[test]
-fn format_7_settles_all_that_its_sessions_held() {
-    assert_unsettled_work_settles(
-        include_bytes!("../data/format-7/store.db.gz"),
-        include_str!("../data/format-7/records.jsonl"),
-    );
+fn format_7_keeps_its_records() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", gunzip(include_bytes!("../data/format-7/store.db.gz")));
+    let stored = include_str!("../data/format-7/records.jsonl").lines();
+    let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(sandbox.events(), stored);
 }
