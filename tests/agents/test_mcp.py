@@ -67,7 +67,7 @@ class Questions(test_agents.Case):
                 self.assertCountEqual([t["name"] for t in tools], ["report", "session", "compare", *WITHOUT_ARGUMENTS])
                 self.assertTrue(all(t["annotations"]["readOnlyHint"] and t["outputSchema"] for t in tools))
                 # The client holds each result to its tool's output schema.
-                calls = [*QUESTIONS, *((name, {}) for name in WITHOUT_ARGUMENTS)]
+                calls = [*QUESTIONS, *((name, {"all": True} if name == "findings" else {}) for name in WITHOUT_ARGUMENTS)]
                 results = [await session.call_tool(name, arguments) for name, arguments in calls]
                 return [result.model_dump(by_alias=True)["structuredContent"] for result in results]
 

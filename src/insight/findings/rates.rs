@@ -21,7 +21,7 @@ const LEAST_REPEATS: usize = 3;
 const MIN_USES: usize = 10;
 /// A failure rate is high when even the low end of its interval is above this.
 const HIGH: f64 = 0.15;
-const DOMINANT: f64 = 0.5;
+const DOMINANT: f64 = 1.0 / 3.0;
 
 /// Shell programs, and a word in the name of an MCP server that does their job.
 const SERVERS: &[(&str, &str)] = &[
