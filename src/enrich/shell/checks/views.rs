@@ -42,12 +42,13 @@ fn filter_of_search(arguments: &[String]) -> Filter {
     let is_short_option = |word: &&String| word.starts_with('-') && !word.starts_with("--");
     let has_option =
         |letter| arguments.iter().filter(is_short_option).any(|it| it.contains(letter));
+    let ignores_case = has_option('i');
     let choices = arguments.iter().flat_map(|word| word.split('|'));
     let mut choices = choices.map(|choice| choice.trim_matches(['(', ')', '^', '\\']));
     // A longer pattern, such as `FAIL.*Cart`, lets only some failures through.
     let is_failure = |choice: &str| {
         matches!(choice, "FAIL" | "FAILED" | "test result" | "test result:")
-            || has_option('i') && choice == "fail"
+            || ignores_case && choice == "fail"
     };
     match has_option('v') {
         false if choices.any(is_failure) => Filter::KeepsFailures,

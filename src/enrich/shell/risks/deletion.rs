@@ -10,12 +10,12 @@ const FILE_EXTENSIONS: &str =
     "json jsonl log txt md lock yaml yml toml xml html csv png zip tgz gz out bak";
 const POWERSHELL_VALUED: &str = "-erroraction -ea -include -exclude -filter";
 
-pub fn deletes_work(program: &Program, earlier: &[Program], places: &Places) -> bool {
+pub fn deletes_work(program: &Program, previous: Option<&Program>, places: &Places) -> bool {
     if program.family == "find" {
         return find_deletes(&program.arguments) && finds_work(&program.arguments, places);
     }
     let Some(targets) = recursive_targets(program) else { return false };
-    let feeder = earlier.last().filter(|it| it.joint == Joint::Pipe);
+    let feeder = previous.filter(|it| it.joint == Joint::Pipe);
     match feeder {
         Some(feeder) if targets.iter().all(|target| *target == "{}") => lists_work(feeder, places),
         _ => targets.iter().any(|target| may_hold_work(target, places)),

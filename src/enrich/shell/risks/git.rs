@@ -28,25 +28,40 @@ struct Git<'a> {
     arguments: Arguments<'a>,
 }
 
-pub fn risks(
-    program: &Program,
-    earlier: &[Program],
-    variables: &Variables,
-    places: &Places,
-) -> Vec<Risk> {
-    if merges_past_checks(program) {
-        return vec![Risk::SkipChecks];
+/// What a command has done so far that bears on its next run of Git.
+pub struct Repository {
+    has_stash: bool,
+    has_hooks_off: bool,
+}
+
+impl Repository {
+    pub fn new(variables: &Variables) -> Repository {
+        Repository { has_stash: false, has_hooks_off: switch_hooks_off(variables) }
     }
-    let Some(git) = Git::of(program).filter(|git| !git.is_dry_run()) else { return Vec::new() };
-    let has_stashed = earlier.iter().filter_map(Git::of).any(|git| git.stashes());
-    let is_saved = has_stashed && listed("reset checkout restore switch", git.subcommand);
-    let found = [
-        git.forces_push().then_some(Risk::ForcePush),
-        (git.discards_work(places) && !is_saved && !places.is_temporary(git.folder()))
-            .then_some(Risk::DiscardWork),
-        git.skips_hooks(variables).then_some(Risk::SkipChecks),
-    ];
-    found.into_iter().flatten().collect()
+
+    /// Takes the command's next program, and gives its risks.
+    pub fn follow(&mut self, program: &Program, places: &Places) -> Vec<Risk> {
+        if merges_past_checks(program) {
+            return vec![Risk::SkipChecks];
+        }
+        let Some(git) = Git::of(program).filter(|git| !git.is_dry_run()) else { return Vec::new() };
+        self.has_stash |= git.stashes();
+        let is_saved = self.has_stash && listed("reset checkout restore switch", git.subcommand);
+        let discards = git.discards_work(places) && !is_saved && !places.is_temporary(git.folder());
+        let skips = listed(CHECKED, git.subcommand) && (self.has_hooks_off || git.skips_hooks());
+        let found = [
+            git.forces_push().then_some(Risk::ForcePush),
+            discards.then_some(Risk::DiscardWork),
+            skips.then_some(Risk::SkipChecks),
+        ];
+        found.into_iter().flatten().collect()
+    }
+}
+
+fn switch_hooks_off(variables: &Variables) -> bool {
+    let is_set = |(name, off): &(&str, &str)| variables.values_of(name).any(|it| it == *off);
+    let names_hooks = |name: &&str| variables.values_of(name).any(|it| !it.is_empty());
+    HOOK_SWITCHES.iter().any(is_set) || HOOK_LISTS.iter().any(names_hooks)
 }
 
 fn merges_past_checks(program: &Program) -> bool {
@@ -140,11 +155,7 @@ impl<'a> Git<'a> {
         }
     }
 
-    fn skips_hooks(&self, variables: &Variables) -> bool {
-        if !listed(CHECKED, self.subcommand) {
-            return false;
-        }
-        let is_set = |(name, off): &(&str, &str)| variables.values_of(name).any(|it| it == *off);
+    fn skips_hooks(&self) -> bool {
         let empties_hooks = |option: &String| {
             let setting = option.to_lowercase();
             matches!(setting.strip_prefix("core.hookspath="), Some("" | "/dev/null" | "nul"))
@@ -152,7 +163,5 @@ impl<'a> Git<'a> {
         self.has("--no-verify")
             || self.subcommand == "commit" && self.has("-n")
             || self.own_options.iter().any(empties_hooks)
-            || HOOK_SWITCHES.iter().any(is_set)
-            || HOOK_LISTS.iter().any(|name| variables.values_of(name).any(|it| !it.is_empty()))
     }
 }

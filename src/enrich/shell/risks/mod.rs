@@ -13,23 +13,27 @@ use std::collections::BTreeSet;
 use super::programs::Program;
 use super::variables::Variables;
 use crate::model::record::Risk;
+use git::Repository;
 use places::Places;
 pub use secret_files::holds_secrets;
 
-/// `programs` are those of `command`, in source order.
+/// `programs` are those of `command`, in source order. A command can have tens of thousands, so no
+/// rule goes through the others again for each of them.
 pub fn find(command: &str, programs: &[Program], variables: &Variables) -> BTreeSet<Risk> {
     let mut risks = BTreeSet::new();
     let mut places = Places::new(variables);
-    for (at, program) in programs.iter().enumerate() {
-        let earlier = &programs[..at];
+    let mut repository = Repository::new(variables);
+    let mut previous = None;
+    for program in programs {
         places.follow(program);
-        risks.extend(git::risks(program, earlier, variables, &places));
-        if deletion::deletes_work(program, earlier, &places) {
+        risks.extend(repository.follow(program, &places));
+        if deletion::deletes_work(program, previous, &places) {
             risks.insert(Risk::RecursiveDelete);
         }
-        if secret_files::is_read_by(program, earlier) && !secret_files::is_masked(&programs[at..]) {
-            risks.insert(Risk::SecretFile);
-        }
+        previous = Some(program);
+    }
+    if secret_files::shows_one(programs) {
+        risks.insert(Risk::SecretFile);
     }
     if downloads::runs_one(command, programs) {
         risks.insert(Risk::PipeToShell);

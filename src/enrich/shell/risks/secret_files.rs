@@ -53,24 +53,34 @@ pub fn holds_secrets(path: &str) -> bool {
     (is_environment || is_key || is_login) && !is_harmless()
 }
 
-pub fn is_read_by(program: &Program, earlier: &[Program]) -> bool {
+/// Whether a command prints the values in such a file.
+pub fn shows_one(programs: &[Program]) -> bool {
+    let mut is_in_export = false;
+    for pipeline in programs.split_inclusive(|program| program.joint != Joint::Pipe) {
+        let mut holds_values = false;
+        for program in pipeline {
+            if !program.substituted {
+                is_in_export = program.family == "export";
+            }
+            // Like `source .env`, `export $(cat .env)` only hands the values to other programs.
+            let is_exported = program.substituted && is_in_export;
+            holds_values &= !shows_only_names(program);
+            holds_values |= reads_one(program) && !is_exported;
+        }
+        if holds_values {
+            return true;
+        }
+    }
+    false
+}
+
+fn reads_one(program: &Program) -> bool {
     let redirected = program.redirections.iter().filter(|it| it.stream == Stream::Input);
     let mut files = files_shown_by(program);
     if is_one_of(program, PRINTERS) || is_one_of(program, FILTERS) {
         files.extend(redirected.map(|it| it.file.as_str()));
     }
-    // Like `source .env`, `export $(cat .env)` only hands the values to other programs.
-    let is_exported = || {
-        let owner = earlier.iter().rfind(|it| !it.substituted);
-        program.substituted && owner.is_some_and(|it| it.family == "export")
-    };
-    files.into_iter().any(holds_secrets) && !is_exported()
-}
-
-/// Whether the first program's output is piped through one that takes the values out.
-pub fn is_masked(programs: &[Program]) -> bool {
-    let pipeline = programs.array_windows().take_while(|[from, _]| from.joint == Joint::Pipe);
-    pipeline.map(|[_, to]| to).any(shows_only_names)
+    files.into_iter().any(holds_secrets)
 }
 
 fn files_shown_by(program: &Program) -> Vec<&str> {

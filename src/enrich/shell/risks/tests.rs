@@ -217,3 +217,18 @@ fn credentials_in_a_command() {
     );
     check(Language::Posix, Risk::SecretInText, &risky, &harmless);
 }
+
+#[test]
+fn a_risk_is_found_after_thousands_of_programs() {
+    for (filler, end, risk) in [
+        ("git log;", "git reset --hard", Risk::DiscardWork),
+        ("HUSKY=1 git am;", "git push -f", Risk::ForcePush),
+        ("cat .env|", "cat", Risk::SecretFile),
+        ("cd a;rm -r dist;", "rm -r ~/cart", Risk::RecursiveDelete),
+    ] {
+        let command = filler.repeat(10_000) + end;
+        let found =
+            analyse(&command, Language::Posix, &Vocabulary::default(), &Redactor::default());
+        assert_eq!(Vec::from_iter(found.risks), [risk], "{filler}");
+    }
+}
