@@ -312,14 +312,15 @@ fn windows_script(family: &str, arguments: &[String]) -> Option<(Language, Strin
 fn inline_script(family: &str, arguments: &[String]) -> Option<String> {
     let after = |at: usize| arguments[at + 1..].iter().find(|word| !word.starts_with('-')).cloned();
     let flag = |flags: &str| arguments.iter().position(|word| listed(flags, word));
+    let is_at = |at: usize, flags: &str| arguments.get(at).is_some_and(|word| listed(flags, word));
     match family {
         "eval" => Some(arguments.join(" ")),
         "su" | "runuser" => after(flag("-c --command")?),
-        "env" if flag("-S") == Some(0) => Some(arguments[1..].join(" ")),
-        "flock" if flag("-c") == Some(1) => after(1),
-        "rtk" if flag("proxy run err test summary") == Some(0) && arguments.len() == 2 => after(0),
-        "rtk" if flag("run") == Some(0) => after(flag("-c")?),
-        "npx" if flag("-c") == Some(0) => after(0),
+        "env" if is_at(0, "-S") => Some(arguments[1..].join(" ")),
+        "flock" if is_at(1, "-c") => after(1),
+        "rtk" if is_at(0, "proxy run err test summary") && arguments.len() == 2 => after(0),
+        "rtk" if is_at(0, "run") && is_at(1, "-c") => after(1),
+        "npx" if is_at(0, "-c") => after(0),
         _ if listed(SHELLS, family) => {
             let mut at = 0;
             loop {
@@ -393,9 +394,10 @@ fn configured_launch<'w>(
         None => (after_any(&vocabulary.runners)?, true),
     };
     let has_options = words.first().is_some_and(|word| word.starts_with('-'));
-    let rest = match words.iter().position(|word| word == "--") {
-        Some(end) if has_options => Some(&words[end + 1..]),
-        _ => after_options(words, "", ""),
+    let end = has_options.then(|| words.iter().position(|word| word == "--")).flatten();
+    let rest = match end {
+        Some(end) => Some(&words[end + 1..]),
+        None => after_options(words, "", ""),
     };
     Some(Launch { rest, is_runner })
 }

@@ -191,6 +191,13 @@ fn a_command_with_too_many_words_is_classified_by_its_start() {
 }
 
 #[test]
+fn an_option_of_the_inner_program_is_not_the_launchers() {
+    assert_eq!(plain("rtk run grep -c wages notes").cli, "grep");
+    assert_eq!(plain("rtk run -c 'git status'").cli, "git");
+    assert_eq!(plain(&("npx ".repeat(20_000) + "jest -c jest.json")).cli, "jest");
+}
+
+#[test]
 fn powershell_is_read_as_what_it_is_whatever_tool_ran_it() {
     for (command, expected) in [
         ("'hunter2' | ConvertTo-SecureString", "ConvertTo-SecureString"),
