@@ -15,6 +15,7 @@ mod init;
 mod insight;
 mod output;
 mod status;
+mod statusline;
 #[cfg(test)]
 mod tests;
 
@@ -80,6 +81,10 @@ enum Command {
     Events(events::Events),
     /// List sessions with their state, cost and title; those that wait for you come first
     Sessions(insight::Sessions),
+    /// Find prompts, replies, commands, errors and files in your sessions
+    Search(insight::Search),
+    /// Print an agent's status line from the JSON on standard input
+    Statusline(statusline::Statusline),
     /// Retell one session: what happened, why it cost what it did, and what it changed
     Show(insight::Show),
     /// Count calls, failures, time, tokens and cost, or explain one run
@@ -217,6 +222,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Demo(command) => command.run(),
         Command::Events(command) => command.run(&home()?),
         Command::Sessions(command) => command.run(&home()?),
+        Command::Search(command) => command.run(&home()?),
+        Command::Statusline(command) => command.run(home()),
         Command::Show(command) => command.run(&home()?),
         Command::Report(command) => command.run(&home()?),
         Command::Budget(command) => command.run(&home()?),

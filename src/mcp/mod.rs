@@ -1,6 +1,7 @@
 //! Serves MCP on standard input and output, so that an agent can ask how its own work went. Its
 //! tools only read.
 
+mod conversations;
 mod events;
 mod paging;
 mod questions;
@@ -26,7 +27,6 @@ use crate::insight::compare::{self, Comparison};
 use crate::insight::findings::{self, Finding, Listed};
 use crate::insight::permissions::{self, Permissions};
 use crate::insight::replay::explanation::{Explanation, explain};
-use crate::insight::replay::{self, Replay};
 use crate::insight::report::{self, Grouping, Report};
 use crate::insight::sessions::{self, Session};
 use crate::insight::unused::{self, Unused};
@@ -69,7 +69,7 @@ struct Server {
 
 impl Server {
     fn new(home: Home) -> Server {
-        let mut tools = Server::tool_router();
+        let mut tools = Server::tool_router() + Server::conversation_tools();
         tools.map.values_mut().for_each(|route| schemas::drop_formats(&mut route.attr));
         Server { home, tools }
     }
@@ -140,28 +140,6 @@ impl Server {
             )?;
             page.note_length(listing.total);
             Ok(page.answer(listing.sessions))
-        })
-        .await
-    }
-
-    /// Retells one session: its prompts, calls, subagents and compactions in order; what its
-    /// money paid for; its context size over time, with the results that grew it most and cache rewrites; and the files,
-    /// commits and pull requests that it made.
-    #[tool(annotations(read_only_hint = true))]
-    async fn show(
-        &self,
-        Parameters(question): Parameters<SessionQuestion>,
-    ) -> Result<Json<Answer<Replay>>, String> {
-        self.answer(move |store| {
-            let mut page = Page::at(question.cursor.as_deref(), MAX_ROWS)?;
-            let mut replay = replay::replay(store, question.session.as_deref().unwrap_or("last"))?;
-            page.keep(&mut replay.steps);
-            page.keep(&mut replay.context.sizes);
-            page.keep(&mut replay.context.jumps);
-            page.keep(&mut replay.context.cache_rewrites);
-            page.keep(&mut replay.changes.files);
-            page.keep(&mut replay.changes.commits);
-            Ok(page.answer(replay))
         })
         .await
     }

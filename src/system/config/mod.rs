@@ -9,6 +9,7 @@ pub mod file;
 mod gateway;
 mod installation;
 mod last_good;
+mod notifications;
 mod prices;
 mod proxy;
 mod rates;
@@ -28,6 +29,7 @@ pub use capture::{Capture, FolderPattern};
 pub use exporter::{Endpoint, Exporter, Outline, Protocol, ReadBack, Signal, Verify};
 pub use gateway::{GatewayLists, listed};
 pub use installation::{Installation, TokenKind, random_hex};
+pub use notifications::Notifications;
 pub use prices::{Price, Prices};
 pub use rates::{Bill, Rates};
 pub use system::SystemConfig;
@@ -52,12 +54,14 @@ pub struct Config {
     pub sample: bool,
     pub identity: Identity,
     pub capture: Capture,
+    pub import: Import,
     pub store: Storage,
     pub redact: Redaction,
     pub shell: Vocabulary,
     pub gateway: GatewayLists,
     pub health: Health,
     pub budget: Budget,
+    pub notifications: Notifications,
     pub prices: BTreeMap<String, Price>,
     /// Never written back: exporters hold credentials.
     #[serde(skip_serializing)]
@@ -73,12 +77,14 @@ impl Default for Config {
             sample: false,
             identity: Default::default(),
             capture: Default::default(),
+            import: Default::default(),
             store: Default::default(),
             redact: Default::default(),
             shell: Default::default(),
             gateway: Default::default(),
             health: Default::default(),
             budget: Default::default(),
+            notifications: Default::default(),
             prices: Default::default(),
             export: Default::default(),
         }
@@ -112,6 +118,19 @@ impl Identity {
         let tag =
             |field: Field| Some((field, self.resource_attributes.0.get(field.name())?.as_str()));
         Field::OWNERS.into_iter().filter(is_unset).filter_map(tag)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Import {
+    /// Catches up on the agents' histories without being asked.
+    pub auto: bool,
+}
+
+impl Default for Import {
+    fn default() -> Self {
+        Import { auto: true }
     }
 }
 
