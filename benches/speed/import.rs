@@ -14,7 +14,7 @@ const RUNS: usize = 5;
 const CASES: [&str; 3] = ["the first time", "nothing new", "one file grown"];
 
 /// A user who has a history, which is a copy of a real one if such was named.
-fn user_with_history() -> Sandbox {
+pub fn user_with_history() -> Sandbox {
     let user = sandbox("");
     if let Some(home) = std::env::var_os("HOOKTEL_IMPORT_HOME") {
         let mut copy = Command::new("cp");
@@ -72,7 +72,7 @@ fn time_cases(user: &Sandbox, store: &Sandbox) -> [Timed; 3] {
     [first, unchanged, time()]
 }
 
-fn time_peer(user: &Sandbox) -> Option<f64> {
+pub fn time_peer(user: &Sandbox) -> Option<f64> {
     let words = shlex::split(&std::env::var("HOOKTEL_IMPORT_PEER").ok()?)?;
     let mut peer = user.as_user(&words[0]);
     peer.args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null());

@@ -10,6 +10,7 @@ mod cursor;
 mod decode;
 mod description;
 mod gemini_cli;
+mod history_places;
 pub mod kit;
 #[cfg(test)]
 mod made_up;
@@ -20,6 +21,7 @@ mod user_folders;
 
 pub use decode::{Arrival, decode, decode_value, unparsed};
 pub use description::*;
+pub use history_places::HistoryPlaces;
 pub use user_folders::{SHARED_SKILLS, UserFolders};
 
 use decode::trace_of;

@@ -1,11 +1,11 @@
-//! Runs the commands `serve`, `standby` and `stop`.
+//! Runs the commands `serve`, `standby`, `catch-up` and `stop`.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::output;
+use super::{catch_up, output};
 use crate::daemon;
 use crate::spool::standby::{self, Deputy};
 use crate::store::control;
@@ -63,6 +63,18 @@ impl Standby {
     pub fn run(self) -> Result<()> {
         let home = self.folders.home().context("only a hook or the daemon runs this")?;
         Ok(if self.deputy { Deputy::serve(&home) } else { standby::wait_for_lock(&home) }?)
+    }
+}
+
+#[derive(Args)]
+pub struct CatchUp {
+    #[command(flatten)]
+    folders: Folders,
+}
+
+impl CatchUp {
+    pub fn run(self) -> Result<()> {
+        catch_up::for_daemon(&self.folders.home().context("only the daemon runs this")?)
     }
 }
 

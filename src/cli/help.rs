@@ -1,6 +1,6 @@
 //! Holds the parts of the help that name an agent.
 
-pub const ABOUT: &str = "Shows what coding agents do, and proves that nothing is missing";
+pub const ABOUT: &str = "Shows what coding agents do, and what to change";
 pub const SENDING_AGENT: &str = "The agent that sent the input [default: claude-code]";
 pub const NOTIFY: &str = "Take one Codex notify payload (Codex runs this)";
 
@@ -29,6 +29,7 @@ Examples:
   hooktel uninstall --purge";
 
 pub const IMPORT: &str = "\
+Each question does this by itself for the agents' own folders, unless import.auto is false.
 Imported history stays on this machine. Importing again adds what is new and corrects what was wrong.
 It skips the files that have not changed. A session that hooks captured gets only what they missed.
 

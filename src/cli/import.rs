@@ -9,12 +9,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::help;
 use super::output::{self, counted, say};
-use crate::agents::{AGENTS, Agent};
-use crate::daemon::import::{self, ChosenBy, Progress, Source, Summary, Unread, Wanted};
+use crate::agents::kit::install::project_root;
+use crate::agents::{AGENTS, Agent, HistoryPlaces};
+use crate::daemon::import::{self, ChosenBy, Mode, Progress, Source, Summary, Unread, Wanted};
 use crate::model::record::moment::parse_moment;
 use crate::model::record::time::Nanos;
 use crate::store::control;
 use crate::system::home::Home;
+
+const WORTH_A_BAR: ByteSize = ByteSize::mib(16);
 
 #[derive(Args)]
 #[command(after_help = help::IMPORT)]
@@ -43,18 +46,19 @@ impl Import {
         }
         control::migrate(home)?;
         let agents = self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]);
-        let sources = agents.into_iter().map(|agent| self.source(agent)).collect::<Result<_>>()?;
-        let wanted = Wanted { sources, since: self.since, reads_all: self.reread };
-        let style = ProgressStyle::with_template(
-            "{bar:40} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
-        )?;
-        let bar = ProgressBar::no_length().with_style(style);
-        let summary = import::import(home, &wanted, &|Progress { done, total }| {
-            bar.set_length(total);
-            bar.set_position(done);
-        });
-        bar.finish_and_clear();
-        let summary = summary?;
+        let (known, project) = (HistoryPlaces::of_shell(home), project_root().ok());
+        let source_of = |agent| match self.paths.is_empty() {
+            true => Source {
+                agent,
+                places: known.of(agent, project.as_deref()),
+                chosen_by: ChosenBy::Agent,
+            },
+            false => Source { agent, places: self.paths.clone(), chosen_by: ChosenBy::User },
+        };
+        let sources = agents.into_iter().map(source_of).collect();
+        let wanted =
+            Wanted { sources, since: self.since, reads_all: self.reread, mode: Mode::Asked };
+        let summary = with_progress(|progress| import::import(home, &wanted, progress))?;
         if self.json {
             return output::json(&summary);
         }
@@ -66,7 +70,7 @@ impl Import {
         let changes = summary.records_added + summary.records_corrected + summary.records_removed;
         let has_found_none = summary.files + summary.files_unchanged == 0;
         if changes > 0 {
-            say!("Next: `hooktel report` or `hooktel findings`.")
+            say!("Next: `hooktel` or `hooktel findings`.")
         } else if has_found_none && !summary.troubles.is_empty() {
             Ok(())
         } else if has_found_none && self.since.is_some() {
@@ -81,14 +85,22 @@ impl Import {
             say!("Nothing was new: these were read before, or are not this agent's transcripts.")
         }
     }
+}
 
-    fn source(&self, agent: &'static Agent) -> Result<Source> {
-        if self.paths.is_empty() {
-            let places = agent.history_folders(&agent.recipe.places()?);
-            return Ok(Source { agent, places, chosen_by: ChosenBy::Agent });
+pub type ShowProgress<'a> = &'a dyn Fn(Progress);
+
+/// Shows a bar on a terminal, if there is enough to read.
+pub fn with_progress<T>(read: impl FnOnce(ShowProgress) -> Result<T>) -> Result<T> {
+    let template = "Reading history {bar:30} {bytes}/{total_bytes}  {eta} left";
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?);
+    let result = read(&|Progress { done, total }| {
+        if total >= WORTH_A_BAR.as_u64() {
+            bar.set_length(total);
+            bar.set_position(done);
         }
-        Ok(Source { agent, places: self.paths.clone(), chosen_by: ChosenBy::User })
-    }
+    });
+    bar.finish_and_clear();
+    result
 }
 
 fn print(summary: &Summary) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Defines the commands, which take arguments and give text or JSON. The rules live elsewhere.
 
 mod access;
+mod catch_up;
 mod checks;
 mod classify;
 mod daemon;
@@ -13,9 +14,11 @@ mod help;
 mod import;
 mod init;
 mod insight;
+mod menu;
 mod output;
 mod status;
 mod statusline;
+mod summary;
 #[cfg(test)]
 mod tests;
 
@@ -24,7 +27,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::agents::kit::install::program;
 use crate::agents::{self, AGENTS, Agent};
@@ -43,31 +47,36 @@ const WAITING: u8 = 3;
     about = help::ABOUT,
     version,
     max_term_width = 110,
+    override_usage = "hooktel            Who waits, what you spent, and what to change\n       hooktel COMMAND",
     after_help = "\
 Examples:
-  hooktel demo                                See it work, with no agent and no account
-  hooktel init --loki http://localhost:3100   Wire the agents and export to Loki
-  hooktel doctor                              Prove that an event gets all the way
-  hooktel sessions --since today              See what is running, waiting and done
-  hooktel report --since 1h --by bash_cli     See what failed and where time went
+  hooktel search 'tax rounding'               Find the session that did it
+  hooktel report --since 1mo --by project     See where the money went
+  hooktel init --loki http://localhost:3100   Capture live, and export to Loki
 
-Exit codes: 0 good, 1 failed or unhealthy, 2 usage, 3 waiting. `hook` and `notify` always exit 0."
+Exit codes: 0 good, 1 failed or unhealthy, 2 usage, 3 waiting.
+`hook`, `notify` and `statusline` always exit 0."
 )]
 struct Cli {
     /// Keep the config and all state in this folder [env: HOOKTEL_HOME]
     #[arg(long, global = true, value_name = "DIR")]
     home: Option<PathBuf>,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Wire the agents and write the config
+    /// Say who waits, what you spent, and what to change, as `hooktel` alone does
+    Summary(summary::Summary),
+    /// Capture your agents' sessions live, and choose where to export
     Init(Box<init::Init>),
     /// Remove exactly what `init` added to the agents' settings
     Uninstall(init::Uninstall),
-    /// Send a canary through the pipeline and show a receipt at each boundary
+    /// Check that an event gets all the way, and say what to fix
     Doctor(checks::Doctor),
     /// Give the verdict on one real run
     Audit(checks::Audit),
@@ -75,35 +84,35 @@ enum Command {
     Status(status::Show),
     /// Open the live page
     Open(access::Open),
-    /// Play sample sessions into a throw-away home and open the page
+    /// Look at sample sessions, with no agent and no account
     Demo(demo::Demo),
     /// List stored records, oldest first
     Events(events::Events),
-    /// List sessions with their state, cost and title; those that wait for you come first
+    /// List sessions, with those that wait for you first
     Sessions(insight::Sessions),
-    /// Find prompts, replies, commands, errors and files in your sessions
+    /// Find prompts, replies, commands, errors and files
     Search(insight::Search),
     /// Print an agent's status line from the JSON on standard input
     Statusline(statusline::Statusline),
-    /// Retell one session: what happened, why it cost what it did, and what it changed
+    /// Retell one session: its conversation, its cost and its changes
     Show(insight::Show),
-    /// Count calls, failures, time, tokens and cost, or explain one run
+    /// Count cost, calls, failures and time, or explain one run
     Report(insight::Report),
-    /// Count permission prompts and the time that they took, with rules that would spare some
+    /// Count permission prompts, with rules that would spare some
     Permissions(insight::Permissions),
-    /// List the MCP servers, skills and subagents that are set up and never used
+    /// List the MCP servers, skills and subagents that are never used
     Unused(insight::Unused),
-    /// Show today's spend against the budget, and how much of a plan's limits is used
+    /// Hold your spend against the budget and the plan's limits
     Budget(insight::Budget),
-    /// List the problems worth fixing, the costliest first
+    /// List what is worth changing, with what it would have saved
     Findings(insight::Findings),
     /// Note that something changed now, for `compare`
     Mark(insight::Mark),
     /// Tell whether a change, a skill or a model makes a difference
     Compare(insight::Compare),
-    /// Fill the store from the agents' existing transcripts
+    /// Read the agents' histories now, or those in other folders
     Import(import::Import),
-    /// Delete a session, a project or all before a time from this machine
+    /// Delete a session, a project or all before a time
     Forget(forget::Forget),
     /// Answer an agent's questions over MCP, on standard input and output
     #[command(after_help = "Example:\n  hooktel init --mcp    Register it with the agents")]
@@ -118,6 +127,9 @@ enum Command {
     /// Start the next daemon when the last has gone
     #[command(hide = true)]
     Standby(daemon::Standby),
+    /// Import what is new, for the daemon
+    #[command(hide = true)]
+    CatchUp(daemon::CatchUp),
     /// Stop the daemon; the next hook starts it again
     Stop,
     /// Print or replace the token for the HTTP routes
@@ -152,6 +164,35 @@ enum Command {
     Man { folder: Option<PathBuf> },
 }
 
+impl Cli {
+    fn from_arguments() -> (Option<PathBuf>, Command) {
+        let mut program = menu::with_groups(Cli::command());
+        let parsed = Cli::from_arg_matches(&program.get_matches_mut());
+        let Cli { home, command, json } = parsed.unwrap_or_else(|error| error.exit());
+        if json && command.is_some() {
+            program.error(ErrorKind::ArgumentConflict, "put --json after the command").exit();
+        }
+        (home, command.unwrap_or(Command::Summary(summary::Summary { json })))
+    }
+}
+
+impl Command {
+    /// Whether what it does depends on the stored sessions.
+    fn needs_history(&self) -> bool {
+        use Command::*;
+        let is_about_sessions =
+            matches!(self, Sessions(_) | Search(_) | Show(_) | Events(_) | Open(_) | Forget(_));
+        let is_about_spend =
+            matches!(self, Summary(_) | Report(_) | Budget(_) | Findings(_) | Compare(_));
+        is_about_sessions || is_about_spend || matches!(self, Permissions(_) | Unused(_) | Mark(_))
+    }
+
+    /// These have no environment, from which they could tell their home.
+    fn is_the_daemons(&self) -> bool {
+        matches!(self, Command::Serve(_) | Command::Standby(_) | Command::CatchUp(_))
+    }
+}
+
 fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
     let names = AGENTS.iter().map(|agent| agent.flag);
     PossibleValuesParser::new(names).try_map(|name| agents::named(&name).ok_or("no such agent"))
@@ -160,7 +201,7 @@ fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
 /// The arguments that choose records.
 #[derive(Args)]
 struct Selection {
-    /// From this time: an age (1h, 7d), a day (today, yesterday, monday), a date, or an RFC 3339 time
+    /// From this time: an age (1h, 7d, 1mo), a day (today, monday), last-month, 2026-02, a date, or an RFC 3339 time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     since: Option<Nanos>,
     /// Up to this time
@@ -179,8 +220,9 @@ impl From<Selection> for Filter {
 }
 
 pub fn run() -> ExitCode {
-    let outcome = match dispatch(Cli::parse()) {
-        Err(error) if store::is_corrupt(&error) => repair_and_repeat(Cli::parse()),
+    let (folder, command) = Cli::from_arguments();
+    let outcome = match prepare_and_dispatch(folder, command) {
+        Err(error) if store::is_corrupt(&error) => repair_and_repeat(),
         outcome => outcome,
     };
     outcome.unwrap_or_else(|error| {
@@ -196,26 +238,36 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn repair_and_repeat(cli: Cli) -> Result<ExitCode> {
-    eprintln!("hooktel: {}", control::repair(&Home::locate(cli.home.clone())?)?);
+fn repair_and_repeat() -> Result<ExitCode> {
+    let (folder, command) = Cli::from_arguments();
+    eprintln!("hooktel: {}", control::repair(&Home::locate(folder.clone())?)?);
     ensure!(!output::has_begun(), "the answer above is cut short; run the command again");
-    dispatch(cli)
+    prepare_and_dispatch(folder, command)
 }
 
-fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let home = || Home::locate(cli.home.clone());
-    // A daemon that a hook starts has no environment, from which it could tell its home.
-    if !matches!(cli.command, Command::Serve(_) | Command::Standby(_))
+fn prepare_and_dispatch(folder: Option<PathBuf>, command: Command) -> Result<ExitCode> {
+    let home = || Home::locate(folder.clone());
+    if !command.is_the_daemons()
         && let Ok(home) = home()
-        && let Err(error) = program::renew_copy(&home)
     {
-        eprintln!("hooktel: the hooks still run an older version: {error:#}");
+        if let Err(error) = program::renew_copy(&home) {
+            eprintln!("hooktel: the hooks still run an older version: {error:#}");
+        }
+        if command.needs_history() {
+            catch_up::before_question(&home)?;
+        }
     }
-    match cli.command {
+    dispatch(command, home)
+}
+
+fn dispatch(command: Command, home: impl Fn() -> std::io::Result<Home>) -> Result<ExitCode> {
+    match command {
         Command::Doctor(command) => return command.run(&home()?),
         Command::Audit(command) => return command.run(&home()?),
         Command::Flush(command) => return command.run(&home()?),
         Command::Status(command) => return command.run(&home()?),
+        Command::Summary(command) => command.run(&home()?),
+        Command::CatchUp(command) => command.run(),
         Command::Init(command) => command.run(&home()?),
         Command::Uninstall(command) => command.run(&home()?),
         Command::Open(command) => command.run(&home()?),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::import::catch_up;
 use super::messages::WriterQueue;
 use super::own_files::OwnFiles;
 use super::shared::{Daemon, Ending, STACK_SIZE};
@@ -102,8 +103,8 @@ async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> 
     );
     let listener = ControlListener::open(&home.control_socket())
         .context("cannot create the control socket")?;
-    // The canary runs the commands in the settings, which root must not do for another user.
-    let may_run_hooks = !platform::is_root_in_anothers_folder(&home.state_dir);
+    // Root must not run the commands or read the folders that another user names.
+    let is_own_home = !platform::is_root_in_anothers_folder(&home.state_dir);
     let is_shared = sharing::is_shared(&home.store_file());
     let mut ending = daemon.ending.subscribe();
     let outcome = tokio::select! {
@@ -117,7 +118,8 @@ async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> 
         () = keep_exporting(&daemon) => Ok(()),
         () = background::raise_findings(&daemon) => Ok(()),
         () = background::give_back_memory(&daemon) => Ok(()),
-        () = background::repeat_canary(&daemon), if may_run_hooks => Ok(()),
+        () = background::repeat_canary(&daemon), if is_own_home => Ok(()),
+        () = catch_up::repeat(home, daemon.config.subscribe()), if is_own_home => Ok(()),
         () = background::keep_deputy(&daemon), if detached => Ok(()),
         () = background::serve_other_hosts(&daemon), if is_shared => Ok(()),
         () = background::leave_when_idle(&daemon, &server), if detached => Ok(()),

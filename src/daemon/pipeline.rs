@@ -182,7 +182,8 @@ impl Pipeline {
                 self.inspect_setup(agent, start, Path::new(&folder.path))?
             }
             (Event::CallStarted(call, start), ..) => {
-                start.id_was_closed = self.writer.has_record(call.closing_id())?;
+                start.id_was_closed =
+                    self.writer.was_closed_before(call.closing_id(), call.note.place.time)?;
                 start.is_question = agent.tools.questions.contains(&call.tool.name.or_empty());
             }
             _ => {}

@@ -12,6 +12,7 @@ mod coverage;
 mod delivery;
 pub mod doctor;
 pub mod exporters;
+pub mod glance;
 pub mod headline;
 mod keeping;
 pub mod manifest;

@@ -7,7 +7,7 @@ use crate::store::control::DaemonState;
 use crate::store::{Risk, Store};
 use crate::system::home::Home;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Problem {
     pub message: String,
     pub fix: String,

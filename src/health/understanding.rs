@@ -141,7 +141,7 @@ fn recent_receipts(store: &Store) -> Result<Vec<Receipt>> {
 }
 
 /// A receipt for each history that the latest import had to pass over.
-fn unread_receipts(store: &Store) -> Result<Vec<Receipt>> {
+pub(super) fn unread_receipts(store: &Store) -> Result<Vec<Receipt>> {
     let receipt_of = |unread: &UnreadPlace| {
         let name = format!("history: {}", unread.agent_tool);
         let fix = unread.trouble.fix().to_owned();

@@ -16,6 +16,7 @@ pub mod replay;
 pub mod report;
 pub mod sessions;
 mod statistics;
+pub mod summary;
 mod token_kinds;
 pub mod unused;
 pub mod words;

@@ -12,7 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::encoded::EncodedRecords;
 use super::{Appended, Kind, LedgerChange, SessionName, Stored, UnreadPlace, Writer};
 use crate::model::check::SessionCheck;
+use crate::model::record::time::{MINUTE, Nanos};
 use crate::model::record::{EventId, Field, Record};
+
+/// How far apart two sources can put the time of one event.
+const SAME_EVENT: Nanos = 15 * MINUTE;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
@@ -59,6 +63,37 @@ impl Writer {
         }
         revision.ledger.iter().try_for_each(|change| self.change_ledger(change))?;
         self.add_imported(&revision.added)
+    }
+
+    /// An import can read an event before its hook or its native telemetry arrives. The captured
+    /// record then takes the place of the imported one, or it would never be exported. Says whether
+    /// one was withdrawn.
+    pub(super) fn make_way_for(&mut self, captured: &Record) -> Result<bool> {
+        let stored = captured.event_id().map(|id| self.by_event_id(id)).transpose()?.flatten();
+        // A fork repeats the requests of another session, and an agent can use a call's id again.
+        let is_same_event = |stored: &Stored| {
+            stored.record.str(Field::SessionId) == captured.str(Field::SessionId)
+                && stored.record.time.abs_diff(captured.time) < SAME_EVENT.unsigned_abs()
+        };
+        if captured.has(Field::Imported) || !stored.as_ref().is_some_and(is_same_event) {
+            return Ok(false);
+        }
+        self.withdraw_imported(captured.event_id())
+    }
+
+    fn withdraw_imported(&mut self, event_id: Option<EventId>) -> Result<bool> {
+        let mut sessions = BTreeSet::new();
+        let Some(old) = self.take_from_timeline(event_id, &mut sessions)? else { return Ok(false) };
+        self.withdraw(&old)?;
+        sessions.into_iter().try_for_each(|session| self.describe_session_anew(session))?;
+        Ok(true)
+    }
+
+    /// Whether a call that starts at this time has an id that an earlier call had. An import can
+    /// have read this very call's end already.
+    pub fn was_closed_before(&self, closing_id: EventId, start: Nanos) -> Result<bool> {
+        let is_earlier = |it: Stored| !it.record.has(Field::Imported) || it.record.time < start;
+        Ok(self.by_event_id(closing_id)?.is_some_and(is_earlier))
     }
 
     fn add_imported(&mut self, encoded: &EncodedRecords) -> Result<usize> {

@@ -247,7 +247,7 @@ impl Writer {
     /// bytes.
     pub fn append(&mut self, record: &mut Record) -> Result<Appended> {
         let event_id = record.event_id().context("a record has no event_id")?;
-        if self.has_record(event_id)? {
+        if self.has_record(event_id)? && !self.make_way_for(record)? {
             return Ok(Appended::Duplicate);
         }
         let stamp = self.give_stamp(record);

@@ -100,6 +100,10 @@ fn another_config_or_program_reads_everything_again() {
     let copy = sandbox.path("another-hooktel");
     assert!(sandbox.as_user("cp").arg(&sandbox.program).arg(&copy).status().unwrap().success());
     sandbox.program = copy;
+    assert_eq!(import(&sandbox), [0, 1]);
+    let mut make_longer = sandbox.as_user("sh");
+    make_longer.args(["-c", "cp $0 $0.new && echo >> $0.new && mv $0.new $0"]);
+    assert!(make_longer.arg(&sandbox.program).status().unwrap().success());
     assert_eq!(import(&sandbox), [1, 0]);
 }
 

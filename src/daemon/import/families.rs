@@ -92,9 +92,33 @@ impl<'a> Family<'a> {
         self.members.iter().any(|member| Some(member.outline().modified) >= since)
     }
 
-    /// It changes when a member comes, goes or changes, or becomes too old to be running.
+    /// When the next of its members becomes too old to be running.
+    pub fn next_change(&self, now: Nanos) -> Option<Nanos> {
+        let recent = self.members.iter().filter(|member| member.may_be_running(now));
+        recent.map(|member| member.outline().modified.saturating_add(DAY)).min()
+    }
+
+    /// Whether each member is a file of its own, or a part that says that it was last written long
+    /// ago. A part that gives only its start says nothing of that.
+    pub fn are_parts_at_rest(&self, now: Nanos) -> bool {
+        let is_at_rest =
+            |it: &Member| !it.may_be_running(now) && it.outline().modified > it.outline().started;
+        self.members.iter().filter(|it| it.outline().is_part()).all(is_at_rest)
+    }
+
+    /// It changes with the files that its members are parts of.
+    pub fn digest_of_shared_files(&self, key: &Key) -> Digest {
+        let parts = self.members.iter().filter(|it| it.outline().is_part());
+        key.digest(Vec::from_iter(parts.map(|it| it.file.entry.own)))
+    }
+
+    /// It changes when a member comes, goes, becomes too old to be running, or changes in its head
+    /// or in a file of its own.
     pub fn digest(&self, key: &Key, now: Nanos) -> Digest {
-        let state = |it: &Member<'a>| (it.file.entry.own, it.outline(), it.may_be_running(now));
+        let state = |it: &Member<'a>| {
+            let own_file = (!it.outline().is_part()).then_some(it.file.entry.own.1);
+            (it.file.entry.own.0, own_file, it.outline().head, it.may_be_running(now))
+        };
         let members = Vec::from_iter(self.members.iter().map(state));
         key.digest((Ledger::scope_of(self.source()), members))
     }

@@ -18,10 +18,10 @@ use crate::system::platform;
 const FILES_PER_JOB: usize = 32;
 
 /// All that is needed to find a thread's family and its place in it. It holds no name.
-#[derive(Clone, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     /// It changes with anything in the thread's head.
-    head: Digest,
+    pub head: Digest,
     part: Option<Digest>,
     pub own_id: Option<Digest>,
     /// The ids that tie it to its relatives.
@@ -97,6 +97,11 @@ fn part_of(head: &Head, key: &Key) -> Option<Digest> {
 }
 
 impl Outline {
+    /// Whether its file holds other threads too.
+    pub fn is_part(&self) -> bool {
+        self.part.is_some()
+    }
+
     fn of(head: &Head, agent_tool: &str, modified: Nanos, bytes: u64, key: &Key) -> Outline {
         let Head { session_id, agent_id, parent_thread, shared_ids, folder, .. } = head;
         let digest_of_id = |id: &String| key.digest((agent_tool, id));

@@ -6,11 +6,15 @@
 //!    settling as live events, so they give the same records with the same ids.
 //! 4. `run` takes the results in order, and has `reconcile` hold them against the store: what is new
 //!    is added, and what an earlier import got wrong is corrected.
+//!
+//! `catch_up` does all this without being asked, unless a quick look shows that nothing is new.
 
+pub mod catch_up;
 mod families;
 mod files;
 mod ledger;
 mod listing;
+mod mode;
 mod outbox;
 mod projects;
 mod reader;
@@ -20,16 +24,19 @@ mod repositories;
 mod run;
 mod summary;
 mod thread;
+mod turn;
 mod unread;
 mod unwanted;
 mod workers;
 
 use anyhow::Result;
 pub use listing::{ChosenBy, Source};
+pub use mode::Mode;
 pub use run::Progress;
 pub use summary::{Summary, Unread};
 
 use crate::agents;
+use crate::agents::kit::history::Trouble;
 use crate::daemon::capture::Rules;
 use crate::model::record::time::{self, Nanos};
 use crate::store::control::{self, PATIENCE, Request};
@@ -43,6 +50,7 @@ use outbox::Change;
 use reader::Reader;
 use repositories::Repositories;
 use run::Run;
+use turn::Turn;
 
 /// What to import.
 pub struct Wanted {
@@ -51,9 +59,19 @@ pub struct Wanted {
     pub since: Option<Nanos>,
     /// Also the files that are unchanged.
     pub reads_all: bool,
+    pub mode: Mode,
 }
 
 pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Result<Summary> {
+    import_in_turn(home, wanted, progress, &Turn::wait_for(home)?)
+}
+
+fn import_in_turn(
+    home: &Home,
+    wanted: &Wanted,
+    progress: &dyn Fn(Progress),
+    _turn: &Turn,
+) -> Result<Summary> {
     let config = Config::load(home)?;
     let installation = Installation::load_or_create(home)?;
     let listing = workers::with(|workers| {
@@ -78,15 +96,13 @@ pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Resu
     let families = Family::all_of(members);
 
     let reader = Reader::new(home, &classifier, &disk, &repositories, time::now());
-    let mut run = Run::new(&reader, &store, &config, Rules::new(&config.capture, home))?;
+    let rules = Rules::new(&config.capture, home);
+    let mut run = Run::new(&reader, &store, &config, rules, wanted.mode)?;
     let plan = run.plan(&families, wanted.since, &mut ledger);
     let sent = outbox::with(home, |outbox| run.carry_out(plan, outbox, progress))?;
 
     let has_lost_some = store.counter(Counter::RecordsExpired)? > expired_before;
-    // Retention may have removed what a family has just been found to have in the store.
-    if !has_lost_some {
-        run.note_in(&mut ledger)?;
-    }
+    run.note_in(&mut ledger, has_lost_some)?;
     let mut summary = Summary {
         records_added: sent.added,
         records_corrected: sent.corrected,
@@ -96,6 +112,9 @@ pub fn import(home: &Home, wanted: &Wanted, progress: &dyn Fn(Progress)) -> Resu
         ..run.into_summary()
     };
     listing.unread.iter().chain(&unopened).for_each(|unread| summary.note(unread.clone()));
+    if summary.troubles.iter().any(|unread| unread.trouble == Trouble::Locked) {
+        summary.holds_until = time::now();
+    }
     let unread = unread::changes(&store, wanted, &summary.troubles)?;
     let mut notes = unread.into_iter().chain(ledger.into_changes().map(Change::Ledger));
     outbox::with(home, |outbox| notes.try_for_each(|change| outbox.put(change)))?;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::families::Family;
 use super::ledger::{Digest, Fact, Ledger, SessionFact, Sessions};
+use super::mode::Mode;
 use super::outbox::Outbox;
 use super::reader::{Read, Reader};
 use super::reconcile::Reconciler;
@@ -20,12 +21,14 @@ use super::unwanted::Unwanted;
 use super::workers::{self, Pending, Workers};
 use crate::agents::kit::history::Trouble;
 use crate::daemon::capture::Rules;
-use crate::model::record::time::Nanos;
+use crate::model::record::time::{MINUTE, Nanos};
 use crate::store::Store;
 use crate::system::config::Config;
 
 /// How much of the files may be read ahead, which bounds the memory that their records take.
 const BYTES_AHEAD: u64 = 128 << 20;
+/// How soon a family that could not be finished is worth reading again.
+const RETRY: Nanos = 5 * MINUTE;
 
 /// In bytes of the files that have to be read.
 #[derive(Clone, Copy)]
@@ -37,12 +40,15 @@ pub struct Progress {
 /// What the ledger keeps of a family.
 #[derive(Serialize, Deserialize)]
 struct Entry {
+    shared_files: Digest,
     consulted: Vec<Fact>,
     folders: Vec<Fact>,
     sessions: Vec<SessionFact>,
     claim: Claim,
     troubles: Vec<(usize, Trouble)>,
     tally: Tally,
+    /// The store may lack some of its older records, which only an import of all would bring back.
+    is_partial: bool,
 }
 
 pub struct Step<'a> {
@@ -79,6 +85,7 @@ pub struct Run<'a> {
     sessions_before: Sessions,
     imported: Vec<Imported<'a>>,
     all_files: HashSet<&'a Path>,
+    mode: Mode,
     summary: Summary,
 }
 
@@ -88,16 +95,18 @@ impl<'a> Run<'a> {
         store: &'a Store,
         config: &'a Config,
         rules: Rules,
+        mode: Mode,
     ) -> Result<Run<'a>> {
         Ok(Run {
             reader,
             store,
             unwanted: Unwanted::new(store, rules)?,
-            reconciler: Reconciler::new(store, config),
+            reconciler: Reconciler::new(store, config, mode.floor(store, config)?),
             sessions_before: Sessions::of(store)?,
             imported: Vec::new(),
             all_files: HashSet::new(),
-            summary: Summary::default(),
+            mode,
+            summary: Summary { holds_until: Nanos::MAX, ..Summary::default() },
         })
     }
 
@@ -108,8 +117,14 @@ impl<'a> Run<'a> {
         ledger: &mut Ledger,
     ) -> Vec<Step<'a>> {
         let Reader { disk, repositories, now, .. } = self.reader;
-        let holds = |entry: &Entry| {
-            disk.upholds(&entry.consulted)
+        let holds = |family: &Family, entry: &Entry| {
+            let are_files_same = entry.shared_files == family.digest_of_shared_files(disk.key);
+            let is_enough = match self.mode {
+                Mode::Asked => are_files_same && !entry.is_partial,
+                Mode::Automatic => are_files_same || family.are_parts_at_rest(*now),
+            };
+            is_enough
+                && disk.upholds(&entry.consulted)
                 && repositories.upholds(&entry.folders)
                 && self.sessions_before.upholds(&entry.sessions)
         };
@@ -119,7 +134,7 @@ impl<'a> Run<'a> {
             // Asking for the entry of a family that is too old keeps it in the ledger.
             let entry = ledger.get(key);
             if family.was_written_since(since) {
-                steps.push(Step { family, key, unchanged: entry.filter(holds) });
+                steps.push(Step { family, key, unchanged: entry.filter(|it| holds(family, it)) });
             }
         }
         steps
@@ -195,8 +210,20 @@ impl<'a> Run<'a> {
         session_ids.append(&mut read.owners_of_copies);
 
         let mut tally = self.unwanted.remove_from(&mut read)?;
+        let is_partial = self.reconciler.may_leave_out(&read);
         tally += self.reconciler.reconcile(read, &transcripts, outbox)?;
-        let entry = Entry { consulted, folders, sessions: Vec::new(), claim, troubles, tally };
+        let shared_files = step.family.digest_of_shared_files(self.reader.disk.key);
+        let sessions = Vec::new();
+        let entry = Entry {
+            shared_files,
+            consulted,
+            folders,
+            sessions,
+            claim,
+            troubles,
+            tally,
+            is_partial,
+        };
         self.report(step.family, &entry);
         self.imported.push(Imported { family: step.family, key: step.key, entry, session_ids });
         Ok(())
@@ -205,6 +232,7 @@ impl<'a> Run<'a> {
     fn report(&mut self, family: &'a Family, entry: &Entry) {
         self.all_files.extend(paths_of(family));
         self.summary.tally += entry.tally;
+        self.summary.hold_no_later_than(family.next_change(self.reader.now));
         for (place, trouble) in &entry.troubles {
             if let Some(member) = family.members.get(*place) {
                 self.summary.note(member.file.listed.unread(*trouble));
@@ -213,8 +241,8 @@ impl<'a> Run<'a> {
     }
 
     /// Gives an entry to each family that was read and that need not be read again. Its records
-    /// must have been stored by now.
-    pub fn note_in(&mut self, ledger: &mut Ledger) -> Result<()> {
+    /// must have been stored by now. With `has_lost_some`, retention has removed records meanwhile.
+    pub fn note_in(&mut self, ledger: &mut Ledger, has_lost_some: bool) -> Result<()> {
         if self.imported.is_empty() {
             return Ok(());
         }
@@ -226,9 +254,13 @@ impl<'a> Run<'a> {
             match session_ids.iter().map(fact_of).collect() {
                 Some(sessions) if was_read => {
                     entry.sessions = sessions;
+                    entry.is_partial |= has_lost_some;
                     ledger.save(family.source(), *key, entry)?;
                 }
-                _ => ledger.delete(*key),
+                _ => {
+                    ledger.delete(*key);
+                    self.summary.hold_no_later_than(Some(self.reader.now + RETRY));
+                }
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::agents::kit::history::Trouble;
+use crate::model::record::time::Nanos;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -26,9 +27,16 @@ pub struct Summary {
     pub troubles: Vec<Unread>,
     /// The store has reached `max_size`, so that its oldest records go.
     pub store_is_full: bool,
+    /// Until then, the same files would give the same records.
+    #[serde(skip)]
+    pub holds_until: Nanos,
 }
 
 impl Summary {
+    pub fn hold_no_later_than(&mut self, time: Option<Nanos>) {
+        self.holds_until = self.holds_until.min(time.unwrap_or(Nanos::MAX));
+    }
+
     pub fn note(&mut self, unread: Unread) {
         if !self.files_with_trouble.contains(&unread.path) {
             self.files_with_trouble.push(unread.path.clone());

@@ -23,7 +23,7 @@ pub use system::{
 // Being the only daemon, detaching and ending.
 pub use system::{
     DaemonLock, finish_detaching, is_confined, prepare_process, restart_as, start_detached,
-    termination, uptime, use_built_in_lookups,
+    termination, uptime, use_built_in_lookups, yield_to_other_programs,
 };
 
 // Private files, and the disk that they are on.

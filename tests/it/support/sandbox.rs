@@ -102,8 +102,10 @@ impl Sandbox {
 
     pub fn configure(&self, config: &str) {
         let listen = if config.contains("listen =") { "" } else { "listen = '127.0.0.1:0'\n" };
+        // A test that counts what an import adds must be the only one to import.
+        let import = if config.contains("[import]") { "" } else { "[import]\nauto = false\n" };
         std::fs::rename(
-            self.write("home/draft", format!("{listen}{config}\n")),
+            self.write("home/draft", format!("{listen}{config}\n{import}")),
             self.path("home/config.toml"),
         )
         .unwrap();

@@ -11,8 +11,8 @@ use crate::model::record::time::{self, MINUTE, Nanos, SECOND};
 use crate::model::record::{EventId, Field, Record, event_type};
 
 /// How far a hook's time can be from that of its row.
-const SLACK: Nanos = 2 * SECOND;
-/// A record that an import takes first is never exported, so recent work is left to the daemon.
+pub const SLACK: Nanos = 2 * SECOND;
+/// The daemon has yet to store recent work, and knows more of it.
 const LEFT_TO_DAEMON: Nanos = 15 * MINUTE;
 
 /// The ids of those `read` records that capture missed. `captured` are the session's live records.

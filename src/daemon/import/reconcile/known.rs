@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
+use super::captured::SLACK;
 use crate::daemon::import::replay::{Coverage, ReadSession};
-use crate::model::record::{EventId, Field, Outcome, Record};
+use crate::model::record::{EventId, Field, Outcome, Record, event_type};
 use crate::store::{Kind, SessionName, Store};
 
 pub struct Known {
@@ -81,7 +82,8 @@ impl Known {
         self.of_session(session_id).filter(is_captured).collect()
     }
 
-    /// Takes out the stored records whose rows were read again and no longer give them.
+    /// Takes out the stored records whose rows were read again and no longer give them, and those
+    /// that a hook has given again.
     pub fn remove_disproved<'r>(
         &mut self,
         read: impl Iterator<Item = &'r Record>,
@@ -91,7 +93,25 @@ impl Known {
         for id in read.filter_map(Record::event_id) {
             disproved.remove(&id);
         }
+        disproved.extend(self.prompts_captured_since());
         self.stored.retain(|id, _| !disproved.contains(id));
         disproved
+    }
+
+    /// A prompt has another id by its hook than by its row. So if it was imported before its hook
+    /// was stored, the store has both.
+    fn prompts_captured_since(&self) -> Vec<EventId> {
+        let prompts = self.stored.values().filter(|it| it.event_type() == event_type::PROMPT);
+        let (imported, captured): (Vec<_>, Vec<_>) =
+            prompts.partition(|it| it.has(Field::Imported));
+        let are_one = |row: &Record, hook: &Record| {
+            let agree_on = |field| row.has(field) && row.get(field) == hook.get(field);
+            (row.time - hook.time).abs() <= SLACK
+                && agree_on(Field::SessionId)
+                && agree_on(Field::TurnId)
+        };
+        let doubled =
+            imported.into_iter().filter(|row| captured.iter().any(|hook| are_one(row, hook)));
+        doubled.filter_map(Record::event_id).collect()
     }
 }

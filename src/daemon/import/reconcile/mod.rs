@@ -18,6 +18,7 @@ use super::replay::{ReadFamily, ReadSession};
 use super::summary::Tally;
 use crate::enrich::classify::privacy::Privacy;
 use crate::model::check::{SessionCheck, Totals};
+use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Record};
 use crate::store::{SessionName, Store};
 use crate::system::config::{Config, Prices};
@@ -29,12 +30,20 @@ pub struct Reconciler<'a> {
     config: &'a Config,
     prices: Prices,
     privacy: Privacy,
+    /// No record is added whose time is not after this.
+    floor: Option<Nanos>,
 }
 
 impl<'a> Reconciler<'a> {
-    pub fn new(store: &'a Store, config: &'a Config) -> Self {
+    pub fn new(store: &'a Store, config: &'a Config, floor: Option<Nanos>) -> Self {
         let (prices, privacy) = (Prices::with_overrides(&config.prices), Privacy::new(config));
-        Reconciler { store, config, prices, privacy }
+        Reconciler { store, config, prices, privacy, floor }
+    }
+
+    /// Whether some of a family's records are too old to be added.
+    pub fn may_leave_out(&self, read: &ReadFamily) -> bool {
+        let mut records = read.sessions.values().flat_map(|session| &session.records);
+        self.floor.is_some() && records.any(|record| Some(record.time) <= self.floor)
     }
 
     pub fn reconcile(
@@ -56,8 +65,13 @@ impl<'a> Reconciler<'a> {
         }
         for (session_id, mut session) in sessions {
             let name = SessionName { session_id, agent_tool: agent_tool.to_owned() };
+            // Even a session's check would bring back its id.
+            let is_too_old = |record: &Record| Some(record.time) <= self.floor;
+            if !session.records.is_empty() && session.records.iter().all(is_too_old) {
+                continue;
+            }
             self.prepare(&name, &mut session.records, &known, &guesses)?;
-            let check = send_records(&name.session_id, session, &known, outbox)?;
+            let check = send_records(&name.session_id, session, &known, self.floor, outbox)?;
             tally.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
             tally.sessions_that_disagree += usize::from(check.totals.is_some_and(|it| !it.agree()));
             if !known.captured(&name.session_id).is_empty() {
@@ -130,6 +144,7 @@ fn send_records(
     session_id: &str,
     session: ReadSession,
     known: &Known,
+    floor: Option<Nanos>,
     outbox: &mut Outbox,
 ) -> Result<SessionCheck> {
     let ReadSession { records, mut check, stated_tokens } = session;
@@ -145,6 +160,7 @@ fn send_records(
         match known.stored_as(&record) {
             Some(stored) if *stored == record => {}
             Some(_) => outbox.put(Change::Correct(record))?,
+            None if Some(record.time) <= floor => {}
             None => outbox.put(Change::Add(record))?,
         }
     }

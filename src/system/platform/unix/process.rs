@@ -123,6 +123,11 @@ pub fn use_built_in_lookups() {
     }
 }
 
+/// Lets this process, and the threads that it starts from now on, use only the time that is spare.
+pub fn yield_to_other_programs() {
+    let _ = rustix::process::nice(10);
+}
+
 /// Makes every file that this process creates owner-only, SQLite's side files included.
 pub fn create_files_privately() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);

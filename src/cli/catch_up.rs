@@ -1,0 +1,77 @@
+//! Brings the store up to date with the agents' histories before a question, and says so the first
+//! time.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::import::{ShowProgress, with_progress};
+use super::output::counted;
+use crate::agents::HistoryPlaces;
+use crate::daemon::import::catch_up::{Found, Occasion, catch_up};
+use crate::enrich::redact::printable;
+use crate::store;
+use crate::system::home::Home;
+use crate::system::platform;
+
+/// This file says that the user has been told what is read, and where it is kept.
+const TOLD: &str = "history-explained";
+
+/// It fails only for a damaged store, which must be repaired first. Any other trouble still lets
+/// the question be answered.
+pub fn before_question(home: &Home) -> Result<()> {
+    let found = with_progress(|progress| for_shell(home, progress));
+    match found.and_then(|found| explain_once(home, &found)) {
+        Err(error) if !store::is_corrupt(&error) => {
+            let cause = format!("{error:#}");
+            eprintln!("hooktel: the newest history is not imported yet: {}", printable(&cause));
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Nobody reads what an MCP server says, so the explanation waits for a command.
+pub fn before_tool(home: &Home) -> Result<()> {
+    for_shell(home, &|_| {}).map(drop)
+}
+
+pub fn for_daemon(home: &Home) -> Result<()> {
+    platform::yield_to_other_programs();
+    catch_up(home, &HistoryPlaces::known(home), Occasion::Routine, &|_| {}).map(drop)
+}
+
+fn for_shell(home: &Home, progress: ShowProgress) -> Result<Vec<Found>> {
+    let places = HistoryPlaces::of_shell(home);
+    let found = catch_up(home, &places, Occasion::Question, progress)?;
+    if !found.is_empty() {
+        // Without the file, this shell still finds its own places.
+        let _ = places.save(home);
+    }
+    Ok(found)
+}
+
+fn explain_once(home: &Home, found: &[Found]) -> Result<()> {
+    if found.is_empty() || home.state(TOLD).exists() {
+        return Ok(());
+    }
+    let mut lines = Vec::new();
+    for Found { place, files, bytes } in found {
+        let (files, place) = (counted(files, "file"), shown(home, place));
+        lines.push(format!("Read {files} ({}) in {place}.", ByteSize(*bytes)));
+    }
+    let (store, config) = (shown(home, &home.store_file()), shown(home, &home.config_file()));
+    lines.push(format!("The records stay on this machine, in {store}."));
+    lines.push(format!("To stop this, set import.auto = false in {config}."));
+    lines.iter().for_each(|line| eprintln!("{}", printable(line)));
+    eprintln!();
+    Ok(platform::append_to_private_file(&home.state(TOLD)).map(drop)?)
+}
+
+fn shown(home: &Home, path: &Path) -> String {
+    match home.user_home.as_ref().and_then(|folder| path.strip_prefix(folder).ok()) {
+        Some(below) => Path::new("~").join(below).display().to_string(),
+        None => path.display().to_string(),
+    }
+}
