@@ -13,7 +13,8 @@ pub fn count(number: i64) -> String {
     match number {
         ..10_000 => number.to_string(),
         10_000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
-        _ => format!("{:.2}M", number as f64 / 1e6),
+        1_000_000..1_000_000_000 => format!("{:.2}M", number as f64 / 1e6),
+        _ => format!("{:.2}B", number as f64 / 1e9),
     }
 }
 

@@ -49,15 +49,17 @@ pub fn to_local(time: Nanos) -> String {
     local.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default()
 }
 
-/// A length of time as people say it: `850ms`, `4.2s`, `3m 05s`.
+/// A length of time as people say it: `850ms`, `4.2s`, `3m 05s`, `55h 10m`, `4d 6h`, `7d`.
 pub fn spoken(millis: i64) -> String {
     let seconds = millis / 1000;
+    let hours = seconds / 3600;
     match millis {
         ..1000 => format!("{millis}ms"),
         1000..60_000 => format!("{:.1}s", millis as f64 / 1000.0),
         60_000..3_600_000 => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        3_600_000..172_800_000 => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-        _ => format!("{}d", seconds / 86_400),
+        _ if hours < 100 => format!("{hours}h {:02}m", seconds / 60 % 60),
+        _ if hours % 24 == 0 => format!("{}d", hours / 24),
+        _ => format!("{}d {}h", hours / 24, hours % 24),
     }
 }
 
@@ -74,5 +76,16 @@ pub mod rfc3339 {
     ) -> Result<super::Nanos, D::Error> {
         super::from_rfc3339(&String::deserialize(deserializer)?)
             .ok_or_else(|| D::Error::custom("expected an RFC 3339 time"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_time_keeps_its_hours() {
+        let said = [55, 99, 100, 168, 191].map(|hours| spoken(hours * HOUR / MILLI));
+        assert_eq!(said, ["55h 00m", "99h 00m", "4d 4h", "7d", "7d 23h"]);
     }
 }
