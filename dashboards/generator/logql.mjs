@@ -127,7 +127,7 @@ export function decidedCalls(scope) {
  * A background call's duration is its launch's, a denied call never ran, and an abandoned one never ended.
  * @param {Scope} scope
  */
-export function callsThatRan(scope) {
+function callsThatRan(scope) {
   return where(calls(scope), 'background=""', 'outcome!="denied"', 'outcome!="abandoned"');
 }
 
@@ -147,9 +147,18 @@ export function failureRate(scope) {
   return share(decidedCalls(scope), FAILED);
 }
 
+/**
+ * A call that runs a subagent lasts as long as that subagent's own calls, so it counts only in a group of its own.
+ * @param {Scope} scope
+ */
+export function timedCalls(scope) {
+  const hasOwnGroup = scope.by?.some((field) => ["tool_type", "subagent_type"].includes(field));
+  return hasOwnGroup ? callsThatRan(scope) : where(callsThatRan(scope), 'tool_type!="agent"');
+}
+
 /** @param {Scope} scope */
 export function toolTime(scope) {
-  return total(callsThatRan(scope), "duration_ms");
+  return total(timedCalls(scope), "duration_ms");
 }
 
 /** @param {Scope} scope */

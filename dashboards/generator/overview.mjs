@@ -83,7 +83,7 @@ export function overview() {
   const prompts = logql.where(logql.events(work, "UserPromptSubmit"), 'trigger="user"');
   const toolTime = [
     { name: "time", query: logql.toolTime(tools), unit: MILLISECONDS },
-    { name: "untimed calls", query: logql.countAmong(logql.callsThatRan(tools), 'duration_ms=""') },
+    { name: "untimed calls", query: logql.countAmong(logql.timedCalls(tools), 'duration_ms=""') },
   ];
   const timeByFamily = { name: "{{tool_type}}", query: logql.toolTime({ ...toolsByStep, by: ["tool_type"] }) };
   const activations = { name: "activations", query: logql.count({ ...logql.events(work, "SkillActivated"), by: ["skill"] }) };
@@ -92,7 +92,7 @@ export function overview() {
     number("Failures", logql.countAmong(logql.calls(tools), logql.FAILED, logql.NO_CHECK)).description("Failed checks are counted apart."),
     number("Failure rate", logql.failureRate(tools), RATIO).description(logql.ABOUT_FAILURE_RATE),
     number("Prompts", logql.count(prompts)),
-    numbers("Tool time", toolTime).description("Untimed calls ran for an unknown time, and are missing from the sum."),
+    numbers("Tool time", toolTime).description("Untimed calls ran for an unknown time, and are missing from the sum. A subagent counts by its own calls."),
     costPanel(work),
     callsByOutcome(),
     bars("Tool time by family", [timeByFamily], MILLISECONDS),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::dollars;
 use crate::model::billed::Billed;
-use crate::model::record::{Field, Outcome, Record, event_type};
+use crate::model::record::{Field, Outcome, Record, ToolType, event_type};
 use crate::store::{Entry, FieldsKey, Measures};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -18,7 +18,8 @@ pub struct Figures {
     pub failure_rate: Option<f64>,
     pub p50_ms: Option<i64>,
     pub p95_ms: Option<i64>,
-    /// The sum of the calls' durations. Calls that ran at once each count.
+    /// The sum of the calls' durations. Calls that ran at once each count. Those that ran a
+    /// subagent count only where there is no other work, since its own calls and requests count.
     pub total_ms: i64,
     pub requests: u64,
     pub model_ms: i64,
@@ -46,6 +47,8 @@ pub struct Figures {
     pub passed_calls: u64,
     /// Calls that ended without a word on how, and are missing from `failure_rate`.
     pub unknown_calls: u64,
+    /// The time of the calls that ran a subagent, where `total_ms` leaves it out.
+    pub subagent_ms: i64,
 }
 
 impl Figures {
@@ -67,7 +70,7 @@ impl Figures {
 /// What an entry counts as, which follows from its fields alone.
 #[derive(Clone, Copy)]
 pub enum Role {
-    Call { outcome: Outcome, timed: bool },
+    Call { outcome: Outcome, timed: bool, runs_subagent: bool },
     Request { is_partly_priced: bool },
     SkillActivation,
     Other,
@@ -81,7 +84,8 @@ impl Role {
                 // abandoned one never ended.
                 let timed = !fields.has(Field::Background)
                     && !matches!(outcome, Outcome::Denied | Outcome::Abandoned);
-                Role::Call { outcome, timed }
+                let runs_subagent = fields.tool_type() == Some(ToolType::Agent);
+                Role::Call { outcome, timed, runs_subagent }
             }
             None if fields.event_type() == event_type::MODEL_REQUEST => {
                 Role::Request { is_partly_priced: fields.has(Field::CostPartial) }
@@ -92,12 +96,42 @@ impl Role {
     }
 }
 
+/// How long some calls took.
+#[derive(Clone, Default)]
+struct Durations {
+    known: Vec<u32>,
+    sum: i64,
+    unknown: u64,
+}
+
+impl Durations {
+    fn add(&mut self, millis: Option<i64>) {
+        self.known.extend(millis.map(|millis| millis.try_into().unwrap_or(u32::MAX)));
+        self.sum += millis.unwrap_or(0);
+        self.unknown += u64::from(millis.is_none());
+    }
+
+    fn merge(&mut self, other: &Durations) {
+        self.known.extend(&other.known);
+        self.sum += other.sum;
+        self.unknown += other.unknown;
+    }
+
+    /// By nearest rank, which gives a duration that really occurred.
+    fn percentile(&mut self, percent: usize) -> Option<i64> {
+        let rank = (self.known.len() * percent).div_ceil(100).checked_sub(1)?;
+        Some(i64::from(*self.known.select_nth_unstable(rank).1))
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Tally {
     figures: Figures,
     pub records: u64,
     pub skill_activations: u64,
-    durations: Vec<u32>,
+    subagent_calls: u64,
+    tools: Durations,
+    subagents: Durations,
 }
 
 impl Tally {
@@ -105,19 +139,16 @@ impl Tally {
         let figures = &mut self.figures;
         self.records += 1;
         match role {
-            Role::Call { outcome, timed } => {
+            Role::Call { outcome, timed, runs_subagent } => {
                 figures.calls += 1;
                 figures.failures += u64::from(outcome == Outcome::Error);
                 figures.passed_calls += u64::from(outcome == Outcome::Ok);
                 figures.unknown_calls += u64::from(outcome == Outcome::Unknown);
-                match measures.duration_ms {
-                    _ if !timed => {}
-                    Some(millis) => {
-                        figures.timed_calls += 1;
-                        figures.total_ms += millis;
-                        self.durations.push(millis.try_into().unwrap_or(u32::MAX));
-                    }
-                    None => figures.untimed_calls += 1,
+                self.subagent_calls += u64::from(runs_subagent);
+                if timed {
+                    let durations =
+                        if runs_subagent { &mut self.subagents } else { &mut self.tools };
+                    durations.add(measures.duration_ms);
                 }
             }
             Role::Request { is_partly_priced } => {
@@ -144,7 +175,6 @@ impl Tally {
         let (own, more) = (&mut self.figures, &other.figures);
         own.calls += more.calls;
         own.failures += more.failures;
-        own.total_ms += more.total_ms;
         own.requests += more.requests;
         own.model_ms += more.model_ms;
         own.input_tokens += more.input_tokens;
@@ -154,28 +184,31 @@ impl Tally {
         own.cost_usd = sum(own.cost_usd, more.cost_usd);
         own.unpriced_requests += more.unpriced_requests;
         own.partly_priced_requests += more.partly_priced_requests;
-        own.timed_calls += more.timed_calls;
-        own.untimed_calls += more.untimed_calls;
         own.untimed_requests += more.untimed_requests;
         own.passed_calls += more.passed_calls;
         own.unknown_calls += more.unknown_calls;
         self.records += other.records;
         self.skill_activations += other.skill_activations;
-        self.durations.extend(&other.durations);
+        self.subagent_calls += other.subagent_calls;
+        self.tools.merge(&other.tools);
+        self.subagents.merge(&other.subagents);
     }
 
-    pub fn finish(mut self) -> Figures {
-        // Nearest rank: a duration that really occurred.
-        let mut percentile = |percent: usize| {
-            let rank = (self.durations.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some(i64::from(*self.durations.select_nth_unstable(rank).1))
-        };
-        let (p50_ms, p95_ms, decided) =
-            (percentile(50), percentile(95), self.figures.passed_calls + self.figures.failures);
+    pub fn finish(self) -> Figures {
+        // A call that runs a subagent lasts as long as that subagent's calls and requests. Beside
+        // other work, it would count their time again.
+        let has_other_work = self.figures.calls > self.subagent_calls || self.figures.requests > 0;
+        let (mut durations, subagent_ms) =
+            if has_other_work { (self.tools, self.subagents.sum) } else { (self.subagents, 0) };
+        let decided = self.figures.passed_calls + self.figures.failures;
         let failure_rate = (decided > 0).then(|| self.figures.failures as f64 / decided as f64);
         Figures {
-            p50_ms,
-            p95_ms,
+            p50_ms: durations.percentile(50),
+            p95_ms: durations.percentile(95),
+            total_ms: durations.sum,
+            timed_calls: durations.known.len() as u64,
+            untimed_calls: durations.unknown,
+            subagent_ms,
             failure_rate,
             cost_usd: self.figures.cost_usd.map(dollars),
             ..self.figures

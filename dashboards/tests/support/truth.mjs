@@ -17,8 +17,11 @@ const SUMS = [
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
 /** A figure that nothing went into is absent. */
-function figuresOf(rows) {
-  const sums = Object.fromEntries(SUMS.map((name) => [name, sum(rows, (row) => row[name])]));
+function figuresOf(rows, field) {
+  const sumsOf = (some) => Object.fromEntries(SUMS.map((name) => [name, sum(some, (row) => row[name])]));
+  const sums = sumsOf(rows);
+  const setsSubagentsApart = ["tool_type", "subagent_type"].includes(field);
+  const times = setsSubagentsApart ? sums : sumsOf(rows.filter((row) => row.tool_type !== "agent"));
   const withoutChecks = rows.filter((row) => row.check === null);
   const failures = sum(withoutChecks, (row) => row.failures);
   const decided = sum(withoutChecks, (row) => (["ok", "error"].includes(row.outcome) ? row.calls : 0));
@@ -30,8 +33,8 @@ function figuresOf(rows) {
     calls: given(sums.calls, sums.calls),
     failures: given(sums.calls, failures),
     failureRate: given(decided, failures / decided),
-    time: given(sums.timed_calls, sums.total_ms),
-    untimed: given(sums.timed_calls + sums.untimed_calls, sums.untimed_calls),
+    time: given(times.timed_calls, times.total_ms),
+    untimed: given(times.timed_calls + times.untimed_calls, times.untimed_calls),
     cost: given(priced.length, sum(priced, (row) => row.cost_usd)),
     unpriced: given(sums.requests, sums.unpriced_requests),
     tokens: given(tokens, tokens),
@@ -95,7 +98,7 @@ export class Truth {
   }
 
   rows(...fields) {
-    const by = [...new Set([...fields, "outcome", "check", "session_id"])].flatMap((field) => ["--by", field]);
+    const by = [...new Set([...fields, "tool_type", "outcome", "check", "session_id"])].flatMap((field) => ["--by", field]);
     return this.machines.flatMap((machine) => JSON.parse(this.#ask(machine, "report", ...by)).rows);
   }
 
@@ -108,7 +111,7 @@ export class Truth {
   by(field) {
     const rows = this.rows(field);
     const values = new Set(rows.map((row) => row[field]));
-    return [...values].map((value) => [value, figuresOf(rows.filter((row) => row[field] === value))]);
+    return [...values].map((value) => [value, figuresOf(rows.filter((row) => row[field] === value), field)]);
   }
 
   /** The records of `hooktel events`, for what a report does not count. Each also names its machine. */

@@ -197,6 +197,11 @@ pub fn describe_tool(classifier: &Classifier, tool: Invocation, call: &mut CallA
             call.tool.subagent_type.update(input.text("subagent_type").or(Some("general-purpose")));
             ToolType::Agent
         }
+        // Only a subagent's task has an id that starts so. The wait's time is that of its own work.
+        ("TaskOutput", _) if input.text("task_id").is_some_and(|id| id.starts_with('a')) => {
+            call.details.set(Field::Background, true);
+            ToolType::Builtin
+        }
         ("TaskUpdate", _) if input.text("status") == Some("completed") => {
             call.details.set(Field::Trigger, COMPLETES_TASK);
             ToolType::Builtin

@@ -88,6 +88,11 @@ pub fn describe_tool(classifier: &Classifier, name: &str, input: &Value, call: &
             call.details.set(Field::Background, true);
             ToolType::Agent
         }
+        // Its time is that of the subagent's own calls and requests.
+        None if name.ends_with("wait_agent") => {
+            call.details.set(Field::Background, true);
+            ToolType::Builtin
+        }
         None => ToolType::Builtin,
     };
     classifier.describe_call(&WORDING, call, name, family, input);

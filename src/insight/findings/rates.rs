@@ -208,7 +208,9 @@ pub fn shell_instead_of_tool<'a>(history: &'a History) -> Vec<Pattern<'a>> {
 pub fn dominant_server<'a>(history: &'a History) -> Vec<Pattern<'a>> {
     let servers = group_by_names(history.calls(), |call| call.text(Field::McpServer));
     let all_calls = history.calls().count();
-    let all_ms = history.calls().map(|call| call.ms).sum::<i64>().max(1);
+    // A subagent's time is already in that of its own calls.
+    let own_work = history.calls().filter(|call| call.names.tool_type != Some(ToolType::Agent));
+    let all_ms = own_work.map(|call| call.ms).sum::<i64>().max(1);
     let finding = |(server, calls): (&str, Vec<&'a Step>)| {
         let of_calls = calls.len() as f64 / all_calls as f64;
         let of_time = calls.iter().map(|call| call.ms).sum::<i64>() as f64 / all_ms as f64;
