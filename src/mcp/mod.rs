@@ -3,6 +3,7 @@
 
 mod conversations;
 mod events;
+mod lean;
 mod paging;
 mod questions;
 mod schemas;
@@ -11,9 +12,15 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 use rmcp::handler::server::router::tool::ToolRouter;
+use rmcp::handler::server::tool::ToolCallContext;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
-use rmcp::{Json, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{
+    ErrorData, Json, RoleServer, ServerHandler, ServiceExt, tool, tool_handler, tool_router,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,7 +31,7 @@ use crate::health::status::Status;
 use crate::health::verdict::Verdict;
 use crate::insight::budget::{self, Standing};
 use crate::insight::compare::{self, Comparison};
-use crate::insight::findings::{self, Finding, Listed};
+use crate::insight::findings::{self, Evidence, Finding, Listed};
 use crate::insight::permissions::{self, Permissions};
 use crate::insight::replay::explanation::{Explanation, explain};
 use crate::insight::report::{self, Grouping, Report};
@@ -35,6 +42,7 @@ use crate::model::record::Filter;
 use crate::store;
 use crate::store::control;
 use crate::system::home::Home;
+use lean::{ALL_FIELDS, Lean};
 use paging::{Answer, MAX_ROWS, Page};
 use questions::{
     CompareQuestion, EventsQuestion, FindingsQuestion, ReportQuestion, Selection, SessionQuestion,
@@ -42,6 +50,8 @@ use questions::{
 };
 
 const USUAL_SESSIONS: usize = 20;
+const USUAL_ITEMS: usize = 8;
+const USUAL_EXAMPLES: usize = 2;
 
 #[derive(Serialize, JsonSchema)]
 struct Health {
@@ -61,6 +71,22 @@ struct Health {
     problems: Vec<String>,
 }
 
+/// Keeps a finding's most telling items and examples, and says if it had more items.
+fn abridge(finding: &mut Finding, listed: Listed) -> Option<String> {
+    let (items, how) = match listed {
+        Listed::All => (MAX_ROWS, "a shorter period lists"),
+        _ => {
+            let Evidence { event_ids, session_ids, .. } = &mut finding.evidence;
+            event_ids.drain(..event_ids.len().saturating_sub(USUAL_EXAMPLES));
+            session_ids.truncate(USUAL_EXAMPLES);
+            (USUAL_ITEMS, "`all` lists")
+        }
+    };
+    let rest = finding.items.len().saturating_sub(items);
+    finding.items.truncate(items);
+    (rest > 0).then(|| format!("{} of {}, which {how}", counted(rest, "item"), finding.finding))
+}
+
 #[derive(Clone)]
 struct Server {
     home: Home,
@@ -70,7 +96,7 @@ struct Server {
 impl Server {
     fn new(home: Home) -> Server {
         let mut tools = Server::tool_router() + Server::conversation_tools();
-        tools.map.values_mut().for_each(|route| schemas::drop_formats(&mut route.attr));
+        tools.map.values_mut().for_each(|route| schemas::adapt(&mut route.attr));
         Server { home, tools }
     }
 
@@ -101,7 +127,8 @@ impl Server {
     /// Tool calls, failures, durations, tokens and cost, grouped by fields or by time. Use it for
     /// "what did I spend this week" (by day, since monday), "which tool family failed most in the
     /// last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by
-    /// mcp_server, where session_id=last). Covers all time unless `since` is given.
+    /// mcp_server, where session_id=last). Covers all time unless `since` is given. Cost is in the
+    /// rows that have model requests, which have no tool. Sort by time to get a day's or project's times.
     #[tool(annotations(read_only_hint = true))]
     async fn report(
         &self,
@@ -220,8 +247,8 @@ impl Server {
         self.answer(move |store| {
             let mut page = Page::at(selection.cursor.as_deref(), MAX_ROWS)?;
             let filter = selection.filter(store, Some("7d"))?;
-            let mut found =
-                findings::find(store, &filter, store.config.budget, Listed::all_if(all))?;
+            let listed = Listed::all_if(all);
+            let mut found = findings::find(store, &filter, store.config.budget, listed)?;
             page.keep(&mut found.listed);
             let mut left_out = Vec::new();
             if found.left_out > 0 {
@@ -230,13 +257,7 @@ impl Server {
                     counted(found.left_out, "smaller finding")
                 ));
             }
-            for finding in found.listed.iter_mut().filter(|it| it.items.len() > MAX_ROWS) {
-                let rest = finding.items.drain(MAX_ROWS..).len();
-                left_out.push(format!(
-                    "{rest} items of {}, which a shorter period lists",
-                    finding.finding
-                ));
-            }
+            left_out.extend(found.listed.iter_mut().filter_map(|it| abridge(it, listed)));
             Ok(page.answer(found.listed).leaving_out(left_out))
         })
         .await
@@ -298,6 +319,23 @@ impl Server {
 
 #[tool_handler(router = self.tools)]
 impl ServerHandler for Server {
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = request.arguments.get_or_insert_default();
+        let wants_all = serde_json::from_value(arguments.remove(ALL_FIELDS).unwrap_or_default())
+            .map_err(|error| ErrorData::invalid_params(format!("{ALL_FIELDS}: {error}"), None))?;
+        let lean = Lean::for_question(&request.name, arguments);
+        let mut response = self.tools.call(ToolCallContext::new(self, request, context)).await?;
+        if let (CallToolResponse::Complete(result), None | Some(false)) = (&mut response, wants_all)
+        {
+            lean.shorten(result);
+        }
+        Ok(response)
+    }
+
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("hooktel", VERSION))

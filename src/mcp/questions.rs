@@ -13,9 +13,9 @@ use crate::store::Store;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
-    /// The start: an age such as "1h" or "7d", "today", "yesterday", a weekday, a date, or an RFC 3339 time.
+    /// The start: "1h", "7d", "1mo", "today", "monday", "last-month", "2026-02", a date or an RFC 3339 time.
     pub since: Option<String>,
-    /// The end, in the same forms. The default is now.
+    /// The end, in the same forms. A day or month means its start.
     pub until: Option<String>,
     /// Conditions that must all hold: "FIELD=VALUE", "FIELD~TEXT" (contains, in any case), != and !~, or for numbers
     /// >, <, >= and <=. Such as "session_id=last" or "cost_usd>1". `summary` and `error` hold only 200 bytes.
@@ -142,7 +142,7 @@ pub struct SessionsQuestion {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FindingsQuestion {
-    /// Also list those that are worth less than a dollar or ten minutes.
+    /// Also list those that are worth less than a dollar or ten minutes, and more items and examples.
     #[serde(default)]
     pub all: bool,
     #[serde(flatten)]

@@ -405,7 +405,7 @@ fn a_printed_id_is_unique_and_works_everywhere() {
 fn the_command_mcp_and_the_page_give_the_same_answers() {
     let sandbox = two_imported_sessions("");
     let (url, token) = sandbox.serve();
-    for (command, arguments, query) in [
+    for (command, mut arguments, query) in [
         (&["sessions", "--sort", "cost"][..], json!({"sort": "cost"}), "sort=cost".to_owned()),
         (&["show", TAX], json!({"session": TAX}), format!("session_id={TAX}")),
         (
@@ -417,6 +417,7 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
         (&["budget"], json!({}), String::new()),
     ] {
         let (name, printed) = (command[0], ask(&sandbox, command));
+        arguments["all_fields"] = true.into();
         assert_eq!(
             ask_mcp(&sandbox, &[(name, arguments)])[0]["structuredContent"]["data"],
             printed
