@@ -9,9 +9,9 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 
 use super::WAITING;
-use super::output::{self, ago, say};
+use super::output::{self, ago, prose, say};
 use crate::health::outcome::Expectation;
-use crate::health::verdict::{Evidence, Judgement, State, Verdict};
+use crate::health::verdict::{Evidence, Judgement, Receipt, State, Verdict};
 use crate::health::{self, Setup, audit, doctor};
 use crate::model::record::moment::parse_moment;
 use crate::model::record::time::Nanos;
@@ -32,9 +32,27 @@ struct Common {
     json: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Json,
+    Whole,
+    BriefIfHealthy,
+}
+
+impl Common {
+    fn form(&self, of_text: Form) -> Form {
+        if self.json { Form::Json } else { of_text }
+    }
+}
+
 #[derive(Args)]
-#[command(after_help = "Examples:\n  hooktel doctor\n  hooktel doctor --json --timeout 30s")]
+#[command(
+    after_help = "Examples:\n  hooktel doctor\n  hooktel doctor --verbose\n  hooktel doctor --json --timeout 30s"
+)]
 pub struct Doctor {
+    /// Show every receipt, also when all is well
+    #[arg(long, short, conflicts_with = "json")]
+    verbose: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -44,9 +62,10 @@ impl Doctor {
         control::migrate(home)?;
         doctor::look_for_damage(home)?;
         let deadline = Instant::now() + self.common.timeout;
+        let form = self.common.form(if self.verbose { Form::Whole } else { Form::BriefIfHealthy });
         let evidence =
             doctor::examine(&Setup::here(home, self.common.manifest)?, self.common.timeout)?;
-        conclude(home, evidence, deadline, self.common.json)
+        conclude(home, evidence, deadline, form)
     }
 }
 
@@ -105,6 +124,7 @@ fn path_and_text(argument: &str) -> Result<Expectation, &'static str> {
 
 impl Audit {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let form = self.common.form(Form::Whole);
         if let Some(path) = &self.evidence {
             let text = if path.as_os_str() == "-" {
                 std::io::read_to_string(std::io::stdin())?
@@ -116,7 +136,7 @@ impl Audit {
                     format!("{} is not evidence as --json prints it", path.display())
                 })?;
             let now = self.at.unwrap_or(evidence.checked_at);
-            return show(&Judgement::of(evidence, now), now, self.common.json);
+            return show(&Judgement::of(evidence, now), now, form);
         }
         let files = self.expect_file.into_iter().map(Expectation::File);
         let expectations: Vec<_> = files
@@ -136,56 +156,74 @@ impl Audit {
                 self.command_timeout,
             )?,
             deadline,
-            self.common.json,
+            form,
         )
     }
 }
 
-fn conclude(home: &Home, evidence: Evidence, deadline: Instant, json: bool) -> Result<ExitCode> {
+fn conclude(home: &Home, evidence: Evidence, deadline: Instant, form: Form) -> Result<ExitCode> {
     if let Err(error) = health::keep_by(home, &evidence, deadline) {
         eprintln!("hooktel: this verdict was not stored: {error:#}");
     }
     let now = evidence.checked_at;
-    show(&Judgement::of(evidence, now), now, json)
+    show(&Judgement::of(evidence, now), now, form)
 }
 
-fn show(judgement: &Judgement, now: Nanos, json: bool) -> Result<ExitCode> {
-    if json {
-        output::json(judgement)?;
-    } else {
-        if let Some(next_steps) = judgement.evidence.next_steps() {
-            say!("{next_steps}\n")?;
-        }
-        let receipts = &judgement.evidence.receipts;
-        let width = receipts.iter().map(|receipt| receipt.name.len()).max().unwrap_or(0);
-        for receipt in receipts {
-            let state = match receipt.state {
-                State::Ok => "ok",
-                State::Failed => "FAILED",
-                State::Unproven => "unproven",
-            };
-            say!(
-                "{state:8}  {:width$}  {} ({})",
-                receipt.name,
-                receipt.evidence,
-                ago(receipt.at, now)
-            )?;
-            let notes = [("does not prove ", &receipt.does_not_prove), ("fix: ", &receipt.fix)];
-            notes
-                .iter()
-                .filter_map(|(label, note)| Some((label, note.as_ref()?)))
-                .try_for_each(|(label, note)| say!("{:8}  {:width$}  {label}{note}", "", ""))?;
-        }
-        say!(
-            "\n{} ({}): {}",
-            judgement.verdict.name(),
-            judgement.evidence.scope.name(),
-            judgement.reason
-        )?;
+fn show(judgement: &Judgement, now: Nanos, form: Form) -> Result<ExitCode> {
+    match (form, judgement.verdict) {
+        (Form::Json, _) => output::json(judgement)?,
+        (Form::BriefIfHealthy, Verdict::Healthy) => print_brief(judgement, now)?,
+        _ => print_whole(judgement, now)?,
     }
     Ok(match judgement.verdict {
         Verdict::Healthy => ExitCode::SUCCESS,
         Verdict::Waiting => ExitCode::from(WAITING),
         _ => ExitCode::FAILURE,
     })
+}
+
+/// Shows only the receipts that leave something open, or that have advice.
+fn print_brief(judgement: &Judgement, now: Nanos) -> Result<()> {
+    let is_plain = |receipt: &&Receipt| receipt.state == State::Ok && receipt.fix.is_none();
+    let (plain, notable): (Vec<_>, Vec<_>) = judgement.evidence.receipts.iter().partition(is_plain);
+    print_receipts(&notable, now)?;
+    print_verdict(judgement)?;
+    let names = Vec::from_iter(plain.iter().map(|receipt| receipt.name.replace(": ", " ")));
+    prose!("Passed: {}.", names.join(", "))?;
+    prose!("`hooktel doctor --verbose` shows what each check saw.")
+}
+
+fn print_whole(judgement: &Judgement, now: Nanos) -> Result<()> {
+    if let Some(next_steps) = judgement.evidence.next_steps() {
+        prose!("{next_steps}\n")?;
+    }
+    print_receipts(&Vec::from_iter(&judgement.evidence.receipts), now)?;
+    print_verdict(judgement)
+}
+
+fn print_receipts(receipts: &[&Receipt], now: Nanos) -> Result<()> {
+    let Some(width) = receipts.iter().map(|receipt| receipt.name.len()).max() else {
+        return Ok(());
+    };
+    let indent = format!("{:8}  {:width$}  ", "", "");
+    for receipt in receipts {
+        let state = match receipt.state {
+            State::Ok => "ok",
+            State::Failed => "FAILED",
+            State::Unproven => "unproven",
+        };
+        let evidence = format!("{} ({})", receipt.evidence, ago(receipt.at, now));
+        output::hanging(&format!("{state:8}  {:width$}  ", receipt.name), &evidence)?;
+        if let Some(limit) = &receipt.does_not_prove {
+            output::hanging(&indent, &format!("does not prove {limit}"))?;
+        }
+        if let Some(fix) = &receipt.fix {
+            output::hanging(&indent, &format!("fix: {fix}"))?;
+        }
+    }
+    say!("")
+}
+
+fn print_verdict(Judgement { verdict, reason, evidence }: &Judgement) -> Result<()> {
+    prose!("{} ({}): {reason}", verdict.name(), evidence.scope.name())
 }

@@ -9,7 +9,6 @@ use clap::Args;
 
 use super::{Selection, output};
 use crate::enrich::classify::privacy::MAX_LINE;
-use crate::enrich::redact::printable;
 use crate::insight;
 use crate::model::record::{Condition, Field, Filter, Record, Test, time};
 use crate::store::control;
@@ -109,7 +108,8 @@ impl Printer {
         if !self.short_ids.contains_key(session_id) {
             self.short_ids.insert(session_id.to_owned(), store.short_id(session_id)?);
         }
-        Ok(output::stream(&printable(&describe(&row.record, &self.short_ids[session_id])))?)
+        let description = describe(&row.record, &self.short_ids[session_id]);
+        Ok(output::stream(&output::wrapped(&description, "", "    "))?)
     }
 
     fn print_all(&mut self, store: &Store, filter: &Filter) -> Result<()> {
@@ -164,6 +164,7 @@ fn describe(record: &Record, session: &str) -> String {
         Field::Finding,
         Field::Verdict,
         Field::Label,
+        Field::MarkId,
     ]);
     let subject = if record.has_tokens() { record.str(Field::Model) } else { subject };
     let duration = record

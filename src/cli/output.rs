@@ -1,12 +1,13 @@
 //! Writes to standard output. All text for people passes through here, and loses any terminal
 //! escape on the way.
 
+mod fitting;
+
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 pub use comfy_table::CellAlignment::{self as Align, Left, Right};
-use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::enrich::redact::printable;
@@ -46,23 +47,39 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     write(&serde_json::to_string_pretty(value)?)
 }
 
-/// Prints rows in columns that line up on a terminal, with one alignment for each column.
-pub fn table(indent: &str, columns: &[Align], rows: &[Vec<String>]) -> Result<()> {
-    lined_up(columns, rows).iter().try_for_each(|row| say!("{indent}{row}"))
+/// How many columns a line may take. A pipe has no limit, unless `COLUMNS` sets one.
+pub fn width() -> Option<usize> {
+    let chosen = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let of_terminal = || Some(terminal_size::terminal_size_of(io::stdout())?.0.0.into());
+    chosen.filter(|columns| *columns > 0).or_else(of_terminal)
 }
 
-fn lined_up(columns: &[Align], rows: &[Vec<String>]) -> Vec<String> {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    for row in rows {
-        // What a cell loses on its way out must not count towards its width.
-        table.add_row(row.iter().map(|cell| printable(cell).into_owned()));
+/// A text in lines that fit the terminal, of which the first starts with `lead` and the others with
+/// `indent`.
+pub fn wrapped(text: &str, lead: &str, indent: &str) -> String {
+    let (text, lead) = (printable(text), printable(lead));
+    match width() {
+        Some(width) => fitting::wrap(&text, width, &lead, indent),
+        None => format!("{lead}{text}"),
     }
-    for (column, align) in table.column_iter_mut().zip(columns) {
-        column.set_cell_alignment(*align);
-        column.set_padding((0, 2));
-    }
-    table.lines().map(|row| row.trim_end().to_owned()).collect()
+}
+
+/// Prints a text after `lead`, and wraps it beneath its own start.
+pub fn hanging(lead: &str, text: &str) -> Result<()> {
+    write(&wrapped(text, lead, &" ".repeat(textwrap::core::display_width(lead))))
+}
+
+/// Prints sentences, and wraps them. What is to be copied goes through [`say`], which never wraps.
+macro_rules! prose {
+    ($($format:tt)*) => { $crate::cli::output::hanging("", &format!($($format)*)) };
+}
+pub(super) use prose;
+
+/// Prints rows in columns that line up and fit the terminal, with one alignment for each column.
+pub fn table(indent: &str, columns: &[Align], rows: &[Vec<String>]) -> Result<()> {
+    let room = width().map_or(usize::MAX, |width| width.saturating_sub(indent.len()));
+    let lines = fitting::table(columns, rows, room);
+    lines.iter().try_for_each(|row| line(format!("{indent}{row}").trim_end()))
 }
 
 /// Says how much of a list was left out, if any was.
@@ -97,17 +114,4 @@ pub fn shortened(text: &str, width: usize) -> String {
 
 pub fn or_dash(text: Option<String>) -> String {
     text.unwrap_or_else(|| "-".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn columns_line_up_after_wide_and_combining_characters() {
-        let rows = [["茶屋", "7"], ["cafe\u{301}", "12"], ["teashop", "130"]];
-        let rows = rows.map(|row| row.map(str::to_owned).to_vec());
-        let expected = ["茶屋       7", "cafe\u{301}      12", "teashop  130"];
-        assert_eq!(lined_up(&[Left, Right], &rows), expected);
-    }
 }

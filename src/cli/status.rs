@@ -21,6 +21,13 @@ use crate::store::Store;
 use crate::store::control;
 use crate::system::home::Home;
 
+/// Prints a text beside its heading.
+macro_rules! entry {
+    ($heading:expr, $($format:tt)*) => {
+        output::hanging(&format!("{:13}", $heading), &format!($($format)*))
+    };
+}
+
 #[derive(Args)]
 #[command(
     after_help = "It starts no daemon and changes nothing, unless it finds the store damaged or of an older format.\n\nExample:\n  hooktel status --json"
@@ -55,8 +62,8 @@ fn print(status: &Status) -> Result<()> {
     print_headline(&status.now)?;
     print_daemon(status)?;
     match &status.config_error {
-        Some(error) => say!("Config       broken, so exports are stopped: {error}")?,
-        None => say!("Config       {}", status.config_file.display())?,
+        Some(error) => entry!("Config", "broken, so exports are stopped: {error}")?,
+        None => entry!("Config", "{}", status.config_file.display())?,
     }
     status.system_config.iter().try_for_each(print_system_config)?;
     print_store(&status.store)?;
@@ -65,11 +72,11 @@ fn print(status: &Status) -> Result<()> {
     print_capture(&status.capture)?;
     print_understanding(&status.understanding)?;
     for (number, unread) in status.unread_histories.iter().enumerate() {
-        say!("{:13}{unread}", if number == 0 { "History" } else { "" })?;
+        entry!(if number == 0 { "History" } else { "" }, "{unread}")?;
     }
     print_gateway(&status.gateway)?;
     if status.exporters.is_empty() && status.config_error.is_none() {
-        return say!("Exporters    none, so nothing leaves this machine");
+        return entry!("Exporters", "none, so nothing leaves this machine");
     }
     for (name, exporter) in &status.exporters {
         print_exporter(name, exporter)?;
@@ -78,12 +85,12 @@ fn print(status: &Status) -> Result<()> {
 }
 
 fn print_headline(now: &Headline) -> Result<()> {
-    say!("Now          {}: {}", <&str>::from(now.state), now.message)?;
+    entry!("Now", "{}: {}", <&str>::from(now.state), now.message)?;
     if let Some(fix) = &now.fix {
-        say!("             next: {fix}")?;
+        entry!("", "next: {fix}")?;
     }
     for other in now.problems.iter().filter(|problem| problem.message != now.message) {
-        say!("             also {}", other.message)?;
+        entry!("", "also {}", other.message)?;
     }
     Ok(())
 }
@@ -91,15 +98,15 @@ fn print_headline(now: &Headline) -> Result<()> {
 fn print_daemon(status: &Status) -> Result<()> {
     let Some(daemon) = &status.daemon else {
         let why = status.daemon_error.as_deref().unwrap_or("not running; the next hook starts it");
-        return say!("Daemon       {why}");
+        return entry!("Daemon", "{why}");
     };
     let address = daemon.url.as_deref().or(daemon.port_error.as_deref()).unwrap_or_default();
-    say!("Daemon       {} running as process {}; {address}", daemon.version, daemon.pid)?;
+    entry!("Daemon", "{} running as process {}; {address}", daemon.version, daemon.pid)?;
     if let Some(error) = &daemon.store_error {
-        say!("             cannot store: {error}")?;
+        entry!("", "cannot store: {error}")?;
     }
     if let Some(problem) = daemon.spool_problem() {
-        say!("             {problem}")?;
+        entry!("", "{problem}")?;
     }
     Ok(())
 }
@@ -107,50 +114,43 @@ fn print_daemon(status: &Status) -> Result<()> {
 fn print_system_config(system: &SystemFacts) -> Result<()> {
     let file = system.file.display();
     match system.locked.is_empty() {
-        true => say!("             over the system-wide {file}")?,
-        false => say!(
-            "             over the system-wide {file}, which locks {}",
-            system.locked.join(", ")
-        )?,
+        true => entry!("", "over the system-wide {file}")?,
+        false => {
+            entry!("", "over the system-wide {file}, which locks {}", system.locked.join(", "))?
+        }
     }
     if !system.overruled.is_empty() {
-        say!("             your own {} has no effect", system.overruled.join(" and "))?;
+        entry!("", "your own {} has no effect", system.overruled.join(" and "))?;
     }
     Ok(())
 }
 
 fn print_store(store: &StoreFacts) -> Result<()> {
     let size = ByteSize(store.bytes);
-    say!("Store        {} ({size}, content: {})", store.file.display(), store.content.name())?;
+    entry!("Store", "{} ({size}, content: {})", store.file.display(), store.content.name())?;
     if let Some(moment) = &store.removed_up_to {
-        say!(
-            "             records from up to {} were deleted for its limits",
-            output::local(moment)
-        )?;
+        entry!("", "records from up to {} were deleted for its limits", output::local(moment))?;
     }
     if let Some(salvage) = store.salvage.as_ref().filter(|_| !store.set_aside.is_empty()) {
-        say!("             {salvage}")?;
+        entry!("", "{salvage}")?;
     }
     for path in &store.set_aside {
-        say!(
-            "             a damaged store was set aside, which you may delete: {}",
-            path.display()
-        )?;
+        entry!("", "a damaged store was set aside, which you may delete: {}", path.display())?;
     }
     if !store.unreadable.is_empty() {
-        say!("             unreadable, and skipped: {}", counts(&store.unreadable))?;
+        entry!("", "unreadable, and skipped: {}", counts(&store.unreadable))?;
     }
     Ok(())
 }
 
 fn print_verdict(last: Option<&LastVerdict>) -> Result<()> {
     let Some(LastVerdict { verdict, was, scope, at }) = last else {
-        return say!("Verdict      none yet; run `hooktel doctor`");
+        return entry!("Verdict", "none yet; run `hooktel doctor`");
     };
     let when = ago(*at, time::now());
     match verdict == was {
-        true => say!("Verdict      {verdict} ({scope}, {when})"),
-        false => say!("Verdict      stale ({scope} was {was} {when}); run `hooktel doctor`"),
+        true => entry!("Verdict", "{verdict} ({scope}, {when})"),
+        false => entry!("Verdict", "stale ({scope} was {was} {when}); run `hooktel doctor`"),
     }
 }
 
@@ -162,23 +162,22 @@ fn print_accounts(status: &Status) -> Result<()> {
         true => String::new(),
         false => format!(" ({})", counts(&payloads.dropped)),
     };
-    say!("Spool        {spooled} waiting, {turned_away} turned away")?;
-    say!(
-        "Payloads     {received} received = {stored} stored + {settling} settling + {dropped} dropped{reasons}"
+    entry!("Spool", "{spooled} waiting, {turned_away} turned away")?;
+    entry!(
+        "Payloads",
+        "{received} received = {stored} stored + {settling} settling + {dropped} dropped{reasons}"
     )?;
     if unparsed + late_evidence > 0 {
-        say!(
-            "             {unparsed} stored as Unparsed; {late_evidence} outcomes learnt too late"
-        )?;
+        entry!("", "{unparsed} stored as Unparsed; {late_evidence} outcomes learnt too late")?;
     }
     let Records { total, kept, expired, forgotten, lost } = records;
     let by_limits = expired - forgotten.unwrap_or(0) - lost.unwrap_or(0);
     let others = [(forgotten, "forgotten"), (lost, "lost")];
     let others =
         others.iter().filter_map(|(count, fate)| Some(format!(" + {} {fate}", (**count)?)));
-    say!("Records      {total} = {kept} kept + {by_limits} expired{}", String::from_iter(others))?;
+    entry!("Records", "{total} = {kept} kept + {by_limits} expired{}", String::from_iter(others))?;
     if !transcripts.is_empty() {
-        say!("Transcripts  {}", counts(transcripts))?;
+        entry!("Transcripts", "{}", counts(transcripts))?;
     }
     Ok(())
 }
@@ -189,16 +188,17 @@ fn print_capture(capture: &CaptureFacts) -> Result<()> {
         return Ok(());
     }
     let sessions = output::counted(capture.sessions_left_out, "session");
-    say!("Left out     {sessions}, with {native_left_out} native items")?;
+    entry!("Left out", "{sessions}, with {native_left_out} native items")?;
     if native_unplaced + native_waiting > 0 {
-        say!(
-            "             native items of no known folder: {native_unplaced} dropped, {native_waiting} waiting for a hook"
+        entry!(
+            "",
+            "native items of no known folder: {native_unplaced} dropped, {native_waiting} waiting for a hook"
         )?;
     }
     for (key, patterns) in [("exclude", &rules.exclude), ("only", &rules.only)] {
         let patterns = Vec::from_iter(patterns.iter().map(|pattern| pattern.as_str()));
         if !patterns.is_empty() {
-            say!("             {key}: {}", patterns.join(", "))?;
+            entry!("", "{key}: {}", patterns.join(", "))?;
         }
     }
     Ok(())
@@ -206,13 +206,14 @@ fn print_capture(capture: &CaptureFacts) -> Result<()> {
 
 fn print_gateway(gateway: &GatewayFacts) -> Result<()> {
     match gateway.counts.is_empty() {
-        true => say!("Gateway      has received nothing")?,
-        false => say!("Gateway      {}", counts(&gateway.counts))?,
+        true => entry!("Gateway", "has received nothing")?,
+        false => entry!("Gateway", "{}", counts(&gateway.counts))?,
     }
     let policy = &gateway.policy;
-    say!("             labels: {}", policy.labels.join(", "))?;
-    say!(
-        "             drops: {}; spans of {} but {}",
+    entry!("", "labels: {}", policy.labels.join(", "))?;
+    entry!(
+        "",
+        "drops: {}; spans of {} but {}",
         policy.drop_events.join(", "),
         policy.noisy_services.join(", "),
         [&policy.keep_spans[..], &policy.keep_spans_with].concat().join(", ")
@@ -236,7 +237,7 @@ fn print_understanding(versions: &[Understanding]) -> Result<()> {
         }
     }
     for (number, line) in lines.iter().enumerate() {
-        say!("{:13}{line}", if number == 0 { "Understood" } else { "" })?;
+        entry!(if number == 0 { "Understood" } else { "" }, "{line}")?;
     }
     Ok(())
 }
@@ -285,7 +286,7 @@ fn print_exporter(name: &str, exporter: &Exporter) -> Result<()> {
         );
     }
     output::table("  ", &[Left, Right, Right, Right, Right, Right, Right, Left], &rows)?;
-    fixes.iter().try_for_each(|fix| say!("  To fix: {fix}"))?;
+    fixes.iter().try_for_each(|fix| output::hanging("  To fix: ", fix))?;
     exporter.refusals.iter().try_for_each(|it| {
         say!(
             "  Refused {}, {} {} to {}: {}",

@@ -1,8 +1,9 @@
 //! Finds the marks, which say when something was changed, and the periods on each side of one.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -13,6 +14,7 @@ use crate::store::{Kind, Store};
 use crate::system::config::Config;
 
 pub const MAX_PERIOD: Nanos = 14 * DAY;
+const LISTED_IN_ERROR: usize = 10;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Mark {
@@ -48,6 +50,20 @@ impl Mark {
 
     pub fn bears_on(&self, project: Option<&str>) -> bool {
         self.project.as_deref().zip(project).is_none_or(|(own, other)| own == other)
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        self.label == name || self.event_id == name
+    }
+
+    /// The record that takes this mark back. The mark's own record stays, as it may have been
+    /// exported. This one is never the earlier of the two, so that it is not deleted first.
+    pub fn deletion(&self) -> Record {
+        let at = time::now().max(self.at);
+        let mut record = Record::new(event_type::MARK_DELETED, Source::Derived, at);
+        record.set(Field::EventId, EventId::derived(&["mark deleted", &self.event_id]));
+        record.set(Field::MarkId, self.event_id.as_str());
+        record
     }
 
     /// Narrows a filter to the work that the change can have affected.
@@ -95,10 +111,18 @@ pub fn new_record(
     Ok(record)
 }
 
-/// The marks, newest first.
+/// The marks that have not been deleted, newest first.
 pub fn all(store: &Store) -> Result<Vec<Mark>> {
+    let deleted = deleted_ids(store)?;
+    let records = store.rare_since(Kind::Mark, Nanos::MIN)?.into_iter().rev().map(|row| row.record);
+    let marks = records.filter(|it| it.event_type() == event_type::MARK).map(|it| Mark::of(&it));
+    Ok(marks.filter(|mark| !deleted.contains(&mark.event_id)).collect())
+}
+
+pub fn deleted_ids(store: &Store) -> Result<BTreeSet<String>> {
     let stored = store.rare_since(Kind::Mark, Nanos::MIN)?;
-    Ok(stored.iter().rev().map(|row| Mark::of(&row.record)).collect())
+    let deletions = stored.iter().filter(|it| it.record.event_type() == event_type::MARK_DELETED);
+    Ok(deletions.map(|it| it.record.str(Field::MarkId).to_owned()).collect())
 }
 
 /// The latest mark with this label or event id. Without one, a recent mark that a person set comes
@@ -111,7 +135,37 @@ pub fn choose<'a>(marks: &'a [Mark], wanted: Option<&str>, filter: &Filter) -> R
             "there is no mark yet; set one with `hooktel mark LABEL`, or give --before and --after",
         );
     };
-    relevant()
-        .find(|mark| mark.label == wanted || mark.event_id == wanted)
-        .context("there is no such mark; `hooktel events --where event_type=Mark` lists them")
+    relevant().find(|mark| mark.is_called(wanted)).with_context(|| none_among(relevant()))
+}
+
+/// The one mark with this label or event id, and of this project if one is given.
+pub fn only<'a>(marks: &'a [Mark], wanted: &str, project: Option<&str>) -> Result<&'a Mark> {
+    let relevant =
+        || marks.iter().filter(|it| project.is_none() || it.project.as_deref() == project);
+    match Vec::from_iter(relevant().filter(|mark| mark.is_called(wanted))).as_slice() {
+        [] => bail!(none_among(relevant())),
+        [mark] => Ok(mark),
+        several => bail!("several marks have this label; give the id of one:{}", listed(several)),
+    }
+}
+
+fn none_among<'a>(marks: impl Iterator<Item = &'a Mark>) -> String {
+    match Vec::from_iter(marks).as_slice() {
+        [] => "there is no such mark, nor any other".to_owned(),
+        marks => format!("there is no such mark; there are these:{}", listed(marks)),
+    }
+}
+
+fn listed(marks: &[&Mark]) -> String {
+    let line = |mark: &&Mark| {
+        let project = mark.project.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("\n  {}  {}  {}{project}", mark.event_id, time::to_local(mark.at), mark.label)
+    };
+    let latest = String::from_iter(marks.iter().take(LISTED_IN_ERROR).map(line));
+    match marks.len().saturating_sub(LISTED_IN_ERROR) {
+        0 => latest,
+        earlier => format!(
+            "{latest}\n  and {earlier} earlier, which `hooktel events --where event_type=Mark` lists"
+        ),
+    }
 }

@@ -104,6 +104,15 @@ pub struct Report {
     pub total: Figures,
 }
 
+impl Report {
+    /// Whether calls have this grouping's field and no model request has it, so that it tells
+    /// nothing about cost.
+    pub fn divides_only_calls(&self, name: &str) -> bool {
+        let named = || self.rows.iter().filter(|row| row.group[name].is_some());
+        named().any(|row| row.figures.calls > 0) && named().all(|row| row.figures.requests == 0)
+    }
+}
+
 /// The local intervals that a report's entries fall in.
 struct Timetable {
     unit: Unit,
@@ -296,7 +305,7 @@ fn order(rows: &mut [Row], by: &[Grouping], sort: Option<Sort>) {
     }
 }
 
-fn sort_by(rows: &mut [Row], sort: Sort) {
+pub fn sort_by(rows: &mut [Row], sort: Sort) {
     let value = |row: &Row| sort.value_in(&row.figures);
     rows.sort_by(|left, right| value(right).total_cmp(&value(left)));
 }

@@ -160,6 +160,10 @@ fn a_change_is_judged_once_there_is_enough_work_in_its_own_project() {
     assert!(text(&findings[0], "message").starts_with(message), "{findings}");
     let mark = findings[0]["evidence"]["event_ids"][0].as_str().unwrap();
     assert_eq!(user.ask(&["compare", "--mark", mark])["after"]["calls"], 136);
+
+    user.sandbox.run(&["mark", "--delete", "CLAUDE.md added"]).ok();
+    assert!(!user.ask(&["findings", "--all"]).to_string().contains("change_judged"));
+    assert!(user.sandbox.run(&["compare"]).all().contains("there is no mark yet"));
 }
 
 #[test]

@@ -322,7 +322,7 @@ fn small_findings_are_counted_and_not_listed() {
     let ran = sandbox.run(&["findings", "--since", "2026-01-01"]).ok();
     let expected = "Nothing in this period is worth acting on. \
         `--all` lists 1 more finding worth less than a dollar or ten minutes.";
-    assert_eq!(ran.out().trim(), expected);
+    assert_eq!(Vec::from_iter(ran.out().lines()), ["From 2026-01-01 00:00 to now", expected]);
 }
 
 #[test]

@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow};
 use clap::{ArgGroup, Args};
 
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, counted, local, or_dash, say};
+use crate::cli::output::{self, Left, counted, local, or_dash, prose, say};
 use crate::insight::compare::{self, Comparison, Measure, Question, Side};
 use crate::insight::{self, Estimate, marks, percent};
 use crate::model::record::moment::{parse_moment, parse_period};
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Filter};
+use crate::model::record::{Field, Filter, Record};
 use crate::store::control::{self, PATIENCE, Request};
 use crate::system::config::Config;
 use crate::system::home::Home;
@@ -20,11 +20,15 @@ use crate::system::platform;
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  hooktel mark use-github-mcp\n  hooktel mark shorter-test-notes --project shop"
+    after_help = "Examples:\n  hooktel mark use-github-mcp\n  hooktel mark shorter-test-notes --project shop\n  hooktel mark --delete use-github-mcp"
 )]
 pub struct Mark {
     /// A name for the change
-    label: String,
+    #[arg(required_unless_present = "delete")]
+    label: Option<String>,
+    /// Take back the mark with this label or event id, also one that hooktel set by itself
+    #[arg(long, value_name = "MARK", conflicts_with_all = ["label", "at"])]
+    delete: Option<String>,
     /// The one project that the change is about [default: all]
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
@@ -38,9 +42,26 @@ pub struct Mark {
 
 impl Mark {
     pub fn run(self, home: &Home) -> Result<()> {
+        match &self.delete {
+            Some(wanted) => self.take_back(home, wanted),
+            None => self.set(home, self.label.as_deref().unwrap_or_default()),
+        }
+    }
+
+    fn take_back(&self, home: &Home, wanted: &str) -> Result<()> {
+        let all = marks::all(&*control::open_store(home)?)?;
+        let mark = marks::only(&all, wanted, self.project.as_deref())?;
+        append(home, mark.deletion())?;
+        if self.json {
+            return output::json(mark);
+        }
+        prose!("{} It is now deleted, and counts in no comparison.", describe(mark))
+    }
+
+    fn set(&self, home: &Home, label: &str) -> Result<()> {
         let at = self.at.unwrap_or_else(time::now);
         let config = Config::load(home)?;
-        let record = marks::new_record(&self.label, self.project.as_deref(), at, &config)?;
+        let record = marks::new_record(label, self.project.as_deref(), at, &config)?;
         if let Some(project) = record.text(Field::Project)
             && !control::open_store(home)?.values_of(Field::Project)?.contains(project)
         {
@@ -48,11 +69,7 @@ impl Mark {
                 "hooktel: no record has this project yet; `hooktel report --by project` lists those that do"
             );
         }
-        control::ask(
-            home,
-            &Request::Append { records: vec![record.clone()], note: None },
-            PATIENCE,
-        )?;
+        append(home, record.clone())?;
         if self.json {
             output::json(&record.fields)
         } else {
@@ -62,6 +79,10 @@ impl Mark {
             )
         }
     }
+}
+
+fn append(home: &Home, record: Record) -> Result<()> {
+    control::ask(home, &Request::Append { records: vec![record], note: None }, PATIENCE).map(drop)
 }
 
 #[derive(Args)]
@@ -113,16 +134,20 @@ impl Compare {
     }
 }
 
-fn print_mark(mark: &marks::Mark) -> Result<()> {
+fn describe(mark: &marks::Mark) -> String {
     let project =
         mark.project.as_ref().map_or("all projects".to_owned(), |it| format!("the project {it}"));
     let agent = mark.agent_tool.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
-    say!(
+    format!(
         "The mark \"{}\" was set at {}, for {project}{agent}.",
         mark.label,
         time::to_local(mark.at)
-    )?;
-    mark.message.as_deref().map_or(Ok(()), output::line)?;
+    )
+}
+
+fn print_mark(mark: &marks::Mark) -> Result<()> {
+    prose!("{}", describe(mark))?;
+    mark.message.iter().try_for_each(|message| prose!("{message}"))?;
     say!("")
 }
 
@@ -184,11 +209,17 @@ fn rows_of(sides: [&Side; 2]) -> Vec<Vec<String>> {
 fn print_comparison(comparison: &Comparison) -> Result<()> {
     comparison.mark.as_ref().map_or(Ok(()), print_mark)?;
     output::table("", &[Left, Left, Left], &rows_of([&comparison.before, &comparison.after]))?;
-    say!("\nTurns are matched by {}. Ranges are 95% confidence intervals.", comparison.likeness())?;
-    say!("\n{}", comparison.message)?;
-    comparison.changes.iter().try_for_each(|change| say!("  - {change}"))?;
+    prose!(
+        "\nTurns are matched by {}. Ranges are 95% confidence intervals.",
+        comparison.likeness()
+    )?;
+    prose!("\n{}", comparison.message)?;
+    comparison.changes.iter().try_for_each(|change| output::hanging("  - ", change))?;
     if !comparison.open_questions.is_empty() {
         say!("\nStill open:")?;
     }
-    comparison.open_questions.iter().try_for_each(|question| say!("  - {}", question.message))
+    comparison
+        .open_questions
+        .iter()
+        .try_for_each(|question| output::hanging("  - ", &question.message))
 }

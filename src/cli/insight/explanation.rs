@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::context::{print_jumps, print_rewrites};
 use super::figures::{cost, print_gaps, timed_requests, tokens};
-use crate::cli::output::{self, Left, Right, bar, counted, or_dash, say};
+use crate::cli::output::{self, Left, Right, bar, counted, or_dash, prose, say};
+use crate::insight::figures::Figures;
 use crate::insight::percent;
 use crate::insight::replay::explanation::{Explanation, Trouble, Turn};
 use crate::model::record::time::spoken;
@@ -36,14 +37,14 @@ fn known_time(millis: i64) -> String {
 
 pub fn print_explanation(run: &Explanation) -> Result<()> {
     let (total, time) = (&run.total, &run.time);
-    say!(
+    prose!(
         "Session {} ({}, {}, {})",
         run.session_id,
         run.agent_tool,
         run.project.as_deref().unwrap_or("no project"),
         run.state
     )?;
-    say!(
+    prose!(
         "{}, {} ({} failed), {} (retries: {}), {} tokens, cost {}",
         counted(run.turns, "finished turn"),
         counted(total.calls, "call"),
@@ -56,7 +57,8 @@ pub fn print_explanation(run: &Explanation) -> Result<()> {
     if time.wall_ms > 0 {
         print_time_split(run)?;
     }
-    print_gaps(total)?;
+    // The split of time is by the clock, so there a subagent's time does count.
+    print_gaps(&Figures { subagent_ms: 0, ..total.clone() })?;
     print_trouble(&run.trouble)?;
     print_jumps(&run.context_jumps)?;
     print_rewrites(&run.cache_rewrites)?;

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::figures::period;
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, cents, counted, say, shortened};
+use crate::cli::output::{self, Left, Right, cents, counted, hanging, prose, say};
 use crate::insight::findings::{self, Evidence, Finding, Item, Listed};
 use crate::insight::sessions::Stake;
 use crate::insight::{self, percent};
@@ -15,7 +16,7 @@ use crate::store::{Kind, Store};
 use crate::system::home::Home;
 
 const LISTED_ITEMS: usize = 8;
-const ITEM_WIDTH: usize = 110;
+const INDENT: &str = "   ";
 
 #[derive(Args)]
 #[command(
@@ -52,19 +53,18 @@ impl Findings {
             return output::json(&found.listed);
         }
         if found.listed.is_empty() && found.left_out == 0 {
-            return say!("{}", why_none(&store, &filter)?);
+            return prose!("{}", why_none(&store, &filter)?);
         }
-        let mut has_begun = print_headline(&found)?;
+        prose!("{}", period(&store, &filter)?)?;
+        print_headline(&found)?;
         for (finding, number) in found.listed.iter().zip(1..) {
-            if std::mem::replace(&mut has_begun, true) {
-                say!("")?;
-            }
+            say!("")?;
             print_finding(&store, number, finding)?;
         }
         match found.left_out {
             0 => Ok(()),
-            _ if has_begun => say!("\n{left_out}"),
-            _ => say!("Nothing in this period is worth acting on. {left_out}"),
+            _ if !found.listed.is_empty() => prose!("\n{left_out}"),
+            _ => prose!("Nothing in this period is worth acting on. {left_out}"),
         }
     }
 }
@@ -86,10 +86,9 @@ fn amount(stake: Stake) -> Option<String> {
     parts.into_iter().flatten().reduce(|cost, time| format!("{cost} and {time}"))
 }
 
-/// Says whether there was one.
-fn print_headline(found: &findings::Findings) -> Result<bool> {
+fn print_headline(found: &findings::Findings) -> Result<()> {
     let stake = found.stake();
-    let Some(saving) = amount(stake) else { return Ok(false) };
+    let Some(saving) = amount(stake) else { return Ok(()) };
     let share = found.spent_usd.filter(|_| stake.usd > 0.0).map(|spent| {
         format!(
             " That is {} of the {} that this work cost.",
@@ -97,8 +96,7 @@ fn print_headline(found: &findings::Findings) -> Result<bool> {
             cents(spent)
         )
     });
-    say!("These changes would have saved about {saving}.{}", share.unwrap_or_default())?;
-    Ok(true)
+    prose!("These changes would have saved about {saving}.{}", share.unwrap_or_default())
 }
 
 fn print_finding(store: &Store, number: usize, finding: &Finding) -> Result<()> {
@@ -108,16 +106,20 @@ fn print_finding(store: &Store, number: usize, finding: &Finding) -> Result<()> 
         (None, Some(cost)) => format!(" (it cost {cost})"),
         (None, None) => String::new(),
     };
-    say!("{number}. {}: {}{remark}", finding.finding, finding.subject)?;
-    say!("   {}", finding.message)?;
+    hanging(&format!("{number}. "), &format!("{}: {}{remark}", finding.finding, finding.subject))?;
+    hanging(INDENT, &finding.message)?;
     print_items(&finding.items)?;
-    say!("   {}", finding.suggestion)?;
+    hanging(INDENT, &finding.suggestion)?;
     if let Some(paste) = &finding.paste {
-        say!("   For {}:", paste.place)?;
-        paste.text.lines().try_for_each(|line| say!("     {line}"))?;
+        hanging(INDENT, &format!("For {}:", paste.place))?;
+        // A break does no harm to an item of instructions, but could spoil a setting.
+        paste.text.lines().try_for_each(|line| match line.strip_prefix("- ") {
+            Some(instruction) => hanging("     - ", instruction),
+            None => say!("     {line}"),
+        })?;
     }
     if let Some(arithmetic) = &finding.arithmetic {
-        say!("   Stake: {arithmetic}.")?;
+        hanging("   Stake: ", &format!("{arithmetic}."))?;
     }
     print_evidence(store, finding)
 }
@@ -126,8 +128,7 @@ fn print_items(items: &[Item]) -> Result<()> {
     let mut rows = Vec::new();
     for item in items.iter().take(LISTED_ITEMS) {
         let stake = amount(Stake { usd: item.stake_usd.unwrap_or(0.0), ms: item.stake_ms });
-        let row =
-            |times: String, name: &str, stake| vec![times, shortened(name, ITEM_WIDTH), stake];
+        let row = |times: String, name: &str, stake| vec![times, name.to_owned(), stake];
         rows.push(row(format!("{}×", item.count), &item.name, stake.unwrap_or_default()));
         rows.extend(item.alike.iter().map(|wording| row(String::new(), wording, String::new())));
     }
@@ -143,12 +144,13 @@ fn print_evidence(store: &Store, finding: &Finding) -> Result<()> {
     match (short_ids.as_slice(), sessions.saturating_sub(short_ids.len())) {
         ([], _) => {}
         ([only], 0) => say!("   Session: {only}")?,
-        (all, 0) => say!("   Sessions: {}", all.join(", "))?,
-        (some, more) => say!("   Sessions: {} and {more} more", some.join(", "))?,
+        (all, 0) => hanging("   Sessions: ", &all.join(", "))?,
+        (some, more) => hanging("   Sessions: ", &format!("{} and {more} more", some.join(", ")))?,
     }
     match event_ids.last() {
         Some(latest) => {
-            say!("   Evidence: {}, the latest with event_id={latest}", counted(count, "event"))
+            let events = counted(count, "event");
+            hanging("   Evidence: ", &format!("{events}, the latest with event_id={latest}"))
         }
         None => Ok(()),
     }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::figures::time_of;
+use super::figures::{period, time_of};
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, counted, or_dash, say};
+use crate::cli::output::{self, Left, Right, counted, or_dash, prose, say};
 use crate::insight;
 use crate::insight::permissions::{self, Prompts, Row};
 use crate::model::record::time::spoken;
@@ -41,11 +41,12 @@ impl Permissions {
         if answer.rows.is_empty() {
             say!("No permission prompt matches.")?;
         } else {
+            prose!("{}\n", period(&store, &filter)?)?;
             print_table(&answer.rows, &answer.total)?;
             print_rules(&answer.rows)?;
         }
         if answer.imported_calls > 0 {
-            say!(
+            prose!(
                 "\nMost histories do not record prompts, so some may be missing for the {}.",
                 counted(answer.imported_calls, "imported call")
             )?;
@@ -88,7 +89,7 @@ fn print_rules(rows: &[Row]) -> Result<()> {
     with_rules.sort_by_key(|row| &row.agent_tool);
     for of_agent in with_rules.chunk_by(|left, right| left.agent_tool == right.agent_tool) {
         let Row { agent_tool, rules_go, .. } = of_agent[0];
-        say!(
+        prose!(
             "\nTo stop {agent_tool} from asking, you can put these {}:",
             rules_go.unwrap_or_default()
         )?;
@@ -97,7 +98,7 @@ fn print_rules(rows: &[Row]) -> Result<()> {
         }
     }
     if !with_rules.is_empty() {
-        say!("\nA build or a test runs the project's own code, which the agent can edit.")?;
+        prose!("\nA build or a test runs the project's own code, which the agent can edit.")?;
     }
     Ok(())
 }

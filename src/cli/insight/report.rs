@@ -1,19 +1,21 @@
 //! Runs the command `report`.
 
+mod tables;
+
 use std::ops::ControlFlow;
 
 use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
 
-use super::figures::{cost, print_gaps, time_of, timed_requests, tokens};
+use super::figures::period;
 use super::show;
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, bar, or_dash, say};
+use crate::cli::output::{self, prose};
+use crate::insight;
 use crate::insight::figures::Figures;
-use crate::insight::report::{self, Grouping, Row, Sort};
-use crate::insight::{self, percent};
-use crate::model::record::{Filter, event_type};
+use crate::insight::report::{self, Grouping, Sort};
+use crate::model::record::{Field, Filter, event_type};
 use crate::store::control;
 use crate::store::{Order, Store};
 use crate::system::home::Home;
@@ -22,23 +24,30 @@ use crate::system::home::Home;
 #[command(after_help = "\
 Examples:
   hooktel report --since today --by project --by model --sort cost
-  hooktel report --since 30d --by day
+  hooktel report --since this-month --by day
   hooktel report --by token_kind --by model
   hooktel report --by bash_cli --by bash_subcommand --where project=shop
   hooktel report --by pull_request --csv > spend.csv
   hooktel report --session last")]
 pub struct Report {
-    /// Group by hour, day, week, month, token_kind or a field; repeatable [default: tool_type]
-    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
-    by: Vec<Grouping>,
-    /// Put the rows with the most of this first [default: oldest first, then most calls]
-    #[arg(long)]
-    sort: Option<Sort>,
+    #[command(flatten)]
+    form: Form,
     #[command(flatten)]
     selection: Selection,
     /// Explain one run: its id, the start of it, or `last`
     #[arg(long, value_name = "ID", conflicts_with_all = ["by", "sort", "since", "until", "conditions", "csv"])]
     session: Option<String>,
+}
+
+#[derive(Args)]
+struct Form {
+    /// Group by hour, day, week, month, token_kind or a field; repeatable [default: cost by model,
+    /// and calls by tool_type]
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    by: Vec<Grouping>,
+    /// Put the rows with the most of this first [default: oldest first, else most cost or calls]
+    #[arg(long)]
+    sort: Option<Sort>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -50,28 +59,48 @@ pub struct Report {
 impl Report {
     pub fn run(self, home: &Home) -> Result<()> {
         if let Some(session) = &self.session {
-            return show::explain(home, session, self.json);
+            return show::explain(home, session, self.form.json);
         }
         let store = control::open_store(home)?;
         let filter = insight::resolve(&store, self.selection.into())?;
-        let report = store.snapshot(|| report::report(&store, &filter, &self.by, self.sort))?;
+        store.snapshot(|| self.form.answer(&store, &filter))
+    }
+}
+
+impl Form {
+    fn answer(&self, store: &Store, filter: &Filter) -> Result<()> {
+        let report = report::report(store, filter, &self.by, self.sort)?;
         if self.json {
-            output::json(&report)
-        } else if self.csv {
-            print_csv(&report)
-        } else if report.rows.is_empty() {
-            say!("{}", why_empty(&store, &filter)?)
-        } else if self.by.contains(&Grouping::TokenKind) {
-            print_token_kinds(&report)
-        } else {
-            let is_about_spend = self.by.iter().any(|by| !matches!(by, Grouping::Field(_)));
-            let usual = if is_about_spend && report.total.cost_usd.is_some() {
-                Sort::Cost
-            } else {
-                Sort::Time
-            };
-            print_table(&report, self.sort.unwrap_or(usual))
+            return output::json(&report);
         }
+        if self.csv {
+            return print_csv(&report);
+        }
+        if report.rows.is_empty() {
+            return prose!("{}", why_empty(store, filter)?);
+        }
+        let spend = self.spend_beside(&report, store, filter)?;
+        prose!("{}\n", period(store, filter)?)?;
+        tables::print(report, spend, self.sort)
+    }
+
+    /// A report by tool cannot divide the cost, so another one does: by the groupings that model
+    /// requests have, or by model if none was asked for.
+    fn spend_beside(
+        &self,
+        report: &report::Report,
+        store: &Store,
+        filter: &Filter,
+    ) -> Result<Option<report::Report>> {
+        let mut by = self.by.clone();
+        by.retain(|grouping| !report.divides_only_calls(grouping.name()));
+        if self.by.is_empty() {
+            by.push(Grouping::Field(Field::Model));
+        }
+        if by.is_empty() || by == self.by || report.total.requests == 0 {
+            return Ok(None);
+        }
+        report::report(store, filter, &by, self.sort).map(Some)
     }
 }
 
@@ -95,70 +124,6 @@ fn why_empty(store: &Store, filter: &Filter) -> Result<String> {
             format!("{only_these}, and not {other} records. `hooktel events` lists what matches.")
         }
     })
-}
-
-fn cells(figures: &Figures) -> Vec<String> {
-    let tool_time = |millis| time_of(millis, figures.timed_calls, figures.untimed_calls);
-    let mut cells = Vec::from_iter(figures.skill_activations.map(|count| count.to_string()));
-    cells.extend([
-        figures.calls.to_string(),
-        figures.failures.to_string(),
-        or_dash(figures.failure_rate.map(percent)),
-        tool_time(figures.p50_ms.unwrap_or(0)),
-        tool_time(figures.p95_ms.unwrap_or(0)),
-        tool_time(figures.total_ms),
-        time_of(figures.model_ms, timed_requests(figures), figures.untimed_requests),
-        tokens(figures),
-        cost(figures),
-    ]);
-    cells
-}
-
-/// The bars show the figure that is `charted`.
-fn print_table(report: &report::Report, charted: Sort) -> Result<()> {
-    let report::Report { by, rows, total } = report;
-    let mut headings = Vec::from_iter(total.skill_activations.map(|_| "used"));
-    headings.extend(["calls", "failed", "rate", "p50", "p95", "tool time", "model time"]);
-    headings.extend(["tokens", "cost"]);
-    let columns = [vec![Left; by.len()], vec![Right; headings.len()], vec![Left]].concat();
-    headings.push(charted.into());
-    let mut lines =
-        vec![by.iter().cloned().chain(headings.into_iter().map(str::to_owned)).collect()];
-
-    let largest =
-        rows.iter().map(|row| charted.value_in(&row.figures)).fold(f64::EPSILON, f64::max);
-    for Row { group, figures } in rows {
-        let mut line: Vec<String> = by.iter().map(|name| or_dash(group[name].clone())).collect();
-        line.extend(cells(figures));
-        line.push(bar(charted.value_in(figures) / largest, 16));
-        lines.push(line);
-    }
-    let mut last_line = vec![String::new(); by.len()];
-    last_line[0] = "total".to_owned();
-    last_line.extend(cells(total));
-    lines.push(last_line);
-    output::table("", &columns, &lines)?;
-    print_gaps(total)
-}
-
-fn print_token_kinds(report: &report::Report) -> Result<()> {
-    let report::Report { by, rows, total } = report;
-    let headings = ["tokens", "cost", "share"].map(str::to_owned);
-    let mut lines = vec![[by.as_slice(), &headings].concat()];
-    for Row { group, figures } in rows {
-        let mut line: Vec<String> = by.iter().map(|name| or_dash(group[name].clone())).collect();
-        let share =
-            figures.cost_usd.zip(total.cost_usd).map(|(part, all)| part / all.max(f64::EPSILON));
-        line.extend([tokens(figures), cost(figures), or_dash(share.map(percent))]);
-        line.push(bar(share.unwrap_or(0.0), 16));
-        lines.push(line);
-    }
-    let mut last_line = vec![String::new(); by.len()];
-    last_line[0] = "total".to_owned();
-    last_line.extend([tokens(total), cost(total)]);
-    lines.push(last_line);
-    output::table("", &[vec![Left; by.len()], vec![Right; 3], vec![Left]].concat(), &lines)?;
-    print_gaps(&Figures { untimed_requests: 0, ..total.clone() })
 }
 
 fn print_csv(report: &report::Report) -> Result<()> {

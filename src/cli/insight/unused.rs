@@ -6,7 +6,7 @@ use clap::Args;
 use crate::agents::UserFolders;
 use crate::agents::kit::install::{InstallRecord, project_root};
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, local, say};
+use crate::cli::output::{self, Left, Right, local, prose, say};
 use crate::insight::{self, unused};
 use crate::store::control;
 use crate::system::home::Home;
@@ -41,7 +41,7 @@ impl Unused {
             None if store.first_id()?.is_none() => output::line(insight::EMPTY_STORE)?,
             None => say!("No session matches, so nothing can be called unused.")?,
         }
-        answer.unreadable.iter().try_for_each(|cause| say!("Left out: {cause}"))
+        answer.unreadable.iter().try_for_each(|cause| prose!("Left out: {cause}"))
     }
 }
 
@@ -57,9 +57,9 @@ fn print_unused(answer: &unused::Unused, since: &str) -> Result<()> {
         say!("")?;
     }
     if answer.unused.len() + answer.used + answer.not_judged == 0 {
-        return say!("No MCP server, skill or subagent is set up for you or for this project.");
+        return prose!("No MCP server, skill or subagent is set up for you or for this project.");
     }
-    say!(
+    prose!(
         "Of the MCP servers, skills and subagents set up for you and for the project {}, {} of {} went unused since {}.",
         answer.project.as_deref().unwrap_or_default(),
         answer.unused.len(),
@@ -67,7 +67,7 @@ fn print_unused(answer: &unused::Unused, since: &str) -> Result<()> {
         local(since)
     )?;
     if answer.not_judged > 0 {
-        say!(
+        prose!(
             "Not counted: {} of an agent or a project that has had no session.",
             answer.not_judged
         )?;

@@ -18,11 +18,13 @@ const CHANGE_JUDGED: &str = "change_judged";
 /// or later find a difference by chance.
 const LOOKS: [usize; 4] = [MIN_CALLS, 4 * MIN_CALLS, 16 * MIN_CALLS, 64 * MIN_CALLS];
 
-/// The latest judgement of each mark, by the mark's event id.
+/// The latest judgement of each mark that has not been deleted, by the mark's event id.
 fn judgements(store: &Store, filter: &Filter) -> Result<BTreeMap<String, Record>> {
     let findings = store.rare_since(Kind::Finding, filter.range().start)?.into_iter();
     let matching = findings.map(|stored| stored.record).filter(|record| filter.matches(record));
-    Ok(matching.filter_map(|it| Some((it.text(Field::MarkId)?.to_owned(), it))).collect())
+    let of_marks = matching.filter_map(|it| Some((it.text(Field::MarkId)?.to_owned(), it)));
+    let deleted = marks::deleted_ids(store)?;
+    Ok(of_marks.filter(|(mark_id, _)| !deleted.contains(mark_id)).collect())
 }
 
 fn verdict_of(judgement: &Record) -> Option<Conclusion> {

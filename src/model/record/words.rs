@@ -82,6 +82,7 @@ pub mod event_type {
     pub const FINDING: &str = "Finding";
     pub const VERDICT: &str = "Verdict";
     pub const MARK: &str = "Mark";
+    pub const MARK_DELETED: &str = "MarkDeleted";
     pub const CANARY: &str = "Canary";
     pub const UNPARSED: &str = "Unparsed";
 }
