@@ -24,7 +24,7 @@ const ONLY_ABOVE_ZERO: &[&str] = &[
 ];
 /// A count, and what says nothing when it is 0.
 const SUMS: [(&str, &str); 2] = [
-    ("calls", "failures total_ms"),
+    ("calls", "total_ms"),
     (
         "requests",
         "requests model_ms input_tokens output_tokens cache_read_tokens cache_write_tokens",

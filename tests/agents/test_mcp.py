@@ -69,6 +69,9 @@ class Questions(test_agents.Case):
                 # The client holds each result to its tool's output schema.
                 calls = [*QUESTIONS, *((name, {"all": True} if name == "findings" else {}) for name in WITHOUT_ARGUMENTS)]
                 results = [await session.call_tool(name, arguments) for name, arguments in calls]
+                for name, arguments in calls:
+                    whole = await session.call_tool(name, {**arguments, "all_fields": True})
+                    self.assertIn("next_cursor", whole.model_dump(by_alias=True)["structuredContent"])
                 return [result.model_dump(by_alias=True)["structuredContent"] for result in results]
 
         answers = asyncio.run(ask())

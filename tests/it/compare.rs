@@ -59,7 +59,7 @@ fn a_skill_and_two_models_are_set_beside_like_turns() {
         &sandbox,
         &[
             ("compare", json!({"skill": "tidy"})),
-            ("compare", json!({"by": "model", "values": ["small", "large"]})),
+            ("compare", json!({"by": "model", "values": ["small", "large"], "all_fields": true})),
             ("compare", json!({"skill": "tidy", "mark": "any"})),
         ],
     );

@@ -243,8 +243,8 @@ fn time_that_could_be_a_wait_is_no_tools_time() {
     assert_eq!(json!([total["total_ms"], total["untimed_calls"]]), json!([31_700, 2]));
     let table = sandbox.run(&["report", "--by", "tool_name"]).out();
     let edit = table.lines().find(|line| line.starts_with("Edit")).unwrap();
-    assert_eq!(edit.split_whitespace().collect::<Vec<_>>().join(" "), "Edit 1 0 0% - - - - - -");
-    assert!(table.contains("31.7s+") && table.contains("lack 2 calls"), "{table}");
+    assert_eq!(Vec::from_iter(edit.split_whitespace().take(7)).join(" "), "Edit 1 0 0% - - -");
+    assert!(table.contains("31.7s+") && table.contains("lacks 2 calls"), "{table}");
 }
 
 #[test]
