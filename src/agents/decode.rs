@@ -32,6 +32,7 @@ const RESERVED: &[&str] = &[
     event_type::FINDING,
     event_type::VERDICT,
     event_type::MARK,
+    event_type::MARK_DELETED,
     event_type::SKILL_ACTIVATED,
     event_type::PLAN_LIMIT,
     event_type::CANARY,

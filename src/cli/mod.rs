@@ -106,7 +106,7 @@ enum Command {
     Budget(insight::Budget),
     /// List what is worth changing, with what it would have saved
     Findings(insight::Findings),
-    /// Note that something changed now, for `compare`
+    /// Note that something changed, for `compare`, or take that back
     Mark(insight::Mark),
     /// Tell whether a change, a skill or a model makes a difference
     Compare(insight::Compare),
@@ -201,10 +201,11 @@ fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
 /// The arguments that choose records.
 #[derive(Args)]
 struct Selection {
-    /// From this time: an age (1h, 7d, 1mo), a day (today, monday), last-month, 2026-02, a date, or an RFC 3339 time
+    /// From this time: an age (1h, 7d, 1mo), a name (today, monday, this-week, last-month), a month (2026-02),
+    /// a date, or an RFC 3339 time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     since: Option<Nanos>,
-    /// Up to this time
+    /// Up to this time, or to the start of this day, week or month
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
     until: Option<Nanos>,
     /// Only records that meet this: FIELD=VALUE, FIELD~TEXT (contains), != or !~, or for numbers >, <, >= or <=. In a

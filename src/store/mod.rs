@@ -116,7 +116,7 @@ impl Kind {
             event_type::CANARY => Kind::Canary,
             event_type::VERDICT => Kind::Verdict,
             event_type::FINDING => Kind::Finding,
-            event_type::MARK => Kind::Mark,
+            event_type::MARK | event_type::MARK_DELETED => Kind::Mark,
             event_type::PLAN_LIMIT => Kind::PlanLimit,
             event_type::SESSION_TITLED => Kind::Title,
             _ => Kind::Other,

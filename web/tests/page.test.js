@@ -19,7 +19,7 @@ test("events appear live, and the daemon learns what was drawn", async (t) => {
   await feed.getByText("git push").waitFor();
   await page.getByRole("link", { name: /git.*1 call/ }).waitFor();
   await reported;
-  const doctor = spawnSync(BINARY, ["doctor"], { env: box.env, cwd: box.home, encoding: "utf8" });
+  const doctor = spawnSync(BINARY, ["doctor", "--verbose"], { env: box.env, cwd: box.home, encoding: "utf8" });
   assert.match(doctor.stdout, /a page drew id 1 /);
 });
 

@@ -161,7 +161,7 @@ pub struct Call {
 
 impl Call {
     fn if_timed(record: &Record) -> Option<Call> {
-        let Role::Call { outcome, timed: true } = Role::of(record) else { return None };
+        let Role::Call { outcome, timed: true, .. } = Role::of(record) else { return None };
         Some(Call {
             duration_ms: record.int(Field::DurationMs)?,
             event_id: record.str(Field::EventId).to_owned(),

@@ -13,8 +13,9 @@ export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)}ms`;
   if (seconds < 60) return `${(ms / 1000).toFixed(1)}s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${twoDigits(seconds)}s`;
-  if (seconds < 172800) return `${Math.floor(seconds / 3600)}h ${twoDigits(seconds / 60)}m`;
-  return `${Math.floor(seconds / 86400)}d`;
+  const hours = Math.floor(seconds / 3600);
+  if (hours < 100) return `${hours}h ${twoDigits(seconds / 60)}m`;
+  return `${Math.floor(hours / 24)}d${hours % 24 === 0 ? "" : ` ${hours % 24}h`}`;
 }
 
 /**
