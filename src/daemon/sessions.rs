@@ -150,7 +150,7 @@ impl Loaded {
             due: session.due().map(Nanos::from),
             held: session.held(),
             activity: session.activity().into(),
-            wait: session.longest_wait(),
+            wait: session.wait(),
         };
         self.snapshot = Some(writer.save_session(name, &state, self.snapshot.take())?);
         Ok(())

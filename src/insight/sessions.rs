@@ -1,11 +1,17 @@
 //! Lists sessions: which one needs its user, what each cost, and what it was about.
 
+mod states;
+mod wait;
+
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use states::{State, StateCondition, Where};
+pub use wait::{Wait, WaitKind};
 
 use super::figures::{Figures, Role, Tally};
 use crate::enrich::classify::prompts::PERSON;
@@ -88,9 +94,13 @@ pub struct Session {
     pub git_branch: Option<String>,
     /// Captured text: the title that the user or the agent gave it, or else its first prompt.
     pub title: Option<String>,
-    /// `waiting`, `running`, `stopped` or `verified`.
+    /// `waiting` (for a permission or an answer), `running`, `idle` (for the next prompt), `stopped`
+    /// or `verified`.
     pub state: String,
     pub waits_for: Option<Wait>,
+    /// When an idle session ended its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_since: Option<String>,
     pub first_time: String,
     pub last_time: String,
     /// The prompts that a person sent.
@@ -106,37 +116,22 @@ pub struct Session {
     pub figures: Figures,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitKind {
-    Permission,
-    /// The agent or an MCP server has asked something.
-    Question,
+/// Which sessions to list. A filter alone chooses those of any state.
+#[derive(Clone, Copy)]
+pub struct Choice<'a> {
+    pub filter: &'a Filter,
+    pub states: &'a [StateCondition],
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Wait {
-    pub kind: WaitKind,
-    pub since: String,
-    pub tool_name: Option<String>,
-    pub bash_cli: Option<String>,
-    pub mcp_server: Option<String>,
-    /// Captured text: the command, the path or the question.
-    pub summary: Option<String>,
+impl<'a> From<&'a Filter> for Choice<'a> {
+    fn from(filter: &'a Filter) -> Self {
+        Choice { filter, states: &[] }
+    }
 }
 
-impl Wait {
-    fn of(record: &Record) -> Wait {
-        let text = |field| record.text(field).map(str::to_owned);
-        let is_permission = record.event_type() == event_type::PERMISSION_REQUEST;
-        Wait {
-            kind: if is_permission { WaitKind::Permission } else { WaitKind::Question },
-            since: time::to_rfc3339(record.time),
-            tool_name: text(Field::ToolName),
-            bash_cli: text(Field::BashCli),
-            mcp_server: text(Field::McpServer),
-            summary: text(Field::Summary),
-        }
+impl Choice<'_> {
+    pub fn admits_state(&self, state: &str) -> bool {
+        self.states.iter().all(|condition| condition.holds(state))
     }
 }
 
@@ -204,18 +199,19 @@ struct Candidate {
 
 /// The sessions that were active in the filter's period, have a record that meets its conditions,
 /// and have all the words of its search. One that waits is listed whatever the period.
-pub fn list(
+pub fn list<'a>(
     store: &Store,
-    filter: &Filter,
+    choice: impl Into<Choice<'a>>,
     sort: Sort,
     page: Range<usize>,
     find_waste: FindWaste,
 ) -> Result<Matches> {
+    let choice @ Choice { filter, .. } = choice.into();
     let mut rows = store.sessions_active_or_waiting(filter.range())?;
+    rows.retain(|row| choice.admits_state(&row.state));
     keep_matching(store, filter, &mut rows)?;
     // The longest wait comes first.
-    let urgency =
-        |row: &SessionRow| (row.state != "waiting", row.wait.as_ref().map(|wait| wait.time));
+    let urgency = |row: &SessionRow| wait_in(State::Waiting, row).map_or(Nanos::MAX, |it| it.time);
     rows.sort_by_key(|row| (urgency(row), std::cmp::Reverse(row.last_time), row.key));
 
     let mut total = rows.len();
@@ -295,7 +291,7 @@ fn keep_matching(store: &Store, filter: &Filter, rows: &mut Vec<SessionRow>) -> 
     }
     let conditions = Filter { conditions: filter.conditions.clone(), ..Filter::default() };
     let mut scans = vec![Filter { since: filter.since, until: filter.until, ..conditions.clone() }];
-    for waiting in rows.iter().filter(|row| row.state == "waiting") {
+    for waiting in rows.iter().filter(|row| State::Waiting.is(&row.state)) {
         scans.push(conditions.clone().with(Field::SessionId, &waiting.session_id));
     }
     let mut matching = HashSet::default();
@@ -368,18 +364,23 @@ fn with_words(store: &Store, candidates: Vec<Candidate>, search: &str) -> Result
     Ok(found)
 }
 
+fn wait_in(state: State, row: &SessionRow) -> Option<&Record> {
+    row.wait.as_ref().filter(|_| state.is(&row.state))
+}
+
 fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
     let Candidate { row, contents, figures, waste } = candidate;
     let title = contents.telling_records().find_map(|id| store.summary_of(id).transpose());
     Ok(Session {
         short_id: store.short_id(&row.session_id)?,
+        waits_for: wait_in(State::Waiting, &row).map(Wait::of),
+        idle_since: wait_in(State::Idle, &row).map(|wait| time::to_rfc3339(wait.time)),
         session_id: row.session_id,
         agent_tool: row.agent_tool,
         project: row.project,
         title: title.transpose()?,
         git_branch: contents.git_branch,
         state: row.state,
-        waits_for: row.wait.as_ref().map(Wait::of),
         first_time: time::to_rfc3339(row.first_time),
         last_time: time::to_rfc3339(row.last_time),
         prompts: contents.prompts.len(),

@@ -8,8 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{RowKind, Store, Writer};
 use crate::model::event::{Learned, Place};
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::{self, DAY, Nanos};
 use crate::model::record::{Field, Filter, Record};
+
+/// An agent that is killed does not say so, and some never tell of a session's end. So a session
+/// that has had no prompt for this long counts as stopped.
+const LONGEST_IDLE: Nanos = DAY;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionName {
@@ -45,9 +49,10 @@ pub struct SessionRow {
     pub first_time: Nanos,
     #[serde(with = "crate::model::record::time::rfc3339")]
     pub last_time: Nanos,
-    /// `running`, `waiting`, `stopped` or `verified`.
+    /// `running`, `waiting`, `idle`, `stopped` or `verified`.
     pub state: String,
-    /// What it has asked its user, with the time at which it did.
+    /// What it has asked its user, with the time at which it did. If it is idle, this is the end of
+    /// its turn.
     #[serde(skip)]
     pub wait: Option<Record>,
 }
@@ -59,7 +64,7 @@ pub(super) fn name_in(row: &Row) -> Result<SessionName> {
 
 fn session_row(row: &Row) -> Result<SessionRow> {
     let wait: Option<String> = row.get(7)?;
-    Ok(SessionRow {
+    let mut session = SessionRow {
         key: row.get(6)?,
         wait: wait.map(|json| serde_json::from_str(&json)).transpose()?,
         session_id: row.get(0)?,
@@ -68,7 +73,13 @@ fn session_row(row: &Row) -> Result<SessionRow> {
         first_time: row.get(3)?,
         last_time: row.get(4)?,
         state: row.get(5)?,
-    })
+    };
+    let is_recent = |wait: &Record| time::now().saturating_sub(wait.time) < LONGEST_IDLE;
+    if session.state == "idle" && !session.wait.as_ref().is_some_and(is_recent) {
+        session.state = "stopped".to_owned();
+    }
+    session.wait.take_if(|_| !matches!(session.state.as_str(), "waiting" | "idle"));
+    Ok(session)
 }
 
 impl Store {
@@ -80,7 +91,7 @@ impl Store {
     ) -> Result<Vec<SessionRow>> {
         let sql = format!(
             "SELECT session_id, agent_tool, project, first_time, last_time,
-             iif(verified AND activity = 'stopped', 'verified', activity), key, wait
+             iif(verified AND activity IN ('idle', 'stopped'), 'verified', activity), key, wait
              FROM sessions WHERE last_time IS NOT NULL {rest}"
         );
         let found = self.all(&sql, parameters, |row| {
@@ -107,6 +118,11 @@ impl Store {
     pub fn sessions_active_or_waiting(&self, period: Range<Nanos>) -> Result<Vec<SessionRow>> {
         let sql = "AND (last_time >= ? AND first_time < ? OR activity = 'waiting')";
         self.session_rows(sql, [period.start, period.end])
+    }
+
+    /// The sessions that are running, waiting or idle, and those that lately were.
+    pub fn recent_sessions(&self) -> Result<Vec<SessionRow>> {
+        self.sessions_active_or_waiting(time::now() - 2 * LONGEST_IDLE..Nanos::MAX)
     }
 
     /// The latest session in which something ran. Resuming a session can leave one in which nothing

@@ -48,6 +48,22 @@ test("a waiting session comes first, with its command, a running clock and a cou
   await page.waitForFunction(() => !document.title.includes("waiting"));
 });
 
+test("a wait names its tool, and a session that awaits a prompt differs from a closed one", async (t) => {
+  const { box, page } = await start(t, "");
+  const edit = { tool_name: "Edit", tool_input: { file_path: "/gone/shop/cart.py" } };
+  box.hook(prompt("Mend the cart"));
+  box.hook({ ...step("PreToolUse", "edit"), ...edit });
+  box.hook({ ...step("PermissionRequest", "edit"), ...edit });
+  await card(page, "Waiting for you").getByText("Asks to use Edit").waitFor();
+
+  box.hook({ ...step("PostToolUse", "edit"), ...edit });
+  box.hook(prompt("", { hook_event_name: "Stop" }));
+  await page.locator("tbody .badge").getByText("awaits a prompt").waitFor();
+  await exactly(card(page, "Waiting for you"), 0);
+  box.hook(prompt("", { hook_event_name: "SessionEnd" }));
+  await exactly(page.locator("tbody .badge"), 0);
+});
+
 test("a session shows its dearest step, its context, its replay and what it changed", async (t) => {
   const fill = (box) => {
     const edit = { file_path: "/gone/shop/cart.py", old_string: "a\n", new_string: "b\nc\n" };

@@ -1,34 +1,42 @@
 //! Runs the command `sessions`.
 
+mod table;
+mod watch;
+
+use std::io::IsTerminal;
+
 use anyhow::Result;
 use clap::Args;
 
-use super::figures::cost;
+use super::figures::period;
 use crate::cli::Selection;
-use crate::cli::output::{self, Left, Right, cents, or_dash, say, shortened};
-use crate::insight::sessions::{self, Session, Sort, Stake, Wait, WaitKind};
+use crate::cli::output::{self, prose, say};
+use crate::insight::sessions::{self, Choice, Matches, Session, Sort, Wait, Where};
 use crate::insight::{self, findings};
-use crate::model::record::time::{self, spoken};
-use crate::model::record::{Filter, TurnCheck};
-use crate::store::control;
+use crate::model::record::Filter;
+use crate::store::{Store, control};
 use crate::system::home::Home;
+use table::age_of;
+use watch::Watch;
 
 const SHOWN_BY_DEFAULT: usize = 20;
-const TITLE_WIDTH: usize = 60;
-const NAME_WIDTH: usize = 24;
 
 #[derive(Args)]
 #[command(after_help = "\
 Sessions that wait for you come first, whatever the period. Figures cover each session as a whole.
 
+--where also takes a state: waiting (for a permission or an answer), running, idle (for the next prompt), stopped or \
+verified.
+
 Examples:
   hooktel sessions
+  hooktel sessions --watch --where state=waiting,idle
   hooktel sessions --since monday --sort cost
   hooktel sessions --sort waste
   hooktel sessions --search 'tax rounding' --where project=shop")]
 pub struct Sessions {
     #[command(flatten)]
-    selection: Selection,
+    selection: Selection<Where>,
     /// Only sessions with all these words in their title, prompts, project or branch
     #[arg(long, value_name = "WORDS", num_args = 1..)]
     search: Vec<String>,
@@ -38,7 +46,10 @@ pub struct Sessions {
     /// Only the first N [default: 20, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Print JSON
+    /// Follow the sessions: redraw the table on a terminal, or else print a line for each change
+    #[arg(long, short, conflicts_with = "until")]
+    watch: bool,
+    /// Print JSON; with --watch, one line for each change
     #[arg(long)]
     json: bool,
 }
@@ -46,12 +57,28 @@ pub struct Sessions {
 impl Sessions {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
+        let Selection { since, until, conditions } = self.selection;
+        let (conditions, states) = Where::split(conditions);
         let search = (!self.search.is_empty()).then(|| self.search.join(" "));
-        let filter = insight::resolve(&store, Filter { search, ..self.selection.into() })?;
+        let mut filter = Filter::from(Selection { since, until, conditions });
+        filter.search = search;
+        let filter = insight::resolve(&store, filter)?;
+        let choice = Choice { filter: &filter, states: &states };
         let limit = self.limit.unwrap_or(if self.json { usize::MAX } else { SHOWN_BY_DEFAULT });
-        let listing = store.snapshot(|| {
-            sessions::list(&store, &filter, self.sort, 0..limit, findings::waste_by_session)
-        })?;
+        let list = |store: &Store| {
+            let Matches { sessions, total } =
+                sessions::list(store, choice, self.sort, 0..limit, findings::waste_by_session)?;
+            Ok(Listing { sessions, total, sort: self.sort, period: period(store, &filter)? })
+        };
+        if self.watch {
+            let watch = Watch::new(home, &store.config);
+            drop(store);
+            if self.json || !std::io::stdout().is_terminal() {
+                return watch.print_changes(choice, self.json);
+            }
+            return watch.redraw(list, Listing::draw);
+        }
+        let listing = store.snapshot(|| list(&store))?;
         let (shown, total) = (listing.sessions.len(), listing.total);
         let cut =
             format!("These are {shown} of {total} sessions. `--limit {total}` shows them all.");
@@ -61,84 +88,58 @@ impl Sessions {
             }
             return output::json(&listing.sessions);
         }
-        if total == 0 {
-            let is_empty = store.first_id()?.is_none();
-            return say!("{}", if is_empty { insight::EMPTY_STORE } else { "No session matches." });
+        if total == 0 && store.first_id()?.is_none() {
+            return prose!("{}", insight::EMPTY_STORE);
         }
-        print_table(&listing.sessions)?;
-        for session in &listing.sessions {
-            if let Some(wait) = &session.waits_for {
-                say!("\n{} {}", session.short_id, describe_wait(wait))?;
-            }
-        }
+        listing.print(shown)?;
         if shown < total {
-            say!("\n{cut}")?;
+            prose!("\n{cut}")?;
         }
         Ok(())
     }
 }
 
-fn age_of(moment: &str) -> String {
-    or_dash(
-        time::from_rfc3339(moment).map(|then| spoken((time::now() - then).max(0) / time::MILLI)),
-    )
+struct Listing {
+    sessions: Vec<Session>,
+    /// How many match, the unlisted included.
+    total: usize,
+    sort: Sort,
+    period: String,
+}
+
+impl Listing {
+    /// Prints the first `count` sessions, and what those wait for.
+    fn print(&self, count: usize) -> Result<()> {
+        if self.total == 0 {
+            return say!("No session matches.");
+        }
+        let shown = &self.sessions[..count];
+        prose!("{}\n", self.period)?;
+        table::print(shown, self.sort)?;
+        shown.iter().filter_map(wait_line).try_for_each(|line| say!("\n{line}"))
+    }
+
+    /// Prints as many sessions as the terminal has room for, so that the first do not scroll away.
+    fn draw(&self) -> Result<()> {
+        const OTHER_LINES: usize = 6;
+        let size = terminal_size::terminal_size_of(std::io::stdout());
+        let room = size.map_or(usize::MAX, |(_, height)| usize::from(height.0));
+        let ends = self.sessions.iter().scan(OTHER_LINES, |lines, session| {
+            *lines += 1 + wait_line(session).map_or(0, |line| 1 + line.lines().count());
+            Some(*lines)
+        });
+        let (count, total) = (ends.take_while(|end| *end <= room).count(), self.total);
+        self.print(count)?;
+        let cut = (count < total).then(|| format!("These are {count} of {total} sessions. "));
+        say!("\n{}Ctrl-C ends this.", cut.unwrap_or_default())
+    }
+}
+
+fn wait_line(session: &Session) -> Option<String> {
+    let wait = describe_wait(session.waits_for.as_ref()?);
+    Some(output::wrapped(&format!("{} {wait}", session.short_id), "", "  "))
 }
 
 pub fn describe_wait(wait: &Wait) -> String {
-    let named = [&wait.mcp_server, &wait.bash_cli, &wait.tool_name];
-    let subject = named.into_iter().find_map(Option::as_deref).unwrap_or("a tool");
-    let need = match wait.kind {
-        WaitKind::Permission => format!("permission to use {subject}"),
-        WaitKind::Question => format!("an answer to {subject}"),
-    };
-    let detail = wait.summary.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
-    format!("has waited {} for {need}{detail}", age_of(&wait.since))
-}
-
-/// How many of the turns that edited code ended checked, and whether the last was failing.
-fn checked(session: &Session) -> String {
-    let checks = session.turn_checks;
-    let is_failing = session.turn_check == Some(TurnCheck::Failed.into());
-    let remark = if is_failing { " failing" } else { "" };
-    or_dash((checks.turns() > 0).then(|| format!("{}/{}{remark}", checks.passed, checks.turns())))
-}
-
-fn waste(stake: Stake) -> String {
-    let time = (stake.ms > 0).then(|| spoken(stake.ms));
-    let parts = Vec::from_iter((stake.usd > 0.0).then(|| cents(stake.usd)).into_iter().chain(time));
-    or_dash((!parts.is_empty()).then(|| parts.join(", ")))
-}
-
-fn print_table(sessions: &[Session]) -> Result<()> {
-    let mut headings = vec!["session", "state", "last event", "agent", "project", "branch"];
-    let mut columns = vec![Left, Left, Right, Left, Left, Left];
-    headings.extend(["time", "calls", "failed", "checked", "cost"]);
-    headings.extend(sessions.iter().find_map(|session| session.waste).map(|_| "waste"));
-    columns.resize(headings.len(), Right);
-    headings.push("title");
-    columns.push(Left);
-
-    let mut lines = vec![headings.into_iter().map(str::to_owned).collect()];
-    for session in sessions {
-        let figures = &session.figures;
-        let cell =
-            |text: &Option<String>, width| or_dash(text.as_ref().map(|it| shortened(it, width)));
-        let mut line = vec![
-            session.short_id.clone(),
-            session.state.clone(),
-            format!("{} ago", age_of(&session.last_time)),
-            session.agent_tool.clone(),
-            cell(&session.project, NAME_WIDTH),
-            cell(&session.git_branch, NAME_WIDTH),
-            or_dash((figures.work_ms() > 0).then(|| spoken(figures.work_ms()))),
-            figures.calls.to_string(),
-            figures.failures.to_string(),
-            checked(session),
-            cost(figures),
-        ];
-        line.extend(session.waste.map(waste));
-        line.push(cell(&session.title, TITLE_WIDTH));
-        lines.push(line);
-    }
-    output::table("", &columns, &lines)
+    format!("has waited {} for {}", age_of(&wait.since), wait.need())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::call::{Call, Permission};
-use crate::model::event::{CallAccount, Event, Learned, SessionStart};
+use crate::model::event::{CallAccount, CallStart, Event, Learned, SessionStart};
 use crate::model::record::time::{DAY, Nanos};
 use crate::model::record::{Field, Record, event_type};
 use crate::system::queue::{remember, take_first};
@@ -19,6 +19,8 @@ const ASKED_ABOUT: &[Field] = &[Field::BashCli, Field::McpTool, Field::Summary];
 pub enum Activity {
     Running,
     Waiting,
+    /// It has ended its turn, and waits for the next prompt.
+    Idle,
     Stopped,
 }
 
@@ -33,6 +35,14 @@ pub struct Attention {
     is_idle_since_resuming: bool,
     /// What the main thread does where its payloads name no turn.
     outside_turns: Unnamed,
+    rest: Option<Rest>,
+}
+
+/// Why the main thread has nothing to do, and since when.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Rest {
+    TurnEnded(Nanos),
+    Closed(Nanos),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,6 +89,36 @@ impl Attention {
         }
         if event.place().is_on_main_thread() {
             self.follow_unnamed_work(event);
+            self.follow_rest(event);
+        }
+    }
+
+    /// A history and the hooks overtake each other, so only later work ends a rest.
+    fn follow_rest(&mut self, event: &Event) {
+        let now = event.place().time;
+        match event {
+            Event::SessionEnded(_) => self.rest = Some(Rest::Closed(now)),
+            Event::TurnEnded(..) => self.end_turn(now),
+            // A command can end after its turn has.
+            Event::CallStarted(_, CallStart { is_rebuilt: true, .. }) => {}
+            _ if event.is_work() => {
+                self.rest.take_if(|(Rest::TurnEnded(since) | Rest::Closed(since))| *since <= now);
+            }
+            _ => {}
+        }
+    }
+
+    /// The news of a turn's end can come after that of the session's, and does not open it again.
+    pub fn end_turn(&mut self, at: Nanos) {
+        if !matches!(self.rest, Some(Rest::Closed(_))) {
+            self.rest = Some(Rest::TurnEnded(at));
+        }
+    }
+
+    /// While a subagent works on after its turn, the session does not wait yet.
+    pub fn note_work_at(&mut self, time: Nanos) {
+        if let Some(Rest::TurnEnded(since)) = &mut self.rest {
+            *since = time.max(*since);
         }
     }
 
@@ -137,21 +177,34 @@ impl Session {
         match self.is_at_work() {
             true if self.longest_wait().is_some() => Activity::Waiting,
             true => Activity::Running,
+            false if self.wait_for_prompt().is_some() => Activity::Idle,
             false => Activity::Stopped,
         }
     }
 
-    fn is_at_work(&self) -> bool {
+    pub(super) fn is_at_work(&self) -> bool {
         let is_running = self.turns.any_running() || self.attention.unnamed_work_ends().is_some();
         is_running && !self.attention.is_idle_since_resuming
     }
 
-    /// What the user has been asked the longest. The record's time is the start of the wait.
-    pub fn longest_wait(&self) -> Option<Record> {
+    /// What it waits for, if it is waiting or idle. The record's time is the start of the wait.
+    pub fn wait(&self) -> Option<Record> {
+        if self.is_at_work() { self.longest_wait() } else { self.wait_for_prompt() }
+    }
+
+    fn wait_for_prompt(&self) -> Option<Record> {
+        let Some(Rest::TurnEnded(since)) = self.attention.rest else { return None };
+        let mut wait = Record { time: since, ..Record::default() };
+        wait.set(Field::EventType, event_type::STOP);
+        Some(wait)
+    }
+
+    /// What the user has been asked the longest.
+    fn longest_wait(&self) -> Option<Record> {
         let Attention { questions, resumed_at, .. } = &self.attention;
         let of_calls = self.calls.open.iter().filter_map(wait_of);
         let waits = of_calls.chain(questions.iter().cloned());
         let current = waits.filter(|wait| resumed_at.is_none_or(|resumed| wait.time > resumed));
-        current.min_by_key(|wait| wait.time).filter(|_| self.is_at_work())
+        current.min_by_key(|wait| wait.time)
     }
 }

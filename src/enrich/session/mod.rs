@@ -179,6 +179,9 @@ impl Session {
         let now = event.place().time;
         self.first_seen.get_or_insert(now);
         self.last_seen = self.last_seen.max(now);
+        if self.is_at_work() {
+            self.attention.note_work_at(now);
+        }
         self.match_unnamed_commands(now);
         self.note_context(&event);
         self.name_turn(&mut event, missing_ids);

@@ -102,6 +102,9 @@ impl Session {
         if self.turns.current() != Some(id) {
             return;
         }
+        if !has_ended {
+            self.attention.end_turn(at);
+        }
         if outcome == Outcome::Interrupted {
             let place = Place { time: at, ..Place::default() };
             let interrupt = Note::new(event_type::INTERRUPT, Source::Transcript, place);

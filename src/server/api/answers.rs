@@ -57,12 +57,13 @@ pub fn report(store: &Store, Question { filter, parameters, .. }: &Question) -> 
     Ok(json!(report::report_in(&parameters.zone(), store, filter, &by, sort)?))
 }
 
-pub fn sessions(store: &Store, Question { filter, parameters, .. }: &Question) -> Result<Value> {
+pub fn sessions(store: &Store, asked: &Question) -> Result<Value> {
+    let Question { filter, states, parameters, .. } = asked;
     let sort = parameters.choice("sort")?.unwrap_or_default();
     let list_from = |offset: usize| {
         sessions::list(
             store,
-            filter,
+            sessions::Choice { filter, states },
             sort,
             offset..offset.saturating_add(SESSION_ROWS),
             findings::waste_by_session,

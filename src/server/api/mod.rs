@@ -43,7 +43,7 @@ const QUESTIONS: [(&str, Answerer); 14] = [
     ("/api/pipeline", answers::pipeline),
     ("/api/report", answers::report),
     ("/api/session", session::answer),
-    ("/api/sessions", answers::sessions),
+    (question::SESSIONS, answers::sessions),
     ("/api/unused", answers::unused),
 ];
 
@@ -61,6 +61,7 @@ impl AsRef<[u8]> for HeldAnswer {
 
 async fn answer(
     server: Arc<Server>,
+    path: &'static str,
     parameters: Parameters,
     answerer: Answerer,
     places: Arc<Semaphore>,
@@ -70,7 +71,7 @@ async fn answer(
     let place = places.acquire_owned().await.map_err(anyhow::Error::from)?;
     let asked = server.clone();
     let held = server.store.read(move |store| {
-        let question = Question::new(&asked, store, parameters)?;
+        let question = Question::new(&asked, store, path, parameters)?;
         let json = serde_json::to_vec(&answerer(store, &question)?)?;
         if room.is_some() {
             // The next of these may run on another thread, which has a heap of its own.
@@ -94,7 +95,7 @@ pub fn routes() -> Router<Arc<Server>> {
         let places = places.clone();
         let room = ONE_AT_A_TIME.contains(&path).then(|| large_room.clone());
         let handler = move |State(server), Query(parameters)| {
-            answer(server, Parameters(parameters), answerer, places, room)
+            answer(server, path, Parameters(parameters), answerer, places, room)
         };
         router = router.route(path, get(handler));
     }

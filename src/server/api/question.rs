@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use jiff::tz::TimeZone;
 
 use crate::insight;
+use crate::insight::sessions::{StateCondition, Where};
 use crate::model::record::moment::parse_moment;
 use crate::model::record::{Field, Filter};
 use crate::server::Server;
@@ -16,6 +17,9 @@ use crate::store::Store;
 use crate::store::control::DaemonState;
 use crate::system::config::Config;
 use crate::system::home::Home;
+
+/// The only route that takes a condition on `state`.
+pub const SESSIONS: &str = "/api/sessions";
 
 /// An error in the question, and not in the store.
 #[derive(Debug)]
@@ -63,28 +67,28 @@ impl Parameters {
     }
 
     /// `since`, `until` and `q`, any field's name with the value that it must have, and `where` with
-    /// any condition.
-    fn filter(&self) -> Result<Filter, Mistake> {
+    /// any condition. Those on `state` are given apart.
+    fn filter(&self) -> Result<(Filter, Vec<StateCondition>), Mistake> {
         let moment = |name| self.text(name).map(parse_moment).transpose().map_err(Mistake);
-        let mut filter = Filter {
+        let is_field = |name: &str| Field::named(name).is_some() || name == StateCondition::NAME;
+        let named = self.0.iter().filter(|(name, _)| is_field(name));
+        let named = named.map(|(name, value)| format!("{name}={value}").parse());
+        let all: Result<Vec<Where>, _> = named.chain(self.all("where").map(str::parse)).collect();
+        let (conditions, states) = Where::split(all.map_err(Mistake)?);
+        let filter = Filter {
             since: moment("since")?,
             until: moment("until")?,
             search: self.text("q").filter(|words| !words.trim().is_empty()).map(str::to_owned),
-            conditions: Vec::new(),
+            conditions,
         };
-        for (name, value) in self.0.iter().filter(|(name, _)| Field::named(name).is_some()) {
-            filter.conditions.push(format!("{name}={value}").parse().map_err(Mistake)?);
-        }
-        for condition in self.all("where") {
-            filter.conditions.push(condition.parse().map_err(Mistake)?);
-        }
-        Ok(filter)
+        Ok((filter, states))
     }
 }
 
 /// What a route was asked, with all that bears on its answer outside the store.
 pub struct Question {
     pub filter: Filter,
+    pub states: Vec<StateCondition>,
     pub parameters: Parameters,
     pub config: Arc<Config>,
     pub daemon_state: DaemonState,
@@ -92,9 +96,19 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn new(server: &Server, store: &Store, parameters: Parameters) -> Result<Question> {
-        let filter = insight::resolve(store, parameters.filter()?);
+    pub fn new(
+        server: &Server,
+        store: &Store,
+        path: &str,
+        parameters: Parameters,
+    ) -> Result<Question> {
+        let (filter, states) = parameters.filter()?;
+        if !states.is_empty() && path != SESSIONS {
+            return Err(Mistake(format!("only a session has a state, so ask {SESSIONS}")).into());
+        }
+        let filter = insight::resolve(store, filter);
         Ok(Question {
+            states,
             filter: filter.map_err(|cause| Mistake(cause.to_string()))?,
             parameters,
             config: server.config.borrow().clone(),

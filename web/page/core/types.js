@@ -29,7 +29,7 @@
 
 /**
  * @typedef {{kind: "permission" | "question", since: string}
- *   & Record<"tool_name" | "bash_cli" | "mcp_server" | "summary", string | null>} Wait
+ *   & Record<"tool_name" | "bash_cli" | "mcp_server" | "mcp_tool" | "summary", string | null>} Wait
  * @typedef {Figures & {waits_for: Wait | null, prompts: number}
  *   & Record<"session_id" | "short_id" | "agent_tool" | "state" | "first_time" | "last_time", string>
  *   & Record<"project" | "git_branch" | "title", string | null>} Session

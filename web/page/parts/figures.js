@@ -21,6 +21,7 @@ import { tiles } from "./widgets.js";
 const STATES = new Map([
   ["running", { words: "running", tone: "good" }],
   ["waiting", { words: "waiting for you", tone: "warn" }],
+  ["idle", { words: "awaits a prompt", tone: "quiet" }],
   ["verified", { words: "✓ verified", tone: "good" }],
 ]);
 
@@ -34,12 +35,14 @@ export function stateBadge(state) {
  * What a session asks, with a running clock.
  * @param {Wait} wait
  */
-export function waitLine({ kind, since, summary, bash_cli, mcp_server, tool_name }) {
+export function waitLine({ kind, since, summary, bash_cli, mcp_server, mcp_tool, tool_name }) {
+  const tool =
+    mcp_server && mcp_tool ? `${mcp_server}'s ${mcp_tool}` : (mcp_server ?? bash_cli ?? tool_name ?? "a tool");
   return h(
     "p",
     { class: "row asking" },
-    h("span", {}, kind === "permission" ? "Asks to run" : "Asks you"),
-    h("code", { class: "grow" }, summary ?? bash_cli ?? mcp_server ?? tool_name),
+    h("span", {}, kind === "permission" ? `Asks to use ${tool}` : `Needs an answer to ${tool}`),
+    h(summary ? "code" : "span", { class: "grow" }, summary),
     h("strong", { role: "timer", class: "warn" }, elapsed(since)),
   );
 }
