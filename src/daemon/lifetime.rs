@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::import::catch_up;
 use super::messages::WriterQueue;
+use super::notifications::Notifier;
 use super::own_files::OwnFiles;
 use super::shared::{Daemon, Ending, STACK_SIZE};
 use super::writer_loop::WriterLoop;
@@ -106,6 +107,8 @@ async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> 
     // Root must not run the commands or read the folders that another user names.
     let is_own_home = !platform::is_root_in_anothers_folder(&home.state_dir);
     let is_shared = sharing::is_shared(&home.store_file());
+    let notifier = Notifier::new(&daemon);
+    let leave_when_idle = || background::leave_when_idle(&daemon, &server);
     let mut ending = daemon.ending.subscribe();
     let outcome = tokio::select! {
         _ = ending.wait_for(Option::is_some) => Ok(()),
@@ -117,12 +120,13 @@ async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> 
         () = server::serve(server.clone()) => Ok(()),
         () = keep_exporting(&daemon) => Ok(()),
         () = background::raise_findings(&daemon) => Ok(()),
+        () = notifier.run() => Ok(()),
         () = background::give_back_memory(&daemon) => Ok(()),
         () = background::repeat_canary(&daemon), if is_own_home => Ok(()),
         () = catch_up::repeat(home, daemon.config.subscribe()), if is_own_home => Ok(()),
         () = background::keep_deputy(&daemon), if detached => Ok(()),
         () = background::serve_other_hosts(&daemon), if is_shared => Ok(()),
-        () = background::leave_when_idle(&daemon, &server), if detached => Ok(()),
+        () = notifier.while_nothing_is_owed(leave_when_idle), if detached => Ok(()),
     };
     daemon.end(Ending::Stopped);
     daemon.writer.wake();

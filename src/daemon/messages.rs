@@ -11,7 +11,7 @@ use crate::model::record::Record;
 use crate::model::record::time::Nanos;
 use crate::otlp::gateway::Delivery;
 use crate::server::{self, Posted};
-use crate::store::{Change, Extent, Revision, Stored, Subject};
+use crate::store::{Change, Extent, Revision, SessionName, Stored, Subject};
 
 pub type Reply<T> = oneshot::Sender<T>;
 /// A posted payload's record, none if it makes no record, or why the payload is unfit.
@@ -34,6 +34,8 @@ pub enum Message {
     },
     /// Only waits until the spool is stored.
     Sync(Reply<()>),
+    /// Also reads on in a session's transcripts, which tell of things that no hook does.
+    Refresh(SessionName, Reply<()>),
     /// Moves the log into the store's own file. The reply says no if a reader was in the way.
     Checkpoint(Reply<bool>),
     /// Asks until when a flush of all sessions, or of only one, should wait for evidence.
@@ -54,6 +56,7 @@ impl Message {
         matches!(
             self,
             Message::Sync(_)
+                | Message::Refresh(..)
                 | Message::Forget(..)
                 | Message::AwaitedEvidence { .. }
                 | Message::Flush { .. }

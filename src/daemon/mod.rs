@@ -15,6 +15,7 @@ mod live_session;
 mod log;
 mod messages;
 mod native;
+mod notifications;
 mod own_files;
 mod pipeline;
 mod requests;

@@ -100,6 +100,10 @@ impl Pipeline {
         Ok(match message {
             Message::Wake => Answer::None,
             Message::Sync(reply) => Answer::Done(reply),
+            Message::Refresh(name, reply) => {
+                self.refresh(&name)?;
+                Answer::Done(reply)
+            }
             Message::Checkpoint(reply) => Answer::Checkpointed(reply, false),
             Message::Posted(posted, reply) => Answer::Posted(reply, self.take_posted(&posted)?),
             Message::Native(deliveries, reply) => {
@@ -256,6 +260,14 @@ impl Pipeline {
             }
         }
         self.writer.by_event_id(event_id).map(Ok)
+    }
+
+    fn refresh(&mut self, name: &SessionName) -> Result<()> {
+        if self.sessions.is_open(name) {
+            let now = time::now();
+            self.with_session(name, |live, classifier| live.follow_all(classifier, now, false))?;
+        }
+        Ok(())
     }
 
     pub fn settle_due(&mut self, now: Nanos) -> Result<()> {

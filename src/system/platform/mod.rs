@@ -54,6 +54,9 @@ pub use system::{
     quote, read_stdin, shell, unquote, with_here_document,
 };
 
+// Telling the user something.
+pub use system::{ProcessGroup, desktop_notice, users_program};
+
 // Memory.
 pub use system::{give_back_free_memory, keep_heaps_small};
 

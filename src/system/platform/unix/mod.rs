@@ -1,6 +1,7 @@
 //! Implements the capabilities on Linux, macOS and other Unix systems.
 
 mod channels;
+mod desktop;
 mod files;
 mod folders;
 mod memory;
@@ -10,6 +11,7 @@ mod sharing;
 mod shell;
 
 pub use channels::*;
+pub use desktop::*;
 pub use files::*;
 pub use folders::*;
 pub use memory::*;
