@@ -200,7 +200,7 @@ fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
 
 /// The arguments that choose records.
 #[derive(Args)]
-struct Selection {
+struct Selection<C: Clone + Send + Sync + std::str::FromStr<Err = String> + 'static = Condition> {
     /// From this time: an age (1h, 7d, 1mo), a name (today, monday, this-week, last-month), a month (2026-02),
     /// a date, or an RFC 3339 time
     #[arg(long, value_parser = parse_moment, value_name = "TIME")]
@@ -211,7 +211,7 @@ struct Selection {
     /// Only records that meet this: FIELD=VALUE, FIELD~TEXT (contains), != or !~, or for numbers >, <, >= or <=. In a
     /// shell, quote those with > or <: 'cost_usd>1'. Repeatable
     #[arg(long = "where", value_name = "CONDITION")]
-    conditions: Vec<Condition>,
+    conditions: Vec<C>,
 }
 
 impl From<Selection> for Filter {

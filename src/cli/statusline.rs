@@ -9,7 +9,7 @@ use crate::system::home::Home;
 pub struct Statusline {}
 
 impl Statusline {
-    pub fn run(self, _home: std::io::Result<Home>) -> Result<()> {
+    pub fn run(self, _home: Result<Home>) -> Result<()> {
         bail!("not built yet")
     }
 }

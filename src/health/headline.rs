@@ -71,6 +71,7 @@ impl Headline {
         }
         losses.extend(problems::backlogs_in_danger(store, surroundings.max_size)?);
         losses.extend(problems::loss_to_damage(store)?);
+        losses.extend(surroundings.failed_notifier());
         let by_check = Headline::of_check(KeptCheck::read(store)?, surroundings.home, exporters);
         let (state, worst) = match (failures.first(), losses.first()) {
             (Some(failure), _) => (State::Failing, failure.clone()),

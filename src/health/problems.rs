@@ -49,6 +49,11 @@ impl Surroundings<'_> {
         ];
         causes.into_iter().filter_map(|(cause, fix)| Some(Problem::new(cause?, fix))).collect()
     }
+
+    pub(super) fn failed_notifier(&self) -> Option<Problem> {
+        let error = self.daemon?.notifier_error.as_ref()?;
+        Some(Problem::new(error, "mend that program, or [notifications] in the config"))
+    }
 }
 
 pub(super) fn loss_to_damage(store: &Store) -> Result<Option<Problem>> {

@@ -148,19 +148,20 @@ impl Server {
 
     /// One row for each session, with its state, title, project, branch, cost and failures. Those
     /// that wait for the user come first, with what they wait for. Use it to find a session by
-    /// words, or the one that cost most.
+    /// words, or the one that cost most. `where` also takes "state=waiting", or another state.
     #[tool(annotations(read_only_hint = true))]
     async fn sessions(
         &self,
         Parameters(question): Parameters<SessionsQuestion>,
     ) -> Result<Json<Answer<Vec<Session>>>, String> {
         self.answer(move |store| {
-            let SessionsQuestion { search, sort, limit, selection } = question;
+            let SessionsQuestion { search, sort, limit, mut selection } = question;
+            let states = sessions::StateCondition::take_from(&mut selection.r#where)?;
             let mut page = Page::at(selection.cursor.as_deref(), limit.unwrap_or(USUAL_SESSIONS))?;
             let filter = Filter { search, ..selection.filter(store, None)? };
             let listing = sessions::list(
                 store,
-                &filter,
+                sessions::Choice { filter: &filter, states: &states },
                 sort,
                 page.rows.clone(),
                 findings::waste_by_session,

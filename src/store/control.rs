@@ -82,6 +82,8 @@ pub struct DaemonState {
     pub lacks_capture_rules: bool,
     /// Why the store's files may still hold bytes of what was forgotten.
     pub rewrite_error: Option<String>,
+    /// Why the user's notifier cannot be run, or why it failed last time.
+    pub notifier_error: Option<String>,
     /// How many payloads stay in the spool because the daemon may not read them.
     pub forbidden_payloads: usize,
     /// When it last could not open a transcript that is another user's or in another container.

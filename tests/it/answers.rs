@@ -501,7 +501,7 @@ fn a_session_whose_payloads_name_no_turn_runs_waits_and_stops() {
             sandbox.run(&["sessions", "--json"]).ok().json()[0]["state"].take()
         };
         let events = ["UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "Stop"];
-        let states = ["running", "running", "waiting", "running", "stopped"];
+        let states = ["running", "running", "waiting", "running", "idle"];
         assert_eq!(events.map(state_after), states, "{agent}");
     }
 }

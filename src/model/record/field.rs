@@ -247,6 +247,9 @@ impl std::str::FromStr for Field {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
+        if name == "state" {
+            return Err("only a session has a state, so only `sessions` takes it".to_owned());
+        }
         Field::named(name).ok_or_else(|| {
             let advice = nearest_names(name, Field::ALL.iter().map(|field| field.name()));
             format!("no field is called {name:?}; {advice}")
