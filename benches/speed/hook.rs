@@ -62,6 +62,28 @@ pub fn cost() {
     }
 }
 
+/// A redraw whose limits have not changed, in turn with `cat` and with a hook.
+pub fn status_line(sandbox: &Sandbox) {
+    let window = json!({"used_percentage": 42, "resets_at": now() / 1_000_000_000 + 3600});
+    let limits = json!({"rate_limits": {"five_hour": window, "seven_day": window}});
+    let input = sandbox.write("status.json", payload("Notification", limits).to_string());
+    let mut commands =
+        [sandbox.command(&["statusline"]), sandbox.as_user("/bin/cat"), sandbox.command(&["hook"])];
+    let mut times = [Vec::new(), Vec::new(), Vec::new()];
+    for _ in 0..500 {
+        for (command, times) in commands.iter_mut().zip(&mut times) {
+            command.stdin(std::fs::File::open(&input).unwrap()).stdout(Stdio::null());
+            times.push(millis(|| assert!(command.status().unwrap().success())));
+        }
+    }
+    let [own, cat, hook] = times.map(|series| percentile(series, 50));
+    println!(
+        "  the status line: median {own:.2} ms, {:.2} x cat ({cat:.2} ms), {:.2} x a hook",
+        own / cat,
+        own / hook
+    );
+}
+
 pub fn idle_and_latency() {
     let backend = Backend::start();
     let sandbox = sandbox(&exporter(&backend.url));

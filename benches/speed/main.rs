@@ -27,7 +27,7 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 11] = [
+    let benches: [(&str, fn()); 12] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
@@ -38,6 +38,7 @@ fn main() {
         ("transcript", throughput::transcript),
         ("import", import::history),
         ("questions", questions::run),
+        ("statusline", questions::status_line),
         ("scale", scale::run),
     ];
     for (name, bench) in benches {

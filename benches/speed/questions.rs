@@ -60,6 +60,12 @@ fn medians(sandboxes: &[Sandbox], question: &[&str]) -> Vec<f64> {
     times.into_iter().map(|times| percentile(times, 50)).collect()
 }
 
+pub fn status_line() {
+    let sandbox = sandbox(CONFIG);
+    fill_store(&sandbox);
+    crate::hook::status_line(&sandbox);
+}
+
 pub fn run() {
     let mut sandboxes = vec![sandbox(CONFIG)];
     sandboxes.extend(baseline(CONFIG));

@@ -11,8 +11,10 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use regex::bytes::Regex;
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::kit::status::{LimitReport, Origin};
 use super::{AGENTS, Agent, Decoded, ReadPayload, WorkingFolder, routes, unsupported};
 use crate::enrich::classify::Classifier;
 use crate::enrich::json::{self, Lenient};
@@ -145,6 +147,9 @@ pub fn decode_value(
     let Some(flagged) = flagged_agent(header) else {
         return Err(format!("--agent must be {}", super::either(|agent| agent.flag)));
     };
+    if header.is_limit {
+        return limit_report(classifier, payload, flagged, arrival);
+    }
     let is_from_hook = !arrival.remote && !header.notify;
     if is_from_hook && payload.text("hook_event_name") == Some(event_type::CANARY) {
         return Ok(Decoded::of(Event::Other(canary(payload, flagged, arrival))));
@@ -240,6 +245,22 @@ fn canary(payload: &Value, agent: &Agent, arrival: &Arrival) -> Note {
     note.place.agent_tool = Some(agent.tool.into());
     note.place.project = None;
     note
+}
+
+/// A status line's report names its session and folder only so that the capture rules can judge it.
+fn limit_report(
+    classifier: &Classifier,
+    payload: &Value,
+    agent: &Agent,
+    arrival: &Arrival,
+) -> Result<Decoded, String> {
+    let report = LimitReport::deserialize(payload).map_err(|_| "it is no report of a limit")?;
+    let mut note = report.to_note(arrived(arrival));
+    note.place.agent_tool = Some(agent.tool.into());
+    classifier.privacy.clean_note(&mut note);
+    let Origin { folder, launched_in, .. } = report.origin;
+    let folder = folder.map(|path| WorkingFolder { launched_in, ..WorkingFolder::at(&path) });
+    Ok(Decoded { folder, ..Decoded::of(Event::Other(note)) })
 }
 
 /// `TRACEID-SPANID` from a W3C `traceparent`.

@@ -15,6 +15,9 @@ pub struct Header {
     pub agent: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub notify: bool,
+    /// The payload is a status line's report of a plan's limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_limit: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_app: Option<String>,
     /// The value of `--scope`, which tells the hooks in two of an agent's settings files apart.

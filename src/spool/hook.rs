@@ -97,9 +97,7 @@ impl Invocation {
             if self.hand_over(&spool, id).is_err() {
                 let _ = spool.count_refusal();
             }
-            if wake::send(&home).is_ok_and(|reached| reached == Reached::Nobody) {
-                let _ = standby::start(&home);
-            }
+            call_daemon(&home);
         }
         if let [program, arguments @ ..] = &self.chained[..] {
             let _ = Command::new(program).args(arguments).stdout(Stdio::null()).spawn();
@@ -120,6 +118,13 @@ impl Invocation {
             stdin.discard();
         }
         written
+    }
+}
+
+/// Sees to it that a daemon takes what was handed over, without waiting for one.
+pub fn call_daemon(home: &Home) {
+    if wake::send(home).is_ok_and(|reached| reached == Reached::Nobody) {
+        let _ = standby::start(home);
     }
 }
 

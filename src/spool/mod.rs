@@ -9,6 +9,7 @@
 //! has a byte for each block in the folder, and `spool.refused` a byte for each payload that was
 //! turned away.
 
+mod changes;
 mod entry;
 pub mod hook;
 mod json_end;
@@ -24,9 +25,11 @@ use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use changes::{Change, Changes};
 pub use entry::{Entry, Header};
 pub use json_end::JsonProgress;
 pub use listing::{Listing, Progress};
+pub use stdin::Stdin;
 pub use trash::Trash;
 
 use crate::model::record::EventId;

@@ -27,8 +27,13 @@ pub struct Stdin {
 impl Stdin {
     /// Reads until the payload ends, or has more than `limit` bytes.
     pub fn read_start(limit: usize) -> Stdin {
+        Stdin::read_start_within(limit, LONGEST_READ)
+    }
+
+    /// The same for a reader that can spare only so long for all of the payload.
+    pub fn read_start_within(limit: usize, longest: Duration) -> Stdin {
         let mut stdin = Stdin {
-            input: Input::new(),
+            input: Input::until(Instant::now() + longest),
             progress: JsonProgress::default(),
             start: Vec::new(),
             unscanned: 0,
@@ -118,7 +123,7 @@ impl Stdin {
 }
 
 struct Input {
-    started: Instant,
+    deadline: Instant,
     buffer: Vec<u8>,
     was_filled: bool,
 }
@@ -131,12 +136,12 @@ enum Next<'a> {
 }
 
 impl Input {
-    fn new() -> Input {
-        Input { started: Instant::now(), buffer: vec![0; 8 << 10], was_filled: false }
+    fn until(deadline: Instant) -> Input {
+        Input { deadline, buffer: vec![0; 8 << 10], was_filled: false }
     }
 
     fn next(&mut self) -> Next<'_> {
-        if self.started.elapsed() >= LONGEST_READ {
+        if Instant::now() >= self.deadline {
             return Next::End;
         }
         if self.was_filled {

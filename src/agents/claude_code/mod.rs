@@ -7,6 +7,7 @@ mod paths;
 mod policy;
 mod settings;
 mod sources;
+mod status_line;
 mod tools;
 mod transcript;
 mod wire;

@@ -7,11 +7,12 @@ use jsonc_parser::cst::CstObject;
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::{AGENT, policy};
+use super::{AGENT, policy, status_line};
 use crate::agents::kit::install::hook_groups::{self, HookGroups, Layout, Style};
 use crate::agents::kit::install::{
     Added, Dialect, Events, Folder, Guard, Inspection, MovedBy, NativeSetting, NativeTarget,
-    Options, Places, Plan, Recipe, Scope, StrictVersions, Traits, Withheld, mcp_server, read_json,
+    Options, Places, Plan, Recipe, Scope, StatusLine, StrictVersions, Traits, Withheld, mcp_server,
+    read_json,
 };
 use crate::enrich::json::Lenient;
 use crate::system::config::environment::variable;
@@ -97,10 +98,13 @@ pub const RECIPE: Recipe = Recipe {
             known_from: &KNOWN_FROM,
         }),
     },
-    traits: Traits::USUAL,
+    traits: Traits { status_line: Some(&STATUS_LINE), ..Traits::USUAL },
     hooks_file,
     add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
-    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    remove_hooks: |places, scope, plan| {
+        STATUS_LINE.remove(places, scope, plan)?;
+        HOOKS.uninstall(places, scope, plan)
+    },
     add_extras,
     remove_extras,
     inspect,
@@ -119,6 +123,14 @@ static HOOKS: HookGroups = HookGroups {
         keeps_old_guard: false,
     },
     dialect: Dialect::WithByteOrderMark,
+};
+
+static STATUS_LINE: StatusLine = StatusLine {
+    files: |places| {
+        let scopes = [Scope::User, Scope::Project, Scope::Local];
+        scopes.map(|scope| (scope, hooks_file(places, scope))).to_vec()
+    },
+    read: status_line::read,
 };
 
 fn hooks_file(places: &Places, scope: Scope) -> PathBuf {

@@ -10,8 +10,9 @@ use super::{AGENT, FOLDER_VARIABLE, USUAL_FOLDER};
 use crate::agents::kit::install::hook_groups::{HookGroups, Layout, Style};
 use crate::agents::kit::install::{
     Dialect, Events, Fault, Folder, Guard, Inspection, MovedBy, Options, Places, Plan, Recipe,
-    Scope, Traits, mcp_server, read_json,
+    Scope, StatusLine, Traits, mcp_server, read_json,
 };
+use crate::agents::kit::status::{Origin, Status, amount};
 use crate::enrich::json::Lenient;
 use crate::model::record::event_type::{
     PERMISSION_REQUEST, POST_TOOL, POST_TOOL_FAILURE, PRE_TOOL, PROMPT, SESSION_END, SESSION_START,
@@ -58,10 +59,13 @@ pub const RECIPE: Recipe = Recipe {
         withheld: &[],
         strict_versions: None,
     },
-    traits: Traits::USUAL,
+    traits: Traits { status_line: Some(&STATUS_LINE), ..Traits::USUAL },
     hooks_file,
     add_hooks: |places, options, plan| HOOKS.install(places, options, plan),
-    remove_hooks: |places, scope, plan| HOOKS.uninstall(places, scope, plan),
+    remove_hooks: |places, scope, plan| {
+        STATUS_LINE.remove(places, scope, plan)?;
+        HOOKS.uninstall(places, scope, plan)
+    },
     add_extras,
     remove_extras,
     inspect,
@@ -77,6 +81,22 @@ static HOOKS: HookGroups = HookGroups {
     own_names: OWN_NAMES,
     dialect: Dialect::Plain,
 };
+
+static STATUS_LINE: StatusLine = StatusLine {
+    files: |places| vec![(Scope::User, places.user.join("settings.json"))],
+    read: read_status,
+};
+
+/// It tells no cost in money, and nothing of a cache or a plan.
+fn read_status(input: &Value) -> Status {
+    let session_id = input.text("session_id").map(str::to_owned);
+    Status {
+        origin: Origin { session_id, ..Origin::default() },
+        // Its `used_percentage` counts only the last request's tokens.
+        context_percent: amount(&input["context_window"]["current_context_used_percentage"]),
+        ..Status::default()
+    }
+}
 
 const HOW_TO_TRUST: &str = "trust this folder when Copilot CLI asks, or give it --trust-folder, \
     because it skips a project's hooks in an untrusted folder";

@@ -38,7 +38,7 @@ pub struct Init {
     /// Wire this agent; repeatable [default: those that are installed, or all if none is]
     #[arg(long, value_parser = super::agent_parser())]
     agent: Vec<&'static Agent>,
-    /// Where the hooks go. Tokens, native telemetry and notify always go in your own settings
+    /// Where the hooks go. Tokens, native telemetry, notify and the status line are never shared
     #[arg(long, default_value = "user")]
     scope: Scope,
     #[command(flatten)]
@@ -58,6 +58,9 @@ pub struct Init {
     mcp: bool,
     #[arg(long, help = help::WIRE_NOTIFY)]
     notify: bool,
+    /// Also show hooktel's status line, below any that you have, and record your plan's limits
+    #[arg(long)]
+    statusline: bool,
     /// With --scope managed, keep users from changing this key, such as store.content; repeatable
     #[arg(long, value_name = "KEY")]
     lock: Vec<String>,
@@ -154,6 +157,18 @@ fn note_on_home_as_project(agent: &Agent, places: &Places, scope: Scope) -> Opti
     })
 }
 
+fn has_status_line(agent: &Agent) -> bool {
+    agent.recipe.traits.status_line.is_some()
+}
+
+fn note_on_missing_status_line() -> String {
+    let titles = Vec::from_iter(AGENTS.iter().filter(|it| has_status_line(it)).map(|it| it.title));
+    format!(
+        "No status line was wired, since hooktel has one only for {}.",
+        agents::listed(&titles, "and")
+    )
+}
+
 impl Init {
     pub fn run(self, home: &Home) -> Result<()> {
         if self.scope == Scope::Managed {
@@ -188,6 +203,9 @@ impl Init {
             options.native = choice.target(&config, &installation);
             self.wire(agent, places, &mut options, &manifest_file, &mut plan)?;
         }
+        if self.statusline && !agents.iter().any(|(agent, _)| has_status_line(agent)) {
+            plan.note(note_on_missing_status_line());
+        }
         let has_managed_hooks =
             |(agent, places): &(&Agent, Places)| (agent.recipe.inspect)(places).has_managed_hooks();
         let has_shared_hooks = self.scope == Scope::Project || agents.iter().any(has_managed_hooks);
@@ -205,9 +223,10 @@ impl Init {
             self.native.is_none()
                 && !self.mcp
                 && !self.notify
+                && !self.statusline
                 && !self.pin
                 && self.preset.is_none(),
-            "--native, --mcp, --notify, --pin and --preset belong to one user; each can run `hooktel init` with them"
+            "--native, --mcp, --notify, --statusline, --pin and --preset belong to one user; each can run `hooktel init` with them"
         );
         let home = Home::of_system();
         let mut plan = Plan::for_all_users(InstallRecord::load(&home));
@@ -337,6 +356,12 @@ impl Init {
         }
         plan.notes.extend(note_on_home_as_project(agent, places, self.scope));
         (agent.recipe.add_extras)(places, options, plan)?;
+        if let Some(status_line) = agent.recipe.traits.status_line {
+            status_line.renew(agent.flag, places, options, plan)?;
+            if self.statusline {
+                status_line.add(agent.flag, places, options, plan)?;
+            }
+        }
         plan.remember(agent.flag, places);
 
         let pinned = on_path.filter(|_| self.pin);

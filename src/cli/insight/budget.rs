@@ -2,13 +2,17 @@
 
 use anyhow::Result;
 use clap::Args;
+use jiff::tz::TimeZone;
 
-use crate::cli::output::{self, counted, local, money, say};
-use crate::insight::budget::{self, Standing};
+use crate::cli::output::{self, Left, Right, counted, local, money, say};
+use crate::insight::budget::{self, Pace, PlanWindow, Standing};
 use crate::insight::percent;
+use crate::model::record::time;
 use crate::store::control;
 use crate::system::config::Config;
 use crate::system::home::Home;
+
+const TITLE_WIDTH: usize = 50;
 
 #[derive(Args)]
 #[command(after_help = "Set `daily_usd` and `session_usd` under [budget] in the config.")]
@@ -28,17 +32,11 @@ impl Budget {
         }
         print_day(&standing)?;
         print_sessions(&standing)?;
-        for window in &standing.plan_windows {
-            say!(
-                "{}% of {} was used by {}. It starts anew at {}.",
-                window.used_percent,
-                window.name(),
-                local(&window.reported_at),
-                local(&window.resets_at)
-            )?;
-        }
+        standing.plan_windows.iter().try_for_each(print_window)?;
         if standing.plan_windows.is_empty() {
-            say!("No agent has reported on a plan's current limits.")?;
+            say!(
+                "No agent has reported on a plan's current limits. Some need `hooktel init --statusline` for that."
+            )?;
         }
         Ok(())
     }
@@ -84,4 +82,45 @@ fn print_sessions(standing: &Standing) -> Result<()> {
         output::line(format!("  {}  {cost}  {title}", session.short_id).trim_end())?;
     }
     Ok(())
+}
+
+fn print_window(window: &PlanWindow) -> Result<()> {
+    say!(
+        "\n{}% of {} was used by {}. It starts anew at {}.",
+        window.used_percent,
+        window.name(),
+        local(&window.reported_at),
+        local(&window.resets_at)
+    )?;
+    window.estimated_pace.iter().try_for_each(print_pace)?;
+    if window.top_sessions.is_empty() {
+        return Ok(());
+    }
+    say!("  Estimated shares of what this machine used:")?;
+    let rows = window.top_sessions.iter().map(|session| {
+        vec![
+            percent(session.estimated_share),
+            session.short_id.clone(),
+            output::or_dash(session.project.clone()),
+            output::shortened(session.title.as_deref().unwrap_or_default(), TITLE_WIDTH),
+        ]
+    });
+    output::table("    ", &[Right, Left, Left, Left], &Vec::from_iter(rows))?;
+    match window.other_sessions {
+        0 => Ok(()),
+        others => say!("    and {}", counted(others, "other session")),
+    }
+}
+
+fn print_pace(pace: &Pace) -> Result<()> {
+    let outcome = match &pace.reaches_limit_at {
+        Some(moment) => format!("the limit is reached at about {}", to_the_minute(moment)),
+        None => "it lasts until then".to_owned(),
+    };
+    say!("  Estimate: at the pace of the last {}, {outcome}.", time::spoken(pace.over_ms))
+}
+
+fn to_the_minute(moment: &str) -> String {
+    let moment = moment.parse::<jiff::Timestamp>().unwrap_or_default();
+    moment.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Evidence, Finding};
-use crate::insight::budget::{self, Day, PlanWindow};
+use crate::insight::budget::{self, Day, NEAR_PERCENT, PlanWindow};
 use crate::insight::dollars;
 use crate::insight::sessions::Session;
 use crate::insight::words::money;
@@ -13,7 +13,6 @@ use crate::store::Store;
 use crate::system::config::Budget;
 
 const OVER_BUDGET: &str = "over_budget";
-const NEAR_PERCENT: i64 = 80;
 
 pub fn days_over_budget(store: &Store, filter: &Filter, budget: Budget) -> Result<Vec<Finding>> {
     let Some(limit) = budget.daily_usd else { return Ok(Vec::new()) };

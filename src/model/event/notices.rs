@@ -26,16 +26,27 @@ pub struct PlanWindow<'a> {
 }
 
 impl PlanWindow<'_> {
-    /// A session has one record for each whole percent of each window.
-    pub fn to_note(self, place: &Place) -> Note {
-        let used_percent = self.used_percent.floor() as i64;
+    pub fn is_same_reset(one: Nanos, other: Nanos) -> bool {
+        (one - other).abs() <= RESET_PRECISION
+    }
+
+    fn whole_percent(self) -> i64 {
+        self.used_percent.floor() as i64
+    }
+
+    /// Reports with the same key say the same.
+    pub fn key(self) -> String {
         let limit = self.limit.unwrap_or_default();
         let reset = self.resets_at / RESET_PRECISION;
-        let key = format!("{limit} {} {reset} {used_percent}", self.length);
-        let mut note = Note::once(place, event_type::PLAN_LIMIT, &key);
-        note.details.set(Field::Subject, limit);
+        format!("{limit} {} {reset} {}", self.length, self.whole_percent())
+    }
+
+    /// A session has one record for each whole percent of each window.
+    pub fn to_note(self, place: &Place) -> Note {
+        let mut note = Note::once(place, event_type::PLAN_LIMIT, &self.key());
+        note.details.set_some(Field::Subject, self.limit);
         note.details.set(Field::LimitWindowMs, self.length / MILLI);
-        note.details.set(Field::LimitUsedPercent, used_percent);
+        note.details.set(Field::LimitUsedPercent, self.whole_percent());
         note.details.set(Field::LimitResetsAt, time::to_rfc3339(self.resets_at));
         note
     }

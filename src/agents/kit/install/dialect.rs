@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::system::config::file;
 
 /// The members that `init` edits.
-const EDITED: [&str; 5] = ["hooks", "env", "telemetry", "mcpServers", "mcp"];
+const EDITED: [&str; 6] = ["hooks", "env", "telemetry", "mcpServers", "mcp", "statusLine"];
 
 pub fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
     let options = ParseOptions {

@@ -16,6 +16,7 @@ mod places;
 mod plan;
 pub mod program;
 mod record;
+mod status_line;
 mod versions;
 
 use std::path::PathBuf;
@@ -30,6 +31,7 @@ pub use inspection::{Fault, Inspection, Installed, NativeSetting};
 pub use places::{Folder, MovedBy, Places, Scope, project_root};
 pub use plan::{Change, Plan};
 pub use record::{Added, InstallRecord, Notify};
+pub use status_line::StatusLine;
 pub use versions::{Events, StrictVersions, Withheld};
 
 /// How hooktel is installed in one agent.
@@ -56,11 +58,16 @@ pub struct Traits {
     pub has_hooks_from: Option<&'static str>,
     /// What wiring it would cost a user who has not asked for this agent, if anything.
     pub harm_of_wiring: fn(&Places, Scope) -> Option<String>,
+    pub status_line: Option<&'static StatusLine>,
 }
 
 impl Traits {
-    pub const USUAL: Traits =
-        Traits { sends_here_document: false, has_hooks_from: None, harm_of_wiring: |_, _| None };
+    pub const USUAL: Traits = Traits {
+        sends_here_document: false,
+        has_hooks_from: None,
+        harm_of_wiring: |_, _| None,
+        status_line: None,
+    };
 }
 
 impl Recipe {

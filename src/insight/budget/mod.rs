@@ -1,22 +1,27 @@
 //! Holds spend against the budget, and says how much of a plan's limits is used.
 
-use std::collections::BTreeMap;
+mod pace;
+pub mod status_line;
+mod windows;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use pace::Pace;
+pub use windows::{PlanWindow, plan_windows};
+
 use super::report::{self, Grouping};
 use super::sessions::{self, Session};
+use crate::model::record::Filter;
 use crate::model::record::calendar::{Interval, Unit};
-use crate::model::record::time::{self, DAY, Nanos};
-use crate::model::record::{Field, Filter, Record};
-use crate::store::{Kind, Store};
+use crate::model::record::time::{self, Nanos};
+use crate::store::Store;
 use crate::system::config::Budget;
 
-/// No plan has a longer window than a month.
-const LONGEST_WINDOW: Nanos = 31 * DAY;
+/// From this much of a limit, the user should know.
+pub const NEAR_PERCENT: i64 = 80;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Standing {
@@ -42,40 +47,6 @@ pub struct Day {
     pub partly_priced_requests: u64,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct PlanWindow {
-    pub agent_tool: String,
-    /// The agent's name for the limit.
-    pub limit: Option<String>,
-    pub window_ms: i64,
-    pub used_percent: i64,
-    pub resets_at: String,
-    /// When the agent first reported this share. Work on other machines may have added to it since.
-    pub reported_at: String,
-    pub event_id: String,
-}
-
-impl PlanWindow {
-    fn of(report: &Record) -> Option<PlanWindow> {
-        Some(PlanWindow {
-            agent_tool: report.str(Field::AgentTool).to_owned(),
-            limit: report.text(Field::Subject).map(str::to_owned),
-            window_ms: report.int(Field::LimitWindowMs)?,
-            used_percent: report.int(Field::LimitUsedPercent)?,
-            resets_at: report.text(Field::LimitResetsAt)?.to_owned(),
-            reported_at: time::to_rfc3339(report.time),
-            event_id: report.str(Field::EventId).to_owned(),
-        })
-    }
-
-    /// What it is called in a sentence, with its agent and its length.
-    pub fn name(&self) -> String {
-        let limit = self.limit.as_ref().filter(|limit| !self.agent_tool.starts_with(*limit));
-        let limit = limit.map(|limit| format!(" for {limit}")).unwrap_or_default();
-        format!("{}'s window of {}{limit}", self.agent_tool, time::spoken(self.window_ms))
-    }
-}
-
 pub fn local_day(moment: Nanos) -> Result<Interval> {
     Unit::Day.around(moment, &TimeZone::system()).context("that time is outside the calendar")
 }
@@ -84,12 +55,14 @@ pub fn standing(store: &Store, budget: Budget) -> Result<Standing> {
     let Interval { range, label } = local_day(time::now())?;
     let today = Filter { since: Some(range.start), until: Some(range.end), ..Filter::default() };
     store.ask_from(range.start);
+    let mut plan_windows = plan_windows(store)?;
+    plan_windows.iter_mut().try_for_each(|window| window.find_top_sessions(store))?;
     Ok(Standing {
         daily_usd: budget.daily_usd,
         session_usd: budget.session_usd,
         today: days(store, &today)?.pop().unwrap_or(Day { day: label, ..Day::default() }),
         sessions_over_budget: sessions_over(store, &today, budget)?,
-        plan_windows: plan_windows(store)?,
+        plan_windows,
     })
 }
 
@@ -115,17 +88,4 @@ pub fn sessions_over(store: &Store, filter: &Filter, budget: Budget) -> Result<V
         Some(limit) => sessions::dearer_than(store, filter, limit),
         None => Ok(Vec::new()),
     }
-}
-
-pub fn plan_windows(store: &Store) -> Result<Vec<PlanWindow>> {
-    let now = time::now();
-    let mut latest = BTreeMap::new();
-    for report in store.rare_since(Kind::PlanLimit, now - LONGEST_WINDOW)? {
-        if let Some(window) = PlanWindow::of(&report.record) {
-            let key = (window.agent_tool.clone(), window.limit.clone(), window.window_ms);
-            latest.insert(key, window);
-        }
-    }
-    let is_current = |window: &PlanWindow| time::from_rfc3339(&window.resets_at) > Some(now);
-    Ok(latest.into_values().filter(is_current).collect())
 }
