@@ -191,13 +191,13 @@ fn the_capture_rules_hold_for_limits() {
     let sandbox = Sandbox::new("[capture]\nexclude = ['/nowhere/secret']");
     let resets_at = seconds() + HOUR;
     let mut secret = with_limit("s1", 30.0, resets_at);
-    secret["cwd"] = "/nowhere/secret".into();
+    secret["cwd"] = "/nowhere/secret/merger".into();
     assert!(draw(&sandbox, &secret).contains("5h 30%"));
     // A session stays out when it moves.
     draw(&sandbox, &with_limit("s1", 31.0, resets_at));
     assert_eq!(windows(&sandbox), json!([]));
     assert_eq!(sandbox.status()["payloads"]["dropped"]["excluded"], 2);
-    assert!(!contains(&sandbox.kept_bytes(), "nowhere"));
+    assert!(!contains(&sandbox.kept_bytes(), "merger"));
     draw(&sandbox, &with_limit("s2", 31.0, resets_at));
     assert_eq!(windows(&sandbox)[0]["used_percent"], 31);
 }
