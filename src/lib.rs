@@ -1,4 +1,4 @@
-//! hooktel shows what coding agents do, and proves that nothing is missing.
+//! hooktel shows what coding agents do, and what to change.
 //!
 //! This crate is the `hooktel` program. Its interface is the command line, the config and the HTTP
 //! routes.

@@ -9,6 +9,7 @@
 //! which `import` times a copy.
 
 mod backlog;
+mod catch_up;
 mod disk;
 mod hook;
 mod import;
@@ -27,7 +28,7 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 12] = [
+    let benches: [(&str, fn()); 13] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
@@ -37,6 +38,7 @@ fn main() {
         ("gateway", throughput::gateway),
         ("transcript", throughput::transcript),
         ("import", import::history),
+        ("catch-up", catch_up::nothing_new),
         ("questions", questions::run),
         ("statusline", questions::status_line),
         ("scale", scale::run),

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 
 use super::import::{ShowProgress, with_progress};
@@ -24,8 +24,7 @@ pub fn before_question(home: &Home) -> Result<()> {
     let found = with_progress(|progress| for_shell(home, progress));
     match found.and_then(|found| explain_once(home, &found)) {
         Err(error) if !store::is_corrupt(&error) => {
-            let cause = format!("{error:#}");
-            eprintln!("hooktel: the newest history is not imported yet: {}", printable(&cause));
+            eprintln!("hooktel: {}", printable(&format!("{error:#}")));
             Ok(())
         }
         outcome => outcome,
@@ -43,13 +42,8 @@ pub fn for_daemon(home: &Home) -> Result<()> {
 }
 
 fn for_shell(home: &Home, progress: ShowProgress) -> Result<Vec<Found>> {
-    let places = HistoryPlaces::of_shell(home);
-    let found = catch_up(home, &places, Occasion::Question, progress)?;
-    if !found.is_empty() {
-        // Without the file, this shell still finds its own places.
-        let _ = places.save(home);
-    }
-    Ok(found)
+    catch_up(home, &HistoryPlaces::of_shell(home), Occasion::Question, progress)
+        .context("the newest history is not imported yet")
 }
 
 fn explain_once(home: &Home, found: &[Found]) -> Result<()> {

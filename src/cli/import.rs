@@ -15,6 +15,7 @@ use crate::daemon::import::{self, ChosenBy, Mode, Progress, Source, Summary, Unr
 use crate::model::record::moment::parse_moment;
 use crate::model::record::time::Nanos;
 use crate::store::control;
+use crate::system::config::Config;
 use crate::system::home::Home;
 
 const WORTH_A_BAR: ByteSize = ByteSize::mib(16);
@@ -47,6 +48,9 @@ impl Import {
         control::migrate(home)?;
         let agents = self.agent.map_or_else(|| AGENTS.to_vec(), |agent| vec![agent]);
         let (known, project) = (HistoryPlaces::of_shell(home), project_root().ok());
+        if Config::load(home)?.import.auto {
+            known.save(home)?;
+        }
         let source_of = |agent| match self.paths.is_empty() {
             true => Source {
                 agent,

@@ -221,6 +221,11 @@ impl From<Selection> for Filter {
 }
 
 pub fn run() -> ExitCode {
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    if let Some((command, home)) = statusline::Statusline::recognise(&arguments) {
+        let _ = command.run(Home::locate(home));
+        return ExitCode::SUCCESS;
+    }
     let (folder, command) = Cli::from_arguments();
     let outcome = match prepare_and_dispatch(folder, command) {
         Err(error) if store::is_corrupt(&error) => repair_and_repeat(),
@@ -287,7 +292,7 @@ fn dispatch(command: Command, home: impl Fn() -> std::io::Result<Home>) -> Resul
         Command::Compare(command) => command.run(&home()?),
         Command::Import(command) => command.run(&home()?),
         Command::Forget(command) => command.run(&home()?),
-        Command::Mcp => crate::mcp::serve(home()?),
+        Command::Mcp => crate::mcp::serve(home()?, catch_up::before_tool),
         Command::Grafana(command) => command.run(),
         Command::Serve(command) => command.run(home),
         Command::Standby(command) => command.run(),

@@ -165,6 +165,11 @@ impl Pipeline {
             _ if self.forgotten.covers_place(place) => {
                 self.writer.count(Counter::PayloadsDropped(Dropped::Forgotten), 1)
             }
+            // A limit is the account's, and a redraw is no sign that its session is at work.
+            _ if note.event_type == event_type::PLAN_LIMIT => {
+                place.session = None;
+                self.store(&mut decoded.sent.event.into())?;
+            }
             Some(agent) => self.hand_to_session(agent, decoded, origin)?,
             None => _ = self.store(&mut decoded.sent.event.into())?,
         }

@@ -30,7 +30,7 @@ use crate::model::record::{Field, Filter};
 use crate::store::Store;
 
 /// What to tell someone who asks a question of a store with no records.
-pub const EMPTY_STORE: &str = "Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel import` adds past ones.";
+pub const EMPTY_STORE: &str = "Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel demo` shows samples.";
 
 /// Money is kept to the nanodollar, so that sums do not show a float's noise.
 fn dollars(amount: f64) -> f64 {

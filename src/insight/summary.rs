@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::budget::{self, Day};
 use super::dollars;
 use super::findings::{self, Finding, Listed};
-use super::sessions::{self, Session, Sort, Stake};
+use super::sessions::{self, Choice, Session, Sort, Stake, State, StateCondition};
 use crate::health::glance::Glance;
 use crate::health::problems::Problem;
 use crate::model::record::Filter;
 use crate::model::record::calendar::{Interval, Unit};
-use crate::model::record::time::{self, Nanos};
+use crate::model::record::time::{self, DAY, Nanos};
 use crate::store::{Kind, Store};
 use crate::system::config::Budget;
 
@@ -24,6 +24,8 @@ const CHANGES: usize = 3;
 pub struct Summary {
     /// The sessions that wait for the user, the longest wait first.
     pub waiting: Vec<Session>,
+    /// Those that have ended their turn and are still open, the latest first.
+    pub idle: Vec<Session>,
     pub today: Spend,
     /// Since Monday.
     pub this_week: Spend,
@@ -98,10 +100,9 @@ pub fn summary(store: &Store, budget: Budget, glance: Glance) -> Result<Summary>
     let now = time::now();
     let zone = TimeZone::system();
     let start_of =
-        |unit: Unit| Ok(unit.around(now, &zone).context("the clock is wrong")?.range.start);
-    let starts: [Result<Nanos>; 3] = [Unit::Day, Unit::Week, Unit::Month].map(start_of);
-    let [today, week, month] = starts;
-    let (today, week, month) = (today?, week?, month?);
+        |unit: Unit| unit.around(now, &zone).map(|it| it.range.start).context("the clock is wrong");
+    let (today, week, month) =
+        (start_of(Unit::Day)?, start_of(Unit::Week)?, start_of(Unit::Month)?);
     let days = budget::days(store, &between(week.min(month), now + 1))?;
     let spend_since = |start| {
         let first_day = budget::local_day(start)?.label;
@@ -109,7 +110,8 @@ pub fn summary(store: &Store, budget: Budget, glance: Glance) -> Result<Summary>
     };
     store.ask_from(week.min(month));
     Ok(Summary {
-        waiting: waiting(store)?,
+        waiting: in_state(store, State::Waiting, now)?,
+        idle: in_state(store, State::Idle, now)?,
         today: spend_since(today)?,
         this_week: spend_since(week)?,
         this_month: spend_since(month)?,
@@ -123,10 +125,11 @@ fn between(since: Nanos, until: Nanos) -> Filter {
     Filter { since: Some(since), until: Some(until), ..Filter::default() }
 }
 
-fn waiting(store: &Store) -> Result<Vec<Session>> {
-    // Those that wait are listed whatever the period.
-    let no_period = between(Nanos::MAX - 1, Nanos::MAX);
-    Ok(sessions::list(store, &no_period, Sort::Last, 0..usize::MAX, findings::waste_by_session)?
+/// No session is idle for more than a day, and one that waits is listed whatever the period.
+fn in_state(store: &Store, state: State, now: Nanos) -> Result<Vec<Session>> {
+    let filter = Filter { since: Some(now - 2 * DAY), ..Filter::default() };
+    let choice = Choice { filter: &filter, states: &[StateCondition::only(state)] };
+    Ok(sessions::list(store, choice, Sort::Last, 0..usize::MAX, findings::waste_by_session)?
         .sessions)
 }
 

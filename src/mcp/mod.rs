@@ -27,6 +27,7 @@ use serde::Serialize;
 use crate::VERSION;
 use crate::agents::UserFolders;
 use crate::agents::kit::install::{InstallRecord, project_root};
+use crate::health::glance::Glance;
 use crate::health::status::Status;
 use crate::health::verdict::Verdict;
 use crate::insight::budget::{self, Standing};
@@ -36,6 +37,7 @@ use crate::insight::permissions::{self, Permissions};
 use crate::insight::replay::explanation::{Explanation, explain};
 use crate::insight::report::{self, Grouping, Report};
 use crate::insight::sessions::{self, Session};
+use crate::insight::summary::{self, Summary};
 use crate::insight::unused::{self, Unused};
 use crate::insight::words::counted;
 use crate::model::record::Filter;
@@ -87,28 +89,34 @@ fn abridge(finding: &mut Finding, listed: Listed) -> Option<String> {
     (rest > 0).then(|| format!("{} of {}, which {how}", counted(rest, "item"), finding.finding))
 }
 
+/// Brings the store up to date with the agents' histories.
+pub type CatchUp = fn(&Home) -> Result<()>;
+
 #[derive(Clone)]
 struct Server {
     home: Home,
+    catch_up: CatchUp,
     tools: ToolRouter<Server>,
 }
 
 impl Server {
-    fn new(home: Home) -> Server {
+    fn new(home: Home, catch_up: CatchUp) -> Server {
         let mut tools = Server::tool_router() + Server::conversation_tools();
         tools.map.values_mut().for_each(|route| schemas::adapt(&mut route.attr));
-        Server { home, tools }
+        Server { home, catch_up, tools }
     }
 
     async fn answer<T: Send + 'static>(
         &self,
         question: impl FnOnce(&control::Reading) -> Result<Answer<T>> + Send + 'static,
     ) -> Result<Json<Answer<T>>, String> {
-        let home = self.home.clone();
+        let (home, catch_up) = (self.home.clone(), self.catch_up);
         let answer = tokio::task::spawn_blocking(move || {
+            let lag = catch_up(&home).err().map(|error| format!("{error:#}."));
             let answer = control::open_store(&home).and_then(|store| {
                 let answer = store.snapshot(|| question(&store))?;
-                Ok(answer.lacking(store.take_shortfall()?))
+                let gaps = store.take_shortfall()?.into_iter().chain(lag);
+                Ok(answer.lacking(gaps.reduce(|first, second| format!("{first} {second}"))))
             });
             match answer {
                 Err(error) if store::is_corrupt(&error) => {
@@ -124,6 +132,18 @@ impl Server {
 
 #[tool_router]
 impl Server {
+    /// Start here: who waits for the user, the spend of today, this week, this month and the last 30
+    /// days, the three changes that would save most, and any trouble with capture or export.
+    #[tool(annotations(read_only_hint = true))]
+    async fn summary(&self) -> Result<Json<Answer<Summary>>, String> {
+        let home = self.home.clone();
+        self.answer(move |store| {
+            let glance = Glance::take(&home, store)?;
+            Ok(Answer::new(summary::summary(store, store.config.budget, glance)?, None))
+        })
+        .await
+    }
+
     /// Tool calls, failures, durations, tokens and cost, grouped by fields or by time. Use it for
     /// "what did I spend this week" (by day, since monday), "which tool family failed most in the
     /// last hour" (by tool_type, since 1h) or "which MCP server dominated this session" (by
@@ -340,13 +360,13 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("hooktel", VERSION))
-            .with_instructions("Evidence of what coding agents did on this machine. Start with `findings`, `sessions` or `show`, and check a change with `compare`.")
+            .with_instructions("Evidence of what coding agents did on this machine. Start with `summary`, find a session with `search` or `sessions`, read it with `show`, and check a change with `compare`.")
     }
 }
 
-pub fn serve(home: Home) -> Result<()> {
+pub fn serve(home: Home, catch_up: CatchUp) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        Server::new(home).serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Server::new(home, catch_up).serve(rmcp::transport::stdio()).await?.waiting().await?;
         Ok(())
     })
 }

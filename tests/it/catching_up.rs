@@ -55,6 +55,9 @@ fn a_question_reads_the_history_and_says_so_once() {
 
     std::fs::remove_dir_all(sandbox.path("claude")).unwrap();
     assert_eq!(session_ids(&sandbox), ["first", "second"]);
+
+    sandbox.run(&["uninstall", "--purge", "--yes"]).ok();
+    assert!(!sandbox.path("home/state").exists());
 }
 
 #[test]

@@ -47,7 +47,12 @@ fn its_spend_is_that_of_the_reports() {
     }
     let summary = sandbox.run(&["--json"]).ok().json();
     let first_day = text(&summary["recent"], "first_day");
-    for (period, since) in [("today", "today"), ("this_week", "monday"), ("this_month", "this-month"), ("recent", first_day)] {
+    for (period, since) in [
+        ("today", "today"),
+        ("this_week", "monday"),
+        ("this_month", "this-month"),
+        ("recent", first_day),
+    ] {
         let report = sandbox.run(&["report", "--since", since, "--json"]).json();
         assert_eq!(summary[period]["cost_usd"], report["total"]["cost_usd"], "{period}");
     }
@@ -90,6 +95,13 @@ fn it_names_who_waits_and_what_is_wrong() {
     sandbox.hook(&bash("PermissionRequest", "c1", "git push"));
     sandbox.flush();
     sandbox.write("claude/settings.json", "{}");
-    let phrases = ["Waiting for you", "s1 in shop has waited", "git push", "Trouble", "claude-code", "hooktel init"];
+    let phrases = [
+        "Waiting for you",
+        "s1 in shop has waited",
+        "git push",
+        "Trouble",
+        "claude-code",
+        "hooktel init",
+    ];
     assert_says(&screen(&sandbox), &phrases);
 }

@@ -129,6 +129,9 @@ fn next_steps(config: &Config, collectors: &BTreeSet<String>) -> String {
     for url in collectors {
         text += &format!(" The agents' own telemetry goes straight to {url}, unredacted.");
     }
+    if config.import.auto {
+        text += " The agents' earlier sessions are read too, and stay on this machine.";
+    }
     text + " Start a new agent session, then run `hooktel doctor` or `hooktel open`."
 }
 

@@ -14,9 +14,9 @@ use crate::system::home::Home;
 const STATE_NAMES: &str = r"^(?x:
     store\.db (\. (reserve | shared | spare (\.draft)? | salvag (ing | ed)) | (\.corrupt-\d+)? (-wal | -shm | -journal | \.moving)?)
     | spool (\.\w+)?
-    | daemon\. (lock | log | log\.1 | wanted) | standby\.lock
-    | (installation | installed | last-good-settings) \.json
-    | control\.sock | doorbell | decoding
+    | daemon\. (lock | log | log\.1 | wanted) | (standby | import) \.lock
+    | (installation | installed | last-good-settings | history-places | caught-up) \.json
+    | control\.sock | doorbell | decoding | history-explained
 )$";
 const BACKUP_NAMES: &str = r"^\d{15,}-\d+-";
 

@@ -80,7 +80,7 @@ fn why_none(store: &Store, filter: &Filter) -> Result<&'static str> {
 }
 
 /// Gives `None` for nothing at all.
-fn amount(stake: Stake) -> Option<String> {
+pub fn amount(stake: Stake) -> Option<String> {
     let parts =
         [(stake.usd > 0.0).then(|| cents(stake.usd)), (stake.ms > 0).then(|| spoken(stake.ms))];
     parts.into_iter().flatten().reduce(|cost, time| format!("{cost} and {time}"))

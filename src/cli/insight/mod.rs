@@ -16,10 +16,10 @@ mod unused;
 
 pub use budget::Budget;
 pub use compare::{Compare, Mark};
-pub use findings::Findings;
+pub use findings::{Findings, amount};
 pub use permissions::Permissions;
 pub use report::Report;
 pub use search::Search;
-pub use sessions::Sessions;
+pub use sessions::{Sessions, describe_wait};
 pub use show::Show;
 pub use unused::Unused;

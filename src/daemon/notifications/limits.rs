@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::ledger::Occasion;
 use super::notice::{About, Level, NEWS_AGE, Notice, SessionFacts, Spend};
+use crate::insight::budget::NEAR_PERCENT;
 use crate::insight::budget::{self, PlanWindow};
 use crate::insight::percent;
 use crate::insight::words::money;
@@ -14,7 +15,6 @@ use crate::model::record::{Field, Filter};
 use crate::store::{Kind, Store};
 use crate::system::config::{Budget, Config};
 
-const NEAR_PERCENT: i64 = 80;
 const NEAR_SHARE: f64 = NEAR_PERCENT as f64 / 100.0;
 
 /// All that hold now, whether they were given before or not.

@@ -34,6 +34,10 @@ pub struct StateCondition {
 impl StateCondition {
     pub const NAME: &str = "state";
 
+    pub fn only(state: State) -> StateCondition {
+        StateCondition { named: vec![state], is_negated: false }
+    }
+
     pub fn holds(&self, state: &str) -> bool {
         self.named.iter().any(|named| named.is(state)) != self.is_negated
     }

@@ -89,7 +89,7 @@ export function widening(words = "Look at all time") {
 /** @param {string} what Such as "No session". */
 export function nothingFound(what) {
   if (answerTo("now")?.is_empty) {
-    return empty("Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel import` adds past ones.");
+    return empty("Nothing is stored yet. `hooktel init` captures new sessions, and `hooktel demo` shows samples.");
   }
   if (conditions().length === 0) return empty(`${what} ${periodInWords()}.`, widening());
   const unfiltered = link(Object.fromEntries(conditions().map(([name]) => [name, null])));

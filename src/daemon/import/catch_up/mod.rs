@@ -63,6 +63,11 @@ pub fn catch_up(
     }
     // Without its config, it is not known which sessions must stay out.
     let config = config?;
+    if occasion == Occasion::Question {
+        // The daemon that is about to start must find these places. A home that cannot be written
+        // can still be up to date.
+        let _ = places.save(home);
+    }
     let wanted = Wanted { sources, since: None, reads_all: false, mode: Mode::Automatic };
     let stamp = || Stamp::of(home, &config, &wanted.sources, survey.digests);
     let is_current = || stamp().is_some_and(|stamp| stamp.is_as_saved(home, occasion));
