@@ -1,6 +1,7 @@
 //! Answers questions about stored records. The commands, the page and MCP all call these.
 
 pub mod budget;
+pub mod capture;
 pub mod compare;
 mod conversation;
 pub mod feed;
@@ -14,10 +15,12 @@ pub mod permissions;
 mod pull_requests;
 pub mod replay;
 pub mod report;
+pub mod search;
 pub mod sessions;
 mod statistics;
 pub mod summary;
 mod token_kinds;
+pub mod transcripts;
 pub mod unused;
 pub mod words;
 

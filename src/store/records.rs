@@ -187,6 +187,14 @@ impl Store {
         Ok(self.records(&sql, parameters)?.into_iter().map(|row| row.record).collect())
     }
 
+    /// Those of a session's records whose stored form has some plain letters, in any case.
+    pub fn of_session_with(&self, session_key: i64, letters: &str) -> Result<Vec<Record>> {
+        let sql =
+            format!("{SELECT} WHERE session = ? AND (1 << kind) & ? AND body LIKE '%' || ? || '%'");
+        let parameters = params![session_key, Kind::mask(&[]), letters];
+        Ok(self.records(&sql, parameters)?.into_iter().map(|row| row.record).collect())
+    }
+
     /// Visits the records that match, in order of time. No `kinds` means all.
     pub fn select(
         &self,

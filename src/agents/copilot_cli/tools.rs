@@ -151,7 +151,7 @@ impl Work {
         stated_code: Option<i64>,
     ) {
         account.details.set(Field::OutputBytes, text.len());
-        classifier.privacy.add_text(&mut account.details, "output", text);
+        classifier.keep_output(account, text);
         let (output, note) = split_note(text);
         let code = stated_code.or_else(|| exit_code_in(note));
         match (self, code) {

@@ -43,7 +43,7 @@ impl Report<'_> {
     pub fn close(&self, classifier: &Classifier, call: &Call, account: &mut CallAccount) {
         let text = without_wrapper(self.text);
         account.details.set(Field::OutputBytes, text.len());
-        classifier.privacy.add_text(&mut account.details, "output", text);
+        classifier.keep_output(account, text);
         match account.tool.family {
             _ if self.is_error => close_refused_or_failed(classifier, call, text, account),
             Some(ToolType::Bash) => self.close_command(classifier, call, text, account),

@@ -165,7 +165,7 @@ impl<'a> ToolPart<'a> {
             return self.close_failed(classifier, account);
         }
         account.details.set(Field::OutputBytes, self.output.len());
-        classifier.privacy.add_text(&mut account.details, "output", self.output);
+        classifier.keep_output(account, self.output);
         if self.metadata.is_true("background") || self.metadata["status"] == "running" {
             account.close_with(Outcome::Ok);
             account.details.set(Field::Background, true);

@@ -11,9 +11,12 @@ use super::sessions::describe_wait;
 use crate::cli::output::{self, Left, Right, counted, money, say, shortened};
 use crate::insight::figures::Figures;
 use crate::insight::replay::changes::{Changes, Edits};
+use crate::insight::replay::retelling::{Retelling, Whereabouts, retell};
 use crate::insight::replay::steps::{Step, StepKind};
-use crate::insight::replay::{self, Replay, explanation};
+use crate::insight::replay::{Replay, explanation};
 use crate::insight::sessions::{Session, TurnChecks};
+use crate::insight::transcripts::Transcripts;
+use crate::model::event::PERSON;
 use crate::model::record::TurnCheck;
 use crate::model::record::time::{self, spoken};
 use crate::store::control;
@@ -39,21 +42,25 @@ pub struct Show {
 impl Show {
     pub fn run(self, home: &Home) -> Result<()> {
         let store = control::open_store(home)?;
-        let mut replay = store.snapshot(|| replay::replay(&store, &self.session))?;
+        let transcripts = Transcripts::open(home, &store.config);
+        let retelling = store.snapshot(|| retell(&store, &transcripts, &self.session))?;
         if self.json {
-            return output::json(&replay);
+            return output::json(&retelling);
         }
+        let Retelling { mut replay, whereabouts } = retelling;
         if self.brief {
             replay.steps.retain(|step| !step.is_uneventful());
         }
         print_heading(&replay.session)?;
+        whereabouts.text_note.as_deref().map_or(Ok(()), output::line)?;
         print_steps(&replay.steps)?;
         print_totals(&replay)?;
         print_risks(&replay.steps)?;
         print_anatomy(&replay.anatomy)?;
         print_context(&replay.context)?;
         print_changes(&replay.changes)?;
-        print_gaps(&replay.session.figures)
+        print_gaps(&replay.session.figures)?;
+        print_whereabouts(&whereabouts)
     }
 }
 
@@ -69,6 +76,23 @@ fn print_heading(session: &Session) -> Result<()> {
     let names: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
     say!("Session {} ({}, {})", session.session_id, names.join(", "), session.state)?;
     session.title.as_deref().map_or(Ok(()), output::line)
+}
+
+fn print_whereabouts(Whereabouts { folder, resume, .. }: &Whereabouts) -> Result<()> {
+    if folder.is_some() || resume.is_some() {
+        say!("")?;
+    }
+    folder.iter().try_for_each(|folder| say!("Folder: {folder}"))?;
+    resume.iter().try_for_each(|line| say!("Resume: {line}"))
+}
+
+/// The later lines of a prompt or a reply are indented, so that none can pass for a step.
+fn said(step: &Step) -> String {
+    // What a program sends in the user's name can be pages of markup.
+    let is_whole_wanted = step.kind == StepKind::Reply || step.name.as_deref() == Some(PERSON);
+    let text = step.text.as_deref().filter(|_| is_whole_wanted).or(step.summary.as_deref());
+    let lines = text.unwrap_or_default().lines().flat_map(|line| line.split('\r'));
+    Vec::from_iter(lines).join(&format!("\n{:10}│ ", ""))
 }
 
 fn print_steps(steps: &[Step]) -> Result<()> {
@@ -118,8 +142,8 @@ fn describe(step: &Step) -> String {
     let duration = step.duration_ms.map(spoken);
     match step.kind {
         StepKind::Resumed => "The session was resumed.".to_owned(),
-        StepKind::Prompt => format!("{name}: {summary}"),
-        StepKind::Reply => format!("agent: {summary}"),
+        StepKind::Prompt => format!("{name}: {}", said(step)),
+        StepKind::Reply => format!("agent: {}", said(step)),
         StepKind::Skill => format!("  The skill {name} was typed."),
         StepKind::Question => format!("  The server {name} asked: {summary}"),
         StepKind::SubagentStarted => format!("  The subagent {name} started."),

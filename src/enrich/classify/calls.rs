@@ -70,6 +70,7 @@ impl Classifier {
     ) {
         call.tool.name.update(Some(name));
         call.tool.family = Some(family);
+        self.quote_input(wording, call, family, input);
         let details = &mut call.note.details;
         details.set(Field::InputBytes, json::text_size(input));
         let subject = wording.subject_keys.iter().find_map(|key| input.text(key));

@@ -75,7 +75,7 @@ impl Privacy {
     }
 
     pub fn clean_note(&self, note: &mut Note) {
-        let Note { event_type, place, details, event_id: _, source: _ } = note;
+        let Note { event_type, place, details, event_id: _, source: _, quotes: _ } = note;
         if !self.is_clean_name(event_type) {
             *event_type = self.redactor.line(event_type, MAX_NAME).into();
         }

@@ -3,7 +3,7 @@
 use super::privacy::MAX_LINE;
 use super::{Classifier, Wording, failure, note_git_output};
 use crate::enrich::redact;
-use crate::model::event::{CallAccount, Details, Request};
+use crate::model::event::{CallAccount, Details, Request, TextKind};
 use crate::model::record::{ErrorType, Field, Outcome};
 
 const MAX_FINGERPRINTED: usize = 64 << 10;
@@ -96,12 +96,14 @@ impl Classifier {
             ErrorType::ExitCode => self.described_outputs.recall(unwrapped, describe),
             _ => describe(),
         });
+        self.quote(call, TextKind::Error, unwrapped);
     }
 
     /// Marks a call as denied, with the agent's reason.
     pub fn deny_call(&self, call: &mut CallAccount, reason: &str) {
         call.close_with(Outcome::Denied);
         self.privacy.set_line(&mut call.details, Field::Error, reason);
+        self.quote(call, TextKind::Error, reason);
     }
 
     /// Marks a model request as failed.
@@ -110,6 +112,7 @@ impl Classifier {
         request.details.set(Field::ErrorType, api_error_type(status, text));
         request.details.set_some(Field::StatusCode, status);
         self.privacy.set_line(&mut request.details, Field::Error, text);
+        self.quote(request, TextKind::Error, text);
     }
 
     /// Gives `error` and `error_fingerprint`.

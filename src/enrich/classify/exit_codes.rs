@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Classifier, Wording, command_line, failure, note_git_output};
 use crate::enrich::shell::{self, Program};
-use crate::model::event::CallAccount;
+use crate::model::event::{CallAccount, TextKind};
 use crate::model::record::{Field, Outcome};
 
 /// Programs that answer "no" with exit code 1. That is a success.
@@ -81,6 +81,7 @@ impl Classifier {
             call.close_with(Outcome::Ok);
             call.details.set(Field::ExitCode, code);
             note_git_output(&mut call.details, output);
+            self.quote(call, TextKind::Output, output);
         } else {
             self.fail_call(wording, call, output, Some(code));
         }

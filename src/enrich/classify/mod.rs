@@ -16,6 +16,7 @@ mod git_output;
 pub mod privacy;
 pub mod project;
 pub mod prompts;
+mod quoting;
 mod risks;
 
 pub use calls::{command_line, split_mcp_name};
@@ -62,6 +63,7 @@ pub struct Classifier {
     pub vocabulary: Vocabulary,
     pub projects: Projects,
     pub branches: Branches,
+    is_quoting: bool,
     fingerprint_key: [u8; 32],
     /// The fields that follow from a failed command's output, which hooks and history all repeat.
     described_outputs: Memo<Details>,
@@ -76,6 +78,7 @@ impl Classifier {
             vocabulary: config.shell.clone(),
             projects,
             branches: Branches::default(),
+            is_quoting: false,
             described_outputs: Memo::default(),
             described_commands: Memo::default(),
             fingerprint_key: *blake3::hash(fingerprint_key.as_bytes()).as_bytes(),

@@ -62,8 +62,7 @@ impl Privacy {
         if self.level < Content::Full {
             return;
         }
-        let mut part = String::new();
-        self.render(value, "", &mut part);
+        let mut part = self.render(value);
         if !part.is_empty() {
             part.truncate(part.floor_char_boundary(MAX_PART));
             let detail = format!("{}\n\n[{title}]\n{part}", details.str(Field::Detail));
@@ -78,49 +77,18 @@ impl Privacy {
         }
     }
 
-    /// Writes each leaf on a line. Serialised JSON would hide secrets from the rules behind its
-    /// escapes.
-    fn render(&self, value: &Value, key: &str, part: &mut String) {
-        if part.len() >= MAX_PART {
-            return;
-        }
-        let text = match value {
-            Value::Null => return,
-            _ if redact::names_a_secret(key) => redact::MASK.to_owned(),
-            Value::Array(items) => {
-                for run in items.chunk_by(|left, right| left.is_string() && right.is_string()) {
-                    match run {
-                        _ if part.len() >= MAX_PART => break,
-                        [item] => self.render(item, key, part),
-                        _ => self.render(&joined(run, key).into(), key, part),
-                    }
-                }
-                return;
-            }
-            Value::Object(object) => {
-                let is_secret_pair = ["name", "Name", "key", "Key"].iter().any(|member| {
-                    object.get(*member).and_then(Value::as_str).is_some_and(redact::names_a_secret)
-                });
-                for (key, item) in object {
-                    if is_secret_pair && key.eq_ignore_ascii_case("value") {
-                        self.render(&redact::MASK.into(), key, part);
-                    } else {
-                        self.render(item, key, part);
-                    }
-                }
-                return;
-            }
-            Value::String(text) => self.redactor.excerpt(text, MAX_PART),
-            other => self.redactor.excerpt(&other.to_string(), MAX_PART),
+    /// Each leaf is redacted by itself, and labelled with its key.
+    fn render(&self, value: &Value) -> String {
+        let line_of = |key: &str, text: &str| match self.redactor.excerpt(text, MAX_PART) {
+            text if key.is_empty() || text.is_empty() => text,
+            text => format!("{}: {text}", self.redactor.line(key, MAX_LINE)),
         };
-        if !text.is_empty() {
-            let label = if key.is_empty() {
-                String::new()
-            } else {
-                self.redactor.line(key, MAX_LINE) + ": "
-            };
-            *part += &format!("{label}{text}\n");
-        }
+        Leaves::of(value, MAX_PART, &line_of)
+    }
+
+    /// All of a text, as it may be shown.
+    pub fn whole(&self, text: &str) -> String {
+        self.redactor.redact_long(&redact::printable(text))
     }
 
     /// Tags come from an environment, where anything may stand.
@@ -176,17 +144,81 @@ impl Privacy {
     }
 }
 
+/// All the text in a value. Only what its keys call a secret is hidden yet.
+pub(super) fn as_text(value: &Value) -> String {
+    Leaves::of(value, usize::MAX, &|_, text| text.to_owned())
+}
+
+/// Writes each leaf of a value on a line. Serialised JSON would hide secrets from the rules behind
+/// its escapes.
+struct Leaves<'a> {
+    lines: String,
+    /// No leaf is added once the lines have this many bytes.
+    most: usize,
+    /// Makes the line for a key and its text.
+    line_of: &'a dyn Fn(&str, &str) -> String,
+}
+
+impl Leaves<'_> {
+    fn of(value: &Value, most: usize, line_of: &dyn Fn(&str, &str) -> String) -> String {
+        let mut leaves = Leaves { lines: String::new(), most, line_of };
+        leaves.add(value, "");
+        leaves.lines
+    }
+
+    fn is_full(&self) -> bool {
+        self.lines.len() >= self.most
+    }
+
+    fn add(&mut self, value: &Value, key: &str) {
+        match value {
+            _ if value.is_null() || self.is_full() => {}
+            _ if redact::names_a_secret(key) => self.add_line(key, redact::MASK),
+            Value::Array(items) => {
+                for run in items.chunk_by(|left, right| left.is_string() && right.is_string()) {
+                    match run {
+                        _ if self.is_full() => break,
+                        [item] => self.add(item, key),
+                        // More than an excerpt reads, so that the cut is still the excerpt's.
+                        _ => self.add_line(key, &joined(run, key, self.most.saturating_mul(2))),
+                    }
+                }
+            }
+            Value::Object(object) => {
+                let is_secret_pair = ["name", "Name", "key", "Key"].iter().any(|member| {
+                    object.get(*member).and_then(Value::as_str).is_some_and(redact::names_a_secret)
+                });
+                for (key, item) in object {
+                    if is_secret_pair && key.eq_ignore_ascii_case("value") {
+                        self.add(&redact::MASK.into(), key);
+                    } else {
+                        self.add(item, key);
+                    }
+                }
+            }
+            Value::String(text) => self.add_line(key, text),
+            other => self.add_line(key, &other.to_string()),
+        }
+    }
+
+    fn add_line(&mut self, key: &str, text: &str) {
+        let line = (self.line_of)(key, text);
+        if !line.is_empty() {
+            self.lines.extend([&line, "\n"]);
+        }
+    }
+}
+
 /// Strings in a row as one text: a key spans the lines of a patch, and a flag's value is the next
 /// argument.
-fn joined(items: &[Value], key: &str) -> String {
+fn joined(items: &[Value], key: &str, most: usize) -> String {
     let strings = || items.iter().filter_map(Value::as_str);
     let is_flag = |item: &str| item.starts_with('-') && !item.contains(char::is_whitespace);
     let is_command = matches!(key, "args" | "argv" | "command" | "cmd")
         || key != "lines" && strings().any(is_flag);
     let (mut text, mut previous) = (String::new(), "");
     for item in strings() {
-        // More than an excerpt reads, so that the cut is still the excerpt's.
-        if text.len() > 2 * MAX_PART {
+        if text.len() > most {
             break;
         }
         if !text.is_empty() {
@@ -195,8 +227,7 @@ fn joined(items: &[Value], key: &str) -> String {
         let is_secret = is_command
             && is_flag(previous)
             && redact::names_a_secret(previous.trim_start_matches('-'));
-        text +=
-            if is_secret { redact::MASK } else { &item[..item.floor_char_boundary(2 * MAX_PART)] };
+        text += if is_secret { redact::MASK } else { &item[..item.floor_char_boundary(most)] };
         previous = item;
     }
     text
@@ -225,11 +256,7 @@ mod tests {
     use super::*;
 
     fn rendered(value: &Value) -> String {
-        let mut part = String::new();
-        let mut privacy = Privacy::new(&Config::default());
-        privacy.level = Content::Full;
-        privacy.render(value, "", &mut part);
-        part
+        Privacy::new(&Config::default()).render(value)
     }
 
     #[test]
@@ -249,6 +276,8 @@ mod tests {
         ] {
             let part = rendered(&value);
             assert!(!part.contains("hunter2") && part.contains(redact::MASK), "{value} -> {part}");
+            let whole = Privacy::new(&Config::default()).whole(&as_text(&value));
+            assert!(!whole.contains("hunter2"), "{value} -> {whole}");
         }
     }
 

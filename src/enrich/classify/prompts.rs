@@ -2,7 +2,7 @@
 
 use super::{Classifier, Wording, risks};
 pub use crate::model::event::PERSON;
-use crate::model::event::{Details, Evidence, Note, Place};
+use crate::model::event::{Evidence, Note, Place, TextKind};
 use crate::model::record::{Field, event_type};
 
 /// The `trigger` of a title that the agent chose.
@@ -49,16 +49,18 @@ impl Classifier {
     pub fn describe_prompt(&self, wording: &Wording, note: &mut Note, prompt: &str) {
         let sender =
             if note.place.is_on_main_thread() { wording.sender_of(prompt) } else { PARENT_AGENT };
+        self.describe_typed(note, (wording.typed)(prompt));
         let details = &mut note.details;
         details.set(Field::Trigger, sender);
         details.set(Field::InputBytes, prompt.len());
-        self.describe_typed(details, (wording.typed)(prompt));
         risks::describe_prompt(details, prompt);
         self.privacy.add_text(details, "prompt", prompt);
     }
 
     /// Sets what follows from a prompt as it was typed, before the agent expanded it.
-    pub fn describe_typed(&self, details: &mut Details, typed: &str) {
+    pub fn describe_typed(&self, note: &mut Note, typed: &str) {
+        self.quote(note, TextKind::Prompt, typed);
+        let details = &mut note.details;
         self.privacy.set_line(details, Field::Summary, typed);
         details.set_some(Field::SlashCommand, is_slash_command(typed).then_some(true));
     }

@@ -1,9 +1,11 @@
 //! Retells one session: what happened in order, why it cost what it did, and what it changed.
 
 pub mod anatomy;
+pub mod brief;
 pub mod changes;
 pub mod context;
 pub mod explanation;
+pub mod retelling;
 pub mod steps;
 pub mod turns;
 pub mod work;
@@ -56,13 +58,6 @@ pub struct Subagents {
     pub subagent_type: Option<String>,
     #[serde(flatten)]
     pub figures: Figures,
-}
-
-/// `wanted` is a session's id, the start of one, or `last`.
-pub fn replay(store: &Store, wanted: &str) -> Result<Replay> {
-    let row = sessions::find(store, wanted)?;
-    let records = records_of(store, &row)?;
-    of_records(store, row, &records)
 }
 
 /// `records` are the session's, as [`records_of`] gives them.

@@ -7,11 +7,14 @@ use serde::Serialize;
 use super::context::compactions;
 use super::{name_of_call, text_of};
 use crate::enrich::classify::prompts::PERSON;
+use crate::insight::transcripts::Origin;
+use crate::model::event::REPLY;
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{CheckOutcome, Field, Outcome, Record, event_type};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StepKind {
     Resumed,
     Prompt,
@@ -35,13 +38,19 @@ pub struct Step {
     pub time: String,
     #[serde(skip)]
     pub began: Nanos,
-    pub event_id: String,
+    /// A reply that only the agent's history has is no record, and has none.
+    pub event_id: Option<String>,
+    #[serde(skip)]
+    pub origin: Origin,
     /// The program, tool, skill, subagent or model; for a prompt, who sent it.
     pub name: Option<String>,
     /// The type of the subagent that it happened in.
     pub in_subagent: Option<String>,
     /// Captured text: the prompt, command, path or reply.
     pub summary: Option<String>,
+    /// Captured text: the whole prompt or reply, as far as it is to be had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     /// A call that has not ended has none.
     pub outcome: Option<String>,
     pub error_type: Option<String>,
@@ -91,11 +100,13 @@ impl Step {
             kind,
             time: time::to_rfc3339(began),
             began,
-            event_id: record.str(Field::EventId).to_owned(),
+            event_id: text_of(record, Field::EventId),
+            origin: Origin::of(record),
             name,
             in_subagent: is_inside.then(|| subagent_type.to_owned()),
             // A turn's summary repeats its prompt.
             summary: text_of(record, Field::Summary).filter(|_| kind != StepKind::TurnEnded),
+            text: None,
             outcome: text_of(record, Field::Outcome),
             error_type: text_of(record, Field::ErrorType),
             error: text_of(record, Field::Error),
@@ -108,6 +119,11 @@ impl Step {
             wait_ms: record.int(Field::WaitMs),
             cost_usd: record.float(Field::TurnCostUsd),
         }
+    }
+
+    pub fn of_reply(began: Nanos, summary: String, text: String) -> Step {
+        let blank = Step::of(StepKind::Reply, &Record { time: began, ..Record::default() });
+        Step { summary: Some(summary), text: Some(text), ..blank }
     }
 
     /// It is a call that succeeded, with no failed check and no risk.
@@ -141,6 +157,7 @@ fn kind_of(record: &Record, closed_calls: &HashSet<&str>) -> Option<StepKind> {
             StepKind::FailedRequest
         }
         event_type::STOP if record.has(Field::Summary) => StepKind::Reply,
+        REPLY if !record.has(Field::AgentId) => StepKind::Reply,
         event_type::TURN_SUMMARY => StepKind::TurnEnded,
         _ => return None,
     })

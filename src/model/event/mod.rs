@@ -1,9 +1,9 @@
 //! Defines the neutral types in which any agent's sources tell what happened.
 //!
 //! An [`Event`] says that a session, turn, call, wait, request or subagent starts or ends.
-//! [`Evidence`] adds to what is known of one of those. Both are already redacted, and neither
-//! holds an agent's own spelling of anything. They become a [`Record`] only to be stored, which is
-//! also how those that wait in a session are saved.
+//! [`Evidence`] adds to what is known of one of those. Both are already redacted, but for
+//! any [`Quote`], and neither holds an agent's own spelling of anything. They become a [`Record`]
+//! only to be stored, which is also how those that wait in a session are saved.
 
 mod call;
 mod corrections;
@@ -14,6 +14,7 @@ mod ids;
 mod note;
 mod notices;
 mod place;
+mod quote;
 mod request;
 mod sent;
 mod skills;
@@ -30,6 +31,7 @@ pub use ids::{CallId, Learned, Name, RequestId, SubagentId, TurnId, fill, known,
 pub use note::Note;
 pub use notices::{PlanWindow, compaction};
 pub use place::Place;
+pub use quote::{Quote, REPLY, TextKind};
 pub use request::{PromptSize, Request, Tokens};
 pub use sent::{Clues, Delivery, Lacks, MissingIds, SentEvent};
 use serde::{Deserialize, Serialize};

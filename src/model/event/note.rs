@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::details::Details;
 use super::ids::Learned;
 use super::place::Place;
+use super::quote::Quote;
 use crate::model::record::{EventId, Field, Record, Source, event_type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,12 +20,14 @@ pub struct Note {
     pub source: Source,
     pub place: Place,
     pub details: Details,
+    /// Only a classifier that is quoting makes these.
+    pub quotes: Vec<Quote>,
 }
 
 impl Note {
     pub fn new(event_type: &'static str, source: Source, place: Place) -> Note {
         let (event_type, details) = (event_type.into(), Details::default());
-        Note { event_id: None, event_type, source, place, details }
+        Note { event_id: None, event_type, source, place, details, quotes: Vec::new() }
     }
 
     /// A note of something else that happened at a place. It says nothing of the model, the version
@@ -80,7 +83,8 @@ fn field_of_subagent_type(event_type: &str) -> Field {
 
 impl From<Note> for Record {
     fn from(note: Note) -> Record {
-        let Note { event_id, event_type, source, place, details: Details(details) } = note;
+        let Note { event_id, event_type, source, place, details: Details(details), quotes: _ } =
+            note;
         let mut record = Record::new(&event_type, source, place.time);
         record.set_some(Field::EventId, event_id);
         place.write_to(&mut record, field_of_subagent_type(&event_type));
@@ -96,6 +100,6 @@ impl From<Record> for Note {
         let place = Place::take_from(&mut record, field_of_subagent_type(&event_type));
         let mut details = Details(record);
         details.remove(&[Field::EventId, Field::SchemaVersion, Field::EventType, Field::Source]);
-        Note { event_id, event_type: event_type.into(), source, place, details }
+        Note { event_id, event_type: event_type.into(), source, place, details, quotes: Vec::new() }
     }
 }

@@ -4,6 +4,7 @@
 //! likely mistake is refused.
 
 use std::cmp::Ordering;
+use std::path::PathBuf;
 
 use strum::VariantNames;
 
@@ -14,6 +15,9 @@ use super::{
 
 const FORMS: &str = "expected FIELD=VALUE, FIELD~TEXT or FIELD>NUMBER, such as tool_type=bash. \
     In a shell, put quotes around a condition that has > or <";
+
+/// Git itself takes no shorter one.
+const SHORTEST_HASH: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Condition {
@@ -50,13 +54,20 @@ impl Condition {
     pub fn holds(&self, record: &Record) -> bool {
         let found = record.get(self.field);
         let equals = |wanted: &str| match found {
+            _ if self.field == Field::Files => is_edit_of(record, wanted),
+            Some(Value::Text(hashes)) if self.field == Field::Commit => {
+                hashes.split(',').any(|hash| is_same_commit(hash, wanted))
+            }
             Some(Value::Text(text)) => {
                 text == wanted || self.field.is_list() && text.split(',').any(|it| it == wanted)
             }
             Some(other) => other.to_string() == wanted,
             None => wanted.is_empty(),
         };
-        let contains = |part| found.is_some_and(|it| it.to_string().to_lowercase().contains(part));
+        let contains = |part| match self.field {
+            Field::Files => edited_paths(record).iter().any(|it| it.to_lowercase().contains(part)),
+            _ => found.is_some_and(|it| it.to_string().to_lowercase().contains(part)),
+        };
         match &self.test {
             Test::Equals(value) => equals(value),
             Test::Differs(value) => !equals(value),
@@ -67,6 +78,36 @@ impl Condition {
                 .is_some_and(|order| orders.contains(&order)),
         }
     }
+}
+
+/// Git prints only the start of a hash, and people copy more or less of it.
+fn is_same_commit(printed: &str, wanted: &str) -> bool {
+    let mut pairs = printed.bytes().zip(wanted.bytes());
+    !wanted.is_empty() && pairs.all(|(left, right)| left.eq_ignore_ascii_case(&right))
+}
+
+/// A patch lists its files, and any other edit has its one path as its summary.
+fn edited_paths(record: &Record) -> Vec<&str> {
+    // Some histories do not say how a call went.
+    if !matches!(record.outcome(), Some(Outcome::Ok | Outcome::Unknown)) {
+        return Vec::new();
+    }
+    let is_edit = record.has(Field::Edited) || record.has(Field::LinesAdded);
+    match record.text(Field::Files) {
+        Some(files) => files.lines().filter_map(|line| line.splitn(3, ' ').nth(2)).collect(),
+        None => Vec::from_iter(record.text(Field::Summary).filter(|_| is_edit)),
+    }
+}
+
+/// Either path may be relative, so it is enough that one ends in the other.
+fn is_edit_of(record: &Record, wanted: &str) -> bool {
+    let plain = |path: &str| PathBuf::from(path.replace('\\', "/").trim_start_matches("./"));
+    let is_wanted = |path: &&str| {
+        let (edited, wanted) = (plain(path), plain(wanted));
+        edited.ends_with(&wanted) || wanted.is_absolute() && wanted.ends_with(&edited)
+    };
+    let paths = edited_paths(record);
+    if wanted.is_empty() { paths.is_empty() } else { paths.iter().any(is_wanted) }
 }
 
 fn number_in(value: &Value) -> Option<f64> {
@@ -117,6 +158,13 @@ fn whole_value(field: Field, value: &str) -> Result<String, String> {
         require_word(field, |word| word == value)?;
         if field.is_number() {
             bound(field, value)?;
+        }
+        let is_hash =
+            value.len() >= SHORTEST_HASH && value.bytes().all(|it| it.is_ascii_hexdigit());
+        if field == Field::Commit && !is_hash {
+            return Err(format!(
+                "commit needs a hash, or at least {SHORTEST_HASH} of its first digits"
+            ));
         }
     }
     Ok(value.to_owned())
@@ -206,6 +254,8 @@ mod tests {
             ("duration_ms=>5", "plain number"),
             ("cost_usd>nan", "plain number"),
             ("duration_ms", "put quotes"),
+            ("commit=HEAD", "needs a hash"),
+            ("commit=1a", "at least 4"),
             ("risk~danger", "risk is one of force_push"),
         ] {
             let error = text.parse::<Condition>().unwrap_err();

@@ -11,7 +11,9 @@ use crate::agents::kit::history::timing::{Asking, call_duration};
 use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::privacy::clean_id;
 use crate::enrich::shell::checks::Checks;
-use crate::model::event::{CallAccount, Certainty, Ending, Event, Evidence, Learned, Note};
+use crate::model::event::{
+    CallAccount, Certainty, Ending, Event, Evidence, Learned, Note, TextKind,
+};
 use crate::model::record::time::{HOUR, MILLI, Nanos, SECOND};
 use crate::model::record::{Field, Outcome, Source, event_type};
 use crate::system::queue::push_bounded;
@@ -138,6 +140,7 @@ impl Reader<'_> {
             call.close_with(Outcome::Interrupted);
         } else if !result.is_error.is_set() {
             call.close_with(Outcome::Ok);
+            self.classifier.quote(call, TextKind::Output, text);
             let details = &mut call.details;
             details.set(Field::OutputBytes, result.content.size);
             stated.describe_edit(details);

@@ -153,6 +153,13 @@ impl RowReader for Memory {
         paths::is_transcript(path)
     }
 
+    fn resume_arguments(path: &Path, session_id: &str) -> Option<Vec<String>> {
+        // The desktop app keeps its tasks where the program does not look.
+        let can_be_found =
+            paths::is_own_transcript(path, session_id) && paths::folders_of_task(path).is_none();
+        can_be_found.then(|| vec!["--resume".to_owned(), session_id.to_owned()])
+    }
+
     fn find_elsewhere(expected: &Path) -> Option<PathBuf> {
         paths::find_subagents_transcript(expected)
     }

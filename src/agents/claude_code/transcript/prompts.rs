@@ -113,11 +113,11 @@ impl Reader<'_> {
     fn turn_start(&self, prompt: &str, sender: Option<&str>, key: &str) -> Evidence {
         let mut note = Note::of_step(self.place(), event_type::PROMPT, key);
         self.classifier.describe_prompt(&WORDING, &mut note, prompt);
-        let details = &mut note.details;
         // A skill is shown as it was typed, which is also how a hook gets it.
         if let Some((name, arguments)) = typed_skill(prompt) {
-            self.classifier.describe_typed(details, &format!("/{name} {arguments}"));
+            self.classifier.describe_typed(&mut note, &format!("/{name} {arguments}"));
         }
+        let details = &mut note.details;
         if let Some(sender) = sender.filter(|kind| *kind != "human")
             && details.str(Field::Trigger) == PERSON
         {

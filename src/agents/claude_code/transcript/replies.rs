@@ -78,6 +78,9 @@ impl Reader<'_> {
         for block in message.content.iter() {
             match block.r#type.get().unwrap_or("text") {
                 "tool_use" => self.call_block(block),
+                "text" if self.context.replaying && !has_failed => {
+                    self.evidence.extend(self.classifier.reply(self.place(), block.text()))
+                }
                 other if PASSIVE_BLOCKS.contains(&other) || other.ends_with("_tool_result") => {}
                 other => self.report(format!("reply block {other}")),
             }

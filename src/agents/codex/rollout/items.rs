@@ -13,7 +13,9 @@ use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::edits::{FileChange, Lines};
 use crate::enrich::classify::{ExitOne, Printed, note_git_output};
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{CallAccount, CallStart, Certainty, Ending, Event, Evidence, Learned};
+use crate::model::event::{
+    CallAccount, CallStart, Certainty, Ending, Event, Evidence, Learned, TextKind,
+};
 use crate::model::record::time::MILLI;
 use crate::model::record::{Field, Outcome};
 use crate::system::checkouts;
@@ -182,6 +184,7 @@ impl Reader<'_> {
         let error = end.error_text().or(wrapped_error.map(json::first_text));
         let text = error.unwrap_or(json::first_text(result));
         note_git_output(&mut call.details, text);
+        self.classifier.quote(&mut call, TextKind::Output, text);
         if error.is_some() {
             // Codex's own error can be the user's refusal.
             Report::close_by_error(self.classifier, &mut call, text);

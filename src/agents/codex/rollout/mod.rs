@@ -150,6 +150,10 @@ impl RowReader for Memory {
         true
     }
 
+    fn resume_arguments(_path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Some(vec!["resume".to_owned(), session_id.to_owned()])
+    }
+
     fn complete_head(path: &Path, head: &mut Head) {
         head.session_id.get_or_insert_with(|| thread::named_by(path));
     }
@@ -249,7 +253,7 @@ impl Reader<'_> {
         match kind {
             "message" if item.role == "assistant" => {
                 self.note_model_output();
-                self.reply();
+                self.reply(item.content.text());
             }
             "message" | "agent_message" | "tool_search_output" => {
                 self.note_model_input();

@@ -15,7 +15,7 @@ use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::{ExitOne, Printed};
 use crate::enrich::json::{self, Lenient};
 use crate::enrich::shell::checks::Checks;
-use crate::model::event::{CallAccount, Certainty, Ending, Evidence};
+use crate::model::event::{CallAccount, Certainty, Ending, Evidence, TextKind};
 use crate::model::record::time::MILLI;
 use crate::model::record::{Field, Outcome, Source};
 use crate::system::checkouts;
@@ -163,6 +163,7 @@ impl Reader<'_> {
         let is_servers_text = call.kind == Work::Mcp
             && (output.is_list || !MCP_NOTICES.iter().any(|start| text.starts_with(start)));
         let mut ending = self.ending_of(&call.id);
+        self.classifier.quote(&mut ending, TextKind::Output, text);
         match data.as_ref().and_then(|data| data.text("error")) {
             Some(cause) if is_success => {
                 self.classifier.fail_call(&WORDING, &mut ending, cause, None)

@@ -37,9 +37,13 @@ impl Reader<'_> {
     }
 
     /// Where no row marks a turn's end, a reply does. A call that follows reopens the turn.
-    pub(super) fn reply(&mut self) {
+    pub(super) fn reply(&mut self, text: &str) {
         self.memory.has_failed = false;
-        if self.context.replaying && !self.memory.marks_turns {
+        if !self.context.replaying {
+            return;
+        }
+        self.evidence.extend(self.classifier.reply(self.place(), text));
+        if !self.memory.marks_turns {
             self.evidence.push(Evidence::turn_ended(self.place(), Outcome::Ok));
         }
     }

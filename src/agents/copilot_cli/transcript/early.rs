@@ -39,7 +39,7 @@ fn rows_of(entry: &Value) -> Vec<(&str, Value)> {
     });
     match entry.text("type").unwrap_or_default() {
         "user" => vec![("user.message", json!({"content": entry["text"]}))],
-        "copilot" => vec![("assistant.message", Value::Null)],
+        "copilot" => vec![("assistant.message", json!({"content": entry["text"]}))],
         "tool_call_requested" => vec![start],
         "tool_call_completed" => vec![start, ("tool.execution_complete", end)],
         "info" | "error" | "warning" | "reasoning" => Vec::new(),

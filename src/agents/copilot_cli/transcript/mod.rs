@@ -146,6 +146,10 @@ impl RowReader for Memory {
         row.r#type != "session.journal_link"
     }
 
+    fn resume_arguments(_path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Some(vec![format!("--resume={session_id}")])
+    }
+
     fn complete_head(path: &Path, head: &mut Head) {
         head.session_id = head.session_id.take().or(session_named_by(path).map(str::to_owned));
     }

@@ -103,6 +103,9 @@ impl Reader<'_> {
     pub(super) fn reply(&mut self) {
         self.take_in_flight();
         self.note_reply();
+        if self.context.replaying {
+            self.evidence.extend(self.classifier.reply(&self.place, self.data.content.str()));
+        }
         if self.place.subagent.is_some() {
             return;
         }

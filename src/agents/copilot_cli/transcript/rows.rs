@@ -33,7 +33,7 @@ pub struct Data<'a> {
     cwd: Text<'a>,
     git_root: Text<'a>,
     branch: Text<'a>,
-    /// Of a message in the user's name.
+    /// Of a message in the user's name. A reply has the first too.
     pub content: Text<'a>,
     pub source: Text<'a>,
     pub attachments: List<IgnoredAny>,

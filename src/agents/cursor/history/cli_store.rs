@@ -68,6 +68,10 @@ impl Format for CliStore {
         path.ends_with("store.db")
     }
 
+    fn resume_arguments(&self, _path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Some(vec!["--resume".to_owned(), session_id.to_owned()])
+    }
+
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let database = Database::open(path)?;
         let description = description_in(&database)?;
@@ -140,7 +144,9 @@ fn read_message(
     }
     for block in message.items("content") {
         conversation.use_model(block["providerOptions"]["cursor"].text("modelName"));
-        if block["type"] == "tool-call" {
+        if block["type"] == "text" && message["role"] == "assistant" {
+            conversation.reply(block.text("text").unwrap_or_default());
+        } else if block["type"] == "tool-call" {
             open_calls.push_back(block.clone());
         } else if block["type"] == "tool-result"
             && let Some(call) = take_first(open_calls, |it| it["toolCallId"] == block["toolCallId"])
@@ -154,6 +160,7 @@ fn read_message(
                 end_of(typed, text),
             );
             ended.duration_ms = success.int("executionTime").filter(|millis| *millis >= 0);
+            conversation.quote_output(&mut ended, text);
             conversation.add_call(ended);
             if let Some(agent_id) = success.text("agentId") {
                 conversation.spawned(agent_id);

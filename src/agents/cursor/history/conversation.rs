@@ -11,7 +11,7 @@ use crate::agents::kit::history::Reading;
 use crate::enrich::classify::prompts::inside;
 use crate::enrich::classify::{Classifier, Exit, ExitOne, Printed};
 use crate::model::event::{
-    CallAccount, CallId, Evidence, Interruption, Learned, Note, Place, Request, Usage,
+    CallAccount, CallId, Evidence, Interruption, Learned, Note, Place, Request, TextKind, Usage,
 };
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Outcome, ToolType, event_type};
@@ -110,6 +110,10 @@ impl<'a> Conversation<'a> {
         self.evidence.push(Evidence::Derived(prompt));
     }
 
+    pub fn reply(&mut self, text: &str) {
+        self.evidence.extend(self.classifier.reply(&self.place, text));
+    }
+
     pub fn call(&mut self, name: &str, input: &Value, end: End) {
         let call = self.next_call(name, input, end);
         self.add_call(call);
@@ -140,6 +144,10 @@ impl<'a> Conversation<'a> {
             End::Interrupted => call.close_with(Outcome::Interrupted),
         }
         call
+    }
+
+    pub fn quote_output(&self, call: &mut CallAccount, output: &str) {
+        self.classifier.quote(call, TextKind::Output, output);
     }
 
     pub fn add_call(&mut self, call: CallAccount) {

@@ -158,6 +158,8 @@ fn read_bubble(bubble: &Value, conversation: &mut Conversation) {
     conversation.use_model(bubble["modelInfo"].text("modelName"));
     if bubble.int("type") == Some(FROM_USER) {
         conversation.message(bubble.text("text").unwrap_or_default());
+    } else {
+        conversation.reply(bubble.text("text").unwrap_or_default());
     }
     let call = &bubble["toolFormerData"];
     if let Some(name) = call.text("name") {

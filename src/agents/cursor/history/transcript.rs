@@ -53,6 +53,10 @@ impl Format for Transcripts {
         }
     }
 
+    fn has_text_in_lines(&self) -> bool {
+        matches!(self, Transcripts::Rows)
+    }
+
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let (session_id, agent_id) = thread_of(path);
         Ok(vec![Head {
@@ -109,9 +113,13 @@ fn read_rows(
             } else if row["type"] == "turn_ended" && row["status"] == "aborted" {
                 conversation.interrupt();
             }
-            for block in
-                row["message"].items("content").iter().filter(|it| it["type"] == "tool_use")
-            {
+            for block in row["message"].items("content") {
+                if block["type"] == "text" && row["role"] == "assistant" {
+                    conversation.reply(block.text("text").unwrap_or_default());
+                }
+                if block["type"] != "tool_use" {
+                    continue;
+                }
                 conversation.call(
                     block.text("name").unwrap_or_default(),
                     &block["input"],
@@ -133,6 +141,7 @@ fn read_rows(
 enum Part {
     Other,
     Query(String),
+    Reply(String),
     Call { name: String, input: Map<String, Value> },
 }
 
@@ -141,6 +150,7 @@ impl Part {
         match self {
             Part::Other => {}
             Part::Query(text) => conversation.message(&text),
+            Part::Reply(text) => conversation.reply(&text),
             // Only an argument's first line is known, so calls that differ can look alike.
             Part::Call { name, input } => {
                 let mut call = conversation.next_call(&name, &input.into(), End::NotStated);
@@ -149,6 +159,13 @@ impl Part {
             }
         }
     }
+}
+
+fn is_heading(line: &str) -> bool {
+    ["user:", "assistant:", "<user_query>"].contains(&line)
+        || ["[Tool call]", "[Tool result]", "[Thinking]", "<timestamp>"]
+            .iter()
+            .any(|start| line.starts_with(start))
 }
 
 fn read_prose(
@@ -165,6 +182,9 @@ fn read_prose(
             Part::Query(query) if text != "</user_query>" && query.len() < MAX_ROW => {
                 query.extend([text, "\n"])
             }
+            Part::Reply(reply) if !is_heading(text) && reply.len() < MAX_ROW => {
+                reply.extend([text, "\n"])
+            }
             Part::Call { input, .. } if text.starts_with("  ") => {
                 if let Some((key, value)) =
                     text.trim_start().split_once(": ").filter(|_| input.len() < MAX_ARGUMENTS)
@@ -180,6 +200,7 @@ fn read_prose(
                 {
                     Some(name) => Part::Call { name: name.to_owned(), input: Map::new() },
                     None if text == "<user_query>" => Part::Query(text.to_owned()),
+                    None if text == "assistant:" => Part::Reply(String::new()),
                     None if text.starts_with("<timestamp>") => {
                         conversation.move_to(time_in(text));
                         Part::Other

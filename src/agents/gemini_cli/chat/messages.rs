@@ -19,7 +19,9 @@ use crate::agents::kit::shapes::HasText;
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::prompts::PERSON;
 use crate::enrich::json::{self, Lenient};
-use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned, Note, Request};
+use crate::model::event::{
+    CallAccount, Certainty, Ending, Evidence, Learned, Note, Place, Request,
+};
 use crate::model::record::time::{self, MILLI, Nanos};
 use crate::model::record::{EventId, Field, Outcome, Source, event_type};
 use crate::system::queue::push_bounded;
@@ -112,6 +114,10 @@ impl RowReader for Memory {
 
     fn holds_history(path: &Path) -> bool {
         paths::is_chat(path, ".jsonl")
+    }
+
+    fn resume_arguments(_path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Some(vec!["--resume".to_owned(), session_id.to_owned()])
     }
 
     fn subagents_beside(main: &Path, session_id: &str) -> Vec<(String, PathBuf)> {
@@ -245,7 +251,7 @@ impl Reader<'_> {
         let mut prompt = Note::of_step(&self.context.place, event_type::PROMPT, id);
         self.classifier.describe_prompt(&WORDING, &mut prompt, text);
         if !as_typed.is_empty() {
-            self.classifier.describe_typed(&mut prompt.details, as_typed);
+            self.classifier.describe_typed(&mut prompt, as_typed);
         }
         self.evidence.push(self.context.turn_start(prompt));
     }
@@ -276,6 +282,10 @@ impl Reader<'_> {
         let replied_at = row.time().unwrap_or(self.context.place.time);
         if let Some(tokens) = row.tokens().filter(|_| !self.memory.reply.is_counted) {
             self.count_request(row, tokens, id, replied_at);
+        }
+        if self.context.replaying {
+            let place = Place { time: replied_at, ..self.context.place.clone() };
+            self.evidence.extend(self.classifier.reply(&place, row.content.text()));
         }
         for call in row.tool_calls.iter().skip(self.memory.reply.started_calls) {
             self.start_call(call, replied_at, is_typed_skill);

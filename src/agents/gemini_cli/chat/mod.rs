@@ -24,6 +24,10 @@ impl Format for Documents {
         paths::is_chat(path, ".json")
     }
 
+    fn resume_arguments(&self, path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Memory::resume_arguments(path, session_id)
+    }
+
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let mut head = Head::default();
         Memory::read_head(&Document::open(path, KEY_OF_ROWS)?.heading, path, &mut head);

@@ -57,6 +57,9 @@ pub trait RowReader: Default + Serialize + DeserializeOwned + Send + 'static {
         has_json_lines(path)
     }
 
+    /// See [`Format::resume_arguments`].
+    fn resume_arguments(path: &Path, session_id: &str) -> Option<Vec<String>>;
+
     /// See [`Followed::subagents_beside`].
     fn subagents_beside(_main: &Path, _session_id: &str) -> Vec<(String, PathBuf)> {
         Vec::new()
@@ -112,6 +115,14 @@ impl<R> JsonLines<R> {
 impl<R: RowReader> Format for JsonLines<R> {
     fn holds_history(&self, path: &Path) -> bool {
         R::holds_history(path)
+    }
+
+    fn has_text_in_lines(&self) -> bool {
+        true
+    }
+
+    fn resume_arguments(&self, path: &Path, session_id: &str) -> Option<Vec<String>> {
+        R::resume_arguments(path, session_id)
     }
 
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {

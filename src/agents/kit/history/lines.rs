@@ -16,7 +16,7 @@ const BUFFER: usize = 64 << 10;
 const MAX_FALSE_STARTS: usize = 128;
 
 pub struct Lines {
-    reader: Box<dyn BufRead>,
+    reader: BufReader<Box<dyn Read>>,
     bytes: Vec<u8>,
 }
 
@@ -65,17 +65,18 @@ pub fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "zst")
 }
 
+/// What a file holds, whether or not it is compressed.
+pub fn plain_bytes(file: impl Read + 'static, path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if is_compressed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })
+}
+
 impl Lines {
     pub fn open(path: &Path) -> io::Result<Lines> {
         Lines::of(platform::open_regular(path)?, path)
     }
 
     pub(super) fn of(file: impl Read + 'static, path: &Path) -> io::Result<Lines> {
-        let reader: Box<dyn BufRead> = if is_compressed(path) {
-            Box::new(BufReader::with_capacity(BUFFER, zstd::Decoder::new(file)?))
-        } else {
-            Box::new(BufReader::with_capacity(BUFFER, file))
-        };
+        let reader = BufReader::with_capacity(BUFFER, plain_bytes(file, path)?);
         Ok(Lines { reader, bytes: Vec::new() })
     }
 

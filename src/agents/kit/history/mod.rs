@@ -24,7 +24,7 @@ pub use crate::model::trouble::Trouble;
 pub use cursor::{Cursor, Limits, SavedCursor};
 pub use document::{Document, small_json_file};
 pub use json_lines::{JsonLines, RowReader, has_json_lines};
-pub use lines::{Lines, MAX_ROW};
+pub use lines::{Lines, MAX_ROW, plain_bytes};
 
 use crate::enrich::classify::Classifier;
 use crate::model::event::{Evidence, Learned, Place, known};
@@ -41,6 +41,14 @@ pub trait Format: Sync {
     /// Of the formats that have one thread, only those with the lowest rank are read.
     fn rank(&self) -> Rank {
         Rank::Original
+    }
+    /// Whether a file has one thread, with each text that a reader gives on one of its lines.
+    fn has_text_in_lines(&self) -> bool {
+        false
+    }
+    /// The arguments with which the agent's program takes up a session that is in this file.
+    fn resume_arguments(&self, _path: &Path, _session_id: &str) -> Option<Vec<String>> {
+        None
     }
 }
 

@@ -86,6 +86,12 @@ impl Format for Databases {
         path.extension().is_some_and(|extension| extension == "db")
     }
 
+    /// A database in a project is its predecessor's.
+    fn resume_arguments(&self, path: &Path, session_id: &str) -> Option<Vec<String>> {
+        let is_own = !path.parent()?.ends_with(".opencode");
+        is_own.then(|| super::resume_arguments(session_id))
+    }
+
     fn heads(&self, path: &Path) -> Result<Vec<Head>, Trouble> {
         let database = Database::open(path)?;
         let tables = Tables(database.tables()?);

@@ -53,6 +53,10 @@ impl Format for Files {
         }
     }
 
+    fn resume_arguments(&self, _path: &Path, session_id: &str) -> Option<Vec<String>> {
+        Some(super::resume_arguments(session_id))
+    }
+
     fn rank(&self) -> Rank {
         match self {
             Files::Together => Rank::Copy,

@@ -9,7 +9,7 @@ use crate::agents::opencode::calls::{ToolPart, WORDING};
 use crate::agents::opencode::replies::{ABORTED, Reply};
 use crate::agents::opencode::{AGENT, servers};
 use crate::enrich::json::Lenient;
-use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned, Note};
+use crate::model::event::{CallAccount, Certainty, Ending, Evidence, Learned, Note, Place};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Outcome, event_type};
 
@@ -101,6 +101,18 @@ fn hand_over(reading: &mut Reading, row: &[&str], evidence: Vec<Evidence>) {
     reading.hand_over(evidence);
 }
 
+fn read_texts(reply: &Message, reading: &mut Reading) {
+    let place = &reading.context.place;
+    let evidence_of = |part: &Value| {
+        let time = time_of_millis(&part["time"]["start"]).unwrap_or(place.time);
+        reading.classifier.reply(&Place { time, ..place.clone() }, part.text("text")?)
+    };
+    let evidence = Vec::from_iter(reply.of_type("text").filter_map(evidence_of));
+    if !evidence.is_empty() {
+        hand_over(reading, &[&reply.id, "text"], evidence);
+    }
+}
+
 impl Reader {
     /// Begins the session that the context names.
     pub fn begin(version: Option<&str>, reading: &mut Reading) -> Reader {
@@ -169,6 +181,10 @@ impl Reader {
         let steps = message.of_type("step-finish").collect();
         let reply = Reply { id: &message.id, message: info, steps, last_call_at, attempts: None };
         let mut evidence = reply.requests(reading.classifier, place);
+        // What a compaction writes is no answer to the user.
+        if !info.is_true("summary") {
+            read_texts(message, reading);
+        }
         for call in &calls {
             self.read_call(&message.id, call, reading);
         }

@@ -37,6 +37,10 @@ pub fn folders(places: &Places) -> Vec<PathBuf> {
     found
 }
 
+fn resume_arguments(session_id: &str) -> Vec<String> {
+    vec!["--session".to_owned(), session_id.to_owned()]
+}
+
 /// The folder whose name is a session's project. The path of a worktree that OpenCode has made
 /// does not name its repository.
 fn folder_of(own: Option<String>, repository: Option<String>) -> Option<String> {

@@ -116,7 +116,9 @@ fn read_row(id: String, row_type: &str, data: &Value, reader: &mut Reader, readi
             reader.read(&Message { id, info, parts: vec![text] }, reading);
         }
         "assistant" | "compaction" => {
-            let parts = data.items("content").iter().flat_map(tool_parts).collect();
+            let content = || data.items("content").iter();
+            let texts = content().filter(|item| item["type"] == "text").cloned();
+            let parts = texts.chain(content().flat_map(tool_parts)).collect();
             reader.read(
                 &Message { id, info: reply_of(data, row_type == "compaction"), parts },
                 reading,

@@ -9,10 +9,12 @@ mod pattern;
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+
 pub use folder::{Folder, Folders};
 
 use crate::model::record::EventId;
-use crate::store::{Placement, RuleId};
+use crate::store::{Placement, RuleId, Store};
 use crate::system::config::{Capture, FolderPattern};
 use crate::system::home::Home;
 use crate::system::platform;
@@ -106,6 +108,28 @@ impl Rules {
             Placement::Kept(_) => self.exclusion_of(folders).unwrap_or(earlier),
             Placement::LeftOut(_) => earlier,
         }
+    }
+
+    /// Judges a session by the working folders that its history names, in their order. A history
+    /// that names none may be of any folder.
+    pub fn leave_out(
+        &self,
+        store: &Store,
+        session_id: &str,
+        paths: &[String],
+        known: &mut Folders,
+    ) -> Result<bool> {
+        if !self.are_set() {
+            return Ok(false);
+        }
+        // The hooks may have seen a worktree or a link that is gone by now.
+        let live = store.placement(session_id)?.filter(|it| self.upholds(*it));
+        // Unlike a hook, a history says where its session began.
+        let live = live.filter(|placement| !Rules::began_outside_only(*placement));
+        let folders: Vec<Folder> = paths.iter().filter_map(|it| known.on_disk(it)).collect();
+        let at_start = live.or_else(|| Some(self.place_new(folders.get(..1)?)));
+        let at_end = at_start.map(|placement| self.place_again(placement, &folders));
+        Ok(!at_end.is_some_and(Placement::is_kept))
     }
 
     fn exclusion_of(&self, folders: &[Folder]) -> Option<Placement> {

@@ -1,0 +1,104 @@
+//! Keeps the passages of a history to the part of their session that the store stands for.
+//!
+//! A file can have more: a fork's copy of another session, and what has been forgotten or kept out.
+
+use foldhash::{HashMap, HashSet};
+
+use super::passage::{Origin, Passage};
+use crate::enrich::classify::privacy::{MAX_LINE, Privacy};
+use crate::model::event::TextKind;
+use crate::model::record::time::Nanos;
+use crate::model::record::{Field, Record, event_type};
+use crate::store::Forgotten;
+
+pub struct Bounds<'a> {
+    /// All that the store has of the session.
+    pub records: &'a [Record],
+    pub forgotten: &'a Forgotten,
+    /// A capture rule may be why nothing later is stored.
+    pub end: Option<Nanos>,
+}
+
+impl Bounds<'_> {
+    pub fn keep_within(
+        &self,
+        session_id: &str,
+        mut passages: Vec<Passage>,
+        privacy: &Privacy,
+    ) -> Vec<Passage> {
+        passages.retain(|passage| !self.is_forgotten(passage));
+        let mut stored: HashSet<Origin> = self.records.iter().map(Origin::of).collect();
+        stored.remove(&Origin::Unknown);
+        self.match_hooked_prompts(&mut passages, &stored, privacy);
+        if self.forgotten.has_any_part_of(session_id) {
+            keep_stored_steps(&mut passages, &stored);
+        } else {
+            self.keep_stored_period(&mut passages, &stored);
+        }
+        passages
+    }
+
+    fn is_forgotten(&self, Passage { place, .. }: &Passage) -> bool {
+        // A subagent's file can have been taken for a session before its parent was known.
+        self.forgotten.covers_place(place)
+            || place.subagent.as_deref().is_some_and(|id| self.forgotten.has_session(id))
+    }
+
+    /// A hook gives a prompt another id and time than its history does. Each such prompt's passage
+    /// gets the stored id, and is known by its first line.
+    fn match_hooked_prompts(
+        &self,
+        passages: &mut [Passage],
+        stored: &HashSet<Origin>,
+        privacy: &Privacy,
+    ) {
+        let read: HashSet<Origin> = passages.iter().map(|it| it.origin.clone()).collect();
+        let is_unmatched =
+            |it: &Passage| it.kind == TextKind::Prompt && !stored.contains(&it.origin);
+        let mut unmatched: Vec<(String, &mut Passage)> = passages
+            .iter_mut()
+            .filter(|passage| is_unmatched(passage))
+            .map(|passage| (privacy.redactor.line(&passage.text, MAX_LINE), passage))
+            .collect();
+        let prompts = self.records.iter().filter(|it| it.event_type() == event_type::PROMPT);
+        for prompt in prompts.filter(|prompt| !read.contains(&Origin::of(prompt))) {
+            let fits = |(line, passage): &(String, &mut Passage)| match prompt.text(Field::Summary)
+            {
+                Some(summary) => summary == line,
+                None => prompt.text(Field::TurnId) == passage.place.turn.as_deref(),
+            };
+            let fitting = (0..unmatched.len()).filter(|place| fits(&unmatched[*place]));
+            let distance = |place: &usize| unmatched[*place].1.place.time.abs_diff(prompt.time);
+            if let Some(nearest) = fitting.min_by_key(distance) {
+                unmatched.remove(nearest).1.origin = Origin::of(prompt);
+            }
+        }
+    }
+
+    /// A fork's copies have their old times, which are before all its own work.
+    fn keep_stored_period(&self, passages: &mut Vec<Passage>, stored: &HashSet<Origin>) {
+        let is_stored = |passage: &Passage| stored.contains(&passage.origin);
+        let is_work = |record: &&Record| {
+            record.has(Field::ToolUseId)
+                || [event_type::PROMPT, event_type::MODEL_REQUEST].contains(&record.event_type())
+        };
+        let by_store = self.records.iter().filter(is_work).map(|record| record.time);
+        let by_history = passages.iter().filter(|it| is_stored(it)).map(|it| it.place.time);
+        let start = by_store.chain(by_history).min().unwrap_or(Nanos::MAX);
+        let period = start..=self.end.unwrap_or(Nanos::MAX);
+        passages.retain(|passage| is_stored(passage) || period.contains(&passage.place.time));
+    }
+}
+
+/// Where a session has lost records, only what is still stored stays, with the replies that follow
+/// it.
+fn keep_stored_steps(passages: &mut Vec<Passage>, stored: &HashSet<Origin>) {
+    let mut is_within_by_thread = HashMap::default();
+    passages.retain(|passage| {
+        let is_within = is_within_by_thread.entry(passage.place.subagent.clone()).or_default();
+        if passage.kind != TextKind::Reply {
+            *is_within = stored.contains(&passage.origin);
+        }
+        *is_within
+    });
+}

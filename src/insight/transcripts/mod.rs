@@ -1,0 +1,143 @@
+//! Reads whole texts from the agents' own histories when they are asked for, so that the store
+//! needs no second copy.
+//!
+//! The store decides what may be read: a session that it lacks is never opened, and `bounds` takes
+//! out the parts that it has forgotten or kept out. A [`Passage`] is redacted by whoever shows it.
+
+mod bounds;
+pub mod parallel;
+mod passage;
+mod threads;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use passage::{Origin, Passage};
+pub use threads::{Index, Read, Thread};
+
+use super::capture::{Folders, Rules};
+use crate::agents::kit::install::InstallRecord;
+use crate::agents::{self, Agent};
+use crate::enrich::classify::Classifier;
+use crate::enrich::classify::privacy::Privacy;
+use crate::model::record::{Content, Record};
+use crate::store::{SessionRow, Store};
+use crate::system::config::Config;
+use crate::system::home::Home;
+
+/// Why no history is read at all.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closed {
+    Metadata,
+    Sample,
+    /// The rules for capture and redaction are then not known.
+    BrokenConfig,
+}
+
+impl Closed {
+    pub fn note(self) -> &'static str {
+        match self {
+            Closed::Metadata => {
+                "The agents' histories are not read, since store.content is metadata."
+            }
+            Closed::Sample => "The sample has only its stored lines.",
+            Closed::BrokenConfig => {
+                "The agents' histories are not read until the config is mended."
+            }
+        }
+    }
+}
+
+pub struct Transcripts {
+    pub closed: Option<Closed>,
+    classifier: Classifier,
+    rules: Rules,
+    installed: InstallRecord,
+}
+
+impl Transcripts {
+    pub fn open(home: &Home, config: &Config) -> Transcripts {
+        let closed = if config.sample {
+            Some(Closed::Sample)
+        } else if Config::load(home).is_err() {
+            Some(Closed::BrokenConfig)
+        } else {
+            (config.store.content == Content::Metadata).then_some(Closed::Metadata)
+        };
+        Transcripts {
+            closed,
+            // Its fingerprints are compared with no stored one, so any key will do.
+            classifier: agents::classifier(config, "").quoting(),
+            rules: Rules::new(&config.capture, home),
+            installed: InstallRecord::load(home),
+        }
+    }
+
+    pub fn privacy(&self) -> &Privacy {
+        &self.classifier.privacy
+    }
+
+    /// An MCP server can lack the variables with which `init` found an agent's folder.
+    fn folders_of(&self, agent: &Agent) -> Vec<PathBuf> {
+        if self.closed.is_some() {
+            return Vec::new();
+        }
+        let places = self.installed.places_of(agent.flag).into_iter().chain(agent.recipe.places());
+        places.flat_map(|places| agent.history_folders(&places)).collect()
+    }
+
+    fn files_of(&self, sessions: &[SessionRow]) -> Vec<threads::File> {
+        let tools = BTreeSet::from_iter(sessions.iter().map(|it| it.agent_tool.as_str()));
+        let agents = tools.into_iter().filter_map(agents::named);
+        agents.flat_map(|agent| threads::files_in(agent, &self.folders_of(agent))).collect()
+    }
+
+    /// Finds the threads of some sessions, with those of their subagents.
+    pub fn index(&self, sessions: &[SessionRow]) -> Result<Index> {
+        Index::of(&self.files_of(sessions))
+    }
+
+    /// Finds at least a session's main thread. Most files are named after theirs.
+    pub fn index_of_one(&self, session: &SessionRow) -> Result<Index> {
+        let mut files = self.files_of(std::slice::from_ref(session));
+        let others = Vec::from_iter(files.extract_if(.., |it| it.is_named_otherwise(session)));
+        let index = Index::of(&files)?;
+        if index.has_main_thread(session) && !self.rules.are_set() {
+            return Ok(index);
+        }
+        files.extend(others);
+        Index::of(&files)
+    }
+
+    /// Reads a session's main thread, and the subagents' threads that are wanted.
+    pub fn read(
+        &self,
+        index: &Index,
+        session: &SessionRow,
+        is_wanted: impl Fn(&Thread) -> bool,
+    ) -> Read {
+        // A subagent's folder can get its whole session excluded.
+        let is_needed = |it: &&Thread| it.is_main() || self.rules.are_set() || is_wanted(it);
+        Read::of(&self.classifier, session, index.threads_of(session).filter(is_needed))
+    }
+
+    /// Gives the passages that may be shown, or `None` if the session is kept out. `records` are all
+    /// that the store has of it.
+    pub fn admit(
+        &self,
+        store: &Store,
+        session: &SessionRow,
+        records: &[Record],
+        read: Read,
+    ) -> Result<Option<Vec<Passage>>> {
+        let id = &session.session_id;
+        if self.rules.leave_out(store, id, &read.folders, &mut Folders::default())? {
+            return Ok(None);
+        }
+        let end = self.rules.are_set().then_some(session.last_time);
+        let bounds = bounds::Bounds { records, forgotten: &store.forgotten()?, end };
+        Ok(Some(bounds.keep_within(id, read.passages, self.privacy())))
+    }
+}
