@@ -54,9 +54,12 @@ impl Classifier {
         if !is_wanted || text.trim().is_empty() {
             return None;
         }
-        // A subagent's rows can be repeated in its parent's file, under another turn.
-        let thread = place.subagent.as_deref().unwrap_or(place.turn.or_empty());
-        let mut note = Note::once(place, REPLY, &self.fingerprint(thread, &text.into()));
+        // A subagent's rows can be repeated in its parent's file, with another turn and time.
+        let moment = match place.subagent.as_deref() {
+            Some(subagent) => subagent.to_owned(),
+            None => format!("{} {}", place.turn.or_empty(), place.time),
+        };
+        let mut note = Note::once(place, REPLY, &self.fingerprint(&moment, &text.into()));
         self.privacy.set_line(&mut note.details, Field::Summary, text);
         self.privacy.add_text(&mut note.details, "reply", text);
         self.quote(&mut note, TextKind::Reply, text);

@@ -29,7 +29,7 @@ impl Bounds<'_> {
         passages.retain(|passage| !self.is_forgotten(passage));
         let mut stored: HashSet<Origin> = self.records.iter().map(Origin::of).collect();
         stored.remove(&Origin::Unknown);
-        self.match_hooked_prompts(&mut passages, &stored, privacy);
+        self.match_prompts(&mut passages, privacy);
         if self.forgotten.has_any_part_of(session_id) {
             keep_stored_steps(&mut passages, &stored);
         } else {
@@ -44,33 +44,31 @@ impl Bounds<'_> {
             || place.subagent.as_deref().is_some_and(|id| self.forgotten.has_session(id))
     }
 
-    /// A hook gives a prompt another id and time than its history does. Each such prompt's passage
-    /// gets the stored id, and is known by its first line.
-    fn match_hooked_prompts(
-        &self,
-        passages: &mut [Passage],
-        stored: &HashSet<Origin>,
-        privacy: &Privacy,
-    ) {
-        let read: HashSet<Origin> = passages.iter().map(|it| it.origin.clone()).collect();
-        let is_unmatched =
-            |it: &Passage| it.kind == TextKind::Prompt && !stored.contains(&it.origin);
-        let mut unmatched: Vec<(String, &mut Passage)> = passages
-            .iter_mut()
-            .filter(|passage| is_unmatched(passage))
-            .map(|passage| (privacy.redactor.line(&passage.text, MAX_LINE), passage))
-            .collect();
+    /// Gives each stored prompt's id to its one passage. The ids that they come with will not do: a
+    /// hook gives a prompt another one, and a fork can give its copies that of its own first prompt.
+    fn match_prompts(&self, passages: &mut [Passage], privacy: &Privacy) {
         let prompts = self.records.iter().filter(|it| it.event_type() == event_type::PROMPT);
-        for prompt in prompts.filter(|prompt| !read.contains(&Origin::of(prompt))) {
+        let mut unmatched: HashMap<(Origin, Nanos), &Record> =
+            prompts.map(|prompt| ((Origin::of(prompt), prompt.time), prompt)).collect();
+        let mut candidates: Vec<(String, &mut Passage)> = Vec::new();
+        for passage in passages.iter_mut().filter(|it| it.kind == TextKind::Prompt) {
+            if unmatched.remove(&(passage.origin.clone(), passage.place.time)).is_none() {
+                passage.origin = Origin::Unknown;
+                candidates.push((privacy.redactor.line(&passage.text, MAX_LINE), passage));
+            }
+        }
+        let mut unmatched = Vec::from_iter(unmatched.into_values());
+        unmatched.sort_by_key(|prompt| prompt.time);
+        for prompt in unmatched {
             let fits = |(line, passage): &(String, &mut Passage)| match prompt.text(Field::Summary)
             {
                 Some(summary) => summary == line,
                 None => prompt.text(Field::TurnId) == passage.place.turn.as_deref(),
             };
-            let fitting = (0..unmatched.len()).filter(|place| fits(&unmatched[*place]));
-            let distance = |place: &usize| unmatched[*place].1.place.time.abs_diff(prompt.time);
+            let fitting = (0..candidates.len()).filter(|place| fits(&candidates[*place]));
+            let distance = |place: &usize| candidates[*place].1.place.time.abs_diff(prompt.time);
             if let Some(nearest) = fitting.min_by_key(distance) {
-                unmatched.remove(nearest).1.origin = Origin::of(prompt);
+                candidates.remove(nearest).1.origin = Origin::of(prompt);
             }
         }
     }
