@@ -15,6 +15,7 @@ mod hook;
 mod import;
 mod questions;
 mod scale;
+mod search;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -28,7 +29,7 @@ use support::Sandbox;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 13] = [
+    let benches: [(&str, fn()); 14] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
@@ -39,6 +40,7 @@ fn main() {
         ("transcript", throughput::transcript),
         ("import", import::history),
         ("catch-up", catch_up::nothing_new),
+        ("search", search::first_hits),
         ("questions", questions::run),
         ("statusline", questions::status_line),
         ("scale", scale::run),

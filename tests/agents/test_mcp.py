@@ -64,7 +64,7 @@ class Questions(test_agents.Case):
             async with stdio_client(server) as streams, ClientSession(*streams) as session:
                 await session.initialize()
                 tools = (await session.list_tools()).model_dump(by_alias=True)["tools"]
-                self.assertCountEqual([t["name"] for t in tools], ["report", "session", "compare", *WITHOUT_ARGUMENTS])
+                self.assertCountEqual([t["name"] for t in tools], ["report", "session", "compare", "search", *WITHOUT_ARGUMENTS])
                 self.assertTrue(all(t["annotations"]["readOnlyHint"] and t["outputSchema"] for t in tools))
                 # The client holds each result to its tool's output schema.
                 calls = [*QUESTIONS, *((name, {"all": True} if name == "findings" else {}) for name in WITHOUT_ARGUMENTS)]

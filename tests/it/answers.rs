@@ -133,11 +133,13 @@ fn a_session_is_retold_with_its_context_and_its_changes() {
             ["call", "cat", "ok"],
             ["call", "pytest", "error"],
             ["call", "Edit", "ok"],
+            ["reply", null, null],
             ["turn_ended", null, "ok"],
             ["prompt", "user", null],
             ["call", "git", "ok"],
             ["call", "gh", "ok"],
             ["compaction", "auto", null],
+            ["reply", null, null],
             ["turn_ended", null, "ok"],
         ])
     );
@@ -407,7 +409,7 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
     let (url, token) = sandbox.serve();
     for (command, mut arguments, query) in [
         (&["sessions", "--sort", "cost"][..], json!({"sort": "cost"}), "sort=cost".to_owned()),
-        (&["show", TAX], json!({"session": TAX}), format!("session_id={TAX}")),
+        (&["show", TAX], json!({"session": TAX, "full": true}), format!("session_id={TAX}")),
         (
             &["report", "--by", "day", "--by", "model"],
             json!({"by": ["day", "model"]}),
@@ -428,7 +430,11 @@ fn the_command_mcp_and_the_page_give_the_same_answers() {
             "sessions" => assert_eq!(of_page(name)["rows"], printed),
             "show" => {
                 let session = of_page("session");
-                assert_eq!(session["replay"]["rows"], printed["steps"]);
+                // The page has only what is stored.
+                let mut steps = printed["steps"].as_array().unwrap().clone();
+                steps.retain(|step| step["event_id"].is_string());
+                steps.iter_mut().for_each(|step| _ = step.as_object_mut().unwrap().remove("text"));
+                assert_eq!(session["replay"]["rows"], json!(steps));
                 for part in ["context", "changes", "subagents"] {
                     assert_eq!(session[part], printed[part]);
                 }

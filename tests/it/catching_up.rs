@@ -56,7 +56,7 @@ fn a_question_reads_the_history_and_says_so_once() {
     std::fs::remove_dir_all(sandbox.path("claude")).unwrap();
     assert_eq!(session_ids(&sandbox), ["first", "second"]);
 
-    sandbox.run(&["uninstall", "--purge", "--yes"]).ok();
+    sandbox.run(&["uninstall", "--purge"]).ok();
     assert!(!sandbox.path("home/state").exists());
 }
 

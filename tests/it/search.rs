@@ -153,6 +153,20 @@ fn a_session_is_found_by_a_file_that_it_edited_or_any_length_of_its_commit() {
 }
 
 #[test]
+fn a_session_is_found_inside_anothers_file_and_an_output_beyond_its_preview() {
+    let mut guest = Transcript::new("guest", "2026-09-01T10:00:01Z");
+    guest.prompt(&long("Feed the otter")).command(TOKENS, "ls", "<persisted-output>\nfish");
+    guest.rows[2]["toolUseResult"] = json!({"stdout": "fish\nmussels"});
+    let mut host = Transcript::new("host", "2026-09-01T10:00:00Z");
+    host.prompt("Feed the walrus").rows.extend(guest.rows);
+    host.pause(60).says("Done.");
+    let sandbox = imported(PRICED, &[&host]);
+    assert_eq!(found(&sandbox, &["otter"]), ["guest prompt"]);
+    assert_eq!(found(&sandbox, &["mussels"]), ["guest output"]);
+    assert_eq!(said(&shown(&sandbox, "guest")), [&long("Feed the otter")]);
+}
+
+#[test]
 fn a_search_cannot_confirm_a_secret() {
     let mut session = Transcript::new("keys", "2026-09-01T10:00:00Z");
     let settings = json!({"env": [{"name": "DB_PASSWORD", "value": SECRET}]});
@@ -161,6 +175,7 @@ fn a_search_cannot_confirm_a_secret() {
         .command(TOKENS, &format!("mysql --password {SECRET}"), &format!("token: {SECRET}"))
         .call(TOKENS, "mcp__cloud__deploy", settings, "Deployed.")
         .says(&format!("\u{1b}[31mI set API_KEY={SECRET}."));
+    session.rows.insert(1, "a damaged row".into());
     let config = format!("{PRICED}[redact]\npatterns = ['ACME-[0-9]{{6}}']");
     let sandbox = imported(&config, &[&session]);
     let printed = |word| sandbox.run(&["search", word]).ok().all();
@@ -210,7 +225,9 @@ fn a_hooked_session_is_told_from_its_history_with_each_reply_once() {
     let without = shown(&sandbox, "s1");
     assert!(text(&without, "text_note").contains("gone") && without["resume"].is_null());
     assert!(said(&without).iter().all(|line| line.ends_with('…')) && said(&without).len() == 2);
-    assert!(sandbox.run(&["search", "so on"]).ok().out().contains("gone for 1 session"));
+    assert!(
+        sandbox.run(&["search", "so on"]).ok().out().contains("1 session whose history is gone")
+    );
     assert_eq!(found(&sandbox, &["so on"]), ["s1 reply", "s1 prompt"]);
 
     session.save(&sandbox);

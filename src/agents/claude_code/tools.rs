@@ -23,6 +23,9 @@ pub const QUESTIONS: &[&str] =
 /// The `trigger` of a call that marks a task as done.
 pub const COMPLETES_TASK: &str = "task_completed";
 
+/// How the result of a call starts whose output was too long to be given whole.
+const PREVIEW: &str = "<persisted-output>";
+
 pub const WORDING: Wording = Wording {
     command_key: "command",
     language: Language::Posix,
@@ -263,10 +266,15 @@ impl ToolResult<'_> {
         }
         let streams = self.stdout.stated().map(|stdout| format!("{stdout}\n{}", self.stderr.str()));
         let output = streams.as_deref().unwrap_or(text).trim_end();
-        let is_cut =
-            self.persisted_output_path.get().is_some() || text.starts_with("<persisted-output>");
+        let is_cut = self.persisted_output_path.get().is_some() || text.starts_with(PREVIEW);
         let printed = if is_cut { Printed::Part(output) } else { Printed::All(output) };
         classifier.judge_checks(call, checks, printed);
+    }
+
+    /// `text` is what the model got, which of a long output is only the start.
+    pub fn fullest<'a>(&'a self, text: &'a str) -> &'a str {
+        let kept = self.stdout.get().or(self.content.get());
+        kept.filter(|_| text.starts_with(PREVIEW)).unwrap_or(text)
     }
 
     /// `text` is what the model got.

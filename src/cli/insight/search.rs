@@ -88,7 +88,7 @@ impl Search {
         }
         match hits.first() {
             Some(newest) => {
-                say!("\n`hooktel show {}` tells the newest of these.", newest.short_id)?
+                say!("\n`hooktel show {}` retells the first of these.", newest.short_id)?
             }
             None if is_cut => {}
             None => say!("Nothing matches.")?,

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::replay::ReadFamily;
 use super::summary::Tally;
-use crate::daemon::capture::{Folder, Folders, Rules};
+use crate::daemon::capture::{Folders, Rules};
 use crate::model::record::Field;
-use crate::store::{Forgotten, Placement, Store};
+use crate::store::{Forgotten, Store};
 
 pub struct Unwanted<'a> {
     store: &'a Store,
@@ -27,7 +27,7 @@ impl Unwanted<'_> {
         let mut tally = Tally::default();
         for session_id in read.session_ids() {
             let paths = read.folders.remove(&session_id).unwrap_or_default();
-            if self.is_left_out(&session_id, &paths)? {
+            if self.rules.leave_out(self.store, &session_id, &paths, &mut self.folders)? {
                 tally.sessions_left_out += usize::from(!session_id.is_empty());
             } else if self.remove_forgotten(read, &session_id) {
                 tally.sessions_forgotten += 1;
@@ -59,20 +59,5 @@ impl Unwanted<'_> {
         // The agent's own total still has the tokens that were forgotten.
         session.stated_tokens = None;
         session.records.is_empty()
-    }
-
-    /// A history that does not say where its session worked may be of any folder.
-    fn is_left_out(&mut self, session_id: &str, paths: &[String]) -> Result<bool> {
-        if !self.rules.are_set() {
-            return Ok(false);
-        }
-        // The hooks may have seen a worktree or a link that is gone by now.
-        let live = self.store.placement(session_id)?.filter(|it| self.rules.upholds(*it));
-        // Unlike a hook, a history says where its session began.
-        let live = live.filter(|placement| !Rules::began_outside_only(*placement));
-        let folders: Vec<Folder> = paths.iter().filter_map(|it| self.folders.on_disk(it)).collect();
-        let at_start = live.or_else(|| Some(self.rules.place_new(folders.get(..1)?)));
-        let at_end = at_start.map(|placement| self.rules.place_again(placement, &folders));
-        Ok(!at_end.is_some_and(Placement::is_kept))
     }
 }

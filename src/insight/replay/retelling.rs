@@ -15,7 +15,7 @@ use crate::model::record::Record;
 use crate::store::{SessionName, SessionRow, Store};
 use crate::system::platform;
 
-const GONE: &str = "The agent's history of this session is gone, so this is only what is stored.";
+const GONE: &str = "The agent's history is gone or unreadable, so this is only what is stored.";
 const KEPT_OUT: &str = "[capture] keeps this session out, so this is only what was stored before.";
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -63,18 +63,19 @@ fn read_history(
     if let Some(closed) = transcripts.closed {
         return nothing(closed.note());
     }
-    let index = transcripts.index_of_one(session)?;
+    let index = transcripts.index_of_one(store, session)?;
     if !index.has_main_thread(session) {
         return nothing(GONE);
     }
     let read = transcripts.read(&index, session, |_| false);
     let (began_in, trouble) = (read.folders.first().cloned(), read.trouble);
+    let first_project = read.first_project();
     let Some(mut passages) = transcripts.admit(store, session, stored, read)? else {
         return nothing(KEPT_OUT);
     };
     passages.retain(|passage| passage.place.is_on_main_thread());
-    // Where its start is forgotten, so is the folder of that start.
-    let began_in = began_in.filter(|_| !passages.is_empty());
+    // The project in which it began may be forgotten, and its path with it.
+    let began_in = began_in.filter(|_| passages.iter().any(|it| it.place.project == first_project));
     let folder = began_in.as_deref().map(|it| transcripts.privacy().whole(it));
     let usable_folder = began_in.as_deref().filter(|_| began_in == folder);
     let whereabouts = Whereabouts {

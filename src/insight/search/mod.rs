@@ -6,7 +6,7 @@ mod query;
 mod sieve;
 
 use std::cmp::Reverse;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
@@ -72,7 +72,7 @@ pub fn search(
     let sessions = sessions_of(store, filter)?;
     // Without words, the hits are the records that meet the conditions.
     let to_read = if query.is_empty() { &[] } else { &sessions[..] };
-    let (index, sieve) = (transcripts.index(to_read)?, Sieve::of(query)?);
+    let (index, sieve) = (transcripts.index(store, to_read)?, Sieve::of(query)?);
     let searcher = Searcher { store, transcripts, question, sieve: &sieve };
     let mut troubles = Vec::new();
     let read = |session: &SessionRow| read_if_promising(transcripts, &index, &sieve, session);
@@ -126,7 +126,9 @@ fn gaps(transcripts: &Transcripts, gone: usize, troubles: &[Trouble]) -> Vec<Str
     }
     let of_gone = (gone > 0).then(|| {
         let sessions = counted(gone, "session");
-        format!("The agent's history is gone for {sessions}, so only what is stored was searched.")
+        format!(
+            "Only the stored lines were searched of {sessions} whose history is gone or unreadable."
+        )
     });
     let of_troubles = troubles.first().map(|first| {
         let sessions = counted(troubles.len(), "session");
@@ -150,20 +152,18 @@ impl Searcher<'_> {
         read: Option<Read>,
         troubles: &mut Vec<Trouble>,
     ) -> Result<Vec<Hit>> {
-        let mut passages = Vec::new();
-        if let Some(read) = read {
-            let trouble = read.trouble;
-            if let Some(admitted) = self.admit(session, read)? {
-                passages = admitted;
-                troubles.extend(trouble);
-            }
-        }
+        let trouble = read.as_ref().and_then(|read| read.trouble);
+        let admitted = read.map(|read| self.admit(session, read)).transpose()?.flatten();
+        let trouble = trouble.filter(|_| admitted.is_some());
+        let mut passages = admitted.unwrap_or_default();
         self.add_stored(session, &mut passages)?;
         let is_one_session = self.question.filter.pinned(Field::SessionId).is_some();
         let wants_all = self.question.wants_all || is_one_session;
         let most = if wants_all { usize::MAX } else { HITS_PER_SESSION };
         let mut matches = self.matches_among(passages);
         let mut chosen = Vec::from_iter(matches.by_ref().take(most));
+        // A damaged row is met only in a file that has the words, perhaps inside a secret.
+        troubles.extend(trouble.filter(|it| !it.is_of_a_row() || !chosen.is_empty()));
         if chosen.is_empty() {
             return Ok(Vec::new());
         }
@@ -214,7 +214,7 @@ impl Searcher<'_> {
     /// slow, so it is done only as far as the matches are taken.
     fn matches_among(&self, mut passages: Vec<Passage>) -> impl Iterator<Item = Passage> {
         let Question { query, filter, kinds, .. } = self.question;
-        let period: Range<Nanos> = filter.range();
+        let period = filter.range();
         passages.retain(|it| kinds.is_empty() || kinds.contains(&it.kind));
         passages.retain(|it| period.contains(&it.place.time) && query.matches(&it.text));
         passages.sort_by_key(|it| (it.kind, Reverse(it.place.time)));

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::passage::{Origin, Passage};
 use crate::enrich::classify::privacy::{MAX_LINE, Privacy};
 use crate::model::event::TextKind;
-use crate::model::record::time::Nanos;
+use crate::model::record::time::{MILLI, Nanos};
 use crate::model::record::{Field, Record, event_type};
 use crate::store::Forgotten;
 
@@ -76,15 +76,22 @@ impl Bounds<'_> {
     /// A fork's copies have their old times, which are before all its own work.
     fn keep_stored_period(&self, passages: &mut Vec<Passage>, stored: &HashSet<Origin>) {
         let is_stored = |passage: &Passage| stored.contains(&passage.origin);
-        let is_work = |record: &&Record| {
-            record.has(Field::ToolUseId)
-                || [event_type::PROMPT, event_type::MODEL_REQUEST].contains(&record.event_type())
-        };
-        let by_store = self.records.iter().filter(is_work).map(|record| record.time);
+        let by_store = self.records.iter().filter_map(start_of_work);
         let by_history = passages.iter().filter(|it| is_stored(it)).map(|it| it.place.time);
         let start = by_store.chain(by_history).min().unwrap_or(Nanos::MAX);
         let period = start..=self.end.unwrap_or(Nanos::MAX);
         passages.retain(|passage| is_stored(passage) || period.contains(&passage.place.time));
+    }
+}
+
+fn start_of_work(record: &Record) -> Option<Nanos> {
+    match record.event_type() {
+        // A request has the time of its last row, and its duration counts from the row before it.
+        event_type::MODEL_REQUEST => {
+            Some(record.time.min(record.time - record.span_of(Field::DurationMs) + MILLI))
+        }
+        event_type::PROMPT => Some(record.time),
+        _ => record.has(Field::ToolUseId).then_some(record.time),
     }
 }
 

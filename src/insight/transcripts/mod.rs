@@ -22,6 +22,7 @@ use crate::agents::kit::install::InstallRecord;
 use crate::agents::{self, Agent};
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::privacy::Privacy;
+use crate::model::record::time::Nanos;
 use crate::model::record::{Content, Record};
 use crate::store::{SessionRow, Store};
 use crate::system::config::Config;
@@ -95,20 +96,22 @@ impl Transcripts {
     }
 
     /// Finds the threads of some sessions, with those of their subagents.
-    pub fn index(&self, sessions: &[SessionRow]) -> Result<Index> {
-        Index::of(&self.files_of(sessions))
+    pub fn index(&self, store: &Store, sessions: &[SessionRow]) -> Result<Index> {
+        let mut index = Index::of(&self.files_of(sessions))?;
+        index.add_hosts(sessions, &store.sessions_active_or_waiting(Nanos::MIN..Nanos::MAX)?);
+        Ok(index)
     }
 
     /// Finds at least a session's main thread. Most files are named after theirs.
-    pub fn index_of_one(&self, session: &SessionRow) -> Result<Index> {
-        let mut files = self.files_of(std::slice::from_ref(session));
-        let others = Vec::from_iter(files.extract_if(.., |it| it.is_named_otherwise(session)));
+    pub fn index_of_one(&self, store: &Store, session: &SessionRow) -> Result<Index> {
+        let sessions = std::slice::from_ref(session);
+        let mut files = self.files_of(sessions);
+        files.retain(|file| !file.is_named_otherwise(session));
         let index = Index::of(&files)?;
         if index.has_main_thread(session) && !self.rules.are_set() {
             return Ok(index);
         }
-        files.extend(others);
-        Index::of(&files)
+        self.index(store, sessions)
     }
 
     /// Reads a session's main thread, and the subagents' threads that are wanted.

@@ -2,18 +2,21 @@
 //!
 //! The store keeps no path, so a file is known by its head.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use memchr::memmem;
 
 use super::parallel;
 use super::passage::Passage;
 use crate::agents::Agent;
-use crate::agents::kit::history::{self, Context, Format, Head, Trouble};
+use crate::agents::kit::history::{self, Context, Format, Head, Lines, Trouble};
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::privacy::clean_id;
-use crate::model::event::{Evidence, Learned};
+use crate::model::event::{Evidence, Learned, Name};
+use crate::model::record::time::HOUR;
 use crate::store::SessionRow;
 
 /// Reading one head takes less time than handing it over.
@@ -27,6 +30,21 @@ pub struct File {
 }
 
 impl File {
+    /// An id that a text only mentions has no bare quotes around it.
+    fn has_rows_of(&self, session: &SessionRow) -> io::Result<bool> {
+        if !self.format.has_text_in_lines() {
+            return Ok(false);
+        }
+        let value = format!("\"{}\"", session.session_id);
+        let mut lines = Lines::open(&self.path)?;
+        while let Some(line) = lines.next_line()? {
+            if line.bytes.is_ok_and(|bytes| memmem::find(bytes, value.as_bytes()).is_some()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// It holds one thread, and its path lacks the session's id.
     pub fn is_named_otherwise(&self, session: &SessionRow) -> bool {
         self.format.has_text_in_lines()
@@ -106,6 +124,28 @@ impl Index {
         Ok(Index { threads, places })
     }
 
+    /// A session can have no file of its own, and its rows among those of one that ran at the time, or
+    /// just before.
+    pub(super) fn add_hosts(&mut self, sessions: &[SessionRow], others: &[SessionRow]) {
+        let others = Vec::from_iter(others.iter().filter(|it| self.has_main_thread(it)));
+        let guests = Vec::from_iter(sessions.iter().filter(|it| !self.has_main_thread(it)));
+        for guest in guests {
+            let is_beside = |host: &&&SessionRow| {
+                host.first_time <= guest.last_time
+                    && guest.first_time <= host.last_time.saturating_add(HOUR)
+                    && (&host.agent_tool, &host.project) == (&guest.agent_tool, &guest.project)
+            };
+            let beside =
+                others.iter().filter(is_beside).flat_map(|it| &self.places[&it.session_id]);
+            let mut hosts = Vec::from_iter(beside.copied());
+            hosts.retain(|place| {
+                let thread = &self.threads[*place];
+                thread.is_main() && thread.file.has_rows_of(guest).unwrap_or(false)
+            });
+            self.places.entry(guest.session_id.clone()).or_default().splice(..0, hosts);
+        }
+    }
+
     /// The main thread comes first.
     pub fn threads_of(&self, session: &SessionRow) -> impl Iterator<Item = &Thread> {
         let places = self.places.get(&session.session_id).into_iter().flatten();
@@ -149,6 +189,10 @@ pub struct Read {
 }
 
 impl Read {
+    pub fn first_project(&self) -> Option<Name> {
+        self.passages.first()?.place.project.clone()
+    }
+
     pub(super) fn of<'a>(
         classifier: &Classifier,
         session: &SessionRow,

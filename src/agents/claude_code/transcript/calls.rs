@@ -140,7 +140,7 @@ impl Reader<'_> {
             call.close_with(Outcome::Interrupted);
         } else if !result.is_error.is_set() {
             call.close_with(Outcome::Ok);
-            self.classifier.quote(call, TextKind::Output, text);
+            self.classifier.quote(call, TextKind::Output, stated.fullest(text));
             let details = &mut call.details;
             details.set(Field::OutputBytes, result.content.size);
             stated.describe_edit(details);
