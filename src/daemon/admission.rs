@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::pipeline::Pipeline;
 use crate::agents::WorkingFolder;
-use crate::daemon::capture::Folder;
+use crate::insight::capture::Folder;
 use crate::model::event::{Note, Place};
 use crate::model::record::Field;
 use crate::store::{Counter, Placement, SessionName};

@@ -6,7 +6,6 @@
 mod admission;
 mod ageing;
 mod background;
-pub mod capture;
 mod forget;
 pub mod import;
 mod intake;

@@ -37,7 +37,7 @@ pub use summary::{Summary, Unread};
 
 use crate::agents;
 use crate::agents::kit::history::Trouble;
-use crate::daemon::capture::Rules;
+use crate::insight::capture::Rules;
 use crate::model::record::time::{self, Nanos};
 use crate::store::control::{self, PATIENCE, Request};
 use crate::store::{Counter, Store};

@@ -20,7 +20,7 @@ use super::summary::{Summary, Tally};
 use super::unwanted::Unwanted;
 use super::workers::{self, Pending, Workers};
 use crate::agents::kit::history::Trouble;
-use crate::daemon::capture::Rules;
+use crate::insight::capture::Rules;
 use crate::model::record::time::{MINUTE, Nanos};
 use crate::store::Store;
 use crate::system::config::Config;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::replay::ReadFamily;
 use super::summary::Tally;
-use crate::daemon::capture::{Folders, Rules};
+use crate::insight::capture::{Folders, Rules};
 use crate::model::record::Field;
 use crate::store::{Forgotten, Store};
 

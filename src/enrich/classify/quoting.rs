@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::privacy::as_text;
 use super::{Classifier, Wording, command_line};
 use crate::enrich::json::Lenient;
-use crate::model::event::{Evidence, Learned, Note, Place, Quote, REPLY, TextKind};
+use crate::model::event::{Evidence, Learned, Note, Place, Quote, TextKind};
+use crate::model::record::event_type;
 use crate::model::record::{Content, Field, ToolType};
 
 impl Classifier {
@@ -59,7 +60,8 @@ impl Classifier {
             Some(subagent) => subagent.to_owned(),
             None => format!("{} {}", place.turn.or_empty(), place.time),
         };
-        let mut note = Note::once(place, REPLY, &self.fingerprint(&moment, &text.into()));
+        let mut note =
+            Note::once(place, event_type::REPLY, &self.fingerprint(&moment, &text.into()));
         self.privacy.set_line(&mut note.details, Field::Summary, text);
         self.privacy.add_text(&mut note.details, "reply", text);
         self.quote(&mut note, TextKind::Reply, text);

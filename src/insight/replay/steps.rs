@@ -8,7 +8,6 @@ use super::context::compactions;
 use super::{name_of_call, text_of};
 use crate::enrich::classify::prompts::PERSON;
 use crate::insight::transcripts::Origin;
-use crate::model::event::REPLY;
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{CheckOutcome, Field, Outcome, Record, event_type};
 
@@ -157,7 +156,7 @@ fn kind_of(record: &Record, closed_calls: &HashSet<&str>) -> Option<StepKind> {
             StepKind::FailedRequest
         }
         event_type::STOP if record.has(Field::Summary) => StepKind::Reply,
-        REPLY if !record.has(Field::AgentId) => StepKind::Reply,
+        event_type::REPLY if !record.has(Field::AgentId) => StepKind::Reply,
         event_type::TURN_SUMMARY => StepKind::TurnEnded,
         _ => return None,
     })

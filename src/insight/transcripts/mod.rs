@@ -18,8 +18,8 @@ pub use passage::{Origin, Passage};
 pub use threads::{Index, Read, Thread};
 
 use super::capture::{Folders, Rules};
-use crate::agents::kit::install::InstallRecord;
-use crate::agents::{self, Agent};
+use crate::agents::kit::install::project_root;
+use crate::agents::{self, Agent, HistoryPlaces};
 use crate::enrich::classify::Classifier;
 use crate::enrich::classify::privacy::Privacy;
 use crate::model::record::time::Nanos;
@@ -55,7 +55,7 @@ pub struct Transcripts {
     pub closed: Option<Closed>,
     classifier: Classifier,
     rules: Rules,
-    installed: InstallRecord,
+    places: HistoryPlaces,
 }
 
 impl Transcripts {
@@ -72,7 +72,7 @@ impl Transcripts {
             // Its fingerprints are compared with no stored one, so any key will do.
             classifier: agents::classifier(config, "").quoting(),
             rules: Rules::new(&config.capture, home),
-            installed: InstallRecord::load(home),
+            places: HistoryPlaces::of_shell(home),
         }
     }
 
@@ -80,13 +80,11 @@ impl Transcripts {
         &self.classifier.privacy
     }
 
-    /// An MCP server can lack the variables with which `init` found an agent's folder.
     fn folders_of(&self, agent: &Agent) -> Vec<PathBuf> {
         if self.closed.is_some() {
             return Vec::new();
         }
-        let places = self.installed.places_of(agent.flag).into_iter().chain(agent.recipe.places());
-        places.flat_map(|places| agent.history_folders(&places)).collect()
+        self.places.of(agent, project_root().ok().as_deref())
     }
 
     fn files_of(&self, sessions: &[SessionRow]) -> Vec<threads::File> {

@@ -1,7 +1,7 @@
 //! Defines one text of a session, whether it comes from its history or from the store.
 
 use crate::agents;
-use crate::model::event::{Evidence, Note, Place, Quote, REPLY, TextKind};
+use crate::model::event::{Evidence, Note, Place, Quote, TextKind};
 use crate::model::record::{EventId, Field, Record, ToolType, event_type};
 
 /// The titles of the parts of a `detail`.
@@ -89,7 +89,7 @@ fn kind_of_summary(record: &Record) -> Option<TextKind> {
     Some(match (record.event_type(), record.tool_type()) {
         (event_type::SESSION_TITLED, _) => TextKind::Title,
         (event_type::PROMPT, _) => TextKind::Prompt,
-        (event_type::STOP | event_type::SUBAGENT_STOP | REPLY, _) => TextKind::Reply,
+        (event_type::STOP | event_type::SUBAGENT_STOP | event_type::REPLY, _) => TextKind::Reply,
         (_, Some(ToolType::Bash)) => TextKind::Command,
         (_, Some(_)) if names_path() => TextKind::Path,
         (_, Some(_)) => TextKind::Input,

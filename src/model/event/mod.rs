@@ -31,7 +31,7 @@ pub use ids::{CallId, Learned, Name, RequestId, SubagentId, TurnId, fill, known,
 pub use note::Note;
 pub use notices::{PlanWindow, compaction};
 pub use place::Place;
-pub use quote::{Quote, REPLY, TextKind};
+pub use quote::{Quote, TextKind};
 pub use request::{PromptSize, Request, Tokens};
 pub use sent::{Clues, Delivery, Lacks, MissingIds, SentEvent};
 use serde::{Deserialize, Serialize};

@@ -3,9 +3,6 @@
 
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
-/// The `event_type` of an agent's reply that an import has read at the `full` level.
-pub const REPLY: &str = "Reply";
-
 /// The kinds that say most about a session come first.
 #[derive(
     Clone,

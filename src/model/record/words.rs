@@ -79,6 +79,7 @@ pub mod event_type {
     pub const COMPACTION: &str = "Compaction";
     pub const SESSION_TITLED: &str = "SessionTitled";
     pub const PLAN_LIMIT: &str = "PlanLimit";
+    pub const REPLY: &str = "Reply";
     pub const FINDING: &str = "Finding";
     pub const VERDICT: &str = "Verdict";
     pub const MARK: &str = "Mark";
