@@ -130,15 +130,17 @@ fn print_changes(recent: &Recent) -> Result<()> {
     }
     let stakes = Vec::from_iter(recent.changes.iter().map(stake_of));
     let width = stakes.iter().map(String::len).max().unwrap_or(0);
-    for (Change { subject, message, suggestion, .. }, stake) in recent.changes.iter().zip(stakes) {
-        let first_sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
-        hanging(
-            &format!("  {stake:>width$}  "),
-            &shortened(&format!("{subject}: {first_sentence}"), LONGEST_TEXT),
-        )?;
-        hanging(&format!("  {:width$}  → ", ""), &shortened(suggestion, LONGEST_TEXT))?;
+    for (change, stake) in recent.changes.iter().zip(stakes) {
+        hanging(&format!("  {stake:>width$}  "), &shortened(&gist_of(change), LONGEST_TEXT))?;
+        hanging(&format!("  {:width$}  → ", ""), &shortened(&change.suggestion, LONGEST_TEXT))?;
     }
     say!("")
+}
+
+fn gist_of(Change { subject, message, largest_item, .. }: &Change) -> String {
+    let first_sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
+    let example = largest_item.as_ref().map(|name| format!(" Above all: {name}"));
+    format!("{subject}: {first_sentence}{}", example.unwrap_or_default())
 }
 
 /// Money if it has any at stake, else time.

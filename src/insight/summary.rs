@@ -72,6 +72,8 @@ pub struct Change {
     pub subject: String,
     /// It can quote captured text.
     pub message: String,
+    /// Captured text: the file, command or rule that most of it is about.
+    pub largest_item: Option<String>,
     pub suggestion: String,
     pub stake: Stake,
 }
@@ -91,8 +93,9 @@ impl Spend {
 impl From<Finding> for Change {
     fn from(found: Finding) -> Change {
         let stake = found.stake();
-        let Finding { finding, subject, message, suggestion, .. } = found;
-        Change { finding, subject, message, suggestion, stake }
+        let Finding { finding, subject, message, items, suggestion, .. } = found;
+        let largest_item = items.into_iter().next().map(|item| item.name);
+        Change { finding, subject, message, largest_item, suggestion, stake }
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::tz::TimeZone;
 
-use crate::cli::output::{self, Left, Right, counted, local, money, say};
+use crate::cli::output::{self, Left, Right, counted, local, money, prose, say};
 use crate::insight::budget::{self, Pace, PlanWindow, Standing};
 use crate::insight::percent;
 use crate::model::record::time;
@@ -34,7 +34,7 @@ impl Budget {
         print_sessions(&standing)?;
         standing.plan_windows.iter().try_for_each(print_window)?;
         if standing.plan_windows.is_empty() {
-            say!(
+            prose!(
                 "No agent has reported on a plan's current limits. Some need `hooktel init --statusline` for that."
             )?;
         }
@@ -85,7 +85,7 @@ fn print_sessions(standing: &Standing) -> Result<()> {
 }
 
 fn print_window(window: &PlanWindow) -> Result<()> {
-    say!(
+    prose!(
         "\n{}% of {} was used by {}. It starts anew at {}.",
         window.used_percent,
         window.name(),
@@ -117,7 +117,7 @@ fn print_pace(pace: &Pace) -> Result<()> {
         Some(moment) => format!("the limit is reached at about {}", to_the_minute(moment)),
         None => "it lasts until then".to_owned(),
     };
-    say!("  Estimate: at the pace of the last {}, {outcome}.", time::spoken(pace.over_ms))
+    prose!("  Estimate: at the pace of the last {}, {outcome}.", time::spoken(pace.over_ms))
 }
 
 fn to_the_minute(moment: &str) -> String {

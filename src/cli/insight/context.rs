@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::cli::output::{self, Left, Right, count, counted, local, money, say, shortened};
+use crate::cli::output::{self, Left, Right, count, counted, local, money, prose, say, shortened};
 use crate::insight::percent;
 use crate::insight::replay::context::{CacheRewrite, Context, Jump};
 use crate::model::record::CacheMissCause;
@@ -21,7 +21,7 @@ pub fn print_context(context: &Context) -> Result<()> {
     let of_window = context.context_window.map_or(String::new(), |window| {
         format!(" ({} of the window)", percent(peak as f64 / window as f64))
     });
-    say!(
+    prose!(
         "\nContext: {} tokens at first, {} at most{of_window} and {} at last, over {} and {}.",
         count(first.context_tokens),
         count(peak),
@@ -83,7 +83,7 @@ pub fn print_rewrites(rewrites: &[CacheRewrite]) -> Result<()> {
     }
     let extra = rewrites.iter().filter_map(|it| it.extra_usd).reduce(|sum, extra| sum + extra);
     let lack = if rewrites.iter().any(|it| it.extra_usd.is_none()) { "+" } else { "" };
-    say!(
+    prose!(
         "\nThe context was paid for again in {} that missed the cache{}:",
         counted(rewrites.len(), "request"),
         extra.map(|extra| format!(", at {}{lack} extra", money(extra))).unwrap_or_default()

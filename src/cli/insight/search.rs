@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
 use crate::cli::Selection;
-use crate::cli::output::{self, say, shortened};
+use crate::cli::output::{self, prose, say, shortened};
 use crate::insight;
 use crate::insight::search::{self, Hit, Query, Question};
 use crate::insight::transcripts::Transcripts;
@@ -93,7 +93,7 @@ impl Search {
             None if is_cut => {}
             None => say!("Nothing matches.")?,
         }
-        notes.iter().try_for_each(|note| output::line(note))
+        notes.iter().try_for_each(|note| prose!("{note}"))
     }
 }
 
@@ -103,9 +103,9 @@ fn print_hit(hit: &Hit, previous: Option<&Hit>) -> Result<()> {
         let project = hit.project.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
         let title = shortened(hit.title.as_deref().unwrap_or_default(), TITLE_WIDTH);
         let heading = format!("{gap}{} ({}{project}) {title}", hit.short_id, hit.agent_tool);
-        output::line(heading.trim_end())?;
+        prose!("{}", heading.trim_end())?;
     }
-    say!("  {}  {:7}  {}", time::to_local(hit.at), hit.kind, hit.text)?;
+    output::hanging(&format!("  {}  {:7}  ", time::to_local(hit.at), hit.kind), &hit.text)?;
     if hit.session_has_more {
         say!("  and more, which --where session_id={} lists", hit.short_id)?;
     }

@@ -8,7 +8,7 @@ use super::context::print_context;
 use super::explanation::print_explanation;
 use super::figures::{cost, print_gaps, tokens};
 use super::sessions::describe_wait;
-use crate::cli::output::{self, Left, Right, counted, money, say, shortened};
+use crate::cli::output::{self, Left, Right, counted, money, prose, say, shortened};
 use crate::insight::figures::Figures;
 use crate::insight::replay::changes::{Changes, Edits};
 use crate::insight::replay::retelling::{Retelling, Whereabouts, retell};
@@ -52,7 +52,7 @@ impl Show {
             replay.steps.retain(|step| !step.is_uneventful());
         }
         print_heading(&replay.session)?;
-        whereabouts.text_note.as_deref().map_or(Ok(()), output::line)?;
+        whereabouts.text_note.as_deref().map_or(Ok(()), |note| prose!("{note}"))?;
         print_steps(&replay.steps)?;
         print_totals(&replay)?;
         print_risks(&replay.steps)?;
@@ -86,13 +86,12 @@ fn print_whereabouts(Whereabouts { folder, resume, .. }: &Whereabouts) -> Result
     resume.iter().try_for_each(|line| say!("Resume: {line}"))
 }
 
-/// The later lines of a prompt or a reply are indented, so that none can pass for a step.
 fn said(step: &Step) -> String {
     // What a program sends in the user's name can be pages of markup.
     let is_whole_wanted = step.kind == StepKind::Reply || step.name.as_deref() == Some(PERSON);
     let text = step.text.as_deref().filter(|_| is_whole_wanted).or(step.summary.as_deref());
     let lines = text.unwrap_or_default().lines().flat_map(|line| line.split('\r'));
-    Vec::from_iter(lines).join(&format!("\n{:10}│ ", ""))
+    Vec::from_iter(lines).join("\n")
 }
 
 fn print_steps(steps: &[Step]) -> Result<()> {
@@ -108,9 +107,17 @@ fn print_steps(steps: &[Step]) -> Result<()> {
         }
         let inside =
             step.in_subagent.as_ref().map(|name| format!("  [{name}] ")).unwrap_or_default();
-        say!("{clock}  {inside}{}{}", describe(step).trim_end(), badges(step))?;
+        let text = format!("{}{}", describe(step).trim_end(), badges(step));
+        // No later line may pass for a step of its own.
+        let is_speech = matches!(step.kind, StepKind::Prompt | StepKind::Reply);
+        let indent = if is_speech { format!("{:10}│ ", "") } else { " ".repeat(14) };
+        let mut lead = format!("{clock}  {inside}");
+        for line in text.split('\n') {
+            output::line(&output::wrapped(line, &lead, &indent))?;
+            lead.clone_from(&indent);
+        }
         if let Some(cause) = step.error.as_ref().or(step.error_type.as_ref()) {
-            say!("{:14}→ {cause}", "")?;
+            output::hanging(&format!("{:14}→ ", ""), cause)?;
         }
     }
     Ok(())
@@ -188,12 +195,15 @@ fn work(figures: &Figures) -> String {
 fn print_totals(replay: &Replay) -> Result<()> {
     let session = &replay.session;
     if let Some(wait) = &session.waits_for {
-        say!("\nIt {}", describe_wait(wait))?;
+        prose!("\nIt {}", describe_wait(wait))?;
     }
-    say!("\nIn all: {}, {}", counted(session.prompts, "prompt"), work(&session.figures))?;
+    prose!("\nIn all: {}, {}", counted(session.prompts, "prompt"), work(&session.figures))?;
     for subagents in &replay.subagents {
         let name = subagents.subagent_type.as_deref().unwrap_or("other");
-        say!("  of that, in {name} subagents: {}", work(&subagents.figures))?;
+        output::hanging(
+            "  ",
+            &format!("of that, in {name} subagents: {}", work(&subagents.figures)),
+        )?;
     }
     let TurnChecks { passed, failed, none, unknown } = session.turn_checks;
     let ends =

@@ -58,7 +58,7 @@ pub fn spoken(millis: i64) -> String {
         1000..60_000 => format!("{:.1}s", millis as f64 / 1000.0),
         60_000..3_600_000 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         _ if hours < 100 => format!("{hours}h {:02}m", seconds / 60 % 60),
-        _ if hours % 24 == 0 => format!("{}d", hours / 24),
+        _ if hours % 24 == 0 || hours >= 100 * 24 => format!("{}d", hours / 24),
         _ => format!("{}d {}h", hours / 24, hours % 24),
     }
 }
