@@ -147,7 +147,7 @@ fn gist_of(Change { subject, message, largest_item, .. }: &Change) -> String {
 fn stake_of(change: &Change) -> String {
     let Change { stake, .. } = change;
     let money = (stake.usd > 0.0).then(|| cents(stake.usd));
-    output::or_dash(money.or_else(|| amount(*stake)))
+    money.or_else(|| amount(*stake)).unwrap_or_else(|| "*".to_owned())
 }
 
 fn print_troubles(summary: &summary::Summary) -> Result<()> {

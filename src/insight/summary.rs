@@ -1,5 +1,7 @@
 //! Sums up the present: who waits, what was spent, and what is most worth changing.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
@@ -60,7 +62,7 @@ pub struct Recent {
     pub daily_usd: Vec<f64>,
     /// What all the changes that `findings` lists for these days would have saved.
     pub stake: Stake,
-    /// The first three of those changes, and how many follow.
+    /// The three most telling of those changes, and how many others there are.
     pub changes: Vec<Change>,
     pub more_changes: usize,
 }
@@ -160,7 +162,9 @@ fn recent(store: &Store, budget: Budget, now: Nanos) -> Result<Option<Recent>> {
     let cost_on = |it: &Interval| days.iter().find(|day| day.day == it.label)?.cost_usd;
     let found = findings::find(store, &period, budget, Listed::Worthwhile)?;
     let stake = found.stake();
-    let mut changes = found.listed.into_iter().filter(|finding| !finding.fixed);
+    let open = Vec::from_iter(found.listed.into_iter().filter(|finding| !finding.fixed));
+    let count = open.len();
+    let changes = most_telling(open);
     Ok(Some(Recent {
         first_day: first.label.clone(),
         last_day: last.label.clone(),
@@ -168,7 +172,14 @@ fn recent(store: &Store, budget: Budget, now: Nanos) -> Result<Option<Recent>> {
         spend: Spend::of(days.iter()),
         daily_usd: calendar.iter().map(|day| cost_on(day).unwrap_or(0.0)).collect(),
         stake: Stake { usd: dollars(stake.usd), ..stake },
-        changes: changes.by_ref().take(CHANGES).map(Change::from).collect(),
-        more_changes: changes.count(),
+        more_changes: count - changes.len(),
+        changes,
     }))
+}
+
+/// The same advice for a second project says little, unless it has a saving of its own.
+fn most_telling(ranked: Vec<Finding>) -> Vec<Change> {
+    let mut kinds = BTreeSet::new();
+    let is_telling = |it: &Finding| kinds.insert(it.finding) || it.stake().weight() > 0.0;
+    ranked.into_iter().filter(is_telling).take(CHANGES).map(Change::from).collect()
 }

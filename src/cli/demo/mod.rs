@@ -70,7 +70,7 @@ impl Demo {
         control::ask(&home, &Request::Append { records: vec![mark], note: None }, PATIENCE)?;
         let folder = platform::quote(&[folder.to_string_lossy()])?;
         eprintln!(
-            "Played {} sample events into {folder}\n  hooktel --home {folder} findings    (or report, compare, events)\n  hooktel --home {folder} stop",
+            "Played {} sample events into {folder}\n  hooktel --home {folder}             (or add findings, sessions, report)\n  hooktel --home {folder} stop",
             payloads.len()
         );
         self.open.run(&home)

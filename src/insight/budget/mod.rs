@@ -28,7 +28,7 @@ pub struct Standing {
     pub daily_usd: Option<f64>,
     pub session_usd: Option<f64>,
     pub today: Day,
-    /// Those of today's sessions that have cost more than `session_usd` in all, the dearest first.
+    /// Those of today's sessions that have cost more than `session_usd` in all, the highest first.
     pub sessions_over_budget: Vec<Session>,
     /// The windows that have not started anew since an agent last reported them.
     pub plan_windows: Vec<PlanWindow>,
