@@ -191,7 +191,7 @@ class SharedHooks(test_scripted.Scripted):
         policy = "/etc/github-copilot/managed-settings.json"
         write(policy, '{"allowManagedHooksOnly": true}')
         self.wire(agent, agent.SCENARIOS["minimal"]).play()
-        self.assertEqual(self.hooktel("events", "--json"), "")
+        self.assertEqual(self.hooktel("events", "--json", "--where", "imported!=true"), "")
         self.assertIn(f"the policy in {policy}", self.in_project("doctor").stdout)
         self.hooktel("init", "--agent", agent.NAME, "--scope", "managed")
         Run(agent, agent.SCENARIOS["minimal"], self.home).play()

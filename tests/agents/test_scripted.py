@@ -260,7 +260,7 @@ class Settings(Scripted):
         run = Run(copilot_cli, scenario, self.home)
         self.in_project("init", "--agent", "copilot-cli", "--scope", "project")
         run.play()
-        self.assertEqual(self.hooktel("events", "--json"), "")
+        self.assertEqual(self.hooktel("events", "--json", "--where", "imported!=true"), "")
         self.assertIn("untrusted folder", self.in_project("doctor").stdout)
 
 

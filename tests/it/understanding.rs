@@ -103,3 +103,14 @@ fn an_import_is_checked_too_and_counts_nothing_twice() {
         );
     }
 }
+
+#[test]
+fn the_requests_that_an_import_leaves_to_the_daemon_are_not_called_missing() {
+    let sandbox = Sandbox::new("");
+    let mut rows = turn(2004);
+    rows.iter_mut().for_each(|row| row["timestamp"] = jiff::Timestamp::now().to_string().into());
+    sandbox.write_rows("claude/projects/p/s1.jsonl", &rows);
+    sandbox.hook(&payload("UserPromptSubmit", json!({})));
+    assert_eq!(sandbox.import()["sessions_that_disagree"], 0);
+    assert_eq!(sandbox.status()["understanding"], json!([]));
+}

@@ -9,11 +9,13 @@ mod known;
 mod overlap;
 mod turns;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::families::Transcript;
 use super::outbox::{Change, Outbox};
-use super::projects::{self, Guesses};
+use super::projects;
 use super::replay::{ReadFamily, ReadSession};
 use super::summary::Tally;
 use crate::enrich::classify::privacy::Privacy;
@@ -59,6 +61,13 @@ impl<'a> Reconciler<'a> {
         for session_id in coverage.session_ids() {
             sessions.entry(session_id.clone()).or_default();
         }
+        // This comes first, since a session that has settled has all its records in the store.
+        let mut settling = BTreeSet::new();
+        for session_id in sessions.keys() {
+            let name =
+                SessionName { session_id: session_id.clone(), agent_tool: agent_tool.into() };
+            settling.extend(self.store.is_settling(&name)?.then_some(name.session_id));
+        }
         let mut known = Known::load(self.store, agent_tool, &sessions, coverage)?;
         for id in known.remove_disproved(sessions.values().flat_map(|it| &it.records)) {
             outbox.put(Change::Withdraw(id))?;
@@ -70,30 +79,29 @@ impl<'a> Reconciler<'a> {
             if !session.records.is_empty() && session.records.iter().all(is_too_old) {
                 continue;
             }
-            self.prepare(&name, &mut session.records, &known, &guesses)?;
+            let is_settling = settling.contains(&name.session_id);
+            projects::keep_stored(&mut session.records, &known.stored, &guesses, &self.privacy);
+            choice::keep_storable(&mut session.records, &name.session_id, &known, is_settling);
+            self.complete(&name, &mut session.records, &known);
             let check = send_records(&name.session_id, session, &known, self.floor, outbox)?;
             tally.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
-            tally.sessions_that_disagree += usize::from(check.totals.is_some_and(|it| !it.agree()));
             if !known.captured(&name.session_id).is_empty() {
                 let is_own =
                     |it: &&Transcript| it.head.session_id.as_ref() == Some(&name.session_id);
                 tally.files_already_captured += family.iter().filter(is_own).count();
             }
-            self.send_check(name, check, &known, first, outbox)?;
+            // The requests that are left to the daemon would seem to be missing.
+            if !is_settling {
+                tally.sessions_that_disagree +=
+                    usize::from(check.totals.is_some_and(|it| !it.agree()));
+                self.send_check(name, check, &known, first, outbox)?;
+            }
         }
         Ok(tally)
     }
 
-    /// Leaves the records that may be stored, each complete but for a turn's sums.
-    fn prepare(
-        &self,
-        name: &SessionName,
-        records: &mut Vec<Record>,
-        known: &Known,
-        guesses: &Guesses,
-    ) -> Result<()> {
-        projects::keep_stored(records, &known.stored, guesses, &self.privacy);
-        choice::keep_storable(records, &name.session_id, known, self.store.is_settling(name)?);
+    /// Gives each record all that it lacks, but for a turn's sums.
+    fn complete(&self, name: &SessionName, records: &mut [Record], known: &Known) {
         let has_own_file = known.coverage.has_own_file(&name.session_id);
         for record in records {
             // Only the session's own file says which turn started a subagent.
@@ -105,7 +113,6 @@ impl<'a> Reconciler<'a> {
             self.config.label(record);
             self.prices.apply(record);
         }
-        Ok(())
     }
 
     fn send_check(
