@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AGENTS, Agent};
 use crate::agents::kit::history::places;
-use crate::agents::kit::install::{InstallRecord, Places};
+use crate::agents::kit::install::{Folder, InstallRecord, MovedBy, Places};
 use crate::system::config::environment::variable;
 use crate::system::home::Home;
 use crate::system::platform;
@@ -66,6 +66,26 @@ impl HistoryPlaces {
             platform::replace_file(&home.state(FILE), &serde_json::to_vec_pretty(self)?)?;
         }
         Ok(())
+    }
+
+    /// Each agent's own folders that are there.
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.folders.values().flatten().filter(|folder| folder.exists())
+    }
+
+    /// The words before an agent's command that make it find a history which this shell hides.
+    pub fn prefix_to_reach(&self, agent: &Agent, history: &Path) -> Option<Vec<String>> {
+        let Folder { usual, moved_by } = &agent.recipe.folder;
+        let folder = self.folders.get(agent.flag)?.iter().rfind(|it| history.starts_with(it))?;
+        let is_usual = self.user_home.as_ref().is_some_and(|home| home.join(usual) == *folder);
+        let setting = match moved_by {
+            _ if own_folder(agent).as_ref() == Some(folder) => return None,
+            _ if is_usual => format!("-u{}", agent.recipe.folder.variable()?),
+            MovedBy::OwnPath(name) => format!("{name}={}", folder.to_str()?),
+            MovedBy::ParentPath(name) => format!("{name}={}", folder.parent()?.to_str()?),
+            MovedBy::Nothing => return None,
+        };
+        Some(vec!["env".to_owned(), setting])
     }
 
     /// The folders and files to look in. Some agents also keep a history in each `project`.

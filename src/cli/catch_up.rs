@@ -1,7 +1,7 @@
 //! Brings the store up to date with the agents' histories before a question, and says so the first
 //! time.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -15,7 +15,7 @@ use crate::store;
 use crate::system::home::Home;
 use crate::system::platform;
 
-/// This file says that the user has been told what is read, and where it is kept.
+/// This file lists the agents' folders of which the user has been told that they are read.
 const TOLD: &str = "history-explained";
 
 /// It fails only for a damaged store, which must be repaired first. Any other trouble still lets
@@ -47,7 +47,13 @@ fn for_shell(home: &Home, progress: ShowProgress) -> Result<Vec<Found>> {
 }
 
 fn explain_once(home: &Home, found: &[Found]) -> Result<()> {
-    if found.is_empty() || home.state(TOLD).exists() {
+    let told = std::fs::read_to_string(home.state(TOLD)).ok();
+    let places = HistoryPlaces::known(home);
+    let is_read = |folder: &&PathBuf| found.iter().any(|it| it.place.starts_with(folder));
+    let folders =
+        Vec::from_iter(places.folders().filter(is_read).map(|it| it.display().to_string()));
+    let is_in = |told: String| folders.iter().all(|folder| told.lines().any(|it| it == folder));
+    if found.is_empty() || told.is_some_and(is_in) {
         return Ok(());
     }
     let mut lines = Vec::new();
@@ -60,7 +66,7 @@ fn explain_once(home: &Home, found: &[Found]) -> Result<()> {
     lines.push(format!("To stop this, set import.auto = false in {config}."));
     lines.iter().for_each(|line| eprintln!("{}", printable(line)));
     eprintln!();
-    Ok(platform::append_to_private_file(&home.state(TOLD)).map(drop)?)
+    Ok(platform::replace_file(&home.state(TOLD), folders.join("\n").as_bytes())?)
 }
 
 fn shown(home: &Home, path: &Path) -> String {

@@ -137,10 +137,12 @@ fn print_changes(recent: &Recent) -> Result<()> {
     say!("")
 }
 
-fn gist_of(Change { subject, message, largest_item, .. }: &Change) -> String {
-    let first_sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
+/// One that has a saving to show needs only its first sentence.
+fn gist_of(Change { subject, message, largest_item, stake, .. }: &Change) -> String {
+    let first_sentence = message.split_inclusive(". ").next().filter(|_| stake.weight() > 0.0);
     let example = largest_item.as_ref().map(|name| format!(" Above all: {name}"));
-    format!("{subject}: {first_sentence}{}", example.unwrap_or_default())
+    let gist = first_sentence.unwrap_or(message).trim_end();
+    format!("{subject}: {gist}{}", example.unwrap_or_default())
 }
 
 /// Money if it has any at stake, else time.

@@ -30,12 +30,12 @@ impl Glance {
         let agents = Setup::here(home, None).map(|setup| setup.agents_in_use()).unwrap_or_default();
         let of_hooks = agents.iter().map(|agent| agent.receipt(None, false));
         problems.extend(of_hooks.filter(|it| it.state == verdict::State::Failed).map(problem_in));
-        // A check that failed mostly has one of the causes above.
-        if problems.is_empty() && state == State::Failing {
+        let is_capturing = !agents.is_empty() || store.counter(Counter::PayloadsReceived)? > 0;
+        // A check that failed mostly has one of the causes above. Having no hooks is no trouble.
+        if problems.is_empty() && is_capturing && state == State::Failing {
             problems.push(Problem::new(message, fix.unwrap_or_else(run_doctor)));
         }
         problems.extend(understanding::unread_receipts(store)?.into_iter().map(problem_in));
-        let is_capturing = !agents.is_empty() || store.counter(Counter::PayloadsReceived)? > 0;
         Ok(Glance { problems, is_capturing })
     }
 }

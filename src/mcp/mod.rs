@@ -272,6 +272,9 @@ impl Server {
             let mut found = findings::find(store, &filter, store.config.budget, listed)?;
             page.keep(&mut found.listed);
             let mut left_out = Vec::new();
+            if selection.since.is_none() && found.listed.is_empty() {
+                left_out.push("all before the last 7 days, which `since` reaches".to_owned());
+            }
             if found.left_out > 0 {
                 left_out.push(format!(
                     "{}, which `all` lists",

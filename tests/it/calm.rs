@@ -166,7 +166,8 @@ fn no_mcp_tool_gives_a_null_or_a_long_fraction_unless_all_fields_are_asked_for()
     let tools = list_mcp_tools(&sandbox)["tools"].take();
     let tools = tools.as_array().unwrap().iter();
     let plain = tools.filter(|tool| tool["inputSchema"].get("required").is_none());
-    let calls = Vec::from_iter(plain.map(|tool| (text(tool, "name"), json!({}))));
+    let arguments = |name| if name == "search" { json!({"query": "e"}) } else { json!({}) };
+    let calls = Vec::from_iter(plain.map(|tool| text(tool, "name")).map(|it| (it, arguments(it))));
     assert!(calls.len() >= 11);
     let waste = regex::Regex::new(r":null|\.[0-9]{9}").unwrap();
     for answer in ask_mcp(&sandbox, &calls) {

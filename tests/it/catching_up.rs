@@ -220,3 +220,43 @@ fn of_a_database_that_has_changed_each_session_that_went_on_is_read() {
         assert_eq!(sandbox.run(&["report", "--json"]).json()["total"]["requests"], id);
     }
 }
+
+#[test]
+fn a_second_folder_is_told_of_and_its_sessions_resume_from_any_shell() {
+    let sandbox = Sandbox::new(AUTO);
+    old_session("first").save(&sandbox);
+    session_ids(&sandbox);
+    sandbox.write_rows("work/projects/shop/second.jsonl", &old_session("second").rows);
+    let mut at_work = sandbox.command(&["sessions"]);
+    let told = Ran(at_work.env("CLAUDE_CONFIG_DIR", sandbox.path("work")).output().unwrap()).all();
+    assert!(told.contains("in ~/work/projects"), "{told}");
+
+    let shown = sandbox.run(&["show", "second", "--json"]).json();
+    let setting = format!("CLAUDE_CONFIG_DIR={}", sandbox.path("work").display());
+    let words = shlex::split(text(&shown, "resume")).unwrap();
+    assert_eq!(words[3..], ["env", &setting, "claude", "--resume", "second"]);
+}
+
+#[test]
+fn a_turn_without_hooks_that_follows_one_with_hooks_at_once_is_taken() {
+    let sandbox = Sandbox::new(AUTO);
+    let mut transcript = old_session("s1");
+    transcript.prompt("And the footer.").command(TOKENS, "pwd", "/").answer(TOKENS).save(&sandbox);
+    let time_of = |row: usize| history::nanos(text(&transcript.rows[row], "timestamp"));
+    for (row, event) in [(0, "UserPromptSubmit"), (3, "Stop"), (3, "SessionEnd")] {
+        sandbox.spool("claude-code", time_of(row), &payload(event, json!({"prompt_id": "turn-1"})));
+    }
+    sandbox.finish();
+    let records = sandbox.events();
+    assert_eq!(of_type(&records, "UserPromptSubmit").len(), 2);
+    assert_eq!(table(&closings(&records), &["bash_cli"]), json!([["pwd"]]));
+}
+
+#[test]
+fn a_session_that_began_hours_later_in_anothers_file_has_its_replies() {
+    let sandbox = Sandbox::new(AUTO);
+    let mut host = old_session("host");
+    host.rows.extend(session("guest", "2026-03-02T15:00:00Z").rows);
+    host.save(&sandbox);
+    assert!(sandbox.run(&["show", "guest"]).ok().out().contains("agent: Done."));
+}

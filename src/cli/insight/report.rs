@@ -116,7 +116,7 @@ fn why_empty(store: &Store, filter: &Filter) -> Result<String> {
     let only_these = "A report counts only finished calls and model requests";
     // Only a condition can have asked for other records. A period has them by chance.
     Ok(match other_type.as_deref().filter(|_| !filter.conditions.is_empty()) {
-        None => "No calls or model requests match.".to_owned(),
+        None => format!("{}: no calls or model requests match.", period(store, filter)?),
         Some(event_type::PERMISSION_REQUEST) => format!(
             "{only_these}. `hooktel permissions` counts permission prompts, and `hooktel events` lists them."
         ),

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Replay;
 use super::steps::{Step, StepKind};
+use crate::agents::HistoryPlaces;
 use crate::enrich::classify::privacy::{MAX_LINE, Privacy};
 use crate::insight::sessions;
 use crate::insight::transcripts::{Index, Origin, Passage, Transcripts};
@@ -79,7 +80,7 @@ fn read_history(
     let folder = began_in.as_deref().map(|it| transcripts.privacy().whole(it));
     let usable_folder = began_in.as_deref().filter(|_| began_in == folder);
     let whereabouts = Whereabouts {
-        resume: resume_line(&index, session, usable_folder),
+        resume: resume_line(&transcripts.places, &index, session, usable_folder),
         folder,
         text_note: trouble
             .map(|it| format!("The agent's history could not be read in full: {}.", it.cause())),
@@ -87,13 +88,19 @@ fn read_history(
     Ok((passages, whereabouts))
 }
 
-fn resume_line(index: &Index, session: &SessionRow, folder: Option<&str>) -> Option<String> {
+fn resume_line(
+    places: &HistoryPlaces,
+    index: &Index,
+    session: &SessionRow,
+    folder: Option<&str>,
+) -> Option<String> {
     // The agent would take any other id for an option.
     let id = Some(&session.session_id).filter(|id| !id.starts_with('-'))?;
     let main_threads = index.threads_of(session).filter(|thread| thread.is_main());
     let words = main_threads.map(|thread| &thread.file).find_map(|file| {
         let arguments = file.format.resume_arguments(&file.path, id)?;
-        Some([vec![file.agent.program.to_owned()], arguments].concat())
+        let prefix = places.prefix_to_reach(file.agent, &file.path).unwrap_or_default();
+        Some([prefix, vec![file.agent.program.to_owned()], arguments].concat())
     })?;
     let command = platform::quote(&words).ok()?;
     match folder {

@@ -55,7 +55,7 @@ pub struct Transcripts {
     pub closed: Option<Closed>,
     classifier: Classifier,
     rules: Rules,
-    places: HistoryPlaces,
+    pub places: HistoryPlaces,
 }
 
 impl Transcripts {

@@ -124,19 +124,23 @@ impl Index {
         Ok(Index { threads, places })
     }
 
-    /// A session can have no file of its own, and its rows among those of one that ran at the time, or
-    /// just before.
+    /// A session can have no file of its own, and its rows among those of one that ran at the time,
+    /// just before, or last before it.
     pub(super) fn add_hosts(&mut self, sessions: &[SessionRow], others: &[SessionRow]) {
         let others = Vec::from_iter(others.iter().filter(|it| self.has_main_thread(it)));
         let guests = Vec::from_iter(sessions.iter().filter(|it| !self.has_main_thread(it)));
         for guest in guests {
-            let is_beside = |host: &&&SessionRow| {
+            let is_earlier = |host: &&&SessionRow| {
                 host.first_time <= guest.last_time
-                    && guest.first_time <= host.last_time.saturating_add(HOUR)
                     && (&host.agent_tool, &host.project) == (&guest.agent_tool, &guest.project)
             };
-            let beside =
-                others.iter().filter(is_beside).flat_map(|it| &self.places[&it.session_id]);
+            let earlier = || others.iter().filter(is_earlier);
+            let ends = earlier().map(|host| host.last_time);
+            let latest_end =
+                ends.filter(|end| *end < guest.first_time).max().unwrap_or(guest.first_time);
+            let since = latest_end.min(guest.first_time.saturating_sub(HOUR));
+            let beside = earlier().filter(|host| host.last_time >= since);
+            let beside = beside.flat_map(|host| &self.places[&host.session_id]);
             let mut hosts = Vec::from_iter(beside.copied());
             hosts.retain(|place| {
                 let thread = &self.threads[*place];

@@ -23,7 +23,8 @@ const FRAME_INTERVAL: Duration = Duration::from_secs(1);
 /// A look that takes long is followed by a pause this many times as long.
 const REST_FACTOR: u32 = 5;
 /// A terminal that knows the first and the last of these shows a frame only once it is whole.
-const BEGIN_FRAME: &str = "\x1b[?2026h\x1b[H\x1b[J";
+/// The first line is erased apart, because tmux keeps each screen that is erased from its top.
+const BEGIN_FRAME: &str = "\x1b[?2026h\x1b[2;1H\x1b[J\x1b[H\x1b[K";
 const END_FRAME: &str = "\x1b[?2026l";
 
 pub struct Watch<'a> {

@@ -61,7 +61,12 @@ fn turns_seen_by_hooks<'a>(read: &'a [Record], captured: &[&'a Record]) -> HashS
         !matches!(record.event_type(), event_type::SESSION_START | event_type::SESSION_END)
     };
     let calls: HashSet<&str> = captured.iter().filter_map(|it| it.text(Field::ToolUseId)).collect();
-    let mut times: Vec<Nanos> = sent().filter(is_work).map(|record| record.time).collect();
+    // A hook that names one of the history's turns says nothing of the turn that follows at once.
+    let read_turns: HashSet<&str> = read.iter().filter_map(Record::root_turn).collect();
+    let lacks_turn =
+        |record: &&&Record| record.root_turn().is_none_or(|id| !read_turns.contains(id));
+    let mut times: Vec<Nanos> =
+        sent().filter(is_work).filter(lacks_turn).map(|record| record.time).collect();
     times.sort_unstable();
 
     let mut seen: HashSet<&str> = sent().filter_map(|record| record.root_turn()).collect();
@@ -81,6 +86,6 @@ fn turns_seen_by_hooks<'a>(read: &'a [Record], captured: &[&'a Record]) -> HashS
         .filter(|it| it.event_type() == event_type::TURN_SUMMARY)
         .filter_map(Record::root_turn)
         .collect();
-    seen.extend(read.iter().filter_map(Record::root_turn).filter(|id| !summarised.contains(id)));
+    seen.extend(read_turns.difference(&summarised));
     seen
 }
