@@ -7,8 +7,15 @@ use crate::{millis, percentile, sandbox};
 
 const RUNS: usize = 11;
 const MANY_FILES: usize = 50_000;
-const QUESTIONS: [&[&str]; 5] =
-    [&[], &["report", "--by", "day"], &["sessions"], &["show", "last"], &["search", "timeout"]];
+const QUESTIONS: [&[&str]; 7] = [
+    &[],
+    &["report", "--by", "day"],
+    &["sessions"],
+    &["show", "last"],
+    &["search", "timeout"],
+    &["report"],
+    &["findings", "--since", "10y"],
+];
 
 fn user_with_many_files() -> Sandbox {
     let user = sandbox("");
@@ -23,7 +30,7 @@ fn user_with_many_files() -> Sandbox {
     user
 }
 
-fn time_questions(user: &Sandbox, questions: &[&[&str]]) {
+fn time_questions(user: &Sandbox) {
     user.configure("[import]");
     user.run(&[]).ok();
     // The daemon indexes the new records and takes a first look itself, which is no part of a question.
@@ -31,7 +38,7 @@ fn time_questions(user: &Sandbox, questions: &[&[&str]]) {
     let peers = Vec::from_iter((0..RUNS).filter_map(|_| time_peer(user)));
     let peers = (!peers.is_empty()).then(|| percentile(peers, 50));
     peers.iter().for_each(|peers| println!("    the peer: {peers:.0} ms"));
-    for question in questions {
+    for question in QUESTIONS {
         let runs = (0..RUNS).map(|_| millis(|| drop(user.run(question).ok())));
         let median = percentile(runs.collect(), 50);
         let ratio = peers.map(|peers| format!(", {:.2} x the peer's", median / peers));
@@ -41,7 +48,7 @@ fn time_questions(user: &Sandbox, questions: &[&[&str]]) {
 
 pub fn nothing_new() {
     println!("  a history");
-    time_questions(&user_with_history(), &QUESTIONS);
+    time_questions(&user_with_history());
     println!("  {MANY_FILES} files");
-    time_questions(&user_with_many_files(), &QUESTIONS[..4]);
+    time_questions(&user_with_many_files());
 }

@@ -24,7 +24,7 @@ mod workload;
 
 use std::time::Instant;
 
-use support::Sandbox;
+use support::{NO_IMPORT, Sandbox};
 
 fn main() {
     let chosen: Vec<String> =
@@ -65,6 +65,8 @@ fn sandbox(config: &str) -> Sandbox {
 fn baseline(config: &str) -> Option<Sandbox> {
     let program = std::env::var_os("HOOKTEL_BASELINE")?;
     let mut sandbox = Sandbox::new(config);
+    // An earlier version does not know this table.
+    sandbox.write("home/config.toml", sandbox.read("home/config.toml").replace(NO_IMPORT, ""));
     sandbox.program = program.into();
     Some(sandbox)
 }

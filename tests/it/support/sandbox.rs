@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hooktel");
+/// A test that counts what an import adds must be the only one to import.
+pub const NO_IMPORT: &str = "[import]\nauto = false\n";
 
 /// A throw-away user: a home, the agents' folders, a project, and no daemon once it is dropped.
 pub struct Sandbox {
@@ -102,8 +104,7 @@ impl Sandbox {
 
     pub fn configure(&self, config: &str) {
         let listen = if config.contains("listen =") { "" } else { "listen = '127.0.0.1:0'\n" };
-        // A test that counts what an import adds must be the only one to import.
-        let import = if config.contains("[import]") { "" } else { "[import]\nauto = false\n" };
+        let import = if config.contains("[import]") { "" } else { NO_IMPORT };
         std::fs::rename(
             self.write("home/draft", format!("{listen}{config}\n{import}")),
             self.path("home/config.toml"),
