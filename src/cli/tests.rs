@@ -29,7 +29,7 @@ fn every_command_is_one_that_hooktel_takes() {
             let parsed = Cli::try_parse_from(shlex::split(&found[1]).unwrap());
             // The text often names a command or a flag without the values that it needs.
             let is_only_named = |error: &clap::Error| {
-                error.kind() == ErrorKind::MissingRequiredArgument
+                matches!(error.kind(), ErrorKind::MissingRequiredArgument | ErrorKind::DisplayHelp)
                     || error.to_string().contains("a value is required")
             };
             let fault = parsed.err().filter(|error| !is_only_named(error)).map(|it| it.to_string());
