@@ -163,6 +163,7 @@ fn a_store_that_was_cut_short_keeps_what_is_left_and_what_was_forgotten() {
         original.spool("claude-code", now(), &bash("PreToolUse", &format!("d{number}"), "ls"));
     }
     original.flush();
+    assert_eq!(original.status()["records"]["forgotten"], 4);
     original.run(&["stop"]).ok();
     let bytes = original.read_bytes("home/state/store.db");
     for pages in [0, 150, bytes.len() / PAGE / 2] {
@@ -172,8 +173,9 @@ fn a_store_that_was_cut_short_keeps_what_is_left_and_what_was_forgotten() {
         sandbox.write("home/state/store.db", &bytes[..pages * PAGE]);
         let said = sandbox.run(&["report"]).ok().all();
         assert!(said.contains("were lost"), "{said}");
-        // Three rows are those of forgotten records.
-        assert!(sandbox.events().len() as f64 >= left - 3.0, "{pages}");
+        // Four rows are those of the forgotten prompt, request, reply and turn.
+        let kept = sandbox.events().len();
+        assert!(kept as f64 >= left - 4.0, "{kept} of {left} in {pages} pages");
         Transcript::new("gone", "2026-03-01T10:00:00Z")
             .prompt("words")
             .answer([1, 1])
