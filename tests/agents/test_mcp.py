@@ -19,7 +19,7 @@ QUESTIONS = [
     ("compare", {"mark": "drop-edit"}),
     ("session", {"session": "known"}),
 ]
-WITHOUT_ARGUMENTS = ["summary", "findings", "events", "health", "sessions", "show", "permissions", "unused", "budget"]
+WITHOUT_ARGUMENTS = ["findings", "events", "health", "sessions", "show", "permissions", "unused", "budget", "summary"]
 
 
 class Questions(test_agents.Case):
