@@ -32,9 +32,18 @@ pub struct HistoryPlaces {
 }
 
 impl HistoryPlaces {
+    fn in_file(home: &Home) -> Option<HistoryPlaces> {
+        serde_json::from_slice(&std::fs::read(home.state(FILE)).ok()?).ok()
+    }
+
+    /// The home folder of the user whose histories the store has, if that is not this user.
+    pub fn other_owner(home: &Home) -> Option<PathBuf> {
+        let owner = HistoryPlaces::in_file(home)?.user_home;
+        owner.filter(|folder| Some(folder) != home.user_home.as_ref())
+    }
+
     fn saved(home: &Home) -> HistoryPlaces {
-        let bytes = std::fs::read(home.state(FILE)).unwrap_or_default();
-        let saved = serde_json::from_slice::<HistoryPlaces>(&bytes).ok();
+        let saved = HistoryPlaces::in_file(home);
         let empty = || HistoryPlaces { user_home: home.user_home.clone(), ..Default::default() };
         saved.filter(|saved| saved.user_home == home.user_home).unwrap_or_else(empty)
     }

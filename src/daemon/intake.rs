@@ -12,7 +12,6 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use super::pipeline::{Origin, Pipeline};
-use super::shared::STACK_SIZE;
 use crate::agents::{self, Arrival, Decoded};
 use crate::enrich::classify::Classifier;
 use crate::model::event::Event;
@@ -21,6 +20,7 @@ use crate::spool::{Entry, Header, Listing, Progress, Spool, Trash};
 use crate::store::{WorkingSpace, Writer};
 use crate::system::home::Home;
 use crate::system::platform;
+use crate::system::workers::STACK_SIZE;
 
 /// A smaller payload cannot exhaust the stack or memory, which no handler could catch.
 const RISKY_SIZE: usize = 32 << 10;

@@ -10,7 +10,7 @@ use super::import::catch_up;
 use super::messages::WriterQueue;
 use super::notifications::Notifier;
 use super::own_files::OwnFiles;
-use super::shared::{Daemon, Ending, STACK_SIZE};
+use super::shared::{Daemon, Ending};
 use super::writer_loop::WriterLoop;
 use super::{background, log, requests, settings};
 use crate::VERSION;
@@ -22,6 +22,7 @@ use crate::store::control;
 use crate::store::sharing;
 use crate::system::home::Home;
 use crate::system::platform::{self, ControlListener, DaemonLock};
+use crate::system::workers::STACK_SIZE;
 
 /// Runs until stopped. A `detached` daemon was started by a hook, which hands it the lock.
 pub fn serve(home: Home, detached: bool) -> Result<()> {

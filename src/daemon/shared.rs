@@ -16,9 +16,6 @@ use crate::store::control::DaemonState;
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
 
-/// For a thread that decodes payloads: the shell parser recurses.
-pub const STACK_SIZE: usize = 16 << 20;
-
 /// Why the daemon ends.
 #[derive(Clone, PartialEq)]
 pub enum Ending {

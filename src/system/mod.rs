@@ -5,3 +5,4 @@ pub mod config;
 pub mod home;
 pub mod platform;
 pub mod queue;
+pub mod workers;

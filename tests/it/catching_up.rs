@@ -260,3 +260,43 @@ fn a_session_that_began_hours_later_in_anothers_file_has_its_replies() {
     host.save(&sandbox);
     assert!(sandbox.run(&["show", "guest"]).ok().out().contains("agent: Done."));
 }
+
+#[test]
+fn another_users_store_gets_this_ones_history_only_when_asked() {
+    let sandbox = Sandbox::new(AUTO);
+    old_session("theirs").save(&sandbox);
+    session_ids(&sandbox);
+    sandbox.run(&["stop"]).ok();
+    sandbox.write_rows("guest/.claude/projects/shop/mine.jsonl", &old_session("mine").rows);
+    let as_guest = |arguments: &[&str]| {
+        let mut command = sandbox.command(arguments);
+        command.env("HOME", sandbox.path("guest")).env_remove("CLAUDE_CONFIG_DIR");
+        Ran(command.output().unwrap()).ok()
+    };
+    let asked = as_guest(&["report", "--json"]);
+    assert_eq!(asked.json()["total"]["requests"], 2);
+    assert!(asked.all().contains("`hooktel import` adds yours"), "{}", asked.all());
+    as_guest(&["import"]);
+    let asked = as_guest(&["report", "--json"]);
+    assert_eq!(asked.json()["total"]["requests"], 4);
+    assert!(!asked.all().contains("adds yours"), "{}", asked.all());
+}
+
+#[test]
+fn the_store_of_each_release_keeps_its_records_when_history_is_added() {
+    let of_0_1_1 = include_bytes!("../data/format-1/store.db").to_vec();
+    let of_0_2_0 = gunzip(include_bytes!("../data/format-4/store.db.gz"));
+    for store in [of_0_1_1, of_0_2_0] {
+        let sandbox = Sandbox::new("");
+        sandbox.write("home/state/store.db", &store);
+        let before = sandbox.events();
+        assert!(!before.is_empty());
+
+        let sandbox = Sandbox::new(AUTO);
+        sandbox.write("home/state/store.db", &store);
+        session("new", &minutes_ago(5)).save(&sandbox);
+        let after = sandbox.events();
+        assert!(before.iter().all(|record| after.contains(record)));
+        assert!(after.iter().any(|record| record["session_id"] == "new"));
+    }
+}

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{Digest, Disk, Fact, Key, Ledger};
 use super::listing::Listed;
 use super::summary::Unread;
-use super::workers::{self, Pending};
 use crate::agents::kit::history::{Head, Trouble};
 use crate::model::record::time::{self, Nanos};
 use crate::system::platform;
+use crate::system::workers::{self, Pending};
 
 /// Looking at one unchanged file takes less time than handing it to a worker.
 const FILES_PER_JOB: usize = 32;

@@ -27,7 +27,6 @@ mod thread;
 mod turn;
 mod unread;
 mod unwanted;
-mod workers;
 
 use anyhow::Result;
 pub use listing::{ChosenBy, Source};
@@ -43,6 +42,7 @@ use crate::store::control::{self, PATIENCE, Request};
 use crate::store::{Counter, Store};
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
+use crate::system::workers;
 use families::{Family, Member};
 use ledger::{Disk, Key, Ledger};
 use listing::Listing;

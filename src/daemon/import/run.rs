@@ -18,12 +18,12 @@ use super::reconcile::Reconciler;
 use super::replay::Claim;
 use super::summary::{Summary, Tally};
 use super::unwanted::Unwanted;
-use super::workers::{self, Pending, Workers};
 use crate::agents::kit::history::Trouble;
 use crate::insight::capture::Rules;
 use crate::model::record::time::{MINUTE, Nanos};
 use crate::store::Store;
 use crate::system::config::Config;
+use crate::system::workers::{self, Pending, Workers};
 
 /// How much of the files may be read ahead, which bounds the memory that their records take.
 const BYTES_AHEAD: u64 = 128 << 20;

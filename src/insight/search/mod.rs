@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use query::Query;
 
-use super::transcripts::{Index, Origin, Passage, Read, Thread, Transcripts, parallel};
+use super::transcripts::{Index, Origin, Passage, Read, Thread, Transcripts};
 use super::words::counted;
 use super::{findings, sessions};
 use crate::agents::kit::history::Trouble;
@@ -23,6 +23,7 @@ use crate::model::event::TextKind;
 use crate::model::record::time::{self, Nanos};
 use crate::model::record::{Field, Filter};
 use crate::store::{SessionName, SessionRow, Store};
+use crate::system::workers;
 use sieve::Sieve;
 
 /// One long session must not push all others off the screen.
@@ -76,7 +77,7 @@ pub fn search(
     let searcher = Searcher { store, transcripts, question, sieve: &sieve };
     let mut troubles = Vec::new();
     let read = |session: &SessionRow| read_if_promising(transcripts, &index, &sieve, session);
-    parallel::in_order(&sessions, read, |reads| {
+    workers::in_order(&sessions, read, |reads| {
         let mut waiting: Vec<Hit> = Vec::new();
         for (place, read) in reads.enumerate() {
             let session = &sessions[place];

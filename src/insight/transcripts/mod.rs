@@ -5,7 +5,6 @@
 //! out the parts that it has forgotten or kept out. A [`Passage`] is redacted by whoever shows it.
 
 mod bounds;
-pub mod parallel;
 mod passage;
 mod threads;
 

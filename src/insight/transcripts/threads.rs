@@ -9,7 +9,6 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use memchr::memmem;
 
-use super::parallel;
 use super::passage::Passage;
 use crate::agents::Agent;
 use crate::agents::kit::history::{self, Context, Format, Head, Lines, Trouble};
@@ -18,6 +17,7 @@ use crate::enrich::classify::privacy::clean_id;
 use crate::model::event::{Evidence, Learned, Name};
 use crate::model::record::time::HOUR;
 use crate::store::SessionRow;
+use crate::system::workers;
 
 /// Reading one head takes less time than handing it over.
 const FILES_PER_JOB: usize = 16;
@@ -107,7 +107,7 @@ impl Index {
                 root: None,
             }))
         };
-        let mut threads: Vec<Thread> = parallel::in_order(
+        let mut threads: Vec<Thread> = workers::in_order(
             &Vec::from_iter(files.chunks(FILES_PER_JOB)),
             |some| Vec::from_iter(some.iter().flat_map(threads_in)),
             |found| Ok(found.flatten().collect()),

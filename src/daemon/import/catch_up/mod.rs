@@ -4,7 +4,7 @@ mod schedule;
 mod stamp;
 mod survey;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 pub use schedule::repeat;
 pub use survey::Found;
 
@@ -63,6 +63,12 @@ pub fn catch_up(
     }
     // Without its config, it is not known which sessions must stay out.
     let config = config?;
+    if let Some(owner) = HistoryPlaces::other_owner(home) {
+        bail!(
+            "this store has the history of {}; `hooktel import` adds yours to it",
+            owner.display()
+        );
+    }
     if occasion == Occasion::Question {
         // The daemon that is about to start must find these places. A home that cannot be written
         // can still be up to date.

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::agents::Agent;
 use crate::daemon::import::Source;
-use crate::daemon::import::workers::{self, Workers};
+use crate::system::workers::{self, Workers};
 
 const JOBS_PER_WORKER: usize = 8;
 

@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 
 /// More would only wait for the store.
 const MAX_WORKERS: usize = 8;
-/// The shell parser recurses.
-const STACK_SIZE: usize = 16 << 20;
+/// For a thread that classifies calls: the shell parser recurses.
+pub const STACK_SIZE: usize = 16 << 20;
+/// How many results a worker may be ahead of their reader.
+const MAX_AHEAD: usize = 8;
 
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
@@ -40,6 +42,27 @@ pub fn with<'a, T>(direct: impl FnOnce(&Workers<'a>) -> Result<T>) -> Result<T> 
             thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)?;
         }
         direct(&workers)
+    })
+}
+
+/// Works on a list, and gives the results in its order. Unlike jobs that were started, the work
+/// stops when `take` returns.
+pub fn in_order<Item: Sync, Done: Send, T>(
+    items: &[Item],
+    work: impl Fn(&Item) -> Done + Sync,
+    take: impl FnOnce(&mut dyn Iterator<Item = Done>) -> Result<T>,
+) -> Result<T> {
+    let workers = count();
+    thread::scope(|scope| {
+        let mut results = Vec::new();
+        for first in 0..workers {
+            let (sender, receiver) = mpsc::sync_channel(MAX_AHEAD);
+            let mut share = items.iter().skip(first).step_by(workers).map(&work);
+            let send_all = move || share.try_for_each(|done| sender.send(done).ok());
+            thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, send_all)?;
+            results.push(receiver);
+        }
+        take(&mut results.iter().cycle().map_while(|receiver| receiver.recv().ok()))
     })
 }
 
