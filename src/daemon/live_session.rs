@@ -167,7 +167,14 @@ impl LiveSession {
     pub fn tick(&mut self, classifier: &Classifier, now: Nanos) {
         if self.session.due().is_some_and(|due| due.has_passed(now)) {
             let is_last_look = self.session.next_deadline().is_some_and(|it| it.has_passed(now));
-            self.follow_all(classifier, now, is_last_look);
+            // A subagent's first hook can come before its transcript, and the deadline that has
+            // passed may be another thread's.
+            let is_at_work = self.session.has_running_turn();
+            self.find_subagents();
+            for place in 0..self.cursors.len() {
+                let may_yet_come = is_at_work && self.cursors[place].subagent().is_some();
+                self.follow(place, classifier, now, is_last_look && !may_yet_come);
+            }
             self.session.tick(now);
         }
     }

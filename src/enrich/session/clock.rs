@@ -59,6 +59,10 @@ impl Session {
             .min()
     }
 
+    pub fn has_running_turn(&self) -> bool {
+        self.turns.any_running()
+    }
+
     /// Settles whatever has waited long enough.
     pub fn tick(&mut self, now: Nanos) {
         self.last_tick = now;
