@@ -32,6 +32,7 @@ const RESERVED: &[&str] = &[
     event_type::MODEL_REQUEST,
     event_type::TURN_SUMMARY,
     event_type::FINDING,
+    event_type::CODE_FATE,
     event_type::VERDICT,
     event_type::MARK,
     event_type::MARK_DELETED,

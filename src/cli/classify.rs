@@ -10,7 +10,7 @@ use super::help;
 use crate::agents::{self, AGENTS, Agent, Arrival};
 use crate::enrich::json;
 use crate::model::event::{Event, Evidence, SentEvent, skill_activated_by};
-use crate::model::record::{EventId, Record, time};
+use crate::model::record::{EventId, Field, Record, time};
 use crate::spool::{Header, JsonProgress, KEPT_END, MAX_PAYLOAD};
 use crate::system::config::{Config, Installation};
 use crate::system::home::Home;
@@ -66,6 +66,7 @@ impl Classify {
             let skill = event.call().and_then(skill_activated_by);
             for note in [event.into()].into_iter().chain(derived).chain(skill) {
                 let mut record = Record::from(note);
+                record.remove(Field::EditHashes);
                 config.label(&mut record);
                 writeln!(output, "{}", record.body())?;
             }

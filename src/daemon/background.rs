@@ -10,7 +10,8 @@ use super::messages::Message;
 use super::shared::{Daemon, Ending};
 use crate::agents::kit::install::InstallRecord;
 use crate::health::doctor;
-use crate::insight::findings;
+use crate::insight::{fate, findings};
+use crate::model::record::time;
 use crate::server::Server;
 use crate::spool::Spool;
 use crate::spool::standby::Deputy;
@@ -20,6 +21,8 @@ use crate::system::platform;
 const FINDINGS_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for the search for findings to be over.
 const QUIET: Duration = Duration::from_secs(45);
+
+const FATES_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
 const POLL: Duration = Duration::from_secs(1);
 const CANARY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,6 +53,30 @@ pub async fn examine(daemon: &Daemon) -> Result<()> {
     }
     *examined = last_id;
     Ok(())
+}
+
+/// A commit is no event, so repositories are looked at from time to time.
+pub async fn watch_fates(daemon: &Daemon) {
+    tokio::time::sleep(QUIET).await;
+    loop {
+        settle_fates(daemon).await;
+        tokio::time::sleep(FATES_INTERVAL).await;
+    }
+}
+
+/// No trouble with a repository may fail a flush.
+pub async fn settle_fates(daemon: &Daemon) {
+    let settle = async {
+        let records = daemon.store.read(|store| fate::settled::due(store, time::now())).await?;
+        if !records.is_empty() {
+            daemon.append(records, None).await?;
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = settle.await {
+        tracing::warn!("cannot tell what became of the code: {error:#}");
+    }
+    platform::give_back_free_memory();
 }
 
 /// Without this, the daemon would stay as large as its largest backlog made it.

@@ -121,6 +121,7 @@ async fn run(home: Home, own_files: OwnFiles, detached: bool) -> Result<Ending> 
         () = server::serve(server.clone()) => Ok(()),
         () = keep_exporting(&daemon) => Ok(()),
         () = background::raise_findings(&daemon) => Ok(()),
+        () = background::watch_fates(&daemon) => Ok(()),
         () = notifier.run() => Ok(()),
         () = background::give_back_memory(&daemon) => Ok(()),
         () = background::repeat_canary(&daemon), if is_own_home => Ok(()),

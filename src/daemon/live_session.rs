@@ -1,11 +1,10 @@
 //! Pairs a session with the cursors in its transcripts, since a session itself does no I/O.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::seal::Seal;
 use crate::agents::Agent;
 use crate::agents::kit::history::{Cursor, Followed, Limits, SavedCursor, Trouble};
 use crate::enrich::classify::Classifier;
@@ -15,6 +14,7 @@ use crate::model::record::Content;
 use crate::model::record::time::{self, Nanos, SECOND};
 use crate::store::STATE_VERSION;
 use crate::system::platform::Container;
+use crate::system::seal::Seal;
 
 #[derive(Serialize, Deserialize)]
 struct State<S> {
@@ -46,7 +46,7 @@ impl LiveSession {
         state.session.lacks = self.session.lacks;
         let mut live = LiveSession { session: state.session, ..self };
         for mut saved in state.cursors {
-            seal.unseal_path(&mut saved);
+            unseal_path(seal, &mut saved);
             let format = live.format.context("its agent has no history")?;
             live.cursors.push(Cursor::resume(format, saved)?);
         }
@@ -59,7 +59,7 @@ impl LiveSession {
         if level == Content::Metadata {
             let is_open = self.session.due().is_some();
             for cursor in &mut cursors {
-                seal.seal_path(cursor, is_open)?;
+                seal_path(seal, cursor, is_open)?;
             }
         }
         Ok(serde_json::to_string(&State {
@@ -215,5 +215,23 @@ impl LiveSession {
             _ if self.cursors.is_empty() => Transcripts::NoneNamed,
             _ => Transcripts::Named,
         };
+    }
+}
+
+/// Takes the path out of a cursor that is about to be saved. Once nothing is open it is dropped,
+/// since every hook brings it.
+fn seal_path(seal: &Seal, cursor: &mut SavedCursor, is_session_open: bool) -> Result<()> {
+    let path = std::mem::take(&mut cursor.path);
+    if let Some(path) = path.to_str().filter(|path| is_session_open && !path.is_empty()) {
+        cursor.sealed_path = Some(hex::encode(seal.encrypt(path.as_bytes())?));
+    }
+    Ok(())
+}
+
+/// Puts the path back. One that was sealed in another installation is left to the next hook.
+fn unseal_path(seal: &Seal, cursor: &mut SavedCursor) {
+    if let Some(sealed) = cursor.sealed_path.take() {
+        let path = hex::decode(sealed).ok().and_then(|bytes| seal.decrypt_text(bytes));
+        cursor.path = path.map(PathBuf::from).unwrap_or_default();
     }
 }

@@ -19,7 +19,6 @@ mod own_files;
 mod pipeline;
 mod requests;
 mod retention;
-mod seal;
 mod sessions;
 mod settings;
 mod setup_memory;

@@ -13,7 +13,6 @@ use anyhow::Result;
 
 use super::live_session::LiveSession;
 use super::messages::{Answer, Message, PostedOutcome};
-use super::seal::Seal;
 use super::sessions::{Sessions, new_session};
 use super::setups::{self, Inspector};
 use crate::agents::kit::install::InstallRecord;
@@ -34,6 +33,7 @@ use crate::store::{Appended, Counter, Forgotten, Kind, SessionName, Writer};
 use crate::system::config::{Config, Installation, Prices};
 use crate::system::home::Home;
 use crate::system::platform::Container;
+use crate::system::seal::Seal;
 
 /// Where a payload came from.
 #[derive(Clone, Copy)]
@@ -42,6 +42,12 @@ pub enum Origin {
     Spool(Option<Container>),
     /// A sender that waits for the payload's record.
     Http,
+}
+
+impl Origin {
+    fn shares_our_folders(self) -> bool {
+        matches!(self, Origin::Spool(its) if its.is_none() || its == Container::current())
+    }
 }
 
 pub struct Pipeline {
@@ -75,16 +81,17 @@ impl Pipeline {
         config: &Arc<Config>,
         installation: &Installation,
     ) -> Result<Self> {
-        let classifier = agents::classifier(config, &installation.fingerprint_key);
+        let key = &installation.fingerprint_key;
+        let classifier = agents::classifier(config, key);
         Ok(Pipeline {
             home: home.clone(),
             tags: classifier.privacy.clean_tags(&config.identity.resource_attributes),
             totals: Totals::load(&writer)?,
             forgotten: writer.forgotten()?,
-            sessions: Sessions::new(&writer, config.store.content, Seal::new(installation))?,
+            sessions: Sessions::new(&writer, config.store.content, Seal::new(key))?,
             rules: Rules::new(&config.capture, home),
             folders: Folders::default(),
-            seal: Seal::new(installation),
+            seal: Seal::new(key),
             unplaced_since: writer.unplaced_since()?,
             writer,
             classifier: Arc::new(classifier),
@@ -183,14 +190,14 @@ impl Pipeline {
         origin: Origin,
     ) -> Result<()> {
         let Decoded { mut sent, history, folder, .. } = decoded;
-        match (&mut sent.event, origin, folder) {
-            (Event::SessionStarted(start, _), Origin::Spool(container), Some(folder))
-                if setups::is_worth_inspecting(start)
-                    && (container.is_none() || container == Container::current()) =>
+        let folder = folder.filter(|_| origin.shares_our_folders());
+        match (&mut sent.event, &folder) {
+            (Event::SessionStarted(start, _), Some(folder))
+                if setups::is_worth_inspecting(start) =>
             {
                 self.inspect_setup(agent, start, Path::new(&folder.path))?
             }
-            (Event::CallStarted(call, start), ..) => {
+            (Event::CallStarted(call, start), _) => {
                 start.id_was_closed =
                     self.writer.was_closed_before(call.closing_id(), call.note.place.time)?;
                 start.is_question = agent.tools.questions.contains(&call.tool.name.or_empty());
@@ -220,6 +227,10 @@ impl Pipeline {
                 (Origin::Http, _) => live.session.release_all_notices(),
             }
         })?;
+        if let Some(folder) = folder.filter(|_| unsettled.call().is_some()) {
+            let sealed = self.seal.encrypt(folder.path.as_bytes())?;
+            self.writer.add_folder(&SessionName::at(place), &sealed)?;
+        }
         if !survived {
             self.store(&mut unsettled.into())?;
         }

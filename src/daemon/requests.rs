@@ -101,6 +101,9 @@ async fn flush(daemon: &Daemon, close_open_calls: bool, only: Option<String>) ->
         }
     });
     background::examine(daemon).await?;
+    if is_users_flush {
+        background::settle_fates(daemon).await;
+    }
     daemon.send_now.send_modify(|_| {});
     Ok(())
 }

@@ -9,13 +9,13 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::live_session::LiveSession;
-use super::seal::Seal;
 use crate::agents::{self};
 use crate::enrich::session::Deadline;
 use crate::model::dropped::Dropped;
 use crate::model::record::Content;
 use crate::model::record::time::Nanos;
 use crate::store::{Counter, RowKind, SessionName, SessionState, Snapshot, Writer};
+use crate::system::seal::Seal;
 
 /// How many open sessions stay in memory between transactions.
 const MAX_KEPT: usize = 32;

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod classify;
 pub mod json;
+pub mod lines;
 mod memo;
 pub mod redact;
 pub mod session;

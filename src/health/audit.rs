@@ -13,9 +13,9 @@ use super::verdict::{Awaited, Boundary, Check, Evidence, Receipt, Run, Scope};
 use super::{configuration, coverage, delivery, sharing, understanding};
 use crate::agents::{self, Agent};
 use crate::model::record::time::{self, MILLI, Nanos};
-use crate::model::record::{Content, Field, Filter, Record, Source, event_type};
+use crate::model::record::{Content, Field, Filter, Record, Source};
 use crate::store::control::{self, Request};
-use crate::store::{Counter, Order, SessionName, Store, Stored};
+use crate::store::{Counter, Kind, Order, SessionName, Store, Stored};
 
 pub fn examine(
     setup: &Setup,
@@ -194,7 +194,7 @@ fn records_of(store: &Store, session_id: &str) -> Result<Vec<Stored>> {
     let captured = Filter::default().with(Field::SessionId, session_id).with(Field::Imported, "");
     store.select(&captured, &[], Order::OldestFirst, |mut row| {
         row.record.retain(|field| field.level() == Content::Metadata);
-        if !matches!(row.record.event_type(), event_type::VERDICT | event_type::FINDING) {
+        if !Kind::of(&row.record).is_judgement() {
             rows.push(row);
         }
         ControlFlow::Continue(())

@@ -8,8 +8,9 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::fate::{Code, FateConditions, Fates};
 use super::figures::Role;
 use crate::agents::{self, Agent};
 use crate::model::billed::Billed;
@@ -228,6 +229,11 @@ impl Step {
     pub fn turn(&self) -> InSession {
         InSession(self.session, self.turn)
     }
+
+    /// What became of the lines of its turn, if that edited any.
+    pub fn code_in<'a>(&self, fates: &'a Fates) -> Option<&'a Code> {
+        fates.code_of_turn(self.session.map(NonZeroI64::get), self.turn)
+    }
 }
 
 #[derive(Default)]
@@ -265,8 +271,15 @@ impl History {
     }
 
     fn of_kinds(store: &Store, filter: &Filter, kinds: &[Kind]) -> Result<History> {
-        let mut history = History::default();
-        store.scan_work(filter, kinds, |entry| history.add(entry))?;
+        let (mut history, mut filter) = (History::default(), filter.clone());
+        let wanted = FateConditions::take_from(&mut filter);
+        let fates =
+            if wanted.is_empty() { Fates::default() } else { Fates::during(store, &filter)? };
+        store.scan_work(&filter, kinds, &[], |entry| {
+            if wanted.is_empty() || wanted.admit(fates.of_turn(entry.session, entry.links.turn)) {
+                history.add(entry);
+            }
+        })?;
         Ok(history)
     }
 
@@ -354,6 +367,19 @@ impl History {
             turns[place].push(step);
         }
         turns
+    }
+
+    /// The fates of its sessions, each judged as a whole.
+    pub fn fates(&self, store: &Store) -> Result<Fates> {
+        let Some((first, last)) = self.steps.first().zip(self.steps.last()) else {
+            return Ok(Fates::default());
+        };
+        let keys =
+            HashSet::from_iter(self.calls().filter_map(|call| call.session.map(NonZeroI64::get)));
+        let mut sessions =
+            store.sessions_active_or_waiting(first.time..last.time.saturating_add(1))?;
+        sessions.retain(|session| keys.contains(&session.key));
+        Fates::of(store, &sessions)
     }
 
     pub fn during(&self, period: RangeInclusive<Nanos>) -> &[Step] {

@@ -9,13 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
+use super::fate::{FateConditions, Fates};
 use super::figures::{Combinations, Figures, Role, Tally};
 use super::pull_requests::Attribution;
 use super::token_kinds::{Splitter, TokenKind};
 use crate::model::record::calendar::{Interval, Unit};
 use crate::model::record::time::Nanos;
-use crate::model::record::{Field, Filter, nearest_names};
-use crate::store::{Kind, Store};
+use crate::model::record::{Fate, Field, Filter, nearest_names};
+use crate::store::{Entry, Kind, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Grouping {
@@ -24,6 +25,8 @@ pub enum Grouping {
     PullRequest,
     /// A request counts in the row of each kind of token that it used, and calls in none.
     TokenKind,
+    /// A call or a request counts for what became of its turn's lines.
+    Fate,
     Field(Field),
 }
 
@@ -35,6 +38,7 @@ impl Grouping {
             Grouping::Time(unit) => unit.into(),
             Grouping::PullRequest => Field::PullRequest.name(),
             Grouping::TokenKind => TOKEN_KIND,
+            Grouping::Fate => Field::Fate.name(),
             Grouping::Field(field) => field.name(),
         }
     }
@@ -47,6 +51,7 @@ impl std::str::FromStr for Grouping {
         match (name.parse(), Field::named(name)) {
             (Ok(unit), _) => Ok(Grouping::Time(unit)),
             (_, Some(Field::PullRequest)) => Ok(Grouping::PullRequest),
+            (_, Some(Field::Fate)) => Ok(Grouping::Fate),
             (_, Some(Field::TurnCheck | Field::TurnSkills)) => Err(format!(
                 "{name} is a field of turns, and a report counts calls and requests; try `sessions`, `compare` or `events --where {name}!=`"
             )),
@@ -147,6 +152,7 @@ struct RowKey {
     intervals: [Option<usize>; Unit::VARIANTS.len()],
     pull_request: Option<i64>,
     token_kind: Option<TokenKind>,
+    fate: Option<Fate>,
 }
 
 fn completed(asked: &[Grouping]) -> Vec<Grouping> {
@@ -194,6 +200,9 @@ pub fn report_in(
     let mut filter = filter.clone();
     let attribution =
         Attribution::for_question(store, &mut filter, by.contains(&Grouping::PullRequest))?;
+    let wanted_fates = FateConditions::take_from(&mut filter);
+    let is_about_fates = by.contains(&Grouping::Fate) || !wanted_fates.is_empty();
+    let fates = is_about_fates.then(|| Fates::during(store, &filter)).transpose()?;
     let is_about_skills = fields.contains(&Field::Skill) || filter.pinned(Field::Skill).is_some();
     let is_about_tokens = by.contains(&Grouping::TokenKind);
     let mut kinds = vec![Kind::Request];
@@ -202,14 +211,18 @@ pub fn report_in(
 
     let mut table = Table::new(&by, &fields, zone);
     let mut splitter = Splitter::new(store.prices.as_deref());
-    store.scan(&filter, &kinds, &fields, |entry| {
+    let add = |entry: &Entry| {
         let (combination, role) = table.combinations.place(entry);
         let pull_request = attribution.number_for(entry);
-        if matches!(role, Role::Other) || !attribution.admits(pull_request) {
+        let fate = fates.as_ref().map(|fates| fates.of_turn(entry.session, entry.links.turn));
+        let is_wanted =
+            attribution.admits(pull_request) && fate.is_none_or(|it| wanted_fates.admit(it));
+        if matches!(role, Role::Other) || !is_wanted {
             return;
         }
         let pull_request = pull_request.filter(|_| by.contains(&Grouping::PullRequest));
-        let key = RowKey { combination, pull_request, ..table.key_at(entry.time) };
+        let fate = fate.filter(|_| by.contains(&Grouping::Fate));
+        let key = RowKey { combination, pull_request, fate, ..table.key_at(entry.time) };
         if is_about_tokens {
             table.total.add(role, &entry.measures);
             for (token_kind, part) in splitter.split(entry) {
@@ -218,7 +231,11 @@ pub fn report_in(
         } else {
             table.tallies.entry(key).or_default().add(role, &entry.measures);
         }
-    })?;
+    };
+    match is_about_fates {
+        true => store.scan_work(&filter, &kinds, &fields, add)?,
+        false => store.scan(&filter, &kinds, &fields, add)?,
+    }
 
     let mut report = table.finish(is_about_skills);
     order(&mut report.rows, &by, sort);
@@ -265,6 +282,7 @@ impl<'a> Table<'a> {
             }
             Grouping::PullRequest => key.pull_request.map(|number| number.to_string()),
             Grouping::TokenKind => key.token_kind.map(|kind| <&str>::from(kind).to_owned()),
+            Grouping::Fate => key.fate.map(|fate| <&str>::from(fate).to_owned()),
             Grouping::Time(unit) => {
                 let place = self.timetables.iter().position(|timetable| timetable.unit == unit)?;
                 Some(self.timetables[place].intervals[key.intervals[place]?].label.clone())

@@ -1,24 +1,28 @@
 //! Lists sessions: which one needs its user, what each cost, and what it was about.
 
+mod matching;
 mod states;
 mod wait;
 
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use states::{State, StateCondition, Where};
 pub use wait::{Wait, WaitKind};
 
+use super::fate::{Code, Fates};
 use super::figures::{Figures, Role, Tally};
+use super::passes::Pass;
 use crate::enrich::classify::prompts::PERSON;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{Field, Filter, Record, TurnCheck, event_type};
+use crate::model::record::{Fate, Field, Filter, Record, TurnCheck, event_type};
 use crate::model::summary::is_continuation;
 use crate::store::{Entry, Kind, SessionRow, Store};
+use matching::keep_matching;
 
 /// The figure whose largest values come first, after the sessions that wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -108,12 +112,26 @@ pub struct Session {
     pub turn_checks: TurnChecks,
     /// The `turn_check` of its last turn that edited code.
     pub turn_check: Option<&'static str>,
+    /// What became of its lines: `landed` on the default branch, `reverted` there, `committed`
+    /// elsewhere, `uncommitted`, `discarded`, `no_code` or `unknown`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fate: Option<Fate>,
+    /// The share of its lines that landed.
+    pub landed_share: Option<f64>,
     /// Only a list that is sorted by waste has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waste: Option<Stake>,
     /// They cover the whole session, whatever the period that was asked for.
     #[serde(flatten)]
     pub figures: Figures,
+    #[serde(skip)]
+    row: SessionRow,
+}
+
+impl Session {
+    pub fn set_fate(&mut self, code: &Code) {
+        (self.fate, self.landed_share) = (Some(code.fate), code.landed_share);
+    }
 }
 
 /// Which sessions to list. A filter alone chooses those of any state.
@@ -139,6 +157,16 @@ pub struct Matches {
     pub sessions: Vec<Session>,
     /// How many match, on all pages.
     pub total: usize,
+}
+
+impl Matches {
+    /// This reads the sessions' repositories, so a list that shows no fates goes without.
+    pub fn with_fates(mut self, store: &Store) -> Result<Matches> {
+        let fates =
+            Fates::of(store, &Vec::from_iter(self.sessions.iter().map(|it| it.row.clone())))?;
+        self.sessions.iter_mut().for_each(|it| it.set_fate(&fates.of_session(it.row.key)));
+        Ok(self)
+    }
 }
 
 /// What a session's narrow rows say of it. Records are named by their ids in the store.
@@ -285,46 +313,14 @@ fn on_page<T>(all: Vec<T>, page: &Range<usize>) -> Vec<T> {
     all.into_iter().take(page.end).skip(page.start).collect()
 }
 
-fn keep_matching(store: &Store, filter: &Filter, rows: &mut Vec<SessionRow>) -> Result<()> {
-    if filter.conditions.is_empty() {
-        return Ok(());
-    }
-    let conditions = Filter { conditions: filter.conditions.clone(), ..Filter::default() };
-    let mut scans = vec![Filter { since: filter.since, until: filter.until, ..conditions.clone() }];
-    for waiting in rows.iter().filter(|row| State::Waiting.is(&row.state)) {
-        scans.push(conditions.clone().with(Field::SessionId, &waiting.session_id));
-    }
-    let mut matching = HashSet::default();
-    for scan in &scans {
-        store.scan(scan, &[], &[], |entry| matching.extend(entry.session))?;
-    }
-    rows.retain(|row| matching.contains(&row.key));
-    Ok(())
-}
-
-/// One pass over the time in which the sessions ended reads most of their rows. Those that began
-/// before it are read one by one up to there, so that an old session does not lengthen the pass.
 fn examine(store: &Store, rows: Vec<SessionRow>) -> Result<Vec<Candidate>> {
-    let ends = || rows.iter().map(|row| row.last_time);
-    let (Some(first_end), Some(last_end)) = (ends().min(), ends().max()) else {
-        return Ok(Vec::new());
-    };
-    let period =
-        |since: Option<Nanos>, until| Filter { since, until: Some(until), ..Filter::default() };
-    let older = rows.iter().filter(|row| row.first_time < first_end);
-    let mut scans: Vec<(Filter, Option<i64>)> = older
-        .map(|row| (period(None, first_end).with(Field::SessionId, &row.session_id), Some(row.key)))
-        .collect();
-    scans.push((period(Some(first_end), last_end.saturating_add(1)), None));
-
     let mut contents: HashMap<i64, Contents> =
         rows.iter().map(|row| (row.key, Contents::default())).collect();
     let kinds = [Kind::Call, Kind::Request, Kind::Turn, Kind::Milestone, Kind::Title];
-    for (scan, only) in &scans {
-        store.scan(scan, &kinds, &[], |entry| {
-            // Two agents can give their sessions the same id.
-            let key = entry.session.filter(|key| only.is_none_or(|only| only == *key));
-            if let Some(of_session) = key.and_then(|key| contents.get_mut(&key)) {
+    for pass in Pass::all_over(&rows) {
+        store.scan(&pass.filter, &kinds, &[], |entry| {
+            if let Some(of_session) = pass.session_of(entry).and_then(|key| contents.get_mut(&key))
+            {
                 of_session.add(entry);
             }
         })?;
@@ -375,18 +371,21 @@ fn describe(store: &Store, candidate: Candidate) -> Result<Session> {
         short_id: store.short_id(&row.session_id)?,
         waits_for: wait_in(State::Waiting, &row).map(Wait::of),
         idle_since: wait_in(State::Idle, &row).map(|wait| time::to_rfc3339(wait.time)),
-        session_id: row.session_id,
-        agent_tool: row.agent_tool,
-        project: row.project,
+        session_id: row.session_id.clone(),
+        agent_tool: row.agent_tool.clone(),
+        project: row.project.clone(),
         title: title.transpose()?,
         git_branch: contents.git_branch,
-        state: row.state,
+        state: row.state.clone(),
         first_time: time::to_rfc3339(row.first_time),
         last_time: time::to_rfc3339(row.last_time),
         prompts: contents.prompts.len(),
         turn_checks: TurnChecks::of(&contents.turn_checks),
         turn_check: contents.turn_checks.last().map(Into::into),
+        fate: None,
+        landed_share: None,
         waste,
         figures,
+        row,
     })
 }

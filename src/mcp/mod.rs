@@ -166,9 +166,10 @@ impl Server {
         .await
     }
 
-    /// One row for each session, with its state, title, project, branch, cost and failures. Those
-    /// that wait for the user come first, with what they wait for. Use it to find a session by
-    /// words, or the one that cost most. `where` also takes "state=waiting", or another state.
+    /// One row for each session, with its state, title, project, branch, cost, failures and the fate
+    /// of its code. Those that wait for the user come first, with what they wait for. Use it to find
+    /// a session by words, or the one that cost most. `where` also takes "state=waiting",
+    /// "fate=discarded", and "commit=HASH" for the sessions behind a commit.
     #[tool(annotations(read_only_hint = true))]
     async fn sessions(
         &self,
@@ -187,7 +188,7 @@ impl Server {
                 findings::waste_by_session,
             )?;
             page.note_length(listing.total);
-            Ok(page.answer(listing.sessions))
+            Ok(page.answer(listing.with_fates(store)?.sessions))
         })
         .await
     }

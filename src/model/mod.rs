@@ -4,6 +4,7 @@ pub mod billed;
 pub mod check;
 pub mod derived_ids;
 pub mod dropped;
+pub mod edit;
 pub mod event;
 pub mod record;
 pub mod summary;

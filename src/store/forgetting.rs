@@ -70,6 +70,12 @@ impl Writer {
         }
         for (key, name) in &selection.sessions_in_part {
             self.trim_session(*key, name)?;
+            if matches!(subject, Subject::Project(_)) {
+                self.delete_folders_of(*key)?;
+            }
+        }
+        if let Some(folder) = self.commits_folder().filter(|folder| folder.exists()) {
+            std::fs::remove_dir_all(folder)?;
         }
         self.count(Counter::RecordsForgotten, selection.rows.len() as i64);
         self.set_counter(Counter::OwesRewrite, 1)
@@ -78,6 +84,7 @@ impl Writer {
     pub(super) fn delete_session(&self, key: i64, name: &SessionName) -> Result<()> {
         self.run("DELETE FROM session_states WHERE key = ?", [key])?;
         self.run("DELETE FROM sessions WHERE key = ?", [key])?;
+        self.delete_folders_of(key)?;
         self.run("DELETE FROM threads WHERE session_id = ?", [&name.session_id])?;
         self.save_check(name, SessionCheck::default())
     }

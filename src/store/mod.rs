@@ -10,6 +10,7 @@ pub mod control;
 mod counters;
 mod coverage;
 mod cursors;
+mod edits;
 mod encoded;
 mod event_ids;
 mod forgetting;
@@ -102,6 +103,7 @@ pub enum Kind {
     Title = 11,
     /// What is left of a record that `forget` has deleted.
     Forgotten = 12,
+    CodeFate = 13,
 }
 
 impl Kind {
@@ -116,11 +118,17 @@ impl Kind {
             event_type::CANARY => Kind::Canary,
             event_type::VERDICT => Kind::Verdict,
             event_type::FINDING => Kind::Finding,
+            event_type::CODE_FATE => Kind::CodeFate,
             event_type::MARK | event_type::MARK_DELETED => Kind::Mark,
             event_type::PLAN_LIMIT => Kind::PlanLimit,
             event_type::SESSION_TITLED => Kind::Title,
             _ => Kind::Other,
         }
+    }
+
+    /// Whether hooktel says it of a session, so that it is none of that session's own events.
+    pub fn is_judgement(self) -> bool {
+        matches!(self, Kind::Verdict | Kind::Finding | Kind::CodeFate)
     }
 
     /// A bit for each of `kinds`; none means all.

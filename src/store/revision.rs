@@ -25,6 +25,10 @@ pub struct Revision {
     pub corrected: Vec<Record>,
     /// The event ids of imported records that should not exist.
     pub withdrawn: Vec<String>,
+    /// The event ids of calls, each with its `edit_hashes`.
+    pub edits: Vec<(String, String)>,
+    /// Encrypted folders.
+    pub folders: Vec<(SessionName, Vec<u8>)>,
     pub checks: Vec<(SessionName, SessionCheck)>,
     /// Each takes the place of what is kept for its agent.
     pub unread: Vec<(String, Vec<UnreadPlace>)>,
@@ -34,7 +38,8 @@ pub struct Revision {
 impl Revision {
     pub fn size(&self) -> usize {
         let records = self.added.records.len() + self.corrected.len() + self.withdrawn.len();
-        records + self.checks.len() + self.unread.len() + self.ledger.len()
+        let beside = self.edits.len() + self.folders.len();
+        records + beside + self.checks.len() + self.unread.len() + self.ledger.len()
     }
 }
 
@@ -62,7 +67,12 @@ impl Writer {
             self.save_unread(&agent_tool, &unread)?;
         }
         revision.ledger.iter().try_for_each(|change| self.change_ledger(change))?;
-        self.add_imported(&revision.added)
+        let added = self.add_imported(&revision.added)?;
+        for (call, edit_hashes) in &revision.edits {
+            EventId::parse(call).map_or(Ok(()), |call| self.set_edits(call, edit_hashes))?;
+        }
+        revision.folders.iter().try_for_each(|(name, folder)| self.add_folder(name, folder))?;
+        Ok(added)
     }
 
     /// An import can read an event before its hook or its native telemetry arrives. The captured
@@ -151,12 +161,13 @@ impl Writer {
         let sql = "UPDATE sessions SET revisions = revisions + 1,
             (first_time, last_time, last_id) = (
                 SELECT min(time), max(time), max(coalesce(max(id), 0), sessions.last_id) FROM records
-                WHERE session = ?1 AND kind NOT IN (?2, ?3)),
+                WHERE session = ?1 AND kind NOT IN (?2, ?3, ?4)),
             project = iif(captured, project, (
                 SELECT body ->> 'project' FROM records
                 WHERE session = ?1 AND iif(json_valid(body), body ->> 'project', NULL) IS NOT NULL
                 ORDER BY id LIMIT 1))
             WHERE key = ?1";
-        self.run(sql, [key, Kind::Verdict as i64, Kind::Finding as i64]).map(drop)
+        self.run(sql, [key, Kind::Verdict as i64, Kind::Finding as i64, Kind::CodeFate as i64])
+            .map(drop)
     }
 }

@@ -120,6 +120,11 @@ impl Store {
         self.session_rows(sql, [period.start, period.end])
     }
 
+    /// Those that have more than imported records.
+    pub fn captured_sessions_since(&self, since: Nanos) -> Result<Vec<SessionRow>> {
+        self.session_rows("AND captured AND last_time >= ?", [since])
+    }
+
     /// The sessions that are running, waiting or idle, and those that lately were.
     pub fn recent_sessions(&self) -> Result<Vec<SessionRow>> {
         self.sessions_active_or_waiting(time::now() - 2 * LONGEST_IDLE..Nanos::MAX)

@@ -215,9 +215,10 @@ impl Store {
         &self,
         filter: &Filter,
         kinds: &[Kind],
+        needed: &[Field],
         visit: impl FnMut(&Entry),
     ) -> Result<()> {
-        let question = Question { filter, kinds, needed: &[], needs_links: true };
+        let question = Question { filter, kinds, needed, needs_links: true };
         self.answer(&question, visit)
     }
 

@@ -41,7 +41,7 @@ impl SessionNews {
     fn add(&mut self, record: &Record, id: i64) {
         self.last_id = id;
         match record.event_type() {
-            event_type::FINDING => return,
+            event_type::FINDING | event_type::CODE_FATE => return,
             event_type::VERDICT => {
                 self.verified = Some(record.str(Field::Verdict) == "healthy");
                 return;
@@ -247,12 +247,15 @@ impl Writer {
     /// bytes.
     pub fn append(&mut self, record: &mut Record) -> Result<Appended> {
         let event_id = record.event_id().context("a record has no event_id")?;
+        let edit_hashes = record.take_text(Field::EditHashes);
         if self.has_record(event_id)? && !self.make_way_for(record)? {
             return Ok(Appended::Duplicate);
         }
         let stamp = self.give_stamp(record);
         let (body, shape) = (record.body(), shape_of(record));
-        self.insert(event_id, stamp, record, [&body, &shape], &NarrowRow::of(record))
+        self.insert(event_id, stamp, record, [&body, &shape], &NarrowRow::of(record))?;
+        edit_hashes.map_or(Ok(()), |hashes| self.set_edits(event_id, &hashes))?;
+        Ok(Appended::New)
     }
 
     pub(super) fn append_encoded(&mut self, encoded: &Encoded, shape: &str) -> Result<Appended> {

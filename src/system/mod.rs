@@ -5,4 +5,5 @@ pub mod config;
 pub mod home;
 pub mod platform;
 pub mod queue;
+pub mod seal;
 pub mod workers;

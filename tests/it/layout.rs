@@ -124,7 +124,7 @@ fn the_files_and_folders_of_one_folder_import_in_no_circle() {
             }
         }
     }
-    assert!(imports.contains(&("daemon/sessions".to_owned(), "daemon/seal".to_owned())));
+    assert!(imports.contains(&("daemon/sessions".to_owned(), "daemon/live_session".to_owned())));
     assert_eq!(in_circles(imports), BTreeSet::new());
 }
 

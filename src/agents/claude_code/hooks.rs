@@ -115,7 +115,7 @@ fn close_call(classifier: &Classifier, sent: &Call, call: &mut CallAccount) -> O
     call.close_with(if result.interrupted.is_set() { Outcome::Interrupted } else { Outcome::Ok });
     let details = &mut call.details;
     details.set(Field::OutputBytes, json::text_size(sent.response));
-    result.describe_edit(details);
+    result.describe_edit(classifier, details);
     result.describe_git_output(details, json::first_text(sent.response));
     // Such a call's duration is its launch's, not its work's.
     if result.status == "async_launched" || result.background_task_id.get().is_some() {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::agents::kit::shapes::{Flag, List, Number, Object, Text};
 use crate::agents::{AllowRules, Allowance};
-use crate::enrich::classify::edits::{Lines, Replacement};
+use crate::enrich::classify::edits::{Change, FileChange, Replacement};
 use crate::enrich::classify::prompts::{SYSTEM, after_elements};
 use crate::enrich::classify::{
     Classifier, Printed, Wording, note_git_output, number_after, opening, split_mcp_name,
@@ -221,6 +221,7 @@ pub struct ToolResult<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     content: Text<'a>,
+    file_path: Text<'a>,
     structured_patch: List<Object<Hunk<'a>>>,
     stdout: Text<'a>,
     stderr: Text<'a>,
@@ -243,13 +244,19 @@ struct Hunk<'a> {
 }
 
 impl ToolResult<'_> {
-    /// Counts the lines that a call which did not fail has changed.
-    pub fn describe_edit(&self, details: &mut Details) {
-        if self.r#type == "create" {
-            Lines::of_new_file(self.content.str()).write_to(details);
-        } else if !self.structured_patch.is_empty() {
+    /// Counts and hashes the lines that a call which did not fail has changed.
+    pub fn describe_edit(&self, classifier: &Classifier, details: &mut Details) {
+        let change = if self.r#type == "create" {
+            Change::Content(self.content.str())
+        } else if self.structured_patch.is_empty() {
+            return;
+        } else {
             let lines = self.structured_patch.iter().flat_map(|hunk| hunk.lines.iter());
-            Lines::of_hunks(lines.map(Text::str)).write_to(details);
+            Change::Hunks(lines.map(Text::str).collect())
+        };
+        change.lines().into_iter().for_each(|lines| lines.write_to(details));
+        if let Some(path) = self.file_path.get() {
+            classifier.hash_changes(details, &[FileChange { path, change }]);
         }
     }
 

@@ -12,7 +12,7 @@ use crate::system::config::Config;
 use crate::system::home::Home;
 
 const STATE_NAMES: &str = r"^(?x:
-    store\.db (\. (reserve | shared | spare (\.draft)? | salvag (ing | ed)) | (\.corrupt-\d+)? (-wal | -shm | -journal | \.moving)?)
+    store\.db (\. (commits | reserve | shared | spare (\.draft)? | salvag (ing | ed)) | (\.corrupt-\d+)? (-wal | -shm | -journal | \.moving)?)
     | spool (\.\w+)?
     | daemon\. (lock | log | log\.1 | wanted) | (standby | import) \.lock
     | (installation | installed | last-good-settings | history-places | caught-up) \.json

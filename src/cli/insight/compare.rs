@@ -196,6 +196,8 @@ fn rows_of(sides: [&Side; 2]) -> Vec<Vec<String>> {
         }),
         row("code-editing turns", &|it| it.editing_turns.to_string()),
         estimated("  ended checked", Measure::CheckedTurns, |it| it.checked_share),
+        row("turns landed or discarded", &|it| it.decided_turns.to_string()),
+        estimated("  landed", Measure::LandedTurns, |it| it.landed_share),
         row("checks (not judged)", &|Side { checks, .. }| {
             format!(
                 "{} passed, {} failed, {} unknown",

@@ -2,6 +2,7 @@
 
 mod anatomy;
 mod budget;
+mod code;
 mod compare;
 mod context;
 mod explanation;

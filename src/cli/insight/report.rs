@@ -26,6 +26,7 @@ Examples:
   hooktel report --since today --by project --by model --sort cost
   hooktel report --since this-month --by day
   hooktel report --by token_kind --by model
+  hooktel report --by fate --by model
   hooktel report --by bash_cli --by bash_subcommand --where project=shop
   hooktel report --by pull_request --csv > spend.csv
   hooktel report --session last")]

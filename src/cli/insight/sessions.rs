@@ -33,6 +33,8 @@ Examples:
   hooktel sessions --watch --where state=waiting,idle
   hooktel sessions --since monday --sort cost
   hooktel sessions --sort waste
+  hooktel sessions --where fate=discarded --sort cost
+  hooktel sessions --where commit=9fceb02
   hooktel sessions --search 'tax rounding' --where project=shop")]
 pub struct Sessions {
     #[command(flatten)]
@@ -67,7 +69,8 @@ impl Sessions {
         let limit = self.limit.unwrap_or(if self.json { usize::MAX } else { SHOWN_BY_DEFAULT });
         let list = |store: &Store| {
             let Matches { sessions, total } =
-                sessions::list(store, choice, self.sort, 0..limit, findings::waste_by_session)?;
+                sessions::list(store, choice, self.sort, 0..limit, findings::waste_by_session)?
+                    .with_fates(store)?;
             Ok(Listing { sessions, total, sort: self.sort, period: period(store, &filter)? })
         };
         if self.watch {

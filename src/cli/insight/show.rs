@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::anatomy::print_anatomy;
+use super::code::{in_words, print_code};
 use super::context::print_context;
 use super::explanation::print_explanation;
 use super::figures::{cost, print_gaps, tokens};
@@ -59,6 +60,7 @@ impl Show {
         print_anatomy(&replay.anatomy)?;
         print_context(&replay.context)?;
         print_changes(&replay.changes)?;
+        print_code(&replay.code)?;
         print_gaps(&replay.session.figures)?;
         print_whereabouts(&whereabouts)
     }
@@ -176,7 +178,9 @@ fn describe(step: &Step) -> String {
             let facts = [outcome.map(str::to_owned), duration, step.cost_usd.map(money)];
             let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
             let turn_check = step.turn_check.as_ref().and_then(|word| word.parse().ok());
-            format!("The turn ended: {facts}.{}", turn_check.map_or("", remark_on))
+            let fate = step.fate.and_then(in_words).map(|words| format!(" Its code {words}."));
+            let remarks = turn_check.map_or("", remark_on).to_owned() + &fate.unwrap_or_default();
+            format!("The turn ended: {facts}.{remarks}")
         }
     }
 }

@@ -16,6 +16,10 @@ pub enum Change {
     Add(Record),
     Correct(Record),
     Withdraw(EventId),
+    /// The `edit_hashes` of a call, which must have been put in before.
+    Edits(EventId, String),
+    /// An encrypted folder of a session, which must have been put in before.
+    Folder(SessionName, Vec<u8>),
     Check(SessionName, SessionCheck),
     /// All that could not be read in an agent's own places.
     Unread(&'static str, Vec<UnreadPlace>),
@@ -65,6 +69,8 @@ impl Outbox {
             Change::Add(record) => next.added.push(record)?,
             Change::Correct(record) => next.corrected.push(record),
             Change::Withdraw(id) => next.withdrawn.push(id.to_string()),
+            Change::Edits(call, hashes) => next.edits.push((call.to_string(), hashes)),
+            Change::Folder(name, sealed) => next.folders.push((name, sealed)),
             Change::Check(name, check) => next.checks.push((name, check)),
             Change::Unread(agent_tool, places) => next.unread.push((agent_tool.into(), places)),
             Change::Ledger(change) => next.ledger.push(change),

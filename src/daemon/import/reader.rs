@@ -17,7 +17,7 @@ use crate::system::home::Home;
 use crate::system::platform;
 
 pub struct Reader<'a> {
-    classifier: &'a Classifier,
+    pub classifier: &'a Classifier,
     pub disk: &'a Disk<'a>,
     pub repositories: &'a Repositories<'a>,
     /// The time of the import, which decides whether a session may be running.

@@ -101,7 +101,12 @@ impl<'a> Run<'a> {
             reader,
             store,
             unwanted: Unwanted::new(store, rules)?,
-            reconciler: Reconciler::new(store, config, mode.floor(store, config)?),
+            reconciler: Reconciler::new(
+                store,
+                config,
+                reader.classifier,
+                mode.floor(store, config)?,
+            ),
             sessions_before: Sessions::of(store)?,
             imported: Vec::new(),
             all_files: HashSet::new(),

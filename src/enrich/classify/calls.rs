@@ -90,6 +90,7 @@ impl Classifier {
         if family == ToolType::Builtin {
             if wording.editing_tools.contains(&name) {
                 details.set_some(Field::Edited, edited::kind_of(subject));
+                self.hash_edit(wording, details, name, input);
             }
             match wording.replacement.as_ref().and_then(|keys| keys.count(input)) {
                 Some(lines) => lines.write_to(details),
@@ -116,6 +117,7 @@ impl Classifier {
             details.set(Field::BashClis, found.clis.join(","));
             details.set(Field::BashSubcommands, found.subcommands.join(","));
             details.set_some(Field::Cut, found.cut.then_some(true));
+            self.hash_command(&mut details, command);
             details.set(Field::Check, found.checks.kinds());
             Described { details, checks: found.checks }
         })

@@ -33,16 +33,6 @@ impl Lines {
         Lines { added: content.lines().count(), removed: 0 }
     }
 
-    /// Counts the lines of a diff's hunks, without the headers that name its files.
-    pub fn of_hunks<'a>(diff: impl Iterator<Item = &'a str>) -> Lines {
-        let mut lines = Lines::default();
-        for line in diff {
-            lines.added += usize::from(line.starts_with('+'));
-            lines.removed += usize::from(line.starts_with('-'));
-        }
-        lines
-    }
-
     fn between(old: &str, new: &str) -> Option<Lines> {
         let [old, new] = [old, new].map(|text| Vec::from_iter(text.lines()));
         if old.len() + new.len() > MAX_COMPARED_LINES {
@@ -70,11 +60,35 @@ impl Replacement {
 }
 
 /// What a patch does to one file.
-#[derive(Debug, PartialEq)]
 pub struct FileChange<'a> {
     pub path: &'a str,
-    /// A patch that deletes a file does not say how long that was.
-    pub lines: Option<Lines>,
+    pub change: Change<'a>,
+}
+
+/// The lines of a diff have their marks, and lack the headers that name its files.
+pub enum Change<'a> {
+    Content(&'a str),
+    NewFile(Vec<&'a str>),
+    Hunks(Vec<&'a str>),
+    /// It has the file's content, if that is told.
+    Deleted(Option<&'a str>),
+    Untold,
+}
+
+impl Change<'_> {
+    pub fn lines(&self) -> Option<Lines> {
+        match self {
+            Change::Content(content) => Some(Lines::of_new_file(content)),
+            Change::NewFile(diff) | Change::Hunks(diff) => {
+                let count = |mark| diff.iter().filter(|line| line.starts_with(mark)).count();
+                Some(Lines { added: count('+'), removed: count('-') })
+            }
+            Change::Deleted(content) => {
+                content.map(|content| Lines { added: 0, removed: content.lines().count() })
+            }
+            Change::Untold => None,
+        }
+    }
 }
 
 /// Reads a call's input that is, or holds, a patch in the form that OpenAI's models write.
@@ -84,15 +98,18 @@ pub(super) fn changes_in_patch(input: &Value) -> Vec<FileChange<'_>> {
     let patch = texts.find(|text| text.trim_start().starts_with(PATCH_START));
     let mut changes: Vec<FileChange> = Vec::new();
     for line in patch.unwrap_or_default().lines() {
-        match line.strip_prefix("*** ").and_then(|heading| heading.split_once(" File: ")) {
-            Some(("Delete", path)) => changes.push(FileChange { path, lines: None }),
-            Some((_, path)) => changes.push(FileChange { path, lines: Some(Lines::default()) }),
-            None => {
-                if let Some(lines) = changes.last_mut().and_then(|file| file.lines.as_mut()) {
-                    lines.added += usize::from(line.starts_with('+'));
-                    lines.removed += usize::from(line.starts_with('-'));
-                }
-            }
+        let heading = line.strip_prefix("*** ").and_then(|heading| heading.split_once(" File: "));
+        if let Some((action, path)) = heading {
+            let change = match action {
+                "Delete" => Change::Deleted(None),
+                "Add" => Change::NewFile(Vec::new()),
+                _ => Change::Hunks(Vec::new()),
+            };
+            changes.push(FileChange { path, change });
+        } else if let Some(Change::NewFile(diff) | Change::Hunks(diff)) =
+            changes.last_mut().map(|file| &mut file.change)
+        {
+            diff.push(line);
         }
     }
     changes
@@ -105,7 +122,8 @@ impl Classifier {
             return;
         }
         call.set_some(Field::Edited, edited::kind_of(changes.iter().map(|change| change.path)));
-        let known = || changes.iter().filter_map(|change| change.lines);
+        self.hash_changes(call, changes);
+        let known = || changes.iter().filter_map(|file| file.change.lines());
         call.set(Field::LinesAdded, known().map(|lines| lines.added).sum::<usize>());
         if known().count() == changes.len() {
             call.set(Field::LinesRemoved, known().map(|lines| lines.removed).sum::<usize>());
@@ -113,9 +131,9 @@ impl Classifier {
         if self.privacy.level < Content::Summary {
             return;
         }
-        let describe = |change: &FileChange| {
-            let path = self.privacy.redactor.line(change.path, MAX_LINE);
-            match change.lines {
+        let describe = |file: &FileChange| {
+            let path = self.privacy.redactor.line(file.path, MAX_LINE);
+            match file.change.lines() {
                 Some(Lines { added, removed }) => format!("{added} {removed} {path}"),
                 None => format!("0 - {path}"),
             }
@@ -146,10 +164,8 @@ mod tests {
     fn a_patch_is_counted_by_file() {
         let patch = json!({"command": "*** Begin Patch\n*** Update File: a b.py\n@@\n x\n-y\n+--z\n+w\n\
                                        *** Delete File: old.py\n*** End Patch"});
-        let expected = [
-            FileChange { path: "a b.py", lines: Some(Lines { added: 2, removed: 1 }) },
-            FileChange { path: "old.py", lines: None },
-        ];
-        assert_eq!(changes_in_patch(&patch), expected);
+        let changes = changes_in_patch(&patch);
+        let counts = Vec::from_iter(changes.iter().map(|file| (file.path, file.change.lines())));
+        assert_eq!(counts, [("a b.py", Some(Lines { added: 2, removed: 1 })), ("old.py", None)]);
     }
 }

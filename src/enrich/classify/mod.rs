@@ -7,7 +7,8 @@ mod calls;
 mod checks;
 mod cleaning;
 mod corrections;
-mod edited;
+mod edit_hashes;
+pub mod edited;
 pub mod edits;
 mod errors;
 mod exit_codes;
@@ -21,15 +22,21 @@ mod risks;
 
 pub use calls::{command_line, split_mcp_name};
 pub use checks::Printed;
+pub use edit_hashes::unseal_edits;
 pub use errors::{api_error_type, mentions, number_after, opening};
 pub use exit_codes::{Exit, ExitOne};
 pub use git_output::note_git_output;
 
+use serde_json::Value;
+
+use crate::enrich::json::Lenient;
+use crate::enrich::lines;
 use crate::enrich::memo::Memo;
 use crate::enrich::shell::Language;
 use crate::model::event::Details;
 use crate::system::checkouts::Branches;
 use crate::system::config::{Config, Vocabulary};
+use crate::system::seal::Seal;
 use privacy::Privacy;
 use project::Projects;
 
@@ -58,8 +65,18 @@ pub struct Wording {
     pub typed: fn(&str) -> &str,
 }
 
+impl Wording {
+    /// The file that a call's input names.
+    fn path_in<'a>(&self, input: &'a Value) -> Option<&'a str> {
+        let names_path = |key: &&&str| key.to_lowercase().contains("path") || key.ends_with("file");
+        self.subject_keys.iter().filter(names_path).find_map(|key| input.text(key))
+    }
+}
+
 pub struct Classifier {
     pub privacy: Privacy,
+    pub seal: Seal,
+    line_hasher: lines::Hasher,
     pub vocabulary: Vocabulary,
     pub projects: Projects,
     pub branches: Branches,
@@ -75,6 +92,8 @@ impl Classifier {
     pub fn new(config: &Config, fingerprint_key: &str, projects: Projects) -> Self {
         Classifier {
             privacy: Privacy::new(config),
+            seal: Seal::new(fingerprint_key),
+            line_hasher: lines::Hasher::new(fingerprint_key),
             vocabulary: config.shell.clone(),
             projects,
             branches: Branches::default(),

@@ -151,7 +151,7 @@ fn is_within(path: &str, folder: &str) -> bool {
 }
 
 /// Such a folder holds many projects, even if it is a repository of dotfiles.
-fn is_home_or_above(folder: &str) -> bool {
+pub fn is_home_or_above(folder: &str) -> bool {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!("^(?:{HOME}|/home|/Users|/tmp|[A-Za-z]:|)$")).expect("a fixed pattern")
     });
@@ -181,7 +181,8 @@ fn worktree_layouts(agents_layouts: &[&str]) -> Vec<Regex> {
     all.map(|layout| Regex::new(layout).expect("a fixed pattern")).collect()
 }
 
-fn repository(cwd: &Path) -> Option<String> {
+/// The name of the repository that the disk puts a folder in.
+pub fn repository(cwd: &Path) -> Option<String> {
     let root = checkout_around(cwd)?;
     // A repository of dotfiles in the home folder is not the one that has been removed.
     if root.to_str().is_some_and(is_home_or_above) && !cwd.exists() {

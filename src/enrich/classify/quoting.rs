@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::privacy::as_text;
 use super::{Classifier, Wording, command_line};
-use crate::enrich::json::Lenient;
 use crate::model::event::{Evidence, Learned, Note, Place, Quote, TextKind};
 use crate::model::record::event_type;
 use crate::model::record::{Content, Field, ToolType};
@@ -37,9 +36,7 @@ impl Classifier {
         if family == ToolType::Bash {
             self.quote(call, TextKind::Command, &command_line(&input[wording.command_key]));
         }
-        let names_path = |key: &&&str| key.to_lowercase().contains("path") || key.ends_with("file");
-        let path = wording.subject_keys.iter().filter(names_path).find_map(|key| input.text(key));
-        self.quote(call, TextKind::Path, path.unwrap_or_default());
+        self.quote(call, TextKind::Path, wording.path_in(input).unwrap_or_default());
         self.quote(call, TextKind::Input, &as_text(input));
     }
 

@@ -120,6 +120,9 @@ fn set_effects(closing: &mut CallAccount, call: &Call) {
         if told.has(Field::LinesAdded) {
             details.remove(EDIT);
         }
+        if told.has(Field::EditHashes) {
+            details.remove(&[Field::EditHashes]);
+        }
         fill_effects(details, told);
     }
     fill_effects(details, &call.first.details);

@@ -26,6 +26,7 @@ pub enum Measure {
     CostPerTurn,
     CheckedTurns,
     CorrectionsPerTurn,
+    LandedTurns,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, strum::Display)]
@@ -37,12 +38,15 @@ pub enum Unit {
     /// A turn that edited code.
     #[strum(serialize = "code-editing turn")]
     EditingTurn,
+    /// A turn whose code landed, was reverted or was discarded.
+    #[strum(serialize = "landed or discarded turn")]
+    DecidedTurn,
     Session,
 }
 
 impl Measure {
     /// The threshold of each test allows for this many.
-    pub const ALL: [Measure; 7] = [
+    pub const ALL: [Measure; 8] = [
         Measure::FailureRate,
         Measure::ShellShare,
         Measure::ShellFailures,
@@ -50,6 +54,7 @@ impl Measure {
         Measure::CostPerTurn,
         Measure::CheckedTurns,
         Measure::CorrectionsPerTurn,
+        Measure::LandedTurns,
     ];
 
     pub fn name(self) -> &'static str {
@@ -61,6 +66,7 @@ impl Measure {
             Measure::CostPerTurn => "the cost of a typical turn",
             Measure::CheckedTurns => "the share of code-editing turns that ended checked",
             Measure::CorrectionsPerTurn => "the number of corrections per turn",
+            Measure::LandedTurns => "the share of turns whose code landed",
         }
     }
 
@@ -71,16 +77,18 @@ impl Measure {
             Measure::CostPerTurn => Some("the cost per turn"),
             Measure::CheckedTurns => Some("unchecked turns"),
             Measure::CorrectionsPerTurn => Some("corrections"),
+            Measure::LandedTurns => Some("discarded work"),
             Measure::ShellShare | Measure::ShellFailures | Measure::TimePerTurn => None,
         }
     }
 
     /// What a value becomes if its ill falls by a share.
     pub fn improved(self, value: f64, share: f64) -> f64 {
-        match self {
-            Measure::CheckedTurns => value + (1.0 - value) * share,
-            _ => value * (1.0 - share),
-        }
+        if self.is_wanted_up() { value + (1.0 - value) * share } else { value * (1.0 - share) }
+    }
+
+    fn is_wanted_up(self) -> bool {
+        matches!(self, Measure::CheckedTurns | Measure::LandedTurns)
     }
 
     pub fn unit(self) -> Unit {
@@ -88,6 +96,7 @@ impl Measure {
             Measure::FailureRate | Measure::ShellShare | Measure::ShellFailures => Unit::Call,
             Measure::TimePerTurn | Measure::CostPerTurn | Measure::CorrectionsPerTurn => Unit::Turn,
             Measure::CheckedTurns => Unit::EditingTurn,
+            Measure::LandedTurns => Unit::DecidedTurn,
         }
     }
 
@@ -122,6 +131,7 @@ impl Measure {
             Measure::TimePerTurn => of_turn(turn.ms),
             Measure::CostPerTurn => of_turn(turn.usd.filter(|usd| *usd > 0.0)),
             Measure::CheckedTurns => of_turn(turn.ended_checked.map(f64::from)),
+            Measure::LandedTurns => of_turn(turn.has_landed.map(f64::from)),
             Measure::CorrectionsPerTurn => of_turn(turn.corrections.map(|count| count as f64)),
         }
     }
@@ -154,7 +164,7 @@ impl Shift {
 
     /// It is `None` for a measure that no verdict weighs.
     pub fn is_better(self) -> Option<bool> {
-        let is_wanted_up = self.measure == Measure::CheckedTurns;
+        let is_wanted_up = self.measure.is_wanted_up();
         self.measure.ill().map(|_| (self.direction() == Direction::Rose) == is_wanted_up)
     }
 }

@@ -1,5 +1,5 @@
 //! Tells whether a change, a skill or a model makes a difference: to failures, to the cost of a
-//! turn, to how often edits are checked, and to how often the person has to correct the agent.
+//! turn, to how often edits are checked and land, and to how often the person corrects the agent.
 
 mod average;
 mod comparison;
@@ -30,6 +30,7 @@ use crate::model::record::time::{self, DAY, Nanos};
 use crate::model::record::{Condition, Field, Filter};
 use crate::store::Store;
 use contrast::Contrast;
+use turn::turns_with_fates;
 
 /// How far back a skill or two values are compared, unless the filter says.
 const USUAL_PERIOD: Nanos = 30 * DAY;
@@ -79,7 +80,8 @@ fn of_periods(store: &Store, filter: &Filter, periods: &[Range<Nanos>; 2]) -> Re
     );
     store.ask_from(periods[0].start);
     let (before, after) = (read(store, filter, &periods[0])?, read(store, filter, &periods[1])?);
-    Ok(Comparison::of([&turns_of(&before), &turns_of(&after)], &Contrast::Periods, periods))
+    let [before, after] = [&before, &after].map(|history| turns_with_fates(store, history));
+    Ok(Comparison::of([&before?, &after?], &Contrast::Periods, periods))
 }
 
 /// The one period that both sides are taken from.
@@ -108,7 +110,7 @@ fn choices<'a>(values: impl Iterator<Item = &'a str>, period: &Range<Nanos>) -> 
 fn of_skill(store: &Store, filter: &Filter, skill: &str) -> Result<Comparison> {
     let period = shared_period(store, filter);
     let history = read(store, filter, &period)?;
-    let turns = turns_of(&history);
+    let turns = turns_with_fates(store, &history)?;
     let used = || turns.iter().flat_map(Turn::skills);
     if !used().any(|name| name == skill) {
         bail!("no turn used the skill {skill:?}; {}", choices(used(), &period));
@@ -124,7 +126,7 @@ fn of_values(
 ) -> Result<Comparison> {
     let name = field.name();
     ensure!(
-        field.is_dimension(),
+        field.is_dimension() && field != Field::Fate,
         "{name} cannot divide the work; take a field such as model, agent_version or git_branch"
     );
     for value in values.iter_mut().filter(|_| field == Field::AgentTool) {
@@ -146,7 +148,7 @@ fn of_values(
         bail!("nothing has {name}={absent}; {}", choices(existing(), &period));
     }
     let (contrast, periods) = (Contrast::Values(field, values.clone()), [period.clone(), period]);
-    let turns = turns_of(&history);
+    let turns = turns_with_fates(store, &history)?;
     let [first, second] = values.each_ref().map(|value| {
         let condition = Condition::equals(field, value);
         Vec::from_iter(turns.iter().copied().filter(|it| condition.holds(&it.step.names.fields)))

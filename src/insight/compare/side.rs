@@ -44,6 +44,10 @@ pub struct Side {
     pub editing_turns: usize,
     /// The share of those whose checks passed after the last edit.
     pub checked_share: Option<Estimate>,
+    /// The turns whose code landed, was reverted or was discarded.
+    pub decided_turns: usize,
+    /// The share of those whose code landed and stayed.
+    pub landed_share: Option<Estimate>,
     /// Refusals with a reason, and prompts after an interrupt.
     pub corrections_per_turn: Option<Estimate>,
 }
@@ -123,6 +127,8 @@ pub fn describe(
             typical_usd_per_turn: per_turn(of(Measure::CostPerTurn)),
             editing_turns: turns.iter().filter(|turn| turn.ended_checked.is_some()).count(),
             checked_share: per_turn(of(Measure::CheckedTurns)),
+            decided_turns: turns.iter().filter(|turn| turn.has_landed.is_some()).count(),
+            landed_share: per_turn(of(Measure::LandedTurns)),
             corrections_per_turn: per_turn(of(Measure::CorrectionsPerTurn)),
         }
     })

@@ -2,12 +2,14 @@
 
 use std::num::NonZeroI64;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::insight::history::{History, InSession, Step};
-use crate::model::record::{CheckOutcome, Field, ToolType, TurnCheck};
+use crate::model::record::{CheckOutcome, Fate, Field, ToolType, TurnCheck};
+use crate::store::Store;
 
 pub const FAMILIES: [ToolType; 5] =
     [ToolType::Builtin, ToolType::Mcp, ToolType::Skill, ToolType::Agent, ToolType::Bash];
@@ -58,6 +60,8 @@ pub struct Turn<'a> {
     pub ms: Option<f64>,
     /// It is known only for a turn that edited code.
     pub ended_checked: Option<bool>,
+    /// It is not known while the code may yet land, or recent work would always look worse.
+    pub has_landed: Option<bool>,
     /// It is known only if the turn's prompt was read, since some corrections are prompts.
     pub corrections: Option<usize>,
     pub checks: Checks,
@@ -72,6 +76,7 @@ impl<'a> Turn<'a> {
             usd: None,
             ms: None,
             ended_checked: None,
+            has_landed: None,
             corrections: None,
             checks: Checks::default(),
             calls_by_family: Default::default(),
@@ -159,4 +164,17 @@ pub fn turns_of(history: &History) -> Vec<Turn<'_>> {
         session[0].is_first = true;
     }
     turns
+}
+
+/// As [`turns_of`], each with what became of its code.
+pub fn turns_with_fates<'a>(store: &Store, history: &'a History) -> Result<Vec<Turn<'a>>> {
+    let (fates, mut turns) = (history.fates(store)?, turns_of(history));
+    for turn in &mut turns {
+        turn.has_landed = match turn.step.code_in(&fates).map(|code| code.fate) {
+            Some(Fate::Landed) => Some(true),
+            Some(Fate::Discarded | Fate::Reverted) => Some(false),
+            _ => None,
+        };
+    }
+    Ok(turns)
 }

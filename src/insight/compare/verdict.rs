@@ -27,6 +27,9 @@ pub enum Conclusion {
     LessChecked,
     FewerCorrections,
     MoreCorrections,
+    /// The code of more turns landed, rather than being discarded or reverted.
+    MoreLanded,
+    LessLanded,
     /// Something got better, and something else worse.
     Mixed,
 }
@@ -36,7 +39,13 @@ impl Conclusion {
         use Conclusion::*;
         matches!(
             self,
-            MoreFailures | MovedToShell | HigherCost | LessChecked | MoreCorrections | Mixed
+            MoreFailures
+                | MovedToShell
+                | HigherCost
+                | LessChecked
+                | MoreCorrections
+                | LessLanded
+                | Mixed
         )
     }
 
@@ -48,6 +57,7 @@ impl Conclusion {
             Measure::CorrectionsPerTurn => {
                 [Conclusion::FewerCorrections, Conclusion::MoreCorrections]
             }
+            Measure::LandedTurns => [Conclusion::MoreLanded, Conclusion::LessLanded],
             Measure::ShellShare | Measure::ShellFailures | Measure::TimePerTurn => return None,
         };
         Some(if shift.is_better()? { better } else { worse })

@@ -5,6 +5,7 @@ mod causes;
 mod changes;
 mod citing;
 mod corrections;
+mod discarded;
 mod episodes;
 mod finding;
 mod large_results;
@@ -30,9 +31,10 @@ use foldhash::{HashMap, HashSet};
 pub use finding::{Evidence, Finding, Item};
 
 use super::dollars;
+use super::fate::FateConditions;
 use super::history::History;
 use super::sessions::Stake;
-use crate::model::record::time::{self, DAY};
+use crate::model::record::time::{self, DAY, HOUR, Nanos};
 use crate::model::record::{Field, Filter, Record};
 use crate::store::{Kind, Store};
 use crate::system::config::Budget;
@@ -53,6 +55,7 @@ const STRETCH_FIELDS: &[Field] = &[
     Field::GitBranch,
     Field::SessionId,
     Field::TurnId,
+    Field::Fate,
     Field::Imported,
     Field::Sample,
 ];
@@ -127,6 +130,7 @@ fn waste_in(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
 fn in_history(store: &Store, filter: &Filter, history: &History) -> Result<Vec<Finding>> {
     let (work, mut claims) = (Work::new(store, history), Claims::default());
     let mut found = troubles_in(&work, filter, &mut claims)?;
+    found.extend(discarded::discarded_work(&work, &mut claims, Nanos::MAX)?);
     found.extend(waste_in(&work, &mut claims)?);
     Ok(found)
 }
@@ -168,7 +172,9 @@ pub fn find(store: &Store, filter: &Filter, budget: Budget, listed: Listed) -> R
     let mut found = in_history(store, &stretches, &history)?;
     if stretches.conditions.len() < filter.conditions.len() {
         let mut matching = HashSet::default();
-        store.scan(filter, &[], &[], |entry| _ = matching.insert(entry.id))?;
+        let mut filter = filter.clone();
+        FateConditions::take_from(&mut filter);
+        store.scan(&filter, &[], &[], |entry| _ = matching.insert(entry.id))?;
         found.retain(|finding| finding.cited.iter().any(|id| matching.contains(id)));
     }
     let mut found = with_repeats_grouped(found);
@@ -217,8 +223,11 @@ pub fn to_raise(store: &Store, examined: i64, budget: Budget) -> Result<Vec<Reco
     let history = History::read(store, &filter)?;
     let (work, mut claims) = (Work::new(store, &history), Claims::default());
     let mut found = troubles_in(&work, &filter, &mut claims)?;
+    // An agent can put its changes aside for a moment.
+    let mut waste = discarded::discarded_work(&work, &mut claims, time::now() - HOUR)?;
+    waste.extend(waste_in(&work, &mut claims)?);
     // Each is raised only once, so waste waits until it is worth telling of.
-    found.extend(waste_in(&work, &mut claims)?.into_iter().filter(Finding::is_worth_listing));
+    found.extend(waste.into_iter().filter(Finding::is_worth_listing));
     found.extend(changes::due(store, &history)?);
     if let Some(latest) = history.steps.last() {
         let latest_day = Filter { since: Some(latest.time), ..Filter::default() };

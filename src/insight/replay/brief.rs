@@ -5,7 +5,9 @@ use serde::Serialize;
 
 use super::retelling::{Retelling, Whereabouts};
 use super::steps::{Step, StepKind};
+use crate::insight::fate::Doubt;
 use crate::insight::words::money;
+use crate::model::record::Fate;
 use crate::model::record::time::{self, spoken};
 
 /// The most characters of a prompt or a reply, and of any other text.
@@ -39,11 +41,19 @@ pub struct Brief {
     pub files: Vec<String>,
     pub commits: Vec<String>,
     pub pull_requests: Vec<i64>,
+    /// What became of its lines.
+    pub fate: Fate,
+    /// Why that is `unknown`.
+    pub doubt: Option<Doubt>,
+    pub landed_share: Option<f64>,
+    /// The default branch's commits that have its lines.
+    pub landed_in: Vec<String>,
 }
 
 impl From<Retelling> for Brief {
     fn from(Retelling { replay, whereabouts }: Retelling) -> Brief {
-        let (session, changes) = (replay.session, replay.changes);
+        let (session, changes, code) = (replay.session, replay.changes, replay.code);
+        let landings = code.commits.iter().filter(|it| it.on_default_branch);
         Brief {
             session_id: session.session_id,
             agent_tool: session.agent_tool,
@@ -63,6 +73,10 @@ impl From<Retelling> for Brief {
             files: changes.files.into_iter().map(|file| file.path).collect(),
             commits: changes.commits.into_iter().map(|it| it.commit).collect(),
             pull_requests: changes.pull_requests,
+            fate: code.fate,
+            doubt: code.doubt,
+            landed_share: code.landed_share,
+            landed_in: landings.map(|it| it.short_hash().to_owned()).collect(),
         }
     }
 }
@@ -93,6 +107,7 @@ fn line_of(step: &Step) -> String {
         step.cost_usd.map(money),
         step.check.as_ref().zip(step.check_outcome.as_ref()).map(|(it, how)| format!("{it}={how}")),
         step.turn_check.as_ref().map(|word| format!("checks={word}")),
+        step.fate.filter(|it| *it != Fate::NoCode).map(|it| format!("fate={}", <&str>::from(it))),
         step.risk.as_ref().map(|risks| format!("risk={risks}")),
     ];
     let mut line = Vec::from_iter(facts.into_iter().flatten()).join(" ");

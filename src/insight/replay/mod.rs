@@ -18,6 +18,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::conversation;
+use super::fate::{Code, Fates};
 use super::figures::{Figures, Role, Tally};
 use super::history::History;
 use super::sessions::{self, Session};
@@ -50,6 +51,8 @@ pub struct Replay {
     pub anatomy: anatomy::Anatomy,
     pub context: context::Context,
     pub changes: changes::Changes,
+    /// What became of its lines.
+    pub code: Code,
 }
 
 /// All the subagents of one type.
@@ -64,13 +67,21 @@ pub struct Subagents {
 pub fn of_records(store: &Store, row: SessionRow, records: &[Record]) -> Result<Replay> {
     let history = History::of_records(records);
     let conversations = conversation::of(&history, store.prices.as_deref());
+    let fates = Fates::of(store, std::slice::from_ref(&row))?;
+    let (code, mut steps) = (fates.of_session(row.key), steps::of(records));
+    for end in steps.iter_mut().filter(|step| step.kind == steps::StepKind::TurnEnded) {
+        end.fate = Some(fates.of_turn(Some(row.key), end.turn));
+    }
+    let mut session = sessions::summary_of(store, row.clone())?;
+    session.set_fate(&code);
     Ok(Replay {
         anatomy: anatomy::of(store, &own_records(&row), records, &conversations)?,
-        steps: steps::of(records),
+        steps,
         subagents: subagents_in(records),
         context: context::of(records, &conversations),
         changes: changes::of(store, &row, records)?,
-        session: sessions::summary_of(store, row)?,
+        session,
+        code,
     })
 }
 

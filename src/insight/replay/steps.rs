@@ -1,5 +1,7 @@
 //! Turns a session's records into the steps that a person would tell of.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,7 +11,8 @@ use super::{name_of_call, text_of};
 use crate::enrich::classify::prompts::PERSON;
 use crate::insight::transcripts::Origin;
 use crate::model::record::time::{self, Nanos};
-use crate::model::record::{CheckOutcome, Field, Outcome, Record, event_type};
+use crate::model::record::{CheckOutcome, Fate, Field, Outcome, Record, event_type};
+use crate::store::Links;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +67,11 @@ pub struct Step {
     /// How the checks went after the last edit of a turn that edited code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_check: Option<String>,
+    /// What became of the lines of a whole turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fate: Option<Fate>,
+    #[serde(skip)]
+    pub turn: Option<NonZeroU32>,
     /// What is risky about a call or a prompt, joined by commas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<String>,
@@ -106,6 +114,8 @@ impl Step {
             // A turn's summary repeats its prompt.
             summary: text_of(record, Field::Summary).filter(|_| kind != StepKind::TurnEnded),
             text: None,
+            fate: None,
+            turn: Links::of(record).turn,
             outcome: text_of(record, Field::Outcome),
             error_type: text_of(record, Field::ErrorType),
             error: text_of(record, Field::Error),

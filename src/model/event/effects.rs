@@ -4,7 +4,7 @@
 //! and the claims are checked once the closing record has both.
 
 use super::Details;
-use crate::model::record::{CheckOutcome, ErrorType, Field, Outcome, Record, event_type};
+use crate::model::record::{CheckOutcome, ErrorType, Field, Outcome, Record, ToolType, event_type};
 
 /// The `trigger` of a call that asks for a new pull request.
 pub const OPENS_PULL_REQUEST: &str = "opens_pull_request";
@@ -52,7 +52,7 @@ pub fn fill_effects(own: &mut Details, other: &Details) {
     }
     fill_check(own, other);
     own.fill_from(other, &[Field::Edited, Field::Commit, Field::CommitBranch]);
-    own.fill_from(other, &[Field::PullRequest, Field::OutputBytes]);
+    own.fill_from(other, &[Field::PullRequest, Field::OutputBytes, Field::EditHashes]);
 }
 
 pub fn keep_proven_effects(record: &mut Record) {
@@ -63,10 +63,16 @@ pub fn keep_proven_effects(record: &mut Record) {
     let has_run_git = has_ended && record.str(Field::BashClis).split(',').any(|it| it == "git");
     let has_opened = has_ended && record.str(Field::Trigger) == OPENS_PULL_REQUEST;
     let has_checked = has_ended && record.has(Field::Check) && has_run(record);
+    // A command can change a file and then fail. Some histories do not say how a call went.
+    let is_command = record.tool_type() == Some(ToolType::Bash);
+    let may_have_edited = has_passed
+        || has_ended
+            && (record.outcome() == Some(Outcome::Unknown) || is_command && has_run(record));
     record.fill(Field::CheckOutcome, has_checked.then_some(CheckOutcome::Unknown));
     record.retain(|field| match field {
         Field::Check | Field::CheckOutcome | Field::LintRules => has_checked,
         Field::Edited => has_passed,
+        Field::EditHashes => may_have_edited,
         Field::Commit | Field::CommitBranch => has_run_git,
         Field::PullRequest => has_opened,
         // Several hooks describe one call, whose risk must count once.

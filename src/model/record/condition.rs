@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use strum::VariantNames;
 
 use super::{
-    CacheMissCause, Check, CheckOutcome, Class, Correction, ErrorType, Field, Outcome, Record,
-    Risk, Source, ToolType, TurnCheck, Value,
+    CacheMissCause, Check, CheckOutcome, Class, Correction, ErrorType, Fate, Field, Outcome,
+    Record, Risk, Source, ToolType, TurnCheck, Value,
 };
 
 const FORMS: &str = "expected FIELD=VALUE, FIELD~TEXT or FIELD>NUMBER, such as tool_type=bash. \
@@ -207,6 +207,7 @@ fn require_word(field: Field, fits: impl Fn(&str) -> bool) -> Result<(), String>
         Field::Check => Check::VARIANTS,
         Field::CheckOutcome => CheckOutcome::VARIANTS,
         Field::TurnCheck => TurnCheck::VARIANTS,
+        Field::Fate | Field::EarlierFate => Fate::VARIANTS,
         Field::Risk => Risk::VARIANTS,
         Field::Correction => Correction::VARIANTS,
         Field::CacheMissCause => CacheMissCause::VARIANTS,

@@ -21,8 +21,8 @@ pub use search::mentions;
 pub use tags::Tags;
 use time::{MILLI, Nanos};
 pub use words::{
-    CacheMissCause, Check, CheckOutcome, Correction, Edited, ErrorType, Outcome, Risk, Source,
-    ToolType, TurnCheck, event_type,
+    CacheMissCause, Check, CheckOutcome, Correction, Edited, ErrorType, Fate, Outcome, Risk,
+    Source, ToolType, TurnCheck, event_type,
 };
 
 pub const SCHEMA_VERSION: i64 = 1;
@@ -202,6 +202,12 @@ impl Record {
 
     pub fn remove(&mut self, field: Field) {
         self.retain(|other| other != field);
+    }
+
+    pub fn take_text(&mut self, field: Field) -> Option<String> {
+        let text = self.text(field)?.to_owned();
+        self.remove(field);
+        Some(text)
     }
 
     pub fn text(&self, field: Field) -> Option<&str> {

@@ -46,6 +46,10 @@ words! {
     /// How the checks went that followed a turn's last edit of code.
     TurnCheck { Passed, Failed, None, Unknown, }
 
+    /// What became of the lines that a turn or a session wrote.
+    #[derive(schemars::JsonSchema)]
+    Fate { Landed, Reverted, Committed, Uncommitted, Discarded, NoCode, Unknown, }
+
     Risk {
         ForcePush, DiscardWork, RecursiveDelete, PipeToShell, SkipChecks, SecretFile, SecretInText,
     }
@@ -81,6 +85,7 @@ pub mod event_type {
     pub const PLAN_LIMIT: &str = "PlanLimit";
     pub const REPLY: &str = "Reply";
     pub const FINDING: &str = "Finding";
+    pub const CODE_FATE: &str = "CodeFate";
     pub const VERDICT: &str = "Verdict";
     pub const MARK: &str = "Mark";
     pub const MARK_DELETED: &str = "MarkDeleted";

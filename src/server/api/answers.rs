@@ -77,6 +77,7 @@ pub fn sessions(store: &Store, asked: &Question) -> Result<Value> {
     if offset != asked_offset {
         found = list_from(offset)?;
     }
+    let found = found.with_fates(store)?;
     Ok(json!(Listing { rows: found.sessions, offset, page_size: SESSION_ROWS, total: found.total }))
 }
 

@@ -36,7 +36,7 @@ pub fn answer(store: &Store, Question { parameters, .. }: &Question) -> Result<V
     let records = replay::records_of(store, &row)?;
     let work = work::of(&row, &records, time::now());
     let turns = turns::of(&records, &work, parameters.choice("sort")?.unwrap_or_default());
-    let Replay { session, steps, subagents, anatomy, context, changes } =
+    let Replay { session, steps, subagents, anatomy, context, changes, code } =
         replay::of_records(store, row, &records)?;
     let top = |order| Listing::page(work::ordered(&work, order), 1, TOP_ROWS);
     Ok(json!({
@@ -46,6 +46,7 @@ pub fn answer(store: &Store, Question { parameters, .. }: &Question) -> Result<V
         "anatomy": anatomy,
         "context": context,
         "changes": changes,
+        "code": code,
         "open": work.iter().filter(|it| it.is_open()).collect::<Vec<_>>(),
         "slowest": top(Order::Slowest),
         "failed": top(Order::Failed),

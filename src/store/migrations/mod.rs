@@ -46,6 +46,7 @@ const MIGRATIONS: &[Migration] = &[
         ],
     },
     Migration { sql: include_str!("7.sql"), steps: &[] },
+    Migration { sql: include_str!("8.sql"), steps: &[] },
 ];
 
 /// The format that this version reads and writes.

@@ -30,7 +30,7 @@ const FINISHED: &str = ".salvaged";
 const LAST_WITHOUT_SPARE: usize = 4;
 
 /// The tables that are copied, each with what its loss means. The others follow from the records.
-const TABLES: [(&str, Option<&str>); 14] = [
+const TABLES: [(&str, Option<&str>); 16] = [
     ("records", None),
     ("sessions", Some("the state of running sessions")),
     ("session_states", Some("the state of running sessions")),
@@ -44,6 +44,8 @@ const TABLES: [(&str, Option<&str>); 14] = [
     ("notes", Some("the last check and known set-ups")),
     ("placements", Some("which sessions were left out")),
     ("forgotten", Some("the list of what was forgotten")),
+    ("edits", Some("the hashes of edited lines")),
+    ("folders", Some("the hashes of edited lines")),
     ("unsendable", None),
 ];
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -60,7 +61,11 @@ impl Installation {
     }
 
     pub fn load(home: &Home) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(home.state(FILE)).ok()?).ok()
+        Self::load_from(&home.state_dir)
+    }
+
+    pub fn load_from(state_folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(state_folder.join(FILE)).ok()?).ok()
     }
 
     pub fn load_or_create(home: &Home) -> Result<Self> {

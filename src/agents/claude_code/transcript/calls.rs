@@ -143,7 +143,7 @@ impl Reader<'_> {
             self.classifier.quote(call, TextKind::Output, stated.fullest(text));
             let details = &mut call.details;
             details.set(Field::OutputBytes, result.content.size);
-            stated.describe_edit(details);
+            stated.describe_edit(self.classifier, details);
             if tool.is_none_or(|tool| !READING_TOOLS.contains(&tool)) {
                 stated.describe_git_output(details, text);
             }

@@ -10,7 +10,7 @@ use super::rows::{Completion, Item, ResponseItem};
 use crate::agents::codex::outcomes::{Report, close_by_exit_code};
 use crate::agents::codex::tools::{SHELL, WORDING, describe_tool};
 use crate::agents::kit::shapes::HasText;
-use crate::enrich::classify::edits::{FileChange, Lines};
+use crate::enrich::classify::edits::{Change, FileChange};
 use crate::enrich::classify::{ExitOne, Printed, note_git_output};
 use crate::enrich::json::{self, Lenient};
 use crate::model::event::{
@@ -47,16 +47,19 @@ const PASSIVE_ITEMS: &[&str] = &[
 ];
 
 fn file_changes(changes: &Value) -> Vec<FileChange<'_>> {
-    let lines_of = |change: &Value| match (change.text("type")?, change["content"].as_str()) {
-        ("add", Some(content)) => Some(Lines::of_new_file(content)),
-        ("delete", Some(content)) => Some(Lines { added: 0, removed: content.lines().count() }),
-        _ => {
-            let diff = change["unified_diff"].as_str()?.lines();
-            Some(Lines::of_hunks(diff.skip_while(|line| !line.starts_with("@@"))))
-        }
-    };
     let files = changes.as_object().into_iter().flatten();
-    files.map(|(path, change)| FileChange { path, lines: lines_of(change) }).collect()
+    files.map(|(path, told)| FileChange { path, change: change_in(told) }).collect()
+}
+
+fn change_in(told: &Value) -> Change<'_> {
+    match (told.text("type"), told["content"].as_str(), told["unified_diff"].as_str()) {
+        (Some("add"), Some(content), _) => Change::Content(content),
+        (Some("delete"), content @ Some(_), _) => Change::Deleted(content),
+        (Some(_), _, Some(diff)) => {
+            Change::Hunks(diff.lines().skip_while(|line| !line.starts_with("@@")).collect())
+        }
+        _ => Change::Untold,
+    }
 }
 
 impl Reader<'_> {

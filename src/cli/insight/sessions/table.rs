@@ -5,9 +5,10 @@ use textwrap::core::display_width;
 
 use crate::cli::insight::figures::cost;
 use crate::cli::output::{self, Align, Left, Right, cents, or_dash, shortened};
+use crate::insight::percent;
 use crate::insight::sessions::{Session, Sort, Stake};
-use crate::model::record::TurnCheck;
 use crate::model::record::time::{self, spoken};
+use crate::model::record::{Fate, TurnCheck};
 
 const TITLE_WIDTH: usize = 60;
 /// With less than this, a title no longer tells one session from another.
@@ -30,19 +31,23 @@ enum Column {
     Calls,
     Failed,
     Checked,
+    Fate,
     Cost,
     Waste,
 }
 
 impl Column {
-    const USUAL: [Column; 11] = {
+    const USUAL: [Column; 12] = {
         use Column::*;
-        [Session, State, LastEvent, Agent, Project, Branch, Time, Calls, Failed, Checked, Cost]
+        [
+            Session, State, LastEvent, Agent, Project, Branch, Time, Calls, Failed, Checked, Fate,
+            Cost,
+        ]
     };
     /// Those that give way to the title, in the order in which they do.
-    const SPARE: [Column; 8] = {
+    const SPARE: [Column; 9] = {
         use Column::*;
-        [Branch, Calls, Checked, Time, Failed, Agent, LastEvent, Project]
+        [Branch, Calls, Checked, Time, Failed, Agent, LastEvent, Fate, Project]
     };
 
     /// The figure that the question is about, unless it is only which session came last.
@@ -59,7 +64,7 @@ impl Column {
     fn align(self) -> Align {
         use Column::*;
         match self {
-            Session | State | Agent | Project | Branch => Left,
+            Session | State | Agent | Project | Branch | Fate => Left,
             LastEvent | Time | Calls | Failed | Checked | Cost | Waste => Right,
         }
     }
@@ -77,6 +82,7 @@ impl Column {
             Column::Calls => figures.calls.to_string(),
             Column::Failed => figures.failures.to_string(),
             Column::Checked => checked(session),
+            Column::Fate => fate(session),
             Column::Cost => cost(figures),
             Column::Waste => or_dash(session.waste.map(waste)),
         }
@@ -141,6 +147,13 @@ fn checked(session: &Session) -> String {
     or_dash((checks.turns() > 0).then(|| format!("{}/{}{remark}", checks.passed, checks.turns())))
 }
 
+fn fate(session: &Session) -> String {
+    match (session.fate, session.landed_share) {
+        (Some(Fate::Landed), Some(share)) => format!("landed {}", percent(share)),
+        (fate, _) => or_dash(fate.map(|it| <&str>::from(it).to_owned())),
+    }
+}
+
 fn waste(stake: Stake) -> String {
     let time = (stake.ms > 0).then(|| spoken(stake.ms));
     let parts = Vec::from_iter((stake.usd > 0.0).then(|| cents(stake.usd)).into_iter().chain(time));
@@ -155,8 +168,8 @@ mod tests {
     #[test]
     fn the_figure_asked_for_comes_early_and_stays_when_others_give_way() {
         let at = |sort, room| columns(sort, room, |_| 12);
-        assert_eq!(at(Sort::Last, 80), [Session, State, LastEvent, Project, Cost]);
-        assert_eq!(at(Sort::Cost, 80), [Session, Cost, State, LastEvent, Project]);
+        assert_eq!(at(Sort::Last, 80), [Session, State, Project, Column::Fate, Cost]);
+        assert_eq!(at(Sort::Cost, 80), [Session, Cost, State, Project, Column::Fate]);
         assert_eq!(at(Sort::Failures, 20), [Session, Failed, State, Cost]);
         assert_eq!(at(Sort::Waste, usize::MAX).len(), Column::USUAL.len() + 1);
     }

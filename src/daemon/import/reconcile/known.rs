@@ -75,10 +75,8 @@ impl Known {
 
     /// Findings and verdicts are about a session, but are no capture of it.
     pub fn captured(&self, session_id: &str) -> Vec<&Record> {
-        let is_captured = |record: &&Record| {
-            !record.has(Field::Imported)
-                && !matches!(Kind::of(record), Kind::Finding | Kind::Verdict)
-        };
+        let is_captured =
+            |record: &&Record| !record.has(Field::Imported) && !Kind::of(record).is_judgement();
         self.of_session(session_id).filter(is_captured).collect()
     }
 

@@ -18,7 +18,7 @@ use super::outbox::{Change, Outbox};
 use super::projects;
 use super::replay::{ReadFamily, ReadSession};
 use super::summary::Tally;
-use crate::enrich::classify::privacy::Privacy;
+use crate::enrich::classify::Classifier;
 use crate::model::check::{SessionCheck, Totals};
 use crate::model::record::time::Nanos;
 use crate::model::record::{EventId, Field, Record};
@@ -31,15 +31,20 @@ pub struct Reconciler<'a> {
     store: &'a Store,
     config: &'a Config,
     prices: Prices,
-    privacy: Privacy,
+    classifier: &'a Classifier,
     /// No record is added whose time is not after this.
     floor: Option<Nanos>,
 }
 
 impl<'a> Reconciler<'a> {
-    pub fn new(store: &'a Store, config: &'a Config, floor: Option<Nanos>) -> Self {
-        let (prices, privacy) = (Prices::with_overrides(&config.prices), Privacy::new(config));
-        Reconciler { store, config, prices, privacy, floor }
+    pub fn new(
+        store: &'a Store,
+        config: &'a Config,
+        classifier: &'a Classifier,
+        floor: Option<Nanos>,
+    ) -> Self {
+        let prices = Prices::with_overrides(&config.prices);
+        Reconciler { store, config, prices, classifier, floor }
     }
 
     /// Whether some of a family's records are too old to be added.
@@ -57,7 +62,7 @@ impl<'a> Reconciler<'a> {
         let mut tally = Tally::default();
         let Some(first) = family.first() else { return Ok(tally) };
         let agent_tool = first.file.source.agent.tool;
-        let ReadFamily { mut sessions, coverage, guesses, .. } = read;
+        let ReadFamily { mut sessions, coverage, guesses, folders, .. } = read;
         for session_id in coverage.session_ids() {
             sessions.entry(session_id.clone()).or_default();
         }
@@ -80,10 +85,18 @@ impl<'a> Reconciler<'a> {
                 continue;
             }
             let is_settling = settling.contains(&name.session_id);
-            projects::keep_stored(&mut session.records, &known.stored, &guesses, &self.privacy);
+            let edits = take_edits(&mut session.records);
+            projects::keep_stored(
+                &mut session.records,
+                &known.stored,
+                &guesses,
+                &self.classifier.privacy,
+            );
             choice::keep_storable(&mut session.records, &name.session_id, &known, is_settling);
             self.complete(&name, &mut session.records, &known);
             let check = send_records(&name.session_id, session, &known, self.floor, outbox)?;
+            edits.into_iter().try_for_each(|change| outbox.put(change))?;
+            self.send_folders(&name, folders.get(&name.session_id), outbox)?;
             tally.rows_not_understood += check.unknown_shapes.values().sum::<i64>();
             if !known.captured(&name.session_id).is_empty() {
                 let is_own =
@@ -115,6 +128,19 @@ impl<'a> Reconciler<'a> {
         }
     }
 
+    fn send_folders(
+        &self,
+        name: &SessionName,
+        folders: Option<&Vec<String>>,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        for folder in folders.into_iter().flatten() {
+            let sealed = self.classifier.seal.encrypt(folder.as_bytes())?;
+            outbox.put(Change::Folder(name.clone(), sealed))?;
+        }
+        Ok(())
+    }
+
     fn send_check(
         &self,
         mut name: SessionName,
@@ -144,6 +170,15 @@ impl<'a> Reconciler<'a> {
         }
         outbox.put(Change::Check(name, check))
     }
+}
+
+/// These are sent even for calls that were captured, which an earlier version stored without them.
+fn take_edits(records: &mut [Record]) -> Vec<Change> {
+    let take = |call: &mut Record| {
+        let hashes = call.take_text(Field::EditHashes)?;
+        Some(Change::Edits(call.event_id()?, hashes))
+    };
+    records.iter_mut().filter_map(take).collect()
 }
 
 /// Sends the records that differ from the store, and gives the session's check as it then is.

@@ -1,16 +1,9 @@
-//! Encrypts what the daemon must keep across a restart, and must not leave readable in the store.
+//! Encrypts what the store must keep, and must not leave readable, such as paths.
 //!
-//! SQLite leaves old versions of a row in its files, so the key is not in the store. At the
-//! `metadata` level this covers a transcript's path while a turn is open. Once nothing is open the
-//! path is dropped, since every hook brings it.
-
-use std::path::PathBuf;
+//! SQLite leaves old versions of a row in its files, so the key is not in the store.
 
 use anyhow::{Result, anyhow};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-
-use crate::agents::kit::history::SavedCursor;
-use crate::system::config::Installation;
 
 pub struct Seal {
     key: LessSafeKey,
@@ -19,30 +12,12 @@ pub struct Seal {
 }
 
 impl Seal {
-    pub fn new(installation: &Installation) -> Seal {
-        let secret = installation.fingerprint_key.as_bytes();
+    pub fn new(fingerprint_key: &str) -> Seal {
+        let secret = fingerprint_key.as_bytes();
         let nonce_key = blake3::derive_key("hooktel nonces for transcript paths", secret);
         let key = blake3::derive_key("hooktel transcript paths", secret);
         let key = UnboundKey::new(&CHACHA20_POLY1305, &key).expect("the key has the right length");
         Seal { key: LessSafeKey::new(key), nonce_key }
-    }
-
-    /// Takes the path out of a cursor that is about to be saved.
-    pub fn seal_path(&self, cursor: &mut SavedCursor, is_session_open: bool) -> Result<()> {
-        let path = std::mem::take(&mut cursor.path);
-        if let Some(path) = path.to_str().filter(|path| is_session_open && !path.is_empty()) {
-            cursor.sealed_path = Some(hex::encode(self.encrypt(path.as_bytes())?));
-        }
-        Ok(())
-    }
-
-    /// Puts the path back. One that was sealed in another installation is left to the next hook.
-    pub fn unseal_path(&self, cursor: &mut SavedCursor) {
-        if let Some(sealed) = cursor.sealed_path.take() {
-            let plain = hex::decode(sealed).ok().and_then(|bytes| self.decrypt(bytes));
-            let path = plain.and_then(|bytes| String::from_utf8(bytes).ok());
-            cursor.path = path.map(PathBuf::from).unwrap_or_default();
-        }
     }
 
     pub fn encrypt(&self, plain: &[u8]) -> Result<Vec<u8>> {
@@ -61,5 +36,9 @@ impl Seal {
         let nonce = Nonce::assume_unique_for_key(*nonce);
         let plain = self.key.open_in_place(nonce, Aad::empty(), encrypted).ok()?;
         Some(plain.to_vec())
+    }
+
+    pub fn decrypt_text(&self, sealed: Vec<u8>) -> Option<String> {
+        String::from_utf8(self.decrypt(sealed)?).ok()
     }
 }

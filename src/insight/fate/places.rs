@@ -1,0 +1,157 @@
+//! Finds the repository that an edited file belongs to, even if its worktree is gone.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::enrich::classify::edited;
+use crate::enrich::classify::project::{is_home_or_above, repository};
+use crate::model::record::Edited;
+use crate::store::{SessionRow, Store};
+use crate::system::checkouts::{checkout_around, common_git_folder};
+use crate::system::seal::Seal;
+
+/// How sure it is that a file belongs to its repository.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tie {
+    Inside,
+    /// Its folder is gone, and the repository is the one around it or of the project's name.
+    Guessed,
+    /// It lay outside the session's folders, perhaps in a worktree that is gone.
+    Stray,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    /// The Git folder that all its worktrees share.
+    pub repository: PathBuf,
+    pub checkout: PathBuf,
+    pub relative: PathBuf,
+    pub tie: Tie,
+}
+
+pub enum Place {
+    In(Site),
+    /// A plan, a note or a script outside the project.
+    Scratch,
+    Unknown,
+}
+
+pub struct Folders {
+    paths: Vec<PathBuf>,
+    /// Those that no checkout has any more, the outermost first.
+    lost: Vec<PathBuf>,
+    project: String,
+}
+
+pub struct Finder<'a> {
+    store: &'a Store,
+    seal: &'a Seal,
+    around: HashMap<PathBuf, Option<Site>>,
+    of_project: HashMap<String, Option<Site>>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(store: &'a Store, seal: &'a Seal) -> Self {
+        Finder { store, seal, around: HashMap::default(), of_project: HashMap::default() }
+    }
+
+    fn unseal(&self, sealed: Vec<Vec<u8>>) -> Vec<PathBuf> {
+        sealed.into_iter().filter_map(|it| self.seal.decrypt_text(it)).map(PathBuf::from).collect()
+    }
+
+    pub fn folders_of(&mut self, session: &SessionRow) -> Result<Folders> {
+        let paths = self.unseal(self.store.folders_of(session.key)?);
+        let mut lost = paths.clone();
+        lost.retain(|it| !it.to_str().is_some_and(is_home_or_above));
+        lost.retain(|it| !it.is_dir() || self.site_around(it).is_none());
+        lost.sort();
+        Ok(Folders { paths, lost, project: session.project.clone().unwrap_or_default() })
+    }
+
+    /// A repository of dotfiles is not the one of all that lies in the home folder.
+    fn site_around(&mut self, folder: &Path) -> Option<Site> {
+        let find = || {
+            let checkout = checkout_around(folder)?.to_owned();
+            let repository = common_git_folder(&checkout)?;
+            let site = Site { repository, checkout, relative: PathBuf::new(), tie: Tie::Inside };
+            (!site.checkout.to_str().is_some_and(is_home_or_above)).then_some(site)
+        };
+        self.around.entry(folder.to_owned()).or_insert_with(find).clone()
+    }
+
+    /// A checkout of the project in which any session has worked, or which lies beside its folders.
+    fn site_of_project(&mut self, project: &str) -> Result<Option<Site>> {
+        if let Some(known) = self.of_project.get(project) {
+            return Ok(known.clone());
+        }
+        let folders = self.unseal(self.store.folders_of_project(project)?);
+        let beside = folders.iter().flat_map(|it| it.ancestors()).map(|it| it.join(project));
+        let found = folders.iter().cloned().chain(beside).find_map(|folder| {
+            self.site_around(&folder)
+                .filter(|it| repository(&it.checkout).as_deref() == Some(project))
+        });
+        self.of_project.insert(project.to_owned(), found.clone());
+        Ok(found)
+    }
+
+    fn guess(&mut self, folders: &Folders, lost: &Path) -> Result<Option<Site>> {
+        let site = match self.site_around(lost) {
+            None => self.site_of_project(&folders.project)?,
+            around => around,
+        };
+        Ok(site.map(|site| Site { tie: Tie::Guessed, ..site }))
+    }
+
+    /// One for each repository in which the session worked.
+    pub fn sites_of(&mut self, folders: &Folders) -> Result<Vec<Site>> {
+        let mut sites: Vec<Site> = Vec::new();
+        for folder in &folders.paths {
+            let site = match folders.lost.contains(folder) {
+                true => self.guess(folders, folder)?,
+                false => self.site_around(folder),
+            };
+            sites.extend(site.filter(|new| sites.iter().all(|it| it.repository != new.repository)));
+        }
+        Ok(sites)
+    }
+
+    /// A session with no folders ran elsewhere, so its paths mean nothing on this machine.
+    pub fn place_of(&mut self, folders: &Folders, given: &str) -> Result<Place> {
+        let is_code = edited::kind_of([given]) == Some(Edited::Code);
+        let Some(path) = folders.absolute(given) else { return Ok(Place::Unknown) };
+        let below = |root: &Path| path.strip_prefix(root).unwrap_or(&path).to_owned();
+        let folder = path.parent().unwrap_or(&path);
+        let around = self.site_around(folder);
+        let is_outside =
+            |lost: &Path| around.as_ref().is_none_or(|it| !it.checkout.starts_with(lost));
+        let site = match folders.lost.iter().find(|it| path.starts_with(it) && is_outside(it)) {
+            Some(lost) => self.guess(folders, lost)?.map(|it| Site { relative: below(lost), ..it }),
+            None if around.is_some() => {
+                around.map(|it| Site { relative: below(&it.checkout), ..it })
+            }
+            None if !is_code => return Ok(Place::Scratch),
+            None if folder.is_dir() => None,
+            None => {
+                self.sites_of(folders)?.into_iter().next().map(|it| Site { tie: Tie::Stray, ..it })
+            }
+        };
+        Ok(site.map_or(Place::Unknown, Place::In))
+    }
+}
+
+impl Folders {
+    fn absolute(&self, given: &str) -> Option<PathBuf> {
+        let mut candidates = self.paths.iter().map(|folder| folder.join(given));
+        let first = candidates.clone().next()?;
+        let path = match Path::new(given).is_absolute() {
+            true => first,
+            false => candidates.find(|it| it.exists()).unwrap_or(first),
+        };
+        match path.components().any(|it| it == Component::ParentDir) {
+            true => soft_canonicalize::soft_canonicalize(path).ok(),
+            false => Some(path.components().collect()),
+        }
+    }
+}
