@@ -60,7 +60,8 @@ const FILES: &[(&str, &str)] = files!(
 /// The page is told the fields' names, by which it knows a filter from any other parameter.
 /// `session` is empty unless the browser has just signed in.
 pub fn index(session: &str) -> Html<String> {
-    let names: Vec<&str> = Field::ALL.iter().map(|field| field.name()).collect();
+    let in_records = Field::ALL.iter().filter(|field| **field != Field::EditHashes);
+    let names: Vec<&str> = in_records.map(|field| field.name()).collect();
     let page = include_str!("../../web/page/index.html").replace("{fields}", &names.join(" "));
     Html(page.replace("{session}", session))
 }

@@ -26,8 +26,8 @@ impl Unwanted<'_> {
     pub fn remove_from(&mut self, read: &mut ReadFamily) -> Result<Tally> {
         let mut tally = Tally::default();
         for session_id in read.session_ids() {
-            let paths = read.folders.remove(&session_id).unwrap_or_default();
-            if self.rules.leave_out(self.store, &session_id, &paths, &mut self.folders)? {
+            let paths = read.folders.get(&session_id).map_or(&[][..], Vec::as_slice);
+            if self.rules.leave_out(self.store, &session_id, paths, &mut self.folders)? {
                 tally.sessions_left_out += usize::from(!session_id.is_empty());
             } else if self.remove_forgotten(read, &session_id) {
                 tally.sessions_forgotten += 1;

@@ -9,7 +9,7 @@ use gix::{ObjectId, Repository};
 use regex::bytes::Regex;
 
 use super::file::{File, Name, Origin, Seconds, State, Written};
-use super::git::{self, Branches, Graph, Memory, Search, changed_files, file_in, text_of};
+use super::git::{self, Branches, Graph, Lines, Memory, Search, changed_files, file_in, text_of};
 use super::places::Site;
 use super::writing::OwnCommit;
 use crate::enrich::lines::Hasher;
@@ -17,6 +17,8 @@ use crate::model::edit::Line;
 
 /// A commit during a longer call may well be someone else's.
 const LONGEST_COMMITTING: Seconds = 120;
+/// A file with more was made by a program.
+const MAX_NEW_LINES: usize = 1000;
 
 pub struct Credits<'a> {
     pub repository: &'a Repository,
@@ -38,18 +40,29 @@ impl Credits<'_> {
         self.repository.objects.lookup_prefix(prefix, None).ok()??.ok()
     }
 
-    /// A commit keeps the time of its writing when it is rebased, and so gets another hash.
-    fn by_time(&self, own: &OwnCommit, memory: &Memory) -> Option<ObjectId> {
-        let (start, end) = (*own.during.start(), *own.during.end());
-        let later = &self.graph.commits[self.graph.commits.partition_point(|it| it.time < start)..];
-        let authored = |id: ObjectId| Some(memory.commit(id.as_bytes())?.authored);
-        let ids = later.iter().map(|it| it.id);
-        let mut fitting = ids.filter(|id| authored(*id).is_some_and(|it| own.during.contains(&it)));
-        let first = fitting.next().filter(|_| end - start <= LONGEST_COMMITTING)?;
-        fitting.all(|other| authored(other) == authored(first)).then_some(first)
+    /// The checkout's log has a commit even after its branch was deleted.
+    fn by_log(&self, site: &Site, own: &OwnCommit) -> Option<ObjectId> {
+        let (since, id) = git::head_before(&git::open(&site.checkout).ok()?, own.during.end() + 1)?;
+        let made = self.repository.find_commit(id).ok()?.time().ok()?.seconds;
+        (own.during.contains(&since) && own.during.contains(&made)).then_some(id)
     }
 
-    fn added_by(&self, id: ObjectId) -> anyhow::Result<Vec<(Name, Vec<Line>)>> {
+    /// A commit keeps the time of its writing when it is rebased, and so gets another hash.
+    fn by_time(&self, own: &OwnCommit) -> Option<ObjectId> {
+        let mut fitting = self.graph.by_authoring.range(own.during.clone());
+        let (_, only) = fitting.next().filter(|_| fitting.next().is_none())?;
+        (own.during.end() - own.during.start() <= LONGEST_COMMITTING).then_some(*only)
+    }
+
+    fn lines_of_commit(&self, site: &Site, own: &OwnCommit) -> Option<Lines> {
+        let exact = if own.hash.is_some() { self.by_hash(own) } else { self.by_log(site, own) };
+        match exact.or_else(|| self.by_time(own)) {
+            Some(id) => self.added_by(id).ok(),
+            None => own.hash.is_none().then(Vec::new),
+        }
+    }
+
+    fn added_by(&self, id: ObjectId) -> anyhow::Result<Lines> {
         let parents =
             self.repository.find_commit(id)?.parent_ids().map(gix::Id::detach).collect::<Vec<_>>();
         let lines_of = |blob| {
@@ -67,27 +80,27 @@ impl Credits<'_> {
             }
         }
         files.iter_mut().for_each(|(_, lines)| lines.retain(|line| !old.contains(line)));
+        files.retain(|(_, lines)| lines.len() <= MAX_NEW_LINES);
         Ok(files)
     }
 
-    /// Adds the files of sessions' own commits that none of their edits has told of.
+    /// Adds the files of sessions' own commits that none of their edits has told of. Gives the
+    /// sessions that have made a commit which this repository lacks.
     pub fn add_shell_edits(
         &self,
         memory: &mut Memory,
         commits: &[(Site, OwnCommit)],
         files: &mut Vec<(Site, File)>,
-    ) {
+    ) -> HashSet<i64> {
+        let mut lacking = HashSet::default();
         let edited = HashSet::from_iter(files.iter().map(|(_, it)| (it.session, it.name)));
         let mut credited = HashSet::default();
         for (site, own) in commits {
             let (start, end) = (*own.during.start(), *own.during.end());
             let question = self.hasher.of(format!("{:?} {start} {end}", own.hash).as_bytes());
-            let work_out =
-                |memory: &Memory| match self.by_hash(own).or_else(|| self.by_time(own, memory)) {
-                    Some(id) => self.added_by(id).ok(),
-                    None => (!self.graph.has_gaps).then(Vec::new),
-                };
-            for (name, lines) in memory.recall(question, start, work_out).into_iter().flatten() {
+            let answer = memory.recall(question, start, |_| self.lines_of_commit(site, own));
+            lacking.extend(answer.is_none().then_some(own.session));
+            for (name, lines) in answer.into_iter().flatten() {
                 if edited.contains(&(own.session, *name)) {
                     continue;
                 }
@@ -105,6 +118,7 @@ impl Credits<'_> {
                 files.push((site.clone(), file));
             }
         }
+        lacking
     }
 
     fn lines_before(
@@ -115,6 +129,7 @@ impl Credits<'_> {
         lines: &[Line],
     ) -> Option<Vec<Line>> {
         let head = git::open(&site.checkout).ok().and_then(|it| git::head_before(&it, time));
+        let head = head.map(|(_, id)| id);
         let search = Search::new(self.hasher, lines.iter().copied(), []);
         let mut old = Vec::new();
         for commit in head.into_iter().chain(Graph::default_before(memory, self.branches, time)) {

@@ -26,6 +26,7 @@ pub fn seconds(time: Nanos) -> Seconds {
 pub enum Doubt {
     NoRepository,
     UnreadableRepository,
+    OtherClone,
     ShallowClone,
     NoDefaultBranch,
     NotFetched,
@@ -41,6 +42,7 @@ impl Doubt {
         match self {
             Doubt::NoRepository => "its repository is not on this machine",
             Doubt::UnreadableRepository => "its repository cannot be read in full",
+            Doubt::OtherClone => "this clone lacks a commit that it made",
             Doubt::ShallowClone => "the clone is shallow",
             Doubt::NoDefaultBranch => "its repository has no known default branch",
             Doubt::NotFetched => "the default branch has not been fetched since",
@@ -83,17 +85,26 @@ impl Name {
         Name { whole, stem, extension }
     }
 
-    /// A file that is renamed keeps one of these.
-    pub fn parts(self) -> [u32; 2] {
-        [self.stem, self.extension]
+    /// A file that is renamed keeps its stem or its extension.
+    pub fn parts(self) -> [u32; 3] {
+        [self.whole, self.stem, self.extension]
     }
 }
 
+/// The first of these that has a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CommitSeen {
+pub enum Reach {
+    DefaultBranch,
+    RemoteBranch,
+    LocalBranch,
+    Stash,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reached {
     pub id: ObjectId,
     pub time: Seconds,
-    pub is_on_default_branch: bool,
+    pub reach: Reach,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,7 +126,7 @@ pub struct Written {
     pub is_replaced: bool,
     pub state: State,
     /// The commits that brought it.
-    pub commits: Vec<CommitSeen>,
+    pub commits: Vec<Reached>,
 }
 
 impl Written {

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::file::{CommitSeen, File, Name, Seconds, State, Written};
-use super::git::{FileHits, Reach, Reached};
+use super::file::{File, Name, Reach, Reached, Seconds, State, Written};
+use super::git::FileHits;
 use crate::model::edit::Line;
 
 /// Code that is taken out later has been of use, and is only growing old.
@@ -36,13 +36,13 @@ impl Change<'_> {
     }
 
     fn undoes(&self, landing: &Change) -> bool {
-        let restores = self.hits.only_removes || self.hits.versions[1] == landing.hits.versions[0];
+        let [before, after] = [landing.hits.versions[0], self.hits.versions[1]];
+        let restores = self.hits.only_removes || after.is_some() && after == before;
         self.says_revert || restores && self.time() - landing.time() <= REVERT_PERIOD
     }
 
-    fn as_seen(&self) -> Option<CommitSeen> {
-        let Reached { id, time, .. } = self.commit.filter(|it| it.reach != Reach::Stash)?;
-        Some(CommitSeen { id, time, is_on_default_branch: self.is_on_default_branch() })
+    fn as_seen(&self) -> Option<Reached> {
+        self.commit.filter(|it| it.reach != Reach::Stash)
     }
 }
 

@@ -9,7 +9,7 @@ use gix::Repository;
 use gix::index::entry::Mode;
 
 use super::crediting::Credits;
-use super::file::{Doubt, File, Origin, State};
+use super::file::{Doubt, File, Origin, Reach, Reached, Seconds, State};
 use super::git::{self, Branches, Checkout, FileHits, Graph, Memory, Search};
 use super::places::{Site, Tie};
 use super::sightings::{Change, Sightings};
@@ -55,7 +55,8 @@ impl Job {
         for (site, file) in self.files.iter_mut().filter(|(site, _)| site.tie != Tie::Stray) {
             credits.set_old_lines_aside(&mut memory, site, file);
         }
-        credits.add_shell_edits(&mut memory, &self.commits, &mut self.files);
+        let from_other_clones =
+            credits.add_shell_edits(&mut memory, &self.commits, &mut self.files);
         memory.want(self.files.iter().map(|(_, file)| file));
         graph.search(&repository, &mut memory, hasher)?;
         let sightings = in_commits(&graph, &memory);
@@ -63,7 +64,9 @@ impl Job {
         memory.save(|id| graph.visited.contains(gix::oid::from_bytes_unchecked(id)));
 
         let is_all_read = self.look_in_checkouts(&repository, hasher)?;
+        self.set_notes_aside();
         self.doubt_places();
+        self.doubt_missing(Doubt::OtherClone, |_, file| from_other_clones.contains(&file.session));
         let doubts = [
             (repository.is_shallow()?, Doubt::ShallowClone),
             (graph.has_gaps, Doubt::UnreadableRepository),
@@ -73,8 +76,29 @@ impl Job {
         for (applies, doubt) in doubts {
             self.doubt_missing(doubt, |_, _| applies);
         }
-        self.doubt_missing(Doubt::NotFetched, |_, file| branches.known_until < file.session_end);
+        self.doubt_unfetched(branches.known_until);
         Ok(())
+    }
+
+    /// A commit that was pushed, or a branch that is gone, may have been merged on the remote.
+    fn doubt_unfetched(&mut self, known_until: Seconds) {
+        self.doubt_missing(Doubt::NotFetched, |_, file| known_until < file.session_end);
+        let is_newer = |it: &Reached| it.reach == Reach::RemoteBranch && it.time > known_until;
+        let lines = self.files.iter_mut().flat_map(|(_, file)| &mut file.lines);
+        let pushed =
+            lines.filter(|it| it.state == State::Committed && it.commits.iter().any(is_newer));
+        pushed.for_each(|it| it.state = State::Unseen(Doubt::NotFetched));
+    }
+
+    /// Plans and reviews are written whole, and to be thrown away.
+    fn set_notes_aside(&mut self) {
+        let is_note = |file: &File| {
+            file.path.ends_with(".md")
+                && file.lines.iter().any(|it| it.origin == Origin::Rewritten)
+                && file.lines.iter().all(|it| matches!(it.state, State::Gone | State::NotOwn))
+        };
+        let notes = self.files.iter_mut().filter(|(_, file)| is_note(file));
+        notes.for_each(|(_, file)| file.set_all(State::NoCode));
     }
 
     fn doubt_missing(&mut self, doubt: Doubt, applies: impl Fn(&Site, &File) -> bool) {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use super::file::Doubt;
-use super::file::{CommitSeen, File, State, TurnKey, Written};
+use super::file::{File, Reach, Reached, State, TurnKey, Written};
 use crate::model::record::Fate;
 use crate::model::record::time::{self, SECOND};
 
@@ -101,9 +101,11 @@ struct Tally {
     unseen: Option<Doubt>,
     /// Why it has more lines than are known.
     untold: Option<Doubt>,
+    /// The files in which it only took lines out, or changed short ones. That may have landed.
+    untraced_files: usize,
     has_code: bool,
     has_other_files: bool,
-    commits: HashMap<CommitSeen, usize>,
+    commits: HashMap<Reached, usize>,
 }
 
 impl Tally {
@@ -136,12 +138,16 @@ impl Tally {
         if total < LEAST_LINES {
             return Err(self.untold.unwrap_or(Doubt::FewLines));
         }
+        let with_untraced =
+            Lines { unknown: self.lines.unknown + self.untraced_files, ..self.lines };
         match (self.lines.whereabouts(), self.unseen, self.untold) {
             (Some(fate), ..) => Ok(fate),
             (_, Some(doubt), _) if !self.lines.are_gone() => Err(doubt),
             _ if !self.lines.are_gone() => Err(Doubt::MostlyChanged),
             (.., Some(Doubt::EditsNotKnown)) => Err(Doubt::EditsNotKnown),
-            _ if total < LEAST_LINES_TO_DISCARD => Err(Doubt::FewLines),
+            _ if total < LEAST_LINES_TO_DISCARD || !with_untraced.are_gone() => {
+                Err(Doubt::FewLines)
+            }
             _ => Ok(Fate::Discarded),
         }
     }
@@ -164,10 +170,10 @@ impl Tally {
             Vec::from_iter(commits.into_iter().filter(|it| it.1 >= LEAST_LINES.min(lines.found())));
         commits.retain(|_| lines.total() >= LEAST_LINES && !lines.are_gone());
         commits.sort_by_key(|(commit, _)| (commit.time, commit.id));
-        let describe = |(commit, lines): (CommitSeen, usize)| Commit {
+        let describe = |(commit, lines): (Reached, usize)| Commit {
             commit: commit.id.to_string(),
             time: time::to_rfc3339(commit.time.saturating_mul(SECOND)),
-            on_default_branch: commit.is_on_default_branch,
+            on_default_branch: commit.reach == Reach::DefaultBranch,
             lines,
         };
         let is_share_known = lines.total() > 0 && matches!(fate, Ok(_) | Err(Doubt::MostlyChanged));
@@ -193,6 +199,8 @@ impl Judged {
         let mut turns =
             HashMap::from_iter(editing_turns.iter().map(|(turn, it)| (*turn, tally_of(*it))));
         let mut whole = tally_of(editing_turns.values().flatten().min().copied());
+        let is_untraced = |file: &&File| file.lines.is_empty() && !file.path.is_empty();
+        whole.untraced_files = files.iter().filter(is_untraced).count();
         for written in files.iter().flat_map(|file| &file.lines) {
             whole.add(written);
             turns.entry(written.turn).or_default().add(written);

@@ -22,7 +22,7 @@ use super::fate::{Code, Fates};
 use super::figures::{Figures, Role, Tally};
 use super::history::History;
 use super::sessions::{self, Session};
-use crate::model::record::{Field, Filter, Record};
+use crate::model::record::{Field, Filter, Record, event_type};
 use crate::store::{Measures, Order, SessionRow, Store};
 
 /// These would take half of the memory that a long session needs.
@@ -96,7 +96,8 @@ pub fn records_of(store: &Store, session: &SessionRow) -> Result<Vec<Record>> {
     store.select(&own_records(session), &[], Order::OldestFirst, |mut found| {
         found.record.retain(|field| !UNTOLD.contains(&field));
         found.record.shrink_to_fit();
-        records.push(found.record);
+        // It names a turn, but comes long after it.
+        records.extend(Some(found.record).filter(|it| it.event_type() != event_type::CODE_FATE));
         ControlFlow::Continue(())
     })?;
     Ok(records)

@@ -326,6 +326,8 @@ mod tests {
         let manual = include_str!("../../../docs/fields.md");
         let missing: Vec<_> = Field::ALL
             .iter()
+            // The store takes it out of each record.
+            .filter(|field| **field != Field::EditHashes)
             .filter(|field| !manual.contains(&format!("`{}`", field.name())))
             .collect();
         assert!(missing.is_empty(), "{missing:?}");

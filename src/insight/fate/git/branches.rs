@@ -15,6 +15,7 @@ const USUAL_REMOTES: [&str; 2] = ["upstream", "origin"];
 pub struct Branches {
     /// The default branch, here and on the remotes.
     pub default: Vec<ObjectId>,
+    pub pushed: Vec<ObjectId>,
     pub others: Vec<ObjectId>,
     pub stashes: Vec<ObjectId>,
     /// The last time at which the remote's default branch is known to have been as it is here.
@@ -87,13 +88,16 @@ impl Branches {
     pub fn of(repository: &Repository) -> Result<Branches> {
         let mut branches = Branches {
             default: Vec::new(),
+            pushed: Vec::new(),
             others: Vec::new(),
             stashes: log_of(repository, "refs/stash").into_iter().map(|(_, id)| id).collect(),
             known_until: Seconds::MAX,
         };
         let (references, mut local) = (repository.references()?, Vec::new());
-        let all = references.local_branches()?.chain(references.remote_branches()?);
-        for reference in all.chain(references.tags()?.peeled()?).flatten() {
+        let remote = references.remote_branches()?.flatten();
+        branches.pushed.extend(remote.filter_map(|it| it.try_id().map(gix::Id::detach)));
+        for reference in references.local_branches()?.chain(references.tags()?.peeled()?).flatten()
+        {
             branches.others.extend(reference.try_id().map(gix::Id::detach));
             let name = reference.name().as_bstr().strip_prefix(b"refs/heads/");
             local.extend(name.map(|name| name.to_str_lossy().into_owned()));

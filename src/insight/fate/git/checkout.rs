@@ -22,9 +22,9 @@ pub struct Checkout {
     index: gix::worktree::Index,
 }
 
-/// The commit that was checked out just before a time.
-pub fn head_before(checkout: &Repository, time: Seconds) -> Option<ObjectId> {
-    log_of(checkout, "HEAD").into_iter().rfind(|(since, _)| *since < time).map(|(_, id)| id)
+/// The commit that was checked out just before a time, and since when it was.
+pub fn head_before(checkout: &Repository, time: Seconds) -> Option<(Seconds, ObjectId)> {
+    log_of(checkout, "HEAD").into_iter().rfind(|(since, _)| *since < time)
 }
 
 fn in_git(relative: &Path) -> gix::bstr::BString {

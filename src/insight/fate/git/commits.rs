@@ -1,5 +1,6 @@
 //! Walks a repository's commits back to a time, and searches those that have not been searched.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
@@ -12,32 +13,23 @@ use super::hits::{FileHits, Search};
 use super::memory::{Commit, Memory};
 use super::trees::{changed_files, text_of};
 use crate::enrich::lines::Hasher;
-use crate::insight::fate::file::Seconds;
+use crate::insight::fate::file::{Reach, Reached, Seconds};
 use crate::system::workers;
 
 /// A commit can be older than its parent, if a clock was wrong.
 const CLOCK_SLACK: Seconds = 60 * 60;
+/// A file that no session has edited by its name is read only in case it was renamed.
+const MAX_RENAMED_SIZE: u64 = 256 << 10;
 /// Neighbours share most of what has to be unpacked.
 const COMMITS_PER_JOB: usize = 128;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    DefaultBranch,
-    OtherBranch,
-    Stash,
-}
-
-#[derive(Clone, Copy)]
-pub struct Reached {
-    pub id: ObjectId,
-    pub time: Seconds,
-    pub reach: Reach,
-}
 
 #[derive(Default)]
 pub struct Graph {
     /// The commits since the time, oldest first, and within one second each after its parents.
     pub commits: Vec<Reached>,
+    /// The first of the default branch's that was written in each second. On other branches, hooks
+    /// make commits of their own at the same moment.
+    pub by_authoring: BTreeMap<Seconds, ObjectId>,
     pub visited: HashSet<ObjectId>,
     /// Something that may hold a line is not there, as in a partial clone.
     pub has_gaps: bool,
@@ -71,10 +63,16 @@ fn hits_of(
 ) -> Result<Vec<FileHits>> {
     let mut files = Vec::new();
     for file in changed_files(repository, id, parents, |path| search.wants(path))? {
+        let is_small =
+            |blob| repository.find_header(blob).is_ok_and(|it| it.size() <= MAX_RENAMED_SIZE);
+        let mut blobs = file.before.iter().chain([&file.after]).flatten().copied();
+        if !search.knows(&file.path) && !blobs.all(is_small) {
+            continue;
+        }
         let Some(new) = text_of(repository, file.after)? else { continue };
         let mut of_parents = Vec::new();
-        for before in file.before {
-            let old = text_of(repository, before)?;
+        for before in &file.before {
+            let old = text_of(repository, *before)?;
             of_parents.extend(old.map(|old| search.between(&file.path, &old, &new)));
         }
         // A merge has done only what it has done to all its parents.
@@ -99,13 +97,17 @@ impl Graph {
         let mut graph = Graph::default();
         let tips = [
             (&branches.default, Reach::DefaultBranch),
-            (&branches.others, Reach::OtherBranch),
+            (&branches.pushed, Reach::RemoteBranch),
+            (&branches.others, Reach::LocalBranch),
             (&branches.stashes, Reach::Stash),
         ];
         for (tips, reach) in tips {
             graph.walk(repository, memory, tips, reach, since);
         }
         graph.commits.sort_by_key(|commit| commit.time);
+        let authored = |it: &Reached| Some((memory.commit(it.id.as_bytes())?.authored, it.id));
+        let landed = graph.commits.iter().filter(|it| it.reach == Reach::DefaultBranch);
+        graph.by_authoring = landed.rev().filter_map(authored).collect();
         graph
     }
 

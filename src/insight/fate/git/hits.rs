@@ -8,6 +8,9 @@ use crate::enrich::lines::{Finder, Hasher};
 use crate::insight::fate::file::Name;
 use crate::model::edit::Line;
 
+/// No formatter joins lines into a longer one.
+const MAX_JOINED: usize = 256;
+
 #[derive(Serialize, Deserialize)]
 pub struct FileHits {
     pub name: Name,
@@ -15,8 +18,9 @@ pub struct FileHits {
     pub removed: Vec<Line>,
     /// These were only wrapped anew, moved, or are a part of a line that changed.
     pub kept: Vec<Line>,
-    /// Keyed hashes of the file before and after.
-    pub versions: [u32; 2],
+    /// Keyed hashes of the file before and after, unless it was empty.
+    pub versions: [Option<u32>; 2],
+    /// Neither it nor another file of its commit gains a line.
     pub only_removes: bool,
 }
 
@@ -27,6 +31,8 @@ impl FileHits {
 
     /// A line that leaves one file and enters another is no new one, as when a file is renamed.
     pub fn note_moves(files: &mut [FileHits]) {
+        let only_removes = files.iter().all(|file| file.only_removes);
+        files.iter_mut().for_each(|file| file.only_removes = only_removes);
         let removed =
             HashSet::from_iter(files.iter().flat_map(|file| file.removed.iter().copied()));
         let mut moved = HashSet::default();
@@ -63,6 +69,11 @@ impl Search {
         Name::of(self.hasher, path).parts().iter().any(|part| self.name_parts.contains(part))
     }
 
+    /// Whether a session has edited a file of this very name.
+    pub fn knows(&self, path: &[u8]) -> bool {
+        self.name_parts.contains(&Name::of(self.hasher, path).whole)
+    }
+
     /// No diff is needed, since it does not matter where in a file a line is.
     pub fn between(&self, path: &[u8], old: &[u8], new: &[u8]) -> FileHits {
         let sides = [(old, -1), (new, 1)];
@@ -74,7 +85,7 @@ impl Search {
         for (text, sign) in sides {
             for row in text.lines().filter(|row| gains[row] != 0) {
                 let start = row.as_ptr().addr() - text.as_ptr().addr();
-                self.finder.find(&text[start..], row.len(), |line| {
+                self.finder.find(&text[start..], row.len().min(MAX_JOINED), |line| {
                     *found.entry(line).or_default() += sign
                 });
             }
@@ -85,7 +96,8 @@ impl Search {
             added: with_sign(1).collect(),
             removed: with_sign(-1).collect(),
             kept: with_sign(0).collect(),
-            versions: [old, new].map(|text| self.hasher.of(text) as u32),
+            versions: [old, new]
+                .map(|text| (!text.is_empty()).then(|| self.hasher.of(text) as u32)),
             only_removes: gains.values().all(|gain| *gain <= 0),
         }
     }

@@ -14,9 +14,9 @@ use gix::Repository;
 
 pub use branches::Branches;
 pub use checkout::{Checkout, head_before};
-pub use commits::{Graph, Reach, Reached};
+pub use commits::Graph;
 pub use hits::{FileHits, Search};
-pub use memory::Memory;
+pub use memory::{Lines, Memory};
 pub use trees::{changed_files, file_in, text_of};
 
 /// Only the repository's own config is read, and nothing of the environment.
