@@ -139,6 +139,9 @@ export function events(scope, eventType) {
   return where(scope, `event_type="${eventType}"`);
 }
 
+/** A fate is written up to weeks after its turn, when neither the session nor the machine need be at work. */
+export const NO_FATE = 'event_type!="CodeFate"';
+
 export const FAILED = 'outcome="error"';
 export const ABOUT_FAILURE_RATE = "error / (ok + error), without tests, linters, type checks and builds.";
 

@@ -66,7 +66,7 @@ function callsByOutcome() {
 }
 
 function activity() {
-  const names = "{{.agent_tool}} {{.project}} {{.event_type}} {{.tool_name}} {{.bash_cli}} {{.skill}}";
+  const names = "{{.agent_tool}} {{.project}} {{.event_type}} {{.tool_name}} {{.bash_cli}} {{.skill}} {{.fate}}";
   const result = "{{.outcome}} {{if .duration_ms}}{{.duration_ms}}ms{{end}} {{.summary}} {{.error}}";
   const shown = logql.where(tools, 'event_type!="Canary"', NAME.stage);
   const query = logql.pipe(shown.records, "json summary, error", `line_format \`${names} ${result}\``);

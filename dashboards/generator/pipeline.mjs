@@ -88,7 +88,7 @@ export function pipeline() {
       "Log records that wait for an exporter. It is sent when it changes, so an idle machine has no line.",
     ),
     metricLines("Rejected, expired or turned away, in all", drops),
-    eventsByMachine("Events by machine", 'event_type!="Canary"', 'event_type!="Verdict"'),
+    eventsByMachine("Events by machine", 'event_type!="Canary"', 'event_type!="Verdict"', logql.NO_FATE),
     eventsByMachine("Unparsed payloads", 'event_type="Unparsed"'),
     logLines("Verdicts", verdictLines, "The results of `doctor`, of `audit` and of the daemon's own checks."),
     breakdown("Whose machines they are", [lastHeard], lastHeard.name).span(24),

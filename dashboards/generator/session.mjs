@@ -77,7 +77,7 @@ function linesWithTraces() {
   // The time's column has either name, by Grafana's settings.
   const columns = ["Time", "timestamp", ...fields, "session_id", "trace_id"];
   const indexByName = Object.fromEntries(columns.map((name, index) => [name, index]));
-  const query = lokiQuery(logql.where(tools, 'trace_id!=""').records, "range").maxLines(MAX_LINES);
+  const query = lokiQuery(logql.where(tools, 'trace_id!=""', logql.NO_FATE).records, "range").maxLines(MAX_LINES);
   return tablePanel("Log lines, each with its trace")
     .description(`It shows the latest ${MAX_LINES} lines.`)
     .withTarget(query)

@@ -1,6 +1,7 @@
-// The Team dashboard: cost, tokens, sessions and failures by person, team, project, agent or model.
+// The Team dashboard: cost, tokens, sessions, failures and landed code by person, team, project, agent or model.
 
 import { StackingMode } from "@grafana/grafana-foundation-sdk/common";
+import { changedFates, codeByFate, landedWork } from "./fates.mjs";
 import { dashboard } from "./frame.mjs";
 import * as logql from "./logql.mjs";
 import { AGE, DOLLARS, RATIO, breakdown, costFigures, costPanel, dailyBars, number } from "./panels.mjs";
@@ -59,6 +60,9 @@ export function team() {
     dailyBars("Sessions per day by ${by}", logql.sessions(byDay)).description(ABOUT_SESSIONS),
     dailyBars("Failure rate per day by ${by}", logql.failureRate(byDay), RATIO),
     stoppedReporting(),
+    codeByFate(work),
+    changedFates(work),
+    landedWork(byGroup),
   ];
   // Days are Loki's own, which are UTC unless its operator has chosen otherwise.
   return dashboard("Team", "now-6d/d", variables, panels).timezone("utc").refresh("15m");

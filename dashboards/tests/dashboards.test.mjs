@@ -153,6 +153,30 @@ test("a careless session shows its red tests, its unchecked turn, its lost cache
   assert.deepEqual(await values("Risky actions"), { force_push: 2, skip_checks: 1 });
 });
 
+test("a turn that was reverted later counts once, at the cost that a report gives it", async () => {
+  const dashboard = readDashboard("team");
+  const rows = (title) => shown(dashboard, dashboard.panels.find((panel) => panel.title === title), lastWeek({ user: "dev" }));
+  const costOf = (session_id) => lastTruth(7 * DAY).where({ session_id }).total.cost;
+  const decided = (await rows("Code by first fate")).filter(({ fate }) => ["discarded", "landed", "reverted"].includes(fate));
+  const expected = [
+    { fate: "discarded", cost: costOf("discarded"), "unpriced turns": 0, turns: 1, lines: 6 },
+    { fate: "landed", cost: costOf("landed") + costOf("reverted_later"), "unpriced turns": 1, turns: 3, lines: 7 + 8 + 10 },
+    { fate: "reverted", cost: costOf("reverted"), "unpriced turns": 0, turns: 1, lines: 9 },
+  ];
+  assertSame(inOrder(decided), expected, "first fates");
+  const change = { earlier_fate: "landed", fate: "reverted", turns: 1, cost: costOf("reverted_later") };
+  assertSame(await rows("Fates that changed later"), [change], "later fates");
+});
+
+test("a fate does not make its old session active", async () => {
+  const today = { ...lastWeek({ session: "reverted_later" }), from: team.now - DAY };
+  assert.deepEqual(Truth.of(team.machines, today).events().map((event) => event.event_type), ["CodeFate"]);
+  const dashboard = readDashboard("session");
+  for (const panel of dashboard.panels) {
+    assert.ok(!holdsAnything(await shown(dashboard, panel, today)), panel.title);
+  }
+});
+
 test("a machine that has changed hands has not stopped reporting", async () => {
   const entry = (machine, user, daysAgo) => ({
     labels: { service_name: "claude-code-hooks", service_instance_id: machine },
@@ -247,6 +271,9 @@ test("the manual's LogQL gives the report's numbers", () => {
   const rates = valuesBy("bash_cli", overAWeek("The failure rate of each shell program that has failed, without checks"));
   assertSame(rates, withoutZeros(figureBy(week, "bash_cli", "failureRate")), "rates");
   assertSame(valuesBy("project", overAWeek("Cost by project")), figureBy(week, "project", "cost"), "cost");
+  const lost = valuesBy("project", overAWeek("The cost of turns whose first fate was discarded or reverted, by project"));
+  const costOf = (session_id) => week.where({ session_id }).total.cost;
+  assertSame(lost, { api: costOf("discarded") + costOf("reverted") }, "lost work");
   for (const [comment, query] of Object.entries(queries)) {
     const found = team.loki.isLogQuery(query) ? team.loki.logs(query, week.from, week.to, 10) : overAWeek(comment);
     assert.ok(found.length > 0, query);

@@ -52,7 +52,7 @@ function shellsShare(truth) {
 }
 
 function activityLine(event) {
-  const names = ["agent_tool", "project", "event_type", "tool_name", "bash_cli", "skill", "outcome"].map((field) => event[field]);
+  const names = ["agent_tool", "project", "event_type", "tool_name", "bash_cli", "skill", "fate", "outcome"].map((field) => event[field]);
   return [...names, "duration_ms" in event ? `${event.duration_ms}ms` : "", event.summary, event.error].join(" ");
 }
 
@@ -137,7 +137,7 @@ const session = {
   "Turns' traces": (truth) => new Set(turnsOf(truth).map((turn) => `${turn.session_id} ${turn.turn_id}`)).size,
   "Log lines, each with its trace"(truth) {
     const fields = ["event_type", "tool_name", "bash_cli", "model", "outcome", "duration_ms", "in_subagent_type", "session_id"];
-    const inTurns = truth.events().filter((event) => (event.root_turn_id ?? event.turn_id) && event.event_type !== "SessionEnd");
+    const inTurns = truth.events().filter((event) => (event.root_turn_id ?? event.turn_id) && !["SessionEnd", "CodeFate"].includes(event.event_type));
     return inTurns.map((event) => Object.fromEntries(fields.map((field) => [field, event[field]?.toString()])));
   },
 };
@@ -179,7 +179,7 @@ const pipeline = {
     ]);
     return Object.fromEntries(counts);
   },
-  "Events by machine": (truth) => eventsPerHour(truth, (event) => event.event_type !== "Verdict"),
+  "Events by machine": (truth) => eventsPerHour(truth, (event) => !["Verdict", "CodeFate"].includes(event.event_type)),
   "Unparsed payloads": (truth) => eventsPerHour(truth, (event) => event.event_type === "Unparsed"),
   Verdicts: (truth) => truth.events("Verdict").map((it) => `${it.machine} ${it.verdict} (${it.scope}): ${it.message}`),
   "Whose machines they are": lastHeard,
@@ -192,7 +192,37 @@ function daily(figure) {
   };
 }
 
+const firstFatesOf = (truth) => truth.events("CodeFate").filter((turn) => !turn.earlier_fate);
+const costOfTurns = (turns) => totalOf(turns, "fate_cost_usd");
+const unpricedTurns = (turns) => countWith(turns, "fate_cost_usd", undefined);
+
+const fates = {
+  "Code by first fate": (truth) =>
+    rowsBy(firstFatesOf(truth), "fate", (turns) => ({
+      cost: costOfTurns(turns),
+      "unpriced turns": unpricedTurns(turns),
+      turns: turns.length,
+      lines: totalOf(turns, "fate_lines"),
+    })),
+  "Fates that changed later"(truth) {
+    const changes = groupBy(having(truth.events("CodeFate"), "earlier_fate"), (turn) => [turn.earlier_fate, turn.fate]);
+    return Object.values(changes).map((turns) => {
+      const { earlier_fate, fate } = turns[0];
+      return { earlier_fate, fate, turns: turns.length, cost: costOfTurns(turns) };
+    });
+  },
+  "First fates by ${by}": (truth, { by = "user" }) =>
+    Object.entries(groupBy(firstFatesOf(truth), (turn) => turn[by] ?? "(none)")).map(([name, turns]) => ({
+      name,
+      "landed cost": costOfTurns(turns.filter((turn) => turn.fate === "landed")),
+      "discarded or reverted cost": costOfTurns(turns.filter((turn) => ["discarded", "reverted"].includes(turn.fate))),
+      "unpriced turns": unpricedTurns(turns),
+      "lines landed": totalOf(turns, "fate_lines") && totalOf(turns, "landed_lines") / totalOf(turns, "fate_lines"),
+    })),
+};
+
 const team = {
+  ...fates,
   Cost: cost,
   Tokens: (truth) => ({ Tokens: truth.total.tokens }),
   Sessions: (truth) => ({ Sessions: truth.total.sessions }),

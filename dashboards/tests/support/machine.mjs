@@ -48,6 +48,10 @@ export class Machine {
     return machine;
   }
 
+  get home() {
+    return this.#box.home;
+  }
+
   addExporter(name, endpoint, more) {
     const path = join(this.#box.home, "config.toml");
     const table = `[export.${name}]\nendpoint = "${endpoint}"\nprotocol = "http/json"\nverify = false\nbackfill = true\n${more}\n`;

@@ -1,13 +1,15 @@
 // Made-up sessions, for what the recordings lack.
 
+import { join } from "node:path";
+
 const MODEL = "claude-opus-5-6";
 
 /** Gives a function that spools the session's next hook, half a second after the last. */
-function hooksOf(machine, session_id, start) {
+function hooksOf(machine, session_id, start, cwd = "/work/api") {
   let time = start;
   return (hook_event_name, more) => {
     time += 500;
-    const place = { session_id, prompt_id: "turn-1", model: MODEL, cwd: "/work/api" };
+    const place = { session_id, prompt_id: "turn-1", model: MODEL, cwd };
     machine.spool({ agent: "claude-code", source_app: "api" }, time, { hook_event_name, ...place, ...more });
   };
 }
@@ -74,4 +76,20 @@ export function spoolCarelessSession(machine, start) {
     });
     send("Stop", { prompt_id, transcript_path });
   });
+}
+
+/** It writes one file of that many lines, and ends. Gives the file's name and text, for the caller to commit or not. */
+export function spoolWritingSession(machine, sessionId, start, repository, lines, model = MODEL) {
+  const send = hooksOf(machine, sessionId, start, repository.path);
+  const transcript_path = transcriptOf(machine, sessionId, start, [{ model, input_tokens: 1000 * lines, output_tokens: 50 }]);
+  const file = `${sessionId}.rs`;
+  const content = Array.from({ length: lines }, (_, line) => `const ${sessionId}_limit_${line}: usize = ${line};\n`).join("");
+  const call = { tool_name: "Write", tool_use_id: `${sessionId}-call`, tool_input: { file_path: join(repository.path, file), content } };
+  send("SessionStart", { source: "startup" });
+  send("UserPromptSubmit", { prompt: "Fix it", transcript_path });
+  send("PreToolUse", call);
+  send("PostToolUse", { ...call, tool_response: { type: "create" }, duration_ms: 400 });
+  send("Stop", { transcript_path });
+  send("SessionEnd", { reason: "other" });
+  return [file, content];
 }

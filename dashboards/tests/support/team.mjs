@@ -1,12 +1,14 @@
 // Ten days of a small team's work, exported by the real binary into the backends' doubles.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { entriesOf } from "../loki/ingest.mjs";
 import { Loki } from "../loki/query.mjs";
 import { Machine } from "./machine.mjs";
-import { spoolCarelessSession, spoolFruitlessSession } from "./made-up.mjs";
+import { spoolCarelessSession, spoolFruitlessSession, spoolWritingSession } from "./made-up.mjs";
 import { Prometheus } from "./prometheus.mjs";
 import { Receiver } from "./receiver.mjs";
+import { Repository } from "./repository.mjs";
 import { Tempo } from "./tempo.mjs";
 
 export const MINUTE = 60_000;
@@ -37,6 +39,9 @@ const HISTORY = [
   [2, "desktop", "codex/odd-tools", "c++"],
 ];
 
+/** The made-up sessions that write code run beside this recording, which spares them a daemon of their own. */
+const WITH_CODE = "claude-code/tools";
+
 export class Team {
   loki = new Loki();
   tempo = new Tempo();
@@ -44,6 +49,7 @@ export class Team {
   machines = {};
   /** The time at which all has been sent. */
   now;
+  #repository;
   #receiver = new Receiver((path, body) => this.#receive(path, body));
 
   #receive(path, body) {
@@ -76,11 +82,26 @@ export class Team {
     for (const [index, [daysAgo, id, recording, project, edit]] of HISTORY.entries()) {
       const start = midnight - daysAgo * DAY + index * HOUR + 10 * MINUTE;
       this.machines[id].spoolRecording(recording, project, start, edit);
+      if (recording === WITH_CODE) this.#writeCode(this.machines[id], start);
       this.machines[id].setClock(start + MINUTE);
       await this.machines[id].startDaemon();
       await this.machines[id].run("flush", "--final");
       await this.machines[id].run("stop");
     }
+  }
+
+  /** Each session's id says what becomes of its code. */
+  #writeCode(machine, start) {
+    const repository = new Repository(join(machine.home, "api"), start - HOUR);
+    const write = (sessionId, lines, model) => spoolWritingSession(machine, sessionId, start, repository, lines, model);
+    const afterwards = start + MINUTE / 2;
+    write("discarded", 6);
+    repository.commit(...write("landed", 7), afterwards);
+    repository.commit(...write("landed_unpriced", 8, "unlisted-model"), afterwards);
+    repository.commit(...write("reverted", 9), afterwards);
+    repository.revertLastCommit(afterwards + 1000);
+    repository.commit(...write("reverted_later", 10), afterwards + 2000);
+    this.#repository = repository;
   }
 
   /** The laptop is healthy, though its tests are red. On the desktop calls fail, one backend refuses records, and another is down. */
@@ -89,6 +110,7 @@ export class Team {
     const start = Date.now() - MINUTE;
     laptop.spoolRecording("claude-code/subagent", "api", start);
     spoolCarelessSession(laptop, start);
+    this.#repository.revertLastCommit(start);
     await laptop.run("init", "--agent", "claude-code", "--native", "off");
     await laptop.run("mark", "faster tests");
     await laptop.run("flush", "--final");

@@ -8,8 +8,9 @@
 /**
  * @typedef {"agent_tool" | "session_id" | "project" | "git_branch" | "model" | "tool_name" | "tool_type"
  *   | "bash_cli" | "mcp_server" | "skill" | "subagent_type" | "outcome" | "error_type" | "summary" | "error"
- *   | "message" | "label" | "detail"} TextField
- * @typedef {"duration_ms" | "wait_ms" | "turn_wall_ms" | "exit_code" | "cost_usd" | "turn_cost_usd"} NumberField
+ *   | "message" | "label" | "detail" | "fate" | "earlier_fate"} TextField
+ * @typedef {"duration_ms" | "wait_ms" | "turn_wall_ms" | "exit_code" | "cost_usd" | "turn_cost_usd"
+ *   | "fate_cost_usd" | "fate_lines"} NumberField
  * @typedef {{id: number, time: string, event_id: string, event_type: string}
  *   & Partial<Record<TextField, string>> & Partial<Record<NumberField, number>>} Event
  */
@@ -30,9 +31,9 @@
 /**
  * @typedef {{kind: "permission" | "question", since: string}
  *   & Record<"tool_name" | "bash_cli" | "mcp_server" | "mcp_tool" | "summary", string | null>} Wait
- * @typedef {Figures & {waits_for: Wait | null, prompts: number}
+ * @typedef {Figures & {waits_for: Wait | null, prompts: number, landed_share: number | null}
  *   & Record<"session_id" | "short_id" | "agent_tool" | "state" | "first_time" | "last_time", string>
- *   & Record<"project" | "git_branch" | "title", string | null>} Session
+ *   & Record<"project" | "git_branch" | "title" | "fate", string | null>} Session
  * @typedef {{event_id: string, is_request: boolean, name: string, progress: string, fill: string, start_ms: number, end_ms: number}
  *   & Record<"summary" | "error" | "in_subagent", string | null>
  *   & Record<"wait_ms" | "duration_ms" | "cost_usd" | "context_tokens", number | null>} Work
@@ -51,8 +52,11 @@
  * @typedef {Edits & {files: (Edits & {path: string})[], commits_without_hash: number, pull_requests: number[],
  *   commits: {commit: string, time: string, git_branch: string | null}[], by_branch: ReportRow[],
  *   by_pull_request: ReportRow[]}} Changes
+ * @typedef {Record<"landed" | "reverted" | "committed" | "uncommitted" | "gone" | "unknown", number>} Lines
+ * @typedef {{fate: string, doubt: string | null, lines: Lines, landed_share: number | null,
+ *   commits: {commit: string, time: string, on_default_branch: boolean, lines: number}[]}} Code
  * @typedef {Record<"wall_ms" | "model_ms" | "tool_ms" | "wait_ms" | "other_ms", number>} TimeSplit
- * @typedef {{session: Session, time: TimeSplit, context: Context, changes: Changes, open: Work[],
+ * @typedef {{session: Session, time: TimeSplit, context: Context, changes: Changes, code: Code, open: Work[],
  *   anatomy: {paid_for: Record<string, number> | null},
  *   subagents: (Figures & {subagent_type: string | null})[], replay: Listing<Step>, turns: Listing<Turn>}
  *   & Record<"slowest" | "failed" | "dearest" | "work", Listing<Work>>} SessionDetail
@@ -63,8 +67,8 @@
  *   & Record<"project" | "agent_tool" | "message", string | null>} Mark
  * @typedef {{value: number, low: number, high: number} | null} Estimate
  * @typedef {{tool_mix: Record<string, {share: number, failure_rate: Estimate} | undefined>}
- *   & Record<"calls" | "turns" | "sessions", number>
- *   & Record<"failure_rate" | "check_failure_rate" | "checked_share" | "corrections_per_turn", Estimate>
+ *   & Record<"calls" | "turns" | "sessions" | "decided_turns", number>
+ *   & Record<"failure_rate" | "check_failure_rate" | "checked_share" | "landed_share" | "corrections_per_turn", Estimate>
  *   & Record<"ms_per_turn" | "typical_ms_per_turn" | "usd_per_turn" | "typical_usd_per_turn", Estimate>} Period
  * @typedef {{mark: Mark, verdict: string, message: string, changes: string[], open_questions: {message: string}[],
  *   before: Period, after: Period}} Comparison

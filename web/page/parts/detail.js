@@ -5,7 +5,7 @@ import { answerTo } from "../core/answers.js";
 import { duration, money, wholeTime } from "../core/format.js";
 import { closeDialog } from "../core/navigation.js";
 import { h } from "../core/render.js";
-import { nameOf } from "./events.js";
+import { fateOf, nameOf } from "./events.js";
 import { empty, outcomeWord } from "./widgets.js";
 
 /**
@@ -71,7 +71,7 @@ function allFields(event) {
 /** @param {Event} event */
 function about(event) {
   const ms = event.duration_ms ?? event.turn_wall_ms;
-  const dollars = event.cost_usd ?? event.turn_cost_usd;
+  const dollars = event.cost_usd ?? event.turn_cost_usd ?? event.fate_cost_usd;
   const session =
     event.session_id && h("a", { href: linkTo("session", { session: event.session_id }) }, event.session_id);
   return [
@@ -80,6 +80,7 @@ function about(event) {
     factList([
       ["When", wholeTime(event.time)],
       ["Outcome", event.outcome === "unknown" ? "unknown: it ended, and no source says how" : event.outcome],
+      ["Fate", fateOf(event)],
       ["Exit code", event.exit_code],
       ["Took", ms !== undefined && duration(ms)],
       ["Waited", event.wait_ms !== undefined && duration(event.wait_ms)],

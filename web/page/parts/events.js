@@ -1,7 +1,7 @@
 // Records as the rows of a list.
 
 import { link } from "../core/address.js";
-import { clock, duration, withShortPath } from "../core/format.js";
+import { clock, counted, duration, joined, withShortPath } from "../core/format.js";
 import { h } from "../core/render.js";
 import { outcomeWord } from "./widgets.js";
 
@@ -15,6 +15,7 @@ const NAMES = new Map(
     ModelRequest: "Model",
     TurnSummary: "Turn",
     PermissionRequest: "Permission",
+    CodeFate: "Code",
   }),
 );
 
@@ -33,10 +34,16 @@ export function nameOf(event) {
     : (NAMES.get(event.event_type) ?? event.event_type);
 }
 
+/** @param {Event} event Only a `CodeFate` record has one. */
+export function fateOf({ fate, earlier_fate, fate_lines }) {
+  const words = joined(fate, earlier_fate && `was ${earlier_fate}`, !!fate_lines && counted(fate_lines, "line"));
+  return fate && words.replaceAll("_", " ");
+}
+
 /** @param {Event} event */
 export function eventRow(event) {
   const subject = event.event_type === "ModelRequest" ? event.model : subjectOf(event);
-  const words = event.label ?? event.message ?? withShortPath(event.summary) ?? subject;
+  const words = event.label ?? event.message ?? withShortPath(event.summary) ?? fateOf(event) ?? subject;
   const ms = event.duration_ms ?? event.turn_wall_ms;
   const cells = [
     h("time", { class: "quiet", datetime: event.time }, clock(event.time)),

@@ -10,13 +10,14 @@ import {
   exact,
   failureRate,
   modelTime,
+  percent,
   tokens,
   toolTime,
 } from "../core/format.js";
 import { h } from "../core/render.js";
 import { tiles } from "./widgets.js";
 
-/** @import { Figures, Wait } from "../core/types.js" */
+/** @import { Figures, Session, Wait } from "../core/types.js" */
 
 const STATES = new Map([
   ["running", { words: "running", tone: "good" }],
@@ -45,6 +46,18 @@ export function waitLine({ kind, since, summary, bash_cli, mcp_server, mcp_tool,
     h(summary ? "code" : "span", { class: "grow" }, summary),
     h("strong", { role: "timer", class: "warn" }, elapsed(since)),
   );
+}
+
+/** @param {Pick<Session, "fate" | "landed_share">} session */
+export const shareIfLanded = ({ fate, landed_share }) =>
+  fate === "landed" && landed_share !== null ? percent(landed_share) : null;
+
+/** @param {Session} session */
+export function fateCell(session) {
+  const { fate } = session;
+  if (fate === null || fate === "unknown") return UNKNOWN;
+  const share = shareIfLanded(session);
+  return h("span", { class: fate === "no_code" && "quiet" }, fate.replace("_", " "), share && ` ${share}`);
 }
 
 /** @param {Figures} figures */

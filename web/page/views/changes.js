@@ -1,11 +1,49 @@
-// What a session changed: files, commits and pull requests.
+// What a session changed: files, commits and pull requests, and what became of its code.
 
-import { clock, cost, counted, exact, joined } from "../core/format.js";
+import { clock, cost, counted, exact, joined, moment } from "../core/format.js";
 import { h } from "../core/render.js";
+import { shareIfLanded } from "../parts/figures.js";
 import { numbers, table } from "../parts/table.js";
 import { card, empty, note } from "../parts/widgets.js";
 
-/** @import { Changes, Edits, ReportRow } from "../core/types.js" */
+/** @import { Changes, Code, Edits, Lines, ReportRow } from "../core/types.js" */
+
+// These are the words of `hooktel show`.
+const FATES = new Map(
+  Object.entries({
+    landed: "landed",
+    reverted: "landed, and was reverted",
+    committed: "is committed, but not on the default branch",
+    uncommitted: "is not committed",
+    discarded: "was discarded",
+  }),
+);
+
+const DOUBTS = new Map(
+  Object.entries({
+    no_repository: "its repository is not on this machine",
+    unreadable_repository: "its repository cannot be read in full",
+    other_clone: "this clone lacks a commit that it made",
+    shallow_clone: "the clone is shallow",
+    no_default_branch: "its repository has no known default branch",
+    not_fetched: "the default branch has not been fetched since",
+    large_checkout: "the checkout has too many files to look through",
+    edits_not_known: "the lines of its edits are not known",
+    shell_edits: "it edited through the shell, and no commit of its own shows what",
+    few_lines: "it has too few lines to tell",
+    mostly_changed: "some of its lines were kept, and most changed or dropped",
+  }),
+);
+
+/** @type {[state: keyof Lines, words: string][]} */
+const LINE_STATES = [
+  ["landed", "landed"],
+  ["reverted", "reverted"],
+  ["committed", "committed elsewhere"],
+  ["uncommitted", "uncommitted"],
+  ["gone", "changed or dropped"],
+  ["unknown", "not known"],
+];
 
 /**
  * @param {string} heading
@@ -103,4 +141,41 @@ export function changes(changed) {
       parts.length > 0 && card("This session's cost", costs(parts)),
     ),
   ];
+}
+
+/** @param {Code} code */
+function verdictOf(code) {
+  const words = FATES.get(code.fate);
+  const share = shareIfLanded(code);
+  if (words) return `Its code ${words}${share ? ` (${share})` : ""}.`;
+  return code.doubt && `What became of its code is not known: ${DOUBTS.get(code.doubt) ?? code.doubt}.`;
+}
+
+/** @param {Lines} lines */
+function lineCounts(lines) {
+  const total = LINE_STATES.reduce((sum, [state]) => sum + lines[state], 0);
+  const parts = LINE_STATES.filter(([state]) => lines[state] > 0).map(
+    ([state, words]) => `${exact(lines[state])} ${words}`,
+  );
+  return total > lines.unknown && note(`Of ${counted(total, "line")}: ${parts.join(", ")}.`);
+}
+
+/** @param {Code} code */
+function commitsWithItsLines({ commits, lines }) {
+  // Once all has landed, a commit on another branch is only a copy that a rebase or a squash left.
+  const shown = commits.filter((it) => it.on_default_branch || lines.committed > 0);
+  /** @type {import("../parts/table.js").Column<typeof commits[number]>[]} */
+  const columns = [
+    { heading: "Commit", class: "mono", cell: (it) => it.commit.slice(0, 10) },
+    { heading: "Branch", cell: (it) => (it.on_default_branch ? "default" : "other") },
+    { heading: "When", class: "number", cell: (it) => moment(it.time), sortBy: (it) => Date.parse(it.time) },
+    numbers("Lines", (it) => it.lines, exact),
+  ];
+  return shown.length > 0 && table("code", columns, shown, (it) => it.commit);
+}
+
+/** @param {Code} code A session that wrote none has no card. */
+export function fateCard(code) {
+  const verdict = verdictOf(code);
+  return verdict && card("Its code", h("p", {}, verdict), lineCounts(code.lines), commitsWithItsLines(code));
 }

@@ -13,8 +13,8 @@ import { card, cardWith, empty, note } from "../parts/widgets.js";
  * @typedef {{name: string, valueIn: (period: Period) => Child}} Measure
  */
 
-const GOOD = ["fewer_failures", "lower_cost", "more_checked", "fewer_corrections"];
-const BAD = ["more_failures", "moved_to_shell", "higher_cost", "less_checked", "more_corrections"];
+const GOOD = ["fewer_failures", "lower_cost", "more_checked", "fewer_corrections", "more_landed"];
+const BAD = ["more_failures", "moved_to_shell", "higher_cost", "less_checked", "more_corrections", "less_landed"];
 
 /** @param {string} verdict */
 function toneOf(verdict) {
@@ -52,6 +52,8 @@ const MEASURES = [
   { name: "Cost per turn", valueIn: (period) => interval(period.usd_per_turn, money) },
   { name: "Cost of a typical turn", valueIn: (period) => interval(period.typical_usd_per_turn, money) },
   { name: "Code-editing turns that ended checked", valueIn: (period) => interval(period.checked_share, percent) },
+  { name: "Turns landed, reverted or discarded", valueIn: (period) => exact(period.decided_turns) },
+  { name: "Of those, landed", valueIn: (period) => interval(period.landed_share, percent) },
   { name: "Corrections per turn", valueIn: (period) => interval(period.corrections_per_turn, (it) => it.toFixed(2)) },
   { name: "Red checks (not judged)", valueIn: (period) => interval(period.check_failure_rate, percent) },
 ];

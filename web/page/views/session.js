@@ -7,7 +7,7 @@ import { h } from "../core/render.js";
 import { stateBadge, totals, waitLine } from "../parts/figures.js";
 import { legend, meter } from "../parts/meters.js";
 import { card, cardWith, chooser, empty, note, pager, pick } from "../parts/widgets.js";
-import { changes } from "./changes.js";
+import { changes, fateCard } from "./changes.js";
 import { contextCauses, contextChart } from "./context.js";
 import { replay } from "./replay.js";
 import { placeOf, titleOf } from "./sessions.js";
@@ -135,6 +135,7 @@ export function session() {
       { class: "cards" },
       time.wall_ms > 0 && timeSplit(time, session.untimed_calls + session.untimed_requests),
       context.sizes.length > 0 && contextChart(context),
+      fateCard(detail.code),
     ),
     h(
       "div",

@@ -4,7 +4,7 @@ import { ALL_TIME, chosen, conditions, freshLinkTo, link, linkTo, period, questi
 import { answerTo, isLoading } from "../core/answers.js";
 import { UNKNOWN, ago, cost, counted, exact, joined, wholeTime, workTime } from "../core/format.js";
 import { h } from "../core/render.js";
-import { failureCount, stateBadge, waitLine } from "../parts/figures.js";
+import { failureCount, fateCell, stateBadge, waitLine } from "../parts/figures.js";
 import { filterBar, nothingFound, periodInWords, searchBox } from "../parts/filters.js";
 import { plainTable } from "../parts/table.js";
 import { card, cardWith, pager } from "../parts/widgets.js";
@@ -71,6 +71,7 @@ function sessionTable(rows) {
     { heading: "Calls", class: "number minor", cell: (session) => exact(session.calls) },
     { heading: "Failures", class: "number", cell: failureCount, sorting: sorting("failures") },
     { heading: "Cost", class: "number", cell: cost, sorting: sorting("cost") },
+    { heading: "Code", class: "number minor", cell: fateCell },
     { heading: "Work time", class: "number", cell: workTime, sorting: sorting("time") },
     { heading: "Last event", class: "number", cell: lastEvent, sorting: sorting("last") },
   ];
