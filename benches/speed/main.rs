@@ -11,6 +11,7 @@
 mod backlog;
 mod catch_up;
 mod disk;
+mod fate;
 mod hook;
 mod import;
 mod questions;
@@ -29,7 +30,7 @@ use support::{NO_IMPORT, Sandbox};
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let benches: [(&str, fn()); 14] = [
+    let benches: [(&str, fn()); 15] = [
         ("hook", hook::cost),
         ("idle", hook::idle_and_latency),
         ("doctor", hook::doctor),
@@ -41,6 +42,7 @@ fn main() {
         ("import", import::history),
         ("catch-up", catch_up::nothing_new),
         ("search", search::first_hits),
+        ("fate", fate::first_and_again),
         ("questions", questions::run),
         ("statusline", questions::status_line),
         ("scale", scale::run),

@@ -12,11 +12,12 @@ use strum::VariantNames;
 use super::Server;
 use super::paging::{Answer, MAX_ROWS, Page};
 use super::questions::Selection;
-use crate::insight::replay::brief::{Brief, start_of};
+use crate::insight::replay::brief::Brief;
 use crate::insight::replay::retelling::{Retelling, retell};
 use crate::insight::search::{self, Hit, Query, Question};
 use crate::insight::transcripts::Transcripts;
 use crate::insight::words::counted;
+use crate::insight::words::start_of;
 use crate::model::event::TextKind;
 
 const USUAL_HITS: usize = 20;

@@ -23,6 +23,7 @@ mod export;
 // Its faults need `prlimit` and `/proc`, and a program that runs with a broken signature.
 mod deleted_files;
 #[cfg(target_os = "linux")]
+mod fate;
 mod faults;
 mod feedback_loop;
 mod forget;

@@ -10,10 +10,11 @@ use super::work::{Claims, Scope, Work};
 use crate::insight::conversation::Request;
 use crate::insight::fate::Fates;
 use crate::insight::history::{InSession, Step};
-use crate::insight::words::{counted, money};
+use crate::insight::words::{counted, money, start_of};
 use crate::model::record::time::Nanos;
 use crate::model::record::{Fate, Field};
 
+const PROMPT_WIDTH: usize = 60;
 const SUGGESTION: &str = "Read with `hooktel show` where these went wrong. For work like it, ask for a plan and correct that before any code is written.";
 
 /// A turn whose code did not stay.
@@ -47,7 +48,9 @@ fn by_session<'a>(work: &Work, cases: &[Case<'a>]) -> Result<BTreeMap<String, Ve
         let record = work.record_of(prompt.unwrap_or(cases[0].step))?;
         let id = work.store.short_id(record.str(Field::SessionId))?;
         named.insert(
-            format!("{id} {}", record.str(Field::Summary)).trim_end().to_owned(),
+            format!("{id} {}", start_of(record.str(Field::Summary), PROMPT_WIDTH))
+                .trim_end()
+                .to_owned(),
             cases.to_vec(),
         );
     }

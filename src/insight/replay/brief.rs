@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::retelling::{Retelling, Whereabouts};
 use super::steps::{Step, StepKind};
 use crate::insight::fate::Doubt;
-use crate::insight::words::money;
+use crate::insight::words::{money, start_of};
 use crate::model::record::Fate;
 use crate::model::record::time::{self, spoken};
 
@@ -78,14 +78,6 @@ impl From<Retelling> for Brief {
             landed_share: code.landed_share,
             landed_in: landings.map(|it| it.short_hash().to_owned()).collect(),
         }
-    }
-}
-
-/// A text of at most so many characters, with an ellipsis after them if it was cut.
-pub fn start_of(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
     }
 }
 

@@ -3,6 +3,7 @@ pub mod corpus;
 pub mod history;
 pub mod loki;
 pub mod recording;
+pub mod repository;
 mod sandbox;
 pub mod spool_logs;
 pub mod transcript;

@@ -4,6 +4,7 @@ use super::*;
 
 pub struct Transcript {
     session: String,
+    pub folder: String,
     pub branch: &'static str,
     pub model: &'static str,
     time: jiff::Timestamp,
@@ -16,6 +17,7 @@ impl Transcript {
         let time = start.parse().unwrap();
         Transcript {
             session: session.to_owned(),
+            folder: "/nowhere/shop".to_owned(),
             branch: "main",
             model: "test-model",
             time,
@@ -29,6 +31,10 @@ impl Transcript {
         self
     }
 
+    pub fn second(&self) -> i64 {
+        self.time.as_second()
+    }
+
     fn next_id(&self, prefix: &str) -> String {
         format!("{prefix}-{}-{}", self.session, self.rows.len())
     }
@@ -38,7 +44,7 @@ impl Transcript {
         self.pause(1);
         let place = json!({
             "sessionId": self.session, "uuid": self.next_id("row"), "timestamp": self.time.to_string(),
-            "cwd": "/nowhere/shop", "gitBranch": self.branch, "version": "2.1.358",
+            "cwd": self.folder, "gitBranch": self.branch, "version": "2.1.358",
             "promptId": format!("turn-{}", self.turn),
         });
         row.as_object_mut().unwrap().extend(place.as_object().unwrap().clone());
