@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
-use super::fate::{FateConditions, Fates};
+use super::fate::{CommitConditions, FateConditions, Fates};
 use super::figures::{Combinations, Figures, Role, Tally};
 use super::pull_requests::Attribution;
 use super::token_kinds::{Splitter, TokenKind};
@@ -201,7 +201,9 @@ pub fn report_in(
     let attribution =
         Attribution::for_question(store, &mut filter, by.contains(&Grouping::PullRequest))?;
     let wanted_fates = FateConditions::take_from(&mut filter);
-    let is_about_fates = by.contains(&Grouping::Fate) || !wanted_fates.is_empty();
+    let commits = CommitConditions::take_from(&mut filter);
+    let is_about_fates =
+        by.contains(&Grouping::Fate) || !wanted_fates.is_empty() || !commits.is_empty();
     let fates = is_about_fates.then(|| Fates::during(store, &filter)).transpose()?;
     let is_about_skills = fields.contains(&Field::Skill) || filter.pinned(Field::Skill).is_some();
     let is_about_tokens = by.contains(&Grouping::TokenKind);
@@ -215,8 +217,12 @@ pub fn report_in(
         let (combination, role) = table.combinations.place(entry);
         let pull_request = attribution.number_for(entry);
         let fate = fates.as_ref().map(|fates| fates.of_turn(entry.session, entry.links.turn));
-        let is_wanted =
-            attribution.admits(pull_request) && fate.is_none_or(|it| wanted_fates.admit(it));
+        let code = fates.as_ref().and_then(|it| it.code_of_turn(entry.session, entry.links.turn));
+        let is_behind_commits =
+            commits.were_made_by(entry.fields) || code.is_some_and(|it| commits.have_lines_of(it));
+        let is_wanted = is_behind_commits
+            && attribution.admits(pull_request)
+            && fate.is_none_or(|it| wanted_fates.admit(it));
         if matches!(role, Role::Other) || !is_wanted {
             return;
         }
@@ -232,9 +238,10 @@ pub fn report_in(
             table.tallies.entry(key).or_default().add(role, &entry.measures);
         }
     };
+    let needed = [&fields[..], if commits.is_empty() { &[] } else { &[Field::Commit] }].concat();
     match is_about_fates {
-        true => store.scan_work(&filter, &kinds, &fields, add)?,
-        false => store.scan(&filter, &kinds, &fields, add)?,
+        true => store.scan_work(&filter, &kinds, &needed, add)?,
+        false => store.scan(&filter, &kinds, &needed, add)?,
     }
 
     let mut report = table.finish(is_about_skills);

@@ -121,8 +121,10 @@ fn each_fate_is_told_and_follows_the_repository() {
         "uncommitted": 4.0, "landed": 2.0, "reverted": 2.0, "committed": 2.0, "discarded": 2.0, "no_code": 2.0,
     });
     assert_eq!(costs, cost_of_each);
-    let landed = sandbox.run(&["report", "--where", "fate=landed", "--json"]).json();
-    assert_eq!(landed["total"]["cost_usd"], 2.0);
+    for condition in ["fate=landed", &format!("commit={landing}")] {
+        let report = sandbox.run(&["report", "--where", condition, "--json"]).json();
+        assert_eq!(report["total"]["cost_usd"], 2.0);
+    }
     for (condition, found) in
         [("fate=discarded", "dropped"), (&format!("commit={}", &landing[..7]), "kept")]
     {
@@ -163,7 +165,7 @@ fn lines_are_followed_through_rewritten_history_renames_and_a_formatter() {
         shop.run(&format!("{landing}; git branch -qD topic; git reflog expire --expire=now --all; git gc -q --prune=now"));
     }
     work(&sandbox, &shop, "renamed");
-    shop.run("mkdir lib; mv renamed.py lib/other.py");
+    shop.run("mkdir lib; mv renamed.py lib/other");
     shop.commit("Rename");
     work(&sandbox, &shop, "formatted");
     let formatted = code("formatted")
@@ -179,7 +181,12 @@ fn lines_are_followed_through_rewritten_history_renames_and_a_formatter() {
     worktree.commit("Far");
     shop.clock.set(worktree.clock.get());
     shop.run("git merge -q --squash far; git commit -qm Far; git worktree remove ../elsewhere/1/shop; git branch -qD far");
-    shop.run("git checkout -qb abandoned");
+    shop.run("git worktree add -q -b near ../anything");
+    let worktree = Repository::at(&sandbox, "anything", shop.clock.get());
+    work(&sandbox, &worktree, "near");
+    worktree.commit("Near");
+    shop.clock.set(worktree.clock.get());
+    shop.run("git merge -q near; git worktree remove ../anything; git checkout -qb abandoned");
     work(&sandbox, &shop, "abandoned");
     shop.commit("Abandon");
     shop.run("git checkout -q main; git branch -qD abandoned");
@@ -187,7 +194,7 @@ fn lines_are_followed_through_rewritten_history_renames_and_a_formatter() {
     shop.run("mv moved.py lib/new.py");
 
     let mut expected = json!({"abandoned": "discarded", "moved": "uncommitted"});
-    for name in ["squashed", "amended", "rebased", "renamed", "formatted", "far"] {
+    for name in ["squashed", "amended", "rebased", "renamed", "formatted", "far", "near"] {
         expected[name] = json!("landed 1.0");
     }
     assert_eq!(fates(&sandbox), expected);
@@ -280,6 +287,58 @@ fn nobody_is_accused_in_doubt() {
     clone.run("git fetch -q");
     expected["unfetched"] = json!("discarded");
     expected["pushed"] = json!("committed");
+    assert_eq!(fates(&sandbox), expected);
+}
+
+#[test]
+fn what_only_looks_lost_is_neither_discarded_nor_reverted() {
+    let sandbox = Sandbox::new(PRICED);
+    let shop = Repository::new(&sandbox, "shop", START);
+    Agent::start(&shop, "sed")
+        .write("sed.py", &code("sed"))
+        .run("sed -i s/basket/cart/ sed.py")
+        .run("git add -A; git commit -m Sed")
+        .end(&sandbox);
+    Agent::start(&shop, "cleans")
+        .write("cleans.py", &(code("feature") + &code("debug") + &code("trace")))
+        .run("git add -A; git commit -m Feature")
+        .edit("cleans.py", &(code("debug") + &code("trace")), "")
+        .run("git commit -am Clean")
+        .end(&sandbox);
+    work(&sandbox, &shop, "copied");
+    shop.commit("Add");
+    shop.run("cp copied.py copy.py; git add -A; git commit -qm Copy; git rm -q copied.py; git commit -qm Move");
+    let pieces = ["one", "two", "three", "four"];
+    Agent::start(&shop, "split").write("split.py", &pieces.map(code).concat()).end(&sandbox);
+    shop.run("rm split.py");
+    pieces.iter().for_each(|it| shop.write(&format!("{it}.py"), &code(it)));
+    shop.commit("Split");
+    shop.write(".gitattributes", "secret.py filter=hide\n");
+    shop.run("git config filter.hide.clean base64");
+    work(&sandbox, &shop, "secret");
+    shop.commit("Hide");
+    Agent::start(&shop, "heredoc")
+        .run(&format!("cat > made.py <<'EOF'\n{}EOF", code("made")))
+        .write("probe.py", &code("probe"))
+        .end(&sandbox);
+    shop.run("rm probe.py");
+    shop.commit("Made");
+    shop.write("persons.py", &code("persons"));
+    Agent::start(&shop, "tests")
+        .run("make test || true")
+        .run("git add -A; git commit -m Theirs")
+        .end(&sandbox);
+    work(&sandbox, &shop, "begun");
+    Agent::start(&shop, "goes-on")
+        .edit("begun.py", &code("begun"), &code("finished"))
+        .end(&sandbox);
+    shop.commit("Finish");
+    Agent::start(&shop, "probes").write("try.py", &code("try")).run("rm try.py").end(&sandbox);
+    let expected = json!({
+        "begun": "reworked", "goes-on": "landed 1.0", "probes": "no_code",
+        "sed": "landed 1.0", "cleans": "landed 1.0", "copied": "landed 1.0", "split": "landed 1.0",
+        "secret": "hidden_lines", "heredoc": "shell_edits", "tests": "no_code",
+    });
     assert_eq!(fates(&sandbox), expected);
 }
 

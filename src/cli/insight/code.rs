@@ -45,11 +45,11 @@ fn print_commits<'a>(heading: &str, commits: impl Iterator<Item = &'a Commit>) -
 
 pub fn print_code(code: &Code) -> Result<()> {
     let share = code.landed_share.filter(|_| code.fate == Fate::Landed).map(percent);
-    let verdict = match (in_words(code.fate), code.doubt) {
+    let verdict = match (in_words(code.fate), code.cause) {
         (Some(words), _) => {
             format!("Its code {words}{}.", share.map(|it| format!(" ({it})")).unwrap_or_default())
         }
-        (None, Some(doubt)) => format!("What became of its code is not known: {}.", doubt.cause()),
+        (None, Some(cause)) => format!("What became of its code is not known: {cause}."),
         (None, None) => return Ok(()),
     };
     let has_counts = code.lines.total() > code.lines.unknown;

@@ -48,7 +48,7 @@ impl Credits<'_> {
     }
 
     /// A commit keeps the time of its writing when it is rebased, and so gets another hash.
-    fn by_time(&self, own: &OwnCommit) -> Option<ObjectId> {
+    pub fn by_time(&self, own: &OwnCommit) -> Option<ObjectId> {
         let mut fitting = self.graph.by_authoring.range(own.during.clone());
         let (_, only) = fitting.next().filter(|_| fitting.next().is_none())?;
         (own.during.end() - own.during.start() <= LONGEST_COMMITTING).then_some(*only)
@@ -70,7 +70,8 @@ impl Credits<'_> {
             anyhow::Ok(text.map(|text| self.hasher.lines(text.lines())))
         };
         let (mut files, mut old) = (Vec::new(), HashSet::default());
-        for file in changed_files(self.repository, id, &parents, |path| !is_lock_file(path))? {
+        for file in changed_files(self.repository, id, &parents, |file| !is_lock_file(&file.path))?
+        {
             files.push((
                 Name::of(self.hasher, &file.path),
                 lines_of(file.after)?.unwrap_or_default(),
@@ -84,7 +85,7 @@ impl Credits<'_> {
         Ok(files)
     }
 
-    /// Adds the files of sessions' own commits that none of their edits has told of. Gives the
+    /// Adds the lines of sessions' own commits that none of their edits has told of. Gives the
     /// sessions that have made a commit which this repository lacks.
     pub fn add_shell_edits(
         &self,
@@ -93,32 +94,77 @@ impl Credits<'_> {
         files: &mut Vec<(Site, File)>,
     ) -> HashSet<i64> {
         let mut lacking = HashSet::default();
-        let edited = HashSet::from_iter(files.iter().map(|(_, it)| (it.session, it.name)));
-        let mut credited = HashSet::default();
+        let mut by_session: HashMap<i64, Vec<usize>> = HashMap::default();
+        for (place, (_, file)) in files.iter().enumerate() {
+            by_session.entry(file.session).or_default().push(place);
+        }
+        let lines_of =
+            |file: &File| Vec::from_iter(file.lines.iter().map(|it| (file.session, it.line)));
+        let shell_users = HashSet::from_iter(
+            commits.iter().filter(|it| it.1.shows_shell_edits).map(|it| it.1.session),
+        );
+        let of_shell_users = files.iter().filter(|(_, file)| shell_users.contains(&file.session));
+        let mut credited = HashSet::from_iter(of_shell_users.flat_map(|(_, file)| lines_of(file)));
         for (site, own) in commits {
             let (start, end) = (*own.during.start(), *own.during.end());
             let question = self.hasher.of(format!("{:?} {start} {end}", own.hash).as_bytes());
             let answer = memory.recall(question, start, |_| self.lines_of_commit(site, own));
             lacking.extend(answer.is_none().then_some(own.session));
-            for (name, lines) in answer.into_iter().flatten() {
-                if edited.contains(&(own.session, *name)) {
+            for (name, lines) in answer.filter(|_| own.shows_shell_edits).into_iter().flatten() {
+                // An amended commit has the same lines again.
+                let new = lines.iter().filter(|line| credited.insert((own.session, **line)));
+                let new =
+                    Vec::from_iter(new.map(|it| Written::new(*it, own.turn, start, Origin::Added)));
+                if new.is_empty() {
                     continue;
                 }
-                // An amended commit has the same lines again.
-                let new = lines.iter().filter(|line| credited.insert((own.session, *name, **line)));
-                let lines =
-                    new.map(|line| Written::new(*line, own.turn, start, Origin::Added)).collect();
+                for place in by_session.get(&own.session).into_iter().flatten() {
+                    let file = &mut files[*place].1;
+                    if file.name == *name {
+                        file.note_replaced_by(lines, start);
+                    }
+                }
                 let file = File {
                     session: own.session,
                     path: String::new(),
                     name: *name,
                     session_end: end,
-                    lines,
+                    lines: new,
                 };
                 files.push((site.clone(), file));
             }
         }
         lacking
+    }
+
+    /// The lines of a list that a file has in any of some commits.
+    fn lines_in(
+        &self,
+        commits: impl Iterator<Item = ObjectId>,
+        site: &Site,
+        lines: &[Line],
+    ) -> Option<Vec<Line>> {
+        let search = Search::new(self.hasher, lines.iter().copied(), []);
+        let mut found = Vec::new();
+        for commit in commits {
+            let blob = file_in(self.repository, commit, &site.relative).ok()?;
+            found.extend(search.between(b"", b"", &text_of(self.repository, blob).ok()??).added);
+        }
+        Some(found)
+    }
+
+    /// A merge can drop a revert that one of its sides had.
+    pub fn confirm_reverts(&self, site: &Site, file: &mut File) {
+        let mut reverted =
+            Vec::from_iter(file.lines.iter_mut().filter(|it| it.state == State::Reverted));
+        let lines = Vec::from_iter(reverted.iter().map(|it| it.line));
+        let tips = self.branches.default.iter().copied().filter(|_| !lines.is_empty());
+        let in_all_tips = tips.map(|tip| {
+            HashSet::from_iter(self.lines_in([tip].into_iter(), site, &lines).unwrap_or_default())
+        });
+        let present = in_all_tips.reduce(|one, other| &one & &other).unwrap_or_default();
+        reverted.retain(|written| present.contains(&written.line));
+        reverted.into_iter().for_each(|written| written.state = State::Landed);
     }
 
     fn lines_before(
@@ -129,14 +175,8 @@ impl Credits<'_> {
         lines: &[Line],
     ) -> Option<Vec<Line>> {
         let head = git::open(&site.checkout).ok().and_then(|it| git::head_before(&it, time));
-        let head = head.map(|(_, id)| id);
-        let search = Search::new(self.hasher, lines.iter().copied(), []);
-        let mut old = Vec::new();
-        for commit in head.into_iter().chain(Graph::default_before(memory, self.branches, time)) {
-            let blob = file_in(self.repository, commit, &site.relative).ok()?;
-            old.extend(search.between(b"", b"", &text_of(self.repository, blob).ok()??).added);
-        }
-        Some(old)
+        let default = Graph::default_before(memory, self.branches, time);
+        self.lines_in(head.map(|(_, id)| id).into_iter().chain(default), site, lines)
     }
 
     /// Takes out the lines that a file had before its session wrote it whole.

@@ -31,8 +31,10 @@ pub enum Doubt {
     NoDefaultBranch,
     NotFetched,
     LargeCheckout,
+    HiddenLines,
     EditsNotKnown,
     ShellEdits,
+    Reworked,
     FewLines,
     MostlyChanged,
 }
@@ -42,13 +44,15 @@ impl Doubt {
         match self {
             Doubt::NoRepository => "its repository is not on this machine",
             Doubt::UnreadableRepository => "its repository cannot be read in full",
-            Doubt::OtherClone => "this clone lacks a commit that it made",
+            Doubt::OtherClone => "this clone lacks the commits of its time",
             Doubt::ShallowClone => "the clone is shallow",
             Doubt::NoDefaultBranch => "its repository has no known default branch",
             Doubt::NotFetched => "the default branch has not been fetched since",
             Doubt::LargeCheckout => "the checkout has too many files to look through",
+            Doubt::HiddenLines => "its files have its lines, but no commit shows them",
             Doubt::EditsNotKnown => "the lines of its edits are not known",
             Doubt::ShellEdits => "it edited through the shell, and no commit of its own shows what",
+            Doubt::Reworked => "another session changed its lines before they were committed",
             Doubt::FewLines => "it has too few lines to tell",
             Doubt::MostlyChanged => "some of its lines were kept, and most changed or dropped",
         }
@@ -65,6 +69,8 @@ pub enum State {
     Unseen(Doubt),
     /// It was there before, or its session took it back.
     NotOwn,
+    /// Another session changed it before it was committed.
+    Reworked,
     /// Its file is none that a repository would keep.
     NoCode,
 }
@@ -98,6 +104,8 @@ pub enum Reach {
     RemoteBranch,
     LocalBranch,
     Stash,
+    /// Only the log of what was checked out has it, and it is newer than the last fetch.
+    Log,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -158,6 +166,13 @@ impl File {
 
     pub fn set_missing(&mut self, state: State) {
         self.lines.iter_mut().filter(|it| it.is_missing()).for_each(|it| it.state = state);
+    }
+
+    /// Its session has changed it through the shell, and committed it at a time with these new lines.
+    pub fn note_replaced_by(&mut self, committed: &[Line], time: Seconds) {
+        for written in self.lines.iter_mut().filter(|it| it.time <= time) {
+            written.is_replaced |= committed.binary_search(&written.line).is_err();
+        }
     }
 
     pub fn has_missing(&self) -> bool {

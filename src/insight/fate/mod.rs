@@ -3,13 +3,17 @@
 //! `writing` gathers each session's lines, `places` finds their repositories, `tracing` looks for
 //! them there, and `verdict` adds them up.
 
+mod conditions;
 mod crediting;
+mod doubting;
 mod file;
 mod git;
 mod places;
+mod reworking;
 pub mod settled;
 mod sightings;
 mod tracing;
+mod uncommitted;
 mod verdict;
 mod writing;
 
@@ -19,10 +23,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use foldhash::HashMap;
 
+pub use conditions::{CommitConditions, FateConditions};
 pub use verdict::{Code, Commit, Doubt, Judged, Lines};
 
 use crate::enrich::lines::Hasher;
-use crate::model::record::{Condition, Fate, Field, Filter, Record};
+use crate::model::record::{Fate, Field, Filter};
 use crate::store::{SessionRow, Store};
 use crate::system::config::Installation;
 use crate::system::seal::Seal;
@@ -66,14 +71,25 @@ impl Fates {
                 }
             }
         }
-        for (repository, job) in jobs {
-            let memory = Memory::load(store, hasher, &repository)?;
-            for file in job.carry_out(&repository, memory, hasher) {
-                files.entry(file.session).or_default().push(file);
+        let mut landing_turns: HashMap<i64, Vec<TurnKey>> = HashMap::default();
+        for (repository, mut job) in jobs {
+            job.carry_out(&repository, Memory::load(store, hasher, &repository)?, hasher);
+            job.files.into_iter().for_each(|(_, it)| files.entry(it.session).or_default().push(it));
+            for (session, turn) in job.landing_turns {
+                landing_turns.entry(session).or_default().push(turn);
             }
         }
+        reworking::apply(store, &seal, hasher, sessions, &mut files)?;
         let judge = |(key, writing): (i64, Writing)| {
-            (key, Judged::of(&writing.turns, &files.remove(&key).unwrap_or_default()))
+            let (files, landing) = (files.remove(&key), landing_turns.remove(&key));
+            (
+                key,
+                Judged::of(
+                    &writing.turns,
+                    &files.unwrap_or_default(),
+                    &landing.unwrap_or_default(),
+                ),
+            )
         };
         Ok(Fates(writings.into_iter().map(judge).collect()))
     }
@@ -106,26 +122,5 @@ impl Fates {
             Some(_) => self.code_of_turn(session, turn).map_or(Fate::NoCode, |code| code.fate),
             None => Fate::Unknown,
         }
-    }
-}
-
-/// A question's conditions on `fate`, which no record of work has.
-pub struct FateConditions(Vec<Condition>);
-
-impl FateConditions {
-    pub fn take_from(filter: &mut Filter) -> FateConditions {
-        FateConditions(filter.conditions.extract_if(.., |it| it.field == Field::Fate).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn admit(&self, fate: Fate) -> bool {
-        self.0.iter().all(|condition| {
-            let mut work = Record::default();
-            work.set(Field::Fate, fate);
-            condition.holds(&work)
-        })
     }
 }

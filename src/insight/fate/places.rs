@@ -12,13 +12,15 @@ use crate::store::{SessionRow, Store};
 use crate::system::checkouts::{checkout_around, common_git_folder};
 use crate::system::seal::Seal;
 
+const MAX_NEIGHBOURS: usize = 500;
+
 /// How sure it is that a file belongs to its repository.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tie {
     Inside,
     /// Its folder is gone, and the repository is the one around it or of the project's name.
     Guessed,
-    /// It lay outside the session's folders, perhaps in a worktree that is gone.
+    /// The repository is only a likely one, so it can show that lines were kept, and no more.
     Stray,
 }
 
@@ -81,27 +83,59 @@ impl<'a> Finder<'a> {
         self.around.entry(folder.to_owned()).or_insert_with(find).clone()
     }
 
-    /// A checkout of the project in which any session has worked, or which lies beside its folders.
+    fn site_named(&mut self, folder: &Path, project: &str) -> Option<Site> {
+        self.site_around(folder).filter(|it| repository(&it.checkout).as_deref() == Some(project))
+    }
+
+    /// A checkout of the project in which any session has worked.
     fn site_of_project(&mut self, project: &str) -> Result<Option<Site>> {
         if let Some(known) = self.of_project.get(project) {
             return Ok(known.clone());
         }
         let folders = self.unseal(self.store.folders_of_project(project)?);
-        let beside = folders.iter().flat_map(|it| it.ancestors()).map(|it| it.join(project));
-        let found = folders.iter().cloned().chain(beside).find_map(|folder| {
-            self.site_around(&folder)
-                .filter(|it| repository(&it.checkout).as_deref() == Some(project))
-        });
+        let found = folders.iter().find_map(|folder| self.site_named(folder, project));
         self.of_project.insert(project.to_owned(), found.clone());
         Ok(found)
     }
 
+    /// A worktree that is gone can have given its project a name such as `shop-fix`.
+    fn site_by_name(&mut self, project: &str, lost: &Path) -> Result<Option<Site>> {
+        let starts = project.rmatch_indices(['-', '_', '.']).map(|(end, _)| &project[..end]);
+        for name in [project].into_iter().chain(starts).filter(|name| !name.is_empty()) {
+            let mut beside = lost.ancestors().map(|folder| folder.join(name));
+            let found = self
+                .site_of_project(name)?
+                .or_else(|| beside.find_map(|it| self.site_named(&it, name)));
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
     fn guess(&mut self, folders: &Folders, lost: &Path) -> Result<Option<Site>> {
         let site = match self.site_around(lost) {
-            None => self.site_of_project(&folders.project)?,
+            None => self.site_by_name(&folders.project, lost)?,
             around => around,
         };
         Ok(site.map(|site| Site { tie: Tie::Guessed, ..site }))
+    }
+
+    /// A worktree of any name is mostly put beside its repository.
+    fn neighbour_with(&mut self, lost: &Path, relative: &Path) -> Option<Site> {
+        let entries = lost
+            .parent()
+            .filter(|_| !lost.exists())?
+            .read_dir()
+            .ok()?
+            .flatten()
+            .take(MAX_NEIGHBOURS);
+        let having = entries.map(|it| it.path()).filter(|it| it.join(relative).is_file());
+        let sites = Vec::from_iter(having.filter_map(|it| self.site_around(&it)));
+        let only = sites
+            .first()
+            .filter(|first| sites.iter().all(|it| it.repository == first.repository))?;
+        Some(Site { tie: Tie::Stray, ..only.clone() })
     }
 
     /// One for each repository in which the session worked.
@@ -127,7 +161,11 @@ impl<'a> Finder<'a> {
         let is_outside =
             |lost: &Path| around.as_ref().is_none_or(|it| !it.checkout.starts_with(lost));
         let site = match folders.lost.iter().find(|it| path.starts_with(it) && is_outside(it)) {
-            Some(lost) => self.guess(folders, lost)?.map(|it| Site { relative: below(lost), ..it }),
+            Some(lost) => {
+                let site =
+                    self.guess(folders, lost)?.or_else(|| self.neighbour_with(lost, &below(lost)));
+                site.map(|it| Site { relative: below(lost), ..it })
+            }
             None if around.is_some() => {
                 around.map(|it| Site { relative: below(&it.checkout), ..it })
             }

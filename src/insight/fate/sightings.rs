@@ -10,6 +10,9 @@ use crate::model::edit::Line;
 const REVERT_PERIOD: Seconds = 14 * 24 * 60 * 60;
 /// A file of another name must have this share of a file's lines to be taken for it.
 const LEAST_SHARE_OF_RENAMED: f64 = 0.3;
+/// Or it was split into pieces of this share, which together have the other.
+const LEAST_SHARE_OF_PIECE: f64 = 0.1;
+const LEAST_SHARE_OF_SPLIT: f64 = 0.7;
 const LEAST_LINES_OF_RENAMED: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,10 +30,6 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    fn is_on_default_branch(&self) -> bool {
-        self.commit.is_some_and(|commit| commit.reach == Reach::DefaultBranch)
-    }
-
     fn time(&self) -> Seconds {
         self.commit.map_or(Seconds::MAX, |commit| commit.time)
     }
@@ -39,10 +38,6 @@ impl Change<'_> {
         let [before, after] = [landing.hits.versions[0], self.hits.versions[1]];
         let restores = self.hits.only_removes || after.is_some() && after == before;
         self.says_revert || restores && self.time() - landing.time() <= REVERT_PERIOD
-    }
-
-    fn as_seen(&self) -> Option<Reached> {
-        self.commit.filter(|it| it.reach != Reach::Stash)
     }
 }
 
@@ -81,59 +76,82 @@ impl<'a> Sightings<'a> {
 
     /// The names that a file goes by. A few common lines are in many files by chance.
     fn names_of(&self, file: &File) -> Vec<Name> {
-        let is_akin = |name: &Name| {
-            *name != file.name
-                && (name.stem == file.name.stem || name.extension == file.name.extension)
+        // Tools keep copies of whole conversations on branches of their own.
+        let can_be_it = |change: &&Change| {
+            let Name { stem, extension, .. } = change.hits.name;
+            let has_landed = change.commit.is_some_and(|it| it.reach == Reach::DefaultBranch);
+            change.hits.name != file.name
+                && (has_landed || stem == file.name.stem || extension == file.name.extension)
         };
         let kept = || file.lines.iter().filter(|it| !it.is_replaced && it.state != State::NotOwn);
         let mut shared: HashMap<Name, (usize, Line)> = HashMap::default();
         for written in kept() {
             let additions = self.of(written).filter(|(_, act)| *act == Act::Added);
-            for name in additions.map(|(change, _)| change.hits.name).filter(is_akin) {
+            for name in additions.map(|(change, _)| change).filter(can_be_it).map(|it| it.hits.name)
+            {
                 let (count, last) = shared.entry(name).or_insert((1, written.line));
                 *count += usize::from(std::mem::replace(last, written.line) != written.line);
             }
         }
-        let least = LEAST_LINES_OF_RENAMED
-            .max((kept().count() as f64 * LEAST_SHARE_OF_RENAMED).ceil() as usize);
-        let others = shared.into_iter().filter(|(_, (count, _))| *count >= least);
-        others.map(|(name, _)| name).chain([file.name]).collect()
+        let at_least = |share: f64| {
+            LEAST_LINES_OF_RENAMED.max((kept().count() as f64 * share).ceil() as usize)
+        };
+        let having = |least: usize| {
+            Vec::from_iter(shared.iter().filter(|it| it.1.0 >= least).map(|it| *it.0))
+        };
+        let pieces = having(at_least(LEAST_SHARE_OF_PIECE));
+        let is_in_piece = |written: &&Written| {
+            self.of(written)
+                .any(|(change, act)| act == Act::Added && pieces.contains(&change.hits.name))
+        };
+        let is_split = pieces.len() > 1
+            && kept().filter(is_in_piece).count() >= at_least(LEAST_SHARE_OF_SPLIT);
+        let mut names = if is_split { pieces } else { having(at_least(LEAST_SHARE_OF_RENAMED)) };
+        names.push(file.name);
+        names
     }
 
     /// Gives a state to those of a file's lines that have none yet, and that were seen.
     pub fn apply_to(&self, file: &mut File) {
         let names = self.names_of(file);
         for written in file.lines.iter_mut().filter(|it| it.state == State::Gone) {
-            let mut landing: Option<&Change> = None;
-            for (change, act) in self.of(written) {
-                let is_own = names.contains(&change.hits.name);
-                match act {
-                    Act::Added if is_own && change.is_on_default_branch() => {
-                        if landing.is_none() || written.state == State::Reverted {
-                            written.commits.extend(change.as_seen());
-                            landing = Some(change);
-                        }
-                        written.state = State::Landed;
-                    }
-                    Act::Added if is_own && landing.is_none() => {
-                        written.commits.extend(change.as_seen());
-                        let is_committed = !written.commits.is_empty();
-                        written.state =
-                            if is_committed { State::Committed } else { State::Uncommitted };
-                    }
-                    Act::Removed
-                        if is_own
-                            && change.is_on_default_branch()
-                            && landing.is_some_and(|it| change.undoes(it)) =>
-                    {
-                        written.state = State::Reverted;
-                    }
-                    Act::Kept if is_own && written.state == State::Gone => {
-                        written.state = State::NotOwn
-                    }
-                    _ => {}
+            let own = self.of(written).filter(|(change, _)| names.contains(&change.hits.name));
+            follow(written, own);
+        }
+    }
+}
+
+fn follow<'a>(written: &mut Written, acts: impl Iterator<Item = (&'a Change<'a>, Act)>) {
+    let mut landing: Option<&Change> = None;
+    // A file can be moved in two commits, the second of which only deletes.
+    let mut copies = 0;
+    for (change, act) in acts {
+        match (act, change.commit.map(|commit| commit.reach)) {
+            (Act::Added, Some(Reach::DefaultBranch)) => {
+                if written.state != State::Landed {
+                    written.commits.extend(change.commit);
+                    (written.state, landing, copies) = (State::Landed, Some(change), 0);
+                }
+                copies += 1;
+            }
+            (Act::Removed, Some(Reach::DefaultBranch)) => {
+                copies -= 1;
+                let is_undone = landing.is_some_and(|it| change.undoes(it));
+                if is_undone && (copies <= 0 || change.says_revert) {
+                    written.state = State::Reverted;
                 }
             }
+            _ if landing.is_some() => {}
+            (Act::Added, Some(Reach::RemoteBranch | Reach::LocalBranch)) => {
+                written.commits.extend(change.commit);
+                written.state = State::Committed;
+            }
+            (Act::Added, Some(Reach::Log)) => written.commits.extend(change.commit),
+            (Act::Added, _) if written.state != State::Committed => {
+                written.state = State::Uncommitted
+            }
+            (Act::Kept, _) if written.state == State::Gone => written.state = State::NotOwn,
+            _ => {}
         }
     }
 }

@@ -75,6 +75,8 @@ pub struct Code {
     pub fate: Fate,
     /// Why the fate is `unknown`.
     pub doubt: Option<Doubt>,
+    /// The same in words.
+    pub cause: Option<&'static str>,
     pub lines: Lines,
     /// The share of its lines that landed and were not reverted.
     pub landed_share: Option<f64>,
@@ -87,6 +89,7 @@ impl Code {
         Code {
             fate: Fate::NoCode,
             doubt: None,
+            cause: None,
             lines: Lines::default(),
             landed_share: None,
             commits: Vec::new(),
@@ -103,6 +106,8 @@ struct Tally {
     untold: Option<Doubt>,
     /// The files in which it only took lines out, or changed short ones. That may have landed.
     untraced_files: usize,
+    has_landed_commit: bool,
+    reworked: usize,
     has_code: bool,
     has_other_files: bool,
     commits: HashMap<Reached, usize>,
@@ -112,12 +117,13 @@ impl Tally {
     fn add(&mut self, written: &Written) {
         self.has_code |= written.state != State::NoCode;
         self.has_other_files |= written.state == State::NoCode;
+        self.reworked += usize::from(written.state == State::Reworked);
         let lines = &mut self.lines;
         let count = match written.state {
             State::Landed => &mut lines.landed,
-            State::Reverted => &mut lines.reverted,
-            State::NotOwn | State::NoCode => return,
+            State::NotOwn | State::Reworked | State::NoCode => return,
             _ if written.is_replaced => return,
+            State::Reverted => &mut lines.reverted,
             State::Committed => &mut lines.committed,
             State::Uncommitted => &mut lines.uncommitted,
             State::Gone => &mut lines.gone,
@@ -135,6 +141,9 @@ impl Tally {
         if self.has_other_files && !self.has_code && self.untold.is_none() {
             return Ok(Fate::NoCode);
         }
+        if self.reworked > total && self.lines.whereabouts().is_none() {
+            return Err(Doubt::Reworked);
+        }
         if total < LEAST_LINES {
             return Err(self.untold.unwrap_or(Doubt::FewLines));
         }
@@ -144,7 +153,8 @@ impl Tally {
             (Some(fate), ..) => Ok(fate),
             (_, Some(doubt), _) if !self.lines.are_gone() => Err(doubt),
             _ if !self.lines.are_gone() => Err(Doubt::MostlyChanged),
-            (.., Some(Doubt::EditsNotKnown)) => Err(Doubt::EditsNotKnown),
+            (.., Some(doubt)) => Err(doubt),
+            _ if self.has_landed_commit => Err(Doubt::MostlyChanged),
             _ if total < LEAST_LINES_TO_DISCARD || !with_untraced.are_gone() => {
                 Err(Doubt::FewLines)
             }
@@ -180,6 +190,7 @@ impl Tally {
         Code {
             fate: fate.unwrap_or(Fate::Unknown),
             doubt: fate.err(),
+            cause: fate.err().map(Doubt::cause),
             landed_share: is_share_known.then(|| lines.landed as f64 / lines.total() as f64),
             commits: commits.into_iter().map(describe).collect(),
             lines,
@@ -194,12 +205,17 @@ pub struct Judged {
 
 impl Judged {
     /// `editing_turns` each have the reason why they have more lines than are known.
-    pub(super) fn of(editing_turns: &HashMap<TurnKey, Option<Doubt>>, files: &[File]) -> Judged {
+    pub(super) fn of(
+        editing_turns: &HashMap<TurnKey, Option<Doubt>>,
+        files: &[File],
+        landing_turns: &[TurnKey],
+    ) -> Judged {
         let tally_of = |untold| Tally { untold, ..Tally::default() };
         let mut turns =
             HashMap::from_iter(editing_turns.iter().map(|(turn, it)| (*turn, tally_of(*it))));
         let mut whole = tally_of(editing_turns.values().flatten().min().copied());
         let is_untraced = |file: &&File| file.lines.is_empty() && !file.path.is_empty();
+        whole.has_landed_commit = !landing_turns.is_empty();
         whole.untraced_files = files.iter().filter(is_untraced).count();
         for written in files.iter().flat_map(|file| &file.lines) {
             whole.add(written);
@@ -207,7 +223,8 @@ impl Judged {
         }
         let fate = if turns.is_empty() { Ok(Fate::NoCode) } else { whole.fate() };
         let whole = whole.into_code(fate);
-        let judge = |(turn, tally): (TurnKey, Tally)| {
+        let judge = |(turn, mut tally): (TurnKey, Tally)| {
+            tally.has_landed_commit = landing_turns.contains(&turn);
             let fate = tally.fate_within(&whole);
             (turn, tally.into_code(fate))
         };

@@ -19,7 +19,7 @@ use crate::model::record::{Field, Outcome, ToolType};
 use crate::store::{Entry, Kind, SessionRow, Store};
 use crate::system::seal::Seal;
 
-/// A session that ran only these has written nothing of what it commits.
+/// A session that ran only these, and checks, has written nothing of what it commits.
 const LOOKING_PROGRAMS: &[&str] = &[
     "git", "gh", "glab", "cd", "ls", "pwd", "cat", "head", "tail", "grep", "rg", "find", "wc",
     "echo",
@@ -34,6 +34,8 @@ pub struct OwnCommit {
     /// A quiet `git commit` prints none.
     pub hash: Option<String>,
     pub during: RangeInclusive<Seconds>,
+    /// The session may have written some of it through the shell.
+    pub shows_shell_edits: bool,
 }
 
 /// What matters of a call's narrow row.
@@ -63,7 +65,10 @@ impl Call {
             is_edit: is_editing_tool
                 && matches!(fields.outcome(), Some(Outcome::Ok | Outcome::Unknown)),
             may_write: fields.tool_type() == Some(ToolType::Mcp)
-                || fields.text(Field::BashCli).is_some_and(|it| !LOOKING_PROGRAMS.contains(&it)),
+                || !fields.has(Field::Check)
+                    && fields
+                        .text(Field::BashCli)
+                        .is_some_and(|it| !LOOKING_PROGRAMS.contains(&it)),
             asks_for_commit: match fields.str(Field::Trigger) {
                 COMMITS => has_hash || fields.outcome() == Some(Outcome::Ok),
                 trigger => has_hash && trigger == OPENS_PULL_REQUEST,
@@ -84,6 +89,7 @@ pub struct Writing {
     /// The lines that it took out and had not written. Putting one in elsewhere only moves it.
     taken: HashSet<Line>,
     has_run_programs: bool,
+    has_edited_by_shell: bool,
     last_shell_edit: Option<TurnKey>,
     end: Seconds,
 }
@@ -109,7 +115,7 @@ impl Writing {
             let (mut writing, mut sealed) = (Writing::default(), store.edits_of(session)?);
             for call in calls {
                 writing.take(&call, sealed.remove(&call.id).and_then(|it| unseal_edits(seal, it)));
-                if call.asks_for_commit && writing.has_run_programs {
+                if call.asks_for_commit {
                     writing.note_commits(store, session, &call)?;
                 }
             }
@@ -144,7 +150,7 @@ impl Writing {
                 Edit::Deleted { path } => self.delete(&path),
                 Edit::ByShell => {
                     self.turns.entry(call.turn).or_default().get_or_insert(Doubt::ShellEdits);
-                    self.has_run_programs = true;
+                    self.has_edited_by_shell = true;
                     self.last_shell_edit = Some(call.turn);
                 }
             }
@@ -191,7 +197,17 @@ impl Writing {
 
     fn note_commits(&mut self, store: &Store, session: i64, call: &Call) -> Result<()> {
         let turn = self.last_shell_edit.take().unwrap_or(call.turn);
-        let commit = |hash| OwnCommit { session, turn, hash, during: call.during.clone() };
+        self.turns.values_mut().for_each(|doubt| _ = doubt.take_if(|it| *it == Doubt::ShellEdits));
+        // Any program can write files, but a session that has editing tools at work mostly uses those.
+        let shows_shell_edits =
+            self.has_edited_by_shell || self.has_run_programs && self.files.is_empty();
+        let commit = |hash| OwnCommit {
+            session,
+            turn,
+            hash,
+            during: call.during.clone(),
+            shows_shell_edits,
+        };
         if !call.has_hash {
             self.commits.push(commit(None));
         } else if let Some(stored) = store.by_id(call.id)? {

@@ -62,7 +62,7 @@ fn message(turns: &[Lost], cases: &[Case]) -> String {
     let end = match reverted {
         0 => "was discarded".to_owned(),
         all if all == turns.len() => "landed and was reverted".to_owned(),
-        some => format!("was discarded, or for {some} of them reverted"),
+        some => format!("did not stay ({} discarded, {some} reverted)", turns.len() - some),
     };
     format!(
         "The code of {} in {} {end}: {}.",

@@ -4,8 +4,8 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::states::State;
-use crate::insight::fate::{FateConditions, Fates};
-use crate::model::record::{Condition, Field, Filter, Record, Test};
+use crate::insight::fate::{CommitConditions, FateConditions, Fates};
+use crate::model::record::{Field, Filter};
 use crate::store::{SessionRow, Store};
 
 /// A fate is the session's. The other conditions must all hold for one of its records, except that a
@@ -14,10 +14,7 @@ pub fn keep_matching(store: &Store, filter: &Filter, rows: &mut Vec<SessionRow>)
     let mut filter = filter.clone();
     let wanted_fates = FateConditions::take_from(&mut filter);
     let mut others = filter.clone();
-    let names_commit = |it: &mut Condition| {
-        it.field == Field::Commit && matches!(&it.test, Test::Equals(hash) if !hash.is_empty())
-    };
-    let commits = Vec::from_iter(others.conditions.extract_if(.., names_commit));
+    let commits = CommitConditions::take_from(&mut others);
     keep_with_record(store, &others, rows)?;
     if wanted_fates.is_empty() && commits.is_empty() {
         return Ok(());
@@ -26,12 +23,8 @@ pub fn keep_matching(store: &Store, filter: &Filter, rows: &mut Vec<SessionRow>)
     rows.retain(|row| wanted_fates.admit(fates.of_session(row.key).fate));
     if !commits.is_empty() {
         let committers = with_record(store, &filter, rows)?;
-        let has_lines_in_them = |row: &SessionRow| {
-            let hashes = fates.of_session(row.key).commits.into_iter().map(|it| it.commit);
-            let mut session = Record::default();
-            session.set(Field::Commit, Vec::from_iter(hashes).join(","));
-            commits.iter().all(|condition| condition.holds(&session))
-        };
+        let has_lines_in_them =
+            |row: &SessionRow| commits.have_lines_of(&fates.of_session(row.key));
         rows.retain(|row| committers.contains(&row.key) || has_lines_in_them(row));
     }
     Ok(())

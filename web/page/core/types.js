@@ -53,7 +53,7 @@
  *   commits: {commit: string, time: string, git_branch: string | null}[], by_branch: ReportRow[],
  *   by_pull_request: ReportRow[]}} Changes
  * @typedef {Record<"landed" | "reverted" | "committed" | "uncommitted" | "gone" | "unknown", number>} Lines
- * @typedef {{fate: string, doubt: string | null, lines: Lines, landed_share: number | null,
+ * @typedef {{fate: string, cause: string | null, lines: Lines, landed_share: number | null,
  *   commits: {commit: string, time: string, on_default_branch: boolean, lines: number}[]}} Code
  * @typedef {Record<"wall_ms" | "model_ms" | "tool_ms" | "wait_ms" | "other_ms", number>} TimeSplit
  * @typedef {{session: Session, time: TimeSplit, context: Context, changes: Changes, code: Code, open: Work[],

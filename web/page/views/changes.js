@@ -19,22 +19,6 @@ const FATES = new Map(
   }),
 );
 
-const DOUBTS = new Map(
-  Object.entries({
-    no_repository: "its repository is not on this machine",
-    unreadable_repository: "its repository cannot be read in full",
-    other_clone: "this clone lacks a commit that it made",
-    shallow_clone: "the clone is shallow",
-    no_default_branch: "its repository has no known default branch",
-    not_fetched: "the default branch has not been fetched since",
-    large_checkout: "the checkout has too many files to look through",
-    edits_not_known: "the lines of its edits are not known",
-    shell_edits: "it edited through the shell, and no commit of its own shows what",
-    few_lines: "it has too few lines to tell",
-    mostly_changed: "some of its lines were kept, and most changed or dropped",
-  }),
-);
-
 /** @type {[state: keyof Lines, words: string][]} */
 const LINE_STATES = [
   ["landed", "landed"],
@@ -148,7 +132,7 @@ function verdictOf(code) {
   const words = FATES.get(code.fate);
   const share = shareIfLanded(code);
   if (words) return `Its code ${words}${share ? ` (${share})` : ""}.`;
-  return code.doubt && `What became of its code is not known: ${DOUBTS.get(code.doubt) ?? code.doubt}.`;
+  return code.cause && `What became of its code is not known: ${code.cause}.`;
 }
 
 /** @param {Lines} lines */

@@ -18,6 +18,8 @@ pub struct Branches {
     pub pushed: Vec<ObjectId>,
     pub others: Vec<ObjectId>,
     pub stashes: Vec<ObjectId>,
+    /// What was checked out since `known_until`.
+    pub unfetched: Vec<ObjectId>,
     /// The last time at which the remote's default branch is known to have been as it is here.
     pub known_until: Seconds,
 }
@@ -41,6 +43,12 @@ pub(super) fn log_of(repository: &Repository, name: &str) -> Vec<(Seconds, Objec
 fn usual_default(repository: &Repository, prefix: &str) -> Option<String> {
     let exists = |name: &&str| find(repository, &format!("{prefix}{name}")).is_some();
     USUAL_DEFAULTS.into_iter().find(exists).map(str::to_owned)
+}
+
+fn first_made(repository: &Repository, branches: Vec<String>) -> Option<String> {
+    let made =
+        |name: &String| log_of(repository, &format!("refs/heads/{name}")).first().map(|it| it.0);
+    branches.into_iter().min_by_key(|name| made(name).unwrap_or(Seconds::MAX))
 }
 
 fn default_of_remote(repository: &Repository, remote: &str) -> Option<String> {
@@ -91,6 +99,7 @@ impl Branches {
             pushed: Vec::new(),
             others: Vec::new(),
             stashes: log_of(repository, "refs/stash").into_iter().map(|(_, id)| id).collect(),
+            unfetched: Vec::new(),
             known_until: Seconds::MAX,
         };
         let (references, mut local) = (repository.references()?, Vec::new());
@@ -102,14 +111,20 @@ impl Branches {
             let name = reference.name().as_bstr().strip_prefix(b"refs/heads/");
             local.extend(name.map(|name| name.to_str_lossy().into_owned()));
         }
+        branches.find_default(repository, local);
         for worktree in repository.worktrees_including_main()?.flatten() {
             branches.others.extend(worktree.head_id().ok().map(gix::Id::detach));
+            if branches.known_until < Seconds::MAX {
+                let log = log_of(&worktree, "HEAD").into_iter();
+                branches
+                    .unfetched
+                    .extend(log.filter(|it| it.0 > branches.known_until).map(|it| it.1));
+            }
         }
-        branches.find_default(repository, local);
         Ok(branches)
     }
 
-    fn find_default(&mut self, repository: &Repository, mut local: Vec<String>) {
+    fn find_default(&mut self, repository: &Repository, local: Vec<String>) {
         let mut remotes = Vec::from_iter(repository.remote_names().iter().map(|it| it.to_string()));
         if remotes.iter().any(|it| USUAL_REMOTES.contains(&it.as_str())) {
             remotes = USUAL_REMOTES.map(str::to_owned).into();
@@ -121,8 +136,10 @@ impl Branches {
                 self.known_until = known_until(repository, remote, branch);
                 Some(branch.clone())
             }
-            None => usual_default(repository, "refs/heads/")
-                .or(local.pop().filter(|_| local.is_empty())),
+            None if !self.pushed.is_empty() => usual_default(repository, "refs/heads/"),
+            None => {
+                usual_default(repository, "refs/heads/").or_else(|| first_made(repository, local))
+            }
         };
         let names =
             defaults.iter().map(|(remote, branch)| format!("refs/remotes/{remote}/{branch}"));

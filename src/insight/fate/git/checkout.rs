@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gix::index::entry::Mode;
 use gix::index::entry::stat::Time;
+use gix::sec::Permission;
 use gix::{ObjectId, Repository};
 
 use super::branches::log_of;
@@ -34,12 +35,23 @@ fn in_git(relative: &Path) -> gix::bstr::BString {
 
 impl Checkout {
     pub fn open(root: &Path) -> Result<Checkout> {
-        let repository = super::open(root)?;
+        // The user's own config can name more files to ignore.
+        let mut permissions = gix::open::Permissions::isolated();
+        (permissions.config.git, permissions.config.user) = (true, true);
+        (permissions.env.home, permissions.env.xdg_config_home) =
+            (Permission::Allow, Permission::Allow);
+        let repository =
+            gix::open_opts(root, gix::open::Options::isolated().permissions(permissions))?;
         Ok(Checkout { index: repository.index_or_empty()?, repository })
     }
 
     pub fn is_too_large(&self) -> bool {
         self.index.entries().len() > MAX_TRACKED_FILES
+    }
+
+    pub fn is_in_submodule(&self, relative: &Path) -> bool {
+        let entry_at = |folder| self.index.entry_by_path(in_git(folder).as_ref());
+        relative.ancestors().filter_map(entry_at).any(|entry| entry.mode.is_submodule())
     }
 
     /// Gives a test for the paths that Git ignores.
@@ -81,7 +93,7 @@ impl Checkout {
         for relative in paths {
             let (path, name) = (root.join(&relative), in_git(&relative));
             let is_readable = |it: &std::fs::Metadata| it.is_file() && it.len() <= MAX_FILE_SIZE;
-            let Some(metadata) = path.metadata().ok().filter(is_readable) else { continue };
+            let Some(metadata) = path.symlink_metadata().ok().filter(is_readable) else { continue };
             let committed = head.entry_by_path(name.as_ref()).map(|entry| entry.id);
             let modified = metadata.modified().ok().and_then(|time| Time::try_from(time).ok());
             let is_clean = self.index.entry_by_path(name.as_ref()).is_some_and(|staged| {

@@ -20,6 +20,8 @@ use crate::system::workers;
 const CLOCK_SLACK: Seconds = 60 * 60;
 /// A file that no session has edited by its name is read only in case it was renamed.
 const MAX_RENAMED_SIZE: u64 = 256 << 10;
+/// The same for a new file whose name has nothing in common with an edited one.
+const MAX_UNRELATED_SIZE: u64 = 32 << 10;
 /// Neighbours share most of what has to be unpacked.
 const COMMITS_PER_JOB: usize = 128;
 
@@ -30,6 +32,8 @@ pub struct Graph {
     /// The first of the default branch's that was written in each second. On other branches, hooks
     /// make commits of their own at the same moment.
     pub by_authoring: BTreeMap<Seconds, ObjectId>,
+    /// Of all that were visited. The repository is no older, unless the walk ended at its time.
+    pub oldest_time: Seconds,
     pub visited: HashSet<ObjectId>,
     /// Something that may hold a line is not there, as in a partial clone.
     pub has_gaps: bool,
@@ -37,8 +41,7 @@ pub struct Graph {
 
 fn read(repository: &Repository, id: ObjectId) -> Result<Option<Commit>> {
     static REVERT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)^(?:\w+(?:\([^)]*\))?!?: *)?(?:revert|back ?out|roll ?back|undo)\b")
-            .expect("a fixed pattern")
+        Regex::new(r"(?i-u)^(?:\w+(?:\([^)]*\))?!?: *)?revert(?:s|ed)?\b").expect("a fixed pattern")
     });
     // A tag can name a tree or a file.
     let Ok(commit) = repository.find_object(id)?.try_into_commit() else { return Ok(None) };
@@ -62,9 +65,11 @@ fn hits_of(
     parents: &[ObjectId],
 ) -> Result<Vec<FileHits>> {
     let mut files = Vec::new();
-    for file in changed_files(repository, id, parents, |path| search.wants(path))? {
-        let is_small =
-            |blob| repository.find_header(blob).is_ok_and(|it| it.size() <= MAX_RENAMED_SIZE);
+    for file in
+        changed_files(repository, id, parents, |file| search.wants(&file.path) || file.is_new())?
+    {
+        let most = if search.wants(&file.path) { MAX_RENAMED_SIZE } else { MAX_UNRELATED_SIZE };
+        let is_small = |blob| repository.find_header(blob).is_ok_and(|it| it.size() <= most);
         let mut blobs = file.before.iter().chain([&file.after]).flatten().copied();
         if !search.knows(&file.path) && !blobs.all(is_small) {
             continue;
@@ -100,11 +105,15 @@ impl Graph {
             (&branches.pushed, Reach::RemoteBranch),
             (&branches.others, Reach::LocalBranch),
             (&branches.stashes, Reach::Stash),
+            (&branches.unfetched, Reach::Log),
         ];
         for (tips, reach) in tips {
             graph.walk(repository, memory, tips, reach, since);
         }
         graph.commits.sort_by_key(|commit| commit.time);
+        let times =
+            graph.visited.iter().filter_map(|id| memory.commit(id.as_bytes())).map(|it| it.time);
+        graph.oldest_time = times.min().unwrap_or(Seconds::MAX);
         let authored = |it: &Reached| Some((memory.commit(it.id.as_bytes())?.authored, it.id));
         let landed = graph.commits.iter().filter(|it| it.reach == Reach::DefaultBranch);
         graph.by_authoring = landed.rev().filter_map(authored).collect();

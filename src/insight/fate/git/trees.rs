@@ -19,6 +19,12 @@ pub struct ChangedFile {
     pub after: Option<ObjectId>,
 }
 
+impl ChangedFile {
+    pub fn is_new(&self) -> bool {
+        self.before.iter().all(Option::is_none)
+    }
+}
+
 fn tree_of(repository: &Repository, commit: Option<ObjectId>) -> Result<Tree<'_>> {
     Ok(match commit {
         Some(id) => repository.find_commit(id)?.tree()?,
@@ -48,7 +54,7 @@ pub fn changed_files(
     repository: &Repository,
     commit: ObjectId,
     parents: &[ObjectId],
-    is_wanted: impl Fn(&[u8]) -> bool,
+    is_wanted: impl Fn(&ChangedFile) -> bool,
 ) -> Result<Vec<ChangedFile>> {
     let trees =
         [tree_of(repository, parents.first().copied())?, tree_of(repository, Some(commit))?];
@@ -56,7 +62,7 @@ pub fn changed_files(
     let mut recorder = Recorder::default();
     gix::diff::tree(old, new, State::default(), &repository.objects, &mut recorder)?;
     let mut files = Vec::from_iter(recorder.records.into_iter().filter_map(in_first_parent));
-    files.retain(|file| is_wanted(&file.path));
+    files.retain(is_wanted);
     for parent in parents.iter().skip(1) {
         for file in &mut files {
             file.before.push(file_in(repository, *parent, &file.path.to_path_lossy())?);
