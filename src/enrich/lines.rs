@@ -105,6 +105,6 @@ mod tests {
     fn the_hashes_depend_on_the_key_and_never_change() {
         let line = |key| Hasher::new(key).lines([b"total = price * quantity".as_slice()]);
         assert_ne!(line("one"), line("two"));
-        assert_eq!(line("one"), [Line(0)]);
+        assert_eq!(line("one"), [Line(9_133_712_485_088_216_543)]);
     }
 }

@@ -47,7 +47,8 @@ impl Selection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReportQuestion {
-    /// What to group by: hour, day, week, month, token_kind, tool_type (the default), tool_name, bash_cli,
+    /// What to group by: hour, day, week, month, token_kind, fate (what became of each turn's code),
+    /// tool_type (the default), tool_name, bash_cli,
     /// mcp_server, mcp_tool, skill, subagent_type, model, project, git_branch, pull_request,
     /// session_id or another field.
     #[serde(default)]

@@ -4,7 +4,8 @@ use crate::support::backend::{Backend, Behaviour};
 use crate::support::*;
 
 const BACK_TO_FORMAT_5: &str =
-    "DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions;
+    "DROP TRIGGER edits_follow_records; DROP TABLE edits; DROP TABLE folders;
+     DROP TABLE import_ledger; ALTER TABLE sessions DROP COLUMN revisions;
      ALTER TABLE timeline DROP COLUMN cache_write_1h; ALTER TABLE timeline DROP COLUMN searches;
      PRAGMA user_version = 5";
 

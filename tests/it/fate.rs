@@ -333,9 +333,13 @@ fn what_only_looks_lost_is_neither_discarded_nor_reverted() {
         .edit("begun.py", &code("begun"), &code("finished"))
         .end(&sandbox);
     shop.commit("Finish");
+    let script = json!({"file_path": r"C:\Users\pat\AppData\Local\Temp\try.ps1", "content": code("windows")});
+    let mut agent = Agent::start(&shop, "windows");
+    agent.transcript.call(DOLLAR, "Write", script, "Done.");
+    agent.end(&sandbox);
     Agent::start(&shop, "probes").write("try.py", &code("try")).run("rm try.py").end(&sandbox);
     let expected = json!({
-        "begun": "reworked", "goes-on": "landed 1.0", "probes": "no_code",
+        "begun": "reworked", "goes-on": "landed 1.0", "probes": "no_code", "windows": "no_code",
         "sed": "landed 1.0", "cleans": "landed 1.0", "copied": "landed 1.0", "split": "landed 1.0",
         "secret": "hidden_lines", "heredoc": "shell_edits", "tests": "no_code",
     });

@@ -7,6 +7,11 @@ use std::path::Path;
 use crate::support::backend::Backend;
 use crate::support::*;
 
+/// Whether a fixture's turns get a `CodeFate` depends on today's date.
+fn apart_from_fates(sandbox: &Sandbox) -> Vec<Value> {
+    sandbox.events().into_iter().filter(|record| record["event_type"] != "CodeFate").collect()
+}
+
 #[test]
 fn format_1_keeps_its_records_open_calls_spool_and_backlog() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/format-1");
@@ -203,7 +208,7 @@ fn format_4_keeps_its_records_its_counts_and_what_was_forgotten() {
 
     let stored = include_str!("../data/format-4/records.jsonl").lines();
     let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(sandbox.events(), stored);
+    assert_eq!(apart_from_fates(&sandbox), stored);
     let status = sandbox.status();
     assert_eq!(status["records"]["forgotten"], 3);
     let capture = &status["capture"];
@@ -220,9 +225,9 @@ fn format_5_keeps_its_records_and_sends_only_those_that_were_captured() {
 
     let stored = include_str!("../data/format-5/records.jsonl").lines();
     let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(sandbox.events(), stored);
-    let account = sandbox.logs_account();
-    assert_eq!([&account["delivered"], &account["filtered"]], [2, 3]);
+    assert_eq!(apart_from_fates(&sandbox), stored);
+    let (account, fates) = (sandbox.logs_account(), of_type(&sandbox.events(), "CodeFate").len());
+    assert_eq!([&account["delivered"], &account["filtered"]], [2 + fates, 3]);
 }
 
 /// Its sessions hold calls in each stage, a wait, a subagent, a failed request, a notify payload and
@@ -233,7 +238,7 @@ fn assert_unsettled_work_settles(store: &[u8], records: &str) {
     sandbox.finish();
 
     let expected = records.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    assert_eq!(sandbox.events(), Vec::from_iter(expected));
+    assert_eq!(apart_from_fates(&sandbox), Vec::from_iter(expected));
     assert_eq!(sandbox.status()["store"]["unreadable"], json!({}));
 }
 
@@ -261,4 +266,21 @@ fn format_7_keeps_its_records() {
     let stored = include_str!("../data/format-7/records.jsonl").lines();
     let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(sandbox.events(), stored);
+}
+
+/// It has a session's edits and its folder, both encrypted with its installation's key, and a
+/// `CodeFate` record. That session's repository is gone.
+#[test]
+fn format_8_keeps_its_records_and_edits() {
+    let sandbox = Sandbox::with_long_memory();
+    sandbox.write("home/state/store.db", gunzip(include_bytes!("../data/format-8/store.db.gz")));
+    sandbox.write(
+        "home/state/installation.json",
+        include_bytes!("../data/format-8/installation.json"),
+    );
+    let stored = include_str!("../data/format-8/records.jsonl").lines();
+    let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(sandbox.events(), stored);
+    let code = &sandbox.run(&["show", "last", "--json"]).json()["code"];
+    assert_eq!(json!([code["doubt"], code["lines"]["unknown"]]), json!(["no_repository", 6]));
 }

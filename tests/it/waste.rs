@@ -353,6 +353,7 @@ fn both_splits_of_a_cost_add_up_to_it() {
     // A store of format 6 has the one-hour writes only in its records.
     sandbox.run(&["stop"]).ok();
     let sql = "ALTER TABLE timeline DROP COLUMN cache_write_1h; ALTER TABLE timeline DROP COLUMN searches;
+               DROP TRIGGER edits_follow_records; DROP TABLE edits; DROP TABLE folders;
                PRAGMA user_version = 6";
     rusqlite::Connection::open(sandbox.path("home/state/store.db"))
         .unwrap()

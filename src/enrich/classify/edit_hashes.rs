@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::edits::{Change, FileChange};
 use super::{Classifier, Wording};
 use crate::enrich::json::Lenient;
+use crate::enrich::shell;
 use crate::model::edit::{Edit, Line};
 use crate::model::event::Details;
 use crate::model::record::Field;
@@ -52,7 +53,7 @@ fn writes_files(command: &str) -> bool {
 
 fn deleted_by(command: &str) -> impl Iterator<Item = Edit> {
     static REMOVAL: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u:\b)rm +([^;&|>\n]+)"));
-    let arguments = REMOVAL.captures_iter(command).filter_map(|found| shlex::split(&found[1]));
+    let arguments = REMOVAL.captures_iter(command).filter_map(|found| shell::split(&found[1]));
     let paths = arguments.flatten().filter(|argument| !argument.starts_with('-'));
     paths.take(MAX_DELETED).map(|path| Edit::Deleted { path })
 }

@@ -118,7 +118,7 @@ impl Projects {
 }
 
 /// Programs on Windows differ in their slashes, and in the case of the drive's letter.
-fn with_slashes(path: &str) -> String {
+pub fn with_slashes(path: &str) -> String {
     let mut path =
         path.trim_start_matches(r"\\?\").replace('\\', "/").trim_end_matches('/').to_owned();
     if path.get(1..2) == Some(":") {

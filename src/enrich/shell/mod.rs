@@ -115,5 +115,10 @@ pub fn join<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
     shlex::try_join(arguments).unwrap_or_default()
 }
 
+/// The arguments in a part of a line that has nothing but words and quotes.
+pub fn split(arguments: &str) -> Option<Vec<String>> {
+    shlex::split(arguments)
+}
+
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::num::NonZeroI64;
 
 use crate::insight::statistics::{Estimate, Z_95, wilson};
 
-/// A comparison makes seven tests, and may claim a change that is not there 5% of the time. Each is
+/// A comparison makes eight tests, and may claim a change that is not there 5% of the time. Each is
 /// at 0.5%, which leaves some room for the approximations.
 const Z_TEST: f64 = 2.81;
 /// A difference that is this many errors past the threshold shows four times in five.

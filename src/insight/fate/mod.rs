@@ -19,8 +19,9 @@ mod writing;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::thread::Scope;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use foldhash::HashMap;
 
 pub use conditions::{CommitConditions, FateConditions};
@@ -102,6 +103,20 @@ impl Fates {
             admits(Field::SessionId, &it.session_id) && admits(Field::AgentTool, &it.agent_tool)
         });
         Fates::of(store, &sessions)
+    }
+
+    /// As [`Fates::during`], on a thread of its own while the caller does other work.
+    pub fn meanwhile<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        store: &Store,
+        filter: &'scope Filter,
+    ) -> impl FnOnce() -> Result<Fates> + use<'scope> {
+        let file = store.file();
+        let work = scope.spawn(move || match file {
+            Some(file) => Fates::during(&Store::open(&file)?, filter),
+            None => Ok(Fates::default()),
+        });
+        || work.join().map_err(|_| anyhow!("looking for the code in Git failed"))?
     }
 
     /// A session that edited nothing has none.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use crate::enrich::classify::edited;
-use crate::enrich::classify::project::{is_home_or_above, repository};
+use crate::enrich::classify::project::{is_home_or_above, repository, with_slashes};
 use crate::model::record::Edited;
 use crate::store::{SessionRow, Store};
 use crate::system::checkouts::{checkout_around, common_git_folder};
@@ -54,13 +54,29 @@ pub struct Finder<'a> {
     of_project: HashMap<String, Option<Site>>,
 }
 
+/// A history from Windows can be read in WSL, which has each drive under `/mnt`.
+fn on_this_system(given: &str) -> PathBuf {
+    let path = with_slashes(given);
+    match path
+        .split_once(":/")
+        .filter(|(drive, _)| drive.len() == 1 && Path::new(&path).is_relative())
+    {
+        Some((drive, rest)) => format!("/mnt/{}/{rest}", drive.to_lowercase()).into(),
+        None => path.into(),
+    }
+}
+
 impl<'a> Finder<'a> {
     pub fn new(store: &'a Store, seal: &'a Seal) -> Self {
         Finder { store, seal, around: HashMap::default(), of_project: HashMap::default() }
     }
 
     fn unseal(&self, sealed: Vec<Vec<u8>>) -> Vec<PathBuf> {
-        sealed.into_iter().filter_map(|it| self.seal.decrypt_text(it)).map(PathBuf::from).collect()
+        sealed
+            .into_iter()
+            .filter_map(|it| self.seal.decrypt_text(it))
+            .map(|it| on_this_system(&it))
+            .collect()
     }
 
     pub fn folders_of(&mut self, session: &SessionRow) -> Result<Folders> {
@@ -181,9 +197,10 @@ impl<'a> Finder<'a> {
 
 impl Folders {
     fn absolute(&self, given: &str) -> Option<PathBuf> {
-        let mut candidates = self.paths.iter().map(|folder| folder.join(given));
+        let given = on_this_system(given);
+        let mut candidates = self.paths.iter().map(|folder| folder.join(&given));
         let first = candidates.clone().next()?;
-        let path = match Path::new(given).is_absolute() {
+        let path = match given.is_absolute() {
             true => first,
             false => candidates.find(|it| it.exists()).unwrap_or(first),
         };

@@ -73,10 +73,14 @@ fn message(turns: &[Lost], cases: &[Case]) -> String {
 }
 
 /// It leaves out the work from `until` on.
-pub fn discarded_work(work: &Work, claims: &mut Claims, until: Nanos) -> Result<Vec<Finding>> {
-    let fates = work.history.fates(work.store)?;
+pub fn discarded_work(
+    work: &Work,
+    fates: &Fates,
+    claims: &mut Claims,
+    until: Nanos,
+) -> Result<Vec<Finding>> {
     let mut by_project: BTreeMap<Scope, Vec<Lost>> = BTreeMap::new();
-    for turn in lost_turns(work, &fates, until).into_values() {
+    for turn in lost_turns(work, fates, until).into_values() {
         by_project.entry(Scope::project_of(turn.requests[0].step)).or_default().push(turn);
     }
     let mut found = Vec::new();
@@ -87,7 +91,7 @@ pub fn discarded_work(work: &Work, claims: &mut Claims, until: Nanos) -> Result<
             turns.iter().map(|it| Case { step: it.requests[0].step, stake: case_of(it) }),
         );
         let is_editing_turn = |step: &&Step| {
-            step.is_turn() && step.code_in(&fates).is_some() && Scope::project_of(step) == scope
+            step.is_turn() && step.code_in(fates).is_some() && Scope::project_of(step) == scope
         };
         let out_of = work.history.steps.iter().filter(is_editing_turn).count().max(turns.len());
         let requests: usize = turns.iter().map(|turn| turn.requests.len()).sum();

@@ -31,7 +31,7 @@ use foldhash::{HashMap, HashSet};
 pub use finding::{Evidence, Finding, Item};
 
 use super::dollars;
-use super::fate::FateConditions;
+use super::fate::{FateConditions, Fates};
 use super::history::History;
 use super::sessions::Stake;
 use crate::model::record::time::{self, DAY, HOUR, Nanos};
@@ -127,12 +127,17 @@ fn waste_in(work: &Work, claims: &mut Claims) -> Result<Vec<Finding>> {
     Ok(found.into_iter().flatten().collect())
 }
 
-fn in_history(store: &Store, filter: &Filter, history: &History) -> Result<Vec<Finding>> {
-    let (work, mut claims) = (Work::new(store, history), Claims::default());
-    let mut found = troubles_in(&work, filter, &mut claims)?;
-    found.extend(discarded::discarded_work(&work, &mut claims, Nanos::MAX)?);
-    found.extend(waste_in(&work, &mut claims)?);
-    Ok(found)
+/// Gives the work that a filter chooses, and all that is found in it.
+fn examine(store: &Store, filter: &Filter) -> Result<(History, Vec<Finding>)> {
+    std::thread::scope(|scope| {
+        let fates = Fates::meanwhile(scope, store, filter);
+        let history = History::read(store, filter)?;
+        let (work, mut claims) = (Work::new(store, &history), Claims::default());
+        let mut found = troubles_in(&work, filter, &mut claims)?;
+        found.extend(discarded::discarded_work(&work, &fates()?, &mut claims, Nanos::MAX)?);
+        found.extend(waste_in(&work, &mut claims)?);
+        Ok((history, found))
+    })
 }
 
 /// Makes one finding of the episodes of one kind, and of one tool if they are about a tool.
@@ -168,8 +173,7 @@ pub fn find(store: &Store, filter: &Filter, budget: Budget, listed: Listed) -> R
     // condition on any other field only picks among the findings.
     let mut stretches = filter.clone();
     stretches.conditions.retain(|condition| STRETCH_FIELDS.contains(&condition.field));
-    let history = History::read(store, &stretches)?;
-    let mut found = in_history(store, &stretches, &history)?;
+    let (history, mut found) = examine(store, &stretches)?;
     if stretches.conditions.len() < filter.conditions.len() {
         let mut matching = HashSet::default();
         let mut filter = filter.clone();
@@ -199,7 +203,7 @@ pub fn find(store: &Store, filter: &Filter, budget: Budget, listed: Listed) -> R
 /// What all findings, large or small, have at stake in each session.
 pub fn waste_by_session(store: &Store, filter: &Filter) -> Result<HashMap<i64, Stake>> {
     let mut by_session: HashMap<i64, Stake> = HashMap::default();
-    let found = in_history(store, filter, &History::read(store, filter)?)?;
+    let (_, found) = examine(store, filter)?;
     for (session, share) in found.into_iter().flat_map(|finding| finding.shares) {
         let sum = by_session.entry(session).or_default();
         *sum = [*sum, share].into_iter().sum();
@@ -224,7 +228,8 @@ pub fn to_raise(store: &Store, examined: i64, budget: Budget) -> Result<Vec<Reco
     let (work, mut claims) = (Work::new(store, &history), Claims::default());
     let mut found = troubles_in(&work, &filter, &mut claims)?;
     // An agent can put its changes aside for a moment.
-    let mut waste = discarded::discarded_work(&work, &mut claims, time::now() - HOUR)?;
+    let mut waste =
+        discarded::discarded_work(&work, &history.fates(store)?, &mut claims, time::now() - HOUR)?;
     waste.extend(waste_in(&work, &mut claims)?);
     // Each is raised only once, so waste waits until it is worth telling of.
     found.extend(waste.into_iter().filter(Finding::is_worth_listing));
