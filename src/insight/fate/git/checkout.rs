@@ -12,7 +12,7 @@ use gix::{ObjectId, Repository};
 
 use super::branches::log_of;
 use super::hits::{FileHits, Search};
-use super::trees::{MAX_FILE_SIZE, text_of};
+use super::trees::{MAX_FILE_SIZE, file_in, text_of};
 use crate::insight::fate::file::Seconds;
 
 /// In a larger checkout only the edited files are read, so one that was renamed would be missed.
@@ -80,10 +80,24 @@ impl Checkout {
             .collect())
     }
 
+    /// Gives a way to look a path up in the last commit. Listing all its files first pays only if all
+    /// are compared.
+    fn committed_files(&self) -> Result<impl Fn(&Path) -> Option<ObjectId>> {
+        let tree = self.repository.head_tree_id_or_empty()?;
+        let listed =
+            (!self.is_too_large()).then(|| self.repository.index_from_tree(&tree)).transpose()?;
+        Ok(move |path: &Path| match &listed {
+            Some(files) => files.entry_by_path(in_git(path).as_ref()).map(|entry| entry.id),
+            None => {
+                file_in(&self.repository, self.repository.head_id().ok()?.detach(), path).ok()?
+            }
+        })
+    }
+
     /// `edited` are the paths that are read even in a checkout that is too large.
     pub fn uncommitted(&self, search: &Search, edited: Vec<PathBuf>) -> Result<Vec<FileHits>> {
         let root = self.repository.workdir().context("the repository is bare")?;
-        let head = self.repository.index_from_tree(&self.repository.head_tree_id_or_empty()?)?;
+        let committed_as = self.committed_files()?;
         let mut paths = if self.is_too_large() { Vec::new() } else { self.all_files(root)? };
         paths.retain(|path| search.wants(path.as_os_str().as_encoded_bytes()));
         paths.extend(edited);
@@ -94,7 +108,7 @@ impl Checkout {
             let (path, name) = (root.join(&relative), in_git(&relative));
             let is_readable = |it: &std::fs::Metadata| it.is_file() && it.len() <= MAX_FILE_SIZE;
             let Some(metadata) = path.symlink_metadata().ok().filter(is_readable) else { continue };
-            let committed = head.entry_by_path(name.as_ref()).map(|entry| entry.id);
+            let committed = committed_as(&relative);
             let modified = metadata.modified().ok().and_then(|time| Time::try_from(time).ok());
             let is_clean = self.index.entry_by_path(name.as_ref()).is_some_and(|staged| {
                 Some(staged.id) == committed
