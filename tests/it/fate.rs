@@ -408,8 +408,7 @@ fn capture(sandbox: &Sandbox, repository: &Repository, name: &str) {
     let file = format!("{name}.py");
     repository.write(&file, &code(name));
     let input = json!({"file_path": repository.folder.join(file), "content": code(name)});
-    let call =
-        json!({"tool_name": "Write", "tool_use_id": name, "tool_input": input, "duration_ms": 5});
+    let call = json!({"tool_name": "Write", "tool_use_id": format!("call-{name}-1"), "tool_input": input, "duration_ms": 5});
     let events = [
         ("UserPromptSubmit", json!({"prompt": "Write it."})),
         ("PreToolUse", call.clone()),
@@ -456,4 +455,20 @@ fn a_settled_fate_is_exported_once_and_again_if_it_changes() {
     assert!(!contains(&backend.all_bytes(), "edit_hashes"));
     assert_eq!(sessions(&sandbox, &["--since", "1d"]), [] as [Value; 0]);
     assert_eq!(sandbox.logs_account()["pending"], 0);
+}
+
+#[test]
+fn an_import_gives_its_lines_to_a_session_that_was_captured_without_them() {
+    let sandbox = Sandbox::new(PRICED);
+    let shop = Repository::new(&sandbox, "shop", START);
+    capture(&sandbox, &shop, "old");
+    sandbox.finish();
+    sandbox.store().execute_batch("DELETE FROM edits; DELETE FROM folders").unwrap();
+    assert_eq!(code_of(&sandbox, "old")["doubt"], "edits_not_known");
+
+    shop.clock.update(|second| second - 5);
+    work(&sandbox, &shop, "old");
+    shop.commit("Keep");
+    assert_eq!(fates(&sandbox), json!({"old": "landed 1.0"}));
+    assert_eq!(closings(&sandbox.events()).len(), 1);
 }
