@@ -5,10 +5,10 @@ use std::fmt::Write;
 
 use serde_json::json;
 
+use crate::support::feed;
 use crate::support::repository::{Repository, code};
 use crate::support::transcript::{PRICED, Transcript};
-use crate::support::{Sandbox, feed};
-use crate::{median_millis, millis};
+use crate::{median_millis, millis, sandbox};
 
 const START: usize = 1_772_445_600;
 const OLD_COMMITS: usize = 99_000;
@@ -46,7 +46,7 @@ fn history() -> String {
 }
 
 pub fn first_and_again() {
-    let user = Sandbox::new(PRICED);
+    let user = sandbox(PRICED);
     let shop = Repository::at(&user, "shop", 0);
     shop.run("git init -q -b main");
     let git = |arguments: &[&str], input: &str| {

@@ -1,6 +1,7 @@
 //! Asks Git whose lines are whose: a session's own commit shows what it wrote through the shell,
 //! and an earlier commit what a file had before it was written whole.
 
+use std::fmt::Arguments;
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
@@ -153,18 +154,41 @@ impl Credits<'_> {
         Some(found)
     }
 
+    /// Which of some lines a file has in a commit. It is remembered by the file's content.
+    fn recall_lines_in(
+        &self,
+        memory: &mut Memory,
+        commit: ObjectId,
+        site: &Site,
+        file: &File,
+        lines: &[Line],
+    ) -> HashSet<Line> {
+        let Ok(Some(blob)) = file_in(self.repository, commit, &site.relative) else {
+            return HashSet::default();
+        };
+        let question = self.question(format_args!("{blob}"), lines);
+        let work_out =
+            |_: &Memory| Some(vec![(file.name, self.lines_in([commit].into_iter(), site, lines)?)]);
+        let answer = memory.recall(question, file.session_end, work_out).into_iter().flatten();
+        answer.flat_map(|(_, lines)| lines.iter().copied()).collect()
+    }
+
+    fn question(&self, about: Arguments, lines: &[Line]) -> u64 {
+        let sum = lines.iter().fold(0_u64, |sum, line| sum.wrapping_add(line.0));
+        self.hasher.of(format!("{about} {sum}").as_bytes())
+    }
+
     /// A merge can drop a revert that one of its sides had.
-    pub fn confirm_reverts(&self, site: &Site, file: &mut File) {
-        let mut reverted =
-            Vec::from_iter(file.lines.iter_mut().filter(|it| it.state == State::Reverted));
-        let lines = Vec::from_iter(reverted.iter().map(|it| it.line));
-        let tips = self.branches.default.iter().copied().filter(|_| !lines.is_empty());
-        let in_all_tips = tips.map(|tip| {
-            HashSet::from_iter(self.lines_in([tip].into_iter(), site, &lines).unwrap_or_default())
-        });
-        let present = in_all_tips.reduce(|one, other| &one & &other).unwrap_or_default();
-        reverted.retain(|written| present.contains(&written.line));
-        reverted.into_iter().for_each(|written| written.state = State::Landed);
+    pub fn confirm_reverts(&self, memory: &mut Memory, site: &Site, file: &mut File) {
+        let is_reverted = |written: &Written| written.state == State::Reverted;
+        let lines =
+            Vec::from_iter(file.lines.iter().filter(|it| is_reverted(it)).map(|it| it.line));
+        let tips = self.branches.default.iter().filter(|_| !lines.is_empty());
+        let in_each = tips.map(|tip| self.recall_lines_in(memory, *tip, site, file, &lines));
+        let present = in_each.reduce(|one, other| &one & &other).unwrap_or_default();
+        let standing =
+            file.lines.iter_mut().filter(|it| is_reverted(it) && present.contains(&it.line));
+        standing.for_each(|written| written.state = State::Landed);
     }
 
     fn lines_before(
@@ -187,8 +211,7 @@ impl Credits<'_> {
         }
         for (time, written) in by_time {
             let lines = Vec::from_iter(written.iter().map(|it| it.line));
-            let sum = lines.iter().fold(0_u64, |sum, line| sum.wrapping_add(line.0));
-            let question = self.hasher.of(format!("{} {time} {sum}", file.path).as_bytes());
+            let question = self.question(format_args!("{} {time}", file.path), &lines);
             let work_out = |memory: &Memory| {
                 Some(vec![(file.name, self.lines_before(memory, site, time, &lines)?)])
             };

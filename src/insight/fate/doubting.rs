@@ -1,8 +1,8 @@
 //! Makes sure that no line is taken to be lost, or not to have landed, for want of knowledge.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::file::{Doubt, File, Origin, Reach, State, Written};
+use super::file::{Doubt, File, Origin, Reach, State, TurnKey, Written};
 use super::git::{Branches, Graph};
 use super::places::{Site, Tie};
 use crate::enrich::lines::{Finder, Hasher};
@@ -89,17 +89,34 @@ impl Limits<'_> {
     }
 }
 
+/// Only these, each with its session, could be called discarded.
+fn turns_mostly_missing(files: &[(Site, File)]) -> HashSet<(i64, TurnKey)> {
+    let mut balances: HashMap<(i64, TurnKey), i64> = HashMap::default();
+    for (_, file) in files {
+        for written in file.lines.iter().filter(|it| it.is_missing() || !it.commits.is_empty()) {
+            *balances.entry((file.session, written.turn)).or_default() +=
+                if written.is_missing() { 1 } else { -1 };
+        }
+    }
+    balances.into_iter().filter(|(_, balance)| *balance > 0).map(|(turn, _)| turn).collect()
+}
+
 pub fn apply(files: &mut [(Site, File)], limits: &Limits, hasher: Hasher) {
     // A guessed repository is the right one if it has one of the session's files.
     let guessed = files.iter().filter(|(site, _)| site.tie == Tie::Guessed && is_on_disk(site));
     let confirmed = HashSet::from_iter(guessed.map(|(_, file)| file.session));
+    let at_risk = turns_mostly_missing(files);
     for (site, file) in files {
         if is_scratch(file) {
             file.set_all(State::NoCode);
         }
         if file.has_missing() {
             let doubt = limits.doubt_about_missing(site, file, confirmed.contains(&file.session));
-            let hidden = || still_has_its_lines(site, file, hasher).then_some(Doubt::HiddenLines);
+            let is_at_risk = file.lines.iter().any(|it| at_risk.contains(&(file.session, it.turn)));
+            let hidden = || {
+                (is_at_risk && still_has_its_lines(site, file, hasher))
+                    .then_some(Doubt::HiddenLines)
+            };
             doubt.or_else(hidden).into_iter().for_each(|it| file.set_missing(State::Unseen(it)));
         }
         for written in &mut file.lines {

@@ -66,11 +66,14 @@ impl Job {
         graph.search(&repository, &mut memory, hasher)?;
         let sightings = in_commits(&graph, &memory);
         self.files.iter_mut().for_each(|(_, file)| sightings.apply_to(file));
-        memory.save(|id| graph.visited.contains(gix::oid::from_bytes_unchecked(id)));
 
         let credits =
             Credits { repository: &repository, branches: &branches, graph: &graph, hasher };
-        self.files.iter_mut().for_each(|(site, file)| credits.confirm_reverts(site, file));
+        self.files
+            .iter_mut()
+            .for_each(|(site, file)| credits.confirm_reverts(&mut memory, site, file));
+        memory.save(|id| graph.visited.contains(gix::oid::from_bytes_unchecked(id)));
+
         let are_checkouts_read = uncommitted::look_for(&mut self.files, &repository, hasher)?;
         let is_shallow = repository.is_shallow()?;
         let limits = Limits {
