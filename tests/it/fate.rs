@@ -266,6 +266,10 @@ fn nobody_is_accused_in_doubt() {
         work(&sandbox, repository, name);
         repository.run("git clean -fq");
     }
+    Agent::start(&gone, "gone-shell")
+        .run("touch made.py")
+        .run("git add -A; git commit -m Made")
+        .end(&sandbox);
     std::fs::remove_dir_all(&gone.folder).unwrap();
     shallow.run("git fetch -q");
     clone.run("git checkout -qb topic");
@@ -279,7 +283,7 @@ fn nobody_is_accused_in_doubt() {
     origin.run("git checkout -q .; git clean -fq");
     let mut expected = json!({
         "unfetched": "not_fetched", "pushed": "not_fetched", "local": "committed", "shallow": "shallow_clone",
-        "gone": "no_repository", "small": "few_lines", "unseen": "shell_edits",
+        "gone": "no_repository", "gone-shell": "no_repository", "small": "few_lines", "unseen": "shell_edits",
     });
     assert_eq!(fates(&sandbox), expected);
     assert_eq!(code_of(&sandbox, "unfetched")["landed_share"], Value::Null);

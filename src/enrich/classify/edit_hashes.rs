@@ -2,6 +2,7 @@
 //!
 //! They are encrypted, since they name files, and the `metadata` level keeps no readable path.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -52,9 +53,12 @@ fn writes_files(command: &str) -> bool {
 }
 
 fn deleted_by(command: &str) -> impl Iterator<Item = Edit> {
-    static REMOVAL: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u:\b)rm +([^;&|>\n]+)"));
+    static REMOVAL: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?m)(?:^|[;&|(]) *(?:git +|sudo +)?rm +([^;&|>)\n]+)"));
     let arguments = REMOVAL.captures_iter(command).filter_map(|found| shell::split(&found[1]));
-    let paths = arguments.flatten().filter(|argument| !argument.starts_with('-'));
+    let paths = arguments
+        .flatten()
+        .filter(|it| !it.starts_with('-') && Path::new(it).file_name().is_some());
     paths.take(MAX_DELETED).map(|path| Edit::Deleted { path })
 }
 
@@ -165,5 +169,13 @@ mod tests {
         ] {
             assert_eq!(writes_files(command), is_edit, "{command}");
         }
+    }
+
+    #[test]
+    fn only_the_files_that_rm_names_are_deleted() {
+        let command =
+            "rm -f 'a b.py' && docker rm shop; (cd /tmp/x; rm -r ./ '')\ngit rm -q old.py";
+        let expected = ["a b.py", "old.py"].map(|path| Edit::Deleted { path: path.to_owned() });
+        assert_eq!(Vec::from_iter(deleted_by(command)), expected);
     }
 }

@@ -66,7 +66,11 @@ impl Fates {
                 files.entry(session.key).or_default().push(file);
             }
             if !writing.commits.is_empty() {
-                for site in finder.sites_of(&folders)? {
+                let sites = finder.sites_of(&folders)?;
+                if sites.is_empty() {
+                    writing.doubt_commits(Doubt::NoRepository);
+                }
+                for site in sites {
                     let job = jobs.entry(site.repository.clone()).or_default();
                     job.commits.extend(writing.commits.iter().map(|it| (site.clone(), it.clone())));
                 }

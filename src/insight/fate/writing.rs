@@ -217,6 +217,13 @@ impl Writing {
         Ok(())
     }
 
+    /// Its commits cannot be read, so neither can what it wrote through the shell.
+    pub fn doubt_commits(&mut self, doubt: Doubt) {
+        for commit in self.commits.iter().filter(|commit| commit.shows_shell_edits) {
+            self.turns.insert(commit.turn, Some(doubt));
+        }
+    }
+
     pub fn take_files(&mut self, session: i64, hasher: Hasher) -> Vec<File> {
         let file = |(path, kept): (String, HashMap<Line, Written>)| {
             let mut replaced = self.replaced.remove(&path).unwrap_or_default();
