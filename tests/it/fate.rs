@@ -229,7 +229,7 @@ fn only_a_sessions_own_lasting_lines_count() {
         .run("git add -A; git commit -m Made")
         .end(&sandbox);
     Agent::start(&shop, "quiet")
-        .run("sed -i s/made/remade/g made.py")
+        .run("sed -i.old s/made/remade/g made.py; rm made.py.old")
         .run("git commit -qam Remade")
         .end(&sandbox);
     shop.write("persons.py", &code("persons"));
@@ -279,7 +279,7 @@ fn nobody_is_accused_in_doubt() {
     work(&sandbox, &clone, "local");
     clone.commit("Stay");
     Agent::start(&origin, "small").write("small.py", "answer = compute_answer()\n").end(&sandbox);
-    Agent::start(&origin, "unseen").run("sed -i s/base/other/ base.py").end(&sandbox);
+    Agent::start(&origin, "unseen").run("sed -i.old s/base/other/ base.py").end(&sandbox);
     origin.run("git checkout -q .; git clean -fq");
     let mut expected = json!({
         "unfetched": "not_fetched", "pushed": "not_fetched", "local": "committed", "shallow": "shallow_clone",
@@ -300,7 +300,7 @@ fn what_only_looks_lost_is_neither_discarded_nor_reverted() {
     let shop = Repository::new(&sandbox, "shop", START);
     Agent::start(&shop, "sed")
         .write("sed.py", &code("sed"))
-        .run("sed -i s/basket/cart/ sed.py")
+        .run("sed -i.old s/basket/cart/ sed.py; rm sed.py.old")
         .run("git add -A; git commit -m Sed")
         .end(&sandbox);
     Agent::start(&shop, "cleans")
@@ -360,7 +360,10 @@ fn the_repository_is_only_read_and_nothing_readable_is_kept() {
     sandbox.write_program("bin/tell", &format!("touch {}", sandbox.path("ran").display()));
     shop.write(".gitattributes", "* filter=tell diff=tell\n");
     shop.run("for key in core.fsmonitor filter.tell.clean diff.tell.textconv core.pager; do git config $key tell; done");
-    let listing = || shop.run("find . -printf '%p %s %T@\\n' | sort");
+    let listing = || {
+        let files = history::files_under(&shop.folder).into_iter();
+        Vec::from_iter(files.map(|it| (it.metadata().unwrap().modified().unwrap(), it)))
+    };
     let before = listing();
     assert_eq!(fates(&sandbox), json!({"kept": "landed 1.0", "open": "uncommitted"}));
     assert_eq!(listing(), before);

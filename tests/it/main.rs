@@ -22,8 +22,8 @@ mod event_ids;
 mod export;
 // Its faults need `prlimit` and `/proc`, and a program that runs with a broken signature.
 mod deleted_files;
-#[cfg(target_os = "linux")]
 mod fate;
+#[cfg(target_os = "linux")]
 mod faults;
 mod feedback_loop;
 mod forget;
